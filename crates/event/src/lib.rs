@@ -1,0 +1,2 @@
+mod position;
+pub use position::{Generation, Lsn, Offset, ParseLsnError, Position, Sequence, Timestamp};
