@@ -1,0 +1,183 @@
+//! `walrace.toml`.
+//!
+//! Loading checks every key, and every value that is written out. A value with a `${...}` in it is resolved by the
+//! accessor of its section, so that apply can share a file with capture and not be given the publisher's password.
+
+mod interpolate;
+mod kafka;
+mod publication;
+mod setting;
+mod subscription;
+#[cfg(test)]
+mod tests;
+pub(crate) mod toml_file;
+mod units;
+
+use std::io::ErrorKind;
+use std::net::Ipv6Addr;
+use std::path::Path;
+use std::sync::Arc;
+
+use self::interpolate::Resolver;
+pub(crate) use self::kafka::{Kafka, Topics};
+pub(crate) use self::publication::Publication;
+pub(crate) use self::setting::Located;
+use self::setting::{Setting, Text};
+pub(crate) use self::subscription::{Initial, OnConflict, Subscription};
+pub(crate) use self::toml_file::ConfigError;
+use self::toml_file::{Place, Source, Table};
+pub(crate) use self::units::{parse_duration, parse_timeout};
+
+const DEFAULT_PATH: &str = "walrace.toml";
+const DEFAULT_NAME: &str = "walrace";
+const DEFAULT_LISTEN: &str = "127.0.0.1:9464";
+const MAX_NAME_LENGTH: usize = 40;
+
+#[derive(Debug)]
+pub(crate) struct Config {
+    file: Place,
+    resolver: Resolver,
+    name: String,
+    kafka: Option<kafka::Section>,
+    listen: Option<Setting<String>>,
+    publisher_url: Option<Text>,
+    publications: Vec<publication::Section>,
+    subscriptions: Vec<subscription::Section>,
+}
+
+impl Config {
+    /// Reads `path`, or `walrace.toml` in the working directory.
+    pub(crate) fn load(path: Option<&Path>) -> Result<Config, ConfigError> {
+        Config::load_with(path.unwrap_or(Path::new(DEFAULT_PATH)), |name| std::env::var_os(name))
+    }
+
+    fn load_with(path: &Path, environment: interpolate::Environment) -> Result<Config, ConfigError> {
+        let absolute = std::path::absolute(path).map_err(|error| unreadable(path, &error))?;
+        let bytes = toml_file::read_bounded(path).map_err(|error| unreadable(&absolute, &error))?;
+        let resolver = Resolver::new(absolute.parent().unwrap_or(&absolute), environment);
+        let source = Arc::new(Source::decode(path, &bytes)?);
+        toml_file::parse(&source, |root| Config::read(root, resolver))
+    }
+
+    fn read(root: &Table, resolver: Resolver) -> Result<Config, ConfigError> {
+        root.allow(&["name", "kafka", "http", "publisher", "publications", "subscriptions"])?;
+        let name = Setting::optional(root, "name", |text| parse_name(text, MAX_NAME_LENGTH))?;
+        let listen = match root.section("http", &["listen"])? {
+            Some(http) => Setting::optional(&http, "listen", parse_listen)?,
+            None => None,
+        };
+        let publisher = root.section("publisher", &["url"])?;
+        let publications = publication::Section::read_all(root)?;
+        Ok(Config {
+            file: root.place().clone(),
+            name: resolver.get(&name)?.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
+            kafka: kafka::Section::read(root)?,
+            listen,
+            publisher_url: publisher.map(|table| Text::read(&table.require("url")?)).transpose()?,
+            subscriptions: subscription::Section::read_all(root, &publications)?,
+            publications,
+            resolver,
+        })
+    }
+
+    /// The absolute path of the folder that holds the file.
+    pub(crate) fn folder(&self) -> &Path {
+        self.resolver.folder()
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn kafka(&self) -> Result<Kafka, ConfigError> {
+        let section = self.kafka.as_ref().ok_or_else(|| self.missing("kafka", "brokers = \"HOST:9092\""))?;
+        section.resolve(&self.resolver)
+    }
+
+    pub(crate) fn listen(&self) -> Result<Located<String>, ConfigError> {
+        match &self.listen {
+            Some(listen) => listen.resolve(&self.resolver),
+            None => Ok(Located::new(DEFAULT_LISTEN.to_owned(), self.file.clone())),
+        }
+    }
+
+    pub(crate) fn has_publisher(&self) -> bool {
+        self.publisher_url.is_some()
+    }
+
+    pub(crate) fn publisher_url(&self) -> Result<Located<String>, ConfigError> {
+        let url = self.publisher_url.as_ref();
+        url.ok_or_else(|| self.missing("publisher", "url = \"postgres://USER@HOST/DATABASE\""))?
+            .resolve_filled(&self.resolver)
+    }
+
+    /// The publications named in `wanted`, or all of them if it is empty, in the file's order.
+    pub(crate) fn publications(&self, wanted: &[String]) -> Result<Vec<Publication>, ConfigError> {
+        let chosen = self.select("publication", &self.publications, publication::Section::name, wanted)?;
+        chosen.into_iter().map(|section| section.resolve(&self.resolver)).collect()
+    }
+
+    /// Chooses as [`Config::publications`] does, and resolves no URL.
+    pub(crate) fn subscriptions(&self, wanted: &[String]) -> Result<Vec<&Subscription>, ConfigError> {
+        let chosen = self.select("subscription", &self.subscriptions, subscription::Section::name, wanted)?;
+        chosen.into_iter().map(|section| section.resolve(&self.resolver, &self.publications)).collect()
+    }
+
+    pub(crate) fn subscriber_url(&self, subscription: &Subscription) -> Result<Located<String>, ConfigError> {
+        subscription.url(&self.resolver)
+    }
+
+    fn select<'a, T>(
+        &self,
+        kind: &str,
+        sections: &'a [T],
+        name: fn(&T) -> &str,
+        wanted: &[String],
+    ) -> Result<Vec<&'a T>, ConfigError> {
+        let known: Vec<&str> = sections.iter().map(name).collect();
+        if let Some(unknown) = wanted.iter().find(|word| !known.contains(&word.as_str())) {
+            let help = match known.as_slice() {
+                [] => format!("add a [{kind}s.NAME] section"),
+                known => toml_file::suggest(unknown, known),
+            };
+            return Err(self.file.error(format!("no {kind} is named {}", toml_file::quote(unknown))).help(help));
+        }
+        Ok(sections.iter().filter(|section| wanted.is_empty() || wanted.iter().any(|w| w == name(section))).collect())
+    }
+
+    fn missing(&self, section: &str, example: &str) -> ConfigError {
+        self.file.error(format!("this command needs a [{section}] section")).help(format!("add one, with {example}"))
+    }
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> ConfigError {
+    match error.kind() {
+        ErrorKind::NotFound => ConfigError::new(format!("no configuration file at {}", path.display()))
+            .help("write one with `walrace init`, or name another with --config FILE"),
+        _ => ConfigError::new(format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+/// Names go into topics, slots and group ids, so they keep to ASCII.
+fn parse_name(text: &str, max_length: usize) -> Result<String, String> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    if (1..=max_length).contains(&text.len()) && text.bytes().all(allowed) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("expected 1 to {max_length} ASCII letters, digits, _ or -"))
+    }
+}
+
+fn parse_listen(text: &str) -> Result<String, String> {
+    let is_host = |host: &str| match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
+        None => !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)),
+    };
+    match text.rsplit_once(':') {
+        Some((host, port)) if is_host(host) => match port.parse::<u16>() {
+            Ok(port) => Ok(format!("{host}:{port}")),
+            Err(_) => Err("the port must be a number from 0 to 65535".to_owned()),
+        },
+        _ => Err(format!("expected host:port, such as \"{DEFAULT_LISTEN}\" or \"[::]:9464\"")),
+    }
+}

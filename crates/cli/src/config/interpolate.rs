@@ -1,0 +1,83 @@
+//! `${NAME}` and `${file:PATH}` in strings. What they bring in is never scanned again, nor put in an error.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::toml_file::{self, quote};
+
+pub(super) type Environment = fn(&str) -> Option<OsString>;
+
+/// Has no `Debug`, because a literal may be a password.
+#[derive(Clone)]
+pub(super) enum Piece {
+    Literal(String),
+    Variable(String),
+    File(PathBuf),
+}
+
+pub(super) fn split(mut text: &str) -> Result<Vec<Piece>, String> {
+    const ESCAPE: &str = "for a literal ${, write $${";
+    let (mut pieces, mut literal) = (Vec::new(), String::new());
+    while let Some((before, after)) = text.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            literal.extend([before, "${"]);
+            text = after;
+            continue;
+        }
+        literal.push_str(before);
+        pieces.push(Piece::Literal(std::mem::take(&mut literal)));
+        let (reference, rest) = after.split_once('}').ok_or_else(|| format!("${{ has no closing }}; {ESCAPE}"))?;
+        let piece = parse_reference(reference.trim());
+        pieces.push(piece.ok_or_else(|| format!("expected ${{NAME}} or ${{file:PATH}}; {ESCAPE}"))?);
+        text = rest;
+    }
+    pieces.push(Piece::Literal(literal + text));
+    Ok(pieces)
+}
+
+fn parse_reference(reference: &str) -> Option<Piece> {
+    if let Some(path) = reference.strip_prefix("file:").map(str::trim) {
+        return (!path.is_empty() && !path.contains("${")).then(|| Piece::File(path.into()));
+    }
+    let is_name = reference.starts_with(|c: char| !c.is_ascii_digit())
+        && reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_name.then(|| Piece::Variable(reference.to_owned()))
+}
+
+#[derive(Debug)]
+pub(super) struct Resolver {
+    folder: PathBuf,
+    environment: Environment,
+}
+
+impl Resolver {
+    pub(super) fn new(folder: &Path, environment: Environment) -> Resolver {
+        Resolver { folder: folder.to_owned(), environment }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn expand(&self, pieces: &[Piece]) -> Result<String, String> {
+        let expand = |piece: &Piece| match piece {
+            Piece::Literal(text) => Ok(text.clone()),
+            Piece::Variable(name) => self.variable(name),
+            Piece::File(path) => self.file(path),
+        };
+        pieces.iter().map(expand).collect()
+    }
+
+    fn variable(&self, name: &str) -> Result<String, String> {
+        let problem = |what| format!("the environment variable {} is {what}", quote(name));
+        (self.environment)(name).ok_or_else(|| problem("not set"))?.into_string().map_err(|_| problem("not UTF-8"))
+    }
+
+    fn file(&self, path: &Path) -> Result<String, String> {
+        let path = self.folder.join(path);
+        let bytes =
+            toml_file::read_bounded(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let text = toml_file::decode_text(&bytes).map_err(|_| format!("{} is not UTF-8 text", path.display()))?;
+        Ok(text.trim_end_matches('\n').to_owned())
+    }
+}

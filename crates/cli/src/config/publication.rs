@@ -1,0 +1,74 @@
+//! `[publications.NAME]`.
+
+use super::interpolate::Resolver;
+use super::setting::{Setting, parse_count, trim};
+use super::toml_file::{ConfigError, Entry, Place, Table};
+use super::units::parse_rate;
+
+const DEFAULT_WORKERS: u16 = 2;
+const MAX_WORKERS: u16 = 64;
+/// PostgreSQL silently cuts a longer identifier short.
+const MAX_NAME_BYTES: usize = 63;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Publication {
+    pub name: String,
+    pub snapshot_workers: usize,
+    /// Bytes a second.
+    pub snapshot_max_rate: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(super) struct Section {
+    name: String,
+    workers: Option<Setting<u16>>,
+    max_rate: Option<Setting<u64>>,
+}
+
+impl Section {
+    pub(super) fn read_all(root: &Table) -> Result<Vec<Section>, ConfigError> {
+        root.entries_of("publications")?.iter().map(Section::read).collect()
+    }
+
+    fn read(entry: &Entry) -> Result<Section, ConfigError> {
+        check_name(entry.key, &entry.key_place)?;
+        let table = entry.table().map_err(|error| error.help("each publication is a section: [publications.NAME]"))?;
+        table.allow(&["snapshot"])?;
+        let mut section = Section { name: entry.key.to_owned(), workers: None, max_rate: None };
+        if let Some(snapshot) = table.section("snapshot", &["workers", "max_rate"])? {
+            section.workers = Setting::optional(&snapshot, "workers", |text| parse_count(text, MAX_WORKERS))?;
+            section.max_rate = Setting::optional(&snapshot, "max_rate", parse_max_rate)?;
+        }
+        Ok(section)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Publication, ConfigError> {
+        Ok(Publication {
+            name: self.name.clone(),
+            snapshot_workers: resolver.get(&self.workers)?.unwrap_or(DEFAULT_WORKERS).into(),
+            snapshot_max_rate: resolver.get(&self.max_rate)?,
+        })
+    }
+}
+
+pub(super) fn check_name(name: &str, place: &Place) -> Result<(), ConfigError> {
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains('\0') {
+        return Err(place.error(format!("a publication's name has 1 to {MAX_NAME_BYTES} bytes, none of them NUL")));
+    }
+    // Values are trimmed, so no subscription could refer to such a name.
+    if trim(name) != name {
+        return Err(place.error("a publication's name cannot start or end with a space"));
+    }
+    Ok(())
+}
+
+fn parse_max_rate(text: &str) -> Result<u64, String> {
+    match parse_rate(text)? {
+        0 => Err("nothing would be copied; for no limit, leave the key out".to_owned()),
+        rate => Ok(rate),
+    }
+}

@@ -1,0 +1,134 @@
+//! `[subscriptions.NAME]`.
+
+use std::sync::OnceLock;
+
+use super::interpolate::Resolver;
+use super::setting::{Located, Setting, Text, parse_word};
+use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
+use super::units::parse_size;
+use super::{parse_name, publication};
+
+const DEFAULT_BATCH_SIZE: u64 = 8 << 20;
+const MAX_BATCH_SIZE: u64 = 1 << 30;
+const MAX_NAME_LENGTH: usize = 63;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Subscription {
+    pub name: String,
+    pub publication: String,
+    pub initial: Initial,
+    pub on_conflict: OnConflict,
+    /// Bytes.
+    pub batch_size: u64,
+    url: Text,
+}
+
+impl Subscription {
+    pub(super) fn url(&self, resolver: &Resolver) -> Result<Located<String>, ConfigError> {
+        self.url.resolve_filled(resolver)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Initial {
+    #[default]
+    Copy,
+    Truncate,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum OnConflict {
+    #[default]
+    Stop,
+    Overwrite,
+    Skip,
+}
+
+#[derive(Debug)]
+pub(super) struct Section {
+    name: String,
+    publication: Text,
+    url: Text,
+    initial: Option<Setting<Initial>>,
+    on_conflict: Option<Setting<OnConflict>>,
+    batch_size: Option<Setting<u64>>,
+    resolved: OnceLock<Subscription>,
+}
+
+impl Section {
+    pub(super) fn read_all(root: &Table, publications: &[publication::Section]) -> Result<Vec<Section>, ConfigError> {
+        root.entries_of("subscriptions")?.iter().map(|entry| Section::read(entry, publications)).collect()
+    }
+
+    fn read(entry: &Entry, publications: &[publication::Section]) -> Result<Section, ConfigError> {
+        let name = parse_name(entry.key, MAX_NAME_LENGTH)
+            .map_err(|problem| entry.key_place.error(format!("invalid subscription name: {problem}")))?;
+        let table =
+            entry.table().map_err(|error| error.help("each subscription is a section: [subscriptions.NAME]"))?;
+        table.allow(&["publication", "url", "initial", "on_conflict", "batch_size"])?;
+        let publication = Text::read(&table.require("publication")?)?;
+        if let Some(name) = publication.literal() {
+            check_publication(name, publication.place(), publications)?;
+        }
+        Ok(Section {
+            name,
+            publication,
+            url: Text::read(&table.require("url")?)?,
+            initial: Setting::optional(&table, "initial", parse_initial)?,
+            on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
+            batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
+            resolved: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn resolve(
+        &self,
+        resolver: &Resolver,
+        publications: &[publication::Section],
+    ) -> Result<&Subscription, ConfigError> {
+        if let Some(subscription) = self.resolved.get() {
+            return Ok(subscription);
+        }
+        let publication = self.publication.resolve(resolver)?.value;
+        check_publication(&publication, self.publication.place(), publications)?;
+        let subscription = Subscription {
+            name: self.name.clone(),
+            publication,
+            initial: resolver.get(&self.initial)?.unwrap_or_default(),
+            on_conflict: resolver.get(&self.on_conflict)?.unwrap_or_default(),
+            batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
+            url: self.url.clone(),
+        };
+        Ok(self.resolved.get_or_init(|| subscription))
+    }
+}
+
+/// A file that only apply reads need not list any publication.
+fn check_publication(name: &str, place: &Place, publications: &[publication::Section]) -> Result<(), ConfigError> {
+    publication::check_name(name, place)?;
+    if publications.is_empty() || publications.iter().any(|publication| publication.name() == name) {
+        return Ok(());
+    }
+    let known: Vec<&str> = publications.iter().map(publication::Section::name).collect();
+    Err(place.error("this publication is not among [publications]").help(suggest(name, &known)))
+}
+
+fn parse_initial(text: &str) -> Result<Initial, String> {
+    parse_word(text, &[("copy", Initial::Copy), ("truncate", Initial::Truncate), ("none", Initial::None)])
+}
+
+fn parse_on_conflict(text: &str) -> Result<OnConflict, String> {
+    parse_word(text, &[("stop", OnConflict::Stop), ("overwrite", OnConflict::Overwrite), ("skip", OnConflict::Skip)])
+}
+
+fn parse_batch_size(text: &str) -> Result<u64, String> {
+    match parse_size(text)? {
+        size @ 1..=MAX_BATCH_SIZE => Ok(size),
+        _ => Err("expected a size from 1 byte to 1GiB".to_owned()),
+    }
+}

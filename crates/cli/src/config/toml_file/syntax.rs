@@ -1,0 +1,89 @@
+//! Runs the TOML parser, and explains the mistakes that its messages leave obscure.
+
+use std::sync::Arc;
+
+use toml::de::DeTable;
+
+use super::{ConfigError, Place, Source};
+
+const MAX_DEPTH: usize = 16;
+
+pub(super) fn parse(source: &Arc<Source>) -> Result<DeTable<'_>, ConfigError> {
+    let (file, text) = (Place::file(source), source.text.as_str());
+    if let Some(at) = too_deep(text) {
+        return Err(file.at(at..at + 1).error(format!("nested more than {MAX_DEPTH} levels deep")));
+    }
+    let error = match DeTable::parse(text) {
+        Ok(root) => return Ok(root.into_inner()),
+        Err(error) => error,
+    };
+    let message = format!("invalid TOML: {}", error.message());
+    let Some(span) = error.span() else { return Err(file.error(message)) };
+    let line = source.line_around(span.start);
+    let lookalike = unquoted(text).find_map(|(at, c)| Some((at, lookalike(c).filter(|_| line.contains(&at))?)));
+    Err(match lookalike {
+        Some((at, (what, help))) => file.at(at..at).error(format!("invalid TOML: this is {what}")).help(help),
+        None => file.at(span).error(message),
+    })
+}
+
+/// Characters that arrive with text copied from a web page or a word processor.
+fn lookalike(c: char) -> Option<(&'static str, &'static str)> {
+    match c {
+        '\u{a0}' | '\u{2007}' | '\u{202f}' => Some(("a non-breaking space", "replace it with an ordinary space")),
+        '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => Some(("an invisible character", "delete it")),
+        '\u{2018}'..='\u{201f}' => Some(("a curly quote", "replace it with a straight one")),
+        _ if c.is_whitespace() && !c.is_ascii() => Some(("an unusual space", "replace it with an ordinary space")),
+        _ => None,
+    }
+}
+
+/// The parser limits brackets and dotted keys apart, and their product is deep enough to endanger the stack.
+fn too_deep(text: &str) -> Option<usize> {
+    let (mut brackets, mut dots) = (0_usize, 0_usize);
+    unquoted(text).find_map(|(at, c)| {
+        match c {
+            '[' | '{' => brackets += 1,
+            ']' | '}' => brackets = brackets.saturating_sub(1),
+            '.' => dots += 1,
+            '=' | ',' | ':' | '\n' => dots = 0,
+            _ => {}
+        }
+        (brackets > MAX_DEPTH || dots > MAX_DEPTH).then_some(at)
+    })
+}
+
+/// The characters outside strings and comments. A string that lacks its closing quote runs on into the next line,
+/// as its author probably meant it to.
+pub(super) fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let rest = text.get(at..)?;
+            match rest.chars().next()? {
+                '#' => at += rest.find('\n')?,
+                quote @ ('"' | '\'') => at += string_length(rest.as_bytes(), quote as u8)?,
+                c => {
+                    let start = at;
+                    at += c.len_utf8();
+                    return Some((start, c));
+                }
+            }
+        }
+    })
+}
+
+fn string_length(bytes: &[u8], quote: u8) -> Option<usize> {
+    let triple = [quote; 3];
+    let delimiter = if bytes.starts_with(&triple) { &triple[..] } else { &triple[..1] };
+    let mut at = delimiter.len();
+    loop {
+        let rest = bytes.get(at..)?;
+        if rest.starts_with(delimiter) {
+            // The text of a multi-line string may itself end in one or two quotes.
+            let most = if delimiter.len() == 3 { 5 } else { 1 };
+            return Some(at + rest.iter().take(most).take_while(|&&byte| byte == quote).count());
+        }
+        at += if quote == b'"' && rest.starts_with(b"\\") { 2 } else { 1 };
+    }
+}
