@@ -15,7 +15,7 @@ pub(crate) fn is_secret_key(key: &str) -> bool {
     const WHOLE: [&str; 7] = ["key", "pass", "pwd", "pem", "token", "credential", "credentials"];
     let key = key.to_ascii_lowercase();
     // A misspelt key is an error, so its line is sure to be quoted.
-    let misspelt = |part: &str| part.len() <= 10 && strsim::osa_distance(part, "password") <= 2;
+    let misspelt = |part: &str| (6..=10).contains(&part.len()) && strsim::osa_distance(part, "password") <= 2;
     !key.ends_with(".location")
         && (ANYWHERE.iter().any(|word| key.contains(word))
             || key.split(['.', '_', '-']).any(|part| WHOLE.contains(&part) || misspelt(part)))
