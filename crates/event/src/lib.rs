@@ -1,2 +1,18 @@
+//! What travels from capture to apply: events, table definitions, positions, and their Avro encoding. No I/O.
+
+mod avro;
+mod change;
+mod event;
+mod fragment;
 mod position;
+pub mod snapshot;
+mod table;
+mod value;
+
+pub use avro::DecodeError;
+pub use change::{Cell, Change, ChangeEncoder, NamedChange, NamedRow, Op, RowChange};
+pub use event::{Body, Event, Header};
+pub use fragment::{Assembler, Fragment};
 pub use position::{Generation, Lsn, Offset, ParseLsnError, Position, Sequence, Timestamp};
+pub use table::{Column, Identity, Index, IndexKind, Operations, Table, TableId, TableName, TypeKind, UserType};
+pub use value::{Double, Encoding, Row, Value, ValueError};

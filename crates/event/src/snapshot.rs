@@ -1,0 +1,135 @@
+//! The records of the snapshots topic, as `schemas/snapshot.avsc` defines them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::avro::{Decoder, SNAPSHOT_MARKER, put_array, put_bytes, put_long, put_table};
+use crate::{DecodeError, Fragment, Generation, Lsn, Offset, Position, Sequence, Table, TableId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub snapshot: i64,
+    pub sequence: Sequence,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    Begin(Begin),
+    /// Whole rows in PostgreSQL's COPY text format.
+    Rows {
+        table: TableId,
+        data: Bytes,
+    },
+    TableEnd {
+        table: TableId,
+        rows: u64,
+    },
+    TableFailed {
+        table: TableId,
+        reason: String,
+        retry: bool,
+    },
+    /// No snapshot that began before this record will go on.
+    Interrupted {
+        reason: String,
+    },
+    Fragment(Fragment),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Begin {
+    pub requests: Vec<i64>,
+    /// The snapshot holds exactly the transactions that committed below this.
+    pub lsn: Lsn,
+    /// Every later transaction is in the log at or after this position.
+    pub log: Position,
+    pub tables: Vec<SnapshotTable>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SnapshotTable {
+    pub definition: Arc<Table>,
+    pub estimated_rows: u64,
+}
+
+const BEGIN: i64 = 0;
+const ROWS: i64 = 1;
+const TABLE_END: i64 = 2;
+const TABLE_FAILED: i64 = 3;
+const INTERRUPTED: i64 = 4;
+const FRAGMENT: i64 = 5;
+
+impl Record {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&*SNAPSHOT_MARKER);
+        put_longs(out, [self.snapshot, self.sequence.0]);
+        match &self.body {
+            Body::Begin(Begin { requests, lsn, log, tables }) => {
+                put_long(out, BEGIN);
+                put_array(out, requests, |out, request| put_long(out, *request));
+                put_longs(out, [lsn.0.cast_signed(), log.generation.0, log.offset.0, log.sequence.0]);
+                put_array(out, tables, |out, table| {
+                    put_table(out, &table.definition);
+                    put_long(out, table.estimated_rows.cast_signed());
+                });
+            }
+            Body::Rows { table, data } => {
+                put_longs(out, [ROWS, (*table).into()]);
+                put_bytes(out, data);
+            }
+            Body::TableEnd { table, rows } => put_longs(out, [TABLE_END, (*table).into(), rows.cast_signed()]),
+            Body::TableFailed { table, reason, retry } => {
+                put_longs(out, [TABLE_FAILED, (*table).into()]);
+                put_bytes(out, reason);
+                out.push((*retry).into());
+            }
+            Body::Interrupted { reason } => {
+                put_long(out, INTERRUPTED);
+                put_bytes(out, reason);
+            }
+            Body::Fragment(fragment) => {
+                put_long(out, FRAGMENT);
+                fragment.encode(out);
+            }
+        }
+    }
+
+    pub fn decode(bytes: &Bytes) -> Result<Self, DecodeError> {
+        let mut input = Decoder::after_marker(bytes, &SNAPSHOT_MARKER)?;
+        let (snapshot, sequence) = (input.long()?, Sequence(input.long()?));
+        let body = match input.long()? {
+            BEGIN => Body::Begin(read_begin(&mut input)?),
+            ROWS => Body::Rows { table: input.number()?, data: input.bytes()? },
+            TABLE_END => Body::TableEnd { table: input.number()?, rows: input.number()? },
+            TABLE_FAILED => {
+                Body::TableFailed { table: input.number()?, reason: input.string()?, retry: input.boolean()? }
+            }
+            INTERRUPTED => Body::Interrupted { reason: input.string()? },
+            FRAGMENT => Body::Fragment(Fragment::decode(&mut input)?),
+            _ => return Err(DecodeError::Damaged("its body is of no known kind")),
+        };
+        input.finish()?;
+        Ok(Self { snapshot, sequence, body })
+    }
+}
+
+fn read_begin(input: &mut Decoder<'_>) -> Result<Begin, DecodeError> {
+    Ok(Begin {
+        requests: input.array(Decoder::long)?,
+        lsn: Lsn(input.long()?.cast_unsigned()),
+        log: Position {
+            generation: Generation(input.long()?),
+            offset: Offset(input.long()?),
+            sequence: Sequence(input.long()?),
+        },
+        tables: input.array(|input| {
+            Ok(SnapshotTable { definition: Arc::new(input.table()?), estimated_rows: input.number()? })
+        })?,
+    })
+}
+
+fn put_longs<const N: usize>(out: &mut Vec<u8>, values: [i64; N]) {
+    values.into_iter().for_each(|value| put_long(out, value));
+}

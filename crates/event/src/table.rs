@@ -1,0 +1,146 @@
+//! Table definitions. `schemas/event.avsc` documents each field.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Encoding;
+
+/// A published table, as its rows look at some place in the log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    pub id: TableId,
+    pub schema: String,
+    pub name: String,
+    pub identity: Identity,
+    pub operations: Operations,
+    pub row_filter: Option<String>,
+    pub column_list: bool,
+    pub defect: Option<String>,
+    pub columns: Vec<Column>,
+    pub indexes: Vec<Index>,
+    pub types: Vec<UserType>,
+}
+
+/// The table's OID on the publisher.
+pub type TableId = u32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableName {
+    pub id: TableId,
+    pub schema: String,
+    pub name: String,
+}
+
+/// What the publisher tells of the row that an update or delete changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Identity {
+    /// The columns of the primary key, or of the replica identity index.
+    Key,
+    Full,
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operations {
+    pub insert: bool,
+    pub update: bool,
+    pub delete: bool,
+    pub truncate: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    pub number: i32,
+    pub name: String,
+    pub type_name: String,
+    pub base_type: String,
+    pub encoding: Encoding,
+    pub key: bool,
+    pub not_null: bool,
+    pub toastable: bool,
+    pub collation: Option<String>,
+    pub generated: Option<String>,
+    pub missing_value: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    pub name: String,
+    pub kind: IndexKind,
+    pub columns: Vec<String>,
+    pub constraint: bool,
+    pub sql: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IndexKind {
+    Primary,
+    Unique,
+    Exclusion,
+    Plain,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserType {
+    pub id: u32,
+    pub schema: String,
+    pub name: String,
+    pub kind: TypeKind,
+    pub labels: Vec<String>,
+    pub sql: String,
+    pub extension: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TypeKind {
+    Enum,
+    Domain,
+    Composite,
+    Range,
+    Other,
+}
+
+impl Table {
+    pub fn table_name(&self) -> TableName {
+        TableName { id: self.id, schema: self.schema.clone(), name: self.name.clone() }
+    }
+
+    /// The columns that rows carry, in the order of a `Row`.
+    pub fn carried(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| column.generated.is_none())
+    }
+}
+
+impl Operations {
+    pub const ALL: Self = Self { insert: true, update: true, delete: true, truncate: true };
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            insert: self.insert && other.insert,
+            update: self.update && other.update,
+            delete: self.delete && other.delete,
+            truncate: self.truncate && other.truncate,
+        }
+    }
+}
+
+/// `schema.name`, each part quoted only if it would otherwise be misread.
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (part, end) in [(&self.schema, "."), (&self.name, "")] {
+            let plain = part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+            if plain { write!(f, "{part}{end}")? } else { write!(f, "\"{}\"{end}", part.replace('"', "\"\""))? }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table_name().fmt(f)
+    }
+}
