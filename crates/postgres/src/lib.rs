@@ -1,0 +1,28 @@
+//! Everything that speaks to PostgreSQL: connection strings, TLS, quoting, COPY text, the replication client and
+//! the pgoutput decoder.
+//!
+//! Ordinary and replication connections are opened by the same code and pin the same session settings, so a value
+//! has the same text whether it was copied, streamed or applied.
+
+mod connect;
+mod connection;
+pub mod copy;
+mod error;
+pub mod pgoutput;
+mod quote;
+pub mod replication;
+mod server;
+
+pub use connection::{Canceller, Connection};
+pub use error::Error;
+pub use quote::{quote_ident, quote_literal, quote_qualified};
+pub use server::{Server, without_password};
+
+/// 2000-01-01, from which the protocol counts time, in microseconds since 1970.
+const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

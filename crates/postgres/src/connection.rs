@@ -1,0 +1,153 @@
+//! An ordinary SQL connection: tokio-postgres over a stream that this crate opened.
+
+use std::convert::Infallible;
+use std::future::{Ready, poll_fn, ready};
+use std::ops::Deref;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::task::JoinHandle;
+use tokio_postgres::config::{SslMode, SslNegotiation};
+use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
+use tokio_postgres::{AsyncMessage, CancelToken, Client, Config, SimpleQueryMessage};
+
+use crate::connect::{self, Login, Route, Session, Stream};
+use crate::{Error, Server};
+
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Dropping it closes the socket, even in the middle of a query. The server may not notice until that query ends;
+/// a [`Canceller`] ends it sooner.
+pub struct Connection {
+    client: Client,
+    driver: JoinHandle<()>,
+    route: Route,
+    version: u32,
+}
+
+impl Server {
+    /// An `application_name` in the connection string or the environment outranks the one given here.
+    pub async fn connect(&self, application_name: &str) -> Result<Connection, Error> {
+        connect::establish(self, application_name).await
+    }
+}
+
+impl Connection {
+    /// The server's major version.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    pub fn canceller(&self) -> Canceller {
+        Canceller { token: self.client.cancel_token(), route: self.route.clone() }
+    }
+}
+
+impl Deref for Connection {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+impl Session for Connection {
+    async fn log_in(stream: Stream, login: &Login<'_>, route: &Route) -> Result<Self, Error> {
+        let server = login.server;
+        let mut config = Config::new();
+        config.user(&server.user).dbname(&server.database).application_name(login.application_name);
+        config.ssl_mode(SslMode::Require).ssl_negotiation(SslNegotiation::Direct);
+        config.channel_binding(server.channel_binding);
+        if let Some(password) = &login.password {
+            config.password(password);
+        }
+        if let Some(options) = &server.options {
+            config.options(options);
+        }
+        let (client, connection) = config.connect_raw(stream, Negotiated).await?;
+        let version = connect::major_version(connection.parameter("server_version"))?;
+        Ok(Self { client, driver: tokio::spawn(drive(connection)), route: route.clone(), version })
+    }
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+
+    async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error> {
+        Ok(self.simple_query(sql).await?.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(str::to_owned),
+            _ => None,
+        }))
+    }
+}
+
+async fn drive(mut connection: tokio_postgres::Connection<Stream, Stream>) {
+    while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
+        match message {
+            // Only the code, because a user's trigger can put a row in the text.
+            Ok(AsyncMessage::Notice(notice)) => {
+                tracing::debug!(code = notice.code().code(), "PostgreSQL sent a notice")
+            }
+            Ok(_) => {}
+            Err(error) => return tracing::debug!("a connection to PostgreSQL ended: {}", Error::from(error)),
+        }
+    }
+}
+
+/// Cancels whatever one [`Connection`] is running, even after that was dropped.
+#[derive(Clone)]
+pub struct Canceller {
+    token: CancelToken,
+    route: Route,
+}
+
+impl Canceller {
+    /// Best effort: it gives up after a few seconds, and the server never says whether there was a query to cancel.
+    pub async fn cancel(&self) {
+        match tokio::time::timeout(CANCEL_TIMEOUT, self.request()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::debug!("could not cancel a query: {error}"),
+            Err(_) => tracing::debug!("could not cancel a query in time"),
+        }
+    }
+
+    async fn request(&self) -> Result<(), Error> {
+        let mut stream = self.route.open().await?;
+        self.token.cancel_query_raw(&mut stream, Negotiated).await?;
+        // The server hangs up once it has acted. Returning sooner could let the request hit the caller's next query.
+        let _ = stream.read_u8().await;
+        Ok(())
+    }
+}
+
+/// A handshake that does nothing, since `sslmode` was settled when the stream was opened. Under "direct"
+/// negotiation the driver sends no request of its own, and still asks the stream for its channel binding.
+struct Negotiated;
+
+impl<S: TlsStream + Unpin> TlsConnect<S> for Negotiated {
+    type Stream = S;
+    type Error = Infallible;
+    type Future = Ready<Result<S, Infallible>>;
+
+    fn connect(self, stream: S) -> Self::Future {
+        ready(Ok(stream))
+    }
+}
+
+impl TlsStream for Stream {
+    fn channel_binding(&self) -> ChannelBinding {
+        self.binding().map_or_else(ChannelBinding::none, ChannelBinding::tls_server_end_point)
+    }
+}
+
+impl TlsStream for &mut Stream {
+    fn channel_binding(&self) -> ChannelBinding {
+        Stream::channel_binding(self)
+    }
+}
