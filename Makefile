@@ -1,0 +1,35 @@
+LOCAL := deploy/local
+
+# Tools that had to come from conda-forge live in a cache of their own.
+export PATH := $(shell $(LOCAL)/prerequisites path)
+
+.DEFAULT_GOAL := help
+.PHONY: help demo build lint test bench stack-up stack-down
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: build ## Replicate a live pgbench load and prove the copies equal
+	@$(LOCAL)/with-stack $(LOCAL)/demo
+
+build: ## Build target/release/walrace
+	@$(LOCAL)/prerequisites build
+	cargo build --release --locked
+
+lint: ## Check formatting, and run clippy and shellcheck
+	@$(LOCAL)/prerequisites lint
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(LOCAL)/lint-shell
+
+test: build ## Run the unit, property and end-to-end tests
+	$(LOCAL)/with-stack cargo test --workspace --locked
+
+bench: build ## Run the benchmark
+	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench
+
+stack-up: ## Start two PostgreSQL clusters and Kafka on loopback; write .stack/env
+	@$(LOCAL)/stack up
+
+stack-down: ## Stop them and remove their data
+	@$(LOCAL)/stack down

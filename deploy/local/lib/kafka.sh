@@ -1,0 +1,120 @@
+# shellcheck shell=bash
+# One Apache Kafka node, both broker and KRaft controller.
+
+kafka_prepare() {
+  PATH=$CACHE/java/bin:$PATH
+  ensure "Java 17 or later" java_is_usable default-jre-headless "$CACHE/java" 'openjdk>=17'
+  if [[ -n ${KAFKA_HOME:-} ]]; then
+    compgen -G "$KAFKA_HOME/libs/kafka_*.jar" >/dev/null ||
+      die "KAFKA_HOME=$KAFKA_HOME does not hold libs/kafka_*.jar"
+    KAFKA_JARS=$(realpath "$KAFKA_HOME/libs")
+  elif [[ -d $STACK_DIR/kafka-jars ]]; then
+    KAFKA_JARS=$(realpath "$STACK_DIR/kafka-jars")
+  else
+    KAFKA_JARS=$CACHE/kafka-$(sha256sum "$HERE/kafka-jars.pom.xml" | cut -c1-12)
+    [[ -d $KAFKA_JARS ]] || kafka_fetch
+  fi
+  # A restart must use the same release, whether or not its caller has KAFKA_HOME.
+  ln -sfn "$KAFKA_JARS" "$STACK_DIR/kafka-jars"
+}
+
+kafka_start() {
+  BROKER=$(kafka_pid) && return
+  say "Starting Kafka"
+  claim_port kafka
+  claim_port kafka-controller
+  kafka_launch
+}
+
+kafka_await() {
+  await_start Kafka "$BROKER" "$STACK_DIR/kafka.log" \
+    grep -q 'Kafka Server started' "$STACK_DIR/kafka.log"
+}
+
+kafka_env() {
+  echo "KAFKA_BROKERS=127.0.0.1:$(port_of kafka)"
+}
+
+kafka_is_running() {
+  kafka_pid >/dev/null
+}
+
+kafka_discard() {
+  kafka_stop KILL
+}
+
+# kafka_stop SIGNAL
+kafka_stop() {
+  local pid
+  if pid=$(kafka_pid); then end_process "$pid" "$1"; fi
+}
+
+# Clients are waiting at the old address, so unlike kafka_start this never moves to another port.
+kafka_resume() {
+  if ! BROKER=$(kafka_pid); then
+    kafka_prepare
+    kafka_launch
+  fi
+  kafka_await
+}
+
+kafka_pid() {
+  own_pid "$STACK_DIR/kafka.pid" java "$STACK_DIR/kafka.properties"
+}
+
+kafka_launch() {
+  local config=$STACK_DIR/kafka.properties broker controller java
+  broker=127.0.0.1:$(port_of kafka)
+  controller=127.0.0.1:$(port_of kafka-controller)
+  cat "$HERE/kafka.properties" - >"$config" <<EOF
+
+listeners=PLAINTEXT://$broker,CONTROLLER://$controller
+advertised.listeners=PLAINTEXT://$broker,CONTROLLER://$controller
+controller.quorum.voters=1@$controller
+log.dirs=$STACK_DIR/kafka
+EOF
+  # Jars from Maven log through slf4j-simple, and a Kafka distribution through Log4j.
+  java=(java -cp "$KAFKA_JARS/*" -Djava.net.preferIPv4Stack=true -Dlog4j2.level=INFO
+    -Dorg.slf4j.simpleLogger.showDateTime=true
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd HH:mm:ss.SSS"
+    -Dorg.slf4j.simpleLogger.showShortLogName=true)
+
+  if [[ ! -e $STACK_DIR/kafka/meta.properties ]]; then
+    install -d -m 700 "$STACK_DIR/kafka"
+    "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format --config "$config" \
+      --cluster-id "$(kafka_cluster_id)" >"$STACK_DIR/kafka.log" 2>&1 ||
+      die_with_log "formatting Kafka's storage failed" "$STACK_DIR/kafka.log"
+  fi
+  detach "$STACK_DIR/kafka.log" "${java[@]}" -Xms256m -Xmx1g -XX:+UseG1GC -XX:MaxGCPauseMillis=20 \
+    kafka.Kafka "$config"
+  BROKER=$!
+  echo "$BROKER" >"$STACK_DIR/kafka.pid"
+}
+
+# Sixteen bytes in URL-safe base64, without the dash that would read as an option.
+kafka_cluster_id() {
+  head -c 16 /dev/urandom | base64 | tr '+/' '__' | tr -d '='
+}
+
+# The folder takes its name only when it is whole: downloads are interrupted, and stacks share the cache.
+kafka_fetch() {
+  local draft
+  ensure Maven maven_is_usable maven "$CACHE/java" 'maven openjdk>=17' \
+    "or set KAFKA_HOME to an unpacked Apache Kafka 4"
+  say "Fetching Kafka's jars into $KAFKA_JARS"
+  mkdir -p "$CACHE"
+  draft=$(mktemp -d "$KAFKA_JARS.XXXXXX")
+  mvn --batch-mode --file "$HERE/kafka-jars.pom.xml" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$draft/jars" >"$draft/maven.log" 2>&1 ||
+    die_with_log "Maven could not fetch Kafka" "$draft/maven.log"
+  mv -T "$draft/jars" "$KAFKA_JARS" 2>/dev/null || [[ -d $KAFKA_JARS ]]
+  rm -rf "$draft"
+}
+
+java_is_usable() {
+  have java && [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
+}
+
+maven_is_usable() {
+  have mvn
+}
