@@ -1,0 +1,39 @@
+//! Drives the real `walrace` binary against real servers, from outside. Start with [`Rig`].
+//!
+//! Everything blocks, and panics when it fails. Whatever starts a process or makes a database removes it on drop.
+//!
+//! | Variable | Default |
+//! |---|---|
+//! | `PUBLISHER_URL`, `SUBSCRIBER_URL`, `KAFKA_BROKERS`, `PG_BIN` | from `.stack/env`, which `make stack-up` writes |
+//! | `WALRACE` | `target/release/walrace` |
+//! | `WALRACE_TEST_PATIENCE` | 90, the seconds after which a wait fails |
+
+mod case;
+mod cluster;
+mod compare;
+mod config;
+mod database;
+mod http;
+mod kafka;
+mod load;
+mod log;
+mod process;
+mod rig;
+mod service;
+mod stack;
+mod wait;
+
+pub use case::run_case;
+pub use cluster::Cluster;
+pub use compare::{assert_same_query, assert_same_tables};
+pub use config::Config;
+pub use database::{Database, Session};
+pub use http::Response;
+pub use kafka::Kafka;
+pub use load::Load;
+pub use log::{LogReader, Record};
+pub use process::{Output, Process, Signal};
+pub use rig::{Rig, Services};
+pub use service::Service;
+pub use stack::{PrivateStack, Stack, repository};
+pub use wait::{eventually, throughout};

@@ -1,0 +1,48 @@
+//! The log is a public format.
+
+use serde_json::json;
+use walrace_tests::Rig;
+
+#[test]
+fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
+    let rig = Rig::new(
+        "CREATE TABLE doc(id int8 PRIMARY KEY, ok bool, f float8, b bytea, n numeric, body text);
+         ALTER TABLE doc ALTER body SET STORAGE EXTERNAL;",
+    );
+    rig.start_live();
+    rig.publisher.sql(
+        r"BEGIN;
+          INSERT INTO doc VALUES (9007199254740993, true, 0.5, '\x00ff', 1.50, repeat('x', 9000));
+          UPDATE doc SET id = 2, n = NULL;
+          COMMIT;
+          DELETE FROM doc;
+          TRUNCATE doc;",
+    );
+
+    let records = rig.kafka.read_log(&rig.topic()).read_through("Truncate");
+    for (sequence, record) in records.iter().enumerate() {
+        assert_eq!(record.fields["sequence"], sequence);
+        assert_eq!(record.fields["generation"], records[0].fields["generation"]);
+    }
+    let first = |kind: &str| records.iter().position(|record| record.kind == kind).expect(kind);
+    assert!(first("Table") < first("Change"), "a table's definition comes before its rows");
+    assert_eq!(records[first("Truncate")].fields["body"]["tables"][0]["name"], "doc");
+
+    let changes: Vec<_> =
+        records.iter().filter(|record| record.kind == "Change").map(|record| &record.fields).collect();
+    let [insert, update, delete] = changes[..] else { panic!("{changes:?}") };
+    assert_eq!([&insert["last"], &update["last"], &delete["last"]], [false, true, true]);
+    assert_eq!((&insert["lsn"], &insert["xid"]), (&update["lsn"], &update["xid"]));
+    assert!(update["lsn"].as_i64() < delete["lsn"].as_i64());
+
+    let [insert, update, delete] = [insert, update, delete].map(|change| &change["body"]);
+    assert_eq!([&insert["op"], &update["op"], &delete["op"]], ["insert", "update", "delete"]);
+    assert_eq!([&insert["table"]["schema"], &insert["table"]["name"]], ["public", "doc"]);
+    let id = 9_007_199_254_740_993_i64;
+    let row = json!({"id": id, "ok": true, "f": 0.5, "b": [0, 255], "n": "1.50", "body": "x".repeat(9000)});
+    assert_eq!(insert["after"], row);
+    assert_eq!(update["before"], json!({"id": id}));
+    assert_eq!(update["after"], json!({"id": 2, "ok": true, "f": 0.5, "b": [0, 255], "n": null}));
+    assert_eq!(update["unchanged"], json!(["body"]));
+    assert_eq!((&delete["before"], &delete["after"]), (&json!({"id": 2}), &json!(null)));
+}

@@ -1,0 +1,29 @@
+//! Memory does not grow with the data. Each test moves more bytes than a service may hold.
+
+use walrace_tests::{Rig, Services, assert_same_query};
+
+const LIMIT: u64 = 150_000_000;
+const TABLE: &str = "CREATE TABLE big(id int PRIMARY KEY, filler text)";
+
+#[test]
+fn a_transaction_of_a_million_rows_fits() {
+    let rig = Rig::new(TABLE);
+    let services = rig.start_live();
+    rig.publisher.sql("INSERT INTO big SELECT g, repeat(md5(g::text), 5) FROM generate_series(1, 1000000) g");
+    assert_arrives_within_limit(&rig, &services);
+}
+
+#[test]
+fn the_copy_of_a_large_table_fits() {
+    let rig = Rig::new(TABLE);
+    rig.publisher.sql("INSERT INTO big SELECT g, repeat(md5(g::text), 40) FROM generate_series(1, 160000) g");
+    assert_arrives_within_limit(&rig, &rig.start());
+}
+
+#[track_caller]
+fn assert_arrives_within_limit(rig: &Rig, services: &Services) {
+    rig.wait();
+    assert_same_query(&rig.publisher, &rig.subscriber, "SELECT count(*), sum(hashtext(id || filler)) FROM big");
+    let (capture, apply) = (services.capture.peak_memory(), services.apply.peak_memory());
+    assert!(capture < LIMIT && apply < LIMIT, "peak bytes: capture {capture}, apply {apply}");
+}

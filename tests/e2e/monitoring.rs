@@ -1,0 +1,82 @@
+//! Metrics, health checks and logs.
+
+use serde_json::Value;
+use walrace_tests::{Rig, Services, Signal, eventually};
+
+use crate::ONE_ROW;
+
+#[test]
+fn metrics_count_rows_and_tables() {
+    let rig = Rig::new(ONE_ROW);
+    let Services { capture, apply } = rig.start_live();
+    // Each step is applied before the next, so that none is folded into another.
+    for (op, rows, statement) in [
+        ("insert", 5, "INSERT INTO t SELECT generate_series(2, 6)"),
+        ("update", 3, "UPDATE t SET v = 'changed' WHERE id <= 3"),
+        ("delete", 2, "DELETE FROM t WHERE id >= 5"),
+    ] {
+        rig.publisher.sql(statement);
+        rig.wait();
+        capture.await_metric(&format!(r#"walrace_capture_rows_total{{publication="p",op="{op}"}}"#), rows);
+        apply.await_metric(&format!(r#"walrace_apply_rows_total{{subscription="s",op="{op}"}}"#), rows);
+    }
+    capture.await_metric(r#"walrace_capture_snapshot_rows_total{publication="p"}"#, 1);
+    capture.await_metric(r#"walrace_capture_active{publication="p"}"#, 1);
+    apply.await_metric(r#"walrace_apply_snapshot_rows_total{subscription="s"}"#, 1);
+    apply.await_metric(r#"walrace_apply_active{subscription="s"}"#, 1);
+    apply.await_metric(r#"walrace_apply_stopped{subscription="s"}"#, 0);
+    apply.await_metric(r#"walrace_apply_tables{subscription="s",state="live"}"#, 1);
+    apply.await_metric(r#"walrace_apply_tables{subscription="s"}"#, 1);
+}
+
+#[test]
+fn working_services_are_healthy_and_ready() {
+    let rig = Rig::new(ONE_ROW);
+    let Services { capture, apply } = rig.start_live();
+    for service in [capture, apply] {
+        eventually("the service is ready", || service.get("/readyz").status == 200);
+        assert_eq!(service.get("/healthz").status, 200);
+        assert_eq!(service.get("/metrics").status, 200);
+        assert_eq!(service.get("/elsewhere").status, 404);
+    }
+}
+
+#[test]
+fn a_service_that_cannot_connect_is_alive_but_not_ready() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.config.set("publisher", "url", rig.publisher.named("no_such_database").url());
+    let capture = rig.spawn(&["capture"]);
+    capture.await_log(&["does not exist"]);
+    assert_eq!(capture.get("/healthz").status, 200);
+    assert_eq!(capture.get("/readyz").status, 503);
+}
+
+#[test]
+fn json_logs_have_one_object_on_each_line() {
+    let rig = Rig::new(ONE_ROW);
+    rig.publish();
+    let service = rig.spawn(&["run", "--log-format", "json"]);
+    rig.assert_same();
+    let output = service.end(Signal::Term).exits(0).says(&[&rig.slot()]);
+    assert_eq!(output.stdout, "");
+    for line in output.stderr.lines() {
+        assert!(serde_json::from_str::<Value>(line).is_ok_and(|entry| entry.is_object()), "{line}");
+    }
+}
+
+#[test]
+fn logs_hold_no_row_values_even_when_the_server_quotes_them() {
+    let mut rig = Rig::new("CREATE TABLE person(name text PRIMARY KEY); INSERT INTO person VALUES ('private-copied')");
+    let typed = rig.add_subscriber("typed", "p");
+    let apply = rig.start_live().apply;
+    rig.publisher.sql("INSERT INTO person VALUES ('private-streamed'); DELETE FROM person");
+    rig.wait();
+
+    // PostgreSQL quotes a duplicate key in an error's detail, and unreadable input in the message itself.
+    rig.subscriber.sql("INSERT INTO person VALUES ('private-conflict')");
+    typed.sql("ALTER TABLE person ALTER name TYPE int USING 0");
+    rig.publisher.sql("INSERT INTO person VALUES ('private-conflict')");
+    apply.await_metric("walrace_apply_stopped", 2);
+    rig.assert_stops(&["person"]);
+    assert!(!rig.logs().contains("private-"));
+}

@@ -1,0 +1,127 @@
+//! A throw-away PostgreSQL cluster, for tests that stop a server or change how it admits clients.
+
+use std::net::TcpListener;
+use std::process::Command;
+
+use crate::stack::{scratch, script};
+use crate::{Database, Process, Signal, Stack, eventually};
+
+const NEW_KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
+const SETTINGS: &str = "
+listen_addresses = '127.0.0.1'
+unix_socket_directories = ''
+wal_level = logical
+fsync = off
+";
+
+/// Declare it before the rig that uses it, so that it is dropped after.
+pub struct Cluster {
+    folder: String,
+    port: u16,
+    password: String,
+    postmaster: Option<Process>,
+}
+
+impl Cluster {
+    /// Takes SCRAM logins without TLS.
+    pub fn start() -> Self {
+        let mut cluster = Self::create("host");
+        cluster.resume();
+        cluster
+    }
+
+    /// Takes SCRAM logins over TLS only. `name` is the certificate's, such as `IP:127.0.0.1`.
+    pub fn start_with_tls(name: &str) -> Self {
+        let mut cluster = Self::create("hostssl");
+        cluster.create_authority("ca");
+        cluster.shell(&format!(
+            "openssl req -new {NEW_KEY} -subj /CN=server -keyout data/server.key -out server.csr
+             echo 'subjectAltName = {name}' > server.ext
+             openssl x509 -req -days 2 -in server.csr -extfile server.ext -CA ca.crt -CAkey ca.key -CAcreateserial \
+                 -out data/server.crt
+             echo 'ssl = on' >> data/postgresql.conf"
+        ));
+        cluster.resume();
+        cluster
+    }
+
+    /// The path of the certificate that signed the server's.
+    pub fn authority(&self) -> String {
+        format!("{}/ca.crt", self.folder)
+    }
+
+    /// Makes a certificate authority, and returns the path of its certificate.
+    pub fn create_authority(&self, name: &str) -> String {
+        self.shell(&format!("openssl req -x509 -days 2 {NEW_KEY} -subj /CN={name} -keyout {name}.key -out {name}.crt"));
+        format!("{}/{name}.crt", self.folder)
+    }
+
+    /// The superuser's login.
+    pub fn server(&self) -> Database {
+        Database::new(format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port))
+    }
+
+    /// This cluster as both publisher and subscriber, with the shared broker.
+    pub fn servers(&self) -> Stack {
+        Stack { publisher: self.server(), subscriber: self.server(), ..Stack::shared() }
+    }
+
+    /// An immediate shutdown, which the next start treats as a crash.
+    pub fn crash(&mut self) {
+        if let Some(postmaster) = self.postmaster.take() {
+            postmaster.signal(Signal::Quit);
+            postmaster.try_finish();
+        }
+    }
+
+    /// Starts the server, always on the same port.
+    pub fn resume(&mut self) {
+        let (data, port, server) = (format!("{}/data", self.folder), self.port.to_string(), self.server());
+        let postmaster = Process::spawn(&mut as_owner(&["postgres", "-D", &data, "-p", &port]), "");
+        let postmaster = self.postmaster.insert(postmaster);
+        eventually("the cluster takes connections", || {
+            assert!(postmaster.is_running(), "PostgreSQL ended: {}", postmaster.finish());
+            postmaster.stderr().contains("ready to accept connections") && server.try_sql("SELECT").is_ok()
+        });
+    }
+
+    fn create(connection_type: &str) -> Self {
+        let template = format!("{}/cluster.XXXXXX", scratch().display());
+        let folder = Process::spawn(&mut as_owner(&["mktemp", "-d", &template]), "").finish().exits(0).stdout;
+        let password = format!("{:032x}", fastrand::u128(..));
+        let cluster = Self { folder: folder.trim().to_owned(), port: free_port(), password, postmaster: None };
+        cluster.shell(&format!(
+            "echo {} > password
+             initdb -D data --no-sync -U postgres --pwfile password --auth scram-sha-256 --encoding UTF8 --locale C
+             echo \"{SETTINGS}\" >> data/postgresql.conf
+             echo '{connection_type} all all 127.0.0.1/32 scram-sha-256' > data/pg_hba.conf",
+            cluster.password
+        ));
+        cluster
+    }
+
+    fn shell(&self, commands: &str) {
+        let script = format!("umask 077; cd '{}'\n{commands}", self.folder);
+        Process::spawn(&mut as_owner(&["sh", "-e"]), &script).finish().exits(0);
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.crash();
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+}
+
+/// PostgreSQL refuses to run as root, and to read a key that another user owns.
+fn as_owner(arguments: &[&str]) -> Command {
+    let mut command = script();
+    command.arg("pg-run").args(arguments);
+    command
+}
+
+/// Below the usual ephemeral range, where a client's connection could take it while the server is down.
+fn free_port() -> u16 {
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);
+    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a port is free")
+}

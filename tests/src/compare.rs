@@ -1,0 +1,52 @@
+//! Comparing a publisher with a subscriber. Rows are multisets of their text, so a repeat shows as clearly as a loss.
+
+use std::collections::BTreeMap;
+
+use crate::Database;
+
+/// One query for each published table, over the publisher's columns.
+const ROW_QUERIES: &str = "
+    SELECT format('SELECT ROW(%s)::text FROM %s%I.%I', string_agg(quote_ident(attname), ', ' ORDER BY attnum),
+                  CASE relkind WHEN 'r' THEN 'ONLY ' END, schemaname, tablename)
+    FROM pg_publication_tables
+    JOIN pg_class c ON c.oid = format('%I.%I', schemaname, tablename)::regclass
+    JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped";
+
+/// Checks that every table of the publication holds the same rows on both sides.
+#[track_caller]
+pub fn assert_same_tables(publisher: &Database, publication: &str, subscriber: &Database) {
+    let queries = format!("{ROW_QUERIES} WHERE pubname = $${publication}$$ GROUP BY schemaname, tablename, relkind");
+    let queries = publisher.sql(&queries);
+    assert!(!queries.is_empty(), "publication {publication} has no tables");
+    for query in queries.lines() {
+        assert_same_query(publisher, subscriber, query);
+    }
+}
+
+/// Checks that a query returns the same rows on both sides, in any order.
+#[track_caller]
+pub fn assert_same_query(publisher: &Database, subscriber: &Database, query: &str) {
+    assert_same_lines(query, &publisher.sql(query), &subscriber.sql(query));
+}
+
+#[track_caller]
+pub(crate) fn assert_same_lines(query: &str, wanted: &str, found: &str) {
+    let mut surplus = BTreeMap::<&str, i64>::new();
+    for (lines, weight) in [(wanted, -1), (found, 1)] {
+        for line in lines.split_terminator('\n') {
+            *surplus.entry(line).or_default() += weight;
+        }
+    }
+    let rows = |sign: i64| surplus.iter().filter(move |(_, count)| count.signum() == sign);
+    let describe = |sign: i64| {
+        let sample: Vec<_> = rows(sign).take(3).map(|(row, _)| format!("{row:.200}")).collect();
+        format!("{} rows {sample:?}", rows(sign).map(|(_, count)| count.abs()).sum::<i64>())
+    };
+    assert!(
+        surplus.values().all(|count| *count == 0),
+        "the subscriber differs\n  missing: {}\n  extra:   {}\n  in:      {:.300}",
+        describe(-1),
+        describe(1),
+        query.trim()
+    );
+}

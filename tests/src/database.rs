@@ -1,0 +1,121 @@
+//! SQL on one database, through psql so that scripts may use `COPY ... FROM STDIN` and psql's variables.
+
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::{Client, NoTls};
+
+use crate::Process;
+use crate::stack::postgres_tool;
+use crate::wait::patience;
+
+/// Equal values must print alike on both sides, whatever a test sets on a database or role.
+const PINNED: &str = "-c DateStyle=ISO,YMD -c IntervalStyle=postgres -c extra_float_digits=3 -c bytea_output=hex \
+                      -c TimeZone=UTC -c client_min_messages=warning -c statement_timeout=300s";
+
+#[derive(Clone)]
+pub struct Database {
+    url: String,
+}
+
+impl Database {
+    pub fn new(url: String) -> Self {
+        Self { url }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Another database of the same server.
+    pub fn named(&self, name: &str) -> Self {
+        let (address, query) = self.url.split_at(self.url.find('?').unwrap_or(self.url.len()));
+        let (scheme, rest) = address.split_once("://").expect("a URL has a scheme");
+        let authority = rest.split_once('/').map_or(rest, |(authority, _)| authority);
+        Self::new(format!("{scheme}://{authority}/{name}{query}"))
+    }
+
+    /// The same database under another login.
+    pub fn as_role(&self, role: &str, password: &str) -> Self {
+        let (scheme, rest) = self.url.split_once("://").expect("a URL has a scheme");
+        let place = rest.split_once('@').map_or(rest, |(_, place)| place);
+        Self::new(format!("{scheme}://{role}:{password}@{place}"))
+    }
+
+    /// Runs a script, and returns its rows as lines of `|`-separated values.
+    #[track_caller]
+    pub fn sql(&self, script: &str) -> String {
+        match self.try_sql(script) {
+            Ok(rows) => rows,
+            Err(error) => panic!("{error}in: {script:.500}"),
+        }
+    }
+
+    pub fn try_sql(&self, script: &str) -> Result<String, String> {
+        let output = self.background(script).try_finish().ok_or("psql did not finish\n")?;
+        if !output.status.success() {
+            return Err(output.stderr);
+        }
+        Ok(output.stdout.strip_suffix('\n').unwrap_or(&output.stdout).to_owned())
+    }
+
+    /// Starts a script without waiting for it.
+    pub fn background(&self, script: &str) -> Process {
+        let mut psql = postgres_tool("psql");
+        psql.args(["-XqAtw", "-v", "ON_ERROR_STOP=1", "-P", "null=<null>", &self.url]);
+        Process::spawn(psql.env("PGOPTIONS", PINNED).env("PGCLIENTENCODING", "UTF8"), script)
+    }
+
+    /// Whether a query returns true.
+    #[track_caller]
+    pub fn holds(&self, query: &str) -> bool {
+        self.sql(query) == "t"
+    }
+
+    /// The rows in a table, or none if it does not exist yet.
+    #[track_caller]
+    pub fn count(&self, table: &str) -> u64 {
+        let script = format!(
+            "SELECT to_regclass($${table}$$) IS NOT NULL AS found \\gset\n\
+             \\if :found\n SELECT count(*) FROM {table};\n\\else\n SELECT 0;\n\\endif"
+        );
+        self.sql(&script).parse().unwrap()
+    }
+
+    /// The end of the server's WAL.
+    pub fn lsn(&self) -> String {
+        self.sql("SELECT pg_current_wal_lsn()")
+    }
+
+    /// Ends every other client's connection to this database, and returns how many there were.
+    pub fn terminate_connections(&self) -> usize {
+        let ended = self.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+             WHERE datname = current_database() AND pid <> pg_backend_pid()
+               AND backend_type IN ('client backend', 'walsender')",
+        );
+        ended.lines().count()
+    }
+
+    /// A connection that stays open, without TLS.
+    pub fn session(&self) -> Session {
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        let (client, connection) = runtime.block_on(tokio_postgres::connect(&self.url, NoTls)).unwrap();
+        runtime.spawn(connection);
+        Session { client, runtime }
+    }
+}
+
+/// Can hold a transaction open. An open write delays the creation of every slot on the server, so keep it short.
+pub struct Session {
+    client: Client,
+    runtime: Runtime,
+}
+
+impl Session {
+    #[track_caller]
+    pub fn execute(&self, statements: &str) {
+        let done = self
+            .runtime
+            .block_on(async { tokio::time::timeout(patience(), self.client.batch_execute(statements)).await });
+        done.expect(statements).expect(statements);
+    }
+}

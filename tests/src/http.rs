@@ -1,0 +1,38 @@
+//! Reaching the HTTP port of a process.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+
+use crate::wait::patience;
+
+const LISTENING: &str = "0A";
+
+pub struct Response {
+    pub status: u16,
+    pub body: String,
+}
+
+/// Asks the kernel, because a port chosen beforehand could be taken by another test before the process binds it.
+pub(crate) fn listening_port(pid: u32) -> Option<u16> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
+    let open: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+    fs::read_to_string("/proc/net/tcp").ok()?.lines().find_map(|line| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = fields[..] else { return None };
+        open.iter().find(|target| target.as_os_str() == format!("socket:[{inode}]").as_str())?;
+        u16::from_str_radix(local.split_once(':')?.1, 16).ok()
+    })
+}
+
+pub(crate) fn get(port: u16, path: &str) -> Response {
+    let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+    socket.set_read_timeout(Some(patience())).unwrap();
+    // HTTP/1.0 rules out a chunked reply.
+    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes()).unwrap();
+    let mut reply = String::new();
+    socket.read_to_string(&mut reply).unwrap();
+    let (head, body) = reply.split_once("\r\n\r\n").expect("a reply has a head");
+    let status = head.split(' ').nth(1).and_then(|status| status.parse().ok()).expect("a reply has a status");
+    Response { status, body: body.to_owned() }
+}

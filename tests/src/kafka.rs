@@ -1,0 +1,84 @@
+//! Managing a broker's topics behind Walrace's back.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::error::KafkaResult;
+
+use crate::{LogReader, eventually};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Kafka {
+    pub brokers: String,
+}
+
+impl Kafka {
+    pub fn new(brokers: String) -> Self {
+        Self { brokers }
+    }
+
+    /// The topics whose names start with `prefix`, sorted.
+    pub fn topics(&self, prefix: &str) -> Vec<String> {
+        self.try_topics(prefix).expect("Kafka answers")
+    }
+
+    pub fn create_topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+        block_on(self.admin().create_topics([&topic], &options())).unwrap().remove(0).unwrap();
+        eventually("the broker lists the new topic", || self.has_topic(name));
+    }
+
+    pub fn delete_topic(&self, name: &str) {
+        block_on(self.admin().delete_topics(&[name], &options())).unwrap().remove(0).unwrap();
+        eventually("the broker forgets the topic", || !self.has_topic(name));
+    }
+
+    /// Reads a publication's log from its start.
+    pub fn read_log(&self, topic: &str) -> LogReader {
+        LogReader::open(self.client_config(), topic)
+    }
+
+    pub(crate) fn delete_topics(&self, prefix: &str) -> KafkaResult<()> {
+        let topics = self.try_topics(prefix)?;
+        let topics: Vec<_> = topics.iter().map(String::as_str).collect();
+        if !topics.is_empty() {
+            block_on(self.admin().delete_topics(&topics, &options()))?;
+        }
+        Ok(())
+    }
+
+    fn has_topic(&self, name: &str) -> bool {
+        self.topics(name).iter().any(|topic| topic == name)
+    }
+
+    fn try_topics(&self, prefix: &str) -> KafkaResult<Vec<String>> {
+        let metadata = self.admin().inner().fetch_metadata(None, TIMEOUT)?;
+        let names = metadata.topics().iter().map(|topic| topic.name());
+        let mut names: Vec<_> = names.filter(|name| name.starts_with(prefix)).map(str::to_owned).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.client_config().create().unwrap()
+    }
+
+    fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers);
+        config
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+}

@@ -1,0 +1,35 @@
+//! A steady stream of writes.
+
+use crate::stack::postgres_tool;
+use crate::{Database, Process, Signal, eventually};
+
+/// A pgbench script, run 500 times a second by two clients.
+pub struct Load {
+    pgbench: Process,
+    database: Database,
+}
+
+impl Load {
+    /// The load ends by itself after `seconds`.
+    pub fn start(database: &Database, seconds: u32, script: &str) -> Self {
+        let mut pgbench = postgres_tool("pgbench");
+        pgbench.args(["-n", "-c2", "-R500", &format!("-T{seconds}"), "-f-", database.url()]);
+        Self { pgbench: Process::spawn(&mut pgbench, script), database: database.clone() }
+    }
+
+    /// Ends the load early, and returns once its last transaction is settled.
+    #[track_caller]
+    pub fn stop(self) {
+        self.pgbench.end(Signal::Kill);
+        eventually("pgbench's connections close", || {
+            self.database.holds(
+                "SELECT count(*) = 0 FROM pg_stat_activity
+                 WHERE datname = current_database() AND application_name = 'pgbench'",
+            )
+        });
+    }
+
+    pub(crate) fn into_process(self) -> Process {
+        self.pgbench
+    }
+}

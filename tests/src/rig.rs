@@ -1,0 +1,245 @@
+//! One test's databases, configuration and services.
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::process::last_lines;
+use crate::stack::binary;
+use crate::wait::{patience, poll};
+use crate::{Config, Database, Kafka, Output, Process, Service, Stack, assert_same_tables, eventually};
+
+/// Publication `p` and subscription `s` between two fresh databases, under a name that no other rig has.
+///
+/// Dropping it removes everything without Walrace's help, and prints the services' logs if the test is failing.
+pub struct Rig {
+    /// Walrace's `name`, and the start of the name of every database and role.
+    pub name: String,
+    pub publisher: Database,
+    pub subscriber: Database,
+    pub kafka: Kafka,
+    /// Each process gets the configuration as it is when that process starts.
+    pub config: Config,
+    stack: Stack,
+    folder: TempDir,
+    services: RefCell<Vec<Service>>,
+    /// Servers, each with a statement that removes something of this rig's.
+    undo: RefCell<Vec<(Database, String)>>,
+}
+
+pub struct Services {
+    pub capture: Service,
+    pub apply: Service,
+}
+
+impl Rig {
+    /// A rig on the shared stack whose publisher has run `setup`.
+    #[track_caller]
+    pub fn new(setup: &str) -> Self {
+        let rig = Self::on(Stack::shared(), "");
+        rig.publisher.sql(setup);
+        rig
+    }
+
+    /// `options` follow the publisher's `CREATE DATABASE`.
+    pub fn on(stack: Stack, options: &str) -> Self {
+        let name = format!("e2e_{:010x}", fastrand::u64(..1 << 40));
+        let mut rig = Self {
+            publisher: stack.publisher.named(&format!("{name}_publisher")),
+            subscriber: stack.subscriber.named(&format!("{name}_s")),
+            kafka: stack.kafka.clone(),
+            config: Config::new(&name),
+            folder: TempDir::with_prefix(&name).unwrap(),
+            name,
+            stack,
+            services: RefCell::default(),
+            undo: RefCell::default(),
+        };
+        rig.create_database(&rig.stack.publisher, "publisher", options);
+        rig.config.set("kafka", "brokers", &rig.kafka.brokers);
+        rig.config.set("http", "listen", "127.0.0.1:0");
+        rig.config.set("publisher", "url", rig.publisher.url());
+        rig.config.add_publication("p");
+        rig.add_subscriber("s", "p");
+        rig
+    }
+
+    /// Adds a subscription with a fresh database of its own.
+    pub fn add_subscriber(&mut self, subscription: &str, publication: &str) -> Database {
+        let database = self.create_database(&self.stack.subscriber, subscription, "");
+        self.config.add_subscription(subscription, publication, &database);
+        database
+    }
+
+    /// Makes a database on the server that `beside` is on.
+    pub fn create_database(&self, beside: &Database, suffix: &str, options: &str) -> Database {
+        let (name, server) = (format!("{}_{suffix}", self.name), beside.named("postgres"));
+        server.sql(&format!("CREATE DATABASE {name} {options}"));
+        self.undo.borrow_mut().insert(0, (server, format!("DROP DATABASE {name} WITH (FORCE)")));
+        beside.named(&name)
+    }
+
+    /// Makes a role called `self.name` on the database's server, and returns its login.
+    pub fn create_role(&self, database: &Database, options: &str) -> Database {
+        let password = format!("{:032x}", fastrand::u128(..));
+        database.sql(&format!("CREATE ROLE {} LOGIN PASSWORD '{password}' {options}", self.name));
+        // A role can go only after the databases in which it has rights.
+        self.undo.borrow_mut().push((database.named("postgres"), format!("DROP ROLE {}", self.name)));
+        database.as_role(&self.name, &password)
+    }
+
+    /// The working directory of every `walrace` process.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The slot of publication `p`.
+    pub fn slot(&self) -> String {
+        format!("{}_p", self.name)
+    }
+
+    /// The log of publication `p`.
+    pub fn topic(&self) -> String {
+        format!("{}.p", self.name)
+    }
+
+    /// Whether a condition on the slot's row of `pg_replication_slots` holds. False if there is no slot.
+    #[track_caller]
+    pub fn slot_is(&self, condition: &str) -> bool {
+        let slot = self.slot();
+        self.publisher.holds(&format!("SELECT {condition} FROM pg_replication_slots WHERE slot_name = '{slot}'"))
+    }
+
+    /// The publisher notices a moment late that capture has gone.
+    #[track_caller]
+    pub fn await_free_slot(&self) {
+        eventually("the slot is released", || self.slot_is("NOT active"));
+    }
+
+    /// Creates publication `p` for all tables, unless it exists.
+    pub fn publish(&self) {
+        if !self.publisher.holds("SELECT true FROM pg_publication WHERE pubname = 'p'") {
+            self.publisher.sql("CREATE PUBLICATION p FOR ALL TABLES");
+        }
+    }
+
+    /// Publishes, and starts both services.
+    pub fn start(&self) -> Services {
+        self.publish();
+        Services { capture: self.spawn(&["capture"]), apply: self.spawn(&["apply"]) }
+    }
+
+    /// Starts, and waits until every table is live.
+    #[track_caller]
+    pub fn start_live(&self) -> Services {
+        let services = self.start();
+        self.wait();
+        services
+    }
+
+    /// Starts `walrace` in the background.
+    pub fn spawn(&self, arguments: &[&str]) -> Service {
+        let service = Service { arguments: arguments.join(" "), process: Arc::new(self.launch(arguments)) };
+        self.services.borrow_mut().push(service.clone());
+        service
+    }
+
+    /// `kill -9` of everything that was spawned.
+    pub fn kill(&self) {
+        self.services.borrow().iter().for_each(|service| service.kill());
+    }
+
+    /// Runs a `walrace` command to its end, without a terminal.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.launch(arguments).finish()
+    }
+
+    /// Returns once every subscriber has all that is committed.
+    #[track_caller]
+    pub fn wait(&self) {
+        self.try_wait(&[]).exits(0);
+    }
+
+    /// `walrace wait` with the tests' deadline.
+    #[track_caller]
+    pub fn try_wait(&self, arguments: &[&str]) -> Output {
+        self.run(&[&["wait", "--timeout", &format!("{}s", patience().as_secs())], arguments].concat())
+    }
+
+    /// Waits, then compares subscription `s` with the publisher.
+    #[track_caller]
+    pub fn assert_same(&self) {
+        self.wait();
+        assert_same_tables(&self.publisher, "p", &self.subscriber);
+    }
+
+    /// Checks that `walrace wait` fails with these words, of its own accord: its timeout is out of reach.
+    #[track_caller]
+    pub fn assert_stops(&self, words: &[&str]) {
+        self.run(&["wait", "--timeout", "1h"]).exits(1).says(words);
+    }
+
+    /// The events that `walrace tail p --json` prints.
+    #[track_caller]
+    pub fn tail(&self, arguments: &[&str]) -> Vec<Value> {
+        let output = self.run(&[&["tail", "p", "--json"], arguments].concat()).exits(0);
+        output.stdout.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    }
+
+    /// All that the spawned processes have printed.
+    pub fn logs(&self) -> String {
+        self.services.borrow().iter().map(|service| service.stdout() + &service.stderr()).collect()
+    }
+
+    fn launch(&self, arguments: &[&str]) -> Process {
+        // Replaced in one step, as a service that is still starting may be reading it.
+        let draft = self.folder().join("walrace.draft");
+        fs::write(&draft, self.config.to_string()).unwrap();
+        fs::rename(draft, self.folder().join("walrace.toml")).unwrap();
+        Process::spawn(
+            Command::new(binary()).args(arguments).current_dir(self.folder()).env_remove("WALRACE_CONFIG"),
+            "",
+        )
+    }
+
+    fn print_logs(&self) {
+        for service in self.services.borrow().iter() {
+            let state = if service.is_running() { "running".to_owned() } else { service.finish().status.to_string() };
+            eprintln!("--- walrace {} ({state})\n{}", service.arguments, last_lines(&service.stderr()));
+        }
+    }
+
+    /// A database cannot be dropped while one of its slots is in use.
+    fn release_slots(&self) {
+        let release = format!(
+            "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots
+             WHERE active AND starts_with(database, '{}')",
+            self.name
+        );
+        poll(patience(), || self.stack.publisher.try_sql(&release).unwrap_or_default().is_empty().then_some(()));
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_logs();
+        }
+        self.kill();
+        self.release_slots();
+        for (server, statement) in self.undo.take() {
+            if let Err(error) = server.try_sql(&statement) {
+                eprintln!("could not {statement}: {error}");
+            }
+        }
+        if let Err(error) = self.kafka.delete_topics(&self.name) {
+            eprintln!("could not delete the topics of {}: {error}", self.name);
+        }
+    }
+}
