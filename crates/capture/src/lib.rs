@@ -1,0 +1,111 @@
+//! Capture: one PostgreSQL publication into its Kafka topics.
+//!
+//! The slot is acknowledged only up to a checkpoint that Kafka has committed together with the records before it. There
+//! is one recovery path: after any fault the session ends, and the next one takes the slot, fences the last writer and
+//! reads that checkpoint.
+
+mod baseline;
+mod catalog;
+mod error;
+mod history;
+mod metrics;
+mod poller;
+mod publish;
+mod session;
+mod slot;
+mod snapshot;
+mod start;
+mod stream;
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+use walrace_distribution::control::{Listener, Message, Outcome, Sender};
+use walrace_distribution::{Backoff, Distribution};
+use walrace_postgres::Server;
+
+pub use error::Error;
+pub use metrics::Metrics;
+pub use slot::Slot;
+
+use metrics::Meters;
+
+/// How often a stopped capture looks whether the cause has gone.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// The capture of one publication.
+pub struct Capture {
+    pub publisher: Server,
+    pub distribution: Distribution,
+    pub snapshot: SnapshotSettings,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SnapshotSettings {
+    pub workers: usize,
+    /// Bytes a second, for all workers together.
+    pub max_rate: Option<u64>,
+}
+
+impl Capture {
+    /// Captures or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
+    pub async fn run(&self, metrics: &Metrics, shutdown: &CancellationToken) -> Result<(), Error> {
+        let meters = metrics.of(self.distribution.publication());
+        let (sender, mut listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
+        let mut backoff = Backoff::default();
+        let (mut last_stop, mut asking) = (None, None);
+        while !shutdown.is_cancelled() {
+            let began = Instant::now();
+            let ended = session::run(self, &meters, &mut listener, shutdown).await;
+            meters.active.set(0);
+            let Err(error) = ended else { continue };
+            meters.errors.inc();
+            if error.is_transient() {
+                let delay = backoff.after(began.elapsed());
+                tracing::warn!("{error}; trying again in {delay:.1?}");
+                let waiting = tokio::time::timeout(delay, answer_tracers(&mut listener, &sender, &error));
+                shutdown.run_until_cancelled(waiting).await;
+                continue;
+            }
+            let cause = format!("capture of publication \"{}\" stopped: {error}", self.distribution.publication());
+            if last_stop.replace(cause.clone()).as_ref() != Some(&cause) || meters.stopped.get() == 0 {
+                tracing::error!("{cause}");
+            }
+            meters.stopped.set(1);
+            // A tracer is answered only by an attempt made after it, so that a cause already mended is not reported.
+            if let Some(tracer) = asking {
+                sender.post(&Message::Report { tracer, subscription: None, outcome: Outcome::Stopped(cause) });
+            }
+            let nudged = tokio::time::timeout(RECHECK, next_nudge(&mut listener));
+            asking = shutdown.run_until_cancelled(nudged).await.and_then(|nudged| nudged.ok().flatten());
+        }
+        Ok(())
+    }
+}
+
+async fn answer_tracers(listener: &mut Listener, sender: &Sender, error: &Error) -> Infallible {
+    loop {
+        if let Message::Tracer { id } = listener.next().await {
+            let outcome = Outcome::Waiting(format!("capture is retrying: {error}"));
+            sender.post(&Message::Report { tracer: id, subscription: None, outcome });
+        }
+    }
+}
+
+/// Waits for a reset or a tracer, and returns the id of the newest tracer.
+async fn next_nudge(listener: &mut Listener) -> Option<i64> {
+    let (mut nudged, mut tracer) = (false, None);
+    loop {
+        let message = match listener.ready() {
+            Some(message) => message,
+            None if nudged => return tracer,
+            None => listener.next().await,
+        };
+        match message {
+            Message::Tracer { id } => (nudged, tracer) = (true, Some(id)),
+            Message::Reset => nudged = true,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The distribution database: a publication's four Kafka topics.
+//!
+//! librdkafka blocks, so each reader runs on a blocking thread of its own, and the writers are meant for one.
+
+mod backoff;
+mod client;
+pub mod control;
+mod error;
+mod log_reader;
+mod log_writer;
+mod names;
+mod reader;
+mod snapshots;
+mod state;
+mod topics;
+
+pub use backoff::Backoff;
+pub use client::Kafka;
+pub use error::Error;
+pub use log_reader::Entry;
+pub use log_writer::LogWriter;
+pub use reader::{Delivery, Reader};
+pub use snapshots::{SnapshotCursor, SnapshotEntry, SnapshotWriter};
+pub use state::{Checkpoint, Claim, State};
+pub use topics::{Distribution, Extent, Topic, TopicSettings};
+
+/// A random id for a generation, snapshot, request or tracer. Never zero.
+pub fn new_id() -> i64 {
+    fastrand::i64(1..)
+}
+
+/// Runs a call that blocks on Kafka without holding up the runtime.
+pub async fn blocking<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(call).await {
+        Ok(result) => result,
+        Err(error) => match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            // Only a runtime that is shutting down cancels a blocking call, and it drops this future next.
+            Err(_) => std::future::pending().await,
+        },
+    }
+}

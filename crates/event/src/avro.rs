@@ -17,32 +17,36 @@ use crate::Table;
 /// The two bytes of single-object encoding, then the schema's fingerprint.
 pub(crate) type Marker = [u8; 10];
 
-pub(crate) static EVENT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(&SCHEMAS[0], &[]));
-pub(crate) static SNAPSHOT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(&SCHEMAS[1], &SCHEMAS[..1]));
+const EVENT_SCHEMA: &str = include_str!("../schemas/event.avsc");
+
+pub(crate) static EVENT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(EVENT_SCHEMA));
+pub(crate) static SNAPSHOT_MARKER: LazyLock<Marker> =
+    LazyLock::new(|| marker(include_str!("../schemas/snapshot.avsc")));
 
 /// No string in a table definition comes near this, and a damaged length must not become an allocation.
 const LONGEST_DEFINITION_STRING: usize = 16 << 20;
 
-static SCHEMAS: LazyLock<Vec<Schema>> = LazyLock::new(|| {
+static TABLE_SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     apache_avro::util::max_allocation_bytes(LONGEST_DEFINITION_STRING);
-    Schema::parse_list([include_str!("../schemas/event.avsc"), include_str!("../schemas/snapshot.avsc")])
-        .expect("the bundled schemas are valid")
-});
-
-static TABLE_SCHEMA: LazyLock<&Schema> = LazyLock::new(|| {
-    let Schema::Record(event) = &SCHEMAS[0] else { unreachable!("an event is a record") };
+    let Schema::Record(event) = parse(EVENT_SCHEMA) else { unreachable!("an event is a record") };
     let Some(Schema::Union(body)) = event.fields.last().map(|field| &field.schema) else {
         unreachable!("an event ends with its body")
     };
-    body.variants().iter().find(|body| body.name().is_some_and(|name| name.name() == "Table")).expect("a body is Table")
+    let table = body.variants().iter().find(|body| body.name().is_some_and(|name| name.name() == "Table"));
+    table.expect("one body is Table").clone()
 });
 
-fn marker(schema: &Schema, needs: &[Schema]) -> Marker {
-    let canonical = schema.independent_canonical_form(needs).expect("the bundled schemas are complete");
-    let fingerprint = Schema::parse_str(&canonical).expect("a canonical form is a schema").fingerprint::<Rabin>();
+fn marker(schema: &str) -> Marker {
+    // The crate's canonical form leaves a logical type as {"type":"long"}, where the specification has "long". A second
+    // pass reduces it, so that other Avro libraries compute the same fingerprint.
+    let fingerprint = parse(&parse(schema).canonical_form()).fingerprint::<Rabin>();
     let mut marker = [0xC3, 0x01, 0, 0, 0, 0, 0, 0, 0, 0];
     marker[2..].copy_from_slice(&fingerprint.bytes);
     marker
+}
+
+fn parse(schema: &str) -> Schema {
+    Schema::parse_str(schema).expect("the bundled schemas are valid")
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -71,7 +71,9 @@ impl Record {
                 put_array(out, requests, |out, request| put_long(out, *request));
                 put_longs(out, [lsn.0.cast_signed(), log.generation.0, log.offset.0, log.sequence.0]);
                 put_array(out, tables, |out, table| {
-                    put_table(out, &table.definition);
+                    let mut definition = Vec::new();
+                    put_table(&mut definition, &table.definition);
+                    put_bytes(out, definition);
                     put_long(out, table.estimated_rows.cast_signed());
                 });
             }
@@ -125,7 +127,10 @@ fn read_begin(input: &mut Decoder<'_>) -> Result<Begin, DecodeError> {
             sequence: Sequence(input.long()?),
         },
         tables: input.array(|input| {
-            Ok(SnapshotTable { definition: Arc::new(input.table()?), estimated_rows: input.number()? })
+            Ok(SnapshotTable {
+                definition: Arc::new(Decoder::new(&input.bytes()?).table()?),
+                estimated_rows: input.number()?,
+            })
         })?,
     })
 }

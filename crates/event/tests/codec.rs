@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use apache_avro::Schema;
-use apache_avro::rabin::Rabin;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
@@ -21,7 +20,8 @@ fn config() -> ProptestConfig {
 
 fn oracle_read(record: &[u8]) -> Avro {
     assert_eq!(record[..2], [0xC3, 0x01]);
-    assert_eq!(record[2..10], EVENT.fingerprint::<Rabin>().bytes);
+    // Format version 1, as Python's fastavro computes it from the schema.
+    assert_eq!(hex::encode(&record[2..10]), "7a1865d94625a523");
     let mut rest = &record[10..];
     let value = GenericDatumReader::builder(&EVENT).build().unwrap().read_value(&mut rest).unwrap();
     assert!(rest.is_empty());
@@ -231,11 +231,9 @@ proptest! {
 #[test]
 fn snapshot_records_are_written_as_the_oracle_writes_them() {
     use snapshot::{Begin, Body, Record, SnapshotTable};
-    let schemas =
-        Schema::parse_list([include_str!("../schemas/event.avsc"), include_str!("../schemas/snapshot.avsc")]).unwrap();
-    let reader =
-        GenericDatumReader::builder(&schemas[1]).writer_schemata(schemas.iter().collect()).unwrap().build().unwrap();
-    let writer = GenericDatumWriter::builder(&schemas[1]).schemata(schemas.iter().collect()).unwrap().build().unwrap();
+    let schema = Schema::parse_str(include_str!("../schemas/snapshot.avsc")).unwrap();
+    let reader = GenericDatumReader::builder(&schema).build().unwrap();
+    let writer = GenericDatumWriter::builder(&schema).build().unwrap();
     let definition = Arc::new(table("t", [Encoding::Double].into_iter()));
     let log = Position { generation: Generation(1), offset: Offset(2), sequence: Sequence(3) };
     for body in [

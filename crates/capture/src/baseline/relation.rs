@@ -1,0 +1,125 @@
+//! Making a table definition from a relation message, which names the columns but does not number them.
+
+use std::sync::Arc;
+
+use walrace_event::{Column, Encoding, Identity, Table};
+use walrace_postgres::pgoutput::{Relation, RelationColumn};
+
+use super::Known;
+use crate::catalog::{Attribute, Glimpse, Visibility};
+
+pub(super) fn matches(relation: &Relation, known: &Known) -> bool {
+    let table = &known.table;
+    (&table.schema, &table.name, table.identity) == (&relation.schema, &relation.name, identity(relation))
+        && table
+            .carried()
+            .map(|column| (&column.name, column.key))
+            .eq(relation.columns.iter().map(|c| (&c.name, c.key)))
+        && known.column_types.iter().copied().eq(relation.columns.iter().map(column_type))
+}
+
+/// Also says whether it is certain which of the old columns each new one is. A rename and a drop followed by an add
+/// look the same in the message, and the catalog, which can tell them apart, may have changed again since.
+pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse, xid: u32) -> (Known, bool) {
+    let earlier = || last.iter().flat_map(|last| last.table.carried().zip(last.column_types.iter().copied()));
+    let streamed = present.attributes.iter().filter(|attribute| !attribute.generated);
+    let unchanged_since = streamed.map(|attribute| &attribute.column.name).eq(relation.columns.iter().map(|c| &c.name));
+
+    let mut columns = Vec::new();
+    for wanted in &relation.columns {
+        let before = earlier().find(|(column, _)| column.name == wanted.name);
+        let now = present.attributes.iter().find(|attribute| attribute.column.name == wanted.name);
+        let in_time = |now: &Attribute| !Visibility::precedes(xid, now.written_by);
+        let number = match (before, now) {
+            (Some((before, _)), Some(now)) if before.number == now.column.number => before.number,
+            (Some((before, _)), None) => before.number,
+            (None, Some(now)) if unchanged_since => now.column.number,
+            (_, Some(now)) if in_time(now) => now.column.number,
+            _ => 0,
+        };
+        let of_type = |attribute: &&Attribute| (attribute.type_id, attribute.type_modifier) == column_type(wanted);
+        let model = match before.filter(|(before, of)| *of == column_type(wanted) && before.number == number) {
+            Some((before, _)) => Some(before),
+            None => now.filter(of_type).map(|attribute| &attribute.column),
+        };
+        let column = model.map_or_else(|| unknown_column(wanted), |model| Column { number, ..model.clone() });
+        // The rows that follow are newer than a NOT NULL in the old definition, and may be older than one in the catalog.
+        let was_not_null = earlier().any(|(before, _)| before.number == number && before.not_null);
+        let not_null = was_not_null && now.is_some_and(|now| now.column.not_null);
+        columns.push(Column { key: wanted.key, not_null, generated: None, ..column });
+    }
+    let certain = columns.iter().all(|column| column.number > 0) && columns.is_sorted_by(|a, b| a.number < b.number);
+
+    let type_ids: Vec<_> = relation.columns.iter().map(|column| column.type_id).collect();
+    let mut table = Table {
+        id: relation.id,
+        schema: relation.schema.clone(),
+        name: relation.name.clone(),
+        identity: identity(relation),
+        operations: present.operations,
+        row_filter: None,
+        column_list: false,
+        defect: None,
+        columns,
+        indexes: Vec::new(),
+        types: present.types.needed_by(&type_ids),
+    };
+    if let Some(last) = last {
+        keep_the_rest(&mut table, &last.table, present, certain);
+    }
+    let column_types = relation.columns.iter().map(column_type).collect();
+    (Known { table: Arc::new(table), column_types, marks: last.and_then(|last| last.marks.clone()) }, certain)
+}
+
+/// Keeps what a relation message says nothing about, until the next reading of the catalog.
+fn keep_the_rest(table: &mut Table, last: &Table, present: &Glimpse, numbered: bool) {
+    table.operations = last.operations;
+    table.row_filter.clone_from(&last.row_filter);
+    table.column_list = last.column_list;
+    table.defect.clone_from(&last.defect);
+    table.indexes.clone_from(&last.indexes);
+    for kept in &mut table.types {
+        if let Some(earlier) = last.types.iter().find(|earlier| earlier.id == kept.id) {
+            *kept = earlier.clone();
+        }
+    }
+    let still_generated = |column: &&Column| {
+        present.attributes.iter().any(|now| now.generated && now.column.number == column.number)
+            && table.columns.iter().all(|carried| carried.name != column.name)
+    };
+    let generated: Vec<_> =
+        last.columns.iter().filter(|c| c.generated.is_some()).filter(still_generated).cloned().collect();
+    table.columns.extend(generated);
+    if numbered {
+        table.columns.sort_by_key(|column| column.number);
+    }
+}
+
+/// The catalog no longer has this column or its type. Text holds any value until a snapshot brings the truth.
+fn unknown_column(wanted: &RelationColumn) -> Column {
+    Column {
+        number: 0,
+        name: wanted.name.clone(),
+        type_name: "text".to_owned(),
+        base_type: "text".to_owned(),
+        encoding: Encoding::of_type(wanted.type_id),
+        key: wanted.key,
+        not_null: false,
+        toastable: true,
+        collation: None,
+        generated: None,
+        missing_value: None,
+    }
+}
+
+fn identity(relation: &Relation) -> Identity {
+    match relation.identity {
+        b'f' => Identity::Full,
+        _ if relation.columns.iter().any(|column| column.key) => Identity::Key,
+        _ => Identity::Nothing,
+    }
+}
+
+fn column_type(column: &RelationColumn) -> (u32, i32) {
+    (column.type_id, column.type_modifier)
+}

@@ -1,0 +1,43 @@
+use std::collections::HashMap;
+
+use tokio_postgres::Row;
+use walrace_event::{Column, Encoding, TableId};
+use walrace_postgres::Connection;
+
+use crate::Error;
+
+/// A column as the catalog has it, whether or not it is published.
+#[derive(Clone, Debug)]
+pub(crate) struct Attribute {
+    pub(crate) column: Column,
+    pub(crate) type_id: u32,
+    pub(crate) type_modifier: i32,
+    pub(crate) generated: bool,
+    /// The transaction that last wrote the column's catalog row.
+    pub(crate) written_by: u32,
+}
+
+pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Attribute>>, Error> {
+    let rows = super::by_table(client, include_str!("attributes.sql"), ids).await?;
+    Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(attribute).collect())).collect())
+}
+
+fn attribute(row: &Row) -> Attribute {
+    let (type_id, type_name): (u32, String) = (row.get("type_id"), row.get("type_name"));
+    let column = Column {
+        number: row.get("number"),
+        name: row.get("name"),
+        base_type: row.get::<_, Option<String>>("base_type").unwrap_or_else(|| type_name.clone()),
+        type_name,
+        encoding: Encoding::of_type(type_id),
+        key: false,
+        not_null: row.get("not_null"),
+        toastable: row.get("toastable"),
+        collation: row.get("collation"),
+        generated: None,
+        missing_value: row.get("missing_value"),
+    };
+    let (type_modifier, generated, written_by) =
+        (row.get("type_modifier"), row.get("generated"), row.get("written_by"));
+    Attribute { column, type_id, type_modifier, generated, written_by }
+}

@@ -1,0 +1,47 @@
+//! What capture needs of the publisher before it touches a slot.
+
+use walrace_event::Operations;
+use walrace_postgres::{Connection, quote_ident};
+
+use crate::Error;
+
+pub(crate) async fn require_fit(client: &Connection, publication: &str) -> Result<(), Error> {
+    match server_faults(client).await?.into_iter().next() {
+        Some(fault) => Err(fault),
+        None => operations(client, publication).await.map(drop),
+    }
+}
+
+pub(crate) async fn server_faults(client: &Connection) -> Result<Vec<Error>, Error> {
+    const SQL: &str = "SELECT current_setting('wal_level'), current_setting('server_encoding'), pg_is_in_recovery()";
+    let row = client.query_one(SQL, &[]).await?;
+    let (wal_level, encoding, standby): (&str, &str, bool) = (row.get(0), row.get(1), row.get(2));
+    let faults = [
+        (
+            wal_level != "logical",
+            format!("the publisher has wal_level = {wal_level}"),
+            "ALTER SYSTEM SET wal_level = logical; then restart the server",
+        ),
+        (
+            encoding == "SQL_ASCII",
+            "the publisher's database has the encoding SQL_ASCII, so its text cannot be read with certainty".to_owned(),
+            "move the data to a database with its real encoding",
+        ),
+        (
+            standby,
+            "the publisher is a standby".to_owned(),
+            "name the primary in the URL, or list every host and add target_session_attrs=primary",
+        ),
+    ];
+    Ok(faults.into_iter().filter(|fault| fault.0).map(|(_, problem, remedy)| Error::unfit(problem, remedy)).collect())
+}
+
+pub(super) async fn operations(client: &Connection, publication: &str) -> Result<Operations, Error> {
+    const SQL: &str = "SELECT pubinsert, pubupdate, pubdelete, pubtruncate FROM pg_publication WHERE pubname = $1";
+    let row = client.query_opt(SQL, &[&publication]).await?.ok_or_else(|| {
+        let problem =
+            format!("the publication {} does not exist in the publisher's database", quote_ident(publication));
+        Error::unfit(problem, format!("CREATE PUBLICATION {} FOR TABLE ...", quote_ident(publication)))
+    })?;
+    Ok(Operations { insert: row.get(0), update: row.get(1), delete: row.get(2), truncate: row.get(3) })
+}

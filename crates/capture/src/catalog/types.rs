@@ -1,0 +1,72 @@
+//! The user-defined types that columns need.
+
+use std::collections::{HashMap, HashSet};
+
+use walrace_event::{TypeKind, UserType};
+use walrace_postgres::Connection;
+
+use crate::Error;
+
+/// Types with lower OIDs are on every server.
+const FIRST_USER_OID: u32 = 16384;
+
+#[derive(Debug, Default)]
+pub(crate) struct Types(HashMap<u32, Node>);
+
+#[derive(Debug)]
+struct Node {
+    /// `None` for a type that PostgreSQL makes along with another.
+    definition: Option<UserType>,
+    parts: Vec<u32>,
+}
+
+impl Types {
+    /// Reads the types `wanted` and all that they are made of.
+    pub(super) async fn read(client: &Connection, mut wanted: Vec<u32>) -> Result<Self, Error> {
+        let mut types = HashMap::new();
+        loop {
+            wanted.retain(|id| *id >= FIRST_USER_OID && !types.contains_key(id));
+            if wanted.is_empty() {
+                return Ok(Self(types));
+            }
+            for row in client.query(include_str!("types.sql"), &[&std::mem::take(&mut wanted)]).await? {
+                let kind = match row.get("kind") {
+                    "implied" => None,
+                    "e" => Some(TypeKind::Enum),
+                    "d" => Some(TypeKind::Domain),
+                    "c" => Some(TypeKind::Composite),
+                    "r" => Some(TypeKind::Range),
+                    _ => Some(TypeKind::Other),
+                };
+                let definition = kind.map(|kind| UserType {
+                    id: row.get("id"),
+                    schema: row.get("schema"),
+                    name: row.get("name"),
+                    kind,
+                    labels: row.get("labels"),
+                    sql: row.get("sql"),
+                    extension: row.get("extension"),
+                });
+                let parts: Vec<u32> = row.get("parts");
+                wanted.extend(&parts);
+                types.insert(row.get("id"), Node { definition, parts });
+            }
+        }
+    }
+
+    /// In an order in which they can be created.
+    pub(crate) fn needed_by(&self, column_types: &[u32]) -> Vec<UserType> {
+        let (mut seen, mut ordered) = (HashSet::new(), Vec::new());
+        self.visit(column_types, &mut seen, &mut ordered);
+        ordered
+    }
+
+    fn visit(&self, ids: &[u32], seen: &mut HashSet<u32>, ordered: &mut Vec<UserType>) {
+        for id in ids {
+            if let Some(node) = self.0.get(id).filter(|_| seen.insert(*id)) {
+                self.visit(&node.parts, seen, ordered);
+                ordered.extend(node.definition.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+use walrace_event::ValueError;
+
+use crate::history::Break;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Publisher(#[from] walrace_postgres::Error),
+    #[error(transparent)]
+    Kafka(#[from] walrace_distribution::Error),
+    #[error("{problem}\n  mend it:  {remedy}")]
+    Unfit { problem: String, remedy: String },
+    #[error(
+        "{cause}\n  changes may be missing, so this log cannot go on\n  start a new one:  walrace reset {publication}"
+    )]
+    Broken { cause: Break, publication: String },
+    #[error("the publisher has sent nothing for {0} seconds")]
+    Silent(u64),
+    #[error("the publisher broke the replication protocol: {0}")]
+    Protocol(&'static str),
+    #[error(transparent)]
+    Value(#[from] ValueError),
+}
+
+impl Error {
+    /// Whether to retry at once and quietly, or to report a stop. This is the only place that decides.
+    pub(crate) fn is_transient(&self) -> bool {
+        match self {
+            // A refused password or certificate is mended outside, often by a rotation that is under way.
+            Self::Publisher(error) => error.is_transient() || error.is_connect(),
+            Self::Kafka(error) => error.is_transient(),
+            Self::Silent(_) => true,
+            Self::Unfit { .. } | Self::Broken { .. } | Self::Protocol(_) | Self::Value(_) => false,
+        }
+    }
+
+    pub(crate) fn unfit(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Unfit { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Publisher(error.into())
+    }
+}

@@ -1,0 +1,73 @@
+//! Whether the publisher, the slot and the log still continue from the checkpoint.
+//!
+//! PostgreSQL does not complain when asked to stream from below a slot's position: it starts later. So every way in
+//! which changes could have gone missing is looked for here, before a record is written.
+
+use walrace_distribution::Checkpoint;
+use walrace_event::{Lsn, Offset};
+use walrace_postgres::replication::System;
+
+use crate::Slot;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Break {
+    #[error("the publisher is another cluster: its system identifier is {found}, and the log came from {expected}")]
+    OtherCluster { expected: u64, found: u64 },
+    #[error(
+        "the publisher's timeline {found} does not contain {lsn} of timeline {expected}, which the log has reached: it forked in a failover or restore"
+    )]
+    Forked { expected: u32, found: u32, lsn: Lsn },
+    #[error(
+        "the publisher's WAL ends at {found}, before {lsn}, which the log has reached: it was restored from a backup"
+    )]
+    Rewound { found: Lsn, lsn: Lsn },
+    #[error("the replication slot {slot} no longer exists")]
+    SlotMissing { slot: String },
+    #[error(
+        "the replication slot {slot} is lost: the publisher removed WAL that it needed (see max_slot_wal_keep_size)"
+    )]
+    SlotLost { slot: String },
+    #[error("the replication slot {slot} is at {found}, past {lsn}, where the log ends: it was recreated or advanced")]
+    SlotAhead { slot: String, found: Lsn, lsn: Lsn },
+    #[error("the replication slot {slot} exists, but the state topic has no record of it: the topic was recreated")]
+    StateMissing { slot: String },
+    #[error("the log topic has records, but the state topic has no checkpoint: that topic was recreated")]
+    CheckpointMissing,
+    #[error("the log topic ends at offset {found}, but once reached {expected}: the topic was recreated or lost data")]
+    LogShrank { expected: Offset, found: Offset },
+    #[error("the publication did not exist at some point of the WAL that is still to be read")]
+    PublicationGap,
+}
+
+/// What a starting capture found.
+pub(crate) struct Present<'a> {
+    pub(crate) system: &'a System,
+    /// Each ancestor of the publisher's timeline, and the LSN at which it was left.
+    pub(crate) ancestors: &'a [(u32, Lsn)],
+    pub(crate) slot_name: &'a str,
+    pub(crate) slot: Option<&'a Slot>,
+    pub(crate) log_end: Offset,
+}
+
+pub(crate) fn check(checkpoint: &Checkpoint, present: &Present<'_>) -> Result<(), Break> {
+    let (system, lsn, slot) = (present.system, checkpoint.lsn, present.slot_name.to_owned());
+    if system.id != checkpoint.system {
+        return Err(Break::OtherCluster { expected: checkpoint.system, found: system.id });
+    }
+    let inherited = present.ancestors.iter().any(|&(timeline, left)| timeline == checkpoint.timeline && lsn <= left);
+    if system.timeline != checkpoint.timeline && !inherited {
+        return Err(Break::Forked { expected: checkpoint.timeline, found: system.timeline, lsn });
+    }
+    if system.flushed < lsn {
+        return Err(Break::Rewound { found: system.flushed, lsn });
+    }
+    match present.slot {
+        None => Err(Break::SlotMissing { slot }),
+        Some(found) if found.lost => Err(Break::SlotLost { slot }),
+        Some(found) if found.confirmed > lsn => Err(Break::SlotAhead { slot, found: found.confirmed, lsn }),
+        _ if present.log_end < checkpoint.log_end => {
+            Err(Break::LogShrank { expected: checkpoint.log_end, found: present.log_end })
+        }
+        _ => Ok(()),
+    }
+}

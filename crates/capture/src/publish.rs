@@ -1,0 +1,362 @@
+//! The thread that turns pgoutput's messages into the log.
+//!
+//! `checkpoint.lsn` moves only at the end of a source transaction, or on a keepalive between two, and reaches the
+//! publisher only after Kafka has committed it. Transactions are told apart by commit LSN alone: those below the
+//! checkpoint are passed over, and one that was cut short is abandoned and sent again whole.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use walrace_distribution::{Checkpoint, LogWriter};
+use walrace_event::{Body, Cell, ChangeEncoder, Header, Lsn, Op, Position, Sequence, TableId, TableName, Timestamp};
+use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
+use walrace_postgres::replication::Frame;
+use walrace_postgres::{Connection, Server};
+
+use crate::baseline::{Baseline, Update};
+use crate::poller::{MESSAGE_PREFIX, Poller};
+use crate::stream::Arrival;
+use crate::{Error, Meters, catalog};
+
+/// In a backlog, a Kafka transaction commits at the first source commit past either of these.
+const BATCH_BYTES: usize = 8 << 20;
+const BATCH_TIME: Duration = Duration::from_millis(250);
+/// Past either of these it commits inside a source transaction, well before the broker would time it out.
+const SPLIT_BYTES: usize = 64 << 20;
+const SPLIT_TIME: Duration = Duration::from_secs(10);
+
+/// How long to wait for more of a backlog before taking the stream for dry.
+const BACKLOG_GRACE: Duration = Duration::from_millis(40);
+const IDLE_TICK: Duration = Duration::from_millis(500);
+/// Heartbeats come this often while only unpublished WAL is written, so that the slot lets it go.
+const ADVANCE_EVERY: Duration = Duration::from_secs(1);
+/// And this often otherwise, which keeps idle subscribers ahead of the topic's retention.
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
+
+/// What the thread shares with the rest of the session.
+pub(crate) struct Links {
+    pub(crate) publisher: Server,
+    pub(crate) poller: Arc<Poller>,
+    pub(crate) durable: watch::Sender<Lsn>,
+    /// A committed position at or near the end of the log.
+    pub(crate) log_end: watch::Sender<Option<Position>>,
+    pub(crate) meters: Meters,
+}
+
+pub(crate) struct LogThread {
+    writer: LogWriter,
+    checkpoint: Checkpoint,
+    baseline: Baseline,
+    links: Links,
+    runtime: Handle,
+    /// For looking up a changed table. The poller's connection may be waiting behind a lock.
+    lookups: Option<Connection>,
+    relations: HashMap<TableId, Streamed>,
+    transaction: Transaction,
+    batch: Option<Batch>,
+    last_commit: Instant,
+}
+
+enum Transaction {
+    None,
+    /// It is in the log already.
+    Repeated,
+    Open {
+        header: Header,
+        has_rows: bool,
+    },
+}
+
+/// What the open Kafka transaction holds.
+struct Batch {
+    began: Instant,
+    bytes: usize,
+    rows: [u64; 3],
+    transactions: u64,
+}
+
+struct Streamed {
+    relation: Relation,
+    /// Made when the first row comes, since a relation seen in a repeated transaction may be out of date by then.
+    encoder: Option<ChangeEncoder>,
+}
+
+impl LogThread {
+    pub(crate) fn new(writer: LogWriter, checkpoint: Checkpoint, baseline: Baseline, links: Links) -> Self {
+        Self {
+            writer,
+            checkpoint,
+            baseline,
+            links,
+            runtime: Handle::current(),
+            lookups: None,
+            relations: HashMap::default(),
+            transaction: Transaction::None,
+            batch: None,
+            last_commit: Instant::now(),
+        }
+    }
+
+    /// Runs until `arrivals` is closed.
+    pub(crate) fn run(mut self, mut arrivals: mpsc::Receiver<Arrival>) -> Result<(), Error> {
+        if self.checkpoint.open {
+            tracing::info!("abandoning a transaction that was cut short; it will be sent again whole");
+            self.write_alone(&Body::Abandon)?;
+        }
+        self.write_alone(&Body::Heartbeat)?;
+        self.commit()?;
+        let mut behind = false;
+        loop {
+            let wait = match &self.batch {
+                Some(_) if self.between_transactions() && behind => BACKLOG_GRACE,
+                Some(_) if self.between_transactions() => Duration::ZERO,
+                _ => IDLE_TICK,
+            };
+            let arrival = match arrivals.try_recv() {
+                Ok(arrival) => Ok(Some(arrival)),
+                Err(_) if wait.is_zero() => Err(()),
+                Err(_) => {
+                    self.runtime.block_on(async { tokio::time::timeout(wait, arrivals.recv()).await }).map_err(drop)
+                }
+            };
+            match arrival {
+                Ok(Some(arrival)) => {
+                    behind = arrival.behind;
+                    arrival.frames.iter().try_for_each(|frame| self.take(&frame))?;
+                    self.tend(false)?;
+                }
+                Ok(None) => return self.tend(true),
+                Err(()) => self.tend(true)?,
+            }
+        }
+    }
+
+    /// Commits or sends a heartbeat, if either is due.
+    fn tend(&mut self, dry: bool) -> Result<(), Error> {
+        let between = self.between_transactions();
+        let due = match &self.batch {
+            Some(batch) if between => dry || batch.began.elapsed() >= BATCH_TIME,
+            Some(batch) => batch.bytes >= SPLIT_BYTES || batch.began.elapsed() >= SPLIT_TIME,
+            None => {
+                let advanced = self.checkpoint.lsn > *self.links.durable.borrow();
+                between && self.last_commit.elapsed() >= if advanced { ADVANCE_EVERY } else { HEARTBEAT_EVERY }
+            }
+        };
+        if due && self.batch.is_none() {
+            self.write_alone(&Body::Heartbeat)?;
+        }
+        if due { self.commit() } else { Ok(()) }
+    }
+
+    fn take(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
+        let message = match *frame {
+            Frame::Data { message, .. } => pgoutput::parse(message)?,
+            Frame::Keepalive { wal_end, .. } => {
+                if self.between_transactions() {
+                    self.checkpoint.lsn = self.checkpoint.lsn.max(wal_end);
+                }
+                return Ok(());
+            }
+        };
+        match message {
+            Message::Relation(relation) => _ = self.relations.insert(relation.id, Streamed { relation, encoder: None }),
+            Message::Begin { commit_lsn, commit_time, xid } => self.begin(commit_lsn, commit_time, xid)?,
+            Message::Commit { end_lsn } => self.end(end_lsn)?,
+            _ if matches!(self.transaction, Transaction::Repeated) => {}
+            Message::Insert { relation, new } => self.change(relation, Op::Insert, None, Some(new))?,
+            Message::Update { relation, old, new } => self.change(relation, Op::Update, old, Some(new))?,
+            Message::Delete { relation, old } => self.change(relation, Op::Delete, Some(old), None)?,
+            Message::Truncate { relations } => self.truncate(&relations)?,
+            Message::Logical { transactional: true, prefix, content } if prefix == MESSAGE_PREFIX.as_bytes() => {
+                self.poll(content)?
+            }
+            Message::Logical { .. } | Message::Ignored => {}
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, lsn: Lsn, commit_time: Timestamp, xid: u32) -> Result<(), Error> {
+        if !self.between_transactions() {
+            return Err(Error::Protocol("a transaction began inside another"));
+        }
+        self.transaction = match lsn < self.checkpoint.lsn {
+            true => Transaction::Repeated,
+            false => Transaction::Open { header: self.header(lsn, xid, commit_time), has_rows: false },
+        };
+        Ok(())
+    }
+
+    fn end(&mut self, end_lsn: Lsn) -> Result<(), Error> {
+        let Transaction::Open { header, has_rows } = std::mem::replace(&mut self.transaction, Transaction::None) else {
+            return Ok(());
+        };
+        self.writer.end_transaction()?;
+        // What a transaction taught us is stored only with its end, so that sending it again teaches the same.
+        for (table, known) in self.baseline.take_changed() {
+            self.writer.put_table(table, known.as_ref())?;
+            self.batch.get_or_insert_with(Batch::new);
+        }
+        (self.checkpoint.lsn, self.checkpoint.time) = (end_lsn, header.commit_time);
+        let Some(batch) = &mut self.batch else { return Ok(()) };
+        batch.transactions += u64::from(has_rows);
+        if batch.bytes >= BATCH_BYTES || batch.began.elapsed() >= BATCH_TIME { self.commit() } else { Ok(()) }
+    }
+
+    fn change(
+        &mut self,
+        table: TableId,
+        op: Op,
+        old: Option<OldTuple<'_>>,
+        new: Option<Tuple<'_>>,
+    ) -> Result<(), Error> {
+        if !self.introduce(table)? {
+            return Ok(());
+        }
+        let Transaction::Open { header, has_rows } = &mut self.transaction else { return Err(OUTSIDE) };
+        let Streamed { relation, encoder: Some(encoder) } = &self.relations[&table] else {
+            unreachable!("it was introduced")
+        };
+        if old.iter().map(|old| old.tuple).chain(new).any(|tuple| tuple.len() != relation.columns.len()) {
+            return Err(Error::Protocol("a row has other columns than its table"));
+        }
+        // A key tuple says NULL for the columns outside the key, which is not their value.
+        let before = old.map(|OldTuple { key_only, tuple }| {
+            tuple.cells().zip(&relation.columns).map(move |(value, column)| match cell(value) {
+                _ if key_only && !column.key => Cell::Absent,
+                Cell::Unchanged => Cell::Absent,
+                known => known,
+            })
+        });
+        let after = new.map(|tuple| tuple.cells().map(cell));
+        let size = self.writer.append(*header, |out| encoder.encode(out, op, before, after).map_err(Error::from))?;
+        let batch = self.batch.get_or_insert_with(Batch::new);
+        batch.bytes += size;
+        batch.rows[op as usize] += 1;
+        *has_rows = true;
+        Ok(())
+    }
+
+    fn truncate(&mut self, relations: &[TableId]) -> Result<(), Error> {
+        let mut tables = Vec::new();
+        for &id in relations {
+            if self.introduce(id)? {
+                let Relation { schema, name, .. } = &self.relations[&id].relation;
+                tables.push(TableName { id, schema: schema.clone(), name: name.clone() });
+            }
+        }
+        if tables.is_empty() { Ok(()) } else { self.write(&Body::Truncate(tables)) }
+    }
+
+    fn poll(&mut self, content: &[u8]) -> Result<(), Error> {
+        let Some(poll) = self.links.poller.arrived(content) else { return Ok(()) };
+        let Update { records, stale } = self.baseline.compare(&poll.reading);
+        if stale {
+            self.links.poller.insist();
+        }
+        for record in &records {
+            self.write(record)?;
+        }
+        if !records.is_empty() {
+            self.relations.values_mut().for_each(|streamed| streamed.encoder = None);
+        }
+        let captured = Timestamp::now();
+        poll.tracers.into_iter().try_for_each(|id| self.write(&Body::Tracer { id, captured }))
+    }
+
+    /// Makes sure that the log's definition of the table is the one that its rows have. False for a table to leave out.
+    fn introduce(&mut self, table: TableId) -> Result<bool, Error> {
+        let streamed = self.relations.get(&table).ok_or(Error::Protocol("a change came before its table"))?;
+        if streamed.encoder.is_some() {
+            return Ok(true);
+        }
+        if catalog::is_bookkeeping(&streamed.relation.schema) {
+            return Ok(false);
+        }
+        let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
+        let relation = streamed.relation.clone();
+        if !self.baseline.describes(&relation) {
+            let present = self.runtime.clone().block_on(self.look_up(table))?;
+            for record in self.baseline.observe(&relation, &present, header.xid) {
+                self.write(&record)?;
+            }
+            self.links.poller.insist();
+        }
+        let encoder = Some(ChangeEncoder::new(self.baseline.table(table)));
+        self.relations.insert(table, Streamed { relation, encoder });
+        Ok(true)
+    }
+
+    async fn look_up(&mut self, table: TableId) -> Result<catalog::Glimpse, Error> {
+        let client = match self.lookups.take().filter(|client| !client.is_closed()) {
+            Some(client) => client,
+            None => self.links.publisher.connect("walrace catalog").await?,
+        };
+        catalog::glimpse(self.lookups.insert(client), self.links.poller.publication(), table).await
+    }
+
+    fn write(&mut self, body: &Body) -> Result<(), Error> {
+        let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
+        self.append(header, body)
+    }
+
+    /// Writes a record that is a transaction of its own.
+    fn write_alone(&mut self, body: &Body) -> Result<(), Error> {
+        self.checkpoint.time = Timestamp::now();
+        self.append(self.header(self.checkpoint.lsn, 0, self.checkpoint.time), body)?;
+        Ok(self.writer.end_transaction()?)
+    }
+
+    fn append(&mut self, header: Header, body: &Body) -> Result<(), Error> {
+        self.batch.get_or_insert_with(Batch::new).bytes += self.writer.append(header, |out| {
+            body.encode(out);
+            Ok::<_, Error>(())
+        })?;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Error> {
+        if let Some(position) = self.writer.commit(&mut self.checkpoint)? {
+            self.links.log_end.send_replace(Some(position));
+        }
+        self.links.durable.send_if_modified(|durable| {
+            // The stream's timer picks it up; waking it for each commit would gain nothing.
+            *durable = self.checkpoint.lsn;
+            false
+        });
+        self.last_commit = Instant::now();
+        let meters = &self.links.meters;
+        if let Some(batch) = self.batch.take() {
+            meters.rows.iter().zip(batch.rows).for_each(|(meter, rows)| meter.inc_by(rows));
+            meters.transactions.inc_by(batch.transactions);
+        }
+        meters.lag.set(Timestamp::now().since(self.checkpoint.time).as_secs_f64());
+        Ok(())
+    }
+
+    fn header(&self, lsn: Lsn, xid: u32, commit_time: Timestamp) -> Header {
+        Header { last: false, generation: self.checkpoint.generation, sequence: Sequence(0), lsn, xid, commit_time }
+    }
+
+    fn between_transactions(&self) -> bool {
+        matches!(self.transaction, Transaction::None)
+    }
+}
+
+const OUTSIDE: Error = Error::Protocol("a change came outside a transaction");
+
+impl Batch {
+    fn new() -> Self {
+        Self { began: Instant::now(), bytes: 0, rows: [0; 3], transactions: 0 }
+    }
+}
+
+fn cell(cell: pgoutput::Cell<'_>) -> Cell<'_> {
+    match cell {
+        pgoutput::Cell::Null => Cell::Null,
+        pgoutput::Cell::Unchanged => Cell::Unchanged,
+        pgoutput::Cell::Text(text) => Cell::Text(text),
+    }
+}

@@ -1,0 +1,130 @@
+//! One tenure as the active capture, from standing by to releasing the slot.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tokio_postgres::error::SqlState;
+use tokio_util::sync::CancellationToken;
+use walrace_distribution::control::{Listener, Message, SnapshotRequest};
+use walrace_distribution::{Distribution, blocking};
+use walrace_postgres::Connection;
+
+use crate::baseline::Baseline;
+use crate::history::Break;
+use crate::poller::Poller;
+use crate::publish::{Links, LogThread};
+use crate::snapshot::Snapshots;
+use crate::start::{self, Started};
+use crate::stream::Stream;
+use crate::{Capture, Error, Meters, catalog};
+
+/// Requests are repeated until served, so one that finds the queue full is not lost.
+const SNAPSHOT_REQUESTS: usize = 256;
+
+/// Ends without an error on shutdown, or when a reset is asked for.
+pub(crate) async fn run(
+    capture: &Capture,
+    meters: &Meters,
+    listener: &mut Listener,
+    shutdown: &CancellationToken,
+) -> Result<(), Error> {
+    let Some(prepared) = shutdown.run_until_cancelled(prepare(capture, meters, listener)).await else { return Ok(()) };
+    let (client, largest_message, Started { stream, writer, checkpoint, tables }) = prepared?;
+    let Stream { arrivals, durable, task } = stream;
+    let distribution = &capture.distribution;
+    tracing::info!(slot = distribution.slot(), lsn = %checkpoint.lsn, "capturing");
+    meters.active.set(1);
+    meters.stopped.set(0);
+
+    let poller = Arc::new(Poller::new(client, distribution.publication()).await?);
+    let (log_end, noted) = watch::channel(None);
+    let links = Links {
+        publisher: capture.publisher.clone(),
+        poller: poller.clone(),
+        durable,
+        log_end,
+        meters: meters.clone(),
+    };
+    let thread = LogThread::new(writer, checkpoint, Baseline::new(tables), links);
+    let (requests, requested) = mpsc::channel(SNAPSHOT_REQUESTS);
+    let snapshots = Snapshots { capture, poller: &poller, meters, largest_message, noted };
+
+    // The thread commits what it can and ends when the stream stops feeding it, whatever made that happen.
+    let thread_ended = CancellationToken::new();
+    let logging = async {
+        let _ended = thread_ended.drop_guard_ref();
+        blocking(move || thread.run(arrivals)).await
+    };
+    let serving = async {
+        let _stop = task.stop_reading.drop_guard_ref();
+        tokio::select! {
+            () = shutdown.cancelled() => Ok(()),
+            () = thread_ended.cancelled() => Ok(()),
+            Err(error) = poller.run() => Err(error),
+            Err(error) = snapshots.serve(requested) => Err(error),
+            () = dispatch(listener, &poller, requests) => Ok(()),
+        }
+    };
+    let (logged, served) = tokio::join!(logging, serving);
+    let streamed = task.handle.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+    if shutdown.is_cancelled() {
+        tracing::warn!(
+            "capture has stopped, and slot {} holds WAL on the publisher until it starts again; \
+             to remove the slot for good, run: walrace teardown --publication {}",
+            distribution.slot(),
+            distribution.publication(),
+        );
+    }
+    served.and(logged).and(streamed.map_err(|error| explain(error, distribution)))
+}
+
+async fn prepare(
+    capture: &Capture,
+    meters: &Meters,
+    listener: &mut Listener,
+) -> Result<(Connection, usize, Started), Error> {
+    let distribution = &capture.distribution;
+    let largest_message = distribution.prepare().await?;
+    listener.open().await?;
+    let client = capture.publisher.connect("walrace catalog").await?;
+    catalog::require_fit(&client, distribution.publication()).await?;
+    // Whatever is asked while another instance is active, that instance serves.
+    tokio::select! {
+        biased;
+        free = start::await_free_slot(&client, distribution.slot()) => free?,
+        never = stand_by(listener, meters) => match never {},
+    }
+    let started = start::start(capture, &client, largest_message).await?;
+    Ok((client, largest_message, started))
+}
+
+async fn stand_by(listener: &mut Listener, meters: &Meters) -> Infallible {
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    meters.stopped.set(0);
+    loop {
+        listener.next().await;
+    }
+}
+
+/// Returns when a reset is asked for.
+async fn dispatch(listener: &mut Listener, poller: &Poller, snapshots: mpsc::Sender<SnapshotRequest>) {
+    loop {
+        match listener.next().await {
+            Message::Tracer { id } => poller.trace(id),
+            Message::Snapshot(request) => _ = snapshots.try_send(request),
+            Message::Reset => return,
+            Message::Report { .. } => {}
+        }
+    }
+}
+
+/// pgoutput looks the publication up as it was when each change was made, so creating it again mends nothing.
+fn explain(error: Error, distribution: &Distribution) -> Error {
+    match error {
+        Error::Publisher(cause) if cause.code() == Some(&SqlState::UNDEFINED_OBJECT) => {
+            Error::Broken { cause: Break::PublicationGap, publication: distribution.publication().to_owned() }
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,130 @@
+//! Becoming the one active capture: take the slot, fence the last writer, then read the state.
+//!
+//! The slot comes first because PostgreSQL gives it to one holder, so two instances never fence each other in turn.
+//! The state comes last because only after the fence can nobody add to it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio_postgres::Client;
+use walrace_distribution::{Checkpoint, Claim, LogWriter, State, Topic, blocking, new_id};
+use walrace_event::{Generation, Lsn, Offset, Sequence, TableId, Timestamp};
+use walrace_postgres::replication;
+
+use crate::baseline::Known;
+use crate::history::{self, Break, Present};
+use crate::stream::Stream;
+use crate::{Capture, Error, Slot};
+
+const STANDBY_POLL: Duration = Duration::from_millis(500);
+
+/// The slot is given up if its holder is silent for this long, so that a frozen instance makes way for a standby.
+const SILENCE_ALLOWED: &str = "SET wal_sender_timeout = '20s'";
+
+pub(crate) struct Started {
+    pub(crate) stream: Stream,
+    pub(crate) writer: LogWriter,
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) tables: BTreeMap<TableId, Known>,
+}
+
+pub(crate) async fn await_free_slot(client: &Client, name: &str) -> Result<(), Error> {
+    let mut announced = false;
+    while let Some(holder) = free_or_holder(client, name).await? {
+        if !std::mem::replace(&mut announced, true) {
+            tracing::info!(slot = name, holder, "standing by: another instance holds the slot");
+        }
+        tokio::time::sleep(STANDBY_POLL).await;
+    }
+    Ok(())
+}
+
+async fn free_or_holder(client: &Client, name: &str) -> Result<Option<i32>, Error> {
+    match Slot::read(client, name).await? {
+        Some(slot) if !slot.ours => Err(Error::unfit(
+            format!("the replication slot {name} belongs to another database or program"),
+            "give this configuration another `name`",
+        )),
+        slot => Ok(slot.and_then(|slot| slot.holder)),
+    }
+}
+
+pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: usize) -> Result<Started, Error> {
+    let distribution = &capture.distribution;
+    let slot_name = distribution.slot();
+    let broken = |cause| Error::Broken { cause, publication: distribution.publication().to_owned() };
+
+    let mut connection = connect(capture).await?;
+    let system = connection.identify().await?;
+    let ancestors = connection.timeline_history(system.timeline).await?;
+    let stream = match Slot::read(client, slot_name).await? {
+        Some(slot) if !slot.lost => Some(Stream::start(connection, distribution).await?),
+        _ => None,
+    };
+    let slot = Slot::read(client, slot_name).await?;
+
+    let fenced = distribution.clone();
+    let mut writer = blocking(move || LogWriter::fence(&fenced, largest_message)).await?;
+    let state: State<Known> = distribution.read_settled_state().await?;
+    let log_end = distribution.extent(Topic::Log).await?.end;
+
+    let claim = match (state.pending_claim(), state.checkpoint) {
+        (Some(claim), _) => claim,
+        (None, Some(checkpoint)) => {
+            // The WAL's end is read again, since the last holder may have gone on after `identify`.
+            let flushed = slot.as_ref().map_or(system.flushed, |slot| slot.wal_end.max(system.flushed));
+            let system = replication::System { flushed, ..system };
+            let slot = slot.as_ref().filter(|slot| slot.lost || stream.is_some());
+            history::check(&checkpoint, &Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end })
+                .map_err(broken)?;
+            let checkpoint = Checkpoint { timeline: system.timeline, ..checkpoint };
+            let stream = stream.expect("a slot that is neither missing nor lost was taken");
+            writer.resume(&checkpoint);
+            return Ok(Started { stream, writer, checkpoint, tables: state.tables });
+        }
+        (None, None) if slot.is_some() => return Err(broken(Break::StateMissing { slot: slot_name.to_owned() })),
+        (None, None) if log_end > Offset(0) => return Err(broken(Break::CheckpointMissing)),
+        (None, None) => {
+            let claim = Claim { generation: Generation(new_id()), reset: false };
+            writer = blocking(move || writer.claim(&claim).map(|()| writer)).await?;
+            claim
+        }
+    };
+
+    if let Some(stream) = stream {
+        stream.close().await;
+    }
+    let (stream, lsn) = replace_slot(capture, client).await?;
+    tracing::info!(slot = slot_name, generation = %claim.generation, %lsn, "began a new log");
+    let checkpoint = Checkpoint {
+        generation: claim.generation,
+        system: system.id,
+        timeline: system.timeline,
+        lsn,
+        sequence: Sequence(0),
+        open: false,
+        log_end,
+        time: Timestamp::now(),
+    };
+    writer.resume(&checkpoint);
+    let forget =
+        move || state.tables.into_keys().try_for_each(|table| writer.put_table(table, None::<&Known>)).map(|()| writer);
+    Ok(Started { stream, writer: blocking(forget).await?, checkpoint, tables: BTreeMap::new() })
+}
+
+async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn), Error> {
+    let name = capture.distribution.slot();
+    let mut connection = connect(capture).await?;
+    if Slot::read(client, name).await?.is_some() {
+        Slot::remove(client, name).await?;
+    }
+    tracing::info!(slot = name, "creating the slot, which waits for the publisher's open transactions to end");
+    let lsn = connection.create_slot(name).await?;
+    Ok((Stream::start(connection, &capture.distribution).await?, lsn))
+}
+
+async fn connect(capture: &Capture) -> Result<replication::Client, Error> {
+    let mut connection = replication::Client::connect(&capture.publisher, "walrace capture").await?;
+    connection.execute(SILENCE_ALLOWED).await?;
+    Ok(connection)
+}

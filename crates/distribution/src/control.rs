@@ -1,0 +1,154 @@
+//! The control topic: requests to capture, and the answers to tracers.
+//!
+//! Nothing here is durable. A listener hears only what is sent after it opens, so whoever wants something repeats the
+//! request until the result shows.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::producer::BaseRecord;
+use serde::{Deserialize, Serialize};
+use walrace_event::{Offset, TableId, Timestamp};
+
+use crate::client::{Producer, REQUEST_TIMEOUT};
+use crate::state::{unversioned, versioned};
+use crate::{Distribution, Error, Reader, Topic, blocking};
+
+const LARGEST_MESSAGE: usize = 1_000_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    Snapshot(SnapshotRequest),
+    /// Asks capture to poll the catalog and put a tracer with this id in the log.
+    Tracer {
+        id: i64,
+    },
+    /// Tells capture to look at the state topic's claim.
+    Reset,
+    /// From a subscription, or with none from capture.
+    Report {
+        tracer: i64,
+        subscription: Option<String>,
+        outcome: Outcome,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SnapshotRequest {
+    pub id: i64,
+    /// `None` asks for every published table.
+    pub tables: Option<Vec<TableId>>,
+    /// False if only the definitions are wanted.
+    pub rows: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// All that came before the tracer is applied, and every table is live.
+    Applied {
+        captured: Timestamp,
+        applied: Timestamp,
+    },
+    /// Not yet, for this reason.
+    Waiting(String),
+    Stopped(String),
+}
+
+/// Sends messages. Clones share a connection.
+#[derive(Clone)]
+pub struct Sender {
+    distribution: Distribution,
+    producer: Arc<Producer>,
+}
+
+/// Hears the messages sent since it opened.
+pub struct Listener {
+    distribution: Distribution,
+    reader: Option<Reader<Message>>,
+    heard: VecDeque<Message>,
+}
+
+impl Distribution {
+    pub fn control_sender(&self) -> Result<Sender, Error> {
+        // Every message is safe to repeat, and a producer without idempotence has no state that a fault could spoil.
+        let settings = [("enable.idempotence", "false"), ("linger.ms", "0"), ("message.timeout.ms", "5000")];
+        let producer = Arc::new(self.kafka().producer(LARGEST_MESSAGE, &settings)?);
+        Ok(Sender { distribution: self.clone(), producer })
+    }
+
+    /// Opens at the first call of `open` or `next`.
+    pub fn control_listener(&self) -> Listener {
+        Listener { distribution: self.clone(), reader: None, heard: VecDeque::new() }
+    }
+}
+
+impl Sender {
+    /// Queues a message without waiting for the broker. It may be lost.
+    pub fn post(&self, message: &Message) {
+        let (topic, payload) = (self.distribution.topic(Topic::Control), versioned(message));
+        let record = BaseRecord::<str, _, _>::with_opaque_to(topic, 0).partition(0).payload(&payload);
+        if let Err((error, _)) = self.producer.client.send(record) {
+            tracing::debug!("cannot write to topic {topic}: {error}");
+        }
+        if let Err(error) = self.producer.check() {
+            self.producer.context.reports().failed_delivery = None;
+            tracing::warn!(topic, "{error}");
+        }
+    }
+
+    /// Waits until the broker has all that was posted.
+    pub async fn flush(&self) -> Result<(), Error> {
+        let producer = self.producer.clone();
+        blocking(move || producer.flush(REQUEST_TIMEOUT)).await
+    }
+}
+
+impl Listener {
+    pub async fn open(&mut self) -> Result<(), Error> {
+        if self.reader.is_none() {
+            let end = self.distribution.extent(Topic::Control).await?.end;
+            let decode = |offset: Offset, record: bytes::Bytes| {
+                let warn = |_: &_| tracing::warn!(%offset, "passing over a foreign record on the control topic");
+                Ok(unversioned(&record).inspect_err(warn).ok())
+            };
+            self.reader = Some(Reader::start(&self.distribution, Topic::Control, end, decode));
+        }
+        Ok(())
+    }
+
+    /// The next message, however many faults come first. Safe to cancel.
+    pub async fn next(&mut self) -> Message {
+        loop {
+            if let Some(message) = self.heard.pop_front() {
+                return message;
+            }
+            if let Err(error) = self.hear().await {
+                tracing::debug!("{error}");
+                self.reader = None;
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+
+    /// The next message, if one has been heard already.
+    pub fn ready(&mut self) -> Option<Message> {
+        while self.heard.is_empty() {
+            match self.reader.as_mut()?.ready()? {
+                Ok(delivery) => self.heard.extend(delivery.items),
+                Err(_) => self.reader = None,
+            }
+        }
+        self.heard.pop_front()
+    }
+
+    async fn hear(&mut self) -> Result<(), Error> {
+        self.open().await?;
+        if let Some(reader) = &mut self.reader {
+            self.heard.extend(reader.next().await?.items);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use walrace_event::{DecodeError, Generation, Offset, Sequence};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Kafka refuses the property {name}: {reason}")]
+    Property { name: String, reason: String },
+    #[error("cannot {action}: {cause}{}", hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default())]
+    Kafka { action: String, cause: Box<KafkaError>, hint: Option<String> },
+    #[error("topic {topic} does not exist yet; `walrace capture` creates it")]
+    NoTopic { topic: String },
+    #[error("topic {topic} {problem}\n  mend it:  {remedy}")]
+    Unfit { topic: String, problem: String, remedy: String },
+    #[error("topic {topic} no longer has offset {offset}: retention has passed it")]
+    Expired { topic: String, offset: Offset },
+    #[error("topic {topic} ends before offset {offset}, which it once held: it was recreated or lost data")]
+    Shrunk { topic: String, offset: Offset },
+    #[error("topic {topic} has a gap at offset {offset}: record {found} stands where record {expected} belongs")]
+    Gap { topic: String, offset: Offset, expected: Sequence, found: Sequence },
+    #[error("topic {topic} holds another history from offset {offset}: generation {found}, not {expected}")]
+    OtherGeneration { topic: String, offset: Offset, expected: Generation, found: Generation },
+    #[error("cannot read the record at offset {offset} of topic {topic}: {cause}")]
+    Record { topic: String, offset: Offset, cause: DecodeError },
+}
+
+impl Error {
+    /// Whether trying again, unchanged, can succeed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Kafka { .. } | Self::NoTopic { .. })
+    }
+
+    /// Whether the topic does not continue from the place where it was last read or written.
+    pub fn is_broken_history(&self) -> bool {
+        matches!(self, Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } | Self::OtherGeneration { .. })
+    }
+}
+
+pub(crate) fn is_unknown_topic(code: Option<RDKafkaErrorCode>) -> bool {
+    use RDKafkaErrorCode::{UnknownPartition, UnknownTopic, UnknownTopicId, UnknownTopicOrPartition};
+    matches!(code, Some(UnknownTopicOrPartition | UnknownTopic | UnknownPartition | UnknownTopicId))
+}

@@ -1,0 +1,105 @@
+//! Reading the log. A reader yields every record from its position exactly once and in order, or fails: Kafka's
+//! offsets have holes, so it is the generation and the dense sequence number in each record that prove it.
+
+use bytes::Bytes;
+use walrace_event::{Assembler, Body, DecodeError, Event, Offset, Position};
+
+use crate::{Distribution, Error, Reader, Topic};
+
+/// An event, with its fragments joined.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub event: Event,
+    /// Where to resume so as to read what follows.
+    pub next: Position,
+    /// The memory that the entry holds.
+    pub size: usize,
+}
+
+impl Distribution {
+    /// Reads the log from `position`, and fails at any gap or change of history.
+    pub fn read_log(&self, position: Position) -> Reader<Entry> {
+        self.read_log_with(position.offset, Some(position))
+    }
+
+    /// Reads the log from any offset, across gaps and generations. For looking, not for replicating.
+    pub fn browse_log(&self, offset: Offset) -> Reader<Entry> {
+        self.read_log_with(offset, None)
+    }
+
+    fn read_log_with(&self, offset: Offset, expected: Option<Position>) -> Reader<Entry> {
+        let mut decoder =
+            Decoder { topic: self.topic(Topic::Log).to_owned(), expected, assembler: Assembler::default() };
+        Reader::start(self, Topic::Log, offset, move |offset, record| decoder.decode(offset, record))
+    }
+}
+
+struct Decoder {
+    topic: String,
+    expected: Option<Position>,
+    assembler: Assembler,
+}
+
+impl Decoder {
+    fn decode(&mut self, offset: Offset, mut record: Bytes) -> Result<Option<Entry>, Error> {
+        let unreadable = |cause| Error::Record { topic: self.topic.clone(), offset, cause };
+        let mut event = Event::decode(&record).map_err(unreadable)?;
+        let (generation, sequence) = (event.header.generation, event.header.sequence);
+        let next = Position { generation, offset: offset.next(), sequence: sequence.next() };
+        if let Some(expected) = self.expected.as_mut().map(|expected| std::mem::replace(expected, next)) {
+            let topic = || self.topic.clone();
+            if generation != expected.generation {
+                return Err(Error::OtherGeneration {
+                    topic: topic(),
+                    offset,
+                    expected: expected.generation,
+                    found: generation,
+                });
+            }
+            if sequence != expected.sequence {
+                return Err(Error::Gap { topic: topic(), offset, expected: expected.sequence, found: sequence });
+            }
+        }
+        if let Body::Fragment(fragment) = &event.body {
+            if self.expected.is_none() && self.assembler.missed_start_of(fragment) {
+                return Ok(None);
+            }
+            let Some(whole) = self.assembler.add(fragment).map_err(unreadable)? else { return Ok(None) };
+            record = whole;
+            event = Event::decode(&record).map_err(unreadable)?;
+        }
+        if !self.assembler.is_empty() || matches!(event.body, Body::Fragment(_)) {
+            return Err(unreadable(DecodeError::Damaged("it interrupts a fragmented record")));
+        }
+        Ok(Some(Entry { event, next, size: record.len() + size_of::<Entry>() }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use walrace_event::{Generation, Header, Lsn, Sequence, Timestamp};
+
+    use super::*;
+
+    /// Feeds heartbeats of `(generation, sequence)` to a reader that expects `(1, 5)`, at offsets with holes.
+    fn read(records: &[(i64, i64)]) -> Result<usize, String> {
+        let expected = Position { generation: Generation(1), offset: Offset(0), sequence: Sequence(5) };
+        let mut decoder = Decoder { topic: "t".into(), expected: Some(expected), assembler: Assembler::default() };
+        for (index, &(generation, sequence)) in records.iter().enumerate() {
+            let (generation, sequence, mut record) = (Generation(generation), Sequence(sequence), Vec::new());
+            Header { last: true, generation, sequence, lsn: Lsn(0), xid: 0, commit_time: Timestamp(0) }
+                .encode(&mut record);
+            Body::Heartbeat.encode(&mut record);
+            decoder.decode(Offset(3 * index as i64), record.into()).map_err(|error| error.to_string())?;
+        }
+        Ok(records.len())
+    }
+
+    #[test]
+    fn holes_in_offsets_pass_but_holes_in_the_sequence_do_not() {
+        assert_eq!(read(&[(1, 5), (1, 6), (1, 7)]), Ok(3));
+        assert!(read(&[(1, 5), (1, 7)]).unwrap_err().contains("gap at offset 3"));
+        assert!(read(&[(1, 5), (1, 5)]).unwrap_err().contains("record 5 stands where record 6 belongs"));
+        assert!(read(&[(1, 5), (2, 6)]).unwrap_err().contains("another history"));
+    }
+}

@@ -1,0 +1,161 @@
+//! Writing the log. Records and the checkpoint that covers them commit in one Kafka transaction, so a crash at any
+//! step leaves either both or neither. After any error the outcome is unknown: drop the writer, fence anew, and read
+//! the state topic to learn what happened.
+
+use std::time::Duration;
+
+use rdkafka::producer::{BaseRecord, Producer as _};
+use serde::Serialize;
+use walrace_event::{Body, Fragment, Generation, Header, Offset, Position, Sequence, TableId};
+
+use crate::client::Producer;
+use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, table_key, versioned};
+use crate::{Checkpoint, Claim, Distribution, Error, Topic};
+
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Room for a fragment's own header and for Kafka's framing of a record and its batch.
+pub(crate) const FRAMING: usize = 512;
+/// A buffer that one huge row has grown past this is not kept.
+const LARGEST_KEPT_BUFFER: usize = 2 << 20;
+
+/// The one writer of a publication's log and state. Every method blocks.
+pub struct LogWriter {
+    distribution: Distribution,
+    producer: Producer,
+    largest_record: usize,
+    in_kafka_transaction: bool,
+    generation: Generation,
+    sequence: Sequence,
+    /// The newest record waits here until it is known whether it ends its transaction.
+    held: Option<Header>,
+    buffer: Vec<u8>,
+}
+
+impl LogWriter {
+    /// Shuts out every earlier writer and settles the transaction that it left open.
+    pub fn fence(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
+        let id = distribution.transactional_id();
+        let producer = distribution.kafka().producer(largest_message, &[("transactional.id", &id)])?;
+        let fenced = producer.client.init_transactions(COMMIT_TIMEOUT);
+        fenced.map_err(|cause| producer.context.failed(format!("take the transactional id {id}"), cause))?;
+        Ok(Self {
+            distribution: distribution.clone(),
+            producer,
+            largest_record: largest_message - FRAMING,
+            in_kafka_transaction: false,
+            generation: Generation(0),
+            sequence: Sequence(0),
+            held: None,
+            buffer: Vec::new(),
+        })
+    }
+
+    /// Says what comes next in the log, and how far the topic is known to reach.
+    pub fn resume(&mut self, checkpoint: &Checkpoint) {
+        (self.generation, self.sequence) = (checkpoint.generation, checkpoint.sequence);
+        self.producer.context.reports().log_end = Some((checkpoint.log_end, Sequence(-1)));
+    }
+
+    /// Adds a record, whose body `encode` appends, and returns its size. The writer fills in the header's generation,
+    /// sequence number and `last`.
+    pub fn append<E: From<Error>>(
+        &mut self,
+        header: Header,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        self.release(false)?;
+        let header = Header { last: false, generation: self.generation, sequence: self.sequence, ..header };
+        header.encode(&mut self.buffer);
+        encode(&mut self.buffer)?;
+        self.held = Some(header);
+        Ok(self.buffer.len())
+    }
+
+    /// Marks the newest record as the end of its transaction. A transaction with no records leaves no trace.
+    pub fn end_transaction(&mut self) -> Result<(), Error> {
+        self.release(true)
+    }
+
+    /// Stores or removes what capture knows of a table, with the next commit.
+    pub fn put_table(&mut self, table: TableId, known: Option<&impl Serialize>) -> Result<(), Error> {
+        self.put_state(&table_key(table), known.map(versioned))
+    }
+
+    /// Commits a claim by itself.
+    pub fn claim(&mut self, claim: &Claim) -> Result<(), Error> {
+        self.put_state(CLAIM_KEY, Some(versioned(claim)))?;
+        self.commit_kafka_transaction()
+    }
+
+    /// Commits all that was added, with `checkpoint`, whose place in the log it brings up to date. Returns the
+    /// position after the last record, unless that lies inside a transaction or the broker did not tell its offset.
+    pub fn commit(&mut self, checkpoint: &mut Checkpoint) -> Result<Option<Position>, Error> {
+        checkpoint.sequence = self.sequence;
+        checkpoint.open = self.held.is_some();
+        self.put_state(CHECKPOINT_KEY, Some(versioned(checkpoint)))?;
+        self.commit_kafka_transaction()?;
+        let Some((offset, sequence)) = self.log_end() else { return Ok(None) };
+        checkpoint.log_end = offset;
+        let exact = sequence == self.sequence && !checkpoint.open;
+        Ok(exact.then_some(Position { generation: self.generation, offset, sequence }))
+    }
+
+    fn log_end(&self) -> Option<(Offset, Sequence)> {
+        self.producer.context.reports().log_end
+    }
+
+    fn release(&mut self, last: bool) -> Result<(), Error> {
+        let Some(header) = self.held.take() else { return Ok(()) };
+        let mut record = std::mem::take(&mut self.buffer);
+        if last {
+            Header::mark_last(&mut record);
+        }
+        if record.len() <= self.largest_record {
+            self.send(&record)?;
+        } else {
+            for fragment in Fragment::cut(std::mem::take(&mut record).into(), self.largest_record) {
+                Header { last: last && fragment.is_last(), sequence: self.sequence, ..header }.encode(&mut record);
+                Body::Fragment(fragment).encode(&mut record);
+                self.send(&record)?;
+                record.clear();
+            }
+        }
+        record.clear();
+        record.shrink_to(LARGEST_KEPT_BUFFER);
+        self.buffer = record;
+        Ok(())
+    }
+
+    fn send(&mut self, record: &[u8]) -> Result<(), Error> {
+        self.begin()?;
+        self.sequence = self.sequence.next();
+        let topic = self.distribution.topic(Topic::Log);
+        self.producer.send(BaseRecord::with_opaque_to(topic, self.sequence.0 as usize).payload(record))
+    }
+
+    fn put_state(&mut self, key: &str, value: Option<Vec<u8>>) -> Result<(), Error> {
+        self.begin()?;
+        let record = BaseRecord::with_opaque_to(self.distribution.topic(Topic::State), 0).key(key);
+        self.producer.send(BaseRecord { payload: value.as_deref(), ..record })
+    }
+
+    fn begin(&mut self) -> Result<(), Error> {
+        if !self.in_kafka_transaction {
+            let begun = self.producer.client.begin_transaction();
+            begun.map_err(|cause| self.producer.context.failed("begin a Kafka transaction", cause))?;
+            self.in_kafka_transaction = true;
+        }
+        Ok(())
+    }
+
+    fn commit_kafka_transaction(&mut self) -> Result<(), Error> {
+        self.producer.flush(COMMIT_TIMEOUT)?;
+        if let Some(offset) = self.producer.context.reports().log_shrank {
+            return Err(Error::Shrunk { topic: self.distribution.topic(Topic::Log).to_owned(), offset });
+        }
+        let committed = self.producer.client.commit_transaction(COMMIT_TIMEOUT);
+        committed.map_err(|cause| self.producer.context.failed("commit a Kafka transaction", cause))?;
+        self.in_kafka_transaction = false;
+        Ok(())
+    }
+}

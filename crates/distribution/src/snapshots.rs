@@ -1,0 +1,142 @@
+//! The snapshots topic. It needs no transactions: a reader trusts a table only once its end record has arrived with
+//! no hole in the snapshot's sequence before it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use rdkafka::producer::BaseRecord;
+use serde::{Deserialize, Serialize};
+use walrace_event::snapshot::{Body, Record};
+use walrace_event::{Assembler, Fragment, Offset, Sequence};
+
+use crate::client::Producer;
+use crate::log_writer::FRAMING;
+use crate::{Distribution, Error, Reader, Topic, new_id};
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Writes one snapshot. Every method blocks.
+pub struct SnapshotWriter {
+    topic: String,
+    producer: Producer,
+    largest_record: usize,
+    snapshot: i64,
+    sequence: Sequence,
+}
+
+impl SnapshotWriter {
+    pub fn new(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
+        Ok(Self {
+            topic: distribution.topic(Topic::Snapshots).to_owned(),
+            producer: distribution.kafka().producer(largest_message, &[("linger.ms", "5")])?,
+            largest_record: largest_message - FRAMING,
+            snapshot: new_id(),
+            sequence: Sequence(0),
+        })
+    }
+
+    pub fn write(&mut self, body: Body) -> Result<(), Error> {
+        self.producer.check()?;
+        let record = self.encode(body);
+        if record.len() <= self.largest_record {
+            return self.send(&record);
+        }
+        Fragment::cut(record.into(), self.largest_record)
+            .try_for_each(|piece| self.send(&self.encode(Body::Fragment(piece))))
+    }
+
+    pub fn flush(&self) -> Result<(), Error> {
+        self.producer.flush(FLUSH_TIMEOUT)
+    }
+
+    fn encode(&self, body: Body) -> Vec<u8> {
+        let mut record = Vec::new();
+        Record { snapshot: self.snapshot, sequence: self.sequence, body }.encode(&mut record);
+        record
+    }
+
+    fn send(&mut self, record: &[u8]) -> Result<(), Error> {
+        self.sequence = self.sequence.next();
+        self.producer.send(BaseRecord::with_opaque_to(&self.topic, 0).payload(record))
+    }
+}
+
+/// Where a subscriber stands in the snapshots topic, on its way through the answer to one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotCursor {
+    pub request: i64,
+    offset: Offset,
+    /// The snapshot that serves the request, once it has begun, and the number of its next record.
+    reading: Option<(i64, Sequence)>,
+}
+
+pub struct SnapshotEntry {
+    pub body: Body,
+    pub next: SnapshotCursor,
+}
+
+impl SnapshotCursor {
+    pub fn has_begun(&self) -> bool {
+        self.reading.is_some()
+    }
+}
+
+impl Distribution {
+    /// A cursor for a request that is about to be sent.
+    pub async fn new_snapshot_cursor(&self) -> Result<SnapshotCursor, Error> {
+        Ok(SnapshotCursor { request: new_id(), offset: self.extent(Topic::Snapshots).await?.end, reading: None })
+    }
+
+    /// Yields the records of the first snapshot that serves the cursor's request, and every `Interrupted`.
+    pub fn read_snapshot(&self, cursor: SnapshotCursor) -> Reader<SnapshotEntry> {
+        let topic = self.topic(Topic::Snapshots).to_owned();
+        let mut decoder = Decoder { topic, cursor, candidate: None, assembler: Assembler::default() };
+        Reader::start(self, Topic::Snapshots, cursor.offset, move |offset, record| decoder.decode(offset, &record))
+    }
+}
+
+struct Decoder {
+    topic: String,
+    cursor: SnapshotCursor,
+    /// The snapshot whose begin record is being joined, to see whether it serves the request.
+    candidate: Option<i64>,
+    assembler: Assembler,
+}
+
+impl Decoder {
+    fn decode(&mut self, offset: Offset, bytes: &Bytes) -> Result<Option<SnapshotEntry>, Error> {
+        // If this was a record of ours, the hole in the sequence will show it.
+        let Ok(Record { snapshot, sequence, mut body }) = Record::decode(bytes) else {
+            tracing::warn!(topic = self.topic, %offset, "passing over a record that is not part of a snapshot");
+            return Ok(None);
+        };
+        self.cursor.offset = offset.next();
+        match &mut self.cursor.reading {
+            _ if matches!(body, Body::Interrupted { .. }) => {
+                return Ok(Some(SnapshotEntry { body, next: self.cursor }));
+            }
+            Some((ours, _)) if *ours != snapshot => return Ok(None),
+            Some((_, expected)) if *expected != sequence => {
+                return Err(Error::Gap { topic: self.topic.clone(), offset, expected: *expected, found: sequence });
+            }
+            Some((_, expected)) => *expected = sequence.next(),
+            None if sequence == Sequence(0) => {
+                (self.candidate, self.assembler) = (Some(snapshot), Assembler::default())
+            }
+            None if self.candidate == Some(snapshot) => {}
+            None => return Ok(None),
+        }
+        if let Body::Fragment(fragment) = &body {
+            let unreadable = |cause| Error::Record { topic: self.topic.clone(), offset, cause };
+            let Some(whole) = self.assembler.add(fragment).map_err(unreadable)? else { return Ok(None) };
+            body = Record::decode(&whole).map_err(unreadable)?.body;
+        }
+        if self.candidate.take().is_some() {
+            if !matches!(&body, Body::Begin(begin) if begin.requests.contains(&self.cursor.request)) {
+                return Ok(None);
+            }
+            self.cursor.reading = Some((snapshot, sequence.next()));
+        }
+        Ok(Some(SnapshotEntry { body, next: self.cursor }))
+    }
+}

@@ -1,0 +1,149 @@
+//! The state topic: compacted, with one JSON value for each key.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use rdkafka::Message;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::BaseRecord;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
+
+use crate::client::REQUEST_TIMEOUT;
+use crate::reader::{POLL, Polled, Tap};
+use crate::{Distribution, Error, Topic, blocking, new_id};
+
+pub(crate) const CLAIM_KEY: &str = "claim";
+pub(crate) const CHECKPOINT_KEY: &str = "checkpoint";
+const TABLE_PREFIX: &str = "table/";
+const FORMAT_VERSION: u32 = 1;
+
+/// The latest value of every key. `T` is what capture keeps about a table.
+#[derive(Debug)]
+pub struct State<T = IgnoredAny> {
+    pub claim: Option<Claim>,
+    pub checkpoint: Option<Checkpoint>,
+    pub tables: BTreeMap<TableId, T>,
+}
+
+/// The generation that the log is meant to have. It is written before the slot is created, so that a slot with no
+/// checkpoint can be told from a slot whose topics were lost.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub generation: Generation,
+    /// An operator asked for it, so subscribers of an earlier generation may follow.
+    pub reset: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub generation: Generation,
+    pub system: u64,
+    pub timeline: u32,
+    /// Every transaction that committed below this is in the log, whole.
+    pub lsn: Lsn,
+    /// The number of the log's next record.
+    pub sequence: Sequence,
+    /// The log ends inside a transaction, which a new writer must abandon.
+    pub open: bool,
+    /// The log topic reaches at least this far. If it does not, it was recreated.
+    pub log_end: Offset,
+    /// When the publisher committed the newest transaction, or was last seen to be idle.
+    pub time: Timestamp,
+}
+
+impl<T> State<T> {
+    /// The claim, if capture has yet to begin its generation.
+    pub fn pending_claim(&self) -> Option<Claim> {
+        self.claim.filter(|claim| self.checkpoint.is_none_or(|checkpoint| checkpoint.generation != claim.generation))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    value: T,
+}
+
+pub(crate) fn versioned(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { version: FORMAT_VERSION, value }).expect("stored values have only string keys")
+}
+
+pub(crate) fn unversioned<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    match serde_json::from_slice(bytes) {
+        Ok(Versioned { version: FORMAT_VERSION, value }) => Ok(value),
+        _ => Err(DecodeError::Foreign),
+    }
+}
+
+pub(crate) fn table_key(table: TableId) -> String {
+    format!("{TABLE_PREFIX}{table}")
+}
+
+impl Distribution {
+    /// Reads what is committed. A writer may be ahead of it.
+    pub async fn read_state(&self) -> Result<State, Error> {
+        let this = self.clone();
+        blocking(move || this.read_state_now(false)).await
+    }
+
+    /// Reads the state once no transaction is open on it: after a fence, that is the whole truth.
+    pub async fn read_settled_state<T: DeserializeOwned + Send + 'static>(&self) -> Result<State<T>, Error> {
+        let this = self.clone();
+        blocking(move || this.read_state_now(true)).await
+    }
+
+    /// Asks capture for a new slot and a new generation.
+    pub async fn request_reset(&self) -> Result<Generation, Error> {
+        let largest_message = self.prepare().await?;
+        let (this, claim) = (self.clone(), Claim { generation: Generation(new_id()), reset: true });
+        blocking(move || {
+            let producer = this.kafka().producer(largest_message, &[])?;
+            let (topic, value) = (this.topic(Topic::State), versioned(&claim));
+            producer.send(BaseRecord::with_opaque_to(topic, 0).key(CLAIM_KEY).payload(&value[..]))?;
+            producer.flush(REQUEST_TIMEOUT).map(|()| claim.generation)
+        })
+        .await
+    }
+
+    fn read_state_now<T: DeserializeOwned>(&self, settled: bool) -> Result<State<T>, Error> {
+        let topic = self.topic(Topic::State);
+        let extent = self.extent_now(Topic::State)?;
+        let mut state = State { claim: None, checkpoint: None, tables: BTreeMap::new() };
+        if extent.start == extent.end {
+            return Ok(state);
+        }
+        let mut tap = Tap::open(self.clone(), Topic::State, extent.start, settled.then_some(extent.end))?;
+        let timed_out = KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut);
+        let mut deadline = Instant::now() + REQUEST_TIMEOUT;
+        loop {
+            let polled = tap.poll(POLL, |offset, message| {
+                let taken = state.take(message.key().unwrap_or_default(), message.payload());
+                taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
+            });
+            match polled? {
+                Polled::End => return Ok(state),
+                Polled::Record => deadline = Instant::now() + REQUEST_TIMEOUT,
+                Polled::Nothing if Instant::now() > deadline => return Err(tap.failed(timed_out)),
+                Polled::Nothing => {}
+            }
+        }
+    }
+}
+
+impl<T: DeserializeOwned> State<T> {
+    /// A key that is not ours says nothing about our history, and is passed over.
+    fn take(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), DecodeError> {
+        match str::from_utf8(key).unwrap_or_default() {
+            CLAIM_KEY => self.claim = value.map(unversioned).transpose()?,
+            CHECKPOINT_KEY => self.checkpoint = value.map(unversioned).transpose()?,
+            key => match (key.strip_prefix(TABLE_PREFIX).and_then(|id| id.parse().ok()), value) {
+                (Some(table), Some(value)) => _ = self.tables.insert(table, unversioned(value)?),
+                (Some(table), None) => _ = self.tables.remove(&table),
+                (None, _) => {}
+            },
+        }
+        Ok(())
+    }
+}

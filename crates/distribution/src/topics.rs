@@ -1,0 +1,298 @@
+//! The four topics: their names, creation, checks and removal.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use walrace_event::Offset;
+
+use crate::client::{Context, REQUEST_TIMEOUT};
+use crate::error::is_unknown_topic;
+use crate::{Error, Kafka, blocking, names};
+
+/// Larger messages would gain no speed, and would need a consumer to raise its own limits.
+const LARGEST_MESSAGE: usize = 1_000_000;
+const SMALLEST_MESSAGE_LIMIT: usize = 16 << 10;
+
+/// One publication's topics on one cluster. Clones share a connection.
+#[derive(Clone)]
+pub struct Distribution(Arc<Shared>);
+
+struct Shared {
+    kafka: Kafka,
+    publication: String,
+    slot: String,
+    topics: [String; 4],
+    settings: TopicSettings,
+    /// Asks for metadata and offsets. It sees open transactions, which the readers do not.
+    probe: BaseConsumer<Context>,
+    context: Context,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Log,
+    Snapshots,
+    State,
+    Control,
+}
+
+#[derive(Clone, Debug)]
+pub struct TopicSettings {
+    pub create: bool,
+    /// `None` takes the broker's default.
+    pub replication_factor: Option<u16>,
+    /// `None` keeps the log for ever.
+    pub retention: Option<Duration>,
+    pub snapshot_retention: Duration,
+}
+
+/// The offsets that a topic holds: from `start`, up to but not including `end`.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub start: Offset,
+    pub end: Offset,
+}
+
+impl Topic {
+    pub const ALL: [Self; 4] = [Self::Log, Self::Snapshots, Self::State, Self::Control];
+
+    fn cleanup_policy(self) -> &'static str {
+        if self == Self::State { "compact" } else { "delete" }
+    }
+}
+
+impl Distribution {
+    /// Does not wait for the cluster.
+    pub fn new(kafka: &Kafka, name: &str, publication: &str, settings: TopicSettings) -> Result<Self, Error> {
+        let log = names::log_topic(name, publication);
+        let context = Context::default();
+        Ok(Self(Arc::new(Shared {
+            probe: kafka.client(&[("isolation.level", "read_uncommitted")], context.clone())?,
+            kafka: kafka.clone(),
+            publication: publication.to_owned(),
+            slot: names::slot(name, publication),
+            topics: ["", ".snapshots", ".state", ".control"].map(|suffix| format!("{log}{suffix}")),
+            settings,
+            context,
+        })))
+    }
+
+    pub fn publication(&self) -> &str {
+        &self.0.publication
+    }
+
+    /// The name of the replication slot that feeds these topics.
+    pub fn slot(&self) -> &str {
+        &self.0.slot
+    }
+
+    pub fn topic(&self, topic: Topic) -> &str {
+        &self.0.topics[topic as usize]
+    }
+
+    pub fn transactional_id(&self) -> String {
+        format!("{}.capture", self.topic(Topic::Log))
+    }
+
+    /// The consumer group that readers name. They assign their own partition and never join it.
+    pub fn group(&self) -> &str {
+        self.topic(Topic::Log)
+    }
+
+    pub(crate) fn kafka(&self) -> &Kafka {
+        &self.0.kafka
+    }
+
+    /// Creates the topics that are missing, and checks them all. Returns the size of the largest message they take.
+    pub async fn prepare(&self) -> Result<usize, Error> {
+        let mut largest = LARGEST_MESSAGE;
+        let admin = self.admin()?;
+        for topic in Topic::ALL {
+            if self.partitions(topic).await?.is_none() {
+                self.create(&admin, topic).await?;
+            }
+        }
+        for topic in Topic::ALL {
+            // A broker learns of a new topic a moment after the controller does.
+            let deadline = Instant::now() + REQUEST_TIMEOUT;
+            let limit = loop {
+                match self.check_with(&admin, topic).await {
+                    Err(Error::NoTopic { .. }) if Instant::now() < deadline => {}
+                    checked => break checked?,
+                }
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            };
+            largest = largest.min(limit);
+        }
+        // Compression makes random bytes slightly larger, and the broker measures after it.
+        Ok(largest - largest / 16)
+    }
+
+    /// Fails unless the topic exists and would keep every record, in order. Changes nothing.
+    pub async fn check(&self, topic: Topic) -> Result<(), Error> {
+        self.check_with(&self.admin()?, topic).await.map(drop)
+    }
+
+    /// A topic setting's value, whether its own or the broker's default.
+    pub async fn setting(&self, topic: Topic, name: &str) -> Result<Option<String>, Error> {
+        Ok(self.describe(&self.admin()?, topic).await?.get(name).and_then(|entry| entry.value.clone()))
+    }
+
+    /// The shell command that creates the topic as Walrace would.
+    pub fn create_command(&self, topic: Topic) -> String {
+        let configs = self.configs(topic).into_iter().map(|(name, value)| format!(" --config {name}={value}"));
+        format!("kafka-topics.sh --create --topic {} --partitions 1{}", self.topic(topic), configs.collect::<String>())
+    }
+
+    /// Deletes the topics, unless they are managed elsewhere. Returns the names of those that it deleted.
+    pub async fn delete(&self) -> Result<Vec<String>, Error> {
+        let mut deleted = Vec::new();
+        if !self.creates_topics() {
+            return Ok(deleted);
+        }
+        self.partitions(Topic::Log).await?;
+        let results = self.admin()?.delete_topics(&Topic::ALL.map(|topic| self.topic(topic)), &options()).await;
+        for result in results.map_err(|cause| self.failed("delete topics".to_owned(), cause))? {
+            match result {
+                Ok(topic) => deleted.push(topic),
+                Err((_, RDKafkaErrorCode::UnknownTopicOrPartition)) => {}
+                Err((topic, code)) => {
+                    return Err(self.failed(format!("delete topic {topic}"), KafkaError::AdminOp(code)));
+                }
+            }
+        }
+        Ok(deleted)
+    }
+
+    pub fn creates_topics(&self) -> bool {
+        self.0.settings.create
+    }
+
+    pub async fn extent(&self, topic: Topic) -> Result<Extent, Error> {
+        let this = self.clone();
+        blocking(move || this.extent_now(topic)).await
+    }
+
+    pub(crate) fn extent_now(&self, topic: Topic) -> Result<Extent, Error> {
+        let name = self.topic(topic);
+        self.partitions_now(topic)?.ok_or_else(|| Error::NoTopic { topic: name.to_owned() })?;
+        let offsets = self.0.probe.fetch_watermarks(name, 0, REQUEST_TIMEOUT);
+        let (start, end) = offsets.map_err(|cause| self.failed(format!("read the offsets of topic {name}"), cause))?;
+        Ok(Extent { start: Offset(start), end: Offset(end) })
+    }
+
+    async fn partitions(&self, topic: Topic) -> Result<Option<usize>, Error> {
+        let this = self.clone();
+        blocking(move || this.partitions_now(topic)).await
+    }
+
+    fn partitions_now(&self, topic: Topic) -> Result<Option<usize>, Error> {
+        let name = self.topic(topic);
+        let metadata = self.0.probe.fetch_metadata(Some(name), REQUEST_TIMEOUT);
+        let metadata = metadata.map_err(|cause| self.failed("reach Kafka".to_owned(), cause))?;
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(RDKafkaErrorCode::from) {
+            None => Ok(Some(found.partitions().len())),
+            code if is_unknown_topic(code) => Ok(None),
+            Some(code) => Err(self.failed(format!("look up topic {name}"), KafkaError::MetadataFetch(code))),
+        }
+    }
+
+    async fn create(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<(), Error> {
+        let name = self.topic(topic);
+        if !self.creates_topics() {
+            return Err(self.unfit(
+                topic,
+                "does not exist, and kafka.topics.create is off",
+                self.create_command(topic),
+            ));
+        }
+        let replicas = self.0.settings.replication_factor.map_or(-1, i32::from);
+        let configs = self.configs(topic);
+        let new = NewTopic::new(name, 1, TopicReplication::Fixed(replicas));
+        let new = configs.iter().fold(new, |new, (name, value)| new.set(name, value));
+        let failed = |cause| self.failed(format!("create topic {name}"), cause);
+        match admin.create_topics([&new], &options()).await.map_err(failed)?.pop() {
+            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
+                Err(failed(KafkaError::AdminOp(code)))
+            }
+            _ => {
+                tracing::info!(topic = name, "created topic");
+                Ok(())
+            }
+        }
+    }
+
+    fn configs(&self, topic: Topic) -> Vec<(&'static str, String)> {
+        let retention = |time: Option<Duration>| {
+            let time = time.map_or("-1".to_owned(), |time| time.as_millis().to_string());
+            vec![("retention.ms", time), ("retention.bytes", "-1".to_owned())]
+        };
+        let mut configs = match topic {
+            Topic::Log => retention(self.0.settings.retention),
+            Topic::Snapshots => retention(Some(self.0.settings.snapshot_retention)),
+            Topic::Control => retention(Some(Duration::from_hours(1))),
+            // Capture reads all of it at each start, and only closed segments are compacted.
+            Topic::State => vec![("segment.bytes", (4 << 20).to_string())],
+        };
+        configs.push(("cleanup.policy", topic.cleanup_policy().to_owned()));
+        configs
+    }
+
+    async fn check_with(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<usize, Error> {
+        let name = self.topic(topic);
+        match self.partitions(topic).await? {
+            None => return Err(Error::NoTopic { topic: name.to_owned() }),
+            Some(1) => {}
+            Some(count) => {
+                let problem = format!("has {count} partitions, and only one keeps records in order");
+                return Err(self.unfit(topic, problem, format!("delete it, then {}", self.create_command(topic))));
+            }
+        }
+        let settings = self.describe(admin, topic).await?;
+        let setting = |name| settings.get(name).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
+        let alter = |to: String| format!("kafka-configs.sh --alter --topic {name} --add-config {to}");
+        let (policy, wanted) = (setting("cleanup.policy"), topic.cleanup_policy());
+        if policy != wanted {
+            let problem = format!("has cleanup.policy={policy}, which would lose records");
+            return Err(self.unfit(topic, problem, alter(format!("cleanup.policy={wanted}"))));
+        }
+        let largest = setting("max.message.bytes").parse().unwrap_or(LARGEST_MESSAGE);
+        if largest < SMALLEST_MESSAGE_LIMIT {
+            let problem = format!("takes messages of only {largest} bytes");
+            return Err(self.unfit(topic, problem, alter(format!("max.message.bytes={LARGEST_MESSAGE}"))));
+        }
+        Ok(largest)
+    }
+
+    async fn describe(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<ConfigResource, Error> {
+        let name = self.topic(topic);
+        let failed = |cause| self.failed(format!("read the settings of topic {name}"), cause);
+        match admin.describe_configs([&ResourceSpecifier::Topic(name)], &options()).await.map_err(failed)?.pop() {
+            Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
+            Some(Err(code)) if !is_unknown_topic(Some(code)) => Err(failed(KafkaError::AdminOp(code))),
+            _ => Err(Error::NoTopic { topic: name.to_owned() }),
+        }
+    }
+
+    fn admin(&self) -> Result<AdminClient<Context>, Error> {
+        self.0.kafka.client(&[], self.0.context.clone())
+    }
+
+    fn unfit(&self, topic: Topic, problem: impl Into<String>, remedy: String) -> Error {
+        Error::Unfit { topic: self.topic(topic).to_owned(), problem: problem.into(), remedy }
+    }
+
+    fn failed(&self, action: String, cause: KafkaError) -> Error {
+        // The reasons wait in the client's queue until it is polled.
+        while self.0.probe.poll(Duration::from_millis(1)).is_some() {}
+        self.0.context.failed(action, cause)
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT)).operation_timeout(Some(REQUEST_TIMEOUT))
+}
