@@ -1,0 +1,148 @@
+//! Apply: a publication's log into one subscriber.
+//!
+//! The subscription's position commits in the same subscriber transaction as the rows before it, and only under the
+//! epoch of the current lease. There is one recovery path: after any fault the session ends, and the next one takes the
+//! lease and reads that position.
+
+mod admin;
+mod cursor;
+mod error;
+mod feed;
+mod ledger;
+mod metrics;
+mod orders;
+mod plan;
+mod session;
+mod subscriber;
+mod write;
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+use walrace_distribution::control::{Listener, Message, Outcome, Sender};
+use walrace_distribution::{Backoff, Distribution};
+
+pub use admin::{Status, TableStatus};
+pub use error::Error;
+pub use metrics::Metrics;
+pub use subscriber::Destination;
+
+use session::Session;
+
+const STANDBY_POLL: Duration = Duration::from_millis(500);
+
+/// One subscriber of one publication.
+pub struct Subscription {
+    /// The configuration's `name`, which keeps apart the subscriptions of deployments that share a subscriber.
+    pub deployment: String,
+    pub name: String,
+    pub distribution: Distribution,
+    pub destination: Destination,
+    pub initial: Initial,
+    pub on_conflict: OnConflict,
+    /// The memory that one batch of changes may take.
+    pub batch_size: usize,
+}
+
+/// What the first start does about the rows that are there already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Initial {
+    #[default]
+    Copy,
+    Truncate,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnConflict {
+    #[default]
+    Stop,
+    Overwrite,
+    Skip,
+}
+
+/// The subscription's end of the control topic.
+struct Control {
+    sender: Sender,
+    listener: Listener,
+    subscription: String,
+}
+
+impl Subscription {
+    /// Applies or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
+    pub async fn run(&self, metrics: &Metrics, shutdown: &CancellationToken) -> Result<(), Error> {
+        let meters = metrics.of(&self.name);
+        let (sender, listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
+        let mut control = Control { sender, listener, subscription: self.name.clone() };
+        let mut backoff = Backoff::default();
+        while !shutdown.is_cancelled() {
+            let began = Instant::now();
+            let ended = match shutdown.run_until_cancelled(self.take_lease(&mut control, &meters)).await {
+                None => break,
+                Some(Ok(db)) => Session::run(self, db, &mut control, &meters, shutdown).await,
+                Some(Err(error)) => Err(error),
+            };
+            meters.active.set(0);
+            let Err(error) = ended else { continue };
+            meters.errors.inc();
+            meters.connected.set(0);
+            let delay = backoff.after(began.elapsed());
+            // A session reports its own stops. One that could not even begin is tried again, since it holds nothing.
+            let outcome = if error.is_transient() { Outcome::Waiting } else { Outcome::Stopped };
+            meters.stopped.set((!error.is_transient()).into());
+            match &error {
+                Error::Kafka(walrace_distribution::Error::NoTopic { .. }) => tracing::info!("waiting: {error}"),
+                _ => tracing::warn!("{error}; trying again in {delay:.1?}"),
+            }
+            let answering = control.answer_all(Some(outcome(format!("subscription \"{}\": {error}", self.name))));
+            shutdown.run_until_cancelled(tokio::time::timeout(delay, answering)).await;
+        }
+        Ok(())
+    }
+
+    async fn take_lease(
+        &self,
+        control: &mut Control,
+        meters: &metrics::Meters,
+    ) -> Result<Box<dyn subscriber::Subscriber>, Error> {
+        let mut db = self.connect().await?;
+        if !db.try_lease().await? {
+            tracing::info!("standing by: another instance holds the lease");
+            meters.connected.set(1);
+            meters.stopped.set(0);
+            while !db.try_lease().await? {
+                _ = tokio::time::timeout(STANDBY_POLL, control.answer_all(None)).await;
+            }
+        }
+        Ok(db)
+    }
+
+    async fn connect(&self) -> Result<Box<dyn subscriber::Subscriber>, Error> {
+        self.destination.connect(&format!("{}.{}", self.deployment, self.name)).await
+    }
+}
+
+impl Control {
+    fn report(&self, tracer: i64, outcome: Outcome) {
+        self.sender.post(&Message::Report { tracer, subscription: Some(self.subscription.clone()), outcome });
+    }
+
+    /// Safe to cancel.
+    async fn next_tracer(&mut self) -> i64 {
+        loop {
+            if let Message::Tracer { id } = self.listener.next().await {
+                return id;
+            }
+        }
+    }
+
+    async fn answer_all(&mut self, outcome: Option<Outcome>) -> Infallible {
+        loop {
+            let tracer = self.next_tracer().await;
+            if let Some(outcome) = &outcome {
+                self.report(tracer, outcome.clone());
+            }
+        }
+    }
+}

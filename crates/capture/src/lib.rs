@@ -61,6 +61,7 @@ impl Capture {
             meters.active.set(0);
             let Err(error) = ended else { continue };
             meters.errors.inc();
+            meters.connected.set((!error.is_transient()).into());
             if error.is_transient() {
                 let delay = backoff.after(began.elapsed());
                 tracing::warn!("{error}; trying again in {delay:.1?}");
@@ -81,6 +82,20 @@ impl Capture {
             asking = shutdown.run_until_cancelled(nudged).await.and_then(|nudged| nudged.ok().flatten());
         }
         Ok(())
+    }
+
+    pub async fn slot(&self) -> Result<Option<Slot>, Error> {
+        Slot::read(&*self.publisher.connect("walrace").await?, self.distribution.slot()).await
+    }
+
+    /// False if there was none of ours. Fails if it is in use.
+    pub async fn drop_slot(&self) -> Result<bool, Error> {
+        let (client, name) = (self.publisher.connect("walrace").await?, self.distribution.slot());
+        let ours = Slot::read(&client, name).await?.is_some_and(|slot| slot.ours);
+        if ours {
+            Slot::remove(&client, name).await?;
+        }
+        Ok(ours)
     }
 }
 

@@ -7,6 +7,7 @@ pub struct Metrics {
     transactions: IntCounterVec,
     snapshot_rows: IntCounterVec,
     errors: IntCounterVec,
+    connected: IntGaugeVec,
     active: IntGaugeVec,
     stopped: IntGaugeVec,
     lag: GaugeVec,
@@ -19,6 +20,7 @@ pub(crate) struct Meters {
     pub(crate) transactions: IntCounter,
     pub(crate) snapshot_rows: IntCounter,
     pub(crate) errors: IntCounter,
+    pub(crate) connected: IntGauge,
     pub(crate) active: IntGauge,
     pub(crate) stopped: IntGauge,
     pub(crate) lag: Gauge,
@@ -38,6 +40,11 @@ impl Metrics {
             transactions: metric!(IntCounterVec, "transactions_total", "Source transactions committed to the log."),
             snapshot_rows: metric!(IntCounterVec, "snapshot_rows_total", "Rows copied into the snapshots topic."),
             errors: metric!(IntCounterVec, "errors_total", "Sessions and snapshots that ended in an error."),
+            connected: metric!(
+                IntGaugeVec,
+                "connected",
+                "1 while active, standing by or stopped; 0 while starting or retrying."
+            ),
             active: metric!(IntGaugeVec, "active", "1 while this instance holds the slot and writes the log."),
             stopped: metric!(IntGaugeVec, "stopped", "1 while capture is stopped on an error that needs an operator."),
             lag: metric!(
@@ -48,12 +55,18 @@ impl Metrics {
         })
     }
 
+    /// Whether it has reached its servers. A standby has, and so has one that is stopped and waits for an operator.
+    pub fn is_ready(&self, publication: &str) -> bool {
+        self.connected.with_label_values(&[publication]).get() == 1
+    }
+
     pub(crate) fn of(&self, publication: &str) -> Meters {
         Meters {
             rows: Op::ALL.map(|op| self.rows.with_label_values(&[publication, op.name()])),
             transactions: self.transactions.with_label_values(&[publication]),
             snapshot_rows: self.snapshot_rows.with_label_values(&[publication]),
             errors: self.errors.with_label_values(&[publication]),
+            connected: self.connected.with_label_values(&[publication]),
             active: self.active.with_label_values(&[publication]),
             stopped: self.stopped.with_label_values(&[publication]),
             lag: self.lag.with_label_values(&[publication]),

@@ -34,6 +34,7 @@ pub(crate) async fn run(
     let Stream { arrivals, durable, task } = stream;
     let distribution = &capture.distribution;
     tracing::info!(slot = distribution.slot(), lsn = %checkpoint.lsn, "capturing");
+    meters.connected.set(1);
     meters.active.set(1);
     meters.stopped.set(0);
 
@@ -100,7 +101,9 @@ async fn prepare(
 }
 
 async fn stand_by(listener: &mut Listener, meters: &Meters) -> Infallible {
+    // A slot that is free shows at the first look, and the requests heard so far are then ours to serve.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    meters.connected.set(1);
     meters.stopped.set(0);
     loop {
         listener.next().await;

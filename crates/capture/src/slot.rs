@@ -23,7 +23,7 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub async fn read(client: &Client, name: &str) -> Result<Option<Self>, Error> {
+    pub(crate) async fn read(client: &Client, name: &str) -> Result<Option<Self>, Error> {
         const SQL: &str = "
             SELECT active_pid, (database = current_database() AND plugin = 'pgoutput') IS TRUE,
                    (wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL) IS TRUE,
@@ -44,7 +44,7 @@ impl Slot {
     }
 
     /// Fails if the slot is in use.
-    pub async fn remove(client: &Client, name: &str) -> Result<(), Error> {
+    pub(crate) async fn remove(client: &Client, name: &str) -> Result<(), Error> {
         client.execute("SELECT pg_drop_replication_slot($1)", &[&name]).await?;
         Ok(())
     }

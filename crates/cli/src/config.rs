@@ -23,10 +23,10 @@ pub(crate) use self::kafka::{Kafka, Topics};
 pub(crate) use self::publication::Publication;
 pub(crate) use self::setting::Located;
 use self::setting::{Setting, Text};
-pub(crate) use self::subscription::{Initial, OnConflict, Subscription};
+pub(crate) use self::subscription::Subscription;
 pub(crate) use self::toml_file::ConfigError;
 use self::toml_file::{Place, Source, Table};
-pub(crate) use self::units::{parse_duration, parse_timeout};
+pub(crate) use self::units::parse_timeout;
 
 const DEFAULT_PATH: &str = "walrace.toml";
 const DEFAULT_NAME: &str = "walrace";

@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use walrace_apply::{Initial, OnConflict};
+
 use super::interpolate::Resolver;
 use super::setting::{Located, Setting, Text, parse_word};
 use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
@@ -27,22 +29,6 @@ impl Subscription {
     pub(super) fn url(&self, resolver: &Resolver) -> Result<Located<String>, ConfigError> {
         self.url.resolve_filled(resolver)
     }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Initial {
-    #[default]
-    Copy,
-    Truncate,
-    None,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum OnConflict {
-    #[default]
-    Stop,
-    Overwrite,
-    Skip,
 }
 
 #[derive(Debug)]

@@ -1,0 +1,308 @@
+//! What a subscription knows about itself. It lives in the subscriber, as JSON, and commits with the rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use walrace_distribution::SnapshotCursor;
+use walrace_event::{Lsn, Operations, Position, Table, TableId, Timestamp};
+
+use crate::Error;
+use crate::subscriber::{Stored, TargetName};
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    pub(crate) progress: Progress,
+    tables: BTreeMap<TableId, Tracked>,
+    claims: BTreeMap<TargetName, Claim>,
+    changed: BTreeSet<Key>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) publication: Option<String>,
+    /// The main cursor. It has no place until a snapshot of every table gives it one.
+    pub(crate) position: Option<Position>,
+    /// Of the last record that the main cursor passed.
+    pub(crate) lsn: Lsn,
+    pub(crate) commit_time: Timestamp,
+    /// The first snapshot has begun, so `initial` has had its say.
+    pub(crate) started: bool,
+    pub(crate) round: Option<Round>,
+    /// A transaction to record instead of applying.
+    pub(crate) skip: Option<Lsn>,
+    pub(crate) stop: Option<Stop>,
+}
+
+/// One pass of table sync: ask, load, catch up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Round {
+    Asking {
+        cursor: SnapshotCursor,
+    },
+    /// `log` is where the changes that the snapshot lacks begin.
+    Loading {
+        cursor: SnapshotCursor,
+        log: Position,
+    },
+    CatchingUp {
+        position: Position,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Stop {
+    pub(crate) cause: String,
+    pub(crate) lsn: Option<Lsn>,
+    /// `resume` accepts this table's rows as they are.
+    pub(crate) awaits_consent: Option<TableId>,
+}
+
+/// A published table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Tracked {
+    /// As of the cursor that serves the table.
+    pub(crate) definition: Arc<Table>,
+    pub(crate) phase: Phase,
+    /// Its snapshot holds every commit below this, so both cursors pass over them.
+    pub(crate) snapshot_lsn: Lsn,
+    /// Doubts up to this commit were accepted by an operator.
+    pub(crate) consent: Lsn,
+    /// It was in the first snapshot, and has not been loaded since.
+    pub(crate) initial: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Pending,
+    /// `mentioned`: the log has spoken of it since, so a snapshot that lacks it may only be too old.
+    Requested {
+        mentioned: bool,
+    },
+    /// `into` is decided when the first rows come.
+    Loading {
+        into: Option<LoadInto>,
+        rows: u64,
+        estimated_rows: u64,
+        began: Timestamp,
+    },
+    /// The second cursor serves it.
+    Loaded,
+    /// The main cursor serves it.
+    Following,
+    Failed {
+        cause: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LoadInto {
+    Target,
+    /// A side table, with which the target is reconciled at the end.
+    Stage,
+    Nowhere,
+}
+
+/// A subscriber table that this subscription has fed. It outlives the published table, and the generation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    /// Walrace created the table.
+    pub(crate) created: bool,
+    /// It was created for a load, and its indexes are still to be built.
+    pub(crate) lacks_indexes: bool,
+    /// It was empty when a load began, and that load has not ended.
+    pub(crate) half_loaded: bool,
+    /// An operator asked for it to be copied again, whatever it holds.
+    pub(crate) resync: bool,
+    /// The operations that were published all along. If that is all of them, the table is a mirror.
+    pub(crate) operations: Operations,
+}
+
+/// A table's state, as operators see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TableState {
+    Pending,
+    Loading,
+    CatchingUp,
+    Live,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Key {
+    Table(TableId),
+    Target(TargetName),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    value: T,
+}
+
+impl Ledger {
+    pub(crate) fn decode(stored: &Stored) -> Result<Self, Error> {
+        let mut ledger = Self::default();
+        if let Some(progress) = &stored.progress {
+            let Versioned { version: FORMAT_VERSION, value } = parse(progress)? else { return Err(unreadable()) };
+            ledger.progress = value;
+        }
+        for (key, value) in &stored.entries {
+            let Some(value) = value else { continue };
+            match parse(key)? {
+                Key::Table(id) => _ = ledger.tables.insert(id, parse(value)?),
+                Key::Target(name) => _ = ledger.claims.insert(name, parse(value)?),
+            }
+        }
+        Ok(ledger)
+    }
+
+    /// What to store: the progress, and the entries that changed since the last call.
+    pub(crate) fn take_changes(&mut self) -> Stored {
+        let entry = |key: Key| match &key {
+            Key::Table(id) => (json(&key), self.tables.get(id).map(json)),
+            Key::Target(name) => (json(&key), self.claims.get(name).map(json)),
+        };
+        let entries = std::mem::take(&mut self.changed).into_iter().map(entry).collect();
+        Stored { progress: Some(json(&Versioned { version: FORMAT_VERSION, value: &self.progress })), entries }
+    }
+
+    pub(crate) fn has_changed_entries(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    pub(crate) fn table(&self, id: TableId) -> Option<&Tracked> {
+        self.tables.get(&id)
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Tracked> {
+        self.tables.values()
+    }
+
+    pub(crate) fn ids_where(&self, wanted: impl Fn(&Tracked) -> bool) -> Vec<TableId> {
+        self.tables.iter().filter(|(_, tracked)| wanted(tracked)).map(|(id, _)| *id).collect()
+    }
+
+    pub(crate) fn update(&mut self, id: TableId, change: impl FnOnce(&mut Tracked)) {
+        if let Some(tracked) = self.tables.get_mut(&id) {
+            change(tracked);
+            self.changed.insert(Key::Table(id));
+        }
+    }
+
+    pub(crate) fn set_phase(&mut self, id: TableId, phase: Phase) {
+        self.update(id, |tracked| tracked.phase = phase);
+    }
+
+    /// Moves every table whose phase is `wanted` to `phase`.
+    pub(crate) fn move_all(&mut self, wanted: impl Fn(&Phase) -> bool, phase: &Phase) {
+        for id in self.ids_where(|tracked| wanted(&tracked.phase)) {
+            self.set_phase(id, phase.clone());
+        }
+    }
+
+    /// Starts to track a table, which then needs a snapshot.
+    pub(crate) fn add(&mut self, definition: Arc<Table>) {
+        self.changed.insert(Key::Table(definition.id));
+        let (snapshot_lsn, consent) = (Lsn::default(), Lsn::default());
+        self.tables.insert(
+            definition.id,
+            Tracked { definition, phase: Phase::Pending, snapshot_lsn, consent, initial: false },
+        );
+    }
+
+    pub(crate) fn remove(&mut self, id: TableId) {
+        self.tables.remove(&id);
+        self.changed.insert(Key::Table(id));
+    }
+
+    /// Forgets the log and its tables, so that a snapshot of everything comes next. The claims stay.
+    pub(crate) fn start_over(&mut self) {
+        self.ids_where(|_| true).into_iter().for_each(|id| self.remove(id));
+        self.progress = Progress { started: self.progress.started, ..Progress::default() };
+    }
+
+    pub(crate) fn claim(&self, target: &TargetName) -> Option<&Claim> {
+        self.claims.get(target)
+    }
+
+    pub(crate) fn claimed(&self) -> Vec<TargetName> {
+        self.claims.keys().cloned().collect()
+    }
+
+    /// Changes the claim on `target`, making one if there is none.
+    pub(crate) fn update_claim(&mut self, target: &TargetName, change: impl FnOnce(&mut Claim)) {
+        let new = Claim {
+            created: false,
+            lacks_indexes: false,
+            half_loaded: false,
+            resync: false,
+            operations: Operations::ALL,
+        };
+        change(self.claims.entry(target.clone()).or_insert(new));
+        self.changed.insert(Key::Target(target.clone()));
+    }
+
+    pub(crate) fn release(&mut self, target: &TargetName) -> Option<Claim> {
+        self.changed.insert(Key::Target(target.clone()));
+        self.claims.remove(target)
+    }
+
+    /// The operations that have reached the table's target all along.
+    pub(crate) fn operations(&self, table: &Table) -> Operations {
+        self.claim(&TargetName::of(table)).map_or(table.operations, |claim| claim.operations.and(table.operations))
+    }
+
+    /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
+    pub(crate) fn is_mirror(&self, table: &Table) -> bool {
+        self.operations(table) == Operations::ALL
+    }
+
+    pub(crate) fn state(&self, tracked: &Tracked) -> TableState {
+        match tracked.phase {
+            Phase::Pending | Phase::Requested { .. } => TableState::Pending,
+            Phase::Loading { .. } => TableState::Loading,
+            Phase::Following if self.progress.lsn >= tracked.snapshot_lsn => TableState::Live,
+            Phase::Loaded | Phase::Following => TableState::CatchingUp,
+            Phase::Failed { .. } => TableState::Failed,
+        }
+    }
+
+    /// How many tables are in each of `TableState::ALL`.
+    pub(crate) fn census(&self) -> [usize; TableState::ALL.len()] {
+        let mut counts = [0; _];
+        self.tables().for_each(|tracked| counts[self.state(tracked) as usize] += 1);
+        counts
+    }
+}
+
+impl TableState {
+    pub(crate) const ALL: [Self; 5] = [Self::Pending, Self::Loading, Self::CatchingUp, Self::Live, Self::Failed];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["pending", "loading", "catching-up", "live", "failed"][self as usize]
+    }
+}
+
+pub(crate) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored values have only string keys")
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    serde_json::from_str(text).map_err(|_| unreadable())
+}
+
+fn unreadable() -> Error {
+    Error::unfit(
+        "the subscriber's bookkeeping was written by a newer Walrace, or edited by hand",
+        "run the version that wrote it, or remove it with `walrace teardown --subscription` and copy again",
+    )
+}

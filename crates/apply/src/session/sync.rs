@@ -1,0 +1,168 @@
+//! Table sync, one round at a time: ask for a snapshot of the pending tables, load it, and replay the log for those
+//! tables from the snapshot's noted position until the main cursor is reached.
+//!
+//! Each step commits with the ledger, so a crash resumes it. The request itself is not durable, and is repeated until
+//! its snapshot begins.
+
+use std::time::{Duration, Instant};
+
+use walrace_distribution::control::{Message, SnapshotRequest};
+use walrace_distribution::{Delivery, Reader, SnapshotCursor, SnapshotEntry, new_id};
+use walrace_event::Position;
+
+use super::Session;
+use super::follow::{Lane, Which};
+use crate::ledger::{Phase, Round};
+use crate::{Error, Initial};
+
+const ASK_AGAIN: Duration = Duration::from_secs(5);
+/// A snapshot that sends nothing for this long has lost its writer.
+const SNAPSHOT_SILENCE: Duration = Duration::from_mins(5);
+/// After a round that left tables pending, so that a table under constant DDL does not cause constant snapshots.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Sync {
+    pub(super) snapshot: Option<Reader<SnapshotEntry>>,
+    pub(super) second: Option<Lane>,
+    /// When the request was last sent, or the snapshot last heard from.
+    pub(super) contact: Option<Instant>,
+    /// The reader has seen all that the topic holds, so an answer to the request is not among it.
+    pub(super) at_end: bool,
+    pub(super) hindrance: Option<String>,
+    not_before: Option<Instant>,
+}
+
+pub(super) enum Turn {
+    Load(Result<Delivery<SnapshotEntry>, walrace_distribution::Error>),
+    CatchUp,
+}
+
+impl Sync {
+    /// Safe to cancel.
+    pub(super) async fn ready(&mut self, bytes: usize) -> Result<Turn, Error> {
+        match &mut self.snapshot {
+            Some(reader) => Ok(Turn::Load(reader.next().await)),
+            None => Lane::ready(&mut self.second, bytes).await.map(|()| Turn::CatchUp),
+        }
+    }
+
+    pub(super) fn hindrance(&self) -> Option<&str> {
+        self.hindrance.as_deref()
+    }
+}
+
+impl Session<'_> {
+    /// Starts, resumes or ends a step of the round, whichever is due.
+    pub(super) async fn tend_sync(&mut self) -> Result<(), Error> {
+        let silent_for = |limit| self.sync.contact.is_none_or(|contact| contact.elapsed() >= limit);
+        match self.ledger.progress.round {
+            None => self.start_round().await?,
+            Some(Round::Asking { cursor } | Round::Loading { cursor, .. }) if self.sync.snapshot.is_none() => {
+                self.read_snapshot(cursor)
+            }
+            Some(Round::Asking { cursor }) if self.sync.at_end && silent_for(ASK_AGAIN) => self.ask(cursor),
+            Some(Round::Loading { .. })
+                if self.sync.at_end && self.sync.contact.is_some() && silent_for(SNAPSHOT_SILENCE) =>
+            {
+                self.cut_short("it fell silent").await?;
+            }
+            Some(Round::CatchingUp { position }) => self.tend_catch_up(position).await?,
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    /// The second cursor gets two turns for each of the main one's, so that they meet however busy the log is.
+    pub(super) async fn catch_up(&mut self) -> Result<(), Error> {
+        self.follow(Which::Second).await?;
+        let behind = self
+            .sync
+            .second
+            .as_ref()
+            .zip(self.main.as_ref())
+            .is_some_and(|(second, main)| second.position.sequence < main.position.sequence);
+        let again = tokio::time::timeout(
+            Duration::from_millis(100),
+            Lane::ready(&mut self.sync.second, self.subscription.batch_size),
+        );
+        if behind && again.await.ok().transpose()?.is_some() {
+            self.follow(Which::Second).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_round(&mut self) -> Result<(), Error> {
+        let wanted = self.main.is_none() || self.ledger.tables().any(|table| table.phase == Phase::Pending);
+        if !wanted || self.sync.not_before.is_some_and(|time| Instant::now() < time) {
+            return Ok(());
+        }
+        let cursor = self.subscription.distribution.new_snapshot_cursor().await?;
+        self.ledger.move_all(|phase| *phase == Phase::Pending, &Phase::Requested { mentioned: false });
+        self.ledger.progress.round = Some(Round::Asking { cursor });
+        self.save().await?;
+        self.read_snapshot(cursor);
+        self.ask(cursor);
+        Ok(())
+    }
+
+    fn read_snapshot(&mut self, cursor: SnapshotCursor) {
+        self.sync.snapshot = Some(self.subscription.distribution.read_snapshot(cursor));
+        (self.sync.at_end, self.sync.contact) = (false, cursor.has_begun().then(Instant::now));
+    }
+
+    fn ask(&mut self, cursor: SnapshotCursor) {
+        let tables =
+            self.main.is_some().then(|| self.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { .. })));
+        let rows = self.ledger.progress.started || self.subscription.initial != Initial::None;
+        self.control.sender.post(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows }));
+        self.sync.contact = Some(Instant::now());
+    }
+
+    /// Gives up on the snapshot. Finished tables stand, and the others wait for the next one.
+    pub(super) async fn cut_short(&mut self, reason: &str) -> Result<(), Error> {
+        tracing::warn!("the snapshot ended early, and unfinished tables will be copied again: {reason}");
+        self.begin().await?;
+        self.end_loading().await?;
+        self.commit(false).await
+    }
+
+    /// Within a transaction, moves on from asking or loading.
+    pub(super) async fn end_loading(&mut self) -> Result<(), Error> {
+        self.sync.snapshot = None;
+        for id in self.ledger.ids_where(|table| matches!(table.phase, Phase::Loading { .. } | Phase::Requested { .. }))
+        {
+            self.db.drop_stage(id).await?;
+            self.ledger.set_phase(id, Phase::Pending);
+        }
+        self.sync.not_before = Some(Instant::now() + RETRY_PAUSE)
+            .filter(|_| self.ledger.tables().any(|table| table.phase == Phase::Pending));
+        let progress = &mut self.ledger.progress;
+        progress.round = match progress.round {
+            Some(Round::Loading { log, .. }) => Some(Round::CatchingUp { position: log }),
+            _ => None,
+        };
+        Ok(())
+    }
+
+    async fn tend_catch_up(&mut self, position: Position) -> Result<(), Error> {
+        let main = *self.ledger.progress.position.get_or_insert(position);
+        if main.generation != position.generation {
+            // The main cursor is about to meet the new generation, and will deal with it.
+            self.ledger.move_all(|phase| *phase == Phase::Loaded, &Phase::Pending);
+            self.sync.not_before = Some(Instant::now() + ASK_AGAIN);
+        } else if position.sequence < main.sequence && self.ledger.tables().any(|table| table.phase == Phase::Loaded) {
+            self.sync.second.get_or_insert_with(|| Lane::open(self.subscription, position));
+            return Ok(());
+        }
+        // The cursors have met, or the main one has yet to reach the changes that the snapshot lacks.
+        self.sync.second = None;
+        self.ledger.move_all(|phase| *phase == Phase::Loaded, &Phase::Following);
+        self.ledger.progress.round = None;
+        self.save().await?;
+        self.main.get_or_insert_with(|| Lane::open(self.subscription, main));
+        // The tables are live once a record past their snapshot comes, and a quiet publisher may send none for a while.
+        self.control.sender.post(&Message::Tracer { id: new_id() });
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! A PostgreSQL subscriber.
+
+mod books;
+mod describe;
+mod fit;
+mod input;
+mod lease;
+mod reconcile;
+mod rows;
+mod statement;
+mod tables;
+
+use std::collections::HashMap;
+
+use tokio_postgres::Statement;
+use walrace_event::TableId;
+use walrace_postgres::{Connection, Server, quote_ident, quote_qualified};
+
+use self::lease::Lease;
+use super::{Place, Target, TargetName};
+use crate::Error;
+use crate::feed::Feed;
+
+/// Commits need not wait for the disk, since the position is in them. A batch reaches its rows by index however many
+/// there are, and a join of a whole table with a batch must fit in memory.
+const SETTINGS: &str = "SET synchronous_commit = off; SET random_page_cost = 1.1; SET work_mem = '32MB'; \
+    SET max_parallel_workers_per_gather = 0; SET default_transaction_isolation = 'read committed'; \
+    SET default_transaction_read_only = off; SET client_min_messages = warning";
+
+pub(super) struct Postgres {
+    server: Server,
+    client: Connection,
+    subscription: String,
+    /// Foreign keys and ordinary triggers are off.
+    is_replica: bool,
+    lease: Lease,
+    /// For ordered changes. Set-based statements are planned afresh, for the size of their batch.
+    prepared: HashMap<String, Statement>,
+    /// Parked tables that have no statistics yet.
+    unanalyzed: Vec<TableId>,
+}
+
+impl Postgres {
+    pub(super) async fn connect(server: &Server, subscription: &str) -> Result<Self, Error> {
+        let client = server.connect("walrace apply").await?;
+        client.batch_execute(SETTINGS).await?;
+        // Without the right, tables that need it are refused one by one, and the others work.
+        let is_replica = match client.batch_execute("SET session_replication_role = replica").await.map_err(Error::from)
+        {
+            Err(error) if error.is_transient() => return Err(error),
+            switched => switched.is_ok(),
+        };
+        Ok(Self {
+            server: server.clone(),
+            client,
+            subscription: subscription.to_owned(),
+            is_replica,
+            lease: Lease::default(),
+            prepared: HashMap::new(),
+            unanalyzed: Vec::new(),
+        })
+    }
+
+    /// The table at `place`, as INSERT and COPY name it.
+    fn table(&self, feed: &Feed, place: Place) -> String {
+        match place {
+            Place::Target => qualified(&feed.target.name),
+            Place::Parked => format!("pg_temp.walrace_parked_{}", feed.id()),
+            Place::Stage => self.stage(feed.id()),
+        }
+    }
+
+    /// The same, as other statements name it.
+    fn scope(&self, feed: &Feed, place: Place) -> String {
+        if place == Place::Target { scope(&feed.target) } else { self.table(feed, place) }
+    }
+
+    fn stage(&self, table: TableId) -> String {
+        format!("walrace.stage_{}_{table}", self.lease.id())
+    }
+}
+
+fn qualified(name: &TargetName) -> String {
+    quote_qualified(&name.schema, &name.name)
+}
+
+/// Tables that inherit from the target have feeds of their own. Its partitions do not.
+fn scope(target: &Target) -> String {
+    format!("{}{}", if target.partitioned { "" } else { "ONLY " }, qualified(&target.name))
+}
+
+/// The quoted names of a row's columns.
+fn names(feed: &Feed, columns: &[usize]) -> Vec<String> {
+    columns.iter().map(|&at| quote_ident(&feed.column(at).name)).collect()
+}
+
+/// ` (a, b)`, or nothing for a table with no columns.
+fn column_list(names: &[String]) -> String {
+    if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) }
+}

@@ -1,0 +1,227 @@
+//! Transactions, and Walrace's own tables in the schema `walrace`.
+
+use async_trait::async_trait;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+use walrace_postgres::quote_ident;
+
+use super::Postgres;
+use super::lease::{BOOKS_LOCK, Lease};
+use crate::Error;
+use crate::subscriber::{Books, Skip, Stored};
+
+#[async_trait]
+impl Books for Postgres {
+    async fn try_lease(&mut self) -> Result<bool, Error> {
+        if matches!(self.lease, Lease::None) {
+            let id = self.register().await?;
+            self.lease = Lease::seek(&self.server, id).await?;
+        }
+        self.lease.try_take(&self.client).await
+    }
+
+    async fn is_leased(&mut self) -> Result<bool, Error> {
+        match self.id().await? {
+            Some(id) => Lease::is_taken(&self.client, id).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn stored(&mut self) -> Result<Stored, Error> {
+        const SQL: &str = "SELECT NULL, progress FROM walrace.subscription WHERE name = $1 \
+                           UNION ALL SELECT key, value FROM walrace.ledger WHERE subscription = $1";
+        let mut stored = Stored::default();
+        if self.has_books().await? {
+            for row in self.client.query(SQL, &[&self.subscription]).await? {
+                match row.get(0) {
+                    None => stored.progress = row.get(1),
+                    Some(key) => stored.entries.push((key, row.get(1))),
+                }
+            }
+        }
+        Ok(stored)
+    }
+
+    async fn begin(&mut self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?)
+    }
+
+    async fn commit(&mut self, changes: &Stored, durable: bool) -> Result<(), Error> {
+        const ENTRIES: &str = "
+            WITH entry AS (SELECT * FROM unnest($2, $3) AS entry(key, value)), removed AS (
+                DELETE FROM walrace.ledger WHERE subscription = $1 AND key IN (SELECT key FROM entry WHERE value IS NULL)
+            )
+            INSERT INTO walrace.ledger SELECT $1, key, value FROM entry WHERE value IS NOT NULL
+            ON CONFLICT (subscription, key) DO UPDATE SET value = excluded.value";
+        const PROGRESS: &str =
+            "UPDATE walrace.subscription SET progress = $1 WHERE name = $2 AND id = $3 AND epoch = $4";
+        let (name, id, epoch) = (self.subscription.clone(), self.lease.id(), self.lease.epoch()?);
+        let progress = self.prepare(PROGRESS).await?;
+        if self.client.execute(&progress, &[&changes.progress, &name, &id, &epoch]).await? != 1 {
+            return Err(Error::Fenced);
+        }
+        if !changes.entries.is_empty() {
+            let (keys, values): (Vec<_>, Vec<_>) = changes.entries.iter().map(|(key, value)| (key, value)).unzip();
+            self.client
+                .execute_typed(ENTRIES, &[(&name, Type::TEXT), (&keys, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)])
+                .await?;
+        }
+        Ok(self
+            .client
+            .batch_execute(if durable { "SET LOCAL synchronous_commit TO DEFAULT; COMMIT" } else { "COMMIT" })
+            .await?)
+    }
+
+    async fn rollback(&mut self) -> Result<(), Error> {
+        // A prepared statement may be what failed, after its table was altered.
+        self.prepared.clear();
+        Ok(self.client.batch_execute("ROLLBACK").await?)
+    }
+
+    async fn savepoint(&mut self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("SAVEPOINT attempt").await?)
+    }
+
+    async fn end_savepoint(&mut self, keep: bool) -> Result<(), Error> {
+        Ok(self
+            .client
+            .batch_execute(if keep { "RELEASE attempt" } else { "ROLLBACK TO attempt; RELEASE attempt" })
+            .await?)
+    }
+
+    async fn place_order(&mut self, order: &str) -> Result<(), Error> {
+        if self.id().await?.is_none() {
+            return Err(Error::unfit("the subscription has never run on this subscriber", "start `walrace apply`"));
+        }
+        self.client.batch_execute("SET synchronous_commit TO DEFAULT").await?;
+        self.client
+            .execute("INSERT INTO walrace.orders (subscription, body) VALUES ($1, $2)", &[&self.subscription, &order])
+            .await?;
+        Ok(())
+    }
+
+    async fn has_orders(&mut self) -> Result<bool, Error> {
+        self.lease.epoch()?;
+        let statement = self.prepare("SELECT EXISTS (SELECT FROM walrace.orders WHERE subscription = $1)").await?;
+        Ok(self.client.query_one(&statement, &[&self.subscription]).await?.get(0))
+    }
+
+    async fn take_orders(&mut self) -> Result<Vec<String>, Error> {
+        const SQL: &str = "WITH taken AS (DELETE FROM walrace.orders WHERE subscription = $1 RETURNING id, body) \
+                           SELECT body FROM taken ORDER BY id";
+        Ok(self.client.query(SQL, &[&self.subscription]).await?.iter().map(|row| row.get(0)).collect())
+    }
+
+    async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Error> {
+        const SQL: &str = "
+            INSERT INTO walrace.skipped (subscription, lsn, commit_time, schema_name, table_name, op, before, after, reason)
+            SELECT $1, * FROM jsonb_to_recordset($2) AS skip(
+                lsn pg_lsn, commit_time timestamptz, schema text, name text, op text, before jsonb, after jsonb, reason text)";
+        for some in skips.chunks(1000) {
+            let object = |skip: &Skip| {
+                serde_json::json!({
+                    "lsn": skip.lsn, "commit_time": format!("{:#}", skip.commit_time), "schema": skip.table.schema,
+                    "name": skip.table.name, "op": skip.op, "before": skip.before, "after": skip.after, "reason": skip.reason,
+                })
+            };
+            let objects: serde_json::Value = some.iter().map(object).collect();
+            self.client.execute_typed(SQL, &[(&self.subscription, Type::TEXT), (&objects, Type::JSONB)]).await?;
+        }
+        Ok(())
+    }
+
+    async fn forget(&mut self) -> Result<(), Error> {
+        let Some(id) = self.id().await? else { return Ok(()) };
+        let client = &self.client;
+        client
+            .batch_execute(&format!(
+                "BEGIN; SET LOCAL synchronous_commit TO DEFAULT; SELECT pg_advisory_xact_lock({BOOKS_LOCK}, 0)"
+            ))
+            .await?;
+        let stages = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'walrace'::regnamespace AND relkind = 'r' AND starts_with(relname, $1)";
+        for stage in client.query(stages, &[&format!("stage_{id}_")]).await? {
+            client.batch_execute(&format!("DROP TABLE {}", stage.get::<_, &str>(0))).await?;
+        }
+        for rows in ["subscription WHERE name", "ledger WHERE subscription", "orders WHERE subscription"] {
+            client.execute(&format!("DELETE FROM walrace.{rows} = $1"), &[&self.subscription]).await?;
+        }
+        // Skipped changes are the user's data, and may be the only copy.
+        let left = "SELECT EXISTS (SELECT FROM walrace.subscription), EXISTS (SELECT FROM walrace.skipped)";
+        let left = client.query_one(left, &[]).await?;
+        if !left.get::<_, bool>(0) {
+            let skipped = if left.get(1) { "" } else { ", walrace.skipped" };
+            client
+                .batch_execute(&format!("DROP TABLE walrace.subscription, walrace.ledger, walrace.orders{skipped}"))
+                .await?;
+        }
+        client.batch_execute("COMMIT").await?;
+        // This fails, as it should, if the schema holds anything or is someone else's.
+        _ = client.batch_execute("DROP SCHEMA walrace").await;
+        Ok(())
+    }
+}
+
+impl Postgres {
+    /// Creates the tables if they are missing, and returns the subscription's id in them.
+    async fn register(&mut self) -> Result<i32, Error> {
+        if let Some(id) = self.id().await? {
+            return Ok(id);
+        }
+        let registered = async {
+            self.client.batch_execute(&format!("BEGIN; SELECT pg_advisory_xact_lock({BOOKS_LOCK}, 0)")).await?;
+            // CREATE SCHEMA IF NOT EXISTS wants the right to create one even when it is there.
+            if !self.has_schema("walrace").await? {
+                self.client.batch_execute("CREATE SCHEMA walrace").await?;
+            }
+            if !self.has_books().await? {
+                self.client.batch_execute(include_str!("books.sql")).await?;
+            }
+            self.client
+                .execute(
+                    "INSERT INTO walrace.subscription (name) VALUES ($1) ON CONFLICT DO NOTHING",
+                    &[&self.subscription],
+                )
+                .await?;
+            self.client.batch_execute("COMMIT").await?;
+            self.id().await?.ok_or(Error::Fenced)
+        };
+        match registered.await {
+            Err(Error::Postgres(error)) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                self.rollback().await?;
+                Err(self.lacks_books().await?)
+            }
+            registered => registered,
+        }
+    }
+
+    pub(super) async fn lacks_books(&self) -> Result<Error, Error> {
+        let role = self.role().await?;
+        let remedy = match self.has_schema("walrace").await? {
+            true => format!("on the subscriber, GRANT USAGE, CREATE ON SCHEMA walrace TO {role};"),
+            false => format!("on the subscriber, CREATE SCHEMA walrace AUTHORIZATION {role};"),
+        };
+        Ok(Error::unfit(format!("role {role} may not create Walrace's bookkeeping tables"), remedy))
+    }
+
+    pub(super) async fn role(&self) -> Result<String, Error> {
+        Ok(quote_ident(self.client.query_one("SELECT current_user::text", &[]).await?.get(0)))
+    }
+
+    pub(super) async fn has_schema(&self, schema: &str) -> Result<bool, Error> {
+        Ok(self.client.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&schema]).await?.is_some())
+    }
+
+    pub(super) async fn has_books(&self) -> Result<bool, Error> {
+        const SQL: &str = "SELECT FROM pg_tables WHERE (schemaname, tablename) = ('walrace', 'subscription')";
+        Ok(self.client.query_opt(SQL, &[]).await?.is_some())
+    }
+
+    async fn id(&self) -> Result<Option<i32>, Error> {
+        if !self.has_books().await? {
+            return Ok(None);
+        }
+        let row =
+            self.client.query_opt("SELECT id FROM walrace.subscription WHERE name = $1", &[&self.subscription]).await?;
+        Ok(row.map(|row| row.get(0)))
+    }
+}

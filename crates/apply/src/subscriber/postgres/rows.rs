@@ -1,0 +1,310 @@
+//! Writing rows: one set-based statement for a step's edits, COPY for many inserts, and a pipeline for ordered changes.
+
+use std::pin::pin;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures_util::SinkExt;
+use futures_util::future::try_join_all;
+use tokio_postgres::error::SqlState;
+use walrace_event::{Op, Row, Sequence, Value};
+use walrace_postgres::{copy, quote_ident};
+
+use super::input::Input;
+use super::statement::{self, Address, MOVED, Statement};
+use super::{Postgres, column_list, fit, names, scope};
+use crate::Error;
+use crate::error::Rejection;
+use crate::feed::Feed;
+use crate::plan::Edit;
+use crate::subscriber::{Action, Books, Found, Place, Reconciled, Rows, Target};
+
+/// COPY takes two more round trips than an INSERT, and is faster for each row.
+const COPY_FROM_ROWS: usize = 100;
+const COPY_CHUNK_BYTES: usize = 128 << 10;
+const PIPELINE_DEPTH: usize = 1000;
+/// Each set of unchanged columns makes another statement, so there is no natural limit.
+const MOST_PREPARED: usize = 1000;
+
+#[async_trait]
+impl Rows for Postgres {
+    async fn write(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error> {
+        if action != Action::Delete {
+            self.check_fit(feed, edits).await?;
+        }
+        let (table, scope) = (self.table(feed, place), self.scope(feed, place));
+        let mut statement = match action {
+            Action::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
+                let chunks = copy_text(feed, edits);
+                return self.with_triggers(feed.target.triggered, self.copy(feed, &table, chunks)).await;
+            }
+            Action::Insert => Statement::new(feed, edits, Input::of_rows(edits.len())),
+            Action::Move => self.finding(feed, Place::Target, edits).await?,
+            Action::Update | Action::Delete => self.finding(feed, place, edits).await?,
+        };
+        let sql = match action {
+            Action::Insert => statement.insert(&table),
+            Action::Update => statement.update(&scope, place != Place::Target),
+            Action::Delete => statement.delete(&scope),
+            Action::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
+        };
+        self.with_triggers(feed.target.triggered, self.client.execute_typed(&sql, &statement.input.typed())).await
+    }
+
+    async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Error> {
+        if place == Place::Parked && self.unanalyzed.contains(&feed.id()) {
+            self.unanalyzed.retain(|table| *table != feed.id());
+            self.run(&format!("ANALYZE {}", self.table(feed, place))).await?;
+        }
+        let mut statement = self.finding(feed, place, edits).await?;
+        let sql = statement.probe(&self.scope(feed, place));
+        let mut found = vec![Found::Still; edits.len()];
+        for row in self.client.query_typed(&sql, &statement.input.typed()).await? {
+            found[ordinal(&row)] = if row.get(1) { Found::Missing } else { Found::Moving };
+        }
+        Ok(found)
+    }
+
+    async fn replay(&mut self, edits: &[(&Feed, &Edit)]) -> Result<Vec<u64>, (usize, Error)> {
+        let mut counts = Vec::with_capacity(edits.len());
+        for window in edits.chunks(PIPELINE_DEPTH) {
+            let first = counts.len();
+            let mut calls = Vec::new();
+            for (at, &(feed, edit)) in (first..).zip(window) {
+                calls.push((at, self.prepare_edit(feed, edit).await.map_err(|error| (at, error))?));
+            }
+            // Each statement is sent when its future is first polled, and they are polled in order.
+            let client = &self.client;
+            let sent = try_join_all(calls.iter().map(|(at, (statement, input))| async move {
+                client.execute_raw(statement, input.parameters()).await.map_err(|error| (*at, Error::from(error)))
+            }));
+            self.loosen_path().await.map_err(|error| (first, error))?;
+            counts.extend(sent.await?);
+            self.pin_path().await.map_err(|error| (first, error))?;
+        }
+        Ok(counts)
+    }
+
+    async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Error> {
+        let triggered = targets.iter().any(|target| target.triggered);
+        let scopes: Vec<_> = targets.iter().map(|target| scope(target)).collect();
+        self.savepoint().await?;
+        let truncated = self.with_triggers(triggered, self.run(&format!("TRUNCATE {}", scopes.join(", ")))).await;
+        // A table outside the set refers to one in it, or the role may only delete, or triggers are pending.
+        let refused = [SqlState::FEATURE_NOT_SUPPORTED, SqlState::INSUFFICIENT_PRIVILEGE, SqlState::OBJECT_IN_USE];
+        if !matches!(&truncated, Err(Error::Postgres(error)) if error.code().is_some_and(|code| refused.contains(code)))
+        {
+            truncated?;
+            return self.end_savepoint(true).await;
+        }
+        self.end_savepoint(false).await?;
+        for scope in scopes {
+            self.with_triggers(triggered, self.run(&format!("DELETE FROM {scope}"))).await?;
+        }
+        Ok(())
+    }
+
+    async fn load(&mut self, feed: &Feed, place: Place, chunks: &[Bytes]) -> Result<u64, Error> {
+        // Text that the same types wrote needs no second look.
+        let same = |(at, column): (usize, &walrace_event::Column)| {
+            feed.column(at).base_type == column.base_type && !feed.column(at).generated
+        };
+        if !feed.written.is_empty() && feed.source.carried().enumerate().all(same) {
+            let table = self.table(feed, place);
+            self.with_triggers(feed.target.triggered, self.copy(feed, &table, chunks.iter().cloned())).await?;
+            return Ok(chunks.iter().map(|chunk| copy::rows(chunk).count() as u64).sum());
+        }
+        let mut rows = 0;
+        for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
+            let edits = copy::rows(chunk).map(|line| parse_row(feed, chunk, line)).collect::<Result<Vec<_>, _>>()?;
+            self.write(feed, place, Action::Insert, &edits).await?;
+            rows += edits.len() as u64;
+        }
+        Ok(rows)
+    }
+
+    async fn unpark(&mut self, feed: &Feed) -> Result<(), Error> {
+        let (target, parked) = (self.table(feed, Place::Target), self.table(feed, Place::Parked));
+        for (columns, which) in [(statement::stored_columns(feed), "TRUE"), (names(feed, &feed.written), "NULL")] {
+            let (list, values) = (column_list(&columns), columns.join(", "));
+            let sql = format!(
+                "INSERT INTO {target}{list} OVERRIDING SYSTEM VALUE SELECT {values} FROM {parked} WHERE {MOVED} IS {which}"
+            );
+            self.with_triggers(feed.target.triggered, self.run(&sql)).await?;
+        }
+        self.run(&format!("DROP TABLE {parked}")).await
+    }
+
+    async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Reconciled, Error> {
+        self.with_triggers(feed.target.triggered, self.reconcile_with_stage(feed, delete)).await
+    }
+}
+
+impl Postgres {
+    pub(super) async fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, Error> {
+        if let Some(statement) = self.prepared.get(sql) {
+            return Ok(statement.clone());
+        }
+        if self.prepared.len() >= MOST_PREPARED {
+            self.prepared.clear();
+        }
+        let statement = self.client.prepare(sql).await?;
+        self.prepared.insert(sql.to_owned(), statement.clone());
+        Ok(statement)
+    }
+
+    async fn prepare_edit(&mut self, feed: &Feed, edit: &Edit) -> Result<(tokio_postgres::Statement, Input), Error> {
+        let edits = std::slice::from_ref(edit);
+        if edit.op != Op::Delete {
+            self.check_fit(feed, edits).await?;
+        }
+        let mut statement = Statement::new(feed, edits, Input::single());
+        let sql = if edit.op == Op::Insert {
+            statement.insert(&self.table(feed, Place::Target))
+        } else {
+            statement = statement.by_key();
+            if edit.op == Op::Update {
+                statement.update(&scope(&feed.target), false)
+            } else {
+                statement.delete(&scope(&feed.target))
+            }
+        };
+        Ok((self.prepare(&sql).await?, statement.input))
+    }
+
+    /// A statement that pairs each edit with its old row.
+    async fn finding<'a>(&self, feed: &'a Feed, place: Place, edits: &'a [Edit]) -> Result<Statement<'a>, Error> {
+        let statement = Statement::new(feed, edits, Input::of_rows(edits.len()));
+        // Parked rows may share a key, with each other and with the target's.
+        if feed.key().is_some() && place == Place::Target {
+            return Ok(statement.by_key());
+        }
+        Ok(statement.by_address(&self.locate(feed, place, edits).await?))
+    }
+
+    /// The table is a multiset: edits with equal old rows each get a row of their own.
+    async fn locate(&self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Address>, Error> {
+        let mut group_of: HashMap<Vec<&Value>, usize> = HashMap::default();
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        for (at, edit) in edits.iter().enumerate() {
+            let group = *group_of
+                .entry(feed.identity.iter().map(|&column| &edit.old[column]).collect())
+                .or_insert(groups.len());
+            groups.resize_with(groups.len().max(group + 1), Vec::new);
+            groups[group].push(at);
+        }
+        let olds: Vec<_> = groups.iter().map(|group| &edits[group[0]]).collect();
+        let wanted: Vec<_> = groups.iter().map(|group| Value::Long(group.len() as i64)).collect();
+        let (sql, input) = statement::locate(feed, &self.scope(feed, place), &olds, &wanted);
+        let mut addresses = vec![[Value::Null, Value::Null]; edits.len()];
+        for row in self.client.query_typed(&sql, &input.typed()).await? {
+            if let Some(at) = groups[ordinal(&row)].pop() {
+                addresses[at] = [1, 2].map(|part| Value::Text(row.get::<_, String>(part).into()));
+            }
+        }
+        Ok(addresses)
+    }
+
+    async fn check_fit(&self, feed: &Feed, edits: &[Edit]) -> Result<(), Error> {
+        let mut checks = Vec::new();
+        for (at, misfit) in fit::checks(feed) {
+            let mut input = Input::of_rows(edits.len());
+            let value = input.add(edits.iter().map(|edit| &edit.new[at]));
+            checks.push((at, format!("SELECT FROM {} WHERE {} LIMIT 1", input.relation(), misfit(&value)), input));
+        }
+        for (at, sql, input) in checks {
+            let column = feed.column(at);
+            let misfit = format!(
+                "a value does not fit column {} ({}) of {}",
+                quote_ident(&column.name),
+                column.type_name,
+                feed.target.name
+            );
+            let found = self.client.query_typed(&sql, &input.typed()).await;
+            if !found.map_err(|error| Error::from(error).in_table(feed.id(), &misfit))?.is_empty() {
+                return Err(Error::row(
+                    feed.id(),
+                    Rejection::Other,
+                    format!("{misfit}: it would be rounded or cut; widen the column"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn copy(
+        &self,
+        feed: &Feed,
+        table: &str,
+        chunks: impl Iterator<Item = Bytes>,
+    ) -> Result<u64, tokio_postgres::Error> {
+        let sql = format!("COPY {table}{} FROM STDIN", column_list(&names(feed, &feed.written)));
+        let mut sink = pin!(self.client.copy_in(&sql).await?);
+        for chunk in chunks {
+            sink.send(chunk).await?;
+        }
+        sink.finish().await
+    }
+
+    /// Users' triggers expect the search path of their role. Walrace's own statements run under a pinned one.
+    async fn with_triggers<T, E>(&self, triggered: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
+    where
+        Error: From<E>,
+    {
+        if !triggered {
+            return Ok(work.await?);
+        }
+        self.loosen_path().await?;
+        let done = work.await?;
+        self.pin_path().await.map(|()| done)
+    }
+
+    async fn loosen_path(&self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("SET LOCAL search_path TO DEFAULT").await?)
+    }
+
+    async fn pin_path(&self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("SET LOCAL search_path TO pg_catalog").await?)
+    }
+}
+
+fn ordinal(row: &tokio_postgres::Row) -> usize {
+    usize::try_from(row.get::<_, i64>(0) - 1).expect("ordinality counts from 1")
+}
+
+fn copy_text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
+    let mut edits = edits.iter();
+    let mut text = Vec::new();
+    std::iter::from_fn(move || {
+        let mut chunk = Vec::new();
+        while chunk.len() < COPY_CHUNK_BYTES {
+            let Some(edit) = edits.next() else { break };
+            for &at in &feed.written {
+                match &edit.new[at] {
+                    Value::Text(value) => copy::escape(value.as_bytes(), &mut chunk),
+                    value if value.write_text(&mut text) => copy::escape(&text, &mut chunk),
+                    _ => chunk.extend_from_slice(b"\\N"),
+                }
+                text.clear();
+                chunk.push(b'\t');
+            }
+            chunk.pop();
+            chunk.push(b'\n');
+        }
+        (!chunk.is_empty()).then(|| chunk.into())
+    })
+}
+
+/// A line of a snapshot's `chunk`, as an insert.
+fn parse_row(feed: &Feed, chunk: &Bytes, line: &[u8]) -> Result<Edit, Error> {
+    let damaged = || Error::row(feed.id(), Rejection::Other, "a row of its snapshot is damaged".to_owned());
+    let mut fields = copy::fields(line);
+    let value = |column: &walrace_event::Column| match fields.next().ok_or_else(damaged)? {
+        None => Ok(Value::Null),
+        Some(std::borrow::Cow::Borrowed(text)) => column.encoding.parse(chunk.slice_ref(text)).map_err(|_| damaged()),
+        Some(std::borrow::Cow::Owned(text)) => column.encoding.parse(text.into()).map_err(|_| damaged()),
+    };
+    let new = feed.source.carried().map(value).collect::<Result<_, _>>()?;
+    Ok(Edit { op: Op::Insert, old: Row::new(), new, record: Sequence::default() })
+}

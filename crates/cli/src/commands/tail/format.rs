@@ -1,0 +1,96 @@
+//! One line for each event.
+
+use serde_json::{Map, Value as Json, json};
+use walrace_event::{Body, DecodeError, Event, NamedRow, TableName, Value};
+
+/// Readable lines are for a glance. JSON has every value whole.
+const LONGEST_SHOWN: usize = 60;
+
+pub(super) fn text(event: &Event) -> Result<String, DecodeError> {
+    let details = match &event.body {
+        Body::Change(change) => {
+            let change = change.named()?;
+            let unchanged = change.unchanged.iter().map(|name| format!(" {name}=(unchanged)"));
+            let rows = [&change.before, &change.after].into_iter().flatten().map(|row| {
+                row.iter().map(|(name, value)| format!("{name}={}", shown(value))).collect::<Vec<_>>().join(" ")
+            });
+            format!("{}  {}{}", change.table, rows.collect::<Vec<_>>().join("  ->  "), unchanged.collect::<String>())
+        }
+        Body::Truncate(tables) => tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(", "),
+        Body::Definition(table) => {
+            let columns = table.carried().map(|column| format!("{} {}", column.name, column.type_name));
+            format!("{table} ({})", columns.collect::<Vec<_>>().join(", "))
+        }
+        Body::Removed(table) => table.to_string(),
+        Body::Doubt { table, reason } => format!("{table}: {reason}"),
+        Body::Abandon => "the unfinished transaction above is sent again".to_owned(),
+        Body::Tracer { .. } | Body::Heartbeat | Body::Fragment(_) => String::new(),
+    };
+    let header = &event.header;
+    let line =
+        format!("{}  {}  #{}  {:<6} {details}", header.commit_time, header.lsn, header.sequence, kind(&event.body));
+    // Names and values are users' text, and must not steer the terminal.
+    Ok(line
+        .trim_end()
+        .chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect())
+}
+
+pub(super) fn json(event: &Event) -> Result<String, DecodeError> {
+    let named = |table: &TableName| json!({"schema": table.schema, "table": table.name});
+    let parts = match &event.body {
+        Body::Change(change) => {
+            let change = change.named()?;
+            let rows = json!({"before": change.before.map(object), "after": change.after.map(object), "unchanged": change.unchanged});
+            vec![named(&change.table), rows]
+        }
+        Body::Truncate(tables) => vec![json!({"tables": tables.iter().map(named).collect::<Vec<_>>()})],
+        Body::Definition(table) => vec![named(&table.table_name()), json!({"definition": table})],
+        Body::Removed(table) => vec![named(table)],
+        Body::Doubt { table, reason } => vec![named(table), json!({"reason": reason})],
+        Body::Tracer { .. } | Body::Abandon | Body::Heartbeat | Body::Fragment(_) => Vec::new(),
+    };
+    let header = &event.header;
+    let head = json!({
+        "kind": kind(&event.body), "lsn": header.lsn, "xid": header.xid, "commit_time": format!("{:#}", header.commit_time),
+        "sequence": header.sequence, "last": header.last,
+    });
+    let fields = std::iter::once(head)
+        .chain(parts)
+        .filter_map(|part| if let Json::Object(fields) = part { Some(fields) } else { None });
+    Ok(Json::Object(fields.flatten().collect()).to_string())
+}
+
+fn kind(body: &Body) -> &'static str {
+    match body {
+        Body::Change(change) => change.op.name(),
+        Body::Truncate(_) => "truncate",
+        Body::Definition(_) => "table",
+        Body::Removed(_) => "removed",
+        Body::Doubt { .. } => "doubt",
+        Body::Heartbeat => "heartbeat",
+        Body::Tracer { .. } => "tracer",
+        Body::Abandon => "abandon",
+        Body::Fragment(_) => "fragment",
+    }
+}
+
+/// What JSON has no form for, such as NaN or bytes, is PostgreSQL's text.
+fn object(row: NamedRow) -> Map<String, Json> {
+    let convert = |value: Value| match value {
+        Value::Boolean(value) => value.into(),
+        Value::Long(value) => value.into(),
+        Value::Double(value) if value.get().is_finite() => value.get().into(),
+        other => other.to_text().into(),
+    };
+    row.into_iter().map(|(name, value)| (name, convert(value))).collect()
+}
+
+fn shown(value: &Value) -> String {
+    let Some(mut text) = value.to_text() else { return "NULL".to_owned() };
+    if let Some((end, _)) = text.char_indices().nth(LONGEST_SHOWN) {
+        text.replace_range(end.., "...");
+    }
+    if matches!(value, Value::Text(_)) { format!("'{}'", text.replace('\'', "''")) } else { text }
+}

@@ -1,0 +1,85 @@
+//! From the configuration's text to the things that it names. Nothing here touches a server.
+
+use std::collections::HashMap;
+
+use walrace_apply::{Destination, Subscription};
+use walrace_capture::{Capture, SnapshotSettings};
+use walrace_distribution::{Distribution, Kafka, TopicSettings};
+use walrace_postgres::Server;
+
+use crate::config::{self, Config, ConfigError};
+
+pub(crate) struct Deployment {
+    pub(crate) config: Config,
+    distributions: HashMap<String, Distribution>,
+}
+
+impl Deployment {
+    pub(crate) fn new(config: Config) -> Self {
+        Self { config, distributions: HashMap::new() }
+    }
+
+    pub(crate) fn publisher(&self) -> Result<Server, ConfigError> {
+        let url = self.config.publisher_url()?;
+        Ok(Server::parse(&url.value).map_err(|error| url.error(error))?.relative_to(self.config.folder()))
+    }
+
+    /// The topics of a publication that the file names, in a section of its own or in a subscription.
+    pub(crate) fn named_distribution(&mut self, publication: &str) -> Result<Distribution, ConfigError> {
+        if !self.config.subscriptions(&[])?.iter().any(|subscription| subscription.publication == publication) {
+            self.config.publications(&[publication.to_owned()])?;
+        }
+        self.distribution(publication)
+    }
+
+    pub(crate) fn distribution(&mut self, publication: &str) -> Result<Distribution, ConfigError> {
+        if let Some(distribution) = self.distributions.get(publication) {
+            return Ok(distribution.clone());
+        }
+        let config::Kafka { brokers, properties, topics } = self.config.kafka()?;
+        let mut kafka = Kafka::new(&brokers.value);
+        for (name, value) in &properties {
+            kafka.set(name, &value.value).map_err(|error| value.error(error))?;
+        }
+        let config::Topics { create, replication_factor, retention, snapshot_retention } = topics;
+        let settings = TopicSettings { create, replication_factor, retention, snapshot_retention };
+        let distribution = Distribution::new(&kafka, self.config.name(), publication, settings)
+            .map_err(|error| brokers.error(error))?;
+        self.distributions.insert(publication.to_owned(), distribution.clone());
+        Ok(distribution)
+    }
+
+    /// Those named, or all.
+    pub(crate) fn captures(&mut self, names: &[String]) -> Result<Vec<Capture>, ConfigError> {
+        let publications = self.config.publications(names)?;
+        let capture = |publication: config::Publication| {
+            let snapshot =
+                SnapshotSettings { workers: publication.snapshot_workers, max_rate: publication.snapshot_max_rate };
+            Ok(Capture { publisher: self.publisher()?, distribution: self.distribution(&publication.name)?, snapshot })
+        };
+        publications.into_iter().map(capture).collect()
+    }
+
+    /// Those named, or all.
+    pub(crate) fn subscriptions(&mut self, names: &[String]) -> Result<Vec<Subscription>, ConfigError> {
+        let chosen: Vec<_> = self.config.subscriptions(names)?.into_iter().cloned().collect();
+        chosen.into_iter().map(|section| self.build(section)).collect()
+    }
+
+    pub(crate) fn subscription(&mut self, name: &str) -> Result<Subscription, ConfigError> {
+        Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
+    }
+
+    fn build(&mut self, section: config::Subscription) -> Result<Subscription, ConfigError> {
+        let url = self.config.subscriber_url(&section)?;
+        Ok(Subscription {
+            deployment: self.config.name().to_owned(),
+            destination: Destination::parse(&url.value, self.config.folder()).map_err(|error| url.error(error))?,
+            distribution: self.distribution(&section.publication)?,
+            initial: section.initial,
+            on_conflict: section.on_conflict,
+            batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
+            name: section.name,
+        })
+    }
+}
