@@ -1,7 +1,7 @@
 //! SQL on one database, through psql so that scripts may use `COPY ... FROM STDIN` and psql's variables.
 
 use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::{Client, NoTls};
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use crate::Process;
 use crate::stack::postgres_tool;
@@ -113,9 +113,18 @@ pub struct Session {
 impl Session {
     #[track_caller]
     pub fn execute(&self, statements: &str) {
-        let done = self
-            .runtime
-            .block_on(async { tokio::time::timeout(patience(), self.client.batch_execute(statements)).await });
-        done.expect(statements).expect(statements);
+        self.value(statements);
+    }
+
+    /// The first column of the first row, unless there is none or it is null.
+    #[track_caller]
+    pub fn value(&self, query: &str) -> Option<String> {
+        let reply =
+            self.runtime.block_on(async { tokio::time::timeout(patience(), self.client.simple_query(query)).await });
+        let row = reply.expect(query).expect(query).into_iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row),
+            _ => None,
+        });
+        row?.try_get(0).ok()?.map(str::to_owned)
     }
 }

@@ -36,4 +36,4 @@ pub use process::{Output, Process, Signal};
 pub use rig::{Rig, Services};
 pub use service::Service;
 pub use stack::{PrivateStack, Stack, repository};
-pub use wait::{eventually, throughout};
+pub use wait::{eventually, patience, set_default_patience, throughout};

@@ -22,6 +22,11 @@ impl Stack {
         Self::from_settings(setting)
     }
 
+    /// Where the shared stack keeps its data, logs and pid files, if it is the local one.
+    pub fn folder() -> Option<PathBuf> {
+        optional_setting("STACK_DIR").map(PathBuf::from)
+    }
+
     fn from_settings(setting: impl Fn(&str) -> String) -> Self {
         Self {
             publisher: Database::new(setting("PUBLISHER_URL")),
@@ -100,7 +105,7 @@ pub(crate) fn postgres_tool(name: &str) -> Command {
 
 /// A folder in which the user that runs PostgreSQL may write.
 pub(crate) fn scratch() -> PathBuf {
-    optional_setting("STACK_DIR").map_or_else(env::temp_dir, |folder| Path::new(&folder).join("scratch"))
+    Stack::folder().map_or_else(env::temp_dir, |folder| folder.join("scratch"))
 }
 
 fn setting(name: &str) -> String {

@@ -1,9 +1,12 @@
 //! Waiting for conditions.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+static DEFAULT_PATIENCE: AtomicU64 = AtomicU64::new(90);
 
 /// Polls until `condition` holds, and panics with `what` if it never does.
 #[track_caller]
@@ -20,9 +23,15 @@ pub fn throughout(period: Duration, what: &str, mut condition: impl FnMut() -> b
 }
 
 /// Long enough that only a hang reaches it, even on a busy machine.
-pub(crate) fn patience() -> Duration {
+pub fn patience() -> Duration {
     let seconds = std::env::var("WALRACE_TEST_PATIENCE");
-    Duration::from_secs(seconds.map_or(90, |text| text.parse().expect("WALRACE_TEST_PATIENCE is a number of seconds")))
+    let seconds = seconds.map(|text| text.parse().expect("WALRACE_TEST_PATIENCE is a number of seconds"));
+    Duration::from_secs(seconds.unwrap_or(DEFAULT_PATIENCE.load(Ordering::Relaxed)))
+}
+
+/// For a program whose steps take far longer than a test's.
+pub fn set_default_patience(patience: Duration) {
+    DEFAULT_PATIENCE.store(patience.as_secs(), Ordering::Relaxed);
 }
 
 pub(crate) fn poll<T>(limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {

@@ -1,0 +1,29 @@
+//! Turns Ctrl-C into a panic, because only unwinding drops the slots that would otherwise hold WAL for ever.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn catch() {
+    let runtime = Builder::new_current_thread().enable_io().build().unwrap();
+    let _context = runtime.enter();
+    let [mut interrupt, mut terminate] =
+        [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| signal(kind).unwrap());
+    thread::spawn(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        });
+        INTERRUPTED.store(true, Ordering::Relaxed);
+    });
+}
+
+pub(crate) fn check() {
+    assert!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted");
+}

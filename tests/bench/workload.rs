@@ -1,0 +1,145 @@
+//! What the peers are given to replicate.
+
+pub(crate) const ALL: &[Recipe] = &[
+    Recipe { name: "pgbench", build: pgbench },
+    Recipe { name: "insert", build: insert },
+    Recipe { name: "update", build: update },
+    Recipe { name: "copy", build: copy },
+];
+
+const ROWS_PER_TRANSACTION: u64 = 1000;
+
+pub(crate) struct Recipe {
+    pub(crate) name: &'static str,
+    pub(crate) build: fn(changes: u64) -> Workload,
+}
+
+/// Indexes are apart from tables so that the publisher can be filled first, which is quicker.
+pub(crate) struct Workload {
+    pub(crate) summary: String,
+    pub(crate) tables: &'static str,
+    pub(crate) rows: String,
+    pub(crate) indexes: &'static str,
+    pub(crate) timed: Timed,
+}
+
+pub(crate) enum Timed {
+    /// Draining what this script writes while every peer is stopped.
+    Backlog(String),
+    /// The first copy, which is over once each of these queries in turn has returned true on the subscriber.
+    FirstCopy(Vec<String>),
+}
+
+/// pgbench's own tables and its TPC-B-like transaction, run inside the server to save the round trips.
+fn pgbench(changes: u64) -> Workload {
+    let transactions = changes.div_ceil(4);
+    // A short trial should not spend its time on a first copy of a million accounts.
+    let scale = (changes / 100_000).clamp(1, 10);
+    let (tellers, accounts) = (scale * 10, scale * 100_000);
+    Workload {
+        summary: format!(
+            "{} changes in {} transactions, scale {scale}",
+            grouped(transactions * 4),
+            grouped(transactions)
+        ),
+        tables: "
+            CREATE TABLE pgbench_branches (bid int PRIMARY KEY, bbalance int, filler char(88));
+            CREATE TABLE pgbench_tellers (tid int PRIMARY KEY, bid int, tbalance int, filler char(84));
+            CREATE TABLE pgbench_accounts (aid int PRIMARY KEY, bid int, abalance int, filler char(84));
+            CREATE TABLE pgbench_history (tid int, bid int, aid int, delta int, mtime timestamp, filler char(22));",
+        rows: format!(
+            "INSERT INTO pgbench_branches SELECT n, 0 FROM generate_series(1, {scale}) n;
+             INSERT INTO pgbench_tellers SELECT n, (n - 1) / 10 + 1, 0 FROM generate_series(1, {tellers}) n;
+             INSERT INTO pgbench_accounts SELECT n, (n - 1) / 100000 + 1, 0, '' FROM generate_series(1, {accounts}) n;"
+        ),
+        indexes: "",
+        timed: Timed::Backlog(format!(
+            "DO $$ DECLARE account int; teller int; branch int; amount int; BEGIN
+               PERFORM setseed(0);
+               FOR n IN 1..{transactions} LOOP
+                 account := 1 + floor(random() * {accounts});
+                 teller := 1 + floor(random() * {tellers});
+                 branch := 1 + floor(random() * {scale});
+                 amount := floor(random() * 10001) - 5000;
+                 UPDATE pgbench_accounts SET abalance = abalance + amount WHERE aid = account;
+                 UPDATE pgbench_tellers SET tbalance = tbalance + amount WHERE tid = teller;
+                 UPDATE pgbench_branches SET bbalance = bbalance + amount WHERE bid = branch;
+                 INSERT INTO pgbench_history VALUES (teller, branch, account, amount, now());
+                 COMMIT;
+               END LOOP;
+             END $$;"
+        )),
+    }
+}
+
+fn insert(changes: u64) -> Workload {
+    Workload {
+        summary: format!("{} rows in transactions of {}", grouped(changes), grouped(ROWS_PER_TRANSACTION)),
+        tables: ORDERS,
+        rows: String::new(),
+        indexes: "",
+        timed: Timed::Backlog(in_transactions(changes, &insert_orders("low, high"))),
+    }
+}
+
+/// Each row changes once, so that folding a batch to its net effect saves nothing.
+fn update(changes: u64) -> Workload {
+    let statement = "UPDATE orders SET total = total + 1, status = 'shipped' WHERE id BETWEEN low AND high;";
+    Workload {
+        rows: insert_orders(&format!("1, {changes}")),
+        timed: Timed::Backlog(in_transactions(changes, statement)),
+        ..insert(changes)
+    }
+}
+
+fn copy(changes: u64) -> Workload {
+    let rows = changes * 5;
+    Workload {
+        summary: format!("{} rows, a key and two secondary indexes", grouped(rows)),
+        tables: ORDERS,
+        rows: insert_orders(&format!("1, {rows}")),
+        indexes: "CREATE INDEX ON orders (customer); CREATE INDEX ON orders (placed);",
+        // Native commits every row at once, and Walrace builds secondary indexes only after its last row.
+        timed: Timed::FirstCopy(vec![
+            "SELECT count(*) = 3 FROM pg_index WHERE indrelid = to_regclass('orders') AND indisvalid".to_owned(),
+            format!("SELECT true FROM orders WHERE id = {rows}"),
+        ]),
+    }
+}
+
+const ORDERS: &str = "
+    CREATE TABLE orders (
+        id bigint PRIMARY KEY, customer int NOT NULL, placed timestamptz NOT NULL,
+        total numeric(12, 2) NOT NULL, status text NOT NULL, note text
+    );";
+
+/// `placed` rises with the key and `customer` is scattered, as they would be in a shop.
+fn insert_orders(bounds: &str) -> String {
+    format!(
+        "INSERT INTO orders
+         SELECT n, abs(hashint8(n) % 100000), timestamptz '2025-01-01 UTC' + n * interval '1 second',
+                n % 100000 / 100.0, 'placed', md5(n::text)
+         FROM generate_series({bounds}) n;"
+    )
+}
+
+/// Commits `statement` once for each range of keys from `low` to `high`.
+fn in_transactions(rows: u64, statement: &str) -> String {
+    format!(
+        "DO $$ DECLARE low bigint := 1; high bigint; BEGIN
+           WHILE low <= {rows} LOOP
+             high := least(low + {ROWS_PER_TRANSACTION} - 1, {rows});
+             {statement}
+             COMMIT;
+             low := high + 1;
+           END LOOP;
+         END $$;"
+    )
+}
+
+fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
