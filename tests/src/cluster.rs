@@ -85,11 +85,29 @@ impl Cluster {
         });
     }
 
-    fn create(connection_type: &str) -> Self {
+    /// A copy of the files, slots included, that is not started. This cluster crashes for it, and resumes.
+    pub fn copy(&mut self) -> Self {
+        self.crash();
+        let copy = Self::without_data(self.password.clone());
+        copy.shell(&format!("cp -Rp '{}/data' data", self.folder));
+        self.resume();
+        copy
+    }
+
+    /// Starts a stopped cluster on a new timeline, which forks where its WAL ends.
+    pub fn promote(&mut self) {
+        self.shell("touch data/recovery.signal; echo \"restore_command = 'false'\" >> data/postgresql.conf");
+        self.resume();
+    }
+
+    fn without_data(password: String) -> Self {
         let template = format!("{}/cluster.XXXXXX", scratch().display());
         let folder = Process::spawn(&mut as_owner(&["mktemp", "-d", &template]), "").finish().exits(0).stdout;
-        let password = format!("{:032x}", fastrand::u128(..));
-        let cluster = Self { folder: folder.trim().to_owned(), port: free_port(), password, postmaster: None };
+        Self { folder: folder.trim().to_owned(), port: free_port(), password, postmaster: None }
+    }
+
+    fn create(connection_type: &str) -> Self {
+        let cluster = Self::without_data(format!("{:032x}", fastrand::u128(..)));
         cluster.shell(&format!(
             "echo {} > password
              initdb -D data --no-sync -U postgres --pwfile password --auth scram-sha-256 --encoding UTF8 --locale C

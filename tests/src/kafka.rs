@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::KafkaResult;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::{LogReader, eventually};
 
@@ -36,6 +36,14 @@ impl Kafka {
     pub fn delete_topic(&self, name: &str) {
         block_on(self.admin().delete_topics(&[name], &options())).unwrap().remove(0).unwrap();
         eventually("the broker forgets the topic", || !self.has_topic(name));
+    }
+
+    /// Deletes every record that a topic has now, as retention would in time.
+    pub fn delete_records(&self, topic: &str) {
+        let mut ends = TopicPartitionList::new();
+        ends.add_partition_offset(topic, 0, Offset::End).unwrap();
+        let starts = block_on(self.admin().delete_records(&ends, &options())).unwrap();
+        starts.elements().iter().for_each(|partition| partition.error().unwrap());
     }
 
     /// Reads a publication's log from its start.
