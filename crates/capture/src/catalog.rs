@@ -14,7 +14,7 @@ use walrace_event::{Identity, Index, IndexKind, Operations, Table, TableId, Tabl
 use walrace_postgres::{Connection, quote_qualified};
 
 pub(crate) use attributes::Attribute;
-pub(crate) use fitness::require_fit;
+pub(crate) use fitness::{operations, require_fit, server_faults};
 pub(crate) use types::Types;
 pub(crate) use visibility::Visibility;
 

@@ -6,10 +6,13 @@
 
 mod baseline;
 mod catalog;
+mod check;
 mod error;
+mod hazards;
 mod history;
 mod metrics;
 mod poller;
+mod publications;
 mod publish;
 mod session;
 mod slot;
@@ -25,8 +28,10 @@ use walrace_distribution::control::{Listener, Message, Outcome, Sender};
 use walrace_distribution::{Backoff, Distribution};
 use walrace_postgres::Server;
 
+pub use check::Findings;
 pub use error::Error;
 pub use metrics::Metrics;
+pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
 
 use metrics::Meters;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{reset, resume, resync, tail, teardown, wait};
+use crate::commands::{check, completions, init, publication, reset, resume, resync, status, tail, teardown, wait};
 
 /// Replicates PostgreSQL publications through Kafka: whole transactions, in order, exactly once.
 #[derive(Parser)]
@@ -32,13 +32,18 @@ pub(crate) struct Arguments {
 
 const EXAMPLES: &str = "\
 Examples:
+  walrace init postgres://db/shop --to postgres://reports/shop
+  walrace check   find what would fail, and how to mend it
   walrace run     replicate until stopped
+  walrace status  show lag, tables and errors
   walrace wait    return once everything committed so far has arrived
 
 Exit status: 0 done, 1 failed, 2 wrong usage or configuration.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    Init(init::Arguments),
+    Check(check::Arguments),
     /// Run capture and apply in one process
     #[command(after_help = "Example:\n  walrace run --config /etc/walrace.toml --log-format json")]
     Run,
@@ -57,11 +62,14 @@ pub(crate) enum Command {
         subscriptions: Vec<String>,
     },
     Wait(wait::Arguments),
+    Status(status::Arguments),
+    Publication(publication::Arguments),
     Tail(tail::Arguments),
     Resume(resume::Arguments),
     Resync(resync::Arguments),
     Reset(reset::Arguments),
     Teardown(teardown::Arguments),
+    Completions(completions::Arguments),
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,12 +1,23 @@
 //! One module for each command.
 
+pub(crate) mod check;
+pub(crate) mod completions;
+pub(crate) mod init;
+mod progress;
+pub(crate) mod publication;
 pub(crate) mod reset;
 pub(crate) mod resume;
 pub(crate) mod resync;
 mod serve;
+pub(crate) mod status;
 pub(crate) mod tail;
 pub(crate) mod teardown;
 pub(crate) mod wait;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use walrace_distribution::Distribution;
 
 use crate::arguments::{Arguments, Command};
 use crate::config::Config;
@@ -16,15 +27,20 @@ use crate::failure::Failure;
 pub(crate) async fn run(arguments: Arguments) -> Result<(), Failure> {
     let load = || Config::load(arguments.config.as_deref()).map(Deployment::new);
     match arguments.command {
+        Command::Init(init) => init::run(arguments.config.as_deref(), init).await,
+        Command::Check(arguments) => check::run(load()?, arguments).await,
         Command::Run => serve::run(load()?, Some(&[]), Some(&[])).await,
         Command::Capture { publications } => serve::run(load()?, Some(&publications), None).await,
         Command::Apply { subscriptions } => serve::run(load()?, None, Some(&subscriptions)).await,
         Command::Wait(arguments) => wait::run(load()?, arguments).await,
+        Command::Status(arguments) => status::run(load()?, arguments).await,
+        Command::Publication(arguments) => publication::run(load()?, arguments).await,
         Command::Tail(arguments) => tail::run(load()?, arguments).await,
         Command::Resume(arguments) => resume::run(load()?, arguments).await,
         Command::Resync(arguments) => resync::run(load()?, arguments).await,
         Command::Reset(arguments) => reset::run(load()?, arguments).await,
         Command::Teardown(arguments) => teardown::run(load()?, arguments).await,
+        Command::Completions(arguments) => completions::run(&arguments),
     }
 }
 
@@ -33,5 +49,24 @@ async fn say_what_follows(subscription: &walrace_apply::Subscription) -> Result<
     match subscription.status().await?.running {
         true => Ok(crate::terminal::say!("follow it with: walrace wait {}", subscription.name)?),
         false => Ok(crate::terminal::say!("apply is not running, so that happens when it starts")?),
+    }
+}
+
+/// The topics of each publication that the file names, in a section of its own or in a subscription.
+fn distributions(deployment: &mut Deployment) -> Result<Vec<Distribution>, Failure> {
+    let mut names: Vec<_> = deployment.config.publications(&[])?.into_iter().map(|section| section.name).collect();
+    for subscription in deployment.config.subscriptions(&[])? {
+        if !names.contains(&subscription.publication) {
+            names.push(subscription.publication.clone());
+        }
+    }
+    names.iter().map(|name| Ok(deployment.distribution(name)?)).collect()
+}
+
+/// A server's answer, or why there is none.
+async fn within<T>(limit: Duration, question: impl Future<Output = Result<T, impl Display>>) -> Result<T, String> {
+    match tokio::time::timeout(limit, question).await {
+        Ok(answer) => answer.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("no answer in {limit:?}")),
     }
 }

@@ -1,6 +1,9 @@
 //! Talking to the person at the keyboard.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::failure::Failure;
 
@@ -33,4 +36,44 @@ pub(crate) fn confirm(plan: &[String], yes: bool) -> Result<(), Failure> {
         "y" | "yes" => Ok(()),
         _ => Err(Failure::Failed("nothing was changed".to_owned())),
     }
+}
+
+/// Lines that are redrawn in place, and erased when it is dropped.
+pub(crate) struct Screen(ProgressBar);
+
+impl Screen {
+    /// `None` unless standard output is a terminal that can redraw.
+    pub(crate) fn stdout() -> Option<Self> {
+        Self::on(ProgressDrawTarget::stdout())
+    }
+
+    pub(crate) fn stderr() -> Option<Self> {
+        Self::on(ProgressDrawTarget::stderr())
+    }
+
+    fn on(target: ProgressDrawTarget) -> Option<Self> {
+        let style = ProgressStyle::with_template("{msg}").ok()?;
+        (!target.is_hidden()).then(|| Self(ProgressBar::with_draw_target(None, target).with_style(style)))
+    }
+
+    pub(crate) fn show(&self, text: String) {
+        self.0.set_message(text);
+    }
+}
+
+/// In its two largest units.
+pub(crate) fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds @ 3600..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+/// For commands that are printed to be pasted.
+pub(crate) fn shell_word(word: &str) -> String {
+    let plain = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte));
+    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

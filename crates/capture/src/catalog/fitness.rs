@@ -36,7 +36,7 @@ pub(crate) async fn server_faults(client: &Connection) -> Result<Vec<Error>, Err
     Ok(faults.into_iter().filter(|fault| fault.0).map(|(_, problem, remedy)| Error::unfit(problem, remedy)).collect())
 }
 
-pub(super) async fn operations(client: &Connection, publication: &str) -> Result<Operations, Error> {
+pub(crate) async fn operations(client: &Connection, publication: &str) -> Result<Operations, Error> {
     const SQL: &str = "SELECT pubinsert, pubupdate, pubdelete, pubtruncate FROM pg_publication WHERE pubname = $1";
     let row = client.query_opt(SQL, &[&publication]).await?.ok_or_else(|| {
         let problem =

@@ -1,27 +1,31 @@
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 use walrace_distribution::control::{Message, Outcome};
 use walrace_distribution::{Distribution, new_id};
 use walrace_event::Timestamp;
 
+use super::progress::{self, Pace};
 use crate::config::parse_timeout;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
-use crate::terminal::say;
+use crate::terminal::{Screen, say};
 
 /// A tracer is lost if a service restarts under it, so more follow, further and further apart.
 const FIRST_INTERVAL: Duration = Duration::from_millis(300);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
+const REDRAW: Duration = Duration::from_secs(1);
 
 /// Wait until all that is committed now has been applied, and every table is live
 ///
 /// Sends a tracer through the publisher, the log and each subscription, and prints how long each hop took.
-/// It needs only Kafka, and is safe to call while the services start or restart.
+/// It needs only Kafka, and is safe to call while the services start or restart. On a terminal it also asks
+/// the subscribers for the progress of their copies.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  walrace wait\n  walrace wait reporting --timeout 10m")]
 pub(crate) struct Arguments {
@@ -65,7 +69,10 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     for (publication, names) in by_publication {
         traces.push(trace(deployment.distribution(&publication)?, names, &board));
     }
-    let traced = timeout(arguments.timeout, try_join_all(traces)).await;
+    let traced = tokio::select! {
+        traced = timeout(arguments.timeout, try_join_all(traces)) => traced,
+        never = show_copies(&mut deployment, &arguments.subscriptions) => match never {},
+    };
     let standings = board.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     let (mut arrived, mut waiting) = (Vec::new(), String::new());
     for (name, standing) in standings {
@@ -126,6 +133,24 @@ async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board
         }
     }
     Ok(())
+}
+
+/// Only an ornament: a subscriber that cannot be reached, or whose password is not at hand, gets no bars.
+async fn show_copies(deployment: &mut Deployment, names: &[String]) -> Infallible {
+    let Some(screen) = Screen::stderr() else { return std::future::pending().await };
+    let (subscriptions, mut pace) = (deployment.subscriptions(names).unwrap_or_default(), Pace::default());
+    loop {
+        tokio::time::sleep(REDRAW).await;
+        let statuses = join_all(subscriptions.iter().map(|s| super::within(REDRAW * 3, s.status()))).await;
+        let mut copies = Vec::new();
+        for (subscription, status) in subscriptions.iter().zip(statuses) {
+            for table in status.iter().flat_map(|status| &status.tables) {
+                let label = format!("{}: {}", subscription.name, table.name);
+                copies.extend(pace.measure(&subscription.name, table).map(|progress| (label, progress)));
+            }
+        }
+        screen.show(progress::bars(copies.iter().map(|(label, copy)| (label.clone(), copy)).collect()).join("\n"));
+    }
 }
 
 impl Board {

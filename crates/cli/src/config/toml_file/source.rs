@@ -21,7 +21,8 @@ impl Source {
         let (text, span) = match decode_text(bytes) {
             // UTF-16 without a byte order mark passes for UTF-8. No line is quoted: masking could not read it.
             Ok(text) | Err(text) if text.contains('\0') => (text, None),
-            Ok(text) => return Ok(Source { path, text }),
+            // TOML allows a lone carriage return nowhere, so it can only be the end of a line.
+            Ok(text) => return Ok(Source { path, text: text.replace('\r', "\n") }),
             Err(text) => {
                 let span = text.find(char::REPLACEMENT_CHARACTER).map(|at| at..at);
                 (text, span)

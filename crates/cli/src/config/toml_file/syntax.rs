@@ -20,6 +20,10 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<DeTable<'_>, ConfigError> {
     let message = format!("invalid TOML: {}", error.message());
     let Some(span) = error.span() else { return Err(file.error(message)) };
     let line = source.line_around(span.start);
+    if text.get(line.clone()).is_some_and(|line| line.trim_start().starts_with("```")) {
+        let fence = file.at(line).error("invalid TOML: this is a Markdown code fence");
+        return Err(fence.help("delete this line, and the one that closes it"));
+    }
     let lookalike = unquoted(text).find_map(|(at, c)| Some((at, lookalike(c).filter(|_| line.contains(&at))?)));
     Err(match lookalike {
         Some((at, (what, help))) => file.at(at..at).error(format!("invalid TOML: this is {what}")).help(help),

@@ -1,0 +1,74 @@
+//! Whether a capture that started now could go on from its slot and its log.
+
+use std::time::Duration;
+
+use walrace_distribution::{Distribution, State, Topic};
+use walrace_event::Offset;
+use walrace_postgres::{Connection, replication};
+
+use super::Findings;
+use crate::history::{self, Break, Present};
+use crate::{Capture, Error, Slot};
+
+const KAFKA_PATIENCE: Duration = Duration::from_secs(8);
+
+pub(super) async fn check(capture: &Capture, client: &Connection, findings: &mut Findings) -> Result<(), Error> {
+    let distribution = &capture.distribution;
+    let name = distribution.slot();
+    // Read before the log, since the slot follows the log and would otherwise seem to be ahead of it.
+    let slot = Slot::read(client, name).await?;
+    match &slot {
+        Some(slot) if !slot.ours => {
+            let problem = format!("the replication slot {name} belongs to another database or program");
+            return Err(Error::unfit(problem, "give this configuration another `name`"));
+        }
+        // Its holder has passed these tests.
+        Some(slot) if slot.holder.is_some() && !slot.lost => return Ok(()),
+        _ => {}
+    }
+    if let Some(cause) = find_break(capture, slot.as_ref()).await? {
+        let remedy = format!("walrace reset {}", distribution.publication());
+        return Err(Error::unfit(format!("{cause}; changes may be missing, so this log cannot go on"), remedy));
+    }
+    if let Some(slot) = slot {
+        findings.warnings.push(Error::unfit(
+            format!("nothing reads the slot {name}, which holds {} MiB of WAL", slot.wal_held >> 20),
+            "start `walrace capture`; or, if it is no longer wanted, use `walrace teardown`",
+        ));
+    }
+    Ok(())
+}
+
+async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Break>, Error> {
+    let slot_name = capture.distribution.slot();
+    let lost = slot.filter(|slot| slot.lost).map(|_| Break::SlotLost { slot: slot_name.to_owned() });
+    // The checks of the topics and of the role report a Kafka or a replication connection that fails.
+    let Ok(Ok((state, log_end))) = tokio::time::timeout(KAFKA_PATIENCE, read_log(&capture.distribution)).await else {
+        return Ok(lost);
+    };
+    let checkpoint = match state.checkpoint {
+        _ if state.pending_claim().is_some() => return Ok(None),
+        Some(checkpoint) => checkpoint,
+        None if slot.is_some() => return Ok(Some(Break::StateMissing { slot: slot_name.to_owned() })),
+        None => return Ok((log_end > Offset(0)).then_some(Break::CheckpointMissing)),
+    };
+    let Ok(mut connection) = replication::Client::connect(&capture.publisher, "walrace check").await else {
+        return Ok(lost);
+    };
+    let system = connection.identify().await?;
+    let ancestors = connection.timeline_history(system.timeline).await?;
+    Ok(history::check(&checkpoint, &Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end }).err())
+}
+
+/// A missing topic counts as an empty one, which is what capture would make of it.
+async fn read_log(distribution: &Distribution) -> Result<(State, Offset), walrace_distribution::Error> {
+    use walrace_distribution::Error::NoTopic;
+    let state = match distribution.read_state().await {
+        Err(NoTopic { .. }) => State { claim: None, checkpoint: None, tables: Default::default() },
+        state => state?,
+    };
+    match distribution.extent(Topic::Log).await {
+        Err(NoTopic { .. }) => Ok((state, Offset(0))),
+        extent => Ok((state, extent?.end)),
+    }
+}

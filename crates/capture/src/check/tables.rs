@@ -1,0 +1,106 @@
+//! Whether the published tables can be copied, streamed, and still written by the application.
+
+use std::collections::BTreeSet;
+
+use walrace_event::{Identity, Table};
+use walrace_postgres::{Connection, quote_ident};
+
+use super::{Findings, read_tables};
+use crate::Error;
+use crate::hazards::{self, Leaf, Member};
+
+pub(super) async fn check(client: &Connection, publication: &str, findings: &mut Findings) -> Result<(), Error> {
+    let tables = read_tables(client, publication).await?;
+    if tables.is_empty() {
+        let remedy = format!("ALTER PUBLICATION {} ADD TABLE ...", quote_ident(publication));
+        findings.warnings.push(Error::unfit("the publication has no tables", remedy));
+    }
+    let members: Vec<_> = tables.iter().map(|table| member(table)).collect();
+    let leaves = hazards::leaves(client, &members, false).await?;
+    let generated = hazards::publishes_generated(client, publication).await?;
+    let mut closed_schemas = BTreeSet::new();
+    for (table, member) in tables.iter().zip(&members) {
+        rights(client, table, &mut closed_schemas, findings).await?;
+        if let Some(defect) = &table.defect {
+            let (problem, remedy) = defect.split_once("\n  mend it:  ").unwrap_or((defect, "see the table's identity"));
+            findings.errors.push(Error::unfit(format!("{table}: {problem}"), remedy));
+        }
+        if table.operations.update || table.operations.delete {
+            let leaves = leaves.get(&table.id).map_or(&[][..], Vec::as_slice);
+            if let Err(error) = identity(client, table, member, leaves, generated, findings).await {
+                let problem = format!("cannot examine the row filter of {table}: {error}");
+                findings.warnings.push(Error::unfit(problem, "mend the errors, and check again"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn member(table: &Table) -> Member<'_> {
+    let column_list = table.column_list.then(|| table.carried().map(|column| column.name.as_str()).collect());
+    Member { id: table.id, row_filter: table.row_filter.as_deref(), column_list }
+}
+
+async fn identity(
+    client: &Connection,
+    table: &Table,
+    member: &Member<'_>,
+    leaves: &[Leaf],
+    publishes_generated: bool,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    let before = findings.errors.len();
+    for leaf in leaves {
+        if let Some(hazard) = leaf.hazard(client, member, publishes_generated).await? {
+            findings.errors.push(hazard);
+        } else if let Some(filter) = member.row_filter.filter(|_| table.operations.update && !leaf.full)
+            && table.carried().any(|column| column.toastable && !column.key)
+        {
+            let problem = format!(
+                "{} has the row filter {filter} without REPLICA IDENTITY FULL: an update that moves a row into the \
+                 filter arrives without the large values that it left unchanged",
+                leaf.name
+            );
+            let remedy = leaf.go_full(member).unwrap_or_else(|| "never update the columns of the filter".to_owned());
+            findings.warnings.push(Error::unfit(problem, remedy));
+        }
+    }
+    if table.identity == Identity::Nothing && findings.errors.len() == before {
+        findings.errors.push(Error::unfit(
+            format!("{table} is published as the root of its partitions, and has no replica identity of its own"),
+            "give it a primary key, or set publish_via_partition_root = false",
+        ));
+    }
+    Ok(())
+}
+
+/// A snapshot reads the published columns with row security off.
+async fn rights(
+    client: &Connection,
+    table: &Table,
+    closed_schemas: &mut BTreeSet<String>,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    const SQL: &str = "
+        SELECT quote_ident(current_user), quote_ident(n.nspname), quote_ident(c.relname),
+               has_schema_privilege(n.oid, 'USAGE'), row_security_active(c.oid),
+               (SELECT bool_and(has_column_privilege(c.oid, number::int2, 'SELECT')) FROM unnest($2::int4[]) number)
+        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1";
+    let columns: Vec<_> = table.carried().map(|column| column.number).collect();
+    let Some(row) = client.query_opt(SQL, &[&table.id, &columns]).await? else { return Ok(()) };
+    let (role, schema, name): (&str, &str, &str) = (row.get(0), row.get(1), row.get(2));
+    let is = |column, value| row.get::<_, Option<bool>>(column) == Some(value);
+    if is(3, false) && closed_schemas.insert(schema.to_owned()) {
+        let problem = format!("the role {role} may not use the schema {schema}");
+        findings.errors.push(Error::unfit(problem, format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
+    }
+    if is(5, false) {
+        let problem = format!("the role {role} may not read {table}, so cannot copy it");
+        findings.errors.push(Error::unfit(problem, format!("GRANT SELECT ON {schema}.{name} TO {role};")));
+    }
+    if is(4, true) {
+        let problem = format!("row-level security on {table} would hide rows from a copy, but not from the stream");
+        findings.errors.push(Error::unfit(problem, format!("ALTER ROLE {role} BYPASSRLS;")));
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+mod kafka;
+mod report;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use walrace_apply::Subscription;
+use walrace_capture::{Capture, Findings};
+use walrace_event::Table;
+
+use self::report::{Report, Section};
+use super::within;
+use crate::deployment::Deployment;
+use crate::failure::Failure;
+
+/// For each part. Long enough for thousands of tables.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Find what would fail later, and print how to mend it
+///
+/// Tests the publisher's settings, the roles' rights, the tables' identities, the slot, the topics and each
+/// subscriber. It changes nothing. Errors make it exit with 1; warnings do not.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  walrace check\n  walrace check --offline\n  walrace check --json | jq .findings")]
+pub(crate) struct Arguments {
+    /// Check only the configuration, and contact no server
+    #[arg(long)]
+    offline: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
+    deployment.config.listen()?;
+    let settings = deployment.config.kafka()?.topics;
+    let publisher = deployment.config.has_publisher().then(|| deployment.publisher()).transpose()?;
+    let captures = if publisher.is_some() { deployment.captures(&[])? } else { Vec::new() };
+    let subscriptions = deployment.subscriptions(&[])?;
+    let distributions = super::distributions(&mut deployment)?;
+
+    let mut configuration = Section::new("configuration".to_owned());
+    if captures.is_empty() && subscriptions.is_empty() {
+        configuration.error(
+            "there is nothing to do\n  mend it:  add [publisher] and [publications.NAME], or [subscriptions.NAME]",
+        );
+    } else if publisher.is_none() {
+        configuration.note("there is no [publisher], so neither it nor its tables are checked");
+    }
+    let mut sections = vec![configuration];
+    if !arguments.offline {
+        let databases = async {
+            let (mut sections, mut tables) = (Vec::new(), HashMap::new());
+            if let Some(publisher) = &publisher {
+                let found = within(PATIENCE, Capture::check_publisher(publisher, &captures)).await;
+                let reachable = found.is_ok();
+                sections.push(section(format!("publisher {publisher}"), found));
+                for capture in captures.iter().filter(|_| reachable) {
+                    let name = capture.distribution.publication();
+                    sections.push(section(format!("publication {name}"), within(PATIENCE, capture.check()).await));
+                    tables.extend(within(PATIENCE, capture.tables()).await.map(|found| (name, found)));
+                }
+            }
+            let tables_of = |s: &Subscription| tables.get(s.distribution.publication()).map(Vec::as_slice);
+            (sections, join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s)))).await)
+        };
+        let topics = join_all(distributions.iter().map(|distribution| kafka::check(distribution, &settings)));
+        let ((publishing, subscribing), topics) = tokio::join!(databases, topics);
+        sections.extend(publishing.into_iter().chain(topics).chain(subscribing));
+    }
+    Report { sections, needs: distributions.iter().map(kafka::Needs::of).collect() }.print(arguments.json)
+}
+
+fn section(subject: String, found: Result<Findings, String>) -> Section {
+    let mut section = Section::new(subject);
+    match found {
+        Ok(Findings { errors, warnings }) => {
+            errors.iter().for_each(|error| section.error(error));
+            warnings.iter().for_each(|warning| section.warning(warning));
+        }
+        Err(error) => section.error(error),
+    }
+    section
+}
+
+async fn check_subscription(subscription: &Subscription, tables: Option<&[Arc<Table>]>) -> Section {
+    let mut section = Section::new(format!("subscription {} on {}", subscription.name, subscription.destination));
+    match within(PATIENCE, subscription.check(tables.unwrap_or_default())).await {
+        Ok(faults) => faults.iter().for_each(|fault| section.error(fault)),
+        Err(error) => {
+            section.error(error);
+            return section;
+        }
+    }
+    if tables.is_none() {
+        section.note("its tables were not compared with the publisher's");
+    }
+    // A warning, since the cause may have been mended, and a restart tries again.
+    if let Ok(status) = within(PATIENCE, subscription.status()).await {
+        let stops = status.stop.into_iter().chain(status.tables.into_iter().filter_map(|table| table.error));
+        stops.for_each(|stop| section.warning(format!("when it last ran: {stop}")));
+    }
+    section
+}

@@ -1,0 +1,22 @@
+use std::io::{self, Write};
+
+use clap::CommandFactory;
+
+use crate::failure::Failure;
+
+/// Print a script that completes commands and options in a shell
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  walrace completions bash > ~/.local/share/bash-completion/completions/walrace
+  walrace completions zsh > \"${fpath[1]}/_walrace\"
+  walrace completions fish > ~/.config/fish/completions/walrace.fish")]
+pub(crate) struct Arguments {
+    shell: clap_complete::Shell,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(arguments.shell, &mut crate::arguments::Arguments::command(), "walrace", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}

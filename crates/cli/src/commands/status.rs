@@ -1,0 +1,90 @@
+mod publication;
+mod subscription;
+mod text;
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use tokio::time::MissedTickBehavior;
+
+use self::publication::{PublicationStatus, Source};
+use self::subscription::SubscriptionStatus;
+use super::progress::Pace;
+use crate::deployment::Deployment;
+use crate::failure::Failure;
+use crate::terminal::{Screen, say};
+
+/// For each question to a server. They are asked at once, so one that is down delays the others by no more.
+const PATIENCE: Duration = Duration::from_secs(4);
+const REFRESH: Duration = Duration::from_secs(1);
+
+/// Show each hop's lag, the slot, the tables' states and the last error
+///
+/// It shows what it can when a server is down, and exits with 0 whatever it finds.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  walrace status
+  walrace status --watch
+  walrace status --json | jq '.subscriptions[].lag_seconds'")]
+pub(crate) struct Arguments {
+    /// Refresh every second until interrupted
+    #[arg(long, short)]
+    watch: bool,
+    /// List every table with its state
+    #[arg(long)]
+    tables: bool,
+    /// Print the result as JSON, one line for each refresh
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Overview {
+    publications: Vec<PublicationStatus>,
+    subscriptions: Vec<SubscriptionStatus>,
+}
+
+pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
+    let subscriptions = deployment.subscriptions(&[])?;
+    let mut sources = Vec::new();
+    for distribution in super::distributions(&mut deployment)? {
+        // A host that runs only apply may share the file, and not have the publisher's password.
+        let capture = match deployment.config.has_publisher() {
+            true => deployment.captures(&[distribution.publication().to_owned()]).map(|mut found| found.pop()),
+            false => Ok(None),
+        };
+        sources.push(Source { distribution, capture: capture.map_err(|error| error.to_string()) });
+    }
+    if sources.is_empty() {
+        return Err(Failure::Usage("the configuration has no publication or subscription".to_owned()));
+    }
+
+    let screen = (arguments.watch && !arguments.json && io::stdout().is_terminal()).then(Screen::stdout).flatten();
+    let (mut pace, mut ticks) = (Pace::default(), tokio::time::interval(REFRESH));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        let (publications, looks) = tokio::join!(
+            join_all(sources.iter().map(Source::look)),
+            join_all(subscriptions.iter().map(subscription::look))
+        );
+        let subscriptions = looks.into_iter().map(|look| look.judge(&publications, &mut pace)).collect();
+        let overview = Overview { publications, subscriptions };
+        let text = || text::lines(&overview, arguments.tables).join("\n");
+        match &screen {
+            Some(screen) => screen.show(text()),
+            None if arguments.json => say!("{}", serde_json::json!(overview))?,
+            None => say!("{}{}", text(), if arguments.watch { "\n" } else { "" })?,
+        }
+        if !arguments.watch {
+            return Ok(());
+        }
+    }
+}
+
+/// The answer, or else the reason for none is added to `unknown`.
+fn known<T>(answer: Result<T, String>, server: &str, unknown: &mut Vec<String>) -> Option<T> {
+    answer.map_err(|error| unknown.push(format!("{server}: {error}"))).ok()
+}

@@ -1,0 +1,93 @@
+//! The status, for a person.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+
+use super::Overview;
+use super::publication::PublicationStatus;
+use super::subscription::SubscriptionStatus;
+use crate::commands::progress;
+use crate::terminal::duration;
+
+/// Failed tables that are shown without `--tables`.
+const MOST_FAILURES: usize = 3;
+
+pub(super) fn lines(overview: &Overview, all_tables: bool) -> Vec<String> {
+    let mut lines = Lines::default();
+    for publication in &overview.publications {
+        lines.publication(publication);
+        for subscription in overview.subscriptions.iter().filter(|s| s.publication == publication.name) {
+            lines.subscription(subscription, all_tables);
+        }
+    }
+    lines.0
+}
+
+#[derive(Default)]
+struct Lines(Vec<String>);
+
+impl Lines {
+    fn publication(&mut self, status: &PublicationStatus) {
+        self.heading(format!("publication {}: capture", status.name), status.state);
+        self.field("lag", lag(status.lag_bytes, status.lag_seconds, "the publisher"));
+        self.field(
+            "slot",
+            status.slot.as_ref().filter(|slot| !slot.lost).map(|slot| {
+                let left =
+                    slot.wal_left_bytes.map_or("no limit".to_owned(), |left| format!("{} left", HumanBytes(left)));
+                format!("{} holds {} of WAL, {left}", slot.name, HumanBytes(slot.wal_held_bytes))
+            }),
+        );
+        let log = status.lsn.zip(status.log_age_seconds);
+        self.field("log", log.map(|(lsn, age)| format!("at {lsn}, as of {} ago", seconds(age))));
+        self.field("error", &status.error);
+        self.field("unknown", &status.unknown);
+    }
+
+    fn subscription(&mut self, status: &SubscriptionStatus, all_tables: bool) {
+        self.heading(format!("subscription {} on {}: apply", status.name, status.subscriber), status.state);
+        self.field("lag", lag(status.lag_bytes, status.lag_seconds, "the log"));
+        self.field("retention", status.retention_left_seconds.map(|left| format!("{} left", seconds(left))));
+        let mut counts: BTreeMap<_, usize> = BTreeMap::new();
+        status.tables.iter().for_each(|table| *counts.entry(table.state).or_default() += 1);
+        let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        self.field("tables", (!counts.is_empty()).then(|| counts.join(", ")));
+        if all_tables {
+            self.field("", status.tables.iter().map(|table| format!("{:12}{}", table.state, table.name)));
+        }
+        let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
+        self.field("copying", progress::bars(copies.collect()));
+        let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
+        self.field("error", &status.error);
+        self.field("error", failures.by_ref().take(if all_tables { usize::MAX } else { MOST_FAILURES }));
+        self.field("", failures.next().map(|_| "and more; see them with --tables"));
+        self.field("unknown", &status.unknown);
+    }
+
+    fn heading(&mut self, subject: String, state: &str) {
+        if !self.0.is_empty() {
+            self.0.push(String::new());
+        }
+        self.0.push(format!("{subject} {}", state.replace('-', " ")));
+    }
+
+    /// Leaves out a field that has no value.
+    fn field(&mut self, mut label: &str, values: impl IntoIterator<Item = impl AsRef<str>>) {
+        for value in values {
+            for line in value.as_ref().lines() {
+                self.0.push(format!("  {:11}{line}", std::mem::take(&mut label)));
+            }
+        }
+    }
+}
+
+fn lag(bytes: Option<u64>, time: Option<f64>, behind: &str) -> Option<String> {
+    let parts: Vec<_> = bytes.map(|bytes| HumanBytes(bytes).to_string()).into_iter().chain(time.map(seconds)).collect();
+    (!parts.is_empty()).then(|| format!("{} behind {behind}", parts.join(" and ")))
+}
+
+fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}

@@ -1,0 +1,59 @@
+//! `walrace publication`.
+
+use walrace_tests::Rig;
+
+const TABLES: &str = "
+    CREATE TABLE keyed(id int PRIMARY KEY, v text);
+    CREATE TABLE keyless(id int, v text);
+    CREATE TABLE whole(id int, v text); ALTER TABLE whole REPLICA IDENTITY FULL;
+    CREATE TABLE deferred(id int PRIMARY KEY DEFERRABLE, v text);
+    CREATE TABLE parent(id int PRIMARY KEY, v text); CREATE TABLE heir() INHERITS (parent);
+    CREATE TABLE root(id int, v text) PARTITION BY LIST (id); CREATE TABLE leaf PARTITION OF root DEFAULT;";
+
+#[test]
+fn it_refuses_what_would_make_writes_fail_and_nothing_else() {
+    let rig = Rig::new(TABLES);
+    let mut cases: Vec<(&[&str], &str)> = vec![
+        (&["keyless"], "keyless has no replica identity"),
+        (&["--all-tables"], "keyless has no replica identity"),
+        (&["deferred"], "no replica identity"),
+        (&["parent"], "heir has no replica identity"),
+        (&["root"], "leaf has no replica identity"),
+        (&["absent"], "no table absent"),
+        (&["keyless", "--publish", "insert,truncate"], ""),
+        (&["keyed", "whole"], ""),
+    ];
+    if rig.publisher.holds("SELECT current_setting('server_version_num')::int >= 150000") {
+        cases.extend([
+            (&["keyed", "--where", "v = 'x'"][..], "outside its replica identity"),
+            (&["keyed", "--columns", "v"], "column list without id"),
+            (&["whole", "--columns", "id,v"], "REPLICA IDENTITY FULL"),
+            (&["keyed", "--where", "id > 5", "--columns", "id"], ""),
+            (&["whole", "--where", "v = 'x'"], ""),
+        ]);
+    }
+    for (arguments, refusal) in cases {
+        let output = rig.run(&[&["publication", "create", "p"], arguments].concat());
+        output.exits((!refusal.is_empty()).into()).says(&[refusal]);
+        assert_eq!(rig.publisher.count("pg_publication"), u64::from(refusal.is_empty()));
+        rig.publisher
+            .sql("UPDATE keyed SET v = ''; DELETE FROM keyless; DELETE FROM whole; DROP PUBLICATION IF EXISTS p");
+    }
+}
+
+#[test]
+fn it_removes_only_with_consent_and_sql_only_prints() {
+    let rig = Rig::new(TABLES);
+    let run = |arguments: &[&str]| rig.run(&[&["publication"], arguments].concat());
+    let sql = run(&["create", "p", "keyed", "--sql"]).exits(0).stdout;
+    assert_eq!(rig.publisher.count("pg_publication"), 0);
+    rig.publisher.sql(&sql);
+    run(&["add-table", "p", "keyless"]).exits(1);
+    run(&["add-table", "p", "whole"]).exits(0);
+    run(&["remove-table", "p", "keyed"]).exits(1).says(&["--yes"]);
+    run(&["drop", "p"]).exits(1).says(&["--yes"]);
+    run(&["remove-table", "p", "keyed", "--yes"]).exits(0);
+    assert_eq!(run(&["list"]).exits(0).stdout, "p: insert, update, delete, truncate\n  public.whole\n");
+    run(&["drop", "p", "--yes"]).exits(0);
+    assert_eq!(rig.publisher.count("pg_publication"), 0);
+}

@@ -1,0 +1,40 @@
+//! `status`.
+
+use serde_json::Value;
+use walrace_tests::{Rig, eventually};
+
+use crate::ONE_ROW;
+
+#[test]
+fn status_shows_the_lag_of_the_hop_that_is_down() {
+    let rig = Rig::new(ONE_ROW);
+    let services = rig.start_live();
+    assert_eq!(status(&rig)["subscriptions"][0]["tables"][0]["state"], "live");
+    services.apply.kill();
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'waiting')");
+    eventually("apply is seen to lag", || {
+        let status = status(&rig);
+        let (capture, apply) = (&status["publications"][0], &status["subscriptions"][0]);
+        let positive = |key: &str| apply[key].as_f64() > Some(0.0);
+        capture["state"] == "running"
+            && apply["state"] == "not-running"
+            && ["lag_bytes", "lag_seconds", "retention_left_seconds"].into_iter().all(positive)
+    });
+}
+
+#[test]
+fn status_gives_the_stop_of_capture_without_publisher_or_subscriber() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.start_live();
+    rig.publisher.sql("DROP PUBLICATION p; INSERT INTO t VALUES (2, 'unpublished')");
+    rig.config.remove("publisher");
+    rig.config.set("subscriptions.s", "url", rig.subscriber.named(&format!("{}_missing", rig.name)).url());
+    eventually("the stop is shown", || {
+        status(&rig)["publications"][0]["error"].as_str().is_some_and(|error| error.contains("does not exist"))
+    });
+    assert_eq!(status(&rig)["subscriptions"][0]["state"], "unknown");
+}
+
+fn status(rig: &Rig) -> Value {
+    serde_json::from_str(&rig.run(&["status", "--json"]).exits(0).stdout).unwrap()
+}
