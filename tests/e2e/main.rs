@@ -1,20 +1,28 @@
 //! The end-to-end tests. `make test` runs them; after `make stack-up build`, so does `cargo test -p walrace-tests`.
 
 mod bank;
+mod bounded_updates;
 mod broken_history;
 mod broker_outage;
 mod cases;
+mod check;
 mod commands;
+mod conflicts;
 mod crashes;
+mod finding_rows;
 mod log_format;
 mod memory;
+mod modes;
 mod monitoring;
+mod publication_command;
 mod publications;
+mod random_changes;
 mod reconnecting;
 mod security;
 mod slot;
 mod snapshots;
 mod standby;
+mod status;
 mod subscriptions;
 mod tail;
 mod teardown;
