@@ -5,6 +5,7 @@
 
 mod interpolate;
 mod kafka;
+mod mapping;
 mod publication;
 mod setting;
 mod subscription;
@@ -17,6 +18,8 @@ use std::io::ErrorKind;
 use std::net::Ipv6Addr;
 use std::path::Path;
 use std::sync::Arc;
+
+use walrace_transform::Mapping;
 
 use self::interpolate::Resolver;
 pub(crate) use self::kafka::{Kafka, Topics};
@@ -125,6 +128,11 @@ impl Config {
 
     pub(crate) fn subscriber_url(&self, subscription: &Subscription) -> Result<Located<String>, ConfigError> {
         subscription.url(&self.resolver)
+    }
+
+    /// Reads the subscription's mapping file, and the secrets that it uses.
+    pub(crate) fn mapping(&self, subscription: &Subscription) -> Result<Mapping, ConfigError> {
+        subscription.mapping(&self.resolver)
     }
 
     fn select<'a, T>(

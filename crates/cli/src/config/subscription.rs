@@ -3,12 +3,13 @@
 use std::sync::OnceLock;
 
 use walrace_apply::{Initial, OnConflict};
+use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;
 use super::setting::{Located, Setting, Text, parse_word};
 use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
 use super::units::parse_size;
-use super::{parse_name, publication};
+use super::{mapping, parse_name, publication};
 
 const DEFAULT_BATCH_SIZE: u64 = 8 << 20;
 const MAX_BATCH_SIZE: u64 = 1 << 30;
@@ -23,11 +24,16 @@ pub(crate) struct Subscription {
     /// Bytes.
     pub batch_size: u64,
     url: Text,
+    mapping: Option<Text>,
 }
 
 impl Subscription {
     pub(super) fn url(&self, resolver: &Resolver) -> Result<Located<String>, ConfigError> {
         self.url.resolve_filled(resolver)
+    }
+
+    pub(super) fn mapping(&self, resolver: &Resolver) -> Result<Mapping, ConfigError> {
+        self.mapping.as_ref().map_or_else(|| Ok(Mapping::identity()), |path| mapping::load(path, resolver))
     }
 }
 
@@ -36,6 +42,7 @@ pub(super) struct Section {
     name: String,
     publication: Text,
     url: Text,
+    mapping: Option<Text>,
     initial: Option<Setting<Initial>>,
     on_conflict: Option<Setting<OnConflict>>,
     batch_size: Option<Setting<u64>>,
@@ -52,7 +59,7 @@ impl Section {
             .map_err(|problem| entry.key_place.error(format!("invalid subscription name: {problem}")))?;
         let table =
             entry.table().map_err(|error| error.help("each subscription is a section: [subscriptions.NAME]"))?;
-        table.allow(&["publication", "url", "initial", "on_conflict", "batch_size"])?;
+        table.allow(&["publication", "url", "mapping", "initial", "on_conflict", "batch_size"])?;
         let publication = Text::read(&table.require("publication")?)?;
         if let Some(name) = publication.literal() {
             check_publication(name, publication.place(), publications)?;
@@ -61,6 +68,7 @@ impl Section {
             name,
             publication,
             url: Text::read(&table.require("url")?)?,
+            mapping: table.get("mapping").as_ref().map(Text::read).transpose()?,
             initial: Setting::optional(&table, "initial", parse_initial)?,
             on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
@@ -89,6 +97,7 @@ impl Section {
             on_conflict: resolver.get(&self.on_conflict)?.unwrap_or_default(),
             batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
             url: self.url.clone(),
+            mapping: self.mapping.clone(),
         };
         Ok(self.resolved.get_or_init(|| subscription))
     }

@@ -291,10 +291,10 @@ fn no_slip_of_the_hand_panics_or_shows_the_password() {
 #[test]
 fn durations_and_sizes() {
     for (text, ms) in [("500ms", 500), ("4.35s", 4350), ("5m", 300_000), ("12H", 43_200_000), ("7 days", 604_800_000)] {
-        assert_eq!(parse_duration(text), Ok(Duration::from_millis(ms)));
+        assert_eq!(units::parse_duration(text), Ok(Duration::from_millis(ms)));
     }
     for text in ["", "60", "-1s", "1M", "1..2s", "s", "1 month", "1e9d", "36501d", &format!("{}d", "9".repeat(50))] {
-        assert!(parse_duration(text).is_err(), "{text}");
+        assert!(units::parse_duration(text).is_err(), "{text}");
     }
     assert_eq!(parse_timeout("60"), Ok(Duration::from_secs(60)));
     assert_eq!(parse_timeout("2m"), Ok(Duration::from_secs(120)));

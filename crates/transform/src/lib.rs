@@ -1,0 +1,23 @@
+//! Transformation mappings: which tables, rows and columns a subscriber gets, and in what shape. No I/O.
+//!
+//! A [`Mapping`] is checked as far as it can be without a table. Bound to a table's definition it gives a
+//! [`Projection`] for each target, which maps snapshot rows and changes alike.
+
+mod bind;
+mod entry;
+mod error;
+mod expression;
+mod fingerprint;
+mod lexer;
+mod mapping;
+mod projection;
+mod statement;
+#[cfg(test)]
+mod tests;
+
+pub use entry::{Action, Actions, Entry, Name, NewColumns, Selection, Target};
+pub use error::{MappingError, Origin, RowError, Written};
+pub use expression::{EvaluationError, Expression, ExpressionError, Program, Secrets};
+pub use mapping::{Mapping, Unlisted};
+pub use projection::Projection;
+pub use statement::{Handler, Handlers, Part, Statement};
