@@ -9,6 +9,7 @@ mod check;
 mod commands;
 mod conflicts;
 mod crashes;
+mod expressions;
 mod finding_rows;
 mod log_format;
 mod memory;

@@ -1,0 +1,141 @@
+//! JSON operators. They cut pieces out of the text rather than parse it, which keeps numbers exact, keeps the spacing
+//! of a `json`, and leaves a `jsonb` in its normal form.
+
+mod input;
+
+use std::borrow::Cow;
+
+pub(super) use self::input::{normalize, validate};
+use super::datum::Datum;
+use super::node::Outcome;
+use super::sql_type::Type;
+use super::typed::Typed;
+use super::{Checked, Evaluated, EvaluationError, ExpressionError};
+
+const INVALID: EvaluationError = EvaluationError("invalid input for type json");
+const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
+
+pub(super) fn check(path: bool, as_text: bool, document: Typed, selector: Typed) -> Checked<Typed> {
+    if !document.ty.is_json() {
+        return Err(ExpressionError::saying(format!("a JSON operator needs json or jsonb, but found {}", document.ty)));
+    }
+    let binary = document.ty == Type::Jsonb;
+    let ty = if as_text { Type::Text } else { document.ty.clone() };
+    if path {
+        let steps = read_path(selector.constant_text("a JSON path")?)?;
+        Typed::strict(ty, vec![document], move |v| finish(follow(root(&v[0]), &steps)?, as_text))
+    } else if selector.ty.is_integer() {
+        Typed::strict(ty, vec![document, selector.coerced(&Type::Integer)?], move |v| {
+            let (json, index) = (root(&v[0]), v[1].integer());
+            // jsonb stores a lone scalar as an array of one, and lets that show.
+            let scalar = binary && !json.starts_with(['[', '{']) && matches!(index, 0 | -1);
+            finish(if scalar { Some(json) } else { element(json, index)? }, as_text)
+        })
+    } else {
+        Typed::strict(ty, vec![document, selector.coerced(&Type::Text)?], move |v| {
+            finish(member(root(&v[0]), v[1].text())?, as_text)
+        })
+    }
+}
+
+fn root<'a>(document: &'a Datum<'_>) -> &'a str {
+    document.text().trim_matches(SPACE)
+}
+
+fn finish(found: Option<&str>, as_text: bool) -> Outcome {
+    Ok(match found {
+        Some("null") if as_text => Datum::Null,
+        Some(string) if as_text && string.starts_with('"') => unquote(string)?.into_owned().into(),
+        other => other.into(),
+    })
+}
+
+fn follow<'a>(mut json: &'a str, steps: &[String]) -> Evaluated<Option<&'a str>> {
+    for step in steps {
+        let next = match step.parse::<i32>() {
+            Ok(index) if json.starts_with('[') => element(json, index.into())?,
+            _ => member(json, step)?,
+        };
+        let Some(next) = next else { return Ok(None) };
+        json = next;
+    }
+    Ok(Some(json))
+}
+
+/// Of duplicate keys, the last counts.
+fn member<'a>(json: &'a str, key: &str) -> Evaluated<Option<&'a str>> {
+    let (Some(mut rest), mut found) = (json.strip_prefix('{'), None) else { return Ok(None) };
+    while let Some(name) = next_item(&mut rest)? {
+        let value = next_item(&mut rest)?;
+        if unquote(name)? == key {
+            found = value;
+        }
+    }
+    Ok(found)
+}
+
+fn element(json: &str, index: i64) -> Evaluated<Option<&str>> {
+    let Some(rest) = json.strip_prefix('[') else { return Ok(None) };
+    let elements = || {
+        let mut rest = rest;
+        std::iter::from_fn(move || next_item(&mut rest).transpose())
+    };
+    let index = if index < 0 { elements().try_fold(index, |index, item| item.map(|_| index + 1))? } else { index };
+    usize::try_from(index).ok().and_then(|index| elements().nth(index)).transpose()
+}
+
+/// Takes the next key or value of an object or array. It counts brackets, so any depth is safe.
+fn next_item<'a>(rest: &mut &'a str) -> Evaluated<Option<&'a str>> {
+    let json = std::mem::take(rest).trim_start_matches([' ', '\t', '\n', '\r', ',', ':']);
+    let (mut end, mut depth) = (0, 0usize);
+    while let Some(byte) = json.as_bytes().get(end) {
+        match byte {
+            b',' | b':' | b']' | b'}' if depth == 0 => break,
+            b'"' => end += string_length(&json[end..])? - 1,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+        end += 1;
+    }
+    *rest = &json[end..];
+    Ok((end > 0).then(|| json[..end].trim_end_matches(SPACE)))
+}
+
+/// The length, with both quotes, of the string that the text starts with.
+fn string_length(json: &str) -> Evaluated<usize> {
+    let mut end = 1;
+    loop {
+        match json.as_bytes().get(end).ok_or(INVALID)? {
+            b'"' => return Ok(end + 1),
+            b'\\' => end += 2,
+            ..b' ' => return Err(INVALID),
+            _ => end += 1,
+        }
+    }
+}
+
+fn unquote(string: &str) -> Evaluated<Cow<'_, str>> {
+    if !string.contains('\\') {
+        return string.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map(Cow::Borrowed).ok_or(INVALID);
+    }
+    let text = serde_json::from_str::<String>(string).map_err(|_| INVALID)?;
+    if text.contains('\0') { Err(EvaluationError("\\u0000 cannot be converted to text")) } else { Ok(text.into()) }
+}
+
+fn read_path(text: &str) -> Checked<Vec<String>> {
+    let refusal = || {
+        ExpressionError::saying(format!("the JSON path '{text:.60}' is not supported"))
+            .advising("write it as '{address,lines,0}'; reach a key that has punctuation with ->")
+    };
+    let list = text.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).ok_or_else(refusal)?;
+    if list.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let steps = list.split(',').map(|step| step.trim_matches(SPACE)).map(|step| {
+        let bare = step.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(step);
+        let odd = step.is_empty() || step.eq_ignore_ascii_case("null") || bare.contains(['"', '\\', '{', '}']);
+        if odd { Err(refusal()) } else { Ok(bare.to_owned()) }
+    });
+    steps.collect()
+}

@@ -1,0 +1,183 @@
+//! Regular expressions, translated from PostgreSQL's dialect for the `regex` crate, which runs in linear time.
+
+use std::iter::Peekable;
+use std::str::Chars;
+
+use regex::{Captures, Regex, RegexBuilder};
+
+use super::datum::Datum;
+use super::sql_type::Type;
+use super::typed::Typed;
+use super::{Checked, Evaluated, ExpressionError, text};
+
+/// The operators that match patterns see the padding of a `character(n)`, unlike functions.
+pub(super) fn subject(operand: Typed) -> Checked<Typed> {
+    if operand.ty == Type::Char { Ok(operand) } else { operand.coerced(&Type::Text) }
+}
+
+pub(super) fn test(operand: Typed, pattern: &Typed, flags: &str, negated: bool) -> Checked<Typed> {
+    let regex = compile(pattern, flags)?;
+    Typed::strict(Type::Boolean, vec![subject(operand)?], move |v| Ok((regex.is_match(v[0].text()) != negated).into()))
+}
+
+pub(super) fn regexp_like(arguments: &[Typed]) -> Checked<Typed> {
+    test(arguments[0].clone().coerced(&Type::Text)?, &arguments[1], flags(arguments.get(2))?, false)
+}
+
+/// `substring(text FROM pattern)` gives the first group, if the pattern has one.
+pub(super) fn substring(arguments: &[Typed]) -> Checked<Typed> {
+    let regex = compile(&arguments[1], "")?;
+    let group = usize::from(regex.captures_len() > 1);
+    Typed::strict(Type::Text, vec![arguments[0].clone().coerced(&Type::Text)?], move |v| {
+        Ok(regex.captures(v[0].text()).and_then(|found| found.get(group)).map(|found| found.as_str()).into())
+    })
+}
+
+pub(super) fn regexp_substr(arguments: &[Typed]) -> Checked<Typed> {
+    let regex = compile(&arguments[1], flags(arguments.get(4))?)?;
+    let number = |place: usize, least: i64| match arguments.get(place).map(Typed::value) {
+        None => Ok(0),
+        Some(Some(Datum::Integer(value))) if *value >= least => Ok((value - least) as usize),
+        _ => Err(ExpressionError::saying(format!(
+            "argument {} of regexp_substr must be a constant integer of at least {least}",
+            place + 1
+        ))),
+    };
+    let (start, earlier, group) = (number(2, 1)?, number(3, 1)?, number(5, 0)?);
+    let group = if regex.captures_len() == 1 && group == 1 { 0 } else { group };
+    Typed::strict(Type::Text, vec![arguments[0].clone().coerced(&Type::Text)?], move |v| {
+        let text = v[0].text();
+        let start = text.char_indices().map(|(offset, _)| offset).chain([text.len()]).nth(start);
+        Ok(occurrences(&regex, text, start)
+            .nth(earlier)
+            .and_then(|found| found.get(group))
+            .map(|found| found.as_str())
+            .into())
+    })
+}
+
+pub(super) fn regexp_replace(arguments: &[Typed]) -> Checked<Typed> {
+    let flags = flags(arguments.get(3))?;
+    let regex = compile(&arguments[1], &flags.replace('g', ""))?;
+    let limit = if flags.contains('g') { usize::MAX } else { 1 };
+    let operands = vec![arguments[0].clone().coerced(&Type::Text)?, arguments[2].clone().coerced(&Type::Text)?];
+    Typed::strict(Type::Text, operands, move |v| {
+        let (text, mut out, mut copied) = (v[0].text(), String::new(), 0);
+        for found in occurrences(&regex, text, Some(0)).take(limit) {
+            text::append(&mut out, &text[copied..found.get_match().start()])?;
+            expand(&mut out, v[1].text(), &found)?;
+            copied = found.get_match().end();
+        }
+        text::append(&mut out, &text[copied..])?;
+        Ok(out.into())
+    })
+}
+
+/// Unlike `captures_iter`, PostgreSQL also finds an empty match right after another match.
+fn occurrences<'a>(regex: &Regex, text: &'a str, mut start: Option<usize>) -> impl Iterator<Item = Captures<'a>> {
+    std::iter::from_fn(move || {
+        let found = regex.captures_at(text, start?)?;
+        let (end, empty) = (found.get_match().end(), found.get_match().is_empty());
+        start = if empty { text[end..].chars().next().map(|next| end + next.len_utf8()) } else { Some(end) };
+        Some(found)
+    })
+}
+
+fn expand(out: &mut String, mut replacement: &str, found: &Captures<'_>) -> Evaluated<()> {
+    while let Some((before, after)) = replacement.split_once('\\') {
+        let group = |number: u8| found.get(number.into()).map_or("", |group| group.as_str());
+        let (inserted, used) = match after.bytes().next() {
+            Some(digit @ b'1'..=b'9') => (group(digit - b'0'), 1),
+            Some(b'&') => (group(0), 1),
+            next => ("\\", usize::from(next == Some(b'\\'))),
+        };
+        text::append(out, before)?;
+        text::append(out, inserted)?;
+        replacement = &after[used..];
+    }
+    text::append(out, replacement)
+}
+
+fn flags(argument: Option<&Typed>) -> Checked<&str> {
+    argument.map_or(Ok(""), |flags| flags.constant_text("the flags of a regular expression"))
+}
+
+fn compile(pattern: &Typed, flags: &str) -> Checked<Regex> {
+    let pattern = pattern.constant_text("a regular expression")?;
+    let refusal = |reason: &str| ExpressionError::saying(format!("regular expression '{pattern:.60}': {reason}"));
+    if let Some(flag) = flags.chars().find(|flag| !"ic".contains(*flag)) {
+        return Err(refusal(&format!("the flag {flag} is not supported here")));
+    }
+    let (body, fold_case) = pattern.strip_prefix("(?i)").map_or((pattern, flags.ends_with('i')), |body| (body, true));
+    let translated = translate(body).map_err(|reason| refusal(&reason))?;
+    let mut builder = RegexBuilder::new(&translated);
+    builder.case_insensitive(fold_case).dot_matches_new_line(true).nest_limit(50).size_limit(4 << 20);
+    builder
+        .build()
+        .map_err(|error| refusal(error.to_string().lines().last().unwrap_or("").trim_start_matches("error: ")))
+}
+
+fn translate(pattern: &str) -> Result<String, String> {
+    let (mut out, mut rest) = (String::new(), pattern.chars().peekable());
+    while let Some(character) = rest.next() {
+        match character {
+            '\\' => out += &escape(rest.next())?,
+            '[' => bracket(&mut out, &mut rest)?,
+            '{' if !rest.peek().is_some_and(char::is_ascii_digit) => out += "\\{",
+            '(' if rest.peek() == Some(&'?') && rest.clone().nth(1) != Some(':') => {
+                return Err("look-around and embedded options are not supported".into());
+            }
+            _ => out.push(character),
+        }
+    }
+    Ok(out)
+}
+
+fn escape(character: Option<char>) -> Result<String, String> {
+    Ok(match character.ok_or("it ends with a backslash")? {
+        'd' => "[0-9]".into(),
+        'D' => "[^0-9]".into(),
+        'y' => "\\b".into(),
+        'Y' => "\\B".into(),
+        'm' => "\\b{start}".into(),
+        'M' => "\\b{end}".into(),
+        'Z' => "\\z".into(),
+        same @ ('s' | 'S' | 'w' | 'W' | 'A' | 'n' | 'r' | 't' | 'f' | 'v' | 'u' | 'U') => format!("\\{same}"),
+        'b' => return Err("\\b is a backspace in PostgreSQL; a word boundary is \\y".into()),
+        '1'..='9' => return Err("back-references are not supported".into()),
+        other if other.is_alphanumeric() => return Err(format!("the escape \\{other} is not supported")),
+        other => regex::escape(&other.to_string()),
+    })
+}
+
+/// Rust gives `[`, `&&`, `~~` and `--` meanings inside brackets that PostgreSQL does not.
+fn bracket(out: &mut String, rest: &mut Peekable<Chars<'_>>) -> Result<(), String> {
+    out.push('[');
+    out.extend(rest.next_if_eq(&'^'));
+    let start = out.len();
+    loop {
+        match rest.next().ok_or("a bracket is not closed")? {
+            ']' if out.len() > start => break,
+            '\\' => *out += &escape(rest.next())?,
+            '[' if rest.peek().is_some_and(|next| ":.=".contains(*next)) => {
+                let name: String = rest.by_ref().take_while(|character| *character != ']').collect();
+                *out += match name.as_str() {
+                    ":alpha:" => "[\\w--[0-9_]]",
+                    ":alnum:" => "[\\w--_]",
+                    ":word:" => "\\w",
+                    ":space:" => "\\s",
+                    ":digit:" => "[0-9]",
+                    ":xdigit:" => "[0-9a-fA-F]",
+                    _ => return Err(format!("[{name}] is not supported; list the characters")),
+                };
+            }
+            '-' if out.len() > start && rest.peek() != Some(&']') => {
+                out.push('-');
+                out.extend(rest.next_if_eq(&'-').map(|_| "\\-"));
+            }
+            other => *out += &regex::escape(&other.to_string()),
+        }
+    }
+    out.push(']');
+    Ok(())
+}
