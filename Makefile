@@ -28,7 +28,7 @@ test: build ## Run the unit, property and end-to-end tests
 bench: build ## Run the benchmark
 	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench
 
-stack-up: ## Start two PostgreSQL clusters and Kafka on loopback; write .stack/env
+stack-up: ## Start two PostgreSQL clusters, Kafka and MariaDB on loopback; write .stack/env
 	@$(LOCAL)/stack up
 
 stack-down: ## Stop them and remove their data

@@ -70,7 +70,7 @@ impl PrivateStack {
     }
 
     fn spawn(&self, action: &str) -> Process {
-        Process::spawn(script().arg(action).env("STACK_STATE", self.state.path()), "")
+        Process::spawn(script().arg(action).env("STACK_STATE", self.state.path()).env("STACK_MYSQL", "no"), "")
     }
 }
 
