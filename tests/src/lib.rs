@@ -35,5 +35,5 @@ pub use log::{LogReader, Record};
 pub use process::{Output, Process, Signal};
 pub use rig::{Rig, Services};
 pub use service::Service;
-pub use stack::{PrivateStack, Stack, repository};
+pub use stack::{PrivateStack, Stack, repository, setting};
 pub use wait::{eventually, patience, set_default_patience, throughout};

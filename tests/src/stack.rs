@@ -108,7 +108,8 @@ pub(crate) fn scratch() -> PathBuf {
     Stack::folder().map_or_else(env::temp_dir, |folder| folder.join("scratch"))
 }
 
-fn setting(name: &str) -> String {
+/// A variable of the environment, or else of the shared stack.
+pub fn setting(name: &str) -> String {
     optional_setting(name).unwrap_or_else(|| panic!("{name} is not set: run `make stack-up`"))
 }
 

@@ -1,0 +1,86 @@
+//! A mapping's statements.
+
+use mysql_async::Value as Parameter;
+use mysql_async::prelude::Queryable;
+use walrace_event::{Column, Value};
+use walrace_transform::{Part, Statement};
+
+use super::connection::read;
+use super::fit::{fit, misfit};
+use super::kind::Kind;
+use super::{Mysql, fault, layout};
+use crate::Error;
+use crate::error::Rejection;
+use crate::feed::Feed;
+use crate::subscriber::Argument;
+
+impl Mysql {
+    pub(super) async fn call(
+        &mut self,
+        feed: &Feed,
+        statement: &Statement,
+        arguments: &[Argument],
+    ) -> Result<u64, Error> {
+        let (mut sql, mut values, mut arguments) = (String::new(), Vec::new(), arguments.iter());
+        for part in &statement.parts {
+            if let Part::Sql(text) = part {
+                sql += text;
+            } else if let Some(argument) = arguments.next() {
+                let (placeholder, value) = bind(feed, argument)?;
+                sql += &placeholder;
+                values.push(value);
+            }
+        }
+        if let Some(transaction) = &mut self.transaction {
+            transaction.ran_users_code = true;
+        }
+        let count = self.writer.execute(&sql, values).await?;
+        if self.writer.driver.get_warnings() > 0 {
+            self.refuse_truncation().await?;
+        }
+        Ok(count)
+    }
+
+    /// Where a statement puts its values is not known here, so the server's notes are all there is to go by.
+    async fn refuse_truncation(&mut self) -> Result<(), Error> {
+        for row in self.writer.driver.query("SHOW WARNINGS").await? {
+            let (_, code, message): (String, u16, String) = read(row)?;
+            if code == fault::TRUNCATED {
+                return Err(fault::rejected(
+                    Rejection::Other,
+                    format!("{message}; round or cut the value in the mapping"),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn bind(feed: &Feed, argument: &Argument) -> Result<(String, Parameter), Error> {
+    let value = match argument {
+        Argument::Column(at, value) => match feed.table.carried().nth(*at) {
+            Some(column) => return bind_column(column, value),
+            None => Parameter::NULL,
+        },
+        Argument::Text(text) => text.into(),
+        Argument::Time(time) => datetime(*time),
+        Argument::Names(names) => serde_json::Value::from(names.as_slice()).to_string().into(),
+    };
+    Ok(("?".to_owned(), value))
+}
+
+/// In the form that a created column would hold.
+fn bind_column(column: &Column, value: &Value) -> Result<(String, Parameter), Error> {
+    let (mut declared, mut placeholder) = (layout::unbounded_type(column), "?".to_owned());
+    // As text, a decimal would take part in arithmetic as a float.
+    if let (Kind::Decimal { .. }, Value::Text(text)) = (Kind::of(&declared), value) {
+        declared = format!("decimal(65,{})", text.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(30)));
+        placeholder = format!("CAST(? AS {declared})");
+    }
+    let value = fit(value, column, &Kind::of(&declared)).map_err(|why| misfit(&column.name, &declared, why))?;
+    Ok((placeholder, value))
+}
+
+pub(super) fn datetime(time: walrace_event::Timestamp) -> Parameter {
+    format!("{time:#}").replace('T', " ").trim_end_matches('Z').into()
+}

@@ -1,0 +1,177 @@
+//! URLs, session settings, and statements that fit the server's limits.
+
+use std::fmt;
+use std::time::Duration;
+
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Conn, Opts, OptsBuilder, Value};
+
+use super::fault;
+use crate::Error;
+use crate::error::EngineError;
+
+/// Only MySQL reads the comments. Without the first, it allows no temporary table in an XA transaction.
+const SETTINGS: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_bin; \
+    SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ERROR_FOR_DIVISION_BY_ZERO', \
+    time_zone = '+00:00', foreign_key_checks = 0, unique_checks = 1, autocommit = 1, lc_messages = 'en_US', \
+    sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, sql_notes = 1, sql_quote_show_create = 1, \
+    wait_timeout = 2147483, lock_wait_timeout = 15 \
+    /*!80029 , xa_detach_on_prepare = 0 */ /*!80003 , information_schema_stats_expiry = 0 */; \
+    SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const KEEPALIVE: Duration = Duration::from_secs(20);
+/// The protocol allows 65,535. Longer statements are no faster, and the server keeps each one that is cached.
+const MOST_PARAMETERS: usize = 4096;
+const MOST_BYTES: usize = 1 << 20;
+const PACKET_OVERHEAD: usize = 64;
+
+#[derive(Clone)]
+pub(in crate::subscriber) struct Server(Opts);
+
+pub(super) struct Connection {
+    pub(super) driver: Conn,
+    max_packet: usize,
+}
+
+impl Server {
+    pub(in crate::subscriber) fn accepts(url: &str) -> bool {
+        url.starts_with("mysql://") || url.starts_with("mariadb://")
+    }
+
+    pub(in crate::subscriber) fn parse(url: &str) -> Result<Self, Error> {
+        // The driver's message may quote a part of the password.
+        let malformed = || {
+            Error::unfit(
+                "the MySQL URL is malformed, names no database, or has an unknown parameter",
+                "write it as mysql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded",
+            )
+        };
+        let (_, rest) = url.split_once("://").ok_or_else(malformed)?;
+        let options = Opts::from_url(&format!("mysql://{rest}")).map_err(|_| malformed())?;
+        if options.db_name().is_none_or(str::is_empty) {
+            return Err(malformed());
+        }
+        let keepalive = options.tcp_keepalive().or(Some(KEEPALIVE));
+        let options = OptsBuilder::from_opts(options).client_found_rows(true).prefer_socket(false);
+        Ok(Self(options.tcp_keepalive(keepalive).stmt_cache_size(64).max_allowed_packet(None).into()))
+    }
+
+    pub(super) fn database(&self) -> &str {
+        self.0.db_name().unwrap_or_default()
+    }
+
+    pub(super) async fn connect(&self) -> Result<Connection, Error> {
+        // A refused password or certificate is mended outside, often by a rotation that is under way.
+        let unreachable = |why: String| {
+            Error::Engine(EngineError { message: format!("cannot connect to {self}: {why}"), rejection: None })
+        };
+        let driver = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(self.0.clone())).await;
+        let driver = driver.map_err(|_| unreachable("it does not answer".to_owned()))?;
+        let mut driver = driver.map_err(|error| unreachable(fault::words(&error)))?;
+        driver.query_drop(SETTINGS).await?;
+        let mut connection = Connection { driver, max_packet: MOST_BYTES };
+        connection.max_packet = connection.first("SELECT @@max_allowed_packet", vec![]).await?.unwrap_or(MOST_BYTES);
+        Ok(connection)
+    }
+}
+
+impl Connection {
+    /// Returns the number of rows that it found.
+    pub(super) async fn run(&mut self, sql: &str) -> Result<u64, Error> {
+        Ok(self.try_run(sql).await?)
+    }
+
+    pub(super) async fn try_run(&mut self, sql: &str) -> Result<u64, mysql_async::Error> {
+        self.driver.query_drop(sql).await?;
+        Ok(self.driver.affected_rows())
+    }
+
+    pub(super) async fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<u64, Error> {
+        self.require_room(&values)?;
+        self.driver.exec_drop(sql, values).await?;
+        Ok(self.driver.affected_rows())
+    }
+
+    pub(super) async fn all<T: FromRow>(&mut self, sql: &str, values: Vec<Value>) -> Result<Vec<T>, Error> {
+        self.require_room(&values)?;
+        let rows: Vec<mysql_async::Row> = self.driver.exec(sql, values).await?;
+        rows.into_iter().map(read).collect()
+    }
+
+    pub(super) async fn first<T: FromRow>(&mut self, sql: &str, values: Vec<Value>) -> Result<Option<T>, Error> {
+        Ok(self.all(sql, values).await?.into_iter().next())
+    }
+
+    /// Sends rows of one width in as few statements as the limits allow. `head` is all that comes before VALUES.
+    pub(super) async fn insert(
+        &mut self,
+        head: &str,
+        rows: impl Iterator<Item = Result<Vec<Value>, Error>> + Send,
+    ) -> Result<u64, Error> {
+        let most_bytes = MOST_BYTES.min(self.max_packet / 2);
+        let (mut values, mut count, mut bytes, mut written) = (Vec::new(), 0, 0, 0);
+        for row in rows {
+            let row = row?;
+            let size = size(&row);
+            if count > 0 && (bytes + size > most_bytes || values.len().max(count) + row.len() > MOST_PARAMETERS) {
+                written += self.insert_once(head, std::mem::take(&mut values), count).await?;
+                (count, bytes) = (0, 0);
+            }
+            values.extend(row);
+            (count, bytes) = (count + 1, bytes + size);
+        }
+        Ok(written + if count > 0 { self.insert_once(head, values, count).await? } else { 0 })
+    }
+
+    /// Makes a temporary table, in place of any of that name.
+    pub(super) async fn temporary(&mut self, table: &str, columns: &[String], query: &str) -> Result<u64, Error> {
+        let columns = if columns.is_empty() { String::new() } else { format!("({})", columns.join(", ")) };
+        self.run(&format!("DROP TEMPORARY TABLE IF EXISTS {table}")).await?;
+        self.run(&format!("CREATE TEMPORARY TABLE {table} {columns} ENGINE = InnoDB {query}")).await
+    }
+
+    async fn insert_once(&mut self, head: &str, values: Vec<Value>, rows: usize) -> Result<u64, Error> {
+        let row = format!("({})", vec!["?"; values.len() / rows].join(","));
+        self.execute(&format!("{head} VALUES {}", vec![row.as_str(); rows].join(",")), values).await
+    }
+
+    /// The server answers a larger packet by hanging up, which would look like a fault worth retrying.
+    fn require_room(&self, values: &[Value]) -> Result<(), Error> {
+        let (needed, allowed) = (size(values) + PACKET_OVERHEAD, self.max_packet);
+        if needed <= allowed {
+            return Ok(());
+        }
+        Err(Error::unfit(
+            format!("a row of {needed} bytes is larger than the subscriber's max_allowed_packet ({allowed})"),
+            format!(
+                "on the subscriber, SET GLOBAL max_allowed_packet = {}; and restart apply; or leave the column out in a mapping",
+                needed.next_power_of_two().min(1 << 30)
+            ),
+        ))
+    }
+}
+
+pub(super) fn read<T: FromRow>(row: mysql_async::Row) -> Result<T, Error> {
+    T::from_row_opt(row)
+        .map_err(|_| fault::rejected(crate::error::Rejection::Other, "the server's answer has an unexpected form"))
+}
+
+/// At most what the values take in a packet, with their types and lengths.
+fn size(values: &[Value]) -> usize {
+    values.iter().map(|value| 12 + if let Value::Bytes(bytes) = value { bytes.len() } else { 0 }).sum()
+}
+
+/// Without its password.
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let user = self.0.user().map(|user| format!("{user}@")).unwrap_or_default();
+        write!(f, "mysql://{user}{}:{}/{}", self.0.ip_or_hostname(), self.0.tcp_port(), self.database())
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

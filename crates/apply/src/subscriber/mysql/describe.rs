@@ -1,0 +1,171 @@
+//! Reading a subscriber table from the catalog, and refusing one that Walrace could not keep exact.
+
+use mysql_async::Value as Parameter;
+use walrace_event::Table;
+
+use super::sql::{quote, table_name};
+use super::{Mysql, fault, layout};
+use crate::Error;
+use crate::subscriber::{Target, TargetColumn, TargetIndex, TargetName};
+
+const RIGHTS: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES";
+const OF_TABLE: &str = "table_schema = DATABASE() AND table_name = ?";
+
+type ColumnRow = (String, String, String, Option<String>, bool, bool, String);
+
+pub(super) struct Storage {
+    /// A view has none.
+    engine: Option<String>,
+    transactional: bool,
+    pub(super) comment: String,
+}
+
+pub(super) struct Key {
+    pub(super) name: String,
+    pub(super) unique: bool,
+    /// Each column, and how much of it is indexed, as in `(10)`, if not all. An expression has an empty name.
+    pub(super) parts: Vec<(String, String)>,
+    /// MariaDB's hashes of long values enforce uniqueness, but find nothing.
+    finds_rows: bool,
+}
+
+impl Mysql {
+    pub(super) async fn read_target(&mut self, name: &TargetName) -> Result<Option<Target>, Error> {
+        let table = table_name(name);
+        let Some(storage) = self.storage(&table).await? else { return Ok(None) };
+        let Some(engine) = storage.engine else {
+            return Err(Error::unfit(format!("{table} is not a table on the subscriber"), "drop or rename it"));
+        };
+        if !storage.transactional {
+            let problem = format!("{table} uses the {engine} engine, which has no transactions");
+            return Err(Error::unfit(
+                problem,
+                format!("on the subscriber, ALTER TABLE {} ENGINE = InnoDB;", quote(&table)),
+            ));
+        }
+        let keys = self.keys(&table).await?;
+        let columns = self.columns(&table, &keys).await?;
+        let triggers = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?";
+        let triggered = self.aside.first::<u8>(triggers, vec![table.into()]).await?.is_some();
+        // There is one equality for each type, so its place holds the length of the prefix, which side tables copy.
+        let index = |key: Key| TargetIndex {
+            primary: key.is_primary(),
+            unique: key.unique,
+            deferrable: false,
+            columns: key.parts,
+        };
+        let indexes = keys.into_iter().filter(|key| key.finds_rows && !key.has("")).map(index).collect();
+        Ok(Some(Target { name: name.clone(), partitioned: false, columns, indexes, triggered }))
+    }
+
+    pub(super) async fn storage(&mut self, table: &str) -> Result<Option<Storage>, Error> {
+        let sql = format!(
+            "SELECT t.engine, e.transactions <=> 'YES', IFNULL(t.table_comment, '') FROM information_schema.tables t \
+             LEFT JOIN information_schema.engines e ON e.engine = t.engine WHERE {OF_TABLE}"
+        );
+        let found = self.aside.first(&sql, vec![table.into()]).await?;
+        Ok(found.map(|(engine, transactional, comment)| Storage { engine, transactional, comment }))
+    }
+
+    /// The primary key first.
+    pub(super) async fn keys(&mut self, table: &str) -> Result<Vec<Key>, Error> {
+        let sql = format!(
+            "SELECT index_name, non_unique = 0, index_type = 'BTREE', IFNULL(column_name, ''), sub_part \
+             FROM information_schema.statistics WHERE {OF_TABLE} ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index"
+        );
+        let mut keys: Vec<Key> = Vec::new();
+        for row in self.aside.all(&sql, vec![table.into()]).await? {
+            let (name, unique, finds_rows, column, prefix): (String, bool, bool, String, Option<u32>) = row;
+            let part = (column, prefix.map(|length| format!("({length})")).unwrap_or_default());
+            match keys.last_mut().filter(|key| key.name == name) {
+                Some(key) => key.parts.push(part),
+                None => keys.push(Key { name, unique, parts: vec![part], finds_rows }),
+            }
+        }
+        Ok(keys)
+    }
+
+    pub(super) async fn tables_named(&mut self, prefix: &str) -> Result<Vec<String>, Error> {
+        let sql =
+            "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name LIKE ?";
+        self.aside.all(sql, vec![format!("{}%", prefix.replace('_', "\\_")).into()]).await
+    }
+
+    /// The next value of the column's counter, if it has one.
+    pub(super) async fn counter(&mut self, table: &str, column: &str) -> Result<Option<u64>, Error> {
+        let sql = format!(
+            "SELECT auto_increment FROM information_schema.tables WHERE {OF_TABLE} AND EXISTS (\
+             SELECT 1 FROM information_schema.columns WHERE {OF_TABLE} AND column_name = ? AND extra LIKE '%auto_increment%')"
+        );
+        Ok(self.aside.first(&sql, [table, table, column].map(Parameter::from).into()).await?.flatten())
+    }
+
+    pub(super) async fn find_obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Error>, Error> {
+        let mut obstacles: Vec<_> = missing.iter().filter_map(|table| layout::require_creatable(table).err()).collect();
+        let mut trials = vec!["CREATE TEMPORARY TABLE walrace_trial (n INT PRIMARY KEY)"];
+        if !missing.is_empty() || !self.has_books().await? {
+            trials.push("CREATE TABLE walrace_trial (n INT PRIMARY KEY)");
+        }
+        for trial in trials {
+            // Preparing a statement checks the rights that it needs, and creates nothing.
+            match self.aside.try_run(&format!("PREPARE trial FROM '{trial}'")).await {
+                Err(error) if fault::is_denial(&error) => {
+                    obstacles.push(self.lacks_rights(&error).await?);
+                    break;
+                }
+                prepared => prepared?,
+            };
+        }
+        Ok(obstacles)
+    }
+
+    pub(super) async fn lacks_rights(&mut self, denial: &mysql_async::Error) -> Result<Error, Error> {
+        let account: String = self.aside.first("SELECT CURRENT_USER()", vec![]).await?.unwrap_or_default();
+        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+        let [database, user, host] = [self.server.database(), user, host].map(quote);
+        Ok(Error::unfit(
+            fault::words(denial),
+            format!("on the subscriber, GRANT {RIGHTS} ON {database}.* TO {user}@{host};"),
+        ))
+    }
+
+    /// `bare_type` is all that a side table needs to hold and compare the same values: the type with its collation.
+    async fn columns(&mut self, table: &str, keys: &[Key]) -> Result<Vec<TargetColumn>, Error> {
+        let sql = format!(
+            "SELECT column_name, column_type, data_type, collation_name, is_nullable = 'NO', \
+             column_default IS NOT NULL OR extra LIKE '%auto_increment%', IFNULL(generation_expression, '') \
+             FROM information_schema.columns WHERE {OF_TABLE} ORDER BY ordinal_position"
+        );
+        let rows: Vec<ColumnRow> = self.aside.all(&sql, vec![table.into()]).await?;
+        let is_unique = |name: &str| keys.iter().any(|key| key.unique && key.has(name));
+        // What a unique expression or generated column is computed from is not told, so it may be any column.
+        let all_guarded =
+            is_unique("") || rows.iter().any(|(name, .., expression)| !expression.is_empty() && is_unique(name));
+        let column =
+            |(name, type_name, base_type, collation, not_null, has_default, expression): ColumnRow| TargetColumn {
+                bare_type: collation.map_or_else(
+                    || type_name.clone(),
+                    |collation| format!("{type_name} COLLATE {}", quote(&collation)),
+                ),
+                guarded: all_guarded || is_unique(&name),
+                has_default: has_default || !expression.is_empty(),
+                generated: !expression.is_empty(),
+                fixed: false,
+                name,
+                type_name,
+                base_type,
+                not_null,
+            };
+        Ok(rows.into_iter().map(column).collect())
+    }
+}
+
+impl Key {
+    pub(super) fn is_primary(&self) -> bool {
+        self.name == "PRIMARY"
+    }
+
+    pub(super) fn has(&self, column: &str) -> bool {
+        self.parts.iter().any(|part| part.0 == column)
+    }
+}

@@ -1,0 +1,128 @@
+//! The server's errors: what each means for a subscription, and its words without any row's values.
+
+use mysql_async::{DriverError, Error as DriverFault, ServerError};
+
+use crate::Error;
+use crate::error::{EngineError, Rejection};
+
+pub(super) const LOCK_TIMEOUT: u16 = 1205;
+pub(super) const TRUNCATED: u16 = 1265;
+const WOULD_END_TRANSACTION: u16 = 1399;
+const DUPLICATES: [u16; 4] = [1022, 1062, 1169, 1586];
+const FAILED_CHECKS: [u16; 2] = [3819, 4025];
+const WRONG_VALUES: [u16; 3] = [1292, 1366, 1367];
+/// Too many connections, a full disk or lock table, a read-only server, a killed or timed-out statement, a table that
+/// changed under a statement, and an XA transaction that the server rolled back.
+const PASSING: [u16; 21] = [
+    1021,
+    1040,
+    1053,
+    1114,
+    1203,
+    LOCK_TIMEOUT,
+    1206,
+    1213,
+    1226,
+    1290,
+    1317,
+    1402,
+    1412,
+    1461,
+    1613,
+    1614,
+    1615,
+    1836,
+    1927,
+    1969,
+    4031,
+];
+/// These quote only names, or are the words of the user's own SIGNAL.
+const WITHOUT_VALUES: [u16; 11] = [1005, 1048, 1136, 1264, TRUNCATED, 1364, 1406, 1442, 1644, 3819, 4025];
+
+impl From<DriverFault> for Error {
+    fn from(error: DriverFault) -> Self {
+        let rejection = match &error {
+            DriverFault::Server(error) => rejection(error),
+            DriverFault::Io(_) | DriverFault::Driver(DriverError::ConnectionClosed | DriverError::PacketOutOfOrder) => {
+                None
+            }
+            _ => Some(Rejection::Other),
+        };
+        Self::Engine(EngineError { message: words(&error), rejection })
+    }
+}
+
+pub(super) fn rejected(rejection: Rejection, message: impl Into<String>) -> Error {
+    Error::Engine(EngineError { message: message.into(), rejection: Some(rejection) })
+}
+
+pub(super) fn code(error: &DriverFault) -> Option<u16> {
+    if let DriverFault::Server(error) = error { Some(error.code) } else { None }
+}
+
+pub(super) fn is_denial(error: &DriverFault) -> bool {
+    matches!(code(error), Some(1044 | 1142 | 1143))
+}
+
+/// Whether DDL failed on the rows that the table has.
+pub(super) fn is_about_rows(error: &DriverFault) -> bool {
+    matches!(error, DriverFault::Server(ServerError { code, state, .. })
+        if state.starts_with("22") || state.starts_with("23") || [TRUNCATED, 1366].contains(code))
+}
+
+pub(super) fn words(error: &DriverFault) -> String {
+    match error {
+        DriverFault::Server(error) => format!("{} (error {})", without_values(error), error.code),
+        DriverFault::Io(error) => error.to_string(),
+        DriverFault::Driver(
+            DriverError::FromValue { .. } | DriverError::FromRow { .. } | DriverError::UnexpectedPacket { .. },
+        ) => "the server's answer has an unexpected form".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+fn rejection(error: &ServerError) -> Option<Rejection> {
+    match error.code {
+        code if PASSING.contains(&code) || error.state.starts_with("08") => None,
+        code if DUPLICATES.contains(&code) => Some(Rejection::Collision),
+        // An ambiguous column has the state of a broken constraint.
+        1052 => Some(Rejection::Other),
+        code if FAILED_CHECKS.contains(&code) || error.state.starts_with("23") => Some(Rejection::Conflict),
+        _ => Some(Rejection::Other),
+    }
+}
+
+/// A value may have quotes of its own, so all from the first quote on goes, unless the message is of a known form.
+fn without_values(ServerError { code, message, state }: &ServerError) -> String {
+    if *code == WOULD_END_TRANSACTION {
+        return "it would end the transaction, as COMMIT, ROLLBACK and DDL do".to_owned();
+    }
+    let is_about_names = ["42", "28", "3D", "08"].iter().any(|class| state.starts_with(class));
+    let Some(start) = message.find(['\'', '"']).filter(|_| !is_about_names && !WITHOUT_VALUES.contains(code)) else {
+        return message.clone();
+    };
+    let (head, quoted) = message.split_at(start);
+    let tail = match code {
+        code if DUPLICATES.contains(code) => quoted.rfind("' for key "),
+        code if WRONG_VALUES.contains(code) && head.starts_with("Incorrect") => quoted.rfind("' for column "),
+        _ => None,
+    };
+    format!("{head}…{}", tail.map_or("", |at| &quoted[at + 1..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_lose_their_values() {
+        for (code, state, message, expected) in [
+            (1062, "23000", "Duplicate entry 'a' for key 'b' for key 'u'", "Duplicate entry … for key 'u'"),
+            (1366, "22007", "Incorrect string value: 'x' for column `v`", "Incorrect string value: … for column `v`"),
+            (1292, "22007", "Truncated incorrect value: 'a' for column b'", "Truncated incorrect value: …"),
+            (1054, "42S22", "Unknown column 'v'", "Unknown column 'v'"),
+        ] {
+            assert_eq!(without_values(&ServerError { code, state: state.into(), message: message.into() }), expected);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The lease: which instance applies a subscription.
+//!
+//! A named lock chooses the holder, on a connection of its own that the server ends if it falls silent. The lock only
+//! keeps instances out of each other's way. What makes a stale one harmless is the epoch, which each new holder raises
+//! and each commit must match.
+
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Mysql;
+use super::connection::Connection;
+use crate::Error;
+
+const SILENCE_ALLOWED: &str = "SET SESSION wait_timeout = 20";
+const PING_EVERY: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub(super) enum Lease {
+    #[default]
+    None,
+    Sought {
+        id: u32,
+        connection: Connection,
+    },
+    Held {
+        id: u32,
+        epoch: u64,
+        pinging: AbortOnDropHandle<()>,
+    },
+}
+
+impl Mysql {
+    pub(super) async fn take_lease(&mut self) -> Result<bool, Error> {
+        let (id, mut connection) = match std::mem::take(&mut self.lease) {
+            Lease::None => (self.register().await?, self.server.connect().await?),
+            Lease::Sought { id, connection } => (id, connection),
+            held @ Lease::Held { .. } => {
+                self.lease = held;
+                return Ok(true);
+            }
+        };
+        connection.run(SILENCE_ALLOWED).await?;
+        if !lock(&mut connection, "lease", id, 0).await? {
+            self.lease = Lease::Sought { id, connection };
+            return Ok(false);
+        }
+        let pinging = AbortOnDropHandle::new(tokio::spawn(async move {
+            while connection.run("DO 0").await.is_ok() {
+                tokio::time::sleep(PING_EVERY).await;
+            }
+        }));
+        // The last holder may be frozen with rows locked, or its DDL may have outlived it. If its user is another, so
+        // that it cannot be ended, this waits for it.
+        for (role, connection) in [("writer", &mut self.writer), ("ddl", &mut self.aside)] {
+            if let Some(stale) = holder(connection, role, id).await? {
+                _ = connection.run(&format!("KILL {stale}")).await;
+            }
+            if !lock(connection, role, id, 60).await? {
+                return Err(Error::Fenced);
+            }
+        }
+        self.writer.execute("UPDATE walrace_subscription SET epoch = epoch + 1 WHERE id = ?", vec![id.into()]).await?;
+        let epoch = self.writer.first("SELECT epoch FROM walrace_subscription WHERE id = ?", vec![id.into()]).await?;
+        self.lease = Lease::Held { id, epoch: epoch.ok_or(Error::Fenced)?, pinging };
+        Ok(true)
+    }
+}
+
+impl Lease {
+    pub(super) async fn is_taken(connection: &mut Connection, id: u32) -> Result<bool, Error> {
+        Ok(holder(connection, "lease", id).await?.is_some())
+    }
+
+    pub(super) fn epoch(&self) -> Result<u64, Error> {
+        match self {
+            Self::Held { epoch, pinging, .. } if !pinging.is_finished() => Ok(*epoch),
+            _ => Err(Error::Fenced),
+        }
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        match self {
+            Self::None => 0,
+            Self::Sought { id, .. } | Self::Held { id, .. } => *id,
+        }
+    }
+}
+
+pub(super) async fn lock(connection: &mut Connection, role: &str, id: u32, seconds: u32) -> Result<bool, Error> {
+    let sql = format!("SELECT GET_LOCK({}, {seconds}) <=> 1", name(role, id));
+    Ok(connection.first(&sql, vec![]).await? == Some(true))
+}
+
+pub(super) async fn unlock(connection: &mut Connection, role: &str, id: u32) -> Result<(), Error> {
+    connection.run(&format!("DO RELEASE_LOCK({})", name(role, id))).await.map(drop)
+}
+
+async fn holder(connection: &mut Connection, role: &str, id: u32) -> Result<Option<u64>, Error> {
+    Ok(connection.first(&format!("SELECT IS_USED_LOCK({})", name(role, id)), vec![]).await?.flatten())
+}
+
+/// Names are shared by the whole server, and have at most 64 characters.
+fn name(role: &str, id: u32) -> String {
+    format!("CONCAT('walrace {role} {id} ', LEFT(SHA2(DATABASE(), 256), 32))")
+}

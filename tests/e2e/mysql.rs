@@ -1,0 +1,181 @@
+//! What only a MySQL or MariaDB subscriber has to mind.
+
+use std::path::Path;
+use std::process::Command;
+
+use walrace_tests::{Process, Rig, setting};
+
+const KEYED: &str = "CREATE TABLE t(id int PRIMARY KEY, v text);";
+
+/// A fresh database as subscription `s`, whose default collation ignores case and trailing spaces.
+struct MariaDb(String);
+
+impl MariaDb {
+    fn subscribe(rig: &mut Rig, setup: &str) -> Self {
+        let (database, url) = (Self(rig.name.clone()), setting("MYSQL_URL"));
+        client(&format!("CREATE DATABASE {0} COLLATE utf8mb4_general_ci; USE {0}; {setup}", database.0));
+        rig.config.set("subscriptions.s", "url", &format!("{}/{}", url.rsplit_once('/').unwrap().0, database.0));
+        database
+    }
+
+    /// Rows are separated by spaces, and values by bars.
+    #[track_caller]
+    fn sql(&self, script: &str) -> String {
+        client(&format!("USE {}; {script}", self.0))
+    }
+}
+
+impl Drop for MariaDb {
+    fn drop(&mut self) {
+        start_client(&format!("SET lock_wait_timeout = 30; DROP DATABASE {}", self.0)).finish();
+    }
+}
+
+#[test]
+fn batches_bounded_updates_and_repair_work_with_and_without_a_key() {
+    let mut rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, u int UNIQUE, k text UNIQUE, big text, n numeric, at timestamptz, b bytea);
+         ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+         CREATE SCHEMA app; CREATE TABLE app.bag(a int, v text, f real); ALTER TABLE app.bag REPLICA IDENTITY FULL;
+         INSERT INTO t SELECT n, n, 'k' || n, repeat('é', 2000), n / 8.0, now(), '\\x00ff' FROM generate_series(1, 2000) n;
+         INSERT INTO app.bag SELECT n % 50, nullif(n % 3, 0), 0.1 FROM generate_series(1, 600) n;",
+    );
+    rig.config.set("subscriptions.s", "batch_size", "64KiB");
+    let db = MariaDb::subscribe(&mut rig, "");
+    rig.start_live().apply.kill();
+    rig.spawn(&["apply"]);
+    for change in [
+        "UPDATE t SET n = n + 1; DELETE FROM t WHERE id % 7 = 0",
+        "BEGIN; UPDATE t SET u = -u; UPDATE t SET u = 1 - u; UPDATE t SET n = 0 WHERE id < 900; DELETE FROM t WHERE id < 50; COMMIT",
+        "BEGIN; UPDATE t SET u = -u WHERE id < 70; UPDATE t SET u = -u - 1 WHERE id < 70; COMMIT",
+        "INSERT INTO t (id, k) VALUES (0, 'K100'), (-1, 'k100 '); UPDATE t SET id = -2 WHERE id = 100",
+        "DELETE FROM app.bag WHERE ctid IN (SELECT ctid FROM app.bag LIMIT 200); UPDATE app.bag SET a = a + 1 WHERE a < 20",
+        "UPDATE app.bag SET v = 'one' WHERE ctid = (SELECT min(ctid) FROM app.bag)",
+    ] {
+        rig.publisher.sql(change);
+        rig.wait();
+    }
+    let totals = "SELECT count(*), sum(id * u), sum(char_length(big)) FROM t";
+    assert_eq!(db.sql(totals), rig.publisher.sql(totals));
+    rig.run(&["verify", "s"]).exits(0);
+
+    db.sql(
+        "DELETE FROM t WHERE id = 101; UPDATE t SET k = 'K102' WHERE id = 102; UPDATE t SET n = 5 WHERE id = 103;
+         INSERT INTO t (id) VALUES (9999); DELETE FROM app__bag WHERE a = 30 LIMIT 2;
+         INSERT INTO app__bag SELECT * FROM app__bag WHERE a = 31 LIMIT 1",
+    );
+    let report = rig.run(&["verify", "s"]).exits(1).text();
+    assert!(["(101)", "(102)", "(103)", "(9999)", "(30,", "(31,"].iter().all(|key| report.contains(key)), "{report}");
+    rig.run(&["verify", "s", "--repair"]);
+    rig.wait();
+    rig.run(&["verify", "s"]).exits(0);
+    assert_eq!(db.sql("SELECT count(*) FROM app__bag; SHOW TABLES LIKE 'walrace_stage%'"), "400");
+}
+
+#[test]
+fn schema_changes_are_followed_and_counters_advanced() {
+    let mut rig = Rig::new(
+        "CREATE TYPE mood AS ENUM ('ok', 'so so'); CREATE TABLE own(id serial PRIMARY KEY); SELECT setval('own_id_seq', 41);
+         CREATE TABLE t(id int PRIMARY KEY, a text NOT NULL, b text, n int UNIQUE, m mood, ms mood[]);
+         INSERT INTO t VALUES (1, 'a', 'b', 1, 'ok', '{ok,so so,ok}');",
+    );
+    let db = MariaDb::subscribe(&mut rig, "CREATE TABLE own(id int AUTO_INCREMENT PRIMARY KEY)");
+    rig.start_live();
+    for change in [
+        "ALTER TABLE t ADD c text DEFAULT 'it''s 🦭', ADD d numeric(5,2) DEFAULT 1.5, ALTER a DROP NOT NULL",
+        "BEGIN; ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b; COMMIT",
+        "ALTER TABLE t DROP CONSTRAINT t_n_key, ALTER n TYPE bigint",
+        "ALTER TYPE mood RENAME VALUE 'ok' TO 'all, right'",
+        "BEGIN; UPDATE t SET n = 2; ALTER TABLE t DROP d; UPDATE t SET n = 5000000000; COMMIT",
+        "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (a)",
+    ] {
+        rig.publisher.sql(&format!("{change}; UPDATE t SET id = id + 1"));
+        rig.wait();
+        rig.run(&["verify", "s"]).exits(0);
+    }
+    assert_eq!(db.sql("SELECT a, b, c, n, m FROM t"), "b|a|it's 🦭|5000000000|all, right");
+    rig.run(&["cutover", "s"]).exits(0);
+    assert_eq!(db.sql("INSERT INTO own VALUES (); SELECT id >= 42 FROM own"), "1");
+}
+
+#[test]
+fn a_loose_collation_never_finds_the_wrong_row() {
+    let mut rig = Rig::new("CREATE TABLE t(k text PRIMARY KEY, v int); INSERT INTO t VALUES ('secret', 1), ('b', 1);");
+    let db = MariaDb::subscribe(&mut rig, "CREATE TABLE t(k varchar(20) PRIMARY KEY, v int)");
+    rig.start_live();
+    rig.run(&["check"]).exits(0);
+    db.sql("UPDATE t SET k = 'B' WHERE k = 'b'");
+    rig.publisher.sql("UPDATE t SET v = 2 WHERE k = 'b'");
+    rig.assert_stops(&["no row to update"]);
+    db.sql("UPDATE t SET k = 'b' WHERE k = 'B'");
+    rig.run(&["resume", "s"]).exits(0);
+    rig.publisher.sql("INSERT INTO t VALUES ('secret ', 3)");
+    rig.assert_stops(&["Duplicate entry", "PRIMARY"]);
+    assert_eq!(db.sql("SELECT * FROM t ORDER BY k"), "b|2 secret|1");
+    assert!(!rig.logs().contains("secret"));
+}
+
+#[test]
+fn a_value_that_would_change_is_a_stop() {
+    let mut rig = Rig::new("CREATE TABLE t(n numeric, f float8, d date, at timestamp, c text, big text);");
+    let db = MariaDb::subscribe(
+        &mut rig,
+        "CREATE TABLE t(n decimal(5,2), f float, d date, at datetime, c char(3), big longtext)",
+    );
+    rig.start_live();
+    for (column, value) in
+        [("n", "1.005"), ("f", "0.1"), ("d", "'0044-03-15 BC'"), ("at", "'2026-01-01 00:00:00.5'"), ("c", "'a '")]
+    {
+        rig.publisher.sql(&format!("INSERT INTO t ({column}) VALUES ({value})"));
+        let stop = rig.try_wait(&[]).exits(1).says(&[&format!("column `{column}`"), "mapping"]).stderr;
+        let lsn = stop.split_once("--skip ").unwrap().1.split_whitespace().next().unwrap();
+        rig.run(&["resume", "s", "--skip", lsn]).exits(0);
+    }
+    // Together they exceed a packet, and then one does alone.
+    rig.publisher.sql("INSERT INTO t (big) SELECT repeat('x', 6 << 20) FROM generate_series(1, 3)");
+    rig.publisher.sql("INSERT INTO t (big) VALUES (repeat('x', 17 << 20))");
+    rig.assert_stops(&["SET GLOBAL max_allowed_packet"]);
+    assert_eq!(db.sql("SELECT count(*) FROM t; SELECT count(*) FROM walrace_skipped"), "3 5");
+}
+
+#[test]
+fn a_table_without_transactions_is_refused() {
+    let mut rig = Rig::new(KEYED);
+    let _db = MariaDb::subscribe(&mut rig, "CREATE TABLE t(id int PRIMARY KEY, v text) ENGINE = MyISAM");
+    rig.start();
+    rig.assert_stops(&["MyISAM", "ALTER TABLE `t` ENGINE = InnoDB"]);
+}
+
+#[test]
+fn a_procedure_cannot_commit() {
+    let mut rig = Rig::new(KEYED);
+    let db = MariaDb::subscribe(
+        &mut rig,
+        "CREATE TABLE t(id int PRIMARY KEY, v text);\nDELIMITER //\n\
+         CREATE PROCEDURE put(n int) BEGIN INSERT INTO t VALUES (n, ''); IF n = 3 THEN CREATE TABLE x(n int); END IF; END //",
+    );
+    std::fs::write(rig.folder().join("m.toml"), "[[table]]\nsource = 't'\n[table.on]\ninsert = 'CALL put(:id)'")
+        .unwrap();
+    rig.config.set("subscriptions.s", "mapping", "m.toml");
+    rig.start_live();
+    rig.publisher.sql("INSERT INTO t VALUES (1); INSERT INTO t VALUES (2), (3)");
+    rig.assert_stops(&["m.toml", "would end the transaction"]);
+    assert_eq!(db.sql("SELECT id FROM t"), "1");
+}
+
+#[track_caller]
+fn client(script: &str) -> String {
+    start_client(script).finish().exits(0).stdout.trim_end().replace('\t', "|").replace('\n', " ")
+}
+
+fn start_client(script: &str) -> Process {
+    let url = setting("MYSQL_URL");
+    let [_, user, password, host, port, _] =
+        url.split([':', '@', '/']).filter(|part| !part.is_empty()).collect::<Vec<_>>()[..]
+    else {
+        panic!("MYSQL_URL is not mysql://USER:PASSWORD@HOST:PORT/DATABASE");
+    };
+    let mut command = Command::new(Path::new(&setting("MYSQL_BIN")).join("mariadb"));
+    command.args(["--no-defaults", "--default-character-set=utf8mb4", "-BN", "-u", user, "-h", host, "-P", port]);
+    Process::spawn(command.env("MYSQL_PWD", password), script)
+}
