@@ -1,0 +1,179 @@
+//! A SQLite subscriber.
+//!
+//! The library is synchronous, so every call into it goes through `blocking`. There is no round trip to save: a batch is
+//! one transaction of prepared statements, row by row.
+
+mod alter;
+mod books;
+mod cell;
+mod describe;
+mod failure;
+mod find;
+mod lease;
+mod rebuild;
+mod reconcile;
+mod relabel;
+mod rows;
+mod syntax;
+mod tables;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::{Connection, OpenFlags, Params};
+use tokio::task::block_in_place as blocking;
+
+use self::describe::Access;
+use self::lease::Lease;
+use self::syntax::quote;
+use super::{Place, TargetName};
+use crate::Error;
+use crate::feed::Feed;
+
+/// How long to wait for another writer before starting over.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each set of unchanged columns makes another statement, so there is no natural limit.
+const MOST_PREPARED: usize = 500;
+/// Commits need not wait for the disk, since the position is in them. Side tables and sorts spill to files.
+const SETTINGS: &str = "PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL; PRAGMA temp_store = FILE; \
+    PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 67108864; PRAGMA analysis_limit = 1000";
+
+/// The schema of a target that is a scratch table. No schema of PostgreSQL has an empty name.
+const TEMPORARY: &str = "";
+/// A side table's own key.
+const ROW: &str = "\"walrace row\"";
+/// Set in a parked row that came from the target, and so has values for the columns that only the subscriber has.
+const MOVED: &str = "\"walrace moved\"";
+
+pub(super) struct Sqlite {
+    path: PathBuf,
+    /// An empty database in memory stands for a file that is not there, until the lease is sought.
+    db: Connection,
+    subscription: String,
+    lease: Option<Lease>,
+    /// The SQL that is being run is a mapping's.
+    restricted: Arc<AtomicBool>,
+    /// For each target that has been written to.
+    access: BTreeMap<TargetName, Arc<Access>>,
+    /// The target that each of SQLite's names has stood for.
+    owners: HashMap<String, TargetName>,
+}
+
+/// The file that a URL names, given what follows `sqlite:`.
+pub(super) fn parse(path: &str, folder: &Path) -> Result<PathBuf, Error> {
+    let path = path.strip_prefix("//").unwrap_or(path);
+    if path.is_empty() || path == ":memory:" || path.contains('?') {
+        return Err(Error::unfit("a SQLite URL names a file, and has no options", "write it like sqlite:reporting.db"));
+    }
+    // SQLite would read a relative path that starts with `file:` as a URI.
+    Ok(std::path::absolute(folder.join(path)).unwrap_or_else(|_| folder.join(path)))
+}
+
+impl Sqlite {
+    pub(super) fn connect(path: &Path, subscription: &str) -> Result<Self, Error> {
+        let restricted = Arc::default();
+        let db = blocking(|| match path.try_exists() {
+            Ok(false) => Ok(Connection::open_in_memory()?),
+            _ => open(path, OpenFlags::empty(), &restricted),
+        })?;
+        Ok(Self {
+            path: path.to_owned(),
+            db,
+            subscription: subscription.to_owned(),
+            lease: None,
+            restricted,
+            access: BTreeMap::new(),
+            owners: HashMap::new(),
+        })
+    }
+
+    fn table(&self, feed: &Feed, place: Place) -> String {
+        match place {
+            Place::Target => qualified(&feed.target.name),
+            Place::Parked => format!("temp.walrace_parked_{}", feed.suffix()),
+            Place::Scratch => format!("temp.walrace_scratch_{}", feed.suffix()),
+            Place::Stage => format!("main.{}{}", self.stage_prefix(), feed.suffix()),
+        }
+    }
+
+    fn stage_prefix(&self) -> String {
+        format!("walrace_stage_{}_", self.lease.as_ref().map_or(0, |lease| lease.id))
+    }
+
+    /// Runs one statement that is not worth keeping, and returns the number of rows that it wrote.
+    fn run(&self, sql: &str) -> Result<u64, Error> {
+        Ok(self.db.execute(sql, [])? as u64)
+    }
+
+    fn finds(&self, sql: &str, parameters: impl Params) -> Result<bool, Error> {
+        Ok(self.db.prepare_cached(sql)?.exists(parameters)?)
+    }
+
+    fn strings(&self, sql: &str, parameters: impl Params) -> Result<Vec<String>, Error> {
+        Ok(self.db.prepare_cached(sql)?.query_map(parameters, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Runs a mapping's SQL, which may neither end the transaction nor change the connection.
+    fn restricted<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Error>) -> Result<T, Error> {
+        self.restricted.store(true, Ordering::Relaxed);
+        let done = work(&self.db);
+        self.restricted.store(false, Ordering::Relaxed);
+        done
+    }
+}
+
+fn open(path: &Path, flags: OpenFlags, restricted: &Arc<AtomicBool>) -> Result<Connection, Error> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut db = Connection::open_with_flags(path, flags)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(MOST_PREPARED);
+    // Otherwise the quoted name of a column that has gone is read as a string.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    db.execute_batch(SETTINGS)?;
+    let restricted = restricted.clone();
+    db.authorizer(Some(move |context: AuthContext<'_>| match context.action {
+        // A full-text index that a statement feeds asks for these by itself.
+        AuthAction::Pragma { pragma_value: None, .. } => Authorization::Allow,
+        AuthAction::Transaction { .. }
+        | AuthAction::Savepoint { .. }
+        | AuthAction::Pragma { .. }
+        | AuthAction::Attach { .. }
+            if restricted.load(Ordering::Relaxed) =>
+        {
+            Authorization::Deny
+        }
+        _ => Authorization::Allow,
+    }))?;
+    Ok(db)
+}
+
+/// SQLite has no schemas.
+fn flat_name(name: &TargetName) -> String {
+    match name.schema.as_str() {
+        "public" | TEMPORARY => name.name.clone(),
+        schema => format!("{schema}__{}", name.name),
+    }
+}
+
+fn qualified(name: &TargetName) -> String {
+    format!("{}.{}", if name.schema == TEMPORARY { "temp" } else { "main" }, quote(&flat_name(name)))
+}
+
+/// The quoted names of a row's columns.
+fn names(feed: &Feed, columns: &[usize]) -> Vec<String> {
+    columns.iter().map(|&at| quote(&feed.column(at).name)).collect()
+}
+
+/// The quoted names of all the target's columns that hold a value of their own.
+fn stored_columns(feed: &Feed) -> Vec<String> {
+    feed.target.columns.iter().filter(|column| !column.generated).map(|column| quote(&column.name)).collect()
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, separator: &str, spell: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(spell).collect::<Vec<_>>().join(separator)
+}

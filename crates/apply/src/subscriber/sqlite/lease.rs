@@ -1,0 +1,58 @@
+//! The lease: which instance applies a subscription.
+//!
+//! A lock on a file beside the database chooses the holder, and goes when its process does. The lock only keeps
+//! instances out of each other's way. What makes a stale one harmless is the epoch, which each new holder raises and
+//! each commit must match.
+
+use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use rusqlite::OptionalExtension;
+
+use super::Sqlite;
+use super::failure::of_file;
+use crate::Error;
+
+pub(super) struct Lease {
+    pub(super) id: i64,
+    pub(super) epoch: i64,
+    _lock: File,
+}
+
+impl Sqlite {
+    pub(super) fn take_lease(&self, id: i64) -> Result<Option<Lease>, Error> {
+        const RAISE: &str = "UPDATE walrace_subscription SET epoch = epoch + 1 WHERE id = ?1 RETURNING epoch";
+        let path = self.lock_path(id);
+        let lock = File::options().create(true).append(true).open(&path).map_err(|error| of_file(&path, &error))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(of_file(&path, &error)),
+            Ok(()) => {}
+        }
+        self.db.execute_batch("BEGIN IMMEDIATE")?;
+        let epoch = self.db.query_row(RAISE, [id], |row| row.get(0)).optional()?.ok_or(Error::Fenced)?;
+        self.db.execute_batch("COMMIT")?;
+        Ok(Some(Lease { id, epoch, _lock: lock }))
+    }
+
+    pub(super) fn is_lease_taken(&self, id: i64) -> Result<bool, Error> {
+        let path = self.lock_path(id);
+        match File::open(&path).map_err(TryLockError::Error).and_then(|lock| lock.try_lock_shared()) {
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(error)) if error.kind() != ErrorKind::NotFound => Err(of_file(&path, &error)),
+            _ => Ok(false),
+        }
+    }
+
+    pub(super) fn lock_path(&self, id: i64) -> PathBuf {
+        self.beside(&format!("-walrace-{id}.lock"))
+    }
+
+    /// SQLite follows symbolic links before it names its own companion files.
+    pub(super) fn beside(&self, suffix: &str) -> PathBuf {
+        let mut path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone()).into_os_string();
+        path.push(suffix);
+        path.into()
+    }
+}

@@ -1,0 +1,63 @@
+//! Changing a column's type, for which SQLite has no statement: the table is made again from its own text.
+
+use super::describe::Layout;
+use super::failure::refusal;
+use super::syntax::{definition, literal, quote, tokens};
+use super::{Sqlite, list};
+use crate::Error;
+use crate::error::Rejection;
+
+const REBUILT: &str = "walrace_rebuilt";
+
+impl Sqlite {
+    /// The column's type is one word. With `discard`, a value that does not convert becomes NULL.
+    pub(super) fn spell_rebuild(
+        &self,
+        layout: &Layout,
+        place: usize,
+        kind: &str,
+        discard: bool,
+    ) -> Result<Vec<String>, Error> {
+        const DEPENDENTS: &str = "SELECT sql FROM main.sqlite_schema \
+                                  WHERE tbl_name = ?1 COLLATE NOCASE AND type IN ('index', 'trigger') AND sql IS NOT NULL ORDER BY rowid";
+        let (theirs, tokens) = (&layout.columns[place], tokens(&layout.sql));
+        let (table, column) = (quote(&layout.name), quote(&theirs.name));
+        let (Some(body), [_, old_kind, ..]) = (tokens.iter().find(|token| token.is("(")), definition(&tokens, place))
+        else {
+            return Err(refusal(
+                Rejection::Other,
+                format!("cannot find the type of column {column}; change it by hand"),
+            ));
+        };
+        let converted = format!("CAST({column} AS {kind})");
+        let is_exact = format!("CAST({converted} AS {}) IS {column} COLLATE BINARY", theirs.type_name);
+        let loses = self.db.prepare(&format!("SELECT 1 FROM {table} WHERE NOT ({is_exact})"))?.exists([])?;
+        if loses && !discard {
+            return Err(refusal(Rejection::InUse, format!("column {column} has values that do not convert to {kind}")));
+        }
+
+        let (before, after) = (&layout.sql[body.span.start..old_kind.span.start], &layout.sql[old_kind.span.end..]);
+        let mut ddl = vec![format!("CREATE TABLE {REBUILT} {before}{kind}{after}")];
+        if loses && theirs.not_null {
+            ddl.push(format!("ALTER TABLE {REBUILT} ALTER COLUMN {column} DROP NOT NULL"));
+        }
+        // The counter goes with the old table, and the new one would start from its largest row.
+        if tokens.iter().any(|token| token.is("AUTOINCREMENT")) {
+            ddl.push(format!("UPDATE sqlite_sequence SET name = '{REBUILT}' WHERE name = {}", literal(&layout.name)));
+        }
+        let stored: Vec<_> =
+            layout.columns.iter().filter(|column| !column.generated).map(|column| quote(&column.name)).collect();
+        let value = if loses { format!("CASE WHEN {is_exact} THEN {converted} END") } else { converted };
+        let values = list(&stored, ", ", |name| if *name == column { value.clone() } else { name.clone() });
+        ddl.extend([
+            format!("INSERT OR ABORT INTO {REBUILT} ({}) SELECT {values} FROM {table}", stored.join(", ")),
+            format!("DROP TABLE {table}"),
+            // Otherwise the rename fails on any view of the table, which is missing just now.
+            "PRAGMA legacy_alter_table = ON".to_owned(),
+            format!("ALTER TABLE {REBUILT} RENAME TO {table}"),
+            "PRAGMA legacy_alter_table = OFF".to_owned(),
+        ]);
+        ddl.extend(self.strings(DEPENDENTS, [&layout.name])?);
+        Ok(ddl)
+    }
+}

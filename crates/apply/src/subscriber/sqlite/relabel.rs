@@ -1,0 +1,65 @@
+//! Following renamed enum labels. The publisher's rows hold a label's id and so change at once; these hold its text.
+
+use walrace_event::{Table, UserType};
+
+use super::describe::Layout;
+use super::syntax::{literal, quote, tokens};
+use super::{Sqlite, list};
+use crate::Error;
+use crate::evolve::renamed_labels;
+
+impl Sqlite {
+    pub(super) fn spell_labels(
+        &self,
+        layout: &Layout,
+        table: &Table,
+        before: &[UserType],
+    ) -> Result<Vec<String>, Error> {
+        let (renamed, mut ddl) = (renamed_labels(before, &table.types), Vec::new());
+        for column in table.carried().filter(|column| layout.place(&column.name).is_some()) {
+            let element = column.base_type.strip_suffix("[]");
+            let ours = renamed.iter().filter(|(kind, ..)| is_named(kind, element.unwrap_or(&column.base_type)));
+            let (pairs, name): (Vec<_>, _) = (ours.map(|(_, from, to)| (*from, *to)).collect(), quote(&column.name));
+            if pairs.is_empty() {
+                continue;
+            }
+            let value = if element.is_some() { in_array(&name, &pairs) } else { alone(&name, &pairs) };
+            ddl.extend(self.spell_update(layout, &name, &value, &format!("{name} COLLATE BINARY <> {value}"))?);
+        }
+        Ok(ddl)
+    }
+}
+
+fn is_named(kind: &UserType, spelled: &str) -> bool {
+    matches!(&tokens(spelled)[..], [schema, _, name] if schema.names(&kind.schema) && name.names(&kind.name))
+}
+
+fn alone(column: &str, pairs: &[(&str, &str)]) -> String {
+    let cases = list(pairs, " ", |(from, to)| format!("WHEN {} THEN {}", literal(from), literal(to)));
+    format!("CASE {column} COLLATE BINARY {cases} ELSE {column} END")
+}
+
+/// Every element is first fenced by two control characters, so that neighbours share no delimiter. A new label loses its
+/// fence, so that labels may trade places.
+fn in_array(column: &str, pairs: &[(&str, &str)]) -> String {
+    let replace = |text: String, from: &str, to: &str| format!("replace({text}, {from}, {to})");
+    let fence = |text: String| {
+        let text = replace(replace(text, "'{'", "'{' || char(1)"), "'}'", "char(2) || '}'");
+        replace(text, "','", "char(2) || ',' || char(1)")
+    };
+    let mut text = fence(column.to_owned());
+    for (from, to) in pairs {
+        text =
+            replace(text, &format!("char(1) || {} || char(2)", fence(literal(&element(from)))), &literal(&element(to)));
+    }
+    replace(replace(text, "char(1)", "''"), "char(2)", "''")
+}
+
+/// As PostgreSQL writes it in an array.
+fn element(label: &str) -> String {
+    let is_special = |c: char| matches!(c, '{' | '}' | ',' | '"' | '\\' | ' ' | '\t'..='\r');
+    match label.is_empty() || label.eq_ignore_ascii_case("null") || label.contains(is_special) {
+        true => format!("\"{}\"", label.replace('\\', "\\\\").replace('"', "\\\"")),
+        false => label.to_owned(),
+    }
+}

@@ -1,0 +1,237 @@
+//! Writing rows, one prepared statement for each.
+
+use async_trait::async_trait;
+use rusqlite::{CachedStatement, params_from_iter};
+use walrace_event::Value;
+use walrace_transform::{Part, Statement};
+
+use super::books::time_text;
+use super::cell::{Affinity, Cell, Cells};
+use super::failure::refusal;
+use super::find::Finder;
+use super::{MOVED, ROW, Sqlite, blocking, list, names, qualified, stored_columns};
+use crate::error::Rejection;
+use crate::feed::Feed;
+use crate::plan::Edit;
+use crate::subscriber::{Action, Argument, Found, Place, Replay, Rows, Target};
+use crate::{Differences, Error};
+
+#[async_trait]
+impl Rows for Sqlite {
+    async fn write(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error> {
+        blocking(|| {
+            if place != Place::Scratch {
+                return self.write_edits(feed, place, action, edits);
+            }
+            // There is no transaction, and each row would be one. This one locks only the temporary database.
+            self.db.execute_batch("SAVEPOINT scratch")?;
+            let written = self.write_edits(feed, place, action, edits);
+            let released = self.db.execute_batch("RELEASE scratch");
+            written.and_then(|count| Ok(released.map(|()| count)?))
+        })
+    }
+
+    async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Error> {
+        blocking(|| {
+            let (finder, cells, table) = (self.find(feed, place, edits)?, Cells::of(feed), self.table(feed, place));
+            let guarded = list(names(feed, &feed.guarded), "", |name| format!("{name}, "));
+            let mut statement =
+                self.db.prepare_cached(&format!("SELECT {guarded}1 FROM {table} WHERE {}", finder.condition))?;
+            let look = |(edit, parameters): (&Edit, &Option<Vec<Cell<'_>>>)| {
+                let Some(parameters) = parameters else { return Ok(Found::Missing) };
+                let mut rows = statement.query(params_from_iter(parameters))?;
+                let Some(row) = rows.next()? else { return Ok(Found::Missing) };
+                for (n, &at) in feed.guarded.iter().enumerate() {
+                    if edit.new.get(at).is_some_and(Value::is_known)
+                        && cells.get(&edit.new, at)? != row.get_ref(n)?.into()
+                    {
+                        return Ok(Found::Moving);
+                    }
+                }
+                Ok(Found::Still)
+            };
+            edits.iter().zip(&finder.parameters).map(look).collect()
+        })
+    }
+
+    async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Error)> {
+        let mut run = |replay: &Replay<'_>| match *replay {
+            Replay::Edit(feed, edit) => {
+                self.write_edits(feed, Place::Target, Action::of(edit.op), std::slice::from_ref(edit))
+            }
+            Replay::Call(feed, statement, arguments) => self.call(feed, statement, arguments),
+        };
+        blocking(|| {
+            statements.iter().enumerate().map(|(at, replay)| run(replay).map_err(|error| (at, error))).collect()
+        })
+    }
+
+    async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Error> {
+        blocking(|| {
+            targets
+                .iter()
+                .try_for_each(|target| self.run(&format!("DELETE FROM {}", qualified(&target.name))).map(drop))
+        })
+    }
+
+    async fn unpark(&mut self, feed: &Feed) -> Result<(), Error> {
+        blocking(|| {
+            let (target, parked) = (self.table(feed, Place::Target), self.table(feed, Place::Parked));
+            let or_abort = self.access(feed, Place::Target)?.or_abort;
+            for (columns, which) in [(stored_columns(feed), "NOT NULL"), (names(feed, &feed.written), "NULL")] {
+                let columns = columns.join(", ");
+                let rows = format!("SELECT {columns} FROM {parked} WHERE {MOVED} IS {which} ORDER BY {ROW}");
+                self.run(&format!("INSERT{or_abort} INTO {target} ({columns}) {rows}"))?;
+            }
+            self.run(&format!("DROP TABLE {parked}")).map(drop)
+        })
+    }
+
+    async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
+        blocking(|| self.reconcile_with_stage(feed, delete))
+    }
+
+    async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error> {
+        blocking(|| self.compare_with_scratch(feed, samples))
+    }
+}
+
+impl Sqlite {
+    fn write_edits(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error> {
+        let (table, or_abort) = (self.table(feed, place), self.access(feed, place)?.or_abort);
+        match action {
+            Action::Insert => self.insert(feed, &format!("INSERT{or_abort} INTO {table}"), edits),
+            Action::Delete => {
+                let finder = self.find(feed, place, edits)?;
+                self.delete(&table, &finder)
+            }
+            Action::Update => {
+                let finder = self.find(feed, place, edits)?;
+                self.with_new_values(feed, edits, &finder, |changed| {
+                    let assignments = match changed {
+                        // Triggers fire, and the row counts.
+                        [] => list(stored_columns(feed).first(), "", |name| format!("{name} = {name}")),
+                        _ => list(changed, ", ", |(name, value)| format!("{name} = {value}")),
+                    };
+                    format!("UPDATE{or_abort} {table} SET {assignments} WHERE {}", finder.condition)
+                })
+            }
+            Action::Move => self.move_rows(feed, place, edits),
+        }
+    }
+
+    fn insert(&self, feed: &Feed, into: &str, edits: &[Edit]) -> Result<u64, Error> {
+        let columns = names(feed, &feed.written);
+        let sql = match columns.len() {
+            0 => format!("{into} DEFAULT VALUES"),
+            count => format!("{into} ({}) VALUES ({})", columns.join(", "), vec!["?"; count].join(", ")),
+        };
+        let (mut statement, cells, mut count) = (self.db.prepare_cached(&sql)?, Cells::of(feed), 0);
+        for edit in edits {
+            for (n, &at) in feed.written.iter().enumerate() {
+                statement.raw_bind_parameter(n + 1, cells.get(&edit.new, at)?)?;
+            }
+            count += statement.raw_execute()? as u64;
+        }
+        Ok(count)
+    }
+
+    fn delete(&self, table: &str, finder: &Finder<'_>) -> Result<u64, Error> {
+        let mut statement = self.db.prepare_cached(&format!("DELETE FROM {table} WHERE {}", finder.condition))?;
+        finder.parameters.iter().flatten().map(|row| Ok(statement.execute(params_from_iter(row))? as u64)).sum()
+    }
+
+    /// Each new row is built on the old one, which has the unchanged values and the subscriber's own columns.
+    fn move_rows(&mut self, feed: &Feed, into: Place, edits: &[Edit]) -> Result<u64, Error> {
+        let (finder, stored) = (self.find(feed, Place::Target, edits)?, stored_columns(feed));
+        let target = self.table(feed, Place::Target);
+        let (side, mark) = match into {
+            Place::Parked => (format!("{} ({}, {MOVED})", self.table(feed, into), stored.join(", ")), ", 1"),
+            _ => (self.open_transit(stored.len())?, ""),
+        };
+        let count = self.with_new_values(feed, edits, &finder, |changed| {
+            let value = |name: &String| changed.iter().find(|new| new.0 == *name).map_or(name, |new| &new.1).clone();
+            format!(
+                "INSERT INTO {side} SELECT {}{mark} FROM {target} WHERE {}",
+                list(&stored, ", ", value),
+                finder.condition
+            )
+        })?;
+        self.delete(&target, &finder)?;
+        if into != Place::Parked {
+            self.land_transit(feed, &side)?;
+        }
+        Ok(count)
+    }
+
+    /// An empty table for rows between their delete and their insert. Their unchanged values may not fit in memory.
+    pub(super) fn open_transit(&self, width: usize) -> Result<String, Error> {
+        let table = format!("temp.walrace_transit_{width}");
+        self.run(&format!("CREATE TABLE IF NOT EXISTS {table} ({})", list(0..width, ", ", |n| format!("v{n}"))))?;
+        Ok(table)
+    }
+
+    pub(super) fn land_transit(&mut self, feed: &Feed, transit: &str) -> Result<(), Error> {
+        let (target, or_abort) = (self.table(feed, Place::Target), self.access(feed, Place::Target)?.or_abort);
+        let columns = stored_columns(feed).join(", ");
+        self.run(&format!("INSERT{or_abort} INTO {target} ({columns}) SELECT * FROM {transit} ORDER BY rowid"))?;
+        self.run(&format!("DELETE FROM {transit}")).map(drop)
+    }
+
+    /// Runs a statement on each edit's row. `spell` is given the name and parameter of each column that may change.
+    fn with_new_values(
+        &self,
+        feed: &Feed,
+        edits: &[Edit],
+        finder: &Finder<'_>,
+        spell: impl Fn(&[(String, String)]) -> String,
+    ) -> Result<u64, Error> {
+        let (cells, mut count, mut changed) = (Cells::of(feed), 0, Vec::new());
+        let mut last: Option<(Vec<usize>, CachedStatement<'_>)> = None;
+        for (edit, found) in edits.iter().zip(&finder.parameters) {
+            let Some(found) = found else { continue };
+            // Setting a column to the value that it has would still rewrite its indexes.
+            let stays =
+                |at: usize| !edit.new[at].is_known() || edit.new[at] == edit.old[at] && finder.matched.contains(&at);
+            changed.clear();
+            changed.extend(feed.written.iter().copied().filter(|&at| !stays(at)));
+            let (_, statement) = match &mut last {
+                Some(last) if last.0 == changed => last,
+                last => {
+                    let parameters = (finder.width + 1..).map(|n| format!("?{n}"));
+                    let sql = spell(&names(feed, &changed).into_iter().zip(parameters).collect::<Vec<_>>());
+                    last.insert((changed.clone(), self.db.prepare_cached(&sql)?))
+                }
+            };
+            for (n, cell) in (1..).zip(found) {
+                statement.raw_bind_parameter::<usize, _>(n, cell)?;
+            }
+            for (n, &at) in (finder.width + 1..).zip(&changed) {
+                statement.raw_bind_parameter(n, cells.get(&edit.new, at)?)?;
+            }
+            count += statement.raw_execute()? as u64;
+        }
+        Ok(count)
+    }
+
+    fn call(&self, feed: &Feed, statement: &Statement, arguments: &[Argument]) -> Result<u64, Error> {
+        let sql: String =
+            statement.parts.iter().map(|part| if let Part::Sql(text) = part { text } else { " ? " }).collect();
+        let cells = arguments.iter().map(|argument| match argument {
+            Argument::Column(at, value) => match feed.table.carried().nth(*at) {
+                Some(column) => Cell::new(value, column, Affinity::None),
+                None => Err(refusal(Rejection::Other, "a parameter names no column")),
+            },
+            Argument::Text(text) => Ok(Cell::text(text.clone())),
+            Argument::Time(time) => Ok(Cell::text(time_text(*time))),
+            Argument::Names(names) => Ok(Cell::text(serde_json::Value::from(names.clone()).to_string())),
+        });
+        let cells = cells.collect::<Result<Vec<_>, _>>()?;
+        self.restricted(|db| {
+            let mut statement = db.prepare_cached(&sql)?;
+            let mut rows = statement.query(params_from_iter(cells))?;
+            while rows.next()?.is_some() {}
+            Ok(db.changes())
+        })
+    }
+}
