@@ -1,4 +1,4 @@
--- Deletes go unpublished for a moment. The subscriber's table still counts as a mirror, so it must end up equal.
+-- Deletes go unpublished for a moment, between two readings of the catalog. Only a comparison can find that.
 -- @publisher
 CREATE TABLE t(id int PRIMARY KEY);
 INSERT INTO t VALUES (1), (2);
@@ -10,4 +10,6 @@ ALTER PUBLICATION p SET (publish = 'insert');
 DELETE FROM t WHERE id = 1;
 ALTER PUBLICATION p SET (publish = 'insert, update, delete, truncate');
 COMMIT;
+-- @cli 3 verify s
+-- @cli 0 verify s --repair
 -- @same

@@ -15,6 +15,7 @@ mod log_format;
 mod memory;
 mod modes;
 mod monitoring;
+mod mysql;
 mod publication_command;
 mod publications;
 mod random_changes;

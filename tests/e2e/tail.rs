@@ -29,7 +29,7 @@ fn json_lines_describe_each_change() {
 fn lsn_and_last_choose_where_to_start() {
     let rig = rig_with_changes();
     let events = rig.tail(&[]);
-    assert_eq!(rig.tail(&["--last", "3"]), events[events.len() - 3..]);
+    assert_eq!(rig.tail(&["--last", "3"]), changes(events.clone())[1..]);
 
     let delete = events.iter().find(|event| event["kind"] == "delete").unwrap();
     let from_delete = changes(rig.tail(&["--lsn", delete["lsn"].as_str().expect("an LSN prints as in PostgreSQL")]));

@@ -1,14 +1,22 @@
 //! What commands ask of a subscription. They go to the subscriber itself, so they work whether or not apply is running.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use walrace_event::{Lsn, Offset, Table, TableId, TableName, Timestamp};
+use bytes::Bytes;
 
-use crate::feed::Feed;
+use walrace_event::{Lsn, Offset, Row, RowChange, Sequence, Table, TableId, TableName, Timestamp};
+
+use crate::feed::{Feed, Outlet, is_mirror};
 use crate::ledger::{self, Ledger, Phase};
 use crate::orders::Order;
-use crate::subscriber::TargetName;
-use crate::{Error, Initial, Subscription};
+
+use crate::error::Rejection;
+use crate::plan::Edit;
+use crate::{Error, Initial, Subscription, copy};
+
+/// A target, with each row and what the mapping makes of it unless it leaves it out.
+type Preview = (Arc<Table>, Vec<(Row, Option<Row>)>);
 
 #[derive(Debug)]
 pub struct Status {
@@ -26,10 +34,12 @@ pub struct Status {
 #[derive(Debug)]
 pub struct TableStatus {
     pub name: TableName,
-    /// `pending`, `loading`, `catching-up`, `live` or `failed`.
+    /// `pending`, `loading`, `catching-up`, `live`, `failed`, or `unmapped` if the mapping leaves it out.
     pub state: &'static str,
     /// A resync deletes the rows that the publisher lacks.
     pub mirror: bool,
+/// New columns that the mapping keeps from the subscriber.
+pub withheld: Vec<String>,
     /// While loading: the rows so far, the rows expected, and the time taken.
     pub progress: Option<(u64, u64, Duration)>,
     pub error: Option<String>,
@@ -39,10 +49,12 @@ impl Subscription {
     pub async fn status(&self) -> Result<Status, Error> {
         let mut db = self.connect().await?;
         let ledger = Ledger::decode(&db.stored().await?)?;
-        let table = |tracked: &ledger::Tracked| TableStatus {
+        let outlets = |tracked: &ledger::Tracked| Outlet::all(self, &ledger, &tracked.definition).into_iter().flatten();
+let table = |tracked: &ledger::Tracked| TableStatus {
             name: tracked.definition.table_name(),
             state: ledger.state(tracked).name(),
-            mirror: tracked.definition.operations == walrace_event::Operations::ALL,
+            mirror: outlets(tracked).all(|outlet| is_mirror(&outlet.projection, outlet.source.operations, outlet.shared)),
+ withheld: outlets(tracked).flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
             progress: match tracked.phase {
                 Phase::Loading { rows, estimated_rows, began, .. } => {
                     Some((rows, estimated_rows, Timestamp::now().since(began)))
@@ -75,8 +87,9 @@ impl Subscription {
                 "take the LSN from `walrace status`",
             ));
         }
-        let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
-        db.place_order(&ledger::json(&Order::Resume { skip, consent })).await
+        let accepts_mapping = stop.as_ref().is_some_and(|stop| stop.mapping_changed);
+let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
+        db.place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping })).await
     }
 
     /// Orders a new copy of these tables, or with none of every table.
@@ -96,32 +109,48 @@ impl Subscription {
         db.forget().await
     }
 
+    /// What the mapping makes of rows in COPY text format: for each target, each row before and after.
+    pub fn preview(&self, source: &Arc<Table>, rows: &Bytes) -> Result<Vec<Preview>, Error> {
+        let preview = |outlet: Outlet| {
+            let map = |insert: Result<Edit, Error>| {
+                let before = insert?.new;
+                let after = outlet.projection.map(RowChange::Insert { new: before.clone() });
+                let after = after.map_err(|error| Error::row(source.id, Rejection::Other, format!("cannot map a row of {source}: {error}")))?;
+                Ok((before, after.map(|change| Edit::new(change, Sequence::default()).new)))
+            };
+            Ok((outlet.projection.output.clone(), copy::inserts(source, rows).map(map).collect::<Result<_, Error>>()?))
+        };
+        Outlet::all(self, &Ledger::default(), source)?.into_iter().map(preview).collect()
+    }
+
     /// What would keep these published tables from being replicated. Changes nothing.
-    pub async fn check(&self, tables: &[std::sync::Arc<Table>]) -> Result<Vec<Error>, Error> {
+    pub async fn check(&self, tables: &[Arc<Table>]) -> Result<Vec<Error>, Error> {
         let mut db = self.connect().await?;
         let ledger = Ledger::decode(&db.stored().await?)?;
-        let mut faults = Vec::new();
-        let mut missing = Vec::new();
-        for table in tables {
-            let name = TargetName::of(table);
-            let target = match db.describe(&name).await {
-                Ok(Some(target)) => target,
-                Ok(None) => {
-                    missing.push(&**table);
-                    continue;
-                }
-                Err(error) if error.is_transient() => return Err(error),
-                Err(error) => {
-                    faults.push(error);
-                    continue;
-                }
-            };
-            let copies = ledger.claim(&name).is_none() && (ledger.progress.started || self.initial == Initial::Copy);
-            if copies && db.has_rows(&target).await? {
-                let remedy = "empty it; or, before the first start, set initial = \"truncate\" or \"none\"";
-                faults.push(Error::unfit(format!("{name} has rows already"), remedy));
+        let (mut faults, mut outlets, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        for table in tables.iter().filter(|table| table.defect.is_none()) {
+            match Outlet::all(self, &ledger, table) {
+                Ok(bound) => outlets.extend(bound.into_iter().filter(|outlet| outlet.projection.has_target)),
+                Err(error) => faults.push(error),
             }
-            faults.extend(Feed::bind(table.clone(), target, table.operations).err().filter(|_| table.defect.is_none()));
+        }
+        for outlet in &outlets {
+            let name = outlet.target();
+            match db.describe(&name).await {
+                Ok(Some(target)) => {
+                    let is_new = ledger.claim(&name).is_none();
+                    if is_new && (ledger.progress.started || self.initial == Initial::Copy) && db.has_rows(&target).await? {
+                        let remedy = "if those rows can go, set initial = \"truncate\"; if they are a copy already, \"none\"";
+                        faults.push(Error::unfit(format!("{name} has rows already"), remedy));
+                    }
+                    // A table that apply feeds may be about to be altered by it.
+                    faults.extend(Feed::bind(outlet, Some(target)).err().filter(|_| is_new || ledger.claim(&name).and_then(|claim| claim.layout(outlet)) == Some(&outlet.layout())));
+                }
+                Ok(None) if outlet.projection.create.is_some() => {}
+                Ok(None) => missing.push(&*outlet.projection.output),
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => faults.push(error),
+            }
         }
         faults.extend(db.obstacles(&missing).await?);
         Ok(faults)

@@ -9,6 +9,9 @@ pub enum Error {
     Postgres(#[from] walrace_postgres::Error),
     #[error(transparent)]
     Kafka(#[from] walrace_distribution::Error),
+    /// From an engine other than PostgreSQL, with any row value taken out of the message.
+    #[error(transparent)]
+    Engine(EngineError),
     #[error("{problem}\n  mend it:  {remedy}")]
     Unfit { problem: String, remedy: String },
     #[error(transparent)]
@@ -16,8 +19,18 @@ pub enum Error {
     /// With the transaction that it arose in, and what to do about it.
     #[error("{message}")]
     Stop { message: String, lsn: Lsn, awaits_consent: Option<TableId> },
+    #[error("its mapping has changed for {}", .0.join(", "))]
+    MappingChanged(Vec<String>),
     #[error("another instance has taken the subscription's lease")]
     Fenced,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct EngineError {
+    pub(crate) message: String,
+    /// `None` if the same work may succeed on a new connection.
+    pub(crate) rejection: Option<Rejection>,
 }
 
 /// A change that the subscriber would not take.
@@ -38,6 +51,10 @@ pub(crate) enum Rejection {
     Conflict,
     /// The table may have changed with no change records, and it is no mirror.
     Doubt,
+    /// DDL cannot run while the open transaction has rows of the table, or cannot convert those that it has.
+    InUse,
+    /// The schema changed, and the subscription is not to follow by itself.
+    Schema,
     /// Anything else, such as a value that does not fit. No policy passes over it.
     Other,
 }
@@ -49,14 +66,16 @@ impl Error {
             // A refused password or certificate is mended outside, often by a rotation that is under way.
             Self::Postgres(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
-            Self::Fenced => true,
-            Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } => false,
+            Self::Engine(error) => error.rejection.is_none(),
+Self::Fenced => true,
+            Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) => false,
         }
     }
 
     pub(crate) fn rejection(&self) -> Rejection {
         match self {
             Self::Row(error) => error.kind,
+Self::Engine(error) => error.rejection.unwrap_or(Rejection::Other),
             Self::Postgres(error) => match error.code() {
                 Some(&SqlState::UNIQUE_VIOLATION | &SqlState::EXCLUSION_VIOLATION) => Rejection::Collision,
                 Some(code) if code.code().starts_with("23") => Rejection::Conflict,

@@ -1,21 +1,35 @@
-//! A published table bound to a subscriber table: which column goes where, and how a row is found. No I/O.
+//! A published table bound, through one entry of the mapping, to a subscriber table: which column goes where, and how a
+//! row is found.
+
+mod binding;
 
 use std::sync::Arc;
 
-use walrace_event::{Column, Identity, Operations, Table, TableId, Value};
+use walrace_event::{Column, Identity, Op, Operations, RowChange, Table, TableId, Value};
 use walrace_postgres::{quote_ident, quote_qualified};
+use walrace_transform::{Handler, Projection, Statement};
 
+pub(crate) use self::binding::{Binding, Outlet, is_mirror};
 use crate::Error;
+use crate::error::Rejection;
 use crate::plan::Edit;
-use crate::subscriber::{Found, Target, TargetColumn, TargetIndex};
+use crate::subscriber::{Found, Target, TargetColumn, TargetIndex, TargetName};
 
-/// Columns are named by their place in a row.
+/// The published table, and which of its mapping's entries.
+pub(crate) type FeedId = (TableId, usize);
+
+/// Columns are named by their place in a mapped row.
 #[derive(Debug)]
 pub(crate) struct Feed {
+    pub(crate) id: FeedId,
     pub(crate) source: Arc<Table>,
+    pub(crate) projection: Arc<Projection>,
+    /// The source after mapping.
+    pub(crate) table: Arc<Table>,
+    /// It has no columns if only statements are run.
     pub(crate) target: Target,
-    /// For each of a row's values, its place among the target's columns.
-    places: Vec<usize>,
+    /// For each of a row's values, its place among the target's columns. Statements need no column for a value.
+    places: Vec<Option<usize>>,
     /// What an old row is sure to hold.
     pub(crate) identity: Vec<usize>,
     /// What is written: all but the columns that the target computes.
@@ -24,8 +38,12 @@ pub(crate) struct Feed {
     pub(crate) guarded: Vec<usize>,
     /// The index that helps to find a row.
     pub(crate) index: Option<Lookup>,
-    /// The operations that have been published all along.
+    /// The operations that have been published and applied all along.
     pub(crate) operations: Operations,
+    /// Other feeds write to the target too.
+    pub(crate) shared: bool,
+    /// The target is a scratch table, which is given the rows that statements would be called with.
+    redirected: bool,
 }
 
 #[derive(Debug)]
@@ -46,23 +64,24 @@ pub(crate) enum Strength {
 
 impl Feed {
     /// Refuses a target that could not take every change which the publisher can send.
-    pub(crate) fn bind(source: Arc<Table>, target: Target, operations: Operations) -> Result<Self, Error> {
-        if let Some(defect) = &source.defect {
-            return Err(Error::row(source.id, crate::error::Rejection::Other, format!("table {source}: {defect}")));
-        }
-        let carried: Vec<&Column> = source.carried().collect();
-        let places = place_columns(&carried, &target)?;
-        let select = |wanted: &dyn Fn(&Column, &TargetColumn) -> bool| -> Vec<usize> {
-            (0..carried.len()).filter(|&at| wanted(carried[at], &target.columns[places[at]])).collect()
-        };
-        let identity = select(&|ours, _| ours.key);
-        let written = select(&|_, theirs| !theirs.generated);
-        let guarded = select(&|_, theirs| !theirs.generated && (theirs.guarded || theirs.fixed));
+    pub(crate) fn bind(outlet: &Outlet, target: Option<Target>) -> Result<Self, Error> {
+        let Outlet { id, source, projection, operations, shared } = outlet.clone();
+        let table = projection.output.clone();
+        let nowhere = || Target { name: TargetName::of(&table), partitioned: false, columns: Vec::new(), indexes: Vec::new(), triggered: false };
+        let target = target.unwrap_or_else(nowhere);
+        let carried: Vec<&Column> = table.carried().collect();
+        let places: Vec<_> = carried.iter().map(|ours| target.columns.iter().position(|theirs| theirs.name == ours.name)).collect();
+        let theirs = |at: usize| places[at].map(|place| &target.columns[place]).filter(|theirs| !theirs.generated);
+        let identity: Vec<_> = (0..carried.len()).filter(|&at| carried[at].key).collect();
+        let written: Vec<_> = (0..carried.len()).filter(|&at| theirs(at).is_some()).collect();
+        let guarded = (0..carried.len()).filter(|&at| theirs(at).is_some_and(|theirs| theirs.guarded || theirs.fixed)).collect();
         let lookup = |index: &TargetIndex| {
             let find = |name: &str| identity.iter().copied().find(|&at| carried[at].name == name);
             let columns = index.columns.iter().map(|(name, equals)| Some((find(name)?, equals.clone())));
             let columns: Vec<_> = columns.collect::<Option<_>>()?;
-            let never_null = |at: usize| source.identity == Identity::Key || target.columns[places[at]].not_null;
+            let never_null = |at: usize| {
+                table.identity == Identity::Key && carried[at].not_null || target.column(&carried[at].name).is_some_and(|theirs| theirs.not_null)
+            };
             let strength = match index.unique {
                 true if !index.deferrable && columns.iter().all(|column| never_null(column.0)) => Strength::Key,
                 true => Strength::NearKey,
@@ -71,28 +90,100 @@ impl Feed {
             Some(Lookup { columns, strength })
         };
         let index = target.indexes.iter().filter_map(lookup).min_by_key(|lookup| lookup.strength);
-        let feed = Self { source: source.clone(), target, places, identity, written, guarded, index, operations };
-        feed.require_usable_key().map(|()| feed)
+        let feed = Self { id, source, projection, table: table.clone(), target, places, identity, written, guarded, index, operations, shared, redirected: false };
+        feed.require_columns().and_then(|()| feed.require_usable_key()).map(|()| feed)
     }
 
+    /// The same feed, into a scratch table.
+    pub(crate) fn redirect(&self, scratch: Target) -> Result<Self, Error> {
+        let Self { id, source, projection, operations, .. } = self;
+        let outlet = Outlet { id: *id, source: source.clone(), projection: projection.clone(), operations: *operations, shared: false };
+        // The scratch table has only what is written. The target computes the rest.
+        let computed = self.target.columns.iter().filter(|column| column.generated).cloned();
+        let scratch = Target { columns: scratch.columns.into_iter().chain(computed).collect(), ..scratch };
+        Ok(Self { redirected: true, ..Self::bind(&outlet, Some(scratch))? })
+    }
+
+    /// The published table.
     pub(crate) fn id(&self) -> TableId {
-        self.source.id
+        self.id.0
     }
 
+    /// What tells its side tables from those of other feeds.
+    pub(crate) fn suffix(&self) -> String {
+        format!("{}_{}", self.id.0, self.id.1)
+    }
+
+    /// The target's column for a value that is written, guarded or part of the identity.
     pub(crate) fn column(&self, at: usize) -> &TargetColumn {
-        &self.target.columns[self.places[at]]
+        &self.target.columns[self.places[at].expect("a feed that writes rows has a column for each value")]
     }
 
     pub(crate) fn key(&self) -> Option<&Lookup> {
         self.index.as_ref().filter(|index| index.strength == Strength::Key)
     }
 
-    /// An old row may be missing because its insert, or the update that gave it this identity, was never published.
+    /// Maps an edit of the source's rows. `None` if it lies outside the filter, or its operation is skipped.
+    pub(crate) fn map(&self, edit: Edit) -> Result<Option<Edit>, Error> {
+        if self.projection.is_identity() {
+            return Ok(Some(edit));
+        }
+        let Edit { op, old, new, record } = edit;
+        let change = match op {
+            Op::Insert => RowChange::Insert { new },
+            Op::Update => RowChange::Update { old, new },
+            Op::Delete => RowChange::Delete { old },
+        };
+        let mapped = self.projection.map(change).map_err(|error| {
+            Error::row(self.id(), Rejection::Other, format!("cannot map a row of {}: {error}", self.source)).at_record(record)
+        })?;
+        Ok(mapped.map(|change| Edit::new(change, record)).filter(|edit| !self.skips(edit.op)))
+    }
+
+    pub(crate) fn skips(&self, op: Op) -> bool {
+        matches!(self.handler(op), Handler::Skip)
+    }
+
+    pub(crate) fn statements(&self, op: Op) -> Option<&[Statement]> {
+        if let Handler::Statements(statements) = self.handler(op) { Some(statements) } else { None }
+    }
+
+    pub(crate) fn has_statements(&self) -> bool {
+        !self.projection.has_target || Op::ALL.iter().any(|op| self.statements(*op).is_some())
+    }
+
+    /// Whether each change has to be seen, in order. Folding would hide a row's passage through a filter, which counts
+    /// when its way in or out is skipped.
+    pub(crate) fn is_ordered(&self) -> bool {
+        let skips = Op::ALL.iter().any(|op| self.skips(*op));
+        self.target.triggered || self.has_statements() || skips && self.projection.is_filtered()
+    }
+
+    /// Whether its bounded updates are calls of its delete and insert statements.
+    pub(crate) fn pairs_by_statement(&self) -> bool {
+        self.projection.pairs && self.statements(Op::Delete).is_some() && self.statements(Op::Insert).is_some()
+    }
+
+    /// Whether bounded updates are looked for at all.
+    pub(crate) fn has_bounded_updates(&self) -> bool {
+        !self.guarded.is_empty() && (self.statements(Op::Update).is_none() || self.pairs_by_statement())
+    }
+
+    /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
+    pub(crate) fn is_mirror(&self) -> bool {
+        is_mirror(&self.projection, self.operations, self.shared)
+    }
+
+    pub(crate) fn truncation(&self) -> &Handler {
+        if self.redirected && matches!(self.projection.on.truncate, Handler::Statements(_)) { &Handler::Default } else { &self.projection.on.truncate }
+    }
+
+    /// An old row may be missing because its insert, or the update that gave it this identity, was never applied.
     pub(crate) fn expects_missing_rows(&self) -> bool {
         !self.operations.insert || !self.operations.update
     }
 
-    /// A new row may meet an old one whose removal was never published. Where updates are published, rows stand for the
+    /// A new row may meet an old one whose removal was never applied. Where updates are applied, rows stand for the
     /// present and the new one takes over. Where they are not, the old one is history, and the two conflict.
     pub(crate) fn expects_stale_rows(&self) -> bool {
         self.operations.update && !(self.operations.delete && self.operations.truncate)
@@ -117,49 +208,52 @@ impl Feed {
         self.guarded.iter().any(|&at| self.column(at).fixed && update.old[at] != update.new[at])
     }
 
+    fn handler(&self, op: Op) -> &Handler {
+        let on = &self.projection.on;
+        [&on.insert, &on.update, &on.delete][op as usize]
+    }
+
+    fn by_default(&self, op: Op) -> bool {
+        let published = self.source.operations;
+        matches!(self.handler(op), Handler::Default) && [true, published.update, published.delete][op as usize]
+    }
+
+    fn require_columns(&self) -> Result<(), Error> {
+        let name = &self.target.name;
+        let alter = format!("on the subscriber, ALTER TABLE {}", quote_qualified(&name.schema, &name.name));
+        let writes = self.by_default(Op::Insert) || self.by_default(Op::Update);
+        let finds = self.by_default(Op::Delete) || self.has_bounded_updates();
+        let needed = |ours: &Column| writes || finds && ours.key && self.key().is_none();
+        if let Some((ours, _)) = self.table.carried().zip(&self.places).find(|(ours, place)| place.is_none() && needed(ours)) {
+            let column = quote_ident(&ours.name);
+            return Err(Error::unfit(format!("{name} has no column {column}"), format!("{alter} ADD {column} {};", ours.type_name)));
+        }
+        let unfilled = |(at, theirs): &(usize, &TargetColumn)| theirs.not_null && !theirs.has_default && !self.places.contains(&Some(*at));
+        match self.target.columns.iter().enumerate().find(unfilled).filter(|_| self.by_default(Op::Insert)) {
+            None => Ok(()),
+            Some((_, theirs)) => {
+                let column = quote_ident(&theirs.name);
+                let problem = format!("column {column} of {name} is NOT NULL, has no default, and gets no value");
+                Err(Error::unfit(problem, format!("{alter} ALTER {column} DROP NOT NULL; or give it a default")))
+            }
+        }
+    }
+
     fn require_usable_key(&self) -> Result<(), Error> {
         let has_primary_key = self.target.indexes.iter().any(|index| index.primary);
         let supplied = self.index.as_ref().is_some_and(|index| index.strength <= Strength::NearKey);
-        let finds_rows = self.source.operations.update || self.source.operations.delete;
-        if self.source.identity != Identity::Key || !finds_rows || !has_primary_key || supplied {
+        let finds_rows = self.by_default(Op::Update) || self.by_default(Op::Delete);
+        if self.table.identity != Identity::Key || !finds_rows || !has_primary_key || supplied {
             return Ok(());
         }
-        let columns: Vec<_> = self.identity.iter().map(|&at| quote_ident(&self.column(at).name)).collect();
+        let columns: Vec<_> = self.table.carried().filter(|column| column.key).map(|column| quote_ident(&column.name)).collect();
         let (columns, name) = (columns.join(", "), &self.target.name);
-        let mut remedy = format!(
-            "on the subscriber, CREATE UNIQUE INDEX ON {} ({columns});",
-            quote_qualified(&name.schema, &name.name)
-        );
+        let mut remedy = format!("on the subscriber, CREATE UNIQUE INDEX ON {} ({columns});", quote_qualified(&name.schema, &name.name));
         // Under a column list, FULL makes the application's own updates fail.
         if !self.source.column_list {
             let source = quote_qualified(&self.source.schema, &self.source.name);
             remedy += &format!("\n       or:  on the publisher, ALTER TABLE {source} REPLICA IDENTITY FULL;");
         }
-        Err(Error::unfit(
-            format!("the publisher's replica identity ({columns}) cannot supply any key of {name}"),
-            remedy,
-        ))
-    }
-}
-
-fn place_columns(carried: &[&Column], target: &Target) -> Result<Vec<usize>, Error> {
-    let name = &target.name;
-    let alter = format!("on the subscriber, ALTER TABLE {}", quote_qualified(&name.schema, &name.name));
-    let place = |ours: &&Column| {
-        target.columns.iter().position(|theirs| theirs.name == ours.name).ok_or_else(|| {
-            let column = quote_ident(&ours.name);
-            Error::unfit(format!("{name} has no column {column}"), format!("{alter} ADD {column} {};", ours.type_name))
-        })
-    };
-    let places: Vec<usize> = carried.iter().map(place).collect::<Result<_, _>>()?;
-    let unfilled =
-        |(at, theirs): &(usize, &TargetColumn)| theirs.not_null && !theirs.has_default && !places.contains(at);
-    match target.columns.iter().enumerate().find(unfilled) {
-        None => Ok(places),
-        Some((_, theirs)) => {
-            let column = quote_ident(&theirs.name);
-            let problem = format!("column {column} of {name} is NOT NULL, has no default, and is not published");
-            Err(Error::unfit(problem, format!("{alter} ALTER {column} DROP NOT NULL; or give it a default")))
-        }
+        Err(Error::unfit(format!("the publisher's replica identity ({columns}) cannot supply any key of {name}"), remedy))
     }
 }

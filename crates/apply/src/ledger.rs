@@ -9,6 +9,7 @@ use walrace_distribution::SnapshotCursor;
 use walrace_event::{Lsn, Operations, Position, Table, TableId, Timestamp};
 
 use crate::Error;
+use crate::feed::Outlet;
 use crate::subscriber::{Stored, TargetName};
 
 const FORMAT_VERSION: u32 = 1;
@@ -18,6 +19,8 @@ pub(crate) struct Ledger {
     pub(crate) progress: Progress,
     tables: BTreeMap<TableId, Tracked>,
     claims: BTreeMap<TargetName, Claim>,
+/// By the name of the published table.
+first_columns: BTreeMap<TargetName, FirstColumns>,
     changed: BTreeSet<Key>,
 }
 
@@ -60,6 +63,8 @@ pub(crate) struct Stop {
     pub(crate) lsn: Option<Lsn>,
     /// `resume` accepts this table's rows as they are.
     pub(crate) awaits_consent: Option<TableId>,
+/// `resume` accepts the new mapping.
+pub(crate) mapping_changed: bool,
 }
 
 /// A published table.
@@ -74,19 +79,25 @@ pub(crate) struct Tracked {
     pub(crate) consent: Lsn,
     /// It was in the first snapshot, and has not been loaded since.
     pub(crate) initial: bool,
+/// An operator asked for it to be copied again, whatever its targets hold.
+pub(crate) resync: bool,
+/// The fingerprint of the mapping that its rows were written under. `None` accepts the present one.
+pub(crate) mapping: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Phase {
-    Pending,
+/// The mapping leaves it out.
+Unmapped,
+Pending,
     /// `mentioned`: the log has spoken of it since, so a snapshot that lacks it may only be too old.
     Requested {
         mentioned: bool,
     },
-    /// `into` is decided when the first rows come.
+    /// `into` has a place for each feed, and is decided when the first rows come.
     Loading {
-        into: Option<LoadInto>,
+        into: Option<Vec<LoadInto>>,
         rows: u64,
         estimated_rows: u64,
         began: Timestamp,
@@ -118,10 +129,19 @@ pub(crate) struct Claim {
     pub(crate) lacks_indexes: bool,
     /// It was empty when a load began, and that load has not ended.
     pub(crate) half_loaded: bool,
-    /// An operator asked for it to be copied again, whatever it holds.
+    /// An operator asked for the whole subscription to be copied again, whatever this table holds.
     pub(crate) resync: bool,
     /// The operations that were published all along. If that is all of them, the table is a mirror.
     pub(crate) operations: Operations,
+    /// What it was last aligned with, for each published table and mapping entry that feeds it.
+    layouts: Vec<(TargetName, usize, Arc<Table>)>,
+}
+
+/// A table's columns when a mapping first listed it. Any other column is new, and may have to be withheld.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct FirstColumns {
+    table: TableId,
+    columns: Vec<(i32, String)>,
 }
 
 /// A table's state, as operators see it.
@@ -131,7 +151,8 @@ pub(crate) enum TableState {
     Loading,
     CatchingUp,
     Live,
-    Failed,
+Failed,
+Unmapped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -139,6 +160,7 @@ pub(crate) enum TableState {
 enum Key {
     Table(TableId),
     Target(TargetName),
+Source(TargetName),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -160,6 +182,7 @@ impl Ledger {
             match parse(key)? {
                 Key::Table(id) => _ = ledger.tables.insert(id, parse(value)?),
                 Key::Target(name) => _ = ledger.claims.insert(name, parse(value)?),
+Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
             }
         }
         Ok(ledger)
@@ -170,6 +193,7 @@ impl Ledger {
         let entry = |key: Key| match &key {
             Key::Table(id) => (json(&key), self.tables.get(id).map(json)),
             Key::Target(name) => (json(&key), self.claims.get(name).map(json)),
+Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
         };
         let entries = std::mem::take(&mut self.changed).into_iter().map(entry).collect();
         Stored { progress: Some(json(&Versioned { version: FORMAT_VERSION, value: &self.progress })), entries }
@@ -215,7 +239,7 @@ impl Ledger {
         let (snapshot_lsn, consent) = (Lsn::default(), Lsn::default());
         self.tables.insert(
             definition.id,
-            Tracked { definition, phase: Phase::Pending, snapshot_lsn, consent, initial: false },
+            Tracked { definition, phase: Phase::Pending, snapshot_lsn, consent, initial: false, resync: false, mapping: None },
         );
     }
 
@@ -244,9 +268,7 @@ impl Ledger {
             created: false,
             lacks_indexes: false,
             half_loaded: false,
-            resync: false,
-            operations: Operations::ALL,
-        };
+            resync: false, operations: Operations::ALL, layouts: Vec::new() };
         change(self.claims.entry(target.clone()).or_insert(new));
         self.changed.insert(Key::Target(target.clone()));
     }
@@ -256,14 +278,25 @@ impl Ledger {
         self.claims.remove(target)
     }
 
-    /// The operations that have reached the table's target all along.
-    pub(crate) fn operations(&self, table: &Table) -> Operations {
-        self.claim(&TargetName::of(table)).map_or(table.operations, |claim| claim.operations.and(table.operations))
+    /// The number and name of each of the table's columns that its mapping was written for.
+    pub(crate) fn known_columns(&self, source: &Table) -> Vec<(i32, String)> {
+        let all = source.columns.iter().map(|column| (column.number, column.name.clone()));
+        match self.first_columns.get(&TargetName::of(source)) {
+            Some(first) if first.table == source.id => first.columns.clone(),
+            // The table was created again, and its columns numbered afresh.
+            Some(first) => all.filter(|(_, name)| first.columns.iter().any(|known| known.1 == *name)).collect(),
+            None => all.collect(),
+        }
     }
 
-    /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
-    pub(crate) fn is_mirror(&self, table: &Table) -> bool {
-        self.operations(table) == Operations::ALL
+    pub(crate) fn remember_columns(&mut self, source: &Table) {
+        let first = FirstColumns { table: source.id, columns: self.known_columns(source) };
+        self.first_columns.insert(TargetName::of(source), first);
+        self.changed.insert(Key::Source(TargetName::of(source)));
+    }
+
+    pub(crate) fn is_live(&self, tracked: &Tracked) -> bool {
+        matches!(self.state(tracked), TableState::Live | TableState::Unmapped)
     }
 
     pub(crate) fn state(&self, tracked: &Tracked) -> TableState {
@@ -273,6 +306,7 @@ impl Ledger {
             Phase::Following if self.progress.lsn >= tracked.snapshot_lsn => TableState::Live,
             Phase::Loaded | Phase::Following => TableState::CatchingUp,
             Phase::Failed { .. } => TableState::Failed,
+Phase::Unmapped => TableState::Unmapped,
         }
     }
 
@@ -284,11 +318,24 @@ impl Ledger {
     }
 }
 
+impl Claim {
+    pub(crate) fn layout(&self, outlet: &Outlet) -> Option<&Arc<Table>> {
+        let source = TargetName::of(&outlet.source);
+        self.layouts.iter().find(|(of, index, _)| !outlet.shared || (of, *index) == (&source, outlet.id.1)).map(|entry| &entry.2)
+    }
+
+    pub(crate) fn set_layout(&mut self, outlet: &Outlet, layout: Arc<Table>) {
+        let source = TargetName::of(&outlet.source);
+        self.layouts.retain(|(of, index, _)| outlet.shared && (of, *index) != (&source, outlet.id.1));
+        self.layouts.push((source, outlet.id.1, layout));
+    }
+}
+
 impl TableState {
-    pub(crate) const ALL: [Self; 5] = [Self::Pending, Self::Loading, Self::CatchingUp, Self::Live, Self::Failed];
+    pub(crate) const ALL: [Self; 6] = [Self::Pending, Self::Loading, Self::CatchingUp, Self::Live, Self::Failed, Self::Unmapped];
 
     pub(crate) fn name(self) -> &'static str {
-        ["pending", "loading", "catching-up", "live", "failed"][self as usize]
+        ["pending", "loading", "catching-up", "live", "failed", "unmapped"][self as usize]
     }
 }
 

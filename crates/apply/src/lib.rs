@@ -5,8 +5,11 @@
 //! lease and reads that position.
 
 mod admin;
+mod copy;
 mod cursor;
+mod cutover;
 mod error;
+mod evolve;
 mod feed;
 mod ledger;
 mod metrics;
@@ -14,6 +17,7 @@ mod orders;
 mod plan;
 mod session;
 mod subscriber;
+mod verify;
 mod write;
 
 use std::convert::Infallible;
@@ -22,11 +26,14 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
 use walrace_distribution::{Backoff, Distribution};
+use walrace_transform::Mapping;
 
 pub use admin::{Status, TableStatus};
+pub use cutover::Counter;
 pub use error::Error;
 pub use metrics::Metrics;
 pub use subscriber::Destination;
+pub use verify::{Difference, Differences, Verdict};
 
 use session::Session;
 
@@ -39,8 +46,10 @@ pub struct Subscription {
     pub name: String,
     pub distribution: Distribution,
     pub destination: Destination,
-    pub initial: Initial,
+    pub mapping: Mapping,
+pub initial: Initial,
     pub on_conflict: OnConflict,
+pub on_schema_change: OnSchemaChange,
     /// The memory that one batch of changes may take.
     pub batch_size: usize,
 }
@@ -60,6 +69,13 @@ pub enum OnConflict {
     Stop,
     Overwrite,
     Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnSchemaChange {
+    #[default]
+    Follow,
+    Stop,
 }
 
 /// The subscription's end of the control topic.

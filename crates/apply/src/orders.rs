@@ -4,6 +4,8 @@
 use serde::{Deserialize, Serialize};
 use walrace_event::{Lsn, TableId};
 
+use walrace_transform::Mapping;
+
 use crate::ledger::{Ledger, Phase};
 use crate::subscriber::TargetName;
 
@@ -11,30 +13,33 @@ use crate::subscriber::TargetName;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Order {
     /// `consent` names the doubt that the operator saw, so that the order cannot accept a later one.
-    Resume { skip: Option<Lsn>, consent: Option<(TableId, Lsn)> },
+    Resume { skip: Option<Lsn>, consent: Option<(TableId, Lsn)>, accepts_mapping: bool },
     /// With no tables, the subscription starts over.
     Resync { tables: Vec<TableId> },
 }
 
 impl Order {
-    pub(crate) fn carry_out(&self, ledger: &mut Ledger) {
+    pub(crate) fn carry_out(&self, ledger: &mut Ledger, mapping: &Mapping) {
         match self {
-            Self::Resume { skip, consent } => {
+            Self::Resume { skip, consent, accepts_mapping } => {
+ for table in ledger.ids_where(|_| *accepts_mapping) { ledger.update(table, |tracked| tracked.mapping = None); }
                 ledger.progress.skip = skip.or(ledger.progress.skip);
                 if let Some((table, lsn)) = *consent {
                     ledger.update(table, |tracked| tracked.consent = lsn);
                 }
             }
-            Self::Resync { tables } => {
-                let named =
-                    ledger.tables().filter(|tracked| tables.is_empty() || tables.contains(&tracked.definition.id));
-                let mut targets: Vec<_> = named.map(|tracked| TargetName::of(&tracked.definition)).collect();
-                if tables.is_empty() {
-                    targets.extend(ledger.claimed());
-                    ledger.start_over();
-                }
+            Self::Resync { tables } if tables.is_empty() => {
+                // The tables are about to be forgotten, so it is their targets that remember the order.
+                let sources = ledger.tables().map(|tracked| &tracked.definition);
+                let targets = sources.flat_map(|source| mapping.targets(&source.schema, &source.name));
+                let targets: Vec<_> = targets.map(|(schema, name)| TargetName { schema, name }).chain(ledger.claimed()).collect();
                 targets.iter().for_each(|target| ledger.update_claim(target, |claim| claim.resync = true));
-                tables.iter().for_each(|table| ledger.set_phase(*table, Phase::Pending));
+                ledger.start_over();
+            }
+            Self::Resync { tables } => {
+                for table in tables {
+                    ledger.update(*table, |tracked| (tracked.phase, tracked.resync) = (Phase::Pending, true));
+                }
             }
         }
     }

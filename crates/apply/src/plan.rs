@@ -1,7 +1,8 @@
 //! The batch planner: changes in, steps out. No I/O.
 //!
 //! Running the steps leaves the subscriber as replaying the changes one by one would. In net mode a table's changes
-//! are folded to one edit for each row. A truncate or an ordered change is a barrier, before which all folds end.
+//! are folded to one edit for each row, and then mapped: two rows that a mapping makes equal are still two.
+//! A truncate or an ordered change is a barrier, before which all folds end.
 
 mod fold;
 #[cfg(test)]
@@ -10,10 +11,11 @@ mod tests;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use walrace_event::{Lsn, Op, Row, RowChange, Sequence, TableId};
+use walrace_event::{Header, Lsn, Op, Row, RowChange, Sequence, Timestamp};
 
-use self::fold::Fold;
-use crate::feed::Feed;
+pub(crate) use self::fold::Fold;
+use crate::Error;
+use crate::feed::{Feed, FeedId};
 
 /// What happens to one row. `old` is empty for an insert, and `new` for a delete.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,12 +30,19 @@ pub(crate) struct Edit {
 #[derive(Debug)]
 pub(crate) enum Step {
     Net(Arc<Feed>, Net),
-    Truncate(Vec<Arc<Feed>>),
+    Truncate(Vec<Arc<Feed>>, Stamp),
     /// An ordered table's updates within one transaction follow, and these are their net effects, row by row. The ones
     /// that turn out to be bounded updates are applied together, in place of the last of them.
     Run(Arc<Feed>, Vec<Edit>),
-    /// With its row's place in the table's current run, if it has one.
-    Ordered(Arc<Feed>, Edit, Option<usize>),
+    /// `row` is its row's place in the table's current run, if it has one.
+    Ordered { feed: Arc<Feed>, edit: Edit, stamp: Stamp, row: Option<usize> },
+}
+
+/// The source transaction of a change.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamp {
+    pub(crate) lsn: Lsn,
+    pub(crate) commit_time: Timestamp,
 }
 
 /// Every old row is one from before the step, and no row appears twice.
@@ -46,13 +55,13 @@ pub(crate) struct Net {
 
 #[derive(Default)]
 pub(crate) struct Planner {
-    /// Treat ordered tables like the others.
+    /// Treat ordered tables like the others, unless they have statements.
     fold_all: bool,
     steps: Vec<Step>,
     /// In the order in which the tables first changed, so that the same changes always give the same steps.
     folds: Vec<Fold>,
-    fold_of: HashMap<TableId, usize>,
-    runs: HashMap<TableId, Run>,
+    fold_of: HashMap<FeedId, usize>,
+    runs: HashMap<FeedId, Run>,
 }
 
 struct Run {
@@ -66,62 +75,82 @@ impl Planner {
         Self { fold_all, ..Self::default() }
     }
 
-    pub(crate) fn change(&mut self, feed: &Arc<Feed>, transaction: Lsn, edit: Edit) {
-        if feed.target.triggered && !self.fold_all {
-            self.end_folds();
-            let row = self.add_to_run(feed, transaction, &edit);
-            self.steps.push(Step::Ordered(feed.clone(), edit, row));
-            return;
+    /// Takes an edit of the source's rows.
+    pub(crate) fn change(&mut self, feed: &Arc<Feed>, header: &Header, edit: Edit) -> Result<(), Error> {
+        if feed.is_ordered() && (!self.fold_all || feed.has_statements()) {
+            let Some(edit) = feed.map(edit)? else { return Ok(()) };
+            self.end_folds()?;
+            let row = self.add_to_run(feed, header.lsn, &edit);
+            self.steps.push(Step::Ordered { feed: feed.clone(), edit, stamp: header.into(), row });
+            return Ok(());
         }
-        let at = *self.fold_of.entry(feed.id()).or_insert_with(|| {
-            self.folds.push(Fold::new(feed.clone()));
+        if feed.skips(edit.op) {
+            return Ok(());
+        }
+        let at = *self.fold_of.entry(feed.id).or_insert_with(|| {
+            self.folds.push(Fold::of_source(feed.clone()));
             self.folds.len() - 1
         });
         if !self.folds[at].accepts(&edit) {
-            let ended = std::mem::replace(&mut self.folds[at], Fold::new(feed.clone()));
-            self.steps.push(Step::Net(feed.clone(), ended.finish().1));
+            self.steps.push(net_step(std::mem::replace(&mut self.folds[at], Fold::of_source(feed.clone())))?);
         }
         self.folds[at].add(edit);
+        Ok(())
     }
 
-    pub(crate) fn truncate(&mut self, feeds: Vec<Arc<Feed>>) {
-        self.end_folds();
-        feeds.iter().for_each(|feed| self.end_run(feed.id()));
-        self.steps.push(Step::Truncate(feeds));
+    pub(crate) fn truncate(&mut self, feeds: Vec<Arc<Feed>>, header: &Header) -> Result<(), Error> {
+        self.end_folds()?;
+        feeds.iter().for_each(|feed| self.end_run(feed.id));
+        self.steps.push(Step::Truncate(feeds, header.into()));
+        Ok(())
     }
 
     /// Returns the steps so far, and starts afresh.
-    pub(crate) fn finish(&mut self) -> Vec<Step> {
-        self.end_folds();
-        self.runs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|table| self.end_run(table));
-        std::mem::take(&mut self.steps)
+    pub(crate) fn finish(&mut self) -> Result<Vec<Step>, Error> {
+        self.end_folds()?;
+        self.runs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|feed| self.end_run(feed));
+        Ok(std::mem::take(&mut self.steps))
     }
 
-    fn end_folds(&mut self) {
+    fn end_folds(&mut self) -> Result<(), Error> {
         self.fold_of.clear();
-        self.steps.extend(self.folds.drain(..).map(Fold::finish).map(|(feed, net)| Step::Net(feed, net)));
+        self.folds.drain(..).try_for_each(|fold| net_step(fold).map(|step| self.steps.push(step)))
     }
 
     fn add_to_run(&mut self, feed: &Arc<Feed>, transaction: Lsn, edit: &Edit) -> Option<usize> {
         let continues = |run: &mut Run| run.transaction == transaction && run.fold.accepts(edit);
-        if edit.op != Op::Update || !self.runs.get_mut(&feed.id()).is_some_and(continues) {
-            self.end_run(feed.id());
+        if edit.op != Op::Update || !self.runs.get_mut(&feed.id).is_some_and(continues) {
+            self.end_run(feed.id);
         }
-        if edit.op != Op::Update || feed.guarded.is_empty() {
+        if edit.op != Op::Update || !feed.has_bounded_updates() {
             return None;
         }
-        let run = self.runs.entry(feed.id()).or_insert_with(|| {
+        let run = self.runs.entry(feed.id).or_insert_with(|| {
             self.steps.push(Step::Run(feed.clone(), Vec::new()));
-            Run { step: self.steps.len() - 1, transaction, fold: Fold::new(feed.clone()) }
+            Run { step: self.steps.len() - 1, transaction, fold: Fold::of_mapped(feed.clone()) }
         });
         Some(run.fold.add(edit.clone()))
     }
 
-    fn end_run(&mut self, table: TableId) {
-        if let Some(run) = self.runs.remove(&table) {
-            let (feed, net) = run.fold.finish();
-            self.steps[run.step] = Step::Run(feed, net.updates);
+    fn end_run(&mut self, feed: FeedId) {
+        if let Some(run) = self.runs.remove(&feed) {
+            let (feed, updates) = run.fold.finish();
+            self.steps[run.step] = Step::Run(feed, updates.collect());
         }
+    }
+}
+
+fn net_step(fold: Fold) -> Result<Step, Error> {
+    let ((feed, edits), mut net) = (fold.finish(), Net::default());
+    for edit in edits {
+        feed.map(edit)?.into_iter().for_each(|edit| net.push(edit));
+    }
+    Ok(Step::Net(feed, net))
+}
+
+impl From<&Header> for Stamp {
+    fn from(header: &Header) -> Self {
+        Self { lsn: header.lsn, commit_time: header.commit_time }
     }
 }
 

@@ -1,33 +1,34 @@
 //! One tenure as the holder of a subscription's lease. One writer serves the main cursor and table sync in turn.
 
+mod bind;
 mod conflict;
 mod follow;
 mod load;
 mod news;
+mod prepare;
 mod sync;
 
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
-use walrace_distribution::control::Outcome;
-use walrace_event::{TableId, Timestamp};
+use walrace_distribution::control::{Message, Outcome};
+use walrace_event::{Lsn, TableId, Timestamp};
 
 use self::conflict::Foresight;
 use self::follow::{Lane, Which};
 use self::sync::{Sync, Turn};
-use crate::error::Rejection;
-use crate::feed::Feed;
+use crate::feed::Binding;
 use crate::ledger::{self, Ledger, Phase, Stop, TableState};
 use crate::metrics::Meters;
 use crate::orders::Order;
-use crate::subscriber::{Subscriber, TargetName};
+use crate::subscriber::Subscriber;
 use crate::{Control, Error, Subscription};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long a description of a subscriber table is trusted. A failure has it read again at once.
-const FEED_LIFE: Duration = Duration::from_secs(10);
+const BINDING_LIFE: Duration = Duration::from_secs(10);
 /// A stopped subscription looks this often for a reset.
 const RESET_POLL: Duration = Duration::from_secs(10);
 /// Whoever waits for a tracer sends more, so only the newest need an answer.
@@ -40,9 +41,11 @@ pub(crate) struct Session<'a> {
     meters: &'a Meters,
     shutdown: &'a CancellationToken,
     ledger: Ledger,
-    feeds: HashMap<TableId, Arc<Feed>>,
-    feeds_since: Instant,
-    main: Option<Lane>,
+    bindings: HashMap<TableId, Binding>,
+    bound_since: Instant,
+    /// The commit LSN of the last definition that was taken in.
+at: Lsn,
+main: Option<Lane>,
     sync: Sync,
     foresight: Foresight,
     /// Tracers that are applied, with their capture times, and wait for every table to be live.
@@ -50,7 +53,7 @@ pub(crate) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Ends without an error on shutdown, and with one only if a new session may do better.
+    /// Ends without an error on shutdown, an order or a reset, and with one only if a new session may do better.
     pub(crate) async fn run(
         subscription: &'a Subscription,
         mut db: Box<dyn Subscriber>,
@@ -66,22 +69,19 @@ impl<'a> Session<'a> {
             meters,
             shutdown,
             ledger,
-            feeds: HashMap::default(),
-            feeds_since: Instant::now(),
+            bindings: HashMap::default(),
+at: Lsn::default(),
+            bound_since: Instant::now(),
             main: None,
             sync: Sync::default(),
             foresight: Foresight::default(),
             tracers: Vec::new(),
         };
         meters.active.set(1);
-        while !shutdown.is_cancelled() {
-            match session.work().await {
-                Err(error) if error.is_transient() => return Err(error),
-                Err(error) => session.halt(error).await?,
-                Ok(()) => {}
-            }
-        }
-        Ok(())
+        match session.work().await {
+ Err(error) if !error.is_transient() => session.halt(error).await,
+ ended => ended,
+ }
     }
 
     /// Starts from what is stored. Returns on shutdown, and after finding an order.
@@ -117,12 +117,11 @@ impl<'a> Session<'a> {
     }
 
     async fn prepare(&mut self) -> Result<(), Error> {
-        (self.main, self.sync, self.foresight) = (None, Sync::default(), Foresight::default());
-        self.feeds.clear();
+        
         self.db.begin().await?;
         for order in self.db.take_orders().await? {
             tracing::info!(order, "carrying out an order");
-            ledger::parse::<Order>(&order)?.carry_out(&mut self.ledger);
+            ledger::parse::<Order>(&order)?.carry_out(&mut self.ledger, &self.subscription.mapping);
         }
         let publication = self.subscription.distribution.publication();
         let followed = self.ledger.progress.publication.get_or_insert_with(|| publication.to_owned());
@@ -133,8 +132,10 @@ impl<'a> Session<'a> {
         }
         self.ledger.progress.stop = None;
         self.ledger.move_all(|phase| matches!(phase, Phase::Failed { .. }), &Phase::Pending);
-        self.commit(true).await?;
-        self.meters.stopped.set(0);
+        let mapped = self.check_mapping();
+self.commit(true).await?;
+mapped?;
+self.meters.stopped.set(0);
         self.control.listener.open().await?;
         self.meters.connected.set(1);
         self.main = self.ledger.progress.position.map(|position| Lane::open(self.subscription, position));
@@ -161,22 +162,22 @@ impl<'a> Session<'a> {
 
         let mut looked = Instant::now();
         loop {
-            let tracer = tokio::select! {
+            let message = tokio::select! {
                 () = self.shutdown.cancelled() => return Ok(()),
-                tracer = self.control.next_tracer() => Some(tracer),
+                message = self.control.listener.next() => Some(message),
                 () = tokio::time::sleep(TICK) => None,
             };
-            if self.db.has_orders().await? {
-                return Ok(());
-            }
-            if tracer.is_some() || looked.elapsed() >= RESET_POLL {
-                looked = Instant::now();
+            if matches!(message, Some(Message::Reset)) || looked.elapsed() >= RESET_POLL {
                 if self.follow_reset().await? {
                     return Ok(());
                 }
+                looked = Instant::now();
             }
-            if let Some(tracer) = tracer {
-                self.control.report(tracer, Outcome::Stopped(cause.clone()));
+            if self.db.has_orders().await? {
+                return Ok(());
+            }
+            if let Some(Message::Tracer { id }) = message {
+                self.control.report(id, Outcome::Stopped(cause.clone()));
             }
         }
     }
@@ -201,11 +202,15 @@ impl<'a> Session<'a> {
         let name = &self.subscription.name;
         let mut cause = format!("subscription \"{name}\" stopped: {error}");
         match error {
-            Error::Stop { lsn, awaits_consent, .. } => return Stop { cause, lsn: Some(lsn), awaits_consent },
+            Error::Stop { lsn, awaits_consent, .. } => return Stop { cause, lsn: Some(lsn), awaits_consent, mapping_changed: false },
+ Error::MappingChanged(_) => {
+   cause += &format!("\n  copy them again:                walrace resync {name} TABLE...\n  or leave old rows as they are:  walrace resume {name}");
+   return Stop { cause, lsn: None, awaits_consent: None, mapping_changed: true };
+ }
             Error::Kafka(_) => cause += &format!("\n  changes may be missing\n  copy again:  walrace resync {name}"),
             _ => cause += &format!("\n  then:     walrace resume {name}"),
         }
-        Stop { cause, lsn: None, awaits_consent: None }
+        Stop { cause, lsn: None, awaits_consent: None, mapping_changed: false }
     }
 
     /// Tells someone who waits why their tracer will take a while.
@@ -236,7 +241,7 @@ impl<'a> Session<'a> {
         }
         let failure = self.failure();
         let all_live =
-            self.main.is_some() && self.ledger.tables().all(|table| self.ledger.state(table) == TableState::Live);
+            self.main.is_some() && self.ledger.tables().all(|table| self.ledger.is_live(table));
         if failure.is_none() && !all_live {
             self.tracers.drain(..self.tracers.len().saturating_sub(TRACERS_HELD));
             return;
@@ -259,30 +264,10 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Binds a tracked table to its target, or takes the binding from earlier.
-    async fn feed(&mut self, table: TableId) -> Result<Arc<Feed>, Error> {
-        if let Some(feed) = self.feeds.get(&table) {
-            return Ok(feed.clone());
-        }
-        let source = self.ledger.table(table).expect("only tracked tables are fed").definition.clone();
-        let (name, operations) = (TargetName::of(&source), self.ledger.operations(&source));
-        let resync = format!("walrace resync {} {source}", self.subscription.name);
-        let bound = match self.db.describe(&name).await {
-            Ok(Some(target)) => Feed::bind(source, target, operations),
-            Ok(None) => Err(Error::unfit(format!("the subscriber has no table {name}"), resync)),
-            Err(error) => Err(error),
-        };
-        let feed = bound.map_err(|error| match error {
-            Error::Unfit { .. } => Error::row(table, Rejection::Other, error.to_string()),
-            other => other,
-        })?;
-        Ok(self.feeds.entry(table).or_insert(Arc::new(feed)).clone())
-    }
-
     async fn begin(&mut self) -> Result<(), Error> {
-        if self.feeds_since.elapsed() > FEED_LIFE {
-            self.feeds.clear();
-            self.feeds_since = Instant::now();
+        if self.bound_since.elapsed() > BINDING_LIFE {
+            self.bindings.clear();
+            self.bound_since = Instant::now();
         }
         self.db.begin().await
     }
@@ -302,7 +287,7 @@ impl<'a> Session<'a> {
     /// Undoes the open transaction, in the subscriber and in the ledger. Its progress is changed only as it commits.
     async fn rollback(&mut self, reload: bool) -> Result<(), Error> {
         self.db.rollback().await?;
-        self.feeds.clear();
+        self.bindings.clear();
         if reload || self.ledger.has_changed_entries() {
             self.ledger = Ledger::decode(&self.db.stored().await?)?;
         }

@@ -1,40 +1,66 @@
-//! What differs between SQL engines. Planning, bounded updates and conflicts are written once, above this trait.
+//! What differs between SQL engines. Planning, bounded updates and conflicts are written once, above these traits.
 
+mod mysql;
 mod postgres;
+mod sqlite;
+mod target;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use walrace_event::{Lsn, Op, Table, TableId, TableName, Timestamp};
+use walrace_event::{Lsn, Op, Table, TableId, TableName, Timestamp, Value};
 use walrace_postgres::Server;
+use walrace_transform::Statement;
 
-use crate::Error;
+pub(crate) use self::target::{Target, TargetColumn, TargetIndex, TargetName};
+use crate::evolve::Alteration;
 use crate::feed::Feed;
 use crate::plan::Edit;
+use crate::{Counter, Differences, Error};
 
 /// Where a subscription writes.
 #[derive(Clone, Debug)]
-pub struct Destination(Server);
+pub struct Destination(Engine);
+
+#[derive(Clone, Debug)]
+enum Engine {
+    Postgres(Box<Server>),
+    Mysql(mysql::Server),
+    Sqlite(PathBuf),
+}
 
 impl Destination {
     /// Relative paths in the URL start at `folder`.
     pub fn parse(url: &str, folder: &Path) -> Result<Self, Error> {
-        Ok(Self(Server::parse(url)?.relative_to(folder)))
+        if mysql::Server::accepts(url) {
+            return Ok(Self(Engine::Mysql(mysql::Server::parse(url)?)));
+        }
+        if let Some(path) = url.strip_prefix("sqlite:") {
+            return Ok(Self(Engine::Sqlite(sqlite::parse(path, folder)?)));
+        }
+        Ok(Self(Engine::Postgres(Box::new(Server::parse(url)?.relative_to(folder)))))
     }
 
     /// `subscription` is the name under which its bookkeeping is kept.
     pub(crate) async fn connect(&self, subscription: &str) -> Result<Box<dyn Subscriber>, Error> {
-        Ok(Box::new(postgres::Postgres::connect(&self.0, subscription).await?))
+        match &self.0 {
+            Engine::Postgres(server) => Ok(Box::new(postgres::Postgres::connect(server, subscription).await?)),
+            Engine::Mysql(server) => Ok(Box::new(mysql::Mysql::connect(server, subscription).await?)),
+            Engine::Sqlite(path) => Ok(Box::new(sqlite::Sqlite::connect(path, subscription)?)),
+        }
     }
 }
 
 /// Without its password.
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match &self.0 {
+            Engine::Postgres(server) => server.fmt(f),
+            Engine::Mysql(server) => server.fmt(f),
+            Engine::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+        }
     }
 }
 
@@ -52,15 +78,21 @@ pub(crate) trait Books {
     async fn stored(&mut self) -> Result<Stored, Error>;
 
     async fn begin(&mut self) -> Result<(), Error>;
+    /// Begins a transaction, without the lease, that sees the bookkeeping and every target as they are at one moment,
+    /// writes only to scratch tables, and holds up no writer. It ends with `rollback`.
+    async fn begin_frozen(&mut self) -> Result<(), Error>;
     /// Commits with `changes`, unless the lease has passed on. A commit that is not `durable` may be lost in a crash,
     /// position and all, and is then applied again.
     async fn commit(&mut self, changes: &Stored, durable: bool) -> Result<(), Error>;
+    /// Does nothing outside a transaction. Parked rows go with it.
     async fn rollback(&mut self) -> Result<(), Error>;
     async fn savepoint(&mut self) -> Result<(), Error>;
     /// Ends the newest savepoint, and undoes its work unless told to `keep` it.
     async fn end_savepoint(&mut self, keep: bool) -> Result<(), Error>;
 
+    /// Needs no lease.
     async fn place_order(&mut self, order: &str) -> Result<(), Error>;
+    /// Fails with `Fenced` if the lease is lost.
     async fn has_orders(&mut self) -> Result<bool, Error>;
     /// Removes the orders, oldest first, within the open transaction.
     async fn take_orders(&mut self) -> Result<Vec<String>, Error>;
@@ -69,6 +101,8 @@ pub(crate) trait Books {
     async fn forget(&mut self) -> Result<(), Error>;
 }
 
+/// DDL. It is asked for inside transactions. An engine whose DDL commits runs it on another connection, and fails with
+/// `Rejection::InUse` if the open transaction has touched the table.
 #[async_trait]
 pub(crate) trait Tables {
     /// Fails if the table is there but Walrace cannot write to it as it must.
@@ -77,33 +111,48 @@ pub(crate) trait Tables {
     async fn obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Error>, Error>;
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Error>;
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Error>;
-    /// With its schema and types, and without indexes.
-    async fn create(&mut self, name: &TargetName, table: &Table) -> Result<(), Error>;
-    async fn create_indexes(&mut self, name: &TargetName, table: &Table) -> Result<(), Error>;
-    async fn rename(&mut self, from: &TargetName, to: &TargetName) -> Result<(), Error>;
+    /// With its schema and types. The indexes may wait for `create_indexes`, which follows the load.
+    async fn create(&mut self, table: &Table) -> Result<(), Error>;
+    async fn create_indexes(&mut self, table: &Table) -> Result<(), Error>;
+    /// Runs a mapping's `create` script, which may have several statements.
+    async fn run_script(&mut self, script: &str) -> Result<(), Error>;
+    /// Returns the DDL that makes these alterations, having run it if told to `run` it. `table` is what they lead to.
+    async fn alter(&mut self, target: &Target, table: &Table, alterations: &[Alteration], run: bool) -> Result<Vec<String>, Error>;
     /// Tells the engine that the table's size has changed a great deal.
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Error>;
+
     /// Makes an empty side table, in place of any that was there.
     async fn open_side(&mut self, feed: &Feed, side: Place) -> Result<(), Error>;
-    async fn drop_stage(&mut self, table: TableId) -> Result<(), Error>;
+    /// Drops the stages of all of a table's feeds, now or as the transaction commits.
+    async fn drop_stages(&mut self, table: TableId) -> Result<(), Error>;
+    /// Gives a loaded scratch table the feed's key, and describes it as a target, so that changes can be applied to it.
+    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<Target, Error>;
+
+    /// Makes the counters give values beyond the publisher's, and never lowers one. Returns a line about each.
+    async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error>;
 }
 
+/// Rows are laid out by `feed.table`. A value that the engine cannot hold exactly is an error.
 #[async_trait]
 pub(crate) trait Rows {
-    /// One statement's worth of edits. Returns how many rows it changed.
+    /// One step's worth of edits, never none. Returns how many rows it found and wrote, changed or not.
     async fn write(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error>;
     /// Looks up each edit's old row, and compares its guarded columns with the new row, if the edit has one.
     async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Error>;
-    /// Single-row statements in order, without waiting for each. Returns each one's count, or the first that failed.
-    async fn replay(&mut self, edits: &[(&Feed, &Edit)]) -> Result<Vec<u64>, (usize, Error)>;
+    /// Single statements in order, without waiting for each. Returns each one's count, or the first that failed.
+    async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Error)>;
     /// Empties the tables, and no others.
     async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Error>;
-    /// Inserts rows of a snapshot. Returns how many there were.
-    async fn load(&mut self, feed: &Feed, place: Place, chunks: &[Bytes]) -> Result<u64, Error>;
+    /// Inserts a snapshot's COPY text as it is, if the engine can. False if it has to be parsed and written instead.
+    async fn load_text(&mut self, _feed: &Feed, _place: Place, _chunks: &[Bytes]) -> Result<bool, Error> {
+        Ok(false)
+    }
     /// Inserts the parked rows into the target, and drops their side table.
     async fn unpark(&mut self, feed: &Feed) -> Result<(), Error>;
     /// Writes to the target only what differs from the stage. Rows that the stage lacks go only if told to `delete`.
-    async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Reconciled, Error>;
+    async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error>;
+    /// How the target differs from the scratch table, with up to `samples` keys of each kind.
+    async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error>;
 }
 
 /// A subscription's bookkeeping, or a change to it. An entry with no value is to be removed.
@@ -127,10 +176,13 @@ pub(crate) struct Skip {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Target,
-    /// Rows that wait for the end of a transaction which is written in parts.
+    /// Rows that wait for the end of a transaction which is written in parts. They may share a key, so they are found
+    /// by their whole identity. Temporary.
     Parked,
-    /// A snapshot's rows, on their way to being reconciled.
+    /// A snapshot's rows, on their way to being reconciled. It survives a restart.
     Stage,
+    /// A snapshot's rows, for `verify` to compare. Temporary, and written outside any transaction.
+    Scratch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,68 +202,20 @@ pub(crate) enum Found {
     Moving,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Reconciled {
-    pub(crate) inserted: u64,
-    pub(crate) updated: u64,
-    pub(crate) deleted: u64,
+pub(crate) enum Replay<'a> {
+    /// An insert, or an update or delete of a target that has a key.
+    Edit(&'a Feed, &'a Edit),
+    /// A mapping's statement, with one argument for each of its parts that is not SQL. It must not end the transaction.
+    Call(&'a Feed, &'a Statement, &'a [Argument]),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct TargetName {
-    pub(crate) schema: String,
-    pub(crate) name: String,
-}
-
-/// A subscriber table.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
-    pub(crate) name: TargetName,
-    pub(crate) partitioned: bool,
-    pub(crate) columns: Vec<TargetColumn>,
-    /// The indexes on plain columns that cover every row, the primary key first.
-    pub(crate) indexes: Vec<TargetIndex>,
-    /// Triggers fire for replicated changes.
-    pub(crate) triggered: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-pub(crate) struct TargetColumn {
-    pub(crate) name: String,
-    /// The type as declared, as declared without its modifier, and with domains resolved.
-    pub(crate) type_name: String,
-    pub(crate) bare_type: String,
-    pub(crate) base_type: String,
-    pub(crate) not_null: bool,
-    pub(crate) has_default: bool,
-    pub(crate) generated: bool,
-    /// An insert may give it a value and an update may not.
-    pub(crate) fixed: bool,
-    /// A change to it can collide with another row's value.
-    pub(crate) guarded: bool,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct TargetIndex {
-    /// Each column's name, and the equality operator that the index serves.
-    pub(crate) columns: Vec<(String, String)>,
-    pub(crate) primary: bool,
-    pub(crate) unique: bool,
-    /// It may hold duplicates until the transaction ends.
-    pub(crate) deferrable: bool,
-}
-
-impl TargetName {
-    /// The table that a published table feeds.
-    pub(crate) fn of(table: &Table) -> Self {
-        Self { schema: table.schema.clone(), name: table.name.clone() }
-    }
-}
-
-impl fmt::Display for TargetName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        TableName { id: 0, schema: self.schema.clone(), name: self.name.clone() }.fmt(f)
-    }
+pub(crate) enum Argument {
+    /// The value of this column of `feed.table`, known.
+    Column(usize, Value),
+    Text(String),
+    Time(Timestamp),
+    Names(Vec<String>),
 }
 
 impl Action {

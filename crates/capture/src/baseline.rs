@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 use walrace_event::{Body, Table, TableId};
 use walrace_postgres::pgoutput::Relation;
 
-use crate::catalog::{Glimpse, Marks, Published, Reading};
+use crate::catalog::{Glimpse, Marks, Published, Reading, Storage};
+
+const UNKNOWN_FILE: u32 = 0;
 
 pub(crate) struct Baseline {
     tables: BTreeMap<TableId, Known>,
@@ -67,6 +69,16 @@ impl Baseline {
         records
     }
 
+    /// Notes a partition that has rows in the log, so that it is missed if it has gone by the next reading.
+    pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32) {
+        let marks = self.tables.get_mut(&root).and_then(|known| known.marks.as_mut());
+        if let Some(marks) = marks.filter(|marks| marks.storage.iter().all(|storage| storage.table != leaf)) {
+            marks.storage.push(Storage { table: leaf, filenode: UNKNOWN_FILE, attached_by: None });
+            self.observed.insert(root, xid);
+            self.changed.insert(root);
+        }
+    }
+
     /// Takes in a reading of the catalog.
     pub(crate) fn compare(&mut self, reading: &Reading) -> Update {
         self.observed.retain(|_, xid| !reading.visibility.sees(*xid));
@@ -113,7 +125,7 @@ fn reason_to_doubt(last: Option<&Known>, now: &Published) -> Option<&'static str
     }
     let earlier: HashMap<_, _> = before.storage.iter().map(|storage| (storage.table, storage)).collect();
     let pairs = || after.storage.iter().map(|storage| (earlier.get(&storage.table), storage));
-    let refiled = pairs().any(|(before, after)| before.is_some_and(|before| before.filenode != after.filenode));
+    let refiled = pairs().any(|(before, after)| before.is_some_and(|before| ![UNKNOWN_FILE, after.filenode].contains(&before.filenode)));
     // A new file alone is VACUUM FULL, or a TRUNCATE that the stream reports.
     if refiled && after.columns.iter().any(|column| !before.columns.contains(column)) {
         return Some("ALTER TABLE rewrote its rows");

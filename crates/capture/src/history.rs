@@ -18,7 +18,7 @@ pub enum Break {
     )]
     Forked { expected: u32, found: u32, lsn: Lsn },
     #[error(
-        "the publisher's WAL ends at {found}, before {lsn}, which the log has reached: it was restored from a backup"
+        "the publisher's WAL went back to {found}, before {lsn}, which the log has reached: it was restored from a backup"
     )]
     Rewound { found: Lsn, lsn: Lsn },
     #[error("the replication slot {slot} no longer exists")]
@@ -58,9 +58,7 @@ pub(crate) fn check(checkpoint: &Checkpoint, present: &Present<'_>) -> Result<()
     if system.timeline != checkpoint.timeline && !inherited {
         return Err(Break::Forked { expected: checkpoint.timeline, found: system.timeline, lsn });
     }
-    if system.flushed < lsn {
-        return Err(Break::Rewound { found: system.flushed, lsn });
-    }
+    if let Some(found) = checkpoint.rewound_to.or((system.flushed < lsn).then_some(system.flushed)) { return Err(Break::Rewound { found, lsn }); }
     match present.slot {
         None => Err(Break::SlotMissing { slot }),
         Some(found) if found.lost => Err(Break::SlotLost { slot }),

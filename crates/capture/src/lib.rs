@@ -8,6 +8,7 @@ mod baseline;
 mod catalog;
 mod check;
 mod error;
+mod glance;
 mod hazards;
 mod history;
 mod metrics;
@@ -30,6 +31,7 @@ use walrace_postgres::Server;
 
 pub use check::Findings;
 pub use error::Error;
+pub use glance::Sequence;
 pub use metrics::Metrics;
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;

@@ -55,7 +55,9 @@ pub(crate) struct LogThread {
     /// For looking up a changed table. The poller's connection may be waiting behind a lock.
     lookups: Option<Connection>,
     relations: HashMap<TableId, Streamed>,
-    transaction: Transaction,
+    /// The table of the last relation message, until a change follows.
+announced: Option<TableId>,
+transaction: Transaction,
     batch: Option<Batch>,
     last_commit: Instant,
 }
@@ -94,8 +96,9 @@ impl LogThread {
             runtime: Handle::current(),
             lookups: None,
             relations: HashMap::default(),
-            transaction: Transaction::None,
-            batch: None,
+            announced: None,
+transaction: Transaction::None,
+batch: None,
             last_commit: Instant::now(),
         }
     }
@@ -162,10 +165,13 @@ impl LogThread {
             }
         };
         match message {
-            Message::Relation(relation) => _ = self.relations.insert(relation.id, Streamed { relation, encoder: None }),
+            Message::Relation(relation) => {
+ self.announced = Some(relation.id);
+ self.relations.insert(relation.id, Streamed { relation, encoder: None });
+ }
             Message::Begin { commit_lsn, commit_time, xid } => self.begin(commit_lsn, commit_time, xid)?,
             Message::Commit { end_lsn } => self.end(end_lsn)?,
-            _ if matches!(self.transaction, Transaction::Repeated) => {}
+            _ if matches!(self.transaction, Transaction::Repeated) => self.announced = None,
             Message::Insert { relation, new } => self.change(relation, Op::Insert, None, Some(new))?,
             Message::Update { relation, old, new } => self.change(relation, Op::Update, old, Some(new))?,
             Message::Delete { relation, old } => self.change(relation, Op::Delete, Some(old), None)?,
@@ -212,10 +218,12 @@ impl LogThread {
         old: Option<OldTuple<'_>>,
         new: Option<Tuple<'_>>,
     ) -> Result<(), Error> {
-        if !self.introduce(table)? {
-            return Ok(());
-        }
+        if !self.introduce(table)? { self.announced = None; return Ok(()); }
         let Transaction::Open { header, has_rows } = &mut self.transaction else { return Err(OUTSIDE) };
+ // Before the first change that a partition makes under its root's name, pgoutput announces the partition.
+ if let Some(leaf) = self.announced.take().filter(|leaf| *leaf != table) {
+     self.baseline.observe_leaf(table, leaf, header.xid);
+ }
         let Streamed { relation, encoder: Some(encoder) } = &self.relations[&table] else {
             unreachable!("it was introduced")
         };
@@ -240,7 +248,8 @@ impl LogThread {
     }
 
     fn truncate(&mut self, relations: &[TableId]) -> Result<(), Error> {
-        let mut tables = Vec::new();
+        self.announced = None;
+let mut tables = Vec::new();
         for &id in relations {
             if self.introduce(id)? {
                 let Relation { schema, name, .. } = &self.relations[&id].relation;

@@ -10,7 +10,7 @@
 //! 4. Lock the tables, and read the catalog again. A table that changed in between is left for another snapshot,
 //!    because a rewrite makes it look empty to this one.
 
-mod worker;
+pub(crate) mod worker;
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use walrace_distribution::control::SnapshotRequest;
 use walrace_distribution::{Backoff, SnapshotWriter, blocking, new_id};
 use walrace_event::snapshot::{Begin, Body, SnapshotTable};
-use walrace_event::{Position, TableId};
+use walrace_event::{Position, Table, TableId};
 use walrace_postgres::replication;
 
 use self::worker::{Piece, Range, Refusal, Worker};
@@ -77,7 +77,7 @@ impl Snapshots<'_> {
         let asks = |request: &SnapshotRequest, id| request.tables.as_ref().is_none_or(|tables| tables.contains(id));
         let tables: Vec<_> =
             reading.tables.iter().filter(|(id, _)| requests.iter().any(|r| asks(r, id))).map(|t| t.1).collect();
-        let copied = tables.iter().filter(|table| requests.iter().any(|r| r.rows && asks(r, &table.table.id)));
+        let copied = tables.iter().filter(|table| requests.iter().any(|r| wants_rows(r, &table.table) && asks(r, &table.table.id)));
         let copied: Vec<&Published> = copied.map(|table| &***table).collect();
 
         let noted = self.noted.wait_for(Option::is_some).await.ok().and_then(|noted| *noted);
@@ -169,6 +169,10 @@ impl Snapshots<'_> {
     fn output(&self) -> Result<Output, Error> {
         Ok(Output(Arc::new(Mutex::new(SnapshotWriter::new(&self.capture.distribution, self.largest_message)?))))
     }
+}
+
+fn wants_rows(request: &SnapshotRequest, table: &Table) -> bool {
+    request.rows_of.as_ref().is_none_or(|names| names.iter().any(|(schema, name)| (schema, name) == (&table.schema, &table.name)))
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{check, completions, init, publication, reset, resume, resync, status, tail, teardown, wait};
+use crate::commands::{cutover, mapping, verify,check, completions, init, publication, reset, resume, resync, status, tail, teardown, wait};
 
 /// Replicates PostgreSQL publications through Kafka: whole transactions, in order, exactly once.
 #[derive(Parser)]
@@ -38,7 +38,7 @@ Examples:
   walrace status  show lag, tables and errors
   walrace wait    return once everything committed so far has arrived
 
-Exit status: 0 done, 1 failed, 2 wrong usage or configuration.";
+Exit status: 0 done, 1 failed, 2 wrong usage or configuration, 3 verify found differences.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -65,7 +65,10 @@ pub(crate) enum Command {
     Status(status::Arguments),
     Publication(publication::Arguments),
     Tail(tail::Arguments),
-    Resume(resume::Arguments),
+    Mapping(mapping::Arguments),
+Verify(verify::Arguments),
+Cutover(cutover::Arguments),
+Resume(resume::Arguments),
     Resync(resync::Arguments),
     Reset(reset::Arguments),
     Teardown(teardown::Arguments),

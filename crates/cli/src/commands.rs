@@ -2,7 +2,9 @@
 
 pub(crate) mod check;
 pub(crate) mod completions;
+pub(crate) mod cutover;
 pub(crate) mod init;
+pub(crate) mod mapping;
 mod progress;
 pub(crate) mod publication;
 pub(crate) mod reset;
@@ -12,6 +14,7 @@ mod serve;
 pub(crate) mod status;
 pub(crate) mod tail;
 pub(crate) mod teardown;
+pub(crate) mod verify;
 pub(crate) mod wait;
 
 use std::fmt::Display;
@@ -36,7 +39,10 @@ pub(crate) async fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Status(arguments) => status::run(load()?, arguments).await,
         Command::Publication(arguments) => publication::run(load()?, arguments).await,
         Command::Tail(arguments) => tail::run(load()?, arguments).await,
-        Command::Resume(arguments) => resume::run(load()?, arguments).await,
+        Command::Mapping(arguments) => mapping::run(load()?, arguments).await,
+ Command::Verify(arguments) => verify::run(load()?, arguments).await,
+ Command::Cutover(arguments) => cutover::run(load()?, arguments).await,
+ Command::Resume(arguments) => resume::run(load()?, arguments).await,
         Command::Resync(arguments) => resync::run(load()?, arguments).await,
         Command::Reset(arguments) => reset::run(load()?, arguments).await,
         Command::Teardown(arguments) => teardown::run(load()?, arguments).await,

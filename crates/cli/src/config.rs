@@ -130,6 +130,10 @@ impl Config {
         subscription.url(&self.resolver)
     }
 
+    pub(crate) fn mapping_path(&self, subscription: &Subscription) -> Result<Option<std::path::PathBuf>, ConfigError> {
+        Ok(subscription.mapping_name(&self.resolver)?.map(|name| self.folder().join(name)))
+    }
+
     /// Reads the subscription's mapping file, and the secrets that it uses.
     pub(crate) fn mapping(&self, subscription: &Subscription) -> Result<Mapping, ConfigError> {
         subscription.mapping(&self.resolver)

@@ -66,6 +66,15 @@ impl Deployment {
         chosen.into_iter().map(|section| self.build(section)).collect()
     }
 
+    /// The publisher's side of a subscription.
+    pub(crate) fn capture_of(&mut self, subscription: &Subscription) -> Result<Capture, ConfigError> {
+        self.capture_named(subscription.distribution.publication())
+    }
+
+    pub(crate) fn capture_named(&mut self, publication: &str) -> Result<Capture, ConfigError> {
+        Ok(self.captures(&[publication.to_owned()])?.remove(0))
+    }
+
     pub(crate) fn subscription(&mut self, name: &str) -> Result<Subscription, ConfigError> {
         Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
     }
@@ -76,7 +85,9 @@ impl Deployment {
             deployment: self.config.name().to_owned(),
             destination: Destination::parse(&url.value, self.config.folder()).map_err(|error| url.error(error))?,
             distribution: self.distribution(&section.publication)?,
-            initial: section.initial,
+            mapping: self.config.mapping(&section)?,
+initial: section.initial,
+on_schema_change: section.on_schema_change,
             on_conflict: section.on_conflict,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
             name: section.name,

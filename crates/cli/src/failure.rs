@@ -1,5 +1,5 @@
 use std::io::{self, Write};
-use std::process::ExitCode;
+
 
 use crate::config::ConfigError;
 
@@ -11,17 +11,21 @@ pub(crate) enum Failure {
     Usage(String),
     /// Whoever read the output has had enough, as `head` does.
     OutputClosed,
+/// `verify` has printed them.
+Differences,
 }
 
 impl Failure {
-    pub(crate) fn report(self) -> ExitCode {
+    /// Returns the exit status.
+pub(crate) fn report(self) -> i32 {
         let (message, status) = match self {
             Self::Failed(message) => (message, 1),
             Self::Usage(message) => (message, 2),
-            Self::OutputClosed => return ExitCode::SUCCESS,
+            Self::OutputClosed => return 0,
+Self::Differences => return 3,
         };
         _ = writeln!(io::stderr(), "error: {}", message.trim_end());
-        ExitCode::from(status)
+        status
     }
 }
 

@@ -9,8 +9,7 @@ mod http;
 mod logging;
 mod terminal;
 
-use std::process::ExitCode;
-use std::time::Duration;
+use std::io::Write;
 
 use clap::Parser;
 
@@ -22,18 +21,22 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Each reader of a topic keeps a blocking thread, and a subscription has up to four.
 const MOST_BLOCKING_THREADS: usize = 4096;
-/// A thread that is waiting on an unreachable broker is not worth waiting for.
-const THREAD_GRACE: Duration = Duration::from_millis(20);
 
-fn main() -> ExitCode {
+
+fn main() {
     let arguments = Arguments::parse();
     logging::start(&arguments);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MOST_BLOCKING_THREADS).enable_all().build();
-    let done = runtime.map_err(failure::Failure::from).and_then(|runtime| {
-        let done = runtime.block_on(commands::run(arguments));
-        runtime.shutdown_timeout(THREAD_GRACE);
-        done
-    });
-    done.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    let done = match &runtime {
+        Ok(runtime) => runtime.block_on(commands::run(arguments)),
+        Err(error) => Err(failure::Failure::Failed(format!("cannot start threads: {error}"))),
+    };
+    let status = done.and_then(|()| Ok(std::io::stdout().flush()?)).map_or_else(failure::Failure::report, |()| 0);
+    // librdkafka's threads may still be waiting on a broker. An ordinary exit would free OpenSSL's state under them.
+    #[allow(unsafe_code)]
+    // SAFETY: `_exit` takes no pointers, and nothing that is left undone here holds data.
+    unsafe {
+        libc::_exit(status)
+    }
 }

@@ -187,6 +187,11 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
+    /// Without a connection, librdkafka puts off asking for a producer id by half a second. A failure shows later.
+    pub(crate) fn connect(&self, topic: &str) {
+        _ = self.client.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT);
+    }
+
     /// Queues a record, waiting while the queue is full. Queued records time out, so the wait is bounded.
     pub(crate) fn send(&self, mut record: BaseRecord<'_, str, [u8], usize>) -> Result<(), Error> {
         record.partition = Some(0);

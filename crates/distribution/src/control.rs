@@ -40,8 +40,8 @@ pub struct SnapshotRequest {
     pub id: i64,
     /// `None` asks for every published table.
     pub tables: Option<Vec<TableId>>,
-    /// False if only the definitions are wanted.
-    pub rows: bool,
+    /// The schema and name of each table whose rows are wanted, besides its definition. `None` wants all.
+    pub rows_of: Option<Vec<(String, String)>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -36,7 +36,8 @@ impl LogWriter {
     pub fn fence(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
         let id = distribution.transactional_id();
         let producer = distribution.kafka().producer(largest_message, &[("transactional.id", &id)])?;
-        let fenced = producer.client.init_transactions(COMMIT_TIMEOUT);
+        producer.connect(distribution.topic(Topic::Log));
+let fenced = producer.client.init_transactions(COMMIT_TIMEOUT);
         fenced.map_err(|cause| producer.context.failed(format!("take the transactional id {id}"), cause))?;
         Ok(Self {
             distribution: distribution.clone(),
@@ -79,6 +80,12 @@ impl LogWriter {
     /// Stores or removes what capture knows of a table, with the next commit.
     pub fn put_table(&mut self, table: TableId, known: Option<&impl Serialize>) -> Result<(), Error> {
         self.put_state(&table_key(table), known.map(versioned))
+    }
+
+    /// Commits a checkpoint as it is, by itself.
+    pub fn amend(&mut self, checkpoint: &Checkpoint) -> Result<(), Error> {
+        self.put_state(CHECKPOINT_KEY, Some(versioned(checkpoint)))?;
+        self.commit_kafka_transaction()
     }
 
     /// Commits a claim by itself.

@@ -37,9 +37,7 @@ static TABLE_SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 });
 
 fn marker(schema: &str) -> Marker {
-    // The crate's canonical form leaves a logical type as {"type":"long"}, where the specification has "long". A second
-    // pass reduces it, so that other Avro libraries compute the same fingerprint.
-    let fingerprint = parse(&parse(schema).canonical_form()).fingerprint::<Rabin>();
+    let fingerprint = parse(schema).fingerprint::<Rabin>();
     let mut marker = [0xC3, 0x01, 0, 0, 0, 0, 0, 0, 0, 0];
     marker[2..].copy_from_slice(&fingerprint.bytes);
     marker

@@ -90,6 +90,7 @@ pub struct UserType {
     pub name: String,
     pub kind: TypeKind,
     pub labels: Vec<String>,
+    pub label_ids: Vec<u32>,
     pub sql: String,
     pub extension: Option<String>,
 }

@@ -21,7 +21,7 @@ fn config() -> ProptestConfig {
 fn oracle_read(record: &[u8]) -> Avro {
     assert_eq!(record[..2], [0xC3, 0x01]);
     // Format version 1, as Python's fastavro computes it from the schema.
-    assert_eq!(hex::encode(&record[2..10]), "7a1865d94625a523");
+    assert_eq!(hex::encode(&record[2..10]), "c41113549968d2b6");
     let mut rest = &record[10..];
     let value = GenericDatumReader::builder(&EVENT).build().unwrap().read_value(&mut rest).unwrap();
     assert!(rest.is_empty());
@@ -112,6 +112,7 @@ fn table(name: &str, encodings: impl Iterator<Item = Encoding>) -> Table {
             name: "d".into(),
             kind: TypeKind::Enum,
             labels: vec![name.into()],
+label_ids: vec![8],
             sql: String::new(),
             extension: None,
         }],

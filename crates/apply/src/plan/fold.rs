@@ -8,12 +8,16 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use walrace_event::{Identity, Op, Operations, Row, Value};
 
-use super::{Edit, Net};
+use super::Edit;
 use crate::feed::Feed;
 
-pub(super) struct Fold {
+pub(crate) struct Fold {
     feed: Arc<Feed>,
-    slots: Vec<Slot>,
+/// The columns that a row is followed by.
+identity: Vec<usize>,
+/// The columns that the subscriber finds it by, as far as these rows show them.
+locator: Vec<usize>,
+slots: Vec<Slot>,
     /// The newest slot whose row now has this identity.
     current: HashMap<Key, usize>,
     /// Slots from here on are inserts that `current` lacks: a batch of nothing but inserts needs no look-ups.
@@ -33,7 +37,7 @@ struct Slot {
 #[derive(Default)]
 struct Seen {
     before: HashSet<Key>,
-    ever: HashSet<Key>,
+    now: HashSet<Key>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -43,23 +47,36 @@ enum Key {
 }
 
 impl Fold {
-    pub(super) fn new(feed: Arc<Feed>) -> Self {
+    pub(crate) fn of_source(feed: Arc<Feed>) -> Self {
+        if feed.projection.is_identity() {
+            return Self::of_mapped(feed);
+        }
+        let identity: Vec<_> = feed.source.carried().enumerate().filter(|(_, column)| column.key).map(|(at, _)| at).collect();
+        Self::new(feed, identity.clone(), identity)
+    }
+
+    pub(crate) fn of_mapped(feed: Arc<Feed>) -> Self {
+        let locator = feed.key().map_or(feed.identity.clone(), |key| key.columns.iter().map(|column| column.0).collect());
+        Self::new(feed.clone(), feed.identity.clone(), locator)
+    }
+
+    fn new(feed: Arc<Feed>, identity: Vec<usize>, locator: Vec<usize>) -> Self {
         let seen =
             (feed.operations != Operations::ALL && feed.source.identity != Identity::Nothing).then(Seen::default);
-        Self { feed, slots: Vec::new(), current: HashMap::default(), indexed: 0, seen }
+        Self { feed, identity, locator, slots: Vec::new(), current: HashMap::default(), indexed: 0, seen }
     }
 
     /// False if the edit makes sense only after an operation that was not published, such as a second insert of one
     /// key. Then this fold has to be written first.
-    pub(super) fn accepts(&mut self, edit: &Edit) -> bool {
+    pub(crate) fn accepts(&mut self, edit: &Edit) -> bool {
         if self.seen.is_some() && edit.op != Op::Insert {
             self.index();
         }
         let Some(seen) = &self.seen else { return true };
         let followed = || self.current.contains_key(&self.identity(&edit.old));
         match edit.op {
-            Op::Insert => !seen.ever.contains(&self.locator(&edit.new)),
-            Op::Delete => followed() || !seen.ever.contains(&self.locator(&edit.old)),
+            Op::Insert => !seen.now.contains(&self.locator(&edit.new)),
+            Op::Delete => followed() || [&seen.before, &seen.now].iter().all(|keys| !keys.contains(&self.locator(&edit.old))),
             Op::Update => {
                 let (old, new) = (self.identity(&edit.old), self.identity(&edit.new));
                 let lands_on_another =
@@ -70,11 +87,18 @@ impl Fold {
     }
 
     /// Returns the place of the edit's row among the rows of the fold.
-    pub(super) fn add(&mut self, edit: Edit) -> usize {
-        let earlier = match edit.op {
-            Op::Insert => None,
-            Op::Update | Op::Delete => self.unlink(&edit.old),
-        };
+    pub(crate) fn add(&mut self, edit: Edit) -> usize {
+        let earlier = self.unlink(&edit);
+        self.add_after(earlier, edit)
+    }
+
+    /// Adds edits that happen at once, so that none is taken to follow another.
+    pub(crate) fn add_together(&mut self, edits: Vec<Edit>) {
+        let earlier: Vec<_> = edits.iter().map(|edit| self.unlink(edit)).collect();
+        earlier.into_iter().zip(edits).for_each(|(earlier, edit)| _ = self.add_after(earlier, edit));
+    }
+
+    fn add_after(&mut self, earlier: Option<usize>, edit: Edit) -> usize {
         self.note(&edit, earlier.is_none());
         let Some(at) = earlier else {
             let op = edit.op;
@@ -90,10 +114,14 @@ impl Fold {
         at
     }
 
-    pub(super) fn finish(self) -> (Arc<Feed>, Net) {
-        let mut net = Net::default();
-        self.slots.into_iter().filter_map(|slot| slot.edit).for_each(|edit| net.push(edit));
-        (self.feed, net)
+    /// Whether `old` is the present value of one of the fold's rows.
+    pub(crate) fn follows(&mut self, old: &Row) -> bool {
+        self.index();
+        self.current.contains_key(&self.identity(old))
+    }
+
+    pub(crate) fn finish(self) -> (Arc<Feed>, impl Iterator<Item = Edit>) {
+        (self.feed, self.slots.into_iter().filter_map(|slot| slot.edit))
     }
 
     fn index(&mut self) {
@@ -108,9 +136,10 @@ impl Fold {
         }
     }
 
-    fn unlink(&mut self, old: &Row) -> Option<usize> {
+    fn unlink(&mut self, edit: &Edit) -> Option<usize> {
+if edit.op == Op::Insert { return None; }
         self.index();
-        let (key, at) = self.current.remove_entry(&self.identity(old))?;
+        let (key, at) = self.current.remove_entry(&self.identity(&edit.old))?;
         if let Some(twin) = self.slots[at].twin.take() {
             self.current.insert(key, twin);
         }
@@ -119,27 +148,30 @@ impl Fold {
 
     fn note(&mut self, edit: &Edit, is_first: bool) {
         let Some(mut seen) = self.seen.take() else { return };
-        if edit.op != Op::Insert && is_first {
-            seen.before.insert(self.locator(&edit.old));
-            seen.ever.insert(self.locator(&edit.old));
-        }
+        if edit.op != Op::Insert {
+ seen.now.remove(&self.locator(&edit.old));
+ seen.before.extend(is_first.then(|| self.locator(&edit.old)));
+ }
         if edit.op != Op::Delete {
-            seen.ever.insert(self.locator(&edit.new));
+            seen.now.insert(self.locator(&edit.new));
         }
         self.seen = Some(seen);
     }
 
     fn identity(&self, row: &Row) -> Key {
-        match self.feed.identity[..] {
-            [only] => Key::One(row[only].clone()),
-            _ => Key::Many(self.feed.identity.iter().map(|&at| row[at].clone()).collect()),
-        }
+        Key::of(row, &self.identity)
     }
 
     fn locator(&self, row: &Row) -> Key {
-        match self.feed.key() {
-            Some(key) => Key::Many(key.columns.iter().map(|column| row[column.0].clone()).collect()),
-            None => self.identity(row),
+        Key::of(row, &self.locator)
+    }
+}
+
+impl Key {
+    fn of(row: &Row, columns: &[usize]) -> Self {
+        match *columns {
+            [only] => Self::One(row[only].clone()),
+            _ => Self::Many(columns.iter().map(|&at| row[at].clone()).collect()),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use walrace_event::{Column, Encoding, Identity, Operations, Table, Value};
+use walrace_event::{Column, Encoding, Identity, Operations, Table, TableId, Value};
 
 use super::*;
 use crate::subscriber::{Target, TargetColumn, TargetIndex, TargetName};
@@ -45,7 +45,14 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         indexes: keyed.then_some(key).into_iter().collect(),
         triggered,
     };
-    Arc::new(Feed::bind(Arc::new(source), target, operations).unwrap())
+    let source = Arc::new(source);
+    let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[]).unwrap().remove(0));
+    let outlet = crate::feed::Outlet { id: (id, 0), source, projection, operations, shared: false };
+    Arc::new(Feed::bind(&outlet, Some(target)).unwrap())
+}
+
+fn header(lsn: Lsn) -> Header {
+    Header { last: false, generation: walrace_event::Generation(0), sequence: Sequence(0), lsn, xid: 0, commit_time: Timestamp(0) }
 }
 
 /// Each table's rows, as a multiset.
@@ -85,16 +92,16 @@ impl Database {
         for step in steps {
             match step {
                 Step::Net(feed, net) => [&net.deletes, &net.updates, &net.inserts].iter().for_each(|edits| self.apply(feed, edits)),
-                Step::Truncate(feeds) => feeds.iter().for_each(|feed| self.0[feed.id() as usize].clear()),
+                Step::Truncate(feeds, _) => feeds.iter().for_each(|feed| self.0[feed.id() as usize].clear()),
                 Step::Run(feed, updates) => _ = runs.insert(feed.id(), updates),
-                Step::Ordered(feed, edit, Some(row)) if hoist => {
+                Step::Ordered { feed, edit, row: Some(row), .. } if hoist => {
                     let run = runs[&feed.id()];
                     assert!(run[*row].record >= edit.record);
                     if run.iter().all(|update| update.record <= edit.record) {
                         self.apply(feed, run);
                     }
                 }
-                Step::Ordered(feed, edit, _) => self.apply(feed, std::slice::from_ref(edit)),
+                Step::Ordered { feed, edit, .. } => self.apply(feed, std::slice::from_ref(edit)),
             }
         }
     }
@@ -155,15 +162,15 @@ proptest! {
                 let feed = &feeds[wish.table];
                 if wish.kind == 19 && wish.leaves_large {
                     publisher.0[wish.table].clear();
-                    planner.truncate(vec![feed.clone()]);
+                    planner.truncate(vec![feed.clone()], &header(transaction))?;
                 } else if let Some(change) = grant(wish, feed, &publisher) {
                     let edit = Edit::new(change, Sequence((number * batch + at) as i64));
                     publisher.apply(feed, std::slice::from_ref(&edit));
-                    planner.change(feed, transaction, edit);
+                    planner.change(feed, &header(transaction), edit)?;
                 }
                 transaction.0 += u64::from(wish.commits);
             }
-            subscriber.run(&planner.finish(), hoist);
+            subscriber.run(&planner.finish()?, hoist);
             prop_assert_eq!(&subscriber, &publisher);
         }
     }
@@ -183,7 +190,7 @@ fn plan(operations: Operations, changes: &str) -> String {
                 (("-", id), _) => RowChange::Delete { old: row(id) },
                 (_, ids) => RowChange::Update { old: row(ids.unwrap().0), new: row(ids.unwrap().1) },
             };
-            planner.change(feed, Lsn(transaction), Edit::new(change, Sequence(0)));
+            planner.change(feed, &header(Lsn(transaction)), Edit::new(change, Sequence(0))).unwrap();
         }
     }
     let id = |row: &Row| row[0].to_text().unwrap();
@@ -196,10 +203,10 @@ fn plan(operations: Operations, changes: &str) -> String {
     let step = |step: &Step| match step {
         Step::Net(_, net) => format!("net({})", list(&mut net.deletes.iter().chain(&net.updates).chain(&net.inserts))),
         Step::Run(_, updates) => format!("run({})", list(&mut updates.iter())),
-        Step::Ordered(_, change, _) => format!("o{}", edit(change)),
-        Step::Truncate(_) => "truncate".to_owned(),
+        Step::Ordered { edit: change, .. } => format!("o{}", edit(change)),
+        Step::Truncate(..) => "truncate".to_owned(),
     };
-    planner.finish().iter().map(step).collect::<Vec<_>>().join(" ")
+    planner.finish().unwrap().iter().map(step).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -1,27 +1,31 @@
 //! What to do when a batch fails. Each failure makes the next attempt smaller or more careful, so everything before the
 //! change at fault commits, and that change meets the subscription's policy alone.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use walrace_distribution::control::Message;
 use walrace_distribution::new_id;
-use walrace_event::{Body, Header, Lsn, Position, Sequence, TableId};
+use walrace_event::{Body, Header, Lsn, Position, Sequence, Table, TableId};
 
 use super::Session;
+use super::bind::Occasion;
 use super::follow::Lane;
 use crate::error::Rejection;
+use crate::evolve::loosened;
 use crate::{Error, OnConflict};
 
 /// How long to wait at the end of the log for a tracer, should capture be down.
 const TRACER_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The doubts that lie ahead in the log.
+/// What lies ahead in the log that can explain a failure.
 #[derive(Default)]
 pub(super) struct Foresight {
     /// The last doubt about each table, and its reason.
     doubts: HashMap<TableId, (Lsn, String)>,
-    /// They explain failures of the records before this one.
+    definitions: Vec<(Lsn, Arc<Table>)>,
+/// They explain failures of the records before this one.
     until: Sequence,
 }
 
@@ -39,27 +43,29 @@ impl Session<'_> {
         let (kind, policy) = (error.rejection(), self.subscription.on_conflict);
         tracing::debug!(transactions, care = ?lane.care, "a batch failed: {error}");
 
-        let may_be_order = match table.filter(|id| self.ledger.table(*id).is_some()) {
-            Some(id) if kind == Rejection::Collision && !lane.care.fold_all => {
-                self.feed(id).await.is_ok_and(|feed| feed.target.triggered)
-            }
-            _ => false,
-        };
-        if may_be_order && transactions <= 1 && lane.care.narrow.is_none() {
+        // What was valid on the publisher must apply, so a collision is no conflict until the order is ruled out.
+        let may_be_order = kind == Rejection::Collision && !lane.care.fold_all;
+        if may_be_order && transactions <= 1 {
             lane.care.fold_all = true;
             return Ok(());
         }
-        if let Some(table) = table.filter(|_| kind != Rejection::Doubt && !may_be_order)
-            && self.explained_by_doubt(table, lane.position).await?
-        {
-            lane.care = Default::default();
-            return Ok(());
+        let needs_operator = matches!(kind, Rejection::Doubt | Rejection::Schema);
+        if let Some(table) = table.filter(|id| !needs_operator && !may_be_order && self.ledger.table(*id).is_some()) {
+            let explained = match kind {
+                Rejection::InUse if transactions > 1 => false,
+                Rejection::InUse => self.set_aside(table, &error.to_string()).await?,
+                _ => self.explained_by_ddl(table, lane.position, first, transactions <= 1).await?,
+            };
+            if explained {
+                (lane.most_transactions, lane.care) = ((transactions / 2).max(1), Default::default());
+                return Ok(());
+            }
         }
         if policy == OnConflict::Overwrite && kind.is_conflict() && !lane.care.overwrite && !may_be_order {
             lane.care.overwrite = true;
         } else if transactions > 1 {
             (lane.most_transactions, lane.care) = (transactions / 2, Default::default());
-        } else if lane.care.narrow.is_none() && kind != Rejection::Doubt {
+        } else if lane.care.narrow.is_none() && !needs_operator {
             lane.care.narrow = Some(policy);
         } else {
             self.meters.conflicts.inc_by(kind.is_conflict().into());
@@ -69,19 +75,47 @@ impl Session<'_> {
     }
 
     /// DDL that the stream does not report makes changes fail before a poll has found it. So this asks for a poll and
-    /// reads ahead to it. A mirror that turns out to be in doubt is set aside for a new snapshot.
-    async fn explained_by_doubt(&mut self, id: TableId, position: Position) -> Result<bool, Error> {
-        let Some(tracked) = self.ledger.table(id).filter(|tracked| self.ledger.is_mirror(&tracked.definition)) else {
-            return Ok(false);
-        };
-        let (table, snapshot_lsn) = (tracked.definition.clone(), tracked.snapshot_lsn);
+    /// reads ahead to it. A table whose rows are in doubt is set aside for a new snapshot. One that has come to allow
+    /// more, such as NULLs or a new enum label, is altered ahead of time, once the failed transaction is `alone`.
+    async fn explained_by_ddl(&mut self, id: TableId, position: Position, failed: &Header, alone: bool) -> Result<bool, Error> {
         if position.sequence >= self.foresight.until {
             self.foresight = self.read_ahead(position).await?;
         }
-        let Some((_, reason)) = self.foresight.doubts.remove(&id).filter(|(lsn, _)| *lsn >= snapshot_lsn) else {
-            return Ok(false);
+        let since = self.ledger.table(id).map_or(failed.lsn, |tracked| tracked.snapshot_lsn.max(failed.lsn));
+        if let Some((_, reason)) = self.foresight.doubts.remove(&id).filter(|(lsn, _)| *lsn >= since)
+            && self.set_aside(id, &reason).await?
+        {
+            return Ok(true);
+        }
+        let old = self.definition(id);
+        let mut later = self.foresight.definitions.iter().filter(|(lsn, table)| table.id == id && *lsn > since);
+        let Some(loose) = later.find_map(|(_, later)| loosened(&old, later)).map(Arc::new) else { return Ok(false) };
+        if !alone {
+            return Ok(true);
+        }
+        self.begin().await?;
+        self.ledger.update(id, |tracked| tracked.definition = loose.clone());
+        self.bindings.remove(&id);
+        let altered = async {
+            self.align(id, Occasion::Definition).await?;
+            self.relabelled(&old, &loose).await
         };
-        self.reconcile_later(&table, &reason);
+        match altered.await {
+            Ok(None) => return self.commit(false).await.map(|()| true),
+            Ok(Some(reason)) if self.is_mirror(id) => self.reconcile_later(&loose, &reason),
+            Err(error) if error.is_transient() => return Err(error),
+            Err(error) if error.rejection() == Rejection::Schema => return Err(self.stop_at(&error, failed)),
+            Ok(Some(_)) | Err(_) => return self.rollback(true).await.map(|()| false),
+        }
+        self.commit(false).await.map(|()| true)
+    }
+
+    /// False if the table is no mirror.
+    async fn set_aside(&mut self, id: TableId, reason: &str) -> Result<bool, Error> {
+        if !self.is_mirror(id) {
+            return Ok(false);
+        }
+        self.reconcile_later(&self.definition(id), reason);
         self.save().await.map(|()| true)
     }
 
@@ -89,7 +123,7 @@ impl Session<'_> {
         let tracer = new_id();
         self.control.sender.post(&Message::Tracer { id: tracer });
         let mut reader = self.subscription.distribution.read_log(position);
-        let mut foresight = Foresight { doubts: HashMap::default(), until: position.sequence.next() };
+        let mut foresight = Foresight { until: position.sequence.next(), ..Foresight::default() };
         let mut deadline = None;
         loop {
             let patience = deadline.unwrap_or_else(|| tokio::time::Instant::now() + TRACER_PATIENCE);
@@ -102,7 +136,8 @@ impl Session<'_> {
                     Body::Doubt { table, reason } => {
                         _ = foresight.doubts.insert(table.id, (entry.event.header.lsn, reason))
                     }
-                    Body::Tracer { id, .. } if id == tracer => return Ok(foresight),
+                    Body::Definition(table) => foresight.definitions.push((entry.event.header.lsn, table)),
+Body::Tracer { id, .. } if id == tracer => return Ok(foresight),
                     _ => {}
                 }
             }
@@ -121,10 +156,12 @@ impl Session<'_> {
         let resync = format!("walrace resync {name}{}", table.map(|table| format!(" {table}")).unwrap_or_default());
         let mut lines =
             vec![error.to_string(), format!("source transaction {lsn}, committed {}{record}", transaction.commit_time)];
-        let awaits_consent = table.filter(|_| error.rejection() == Rejection::Doubt).map(|table| table.id);
-        if awaits_consent.is_some() {
-            lines.push(format!("leave its rows as they are:        walrace resume {name}"));
-            lines.push(format!("or add and update from a snapshot:  {resync}"));
+        let awaits_consent = table.filter(|_| matches!(error.rejection(), Rejection::Doubt | Rejection::Schema)).map(|table| table.id);
+        if error.rejection() == Rejection::Schema {
+lines.push(format!("then: walrace resume {name}"));
+} else if awaits_consent.is_some() {
+            lines.push(format!("leave its rows as they are:  walrace resume {name}"));
+            lines.push(format!("or copy it again:            {resync}"));
         } else {
             lines.push(format!("see it:      walrace tail {publication} --lsn {lsn}"));
             lines.push(format!("once mended: walrace resume {name}"));

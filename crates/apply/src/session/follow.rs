@@ -42,7 +42,7 @@ pub(super) enum Which {
 pub(super) struct Work {
     pub(super) which: Which,
     planner: Planner,
-    pub(super) writer: Writer,
+    writer: Writer,
     skips: Vec<Skip>,
     rows: [u64; 3],
     transactions: u64,
@@ -156,7 +156,7 @@ impl Session<'_> {
                 self.take_in(work, transaction).await?;
             }
         }
-        self.flush(work, &batch.last().event.header).await?;
+        self.flush_all(work, &batch.last().event.header, None).await?;
         Ok(Ending::Whole(batch.last().event.header, batch.last().next))
     }
 
@@ -170,7 +170,7 @@ impl Session<'_> {
             self.take_in(work, &std::mem::take(&mut part.entries)).await?;
             self.flush(work, &header).await?;
             if header.last {
-                work.writer.unpark(&mut *self.db, None).await?;
+                self.flush_all(work, &header, None).await?;
                 return Ok(Ending::Whole(header, next));
             }
             let more = tokio::time::timeout(STALL, lane.cursor.ready(bytes));
@@ -248,21 +248,22 @@ impl Session<'_> {
                 "the publisher did not say which row changed; give the table, and each partition, one replica identity",
             ));
         }
-        let feed = match self.feeds.get(&change.table) {
-            Some(feed) => feed,
-            None => &self.feed(change.table).await?,
+        let binding = match self.bindings.get(&change.table) {
+            Some(binding) => binding,
+            None => &self.binding(change.table).await?,
         };
         work.rows[edit.op as usize] += 1;
         work.has_rows = true;
-        work.planner.change(feed, header.lsn, edit);
-        Ok(())
+        let Some((last, others)) = binding.feeds.split_last() else { return Ok(()) };
+ others.iter().try_for_each(|feed| work.planner.change(feed, header, edit.clone()))?;
+ work.planner.change(last, header, edit)
     }
 
     async fn take_truncate(&mut self, work: &mut Work, header: &Header, tables: Vec<TableId>) -> Result<(), Error> {
         let mut feeds = Vec::new();
         for id in tables {
             if self.ledger.progress.skip != Some(header.lsn) {
-                feeds.push(self.feed(id).await?);
+                feeds.extend(self.binding(id).await?.feeds);
             } else if let Some(tracked) = self.ledger.table(id) {
                 let (table, reason) = (tracked.definition.table_name(), SKIPPED_BY_ORDER.to_owned());
                 let Header { lsn, commit_time, .. } = *header;
@@ -271,14 +272,21 @@ impl Session<'_> {
         }
         if !feeds.is_empty() {
             work.has_rows = true;
-            work.planner.truncate(feeds);
+            work.planner.truncate(feeds, header)?;
         }
         Ok(())
     }
 
+    /// Writes all that is planned, and what is parked or held for one table or for all.
+    pub(super) async fn flush_all(&mut self, work: &mut Work, header: &Header, table: Option<TableId>) -> Result<(), Error> {
+        self.flush(work, header).await?;
+        work.writer.unpark(&mut *self.db, table).await?;
+        self.flush(work, header).await
+    }
+
     /// Writes all that is planned. `header` is that of the newest record.
-    pub(super) async fn flush(&mut self, work: &mut Work, header: &Header) -> Result<(), Error> {
-        work.writer.run(&mut *self.db, work.planner.finish()).await?;
+    async fn flush(&mut self, work: &mut Work, header: &Header) -> Result<(), Error> {
+        work.writer.run(&mut *self.db, work.planner.finish()?).await?;
         work.skips.extend(work.writer.take_skips(header));
         if let Some(skip) = work.skips.first() {
             tracing::warn!(lsn = %skip.lsn, table = %skip.table, changes = work.skips.len(), "recording skipped changes: {}", skip.reason);
@@ -310,7 +318,7 @@ impl Session<'_> {
         }
         if !work.tracers.is_empty() {
             // Whoever waited may go on to alter the subscriber's tables.
-            self.feeds.clear();
+            self.bindings.clear();
             self.tracers.extend(work.tracers);
         }
         Ok(())

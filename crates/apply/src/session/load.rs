@@ -1,7 +1,4 @@
 //! Loading a snapshot. Rows commit with the place in the snapshots topic that follows them, so a load resumes.
-//!
-//! An empty target is loaded directly. One that has rows is loaded into a side table, and reconciled with it in one
-//! transaction, so that readers see the old rows or the new and never an empty table.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -9,12 +6,14 @@ use std::time::Instant;
 use bytes::Bytes;
 use walrace_distribution::{Delivery, SnapshotEntry};
 use walrace_event::snapshot::{Begin, Body};
-use walrace_event::{Operations, Table, TableId, Timestamp};
+use walrace_event::{Generation, Header, Op, Sequence, TableId, Timestamp};
 
 use super::Session;
 use crate::ledger::{LoadInto, Phase, Round};
-use crate::subscriber::{Place, TargetName};
-use crate::{Error, Initial};
+use crate::plan::Planner;
+use crate::subscriber::Place;
+use crate::write::Writer;
+use crate::{Error, copy};
 
 /// Each table takes a few locks until its transaction ends, and a server has room for only some thousands.
 const TABLES_PER_TRANSACTION: usize = 50;
@@ -55,7 +54,10 @@ impl Session<'_> {
             }
         }
         let mut entries = entries.into_iter();
-        while entries.len() > 0 && self.sync.snapshot.is_some() {
+        if !self.sync.unproven.is_empty() {
+ self.look_ahead(entries.by_ref()).await?;
+ }
+ while entries.len() > 0 && self.sync.snapshot.is_some() {
             self.begin().await?;
             let rows = self.load_some(&mut entries).await?;
             self.commit(false).await?;
@@ -81,6 +83,10 @@ impl Session<'_> {
                 Body::Begin(begin) => {
                     self.ledger.progress.round = Some(Round::Loading { cursor: next, log: begin.log });
                     self.begin_loading(&begin).await?;
+ if !self.unproven().is_empty() {
+    self.sync.snapshot = None;
+    break;
+ }
                 }
                 Body::Rows { table, data } if self.is_loading(table) => {
                     portions.entry(table).or_default().chunks.push(data)
@@ -103,10 +109,10 @@ impl Session<'_> {
 
         let mut rows = 0;
         for (table, portion) in portions {
-            let (definition, target) = (self.definition(table), TargetName::of(&self.definition(table)));
-            let claim = self.ledger.claim(&target).cloned();
+            let targets = self.outlets(table).into_iter().flatten().map(|outlet| outlet.target());
+ let claims: Vec<_> = targets.map(|target| (self.ledger.claim(&target).cloned(), target)).collect();
             self.db.savepoint().await?;
-            let loaded = self.load_portion(&definition, portion).await;
+            let loaded = self.load_portion(table, portion).await;
             match loaded {
                 Err(error) if error.is_transient() => return Err(error),
                 Ok(count) => {
@@ -115,10 +121,10 @@ impl Session<'_> {
                 }
                 Err(error) => {
                     self.db.end_savepoint(false).await?;
-                    match claim {
+                    for (claim, target) in claims { match claim {
                         Some(before) => self.ledger.update_claim(&target, |claim| *claim = before),
                         None => _ = self.ledger.release(&target),
-                    }
+                    } }
                     self.fail(table, &error.to_string(), false).await?;
                 }
             }
@@ -137,11 +143,23 @@ impl Session<'_> {
         for table in &begin.tables {
             let (definition, id) = (&table.definition, table.definition.id);
             match self.ledger.table(id).map(|tracked| &tracked.phase) {
-                Some(Phase::Requested { .. }) => _ = self.follow_rename(&self.definition(id), definition).await?,
-                None if everything => self.ledger.add(definition.clone()),
+                Some(Phase::Requested { .. }) => {}
+ None if everything => self.ledger.add(definition.clone()),
                 _ => continue,
             }
-            self.feeds.remove(&id);
+ self.db.savepoint().await?;
+ let renamed = self.follow_rename(&self.definition(id), definition).await;
+ self.db.end_savepoint(renamed.is_ok()).await?;
+ if let Err(error) = renamed {
+     self.fail(id, &error.to_string(), error.is_transient()).await?;
+     continue;
+ }
+ if !self.subscription.mapping.covers(&definition.schema, &definition.name) {
+    self.track(definition.clone());
+    continue;
+ }
+ self.adopt_mapping(definition);
+            self.bindings.remove(&id);
             self.ledger.update(id, |tracked| {
                 tracked.phase = Phase::Loading {
                     into: None,
@@ -159,97 +177,71 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn load_portion(&mut self, table: &Table, portion: Portion) -> Result<u64, Error> {
-        let phase = self.ledger.table(table.id).map(|tracked| tracked.phase.clone());
-        let Some(Phase::Loading { into, rows, estimated_rows, began }) = phase else { return Ok(0) };
-        let (into, began) = match into {
-            Some(into) => (into, began),
-            None => (self.prepare_target(table).await?, Timestamp::now()),
+    /// Reads on without loading, to see which of the unproven tables are whole.
+    async fn look_ahead(&mut self, entries: impl Iterator<Item = SnapshotEntry> + Send) -> Result<(), Error> {
+        self.sync.contact = Some(Instant::now());
+        for entry in entries {
+            let (failed, reason, retry) = match entry.body {
+                Body::TableEnd { table, .. } => {
+                    self.sync.unproven.retain(|unproven| *unproven != table);
+                    continue;
+                }
+                Body::TableFailed { table, reason, retry } => (self.sync.unproven.extract_if(.., |unproven| *unproven == table).collect(), reason, retry),
+                Body::Interrupted { reason } => (std::mem::take(&mut self.sync.unproven), reason, true),
+                _ => continue,
+            };
+            self.begin().await?;
+            for table in failed {
+                self.fail(table, &reason, retry).await?;
+            }
+            self.commit(false).await?;
+        }
+        if self.sync.unproven.is_empty() {
+            (self.sync.proven, self.sync.snapshot) = (true, None);
+        }
+        Ok(())
+    }
+
+    /// Returns the number of rows that it loaded.
+    async fn load_portion(&mut self, table: TableId, portion: Portion) -> Result<u64, Error> {
+        let Some(tracked) = self.ledger.table(table).cloned() else { return Ok(0) };
+        let Phase::Loading { into, rows, estimated_rows, began } = tracked.phase else { return Ok(0) };
+        let (places, began) = match into {
+            Some(places) => (places, began),
+            None => (self.prepare_targets(table).await?, Timestamp::now()),
         };
-        let feed = self.feed(table.id).await?;
-        let count = match into {
-            _ if portion.chunks.iter().all(Bytes::is_empty) => 0,
-            LoadInto::Target => self.db.load(&feed, Place::Target, &portion.chunks).await?,
-            LoadInto::Stage => self.db.load(&feed, Place::Stage, &portion.chunks).await?,
-            LoadInto::Nowhere => 0,
-        };
+        for (feed, into) in self.binding(table).await?.feeds.iter().zip(&places) {
+            match into {
+                LoadInto::Target if feed.statements(Op::Insert).is_some() => {
+                    let (generation, sequence) = (Generation(0), Sequence(0));
+                    let header = Header { last: false, generation, sequence, lsn: tracked.snapshot_lsn, xid: 0, commit_time: began };
+                    for chunk in &portion.chunks {
+                        let mut planner = Planner::default();
+                        copy::inserts(&feed.source, chunk).try_for_each(|insert| planner.change(feed, &header, insert?))?;
+                        Writer::default().run(&mut *self.db, planner.finish()?).await?;
+                    }
+                }
+                LoadInto::Target => copy::load(&mut *self.db, feed, Place::Target, &portion.chunks).await?,
+                LoadInto::Stage => copy::load(&mut *self.db, feed, Place::Stage, &portion.chunks).await?,
+                LoadInto::Nowhere => {}
+            }
+        }
+        let count = copy::count(&portion.chunks);
         let rows = rows + count;
         match portion.end {
-            None => self.ledger.set_phase(table.id, Phase::Loading { into: Some(into), rows, estimated_rows, began }),
-            Some(expected) if expected != rows && into != LoadInto::Nowhere => {
+            None => self.ledger.set_phase(table, Phase::Loading { into: Some(places), rows, estimated_rows, began }),
+            Some(expected) if expected != rows => {
                 let problem = format!("its snapshot has {expected} rows, but {rows} arrived");
                 return Err(Error::unfit(problem, "make sure that only capture writes to the snapshots topic"));
             }
-            Some(_) => self.finish_target(table, into, rows).await?,
+            Some(_) => self.finish_targets(table, &places, rows).await?,
         }
         Ok(count)
     }
 
-    /// Decides what to do about the rows that the target has, before anything is written to it.
-    async fn prepare_target(&mut self, table: &Table) -> Result<LoadInto, Error> {
-        let name = TargetName::of(table);
-        if !self.db.exists(&name).await? {
-            self.db.create(&name, table).await?;
-            self.ledger.release(&name);
-            self.ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, true));
-        }
-        let feed = self.feed(table.id).await?;
-        let claim = self.ledger.claim(&name).cloned();
-        let (half_loaded, resync) = claim.as_ref().map_or((false, false), |claim| (claim.half_loaded, claim.resync));
-        let is_initial = !resync && self.ledger.table(table.id).is_some_and(|tracked| tracked.initial);
-        let into = match self.subscription.initial {
-            Initial::None if is_initial => LoadInto::Nowhere,
-            initial if half_loaded || is_initial && initial == Initial::Truncate => {
-                self.db.truncate(&[&feed.target]).await?;
-                LoadInto::Target
-            }
-            _ if !self.db.has_rows(&feed.target).await? => LoadInto::Target,
-            _ if resync || claim.is_some() && self.ledger.is_mirror(table) => {
-                self.db.open_side(&feed, Place::Stage).await?;
-                LoadInto::Stage
-            }
-            _ => {
-                let effect = if table.operations == Operations::ALL {
-                    "make it equal to the publisher's"
-                } else {
-                    "add and update rows, deleting none"
-                };
-                let remedy = format!("empty it; or, to {effect}: walrace resync {} {table}", self.subscription.name);
-                return Err(Error::unfit(format!("{name} has rows already"), remedy));
-            }
-        };
-        self.ledger.update_claim(&name, |claim| claim.half_loaded = into == LoadInto::Target);
-        Ok(into)
-    }
-
-    async fn finish_target(&mut self, table: &Table, into: LoadInto, rows: u64) -> Result<(), Error> {
-        let name = TargetName::of(table);
-        if into == LoadInto::Stage {
-            let feed = self.feed(table.id).await?;
-            let changed = self.db.reconcile(&feed, table.operations == Operations::ALL).await?;
-            self.db.drop_stage(table.id).await?;
-            tracing::info!(%table, rows, changed.inserted, changed.updated, changed.deleted, "reconciled");
-        } else if into == LoadInto::Target {
-            tracing::info!(%table, rows, "copied");
-        }
-        if self.ledger.claim(&name).is_some_and(|claim| claim.lacks_indexes) {
-            self.db.create_indexes(&name, table).await?;
-        }
-        if rows > 0 {
-            self.db.analyze(&name).await?;
-        }
-        self.feeds.remove(&table.id);
-        self.ledger.update_claim(&name, |claim| {
-            (claim.lacks_indexes, claim.half_loaded, claim.resync, claim.operations) =
-                (false, false, false, table.operations);
-        });
-        self.ledger.update(table.id, |tracked| (tracked.phase, tracked.initial) = (Phase::Loaded, false));
-        Ok(())
-    }
-
     async fn fail(&mut self, id: TableId, reason: &str, retry: bool) -> Result<(), Error> {
-        self.db.drop_stage(id).await?;
-        self.feeds.remove(&id);
+        self.db.drop_stages(id).await?;
+        self.bindings.remove(&id);
         let table = self.definition(id);
         if retry {
             tracing::info!(%table, "it will be copied from another snapshot: {reason}");

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use walrace_event::{Body, Change, Header, Identity, Operations, Table, TableId, TableName};
 
 use super::Session;
+use super::bind::Occasion;
 use super::follow::{Which, Work};
 use crate::Error;
 use crate::error::Rejection;
+use crate::evolve::renamed_labels;
 use crate::ledger::Phase;
-use crate::subscriber::TargetName;
+
 
 impl Session<'_> {
     pub(super) async fn take_news(&mut self, work: &mut Work, header: &Header, body: &Body) -> Result<(), Error> {
@@ -45,7 +47,7 @@ impl Session<'_> {
         reason: &str,
     ) -> Result<(), Error> {
         let table = self.definition(id);
-        if self.ledger.is_mirror(&table) {
+        if self.is_mirror(id) {
             self.settle_table(work, header, id).await?;
             self.reconcile_later(&table, reason);
             return Ok(());
@@ -69,7 +71,16 @@ impl Session<'_> {
         if self.ledger.table(change.table).is_none()
             && let Ok(name) = change.table_name()
         {
-            self.ledger.add(placeholder(&name));
+            self.track(placeholder(&name));
+        }
+    }
+
+    /// Starts to track a table, which needs a snapshot unless the mapping leaves it out.
+    pub(super) fn track(&mut self, table: Arc<Table>) {
+        let (id, covered) = (table.id, self.subscription.mapping.covers(&table.schema, &table.name));
+        self.ledger.add(table);
+        if !covered {
+            self.ledger.set_phase(id, Phase::Unmapped);
         }
     }
 
@@ -79,8 +90,8 @@ impl Session<'_> {
         match (phase, body) {
             (Some(Phase::Loading { .. } | Phase::Loaded | Phase::Following), _) | (None, Body::Removed(_)) => {}
             (Some(_), Body::Removed(_)) => self.ledger.remove(id),
-            (None, Body::Definition(table)) => self.ledger.add(table.clone()),
-            (None, Body::Doubt { table, .. }) => self.ledger.add(placeholder(table)),
+            (None | Some(Phase::Unmapped), Body::Definition(table)) => self.track(table.clone()),
+            (None, Body::Doubt { table, .. }) => self.track(placeholder(table)),
             (Some(Phase::Requested { .. }), _) => self.ledger.set_phase(id, Phase::Requested { mentioned: true }),
             // What changed may be what made it fail.
             (Some(Phase::Failed { .. }), _) => self.ledger.set_phase(id, Phase::Pending),
@@ -94,65 +105,40 @@ impl Session<'_> {
             return Ok(());
         }
         self.settle_table(work, header, new.id).await?;
-        let kept_target = self.follow_rename(&old, new).await?;
+        self.at = header.lsn;
+        let kept_targets = self.follow_rename(&old, new).await?;
         self.ledger.update(new.id, |tracked| tracked.definition = new.clone());
-        if !kept_target {
+        if !kept_targets {
             self.reconcile_later(new, "it took the name of another table");
             return Ok(());
         }
-        self.ledger.update_claim(&TargetName::of(new), |claim| claim.operations = claim.operations.and(new.operations));
-        let layout = |table: &Table| table.carried().map(|c| (c.number, c.name.clone())).collect::<Vec<_>>();
-        let before = layout(&old);
-        match layout(new).iter().all(|column| before.contains(column)) {
-            true => Ok(()),
-            false => self.doubt(work, header, new.id, "a column was added or renamed").await,
+        let doubt = self.align(new.id, Occasion::Definition).await?;
+        match doubt.or(self.relabelled(&old, new).await?) {
+            Some(reason) => self.doubt(work, header, new.id, &reason).await,
+            None => Ok(()),
         }
     }
 
-    /// Moves a table's target to its new name. False if another table is there, which it must then be copied into.
-    pub(super) async fn follow_rename(&mut self, old: &Table, new: &Table) -> Result<bool, Error> {
-        let (from, to) = (TargetName::of(old), TargetName::of(new));
-        // Two tables never feed one target. The other one has been renamed or dropped, which a snapshot will show.
-        let others =
-            self.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to);
-        for other in others {
-            let unnamed =
-                TableName { id: other, schema: to.schema.clone(), name: format!("{} (renamed or dropped)", to.name) };
-            self.ledger.add(placeholder(&unnamed));
-            self.feeds.remove(&other);
-        }
-        if from == to || self.ledger.claim(&from).is_none() {
-            return Ok(from == to);
-        }
-        match (self.db.exists(&from).await?, self.db.exists(&to).await?) {
-            (true, true) => return Ok(false),
-            (true, false) => {
-                tracing::info!(%from, %to, "renaming a table, as the publisher did");
-                let renamed = self.db.rename(&from, &to).await;
-                renamed.map_err(|error| error.in_table(new.id, format!("cannot rename {from} to {to}")))?;
-            }
-            (false, _) => {}
-        }
-        if let Some(moved) = self.ledger.release(&from) {
-            self.ledger.update_claim(&to, |claim| *claim = moved);
-        }
-        Ok(true)
+    /// Renaming an enum label changes rows. They are right again only where the subscriber stores that very enum.
+    pub(super) async fn relabelled(&mut self, old: &Table, new: &Table) -> Result<Option<String>, Error> {
+        let Some((renamed, ..)) = renamed_labels(&old.types, &new.types).into_iter().next() else { return Ok(None) };
+        let binding = self.binding(new.id).await?;
+        let follows = binding.feeds.iter().all(|feed| {
+            let same_type = |(at, ours): (usize, &walrace_event::Column)| !feed.written.contains(&at) || feed.column(at).type_name == ours.type_name;
+            feed.projection.is_identity() && feed.table.carried().enumerate().all(same_type)
+        });
+        Ok((!follows).then(|| format!("a label of the enum {} was renamed", renamed.name)))
     }
 
     /// Writes all that is planned or parked for a table, whose binding is about to change.
     async fn settle_table(&mut self, work: &mut Work, header: &Header, id: TableId) -> Result<(), Error> {
-        self.flush(work, header).await?;
-        self.feeds.remove(&id);
-        work.writer.unpark(&mut *self.db, Some(id)).await
-    }
-
-    pub(super) fn definition(&self, id: TableId) -> Arc<Table> {
-        self.ledger.table(id).expect("the table is tracked").definition.clone()
+        self.bindings.remove(&id);
+ self.flush_all(work, header, Some(id)).await
     }
 }
 
 /// Stands for a table until a snapshot defines it.
-fn placeholder(table: &TableName) -> Arc<Table> {
+pub(super) fn placeholder(table: &TableName) -> Arc<Table> {
     Arc::new(Table {
         id: table.id,
         schema: table.schema.clone(),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use walrace_distribution::control::{Message, SnapshotRequest};
 use walrace_distribution::{Delivery, Reader, SnapshotCursor, SnapshotEntry, new_id};
-use walrace_event::Position;
+use walrace_event::{Position, TableId};
 
 use super::Session;
 use super::follow::{Lane, Which};
@@ -30,6 +30,10 @@ pub(super) struct Sync {
     /// The reader has seen all that the topic holds, so an answer to the request is not among it.
     pub(super) at_end: bool,
     pub(super) hindrance: Option<String>,
+    /// Tables whose end has yet to be seen in the topic, before any of their rows may be loaded. Until there are none,
+    /// the reader only looks ahead.
+    pub(super) unproven: Vec<TableId>,
+    pub(super) proven: bool,
     not_before: Option<Instant>,
 }
 
@@ -100,6 +104,7 @@ impl Session<'_> {
         let cursor = self.subscription.distribution.new_snapshot_cursor().await?;
         self.ledger.move_all(|phase| *phase == Phase::Pending, &Phase::Requested { mentioned: false });
         self.ledger.progress.round = Some(Round::Asking { cursor });
+self.sync.proven = false;
         self.save().await?;
         self.read_snapshot(cursor);
         self.ask(cursor);
@@ -107,15 +112,25 @@ impl Session<'_> {
     }
 
     fn read_snapshot(&mut self, cursor: SnapshotCursor) {
+ self.sync.unproven = self.unproven();
         self.sync.snapshot = Some(self.subscription.distribution.read_snapshot(cursor));
         (self.sync.at_end, self.sync.contact) = (false, cursor.has_begun().then(Instant::now));
     }
 
-    fn ask(&mut self, cursor: SnapshotCursor) {
+    pub(super) fn unproven(&self) -> Vec<TableId> {
+ let untouched = self.ledger.ids_where(|table| !self.sync.proven && matches!(table.phase, Phase::Loading { into: None, .. }));
+ untouched.into_iter().filter(|table| self.loads_for_good(*table)).collect()
+ }
+
+ fn ask(&mut self, cursor: SnapshotCursor) {
         let tables =
             self.main.is_some().then(|| self.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { .. })));
-        let rows = self.ledger.progress.started || self.subscription.initial != Initial::None;
-        self.control.sender.post(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows }));
+        let mapping = &self.subscription.mapping;
+ let rows_of = match self.subscription.initial {
+     Initial::None if !self.ledger.progress.started => Some(Vec::new()),
+     _ => (!mapping.covers("", "")).then(|| mapping.sources()),
+ };
+        self.control.sender.post(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of }));
         self.sync.contact = Some(Instant::now());
     }
 
@@ -132,7 +147,7 @@ impl Session<'_> {
         self.sync.snapshot = None;
         for id in self.ledger.ids_where(|table| matches!(table.phase, Phase::Loading { .. } | Phase::Requested { .. }))
         {
-            self.db.drop_stage(id).await?;
+            self.db.drop_stages(id).await?;
             self.ledger.set_phase(id, Phase::Pending);
         }
         self.sync.not_before = Some(Instant::now() + RETRY_PAUSE)

@@ -1,5 +1,6 @@
 //! A PostgreSQL subscriber.
 
+mod alter;
 mod books;
 mod describe;
 mod fit;
@@ -13,13 +14,13 @@ mod tables;
 use std::collections::HashMap;
 
 use tokio_postgres::Statement;
-use walrace_event::TableId;
+
 use walrace_postgres::{Connection, Server, quote_ident, quote_qualified};
 
 use self::lease::Lease;
 use super::{Place, Target, TargetName};
 use crate::Error;
-use crate::feed::Feed;
+use crate::feed::{Feed, FeedId};
 
 /// Commits need not wait for the disk, since the position is in them. A batch reaches its rows by index however many
 /// there are, and a join of a whole table with a batch must fit in memory.
@@ -37,7 +38,7 @@ pub(super) struct Postgres {
     /// For ordered changes. Set-based statements are planned afresh, for the size of their batch.
     prepared: HashMap<String, Statement>,
     /// Parked tables that have no statistics yet.
-    unanalyzed: Vec<TableId>,
+    unanalyzed: Vec<FeedId>,
 }
 
 impl Postgres {
@@ -65,8 +66,9 @@ impl Postgres {
     fn table(&self, feed: &Feed, place: Place) -> String {
         match place {
             Place::Target => qualified(&feed.target.name),
-            Place::Parked => format!("pg_temp.walrace_parked_{}", feed.id()),
-            Place::Stage => self.stage(feed.id()),
+            Place::Parked => format!("pg_temp.walrace_parked_{}", feed.suffix()),
+Place::Scratch => format!("pg_temp.walrace_scratch_{}", feed.suffix()),
+            Place::Stage => format!("walrace.stage_{}_{}", self.lease.id(), feed.suffix()),
         }
     }
 
@@ -75,9 +77,7 @@ impl Postgres {
         if place == Place::Target { scope(&feed.target) } else { self.table(feed, place) }
     }
 
-    fn stage(&self, table: TableId) -> String {
-        format!("walrace.stage_{}_{table}", self.lease.id())
-    }
+    
 }
 
 fn qualified(name: &TargetName) -> String {

@@ -2,7 +2,7 @@ use walrace_event::{Column, Encoding, Identity, Operations};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, Storage, Types, Visibility};
+use crate::catalog::{Attribute, Types, Visibility};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
 fn attributes(columns: &str) -> Vec<Attribute> {

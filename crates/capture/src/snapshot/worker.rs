@@ -161,7 +161,7 @@ impl Worker {
 }
 
 /// The rows and columns that the stream would carry. Children that inherit from a table are published by themselves.
-fn select(published: &Published, bounds: Option<String>) -> String {
+pub(crate) fn select(published: &Published, bounds: Option<String>) -> String {
     let table = &published.table;
     let columns: Vec<_> = table.carried().map(|column| quote_ident(&column.name)).collect();
     let only = if published.partitioned { "" } else { "ONLY " };

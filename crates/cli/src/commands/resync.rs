@@ -40,7 +40,7 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     super::say_what_follows(&subscription).await
 }
 
-fn find<'a>(known: &'a [TableStatus], wanted: &str) -> Result<&'a TableStatus, Failure> {
+pub(super) fn find<'a>(known: &'a [TableStatus], wanted: &str) -> Result<&'a TableStatus, Failure> {
     // A shell strips the quotes that an odd name is printed with.
     let is_named = |table: &&TableStatus| {
         let name = &table.name;

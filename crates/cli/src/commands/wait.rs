@@ -53,10 +53,13 @@ enum Standing {
     },
 }
 
-pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
+/// A subscription, and the milliseconds that its tracer took to the log and from there.
+type Arrival = (String, u128, u128);
+
+pub(super) async fn catch_up(deployment: &mut Deployment, subscriptions: &[String], limit: Duration) -> Result<Vec<Arrival>, Failure> {
     let board = Board::default();
     let mut by_publication: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for subscription in deployment.config.subscriptions(&arguments.subscriptions)? {
+    for subscription in deployment.config.subscriptions(subscriptions)? {
         by_publication.entry(subscription.publication.clone()).or_default().push(subscription.name.clone());
         board.post(&subscription.name, Standing::Waiting("Kafka has not answered".to_owned()));
     }
@@ -70,8 +73,8 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         traces.push(trace(deployment.distribution(&publication)?, names, &board));
     }
     let traced = tokio::select! {
-        traced = timeout(arguments.timeout, try_join_all(traces)) => traced,
-        never = show_copies(&mut deployment, &arguments.subscriptions) => match never {},
+        traced = timeout(limit, try_join_all(traces)) => traced,
+        never = show_copies(deployment, subscriptions) => match never {},
     };
     let standings = board.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     let (mut arrived, mut waiting) = (Vec::new(), String::new());
@@ -81,7 +84,12 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
             Standing::Waiting(reason) => waiting += &format!("\n  {name}: {reason}"),
         }
     }
-    traced.map_err(|_| Failure::Failed(format!("timed out after {:?}{waiting}", arguments.timeout)))??;
+    traced.map_err(|_| Failure::Failed(format!("timed out after {limit:?}{waiting}")))??;
+ Ok(arrived)
+}
+
+pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
+ let arrived = catch_up(&mut deployment, &arguments.subscriptions, arguments.timeout).await?;
     if arguments.json {
         let object = |(name, capture, apply)| json!({"name": name, "total_ms": capture + apply, "capture_ms": capture, "apply_ms": apply});
         return Ok(say!("{}", json!({"subscriptions": arrived.into_iter().map(object).collect::<Vec<_>>()}))?);
@@ -106,7 +114,9 @@ async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board
         "the tracer has not arrived; see `walrace status` for whether capture and apply are running, and their lag",
     );
 
-    let (mut sent, mut interval) = (HashMap::new(), FIRST_INTERVAL);
+    // What capture is stuck on explains whatever a subscription waits for.
+let mut capture_stuck: Option<Instant> = None;
+let (mut sent, mut interval) = (HashMap::new(), FIRST_INTERVAL);
     while !names.is_empty() {
         let id = new_id();
         sent.insert(id, Timestamp::now());
@@ -121,7 +131,8 @@ async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board
             match (subscription, outcome) {
                 (Some(name), _) if !names.contains(&name) => {}
                 (_, Outcome::Stopped(cause)) => return Err(Failure::Failed(cause)),
-                (None, Outcome::Waiting(reason)) => tell_all(&names, &reason),
+                (None, Outcome::Waiting(reason)) => { capture_stuck = Some(Instant::now()); tell_all(&names, &reason); }
+ (Some(_), Outcome::Waiting(_)) if capture_stuck.is_some_and(|heard| heard.elapsed() < 3 * LONGEST_INTERVAL) => {}
                 (Some(name), Outcome::Waiting(reason)) => board.post(&name, Standing::Waiting(reason)),
                 (Some(name), Outcome::Applied { captured, applied }) => {
                     let (capture, apply) = (captured.since(requested).as_millis(), applied.since(captured).as_millis());

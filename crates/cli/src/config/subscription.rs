@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use walrace_apply::{Initial, OnConflict};
+use walrace_apply::{Initial, OnConflict, OnSchemaChange};
 use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;
@@ -21,6 +21,7 @@ pub(crate) struct Subscription {
     pub publication: String,
     pub initial: Initial,
     pub on_conflict: OnConflict,
+pub on_schema_change: OnSchemaChange,
     /// Bytes.
     pub batch_size: u64,
     url: Text,
@@ -30,6 +31,10 @@ pub(crate) struct Subscription {
 impl Subscription {
     pub(super) fn url(&self, resolver: &Resolver) -> Result<Located<String>, ConfigError> {
         self.url.resolve_filled(resolver)
+    }
+
+    pub(super) fn mapping_name(&self, resolver: &Resolver) -> Result<Option<String>, ConfigError> {
+        self.mapping.as_ref().map(|name| Ok(name.resolve_filled(resolver)?.value)).transpose()
     }
 
     pub(super) fn mapping(&self, resolver: &Resolver) -> Result<Mapping, ConfigError> {
@@ -45,6 +50,7 @@ pub(super) struct Section {
     mapping: Option<Text>,
     initial: Option<Setting<Initial>>,
     on_conflict: Option<Setting<OnConflict>>,
+on_schema_change: Option<Setting<OnSchemaChange>>,
     batch_size: Option<Setting<u64>>,
     resolved: OnceLock<Subscription>,
 }
@@ -59,7 +65,7 @@ impl Section {
             .map_err(|problem| entry.key_place.error(format!("invalid subscription name: {problem}")))?;
         let table =
             entry.table().map_err(|error| error.help("each subscription is a section: [subscriptions.NAME]"))?;
-        table.allow(&["publication", "url", "mapping", "initial", "on_conflict", "batch_size"])?;
+        table.allow(&["publication", "url", "mapping", "initial", "on_conflict", "on_schema_change", "batch_size"])?;
         let publication = Text::read(&table.require("publication")?)?;
         if let Some(name) = publication.literal() {
             check_publication(name, publication.place(), publications)?;
@@ -71,6 +77,7 @@ impl Section {
             mapping: table.get("mapping").as_ref().map(Text::read).transpose()?,
             initial: Setting::optional(&table, "initial", parse_initial)?,
             on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
+on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
             resolved: OnceLock::new(),
         })
@@ -95,6 +102,7 @@ impl Section {
             publication,
             initial: resolver.get(&self.initial)?.unwrap_or_default(),
             on_conflict: resolver.get(&self.on_conflict)?.unwrap_or_default(),
+on_schema_change: resolver.get(&self.on_schema_change)?.unwrap_or_default(),
             batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
             url: self.url.clone(),
             mapping: self.mapping.clone(),
@@ -115,6 +123,10 @@ fn check_publication(name: &str, place: &Place, publications: &[publication::Sec
 
 fn parse_initial(text: &str) -> Result<Initial, String> {
     parse_word(text, &[("copy", Initial::Copy), ("truncate", Initial::Truncate), ("none", Initial::None)])
+}
+
+fn parse_on_schema_change(text: &str) -> Result<OnSchemaChange, String> {
+    parse_word(text, &[("follow", OnSchemaChange::Follow), ("stop", OnSchemaChange::Stop)])
 }
 
 fn parse_on_conflict(text: &str) -> Result<OnConflict, String> {

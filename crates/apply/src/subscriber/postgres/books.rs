@@ -46,6 +46,10 @@ impl Books for Postgres {
         Ok(self.client.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?)
     }
 
+    async fn begin_frozen(&mut self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ").await?)
+    }
+
     async fn commit(&mut self, changes: &Stored, durable: bool) -> Result<(), Error> {
         const ENTRIES: &str = "
             WITH entry AS (SELECT * FROM unnest($2, $3) AS entry(key, value)), removed AS (
@@ -138,10 +142,7 @@ impl Books for Postgres {
                 "BEGIN; SET LOCAL synchronous_commit TO DEFAULT; SELECT pg_advisory_xact_lock({BOOKS_LOCK}, 0)"
             ))
             .await?;
-        let stages = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'walrace'::regnamespace AND relkind = 'r' AND starts_with(relname, $1)";
-        for stage in client.query(stages, &[&format!("stage_{id}_")]).await? {
-            client.batch_execute(&format!("DROP TABLE {}", stage.get::<_, &str>(0))).await?;
-        }
+        self.drop_stages_named(&format!("stage_{id}_")).await?;
         for rows in ["subscription WHERE name", "ledger WHERE subscription", "orders WHERE subscription"] {
             client.execute(&format!("DELETE FROM walrace.{rows} = $1"), &[&self.subscription]).await?;
         }

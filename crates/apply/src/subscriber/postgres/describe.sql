@@ -13,6 +13,11 @@ WITH RECURSIVE target AS (
     SELECT indrelid, d.refobjsubid
     FROM enforced JOIN pg_depend d ON (d.classid, d.objid, d.refclassid, d.refobjid) = ('pg_class'::regclass, indexrelid, 'pg_class'::regclass, indrelid)
     WHERE indexprs IS NOT NULL OR indpred IS NOT NULL
+    UNION
+    -- A row that changes partition meets that partition's indexes. The partition key's columns depend on their table.
+    SELECT d.objid, d.objsubid
+    FROM tree JOIN pg_depend d ON (d.classid, d.objid, d.refobjid, d.deptype) = ('pg_class'::regclass, tree.id, tree.id, 'i')
+    WHERE EXISTS (TABLE enforced)
 ), guarded AS (
     -- With the inputs of generated columns, which PostgreSQL 14 records on the column and later ones on its expression.
     SELECT a.attname

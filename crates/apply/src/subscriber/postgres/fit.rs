@@ -3,16 +3,32 @@
 //! An input function refuses most values that do not fit, but it rounds to a scale or precision, drops the time from a
 //! date, and trims trailing spaces. So where the two sides' types differ, each value is converted there and back first.
 
+use walrace_event::{Column, TypeKind};
+
 use crate::feed::Feed;
 
 /// A column whose values need the check, and the SQL condition, over `value`, that is true for a misfit.
 pub(super) fn checks(feed: &Feed) -> impl Iterator<Item = (usize, impl Fn(&str) -> String)> {
-    feed.source.carried().enumerate().filter_map(|(at, ours)| {
+    feed.table.carried().enumerate().filter(|(at, _)| feed.written.contains(at)).filter_map(|(at, ours)| {
         let theirs = feed.column(at);
-        let common = common_type(&ours.base_type, &theirs.base_type).filter(|_| !theirs.generated)?;
+        let common = common_type(&ours.base_type, &theirs.base_type).or_else(|| is_opaque(feed, ours, &theirs.base_type).then(|| "text".to_owned()))?;
         let via = if theirs.base_type == "money" { "numeric" } else { "text" };
         Some((at, move |value: &str| format!("{value}::{}::{via}::{common} <> {value}::{common}", theirs.base_type)))
     })
+}
+
+/// Whether the target's type is made of others that may round, so that a value has to come back as the same text. A
+/// composite, or an array of a domain, can differ from the publisher's under the same name.
+fn is_opaque(feed: &Feed, ours: &Column, target: &str) -> bool {
+    let element = target.trim_end_matches("[]");
+    let is_kind = |kinds: &[TypeKind]| {
+        let name = element.rsplit('.').next().unwrap_or_default().trim_matches('"');
+        feed.table.types.iter().any(|known| known.name == name && kinds.contains(&known.kind))
+    };
+    match element.contains('.') {
+        true => !is_kind(&[TypeKind::Enum, TypeKind::Other]),
+        false => element.ends_with("range") && ours.base_type != target,
+    }
 }
 
 /// A type that holds the values of both exactly. `None` if the target takes each value whole or refuses it.

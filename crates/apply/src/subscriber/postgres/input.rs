@@ -3,8 +3,10 @@
 use std::error::Error;
 
 use bytes::BytesMut;
-use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use walrace_event::Value;
+
+use crate::subscriber::Argument;
 
 /// The rows of a statement, as the relation `s` with columns `c0`, `c1` and so on, and their number `n` from 1.
 pub(super) struct Input {
@@ -14,9 +16,13 @@ pub(super) struct Input {
     parameters: Vec<Parameter>,
 }
 
-/// A `text` or `text[]` in binary format, or NULL.
 #[derive(Debug)]
-pub(super) struct Parameter(Option<Vec<u8>>);
+pub(super) enum Parameter {
+    /// One value of any type, as text.
+    Text(Option<Vec<u8>>),
+    /// A `text[]`, in binary format.
+    Array(Vec<u8>),
+}
 
 impl Input {
     pub(super) fn of_rows(rows: usize) -> Self {
@@ -45,7 +51,7 @@ impl Input {
                 }
             }
         }
-        self.parameters.push(Parameter(present.then_some(out)));
+        self.parameters.push(if self.single { Parameter::Text(present.then_some(out)) } else { Parameter::Array(out) });
         format!("s.c{}", self.parameters.len() - 1)
     }
 
@@ -60,9 +66,7 @@ impl Input {
         }
     }
 
-    pub(super) fn parameters(&self) -> &[Parameter] {
-        &self.parameters
-    }
+    pub(super) fn into_parameters(self) -> Vec<Parameter> { self.parameters }
 
     pub(super) fn typed(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
         let kind = if self.single { Type::TEXT } else { Type::TEXT_ARRAY };
@@ -70,14 +74,34 @@ impl Input {
     }
 }
 
+impl Parameter {
+    pub(super) fn of(argument: &Argument) -> Self {
+        let text = match argument {
+            Argument::Column(_, value) => value.to_text(),
+            Argument::Text(text) => Some(text.clone()),
+            Argument::Time(time) => Some(format!("{time:#}")),
+            Argument::Names(names) => {
+                let quoted = names.iter().map(|name| format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")));
+                Some(format!("{{{}}}", quoted.collect::<Vec<_>>().join(",")))
+            }
+        };
+        Self::Text(text.map(String::into_bytes))
+    }
+}
+
 impl ToSql for Parameter {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
-        out.extend_from_slice(self.0.as_deref().unwrap_or_default());
-        Ok(if self.0.is_some() { IsNull::No } else { IsNull::Yes })
+        let (Self::Text(Some(bytes)) | Self::Array(bytes)) = self else { return Ok(IsNull::Yes) };
+        out.extend_from_slice(bytes);
+        Ok(IsNull::No)
     }
 
-    fn accepts(kind: &Type) -> bool {
-        [Type::TEXT, Type::TEXT_ARRAY].contains(kind)
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    fn encode_format(&self, _: &Type) -> Format {
+        if matches!(self, Self::Array(_)) { Format::Binary } else { Format::Text }
     }
 
     to_sql_checked!();

@@ -6,19 +6,20 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::SinkExt;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use tokio_postgres::error::SqlState;
-use walrace_event::{Op, Row, Sequence, Value};
+use walrace_event::{Column, Op, Value};
 use walrace_postgres::{copy, quote_ident};
+use walrace_transform::Part;
 
-use super::input::Input;
+use super::input::{Input, Parameter};
 use super::statement::{self, Address, MOVED, Statement};
 use super::{Postgres, column_list, fit, names, scope};
-use crate::Error;
+use crate::{Differences, Error};
 use crate::error::Rejection;
 use crate::feed::Feed;
 use crate::plan::Edit;
-use crate::subscriber::{Action, Books, Found, Place, Reconciled, Rows, Target};
+use crate::subscriber::{Action, Argument, Books, Found, Place, Replay, Rows, Target};
 
 /// COPY takes two more round trips than an INSERT, and is faster for each row.
 const COPY_FROM_ROWS: usize = 100;
@@ -27,17 +28,23 @@ const PIPELINE_DEPTH: usize = 1000;
 /// Each set of unchanged columns makes another statement, so there is no natural limit.
 const MOST_PREPARED: usize = 1000;
 
+type Prepared = (tokio_postgres::Statement, Vec<Parameter>);
+
 #[async_trait]
 impl Rows for Postgres {
     async fn write(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error> {
         if action != Action::Delete {
             self.check_fit(feed, edits).await?;
         }
-        let (table, scope) = (self.table(feed, place), self.scope(feed, place));
+        if action == Action::Move && !self.is_replica && feed.target.name.schema != "pg_temp" {
+ // A foreign key that was added since the table was described would make these deletes cascade.
+ self.read_target(&feed.target.name).await?;
+ }
+ let (table, scope) = (self.table(feed, place), self.scope(feed, place));
         let mut statement = match action {
             Action::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
                 let chunks = copy_text(feed, edits);
-                return self.with_triggers(feed.target.triggered, self.copy(feed, &table, chunks)).await;
+                return self.with_users_path(feed.target.triggered, self.copy(feed, &table, chunks)).await;
             }
             Action::Insert => Statement::new(feed, edits, Input::of_rows(edits.len())),
             Action::Move => self.finding(feed, Place::Target, edits).await?,
@@ -49,12 +56,12 @@ impl Rows for Postgres {
             Action::Delete => statement.delete(&scope),
             Action::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
         };
-        self.with_triggers(feed.target.triggered, self.client.execute_typed(&sql, &statement.input.typed())).await
+        self.with_users_path(feed.target.triggered, self.client.execute_typed(&sql, &statement.input.typed())).await
     }
 
     async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Error> {
-        if place == Place::Parked && self.unanalyzed.contains(&feed.id()) {
-            self.unanalyzed.retain(|table| *table != feed.id());
+        if place == Place::Parked && self.unanalyzed.contains(&feed.id) {
+            self.unanalyzed.retain(|table| *table != feed.id);
             self.run(&format!("ANALYZE {}", self.table(feed, place))).await?;
         }
         let mut statement = self.finding(feed, place, edits).await?;
@@ -66,21 +73,26 @@ impl Rows for Postgres {
         Ok(found)
     }
 
-    async fn replay(&mut self, edits: &[(&Feed, &Edit)]) -> Result<Vec<u64>, (usize, Error)> {
-        let mut counts = Vec::with_capacity(edits.len());
-        for window in edits.chunks(PIPELINE_DEPTH) {
+    async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Error)> {
+        let mut counts = Vec::with_capacity(statements.len());
+        for window in statements.chunks(PIPELINE_DEPTH) {
             let first = counts.len();
-            let mut calls = Vec::new();
-            for (at, &(feed, edit)) in (first..).zip(window) {
-                calls.push((at, self.prepare_edit(feed, edit).await.map_err(|error| (at, error))?));
-            }
-            // Each statement is sent when its future is first polled, and they are polled in order.
-            let client = &self.client;
-            let sent = try_join_all(calls.iter().map(|(at, (statement, input))| async move {
-                client.execute_raw(statement, input.parameters()).await.map_err(|error| (*at, Error::from(error)))
-            }));
             self.loosen_path().await.map_err(|error| (first, error))?;
-            counts.extend(sent.await?);
+            let mut calls = Vec::new();
+            for (at, replay) in (first..).zip(window) {
+                let prepared = match *replay {
+                    Replay::Edit(feed, edit) => self.prepare_edit(feed, edit).await,
+                    Replay::Call(_, statement, arguments) => self.prepare_call(statement, arguments).await,
+                };
+                calls.push((at, prepared.map_err(|error| (at, error))?));
+            }
+            // Each statement is sent when its future is first polled, and they are polled in order. After the first
+            // failure the others only say that the transaction is aborted, so all are awaited.
+            let client = &self.client;
+            let sent = join_all(calls.iter().map(|(at, (statement, parameters))| async move {
+                client.execute_raw(statement, parameters).await.map_err(|error| (*at, Error::from(error)))
+            }));
+            counts.extend(sent.await.into_iter().collect::<Result<Vec<_>, _>>()?);
             self.pin_path().await.map_err(|error| (first, error))?;
         }
         Ok(counts)
@@ -90,7 +102,7 @@ impl Rows for Postgres {
         let triggered = targets.iter().any(|target| target.triggered);
         let scopes: Vec<_> = targets.iter().map(|target| scope(target)).collect();
         self.savepoint().await?;
-        let truncated = self.with_triggers(triggered, self.run(&format!("TRUNCATE {}", scopes.join(", ")))).await;
+        let truncated = self.with_users_path(triggered, self.run(&format!("TRUNCATE {}", scopes.join(", ")))).await;
         // A table outside the set refers to one in it, or the role may only delete, or triggers are pending.
         let refused = [SqlState::FEATURE_NOT_SUPPORTED, SqlState::INSUFFICIENT_PRIVILEGE, SqlState::OBJECT_IN_USE];
         if !matches!(&truncated, Err(Error::Postgres(error)) if error.code().is_some_and(|code| refused.contains(code)))
@@ -100,28 +112,19 @@ impl Rows for Postgres {
         }
         self.end_savepoint(false).await?;
         for scope in scopes {
-            self.with_triggers(triggered, self.run(&format!("DELETE FROM {scope}"))).await?;
+            self.with_users_path(triggered, self.run(&format!("DELETE FROM {scope}"))).await?;
         }
         Ok(())
     }
 
-    async fn load(&mut self, feed: &Feed, place: Place, chunks: &[Bytes]) -> Result<u64, Error> {
+    async fn load_text(&mut self, feed: &Feed, place: Place, chunks: &[Bytes]) -> Result<bool, Error> {
         // Text that the same types wrote needs no second look.
-        let same = |(at, column): (usize, &walrace_event::Column)| {
-            feed.column(at).base_type == column.base_type && !feed.column(at).generated
-        };
-        if !feed.written.is_empty() && feed.source.carried().enumerate().all(same) {
-            let table = self.table(feed, place);
-            self.with_triggers(feed.target.triggered, self.copy(feed, &table, chunks.iter().cloned())).await?;
-            return Ok(chunks.iter().map(|chunk| copy::rows(chunk).count() as u64).sum());
+        let same = |(at, column): (usize, &Column)| feed.written.contains(&at) && feed.column(at).base_type == column.base_type;
+        if feed.written.is_empty() || !feed.table.carried().enumerate().all(same) || fit::checks(feed).next().is_some() {
+            return Ok(false);
         }
-        let mut rows = 0;
-        for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
-            let edits = copy::rows(chunk).map(|line| parse_row(feed, chunk, line)).collect::<Result<Vec<_>, _>>()?;
-            self.write(feed, place, Action::Insert, &edits).await?;
-            rows += edits.len() as u64;
-        }
-        Ok(rows)
+        let table = self.table(feed, place);
+        self.with_users_path(feed.target.triggered, self.copy(feed, &table, chunks.iter().cloned())).await.map(|_| true)
     }
 
     async fn unpark(&mut self, feed: &Feed) -> Result<(), Error> {
@@ -131,13 +134,17 @@ impl Rows for Postgres {
             let sql = format!(
                 "INSERT INTO {target}{list} OVERRIDING SYSTEM VALUE SELECT {values} FROM {parked} WHERE {MOVED} IS {which}"
             );
-            self.with_triggers(feed.target.triggered, self.run(&sql)).await?;
+            self.with_users_path(feed.target.triggered, self.run(&sql)).await?;
         }
         self.run(&format!("DROP TABLE {parked}")).await
     }
 
-    async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Reconciled, Error> {
-        self.with_triggers(feed.target.triggered, self.reconcile_with_stage(feed, delete)).await
+    async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
+        self.with_users_path(feed.target.triggered, self.reconcile_with_stage(feed, delete)).await
+    }
+
+    async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error> {
+        self.compare_with_scratch(feed, samples).await
     }
 }
 
@@ -154,7 +161,7 @@ impl Postgres {
         Ok(statement)
     }
 
-    async fn prepare_edit(&mut self, feed: &Feed, edit: &Edit) -> Result<(tokio_postgres::Statement, Input), Error> {
+    async fn prepare_edit(&mut self, feed: &Feed, edit: &Edit) -> Result<Prepared, Error> {
         let edits = std::slice::from_ref(edit);
         if edit.op != Op::Delete {
             self.check_fit(feed, edits).await?;
@@ -170,7 +177,27 @@ impl Postgres {
                 statement.delete(&scope(&feed.target))
             }
         };
-        Ok((self.prepare(&sql).await?, statement.input))
+        Ok((self.prepare(&sql).await?, statement.input.into_parameters()))
+    }
+
+    /// The server gives each parameter the type that its place calls for, and reads its text as that type.
+    async fn prepare_call(&mut self, statement: &walrace_transform::Statement, arguments: &[Argument]) -> Result<Prepared, Error> {
+        let (mut sql, mut count) = (String::new(), 0);
+        for part in &statement.parts {
+            if let Part::Sql(text) = part {
+                sql += text;
+            } else {
+                count += 1;
+                sql += &format!("${count}");
+            }
+        }
+        let prepared = self.prepare(&sql).await.map_err(|error| match &error {
+            Error::Postgres(cause) if cause.code() == Some(&SqlState::INDETERMINATE_DATATYPE) => {
+                Error::unfit(cause.to_string(), "give that parameter a type, as in :name::text")
+            }
+            _ => error,
+        })?;
+        Ok((prepared, arguments.iter().map(Parameter::of).collect()))
     }
 
     /// A statement that pairs each edit with its old row.
@@ -247,8 +274,8 @@ impl Postgres {
         sink.finish().await
     }
 
-    /// Users' triggers expect the search path of their role. Walrace's own statements run under a pinned one.
-    async fn with_triggers<T, E>(&self, triggered: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
+    /// Users' triggers and statements expect the search path of their role. Walrace's own statements run under a pinned one.
+    pub(super) async fn with_users_path<T, E>(&self, triggered: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
     where
         Error: From<E>,
     {
@@ -294,17 +321,4 @@ fn copy_text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
         }
         (!chunk.is_empty()).then(|| chunk.into())
     })
-}
-
-/// A line of a snapshot's `chunk`, as an insert.
-fn parse_row(feed: &Feed, chunk: &Bytes, line: &[u8]) -> Result<Edit, Error> {
-    let damaged = || Error::row(feed.id(), Rejection::Other, "a row of its snapshot is damaged".to_owned());
-    let mut fields = copy::fields(line);
-    let value = |column: &walrace_event::Column| match fields.next().ok_or_else(damaged)? {
-        None => Ok(Value::Null),
-        Some(std::borrow::Cow::Borrowed(text)) => column.encoding.parse(chunk.slice_ref(text)).map_err(|_| damaged()),
-        Some(std::borrow::Cow::Owned(text)) => column.encoding.parse(text.into()).map_err(|_| damaged()),
-    };
-    let new = feed.source.carried().map(value).collect::<Result<_, _>>()?;
-    Ok(Edit { op: Op::Insert, old: Row::new(), new, record: Sequence::default() })
 }

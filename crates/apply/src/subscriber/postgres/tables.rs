@@ -1,15 +1,15 @@
-//! Creating tables, with their types and indexes, and the side tables.
+//! Creating tables and side tables, and advancing sequences.
 
 use async_trait::async_trait;
-use walrace_event::{Column, Index, IndexKind, Operations, Table, TableId, TypeKind, UserType};
-use walrace_postgres::{quote_ident, quote_literal, quote_qualified};
+use walrace_event::{Column, IndexKind, Table, TableId};
+use walrace_postgres::{quote_ident, quote_qualified};
 
-use super::describe::lacks_type;
 use super::statement::MOVED;
 use super::{Postgres, names, qualified, scope};
-use crate::Error;
+use crate::evolve::{Alteration, is_wanted};
 use crate::feed::Feed;
-use crate::subscriber::{Books, Place, Tables, Target, TargetName};
+use crate::subscriber::{Books, Place, Tables, Target, TargetIndex, TargetName};
+use crate::{Counter, Error};
 
 #[async_trait]
 impl Tables for Postgres {
@@ -22,66 +22,65 @@ impl Tables for Postgres {
     }
 
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Error> {
-        const SQL: &str =
-            "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (nspname, relname) = ($1, $2)";
-        let statement = self.prepare(SQL).await?;
-        Ok(self.client.query_opt(&statement, &[&name.schema, &name.name]).await?.is_some())
+        self.has_relation(&name.schema, &name.name).await
     }
 
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Error> {
         Ok(!self.client.query_typed(&format!("SELECT FROM {} LIMIT 1", scope(target)), &[]).await?.is_empty())
     }
 
-    async fn create(&mut self, name: &TargetName, table: &Table) -> Result<(), Error> {
-        for needed in &table.types {
-            self.create_type(table, needed).await?;
+    async fn create(&mut self, table: &Table) -> Result<(), Error> {
+        for ddl in self.spell_types(table, &[]).await? {
+            self.run_ddl(&ddl).await?;
         }
-        self.create_schema(&name.schema).await?;
+        if let Some(ddl) = self.spell_schema(&table.schema).await? {
+            self.run_ddl(&ddl).await?;
+        }
         let mut columns = Vec::new();
         for column in &table.columns {
             columns.push(self.column_sql(column).await?);
         }
-        self.run(&format!("CREATE TABLE {} ({})", qualified(name), columns.join(", "))).await
+        self.run(&format!("CREATE TABLE {} ({})", qualified(&TargetName::of(table)), columns.join(", "))).await
     }
 
-    async fn create_indexes(&mut self, name: &TargetName, table: &Table) -> Result<(), Error> {
-        for index in table.indexes.iter().filter(|index| is_safe(index, table)) {
-            let taken = self.exists(&TargetName { schema: name.schema.clone(), name: index.name.clone() }).await?;
-            let (table_name, index_name) =
-                (qualified(name), if taken { String::new() } else { quote_ident(&index.name) });
-            let sql = match (index.constraint, index.kind) {
-                (true, _) if taken => format!("ALTER TABLE {table_name} ADD {}", index.sql),
-                (true, _) => format!("ALTER TABLE {table_name} ADD CONSTRAINT {index_name} {}", index.sql),
-                (false, IndexKind::Plain) => format!("CREATE INDEX {index_name} ON {table_name} {}", index.sql),
-                (false, _) => format!("CREATE UNIQUE INDEX {index_name} ON {table_name} {}", index.sql),
-            };
+    async fn create_indexes(&mut self, table: &Table) -> Result<(), Error> {
+        let name = TargetName::of(table);
+        for index in table.indexes.iter().filter(|index| is_wanted(index, table)) {
+            let Some(sql) = self.spell_index(&name, index).await? else { continue };
             // One that needs a function or extension which the subscriber lacks is no reason to go without the rows.
             self.savepoint().await?;
-            let created = self.run(&sql).await;
-            match created {
-                Err(error) if error.is_transient() || index.kind == IndexKind::Primary => return Err(error),
-                Err(ref error) => tracing::warn!(table = %name, index = index.name, "left out an index: {error}"),
-                Ok(()) => {}
+            let failure = self.run(&sql).await.err();
+            match failure {
+                Some(error) if error.is_transient() => return Err(error),
+                _ => self.end_savepoint(failure.is_none()).await?,
             }
-            self.end_savepoint(created.is_ok()).await?;
+            match failure {
+                Some(error) if index.kind == IndexKind::Primary => return Err(error),
+                Some(error) => tracing::warn!(table = %name, index = index.name, "left out an index: {error}"),
+                None => {}
+            }
         }
         Ok(())
     }
 
-    async fn rename(&mut self, from: &TargetName, to: &TargetName) -> Result<(), Error> {
-        if from.schema != to.schema {
-            self.create_schema(&to.schema).await?;
-            self.run(&format!("ALTER TABLE {} SET SCHEMA {}", qualified(from), quote_ident(&to.schema))).await?;
+    async fn run_script(&mut self, script: &str) -> Result<(), Error> {
+        // A function's body cannot end the transaction, as a COMMIT in the script itself could.
+        let block = format!("BEGIN EXECUTE {}; END", walrace_postgres::quote_literal(script));
+        self.with_users_path(true, self.run(&format!("DO {}", walrace_postgres::quote_literal(&block)))).await
+    }
+
+    async fn alter(&mut self, target: &Target, table: &Table, alterations: &[Alteration], run: bool) -> Result<Vec<String>, Error> {
+        let mut statements = Vec::new();
+        self.prepared.clear();
+        for alteration in alterations {
+            for ddl in self.spell(target, table, alteration).await? {
+                if run {
+                    self.run_ddl(&ddl).await?;
+                }
+                statements.push(ddl.into_sql());
+            }
         }
-        if from.name != to.name {
-            self.run(&format!(
-                "ALTER TABLE {} RENAME TO {}",
-                quote_qualified(&to.schema, &from.name),
-                quote_ident(&to.name)
-            ))
-            .await?;
-        }
-        Ok(())
+        Ok(statements)
     }
 
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Error> {
@@ -94,30 +93,61 @@ impl Tables for Postgres {
         let table = self.table(feed, side);
         let columns = match side {
             Place::Parked => {
-                [super::statement::stored_columns(feed), vec![format!("NULL::boolean AS {MOVED}")]].concat()
-            }
-            Place::Stage | Place::Target => names(feed, &feed.written),
+ // A parked insert has no value for the subscriber's own columns, which a domain may not allow.
+ let stored = feed.target.columns.iter().filter(|column| !column.generated);
+ let plain = stored.map(|column| format!("{}::{}", quote_ident(&column.name), column.base_type));
+ plain.chain([format!("NULL::boolean AS {MOVED}")]).collect()
+ }
+            _ => names(feed, &feed.written),
         };
         self.run(&format!("DROP TABLE IF EXISTS {table}")).await?;
-        self.run(&format!(
-            "CREATE TABLE {table} AS SELECT {} FROM {} WITH NO DATA",
-            columns.join(", "),
-            scope(&feed.target)
-        ))
-        .await?;
-        if let Some(index) = feed.index.as_ref().filter(|_| side == Place::Parked) {
-            let columns: Vec<_> =
-                index.columns.iter().map(|column| column.0).filter(|at| feed.written.contains(at)).collect();
-            if !columns.is_empty() {
-                self.run(&format!("CREATE INDEX ON {table} ({})", names(feed, &columns).join(", "))).await?;
-                self.unanalyzed.push(feed.id());
-            }
+        self.run(&format!("CREATE TABLE {table} AS SELECT {} FROM {} WITH NO DATA", columns.join(", "), scope(&feed.target))).await?;
+        if side == Place::Parked && self.index_side(feed, side).await?.is_some() {
+            self.unanalyzed.push(feed.id);
         }
         Ok(())
     }
 
-    async fn drop_stage(&mut self, table: TableId) -> Result<(), Error> {
-        self.run(&format!("DROP TABLE IF EXISTS {}", self.stage(table))).await
+    async fn drop_stages(&mut self, table: TableId) -> Result<(), Error> {
+        self.drop_stages_named(&format!("stage_{}_{table}_", self.lease.id())).await
+    }
+
+    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<Target, Error> {
+        let name = TargetName { schema: "pg_temp".to_owned(), name: format!("walrace_scratch_{}", feed.suffix()) };
+        let index = self.index_side(feed, Place::Scratch).await?;
+        self.run(&format!("ANALYZE {}", qualified(&name))).await?;
+        let in_key = |name: &str| feed.key().and(index.as_ref()).is_some_and(|index| index.columns.iter().any(|column| column.0 == name));
+        let columns = feed.written.iter().map(|&at| feed.column(at).clone());
+        let columns = columns.map(|column| crate::subscriber::TargetColumn { fixed: false, guarded: in_key(&column.name), ..column });
+        Ok(Target { name, partitioned: false, columns: columns.collect(), indexes: index.into_iter().collect(), triggered: false })
+    }
+
+    async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {
+        const ADVANCE: &str = "
+            SELECT s.seqrelid::regclass::text, CASE
+                WHEN (now IS NULL OR CASE WHEN $5 THEN now < $4 ELSE now > $4 END) AND CASE WHEN $5 THEN $4 >= seqmin ELSE $4 <= seqmax END
+                THEN setval(s.seqrelid, $4) ELSE coalesce(now, seqstart) END
+            FROM pg_sequence s, pg_sequence_last_value(s.seqrelid) now
+            WHERE s.seqrelid = ANY (ARRAY(
+                SELECT to_regclass($1)::oid
+                UNION
+                SELECT CASE WHEN d.classid = 'pg_class'::regclass THEN d.objid ELSE d.refobjid END
+                FROM unnest($2::text[], $3::text[]) wanted(target, name)
+                JOIN pg_attribute a ON a.attrelid = to_regclass(wanted.target) AND a.attname = wanted.name
+                LEFT JOIN pg_attrdef e ON (e.adrelid, e.adnum) = (a.attrelid, a.attnum)
+                JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_attrdef'::regclass, e.oid, 'pg_class'::regclass)
+                    OR (d.classid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum)
+            ))";
+        self.client.batch_execute("SET synchronous_commit TO DEFAULT").await?;
+        let (statement, mut lines) = (self.client.prepare(ADVANCE).await?, Vec::new());
+        for counter in counters {
+            let (tables, columns): (Vec<_>, Vec<_>) = counter.columns.iter().map(|(schema, table, name)| (quote_qualified(schema, table), name)).unzip();
+            let name = quote_qualified(&counter.schema, &counter.name);
+            for row in self.client.query(&statement, &[&name, &tables, &columns, &counter.value, &counter.ascending]).await? {
+                lines.push(format!("sequence {} is at {}", row.get::<_, &str>(0), row.get::<_, i64>(1)));
+            }
+        }
+        Ok(lines)
     }
 }
 
@@ -127,34 +157,35 @@ impl Postgres {
         Ok(self.client.execute_typed(sql, &[]).await.map(drop)?)
     }
 
-    async fn create_schema(&self, schema: &str) -> Result<(), Error> {
-        if self.has_schema(schema).await? {
-            Ok(())
-        } else {
-            self.run(&format!("CREATE SCHEMA {}", quote_ident(schema))).await
-        }
+    pub(super) async fn has_relation(&self, schema: &str, name: &str) -> Result<bool, Error> {
+        const SQL: &str = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (nspname, relname) = ($1, $2)";
+        let text = tokio_postgres::types::Type::NAME;
+        Ok(self.client.query_typed_opt(SQL, &[(&schema, text.clone()), (&name, text)]).await?.is_some())
     }
 
-    async fn create_type(&self, table: &Table, needed: &UserType) -> Result<(), Error> {
-        if self.has_type(needed).await? {
-            return Ok(());
+    pub(super) async fn drop_stages_named(&self, prefix: &str) -> Result<(), Error> {
+        const SQL: &str = "SELECT oid::regclass::text FROM pg_class \
+                           WHERE relnamespace = 'walrace'::regnamespace AND relkind = 'r' AND starts_with(relname, $1)";
+        for stage in self.client.query(SQL, &[&prefix]).await? {
+            self.run(&format!("DROP TABLE {}", stage.get::<_, &str>(0))).await?;
         }
-        let name = quote_qualified(&needed.schema, &needed.name);
-        let sql = match needed.kind {
-            TypeKind::Enum => {
-                let labels: Vec<_> = needed.labels.iter().map(|label| quote_literal(label)).collect();
-                format!("CREATE TYPE {name} AS ENUM ({})", labels.join(", "))
-            }
-            TypeKind::Domain => format!("CREATE DOMAIN {name} AS {}", needed.sql),
-            TypeKind::Composite | TypeKind::Range => format!("CREATE TYPE {name} AS {}", needed.sql),
-            TypeKind::Other => return Err(lacks_type(table, needed)),
+        Ok(())
+    }
+
+    /// Gives a side table the index that the feed finds rows by. Only a parked table may repeat a key.
+    pub(super) async fn index_side(&self, feed: &Feed, side: Place) -> Result<Option<TargetIndex>, Error> {
+        let Some(index) = feed.index.as_ref().filter(|index| index.columns.iter().all(|column| feed.written.contains(&column.0))) else {
+            return Ok(None);
         };
-        self.create_schema(&needed.schema).await?;
-        self.run(&sql).await
+        let unique = feed.key().is_some() && side != Place::Parked;
+        let columns = names(feed, &index.columns.iter().map(|column| column.0).collect::<Vec<_>>()).join(", ");
+        self.run(&format!("CREATE {}INDEX ON {} ({columns})", if unique { "UNIQUE " } else { "" }, self.table(feed, side))).await?;
+        let columns = index.columns.iter().map(|(at, equals)| (feed.column(*at).name.clone(), equals.clone())).collect();
+        Ok(Some(TargetIndex { columns, primary: false, unique, deferrable: false }))
     }
 
     /// Defaults are left out: every row arrives whole, and they would need the publisher's sequences and functions.
-    async fn column_sql(&self, column: &Column) -> Result<String, Error> {
+    pub(super) async fn column_sql(&self, column: &Column) -> Result<String, Error> {
         let mut sql = format!("{} {}", quote_ident(&column.name), column.type_name);
         if let Some(collation) = &column.collation
             && self.client.query_one("SELECT to_regcollation($1) IS NOT NULL", &[collation]).await?.get(0)
@@ -166,16 +197,4 @@ impl Postgres {
         }
         Ok(sql + if column.not_null { " NOT NULL" } else { "" })
     }
-}
-
-/// Where an operation is not published, rows linger whose unique values the publisher is free to use again. Only the
-/// key that finds rows is kept there.
-fn is_safe(index: &Index, table: &Table) -> bool {
-    let is_identity = || {
-        !index.columns.is_empty() && table.carried().all(|column| column.key == index.columns.contains(&column.name))
-    };
-    let enforces = index.kind != IndexKind::Plain;
-    let finds_rows =
-        if table.identity == walrace_event::Identity::Key { is_identity() } else { index.kind == IndexKind::Primary };
-    table.operations == Operations::ALL || !enforces || finds_rows
 }

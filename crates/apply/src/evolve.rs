@@ -1,0 +1,225 @@
+//! From one layout of a table to the next: what to alter on the subscriber. No I/O.
+//!
+//! Columns are followed by number, which a rename keeps and nothing reuses. Whatever the subscriber's table already
+//! has is left out, so that a user may migrate it first, and so that DDL which committed by itself can be met again.
+
+#[cfg(test)]
+mod tests;
+
+use walrace_event::{Column, Identity, Index, IndexKind, Operations, Table, TypeKind, UserType};
+
+use crate::subscriber::{Target, TargetName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Alteration {
+    RenameTable(TargetName),
+    /// The table's user-defined types have these definitions now, and had those in `before`.
+    Types { before: Vec<UserType> },
+    /// An index that Walrace created, if it is still there.
+    DropIndex(Index),
+    DropColumn(String),
+    RenameColumn { from: String, to: String },
+    /// Only if the column has the type that `from` would give it. With `discard`, its values need not survive.
+    Retype { from: Column, to: Column, discard: bool },
+    AllowNull(String),
+    /// The rows that are there get its `missing_value`.
+    AddColumn(Column),
+    AddIndex(Index),
+}
+
+/// How far the subscriber's table is Walrace's to change.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Licence {
+    /// Walrace created it, so its constraints are copies of the publisher's.
+    pub(crate) created: bool,
+    /// Values that the publisher no longer has may go.
+    pub(crate) mirror: bool,
+    /// A snapshot is about to supply every value.
+    pub(crate) reloading: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Evolution {
+    pub(crate) alterations: Vec<Alteration>,
+    /// Why the table's old rows may be wrong even so.
+    pub(crate) doubt: Option<String>,
+}
+
+pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence) -> Evolution {
+    let mut plan = Plan { present: target.columns.iter().map(|column| column.name.clone()).collect(), done: Evolution::default() };
+    let successor = |before: &Column| new.columns.iter().find(|after| is_same(old, before, new, after));
+    let (kept, dropped): (Vec<_>, Vec<_>) = old.columns.iter().partition(|before| successor(before).is_some());
+    let kept: Vec<_> = kept.into_iter().filter_map(|before| Some((before, successor(before)?))).collect();
+    let added: Vec<_> = new.columns.iter().filter(|after| kept.iter().all(|(_, kept)| kept.name != after.name)).collect();
+
+    if old.types != new.types {
+        plan.push(Alteration::Types { before: old.types.clone() });
+    }
+    if licence.created {
+        plan.done.alterations.extend(lost_indexes(old, new).cloned().map(Alteration::DropIndex));
+    }
+    // A generated column may need one of the others, so it goes first.
+    let (generated, plain): (Vec<_>, Vec<_>) = dropped.into_iter().partition(|column| column.generated.is_some());
+    for column in generated.into_iter().chain(plain) {
+        let wanted = new.columns.iter().any(|after| after.name == column.name);
+        // If the column that is to take its name is gone, that rename has been made and this is the other column.
+        let taken_over = kept.iter().any(|(before, after)| after.name == column.name && !plan.has(&before.name));
+        if !taken_over {
+            plan.retire(column, target, licence.mirror, wanted);
+        }
+    }
+    plan.rename(kept.iter().filter(|(before, after)| before.name != after.name).map(|(before, after)| (before.name.clone(), after.name.clone())).collect());
+    for (before, after) in kept {
+        let theirs = target.column(&before.name).or_else(|| target.column(&after.name));
+        if before.generated.is_some() && after.generated.is_none() && theirs.is_none_or(|theirs| theirs.generated) && licence.created {
+ theirs.into_iter().for_each(|_| plan.push(Alteration::DropColumn(after.name.clone())));
+            plan.push(Alteration::AddColumn(Column { not_null: false, missing_value: None, ..after.clone() }));
+            plan.done.doubt = Some(format!("column {} is no longer generated", after.name));
+            continue;
+        }
+        if (&before.type_name, &before.base_type) != (&after.type_name, &after.base_type) {
+            let discard = licence.reloading && licence.mirror && !after.key;
+            plan.push(Alteration::Retype { from: Column { name: after.name.clone(), ..before.clone() }, to: after.clone(), discard });
+        }
+        if licence.created && !after.not_null && theirs.is_some_and(|theirs| theirs.not_null) {
+            plan.push(Alteration::AllowNull(after.name.clone()));
+        }
+    }
+    added.into_iter().for_each(|column| plan.add(column, target));
+    if licence.created {
+        let is_new = |index: &&Index| !old.indexes.iter().any(|before| is_same_index(before, index));
+        plan.done.alterations.extend(new.indexes.iter().filter(|index| finds_rows(index, new)).filter(is_new).cloned().map(Alteration::AddIndex));
+    }
+    plan.done
+}
+
+/// `old`, with whatever `later` allows that it does not: the labels, NULLs and duplicates that DDL can let in without a
+/// word in the stream. `None` if there is nothing of the kind.
+pub(crate) fn loosened(old: &Table, later: &Table) -> Option<Table> {
+    let mut loose = old.clone();
+    for column in &mut loose.columns {
+        column.not_null &= later.columns.iter().all(|after| after.number != column.number || after.not_null);
+    }
+    let lost: Vec<_> = lost_indexes(old, later).collect();
+    loose.indexes.retain(|index| !lost.contains(&index));
+    for known in loose.types.iter_mut().filter(|known| known.kind == TypeKind::Enum) {
+        if let Some(after) = later.types.iter().find(|after| after.id == known.id) { known.clone_from(after); }
+    }
+    loose.operations = old.operations.and(later.operations);
+    (loose != *old).then_some(loose)
+}
+
+/// The enum labels that were renamed: the type, the old label and the new.
+pub(crate) fn renamed_labels<'a>(before: &'a [UserType], after: &'a [UserType]) -> Vec<(&'a UserType, &'a str, &'a str)> {
+    let mut renamed = Vec::new();
+    for (old, new) in before.iter().filter_map(|old| Some((old, after.iter().find(|new| new.id == old.id && new.name == old.name)?))) {
+        for (id, from) in old.label_ids.iter().zip(&old.labels) {
+            let to = new.label_ids.iter().zip(&new.labels).find(|(other, to)| *other == id && *to != from);
+            renamed.extend(to.map(|(_, to)| (new, from.as_str(), to.as_str())));
+        }
+    }
+    renamed
+}
+
+/// Whether a table that Walrace creates should have this index. Where an operation is not applied, rows linger whose
+/// unique values the publisher is free to use again, so only the key that finds rows is enforced.
+pub(crate) fn is_wanted(index: &Index, table: &Table) -> bool {
+    table.operations == Operations::ALL || index.kind == IndexKind::Plain || finds_rows(index, table)
+}
+
+fn finds_rows(index: &Index, table: &Table) -> bool {
+    let is_identity = || table.carried().all(|column| column.key == index.columns.contains(&column.name));
+    match (index.kind, table.identity) {
+        (IndexKind::Primary | IndexKind::Unique, Identity::Key) => is_identity(),
+        (kind, _) => kind == IndexKind::Primary,
+    }
+}
+
+/// The indexes of `old` that enforce something which `new` does not.
+fn lost_indexes<'a>(old: &'a Table, new: &'a Table) -> impl Iterator<Item = &'a Index> {
+    let stays = |index: &Index| new.indexes.iter().any(|after| is_wanted(after, new) && is_same_index(index, after) && covers_same(old, index, new, after));
+    old.indexes.iter().filter(move |index| index.kind != IndexKind::Plain && is_wanted(index, old) && !stays(index))
+}
+
+/// A renamed column changes an index's text and a renamed index its name, but neither changes both.
+fn is_same_index(before: &Index, after: &Index) -> bool {
+    before.kind == after.kind && (before.sql == after.sql || before.name == after.name && before.columns.len() == after.columns.len())
+}
+
+fn covers_same(old: &Table, before: &Index, new: &Table, after: &Index) -> bool {
+    let number = |table: &Table, name: &String| table.columns.iter().find(|column| column.name == *name).map(|column| column.number);
+    before.columns == after.columns || before.columns.iter().map(|name| number(old, name)).eq(after.columns.iter().map(|name| number(new, name)))
+}
+
+/// Numbers mean nothing across two tables, or where capture could not tell them.
+fn is_same(old: &Table, before: &Column, new: &Table, after: &Column) -> bool {
+    let numbered = old.id == new.id && old.columns.iter().chain(&new.columns).all(|column| column.number != 0);
+    if numbered { before.number == after.number } else { before.name == after.name }
+}
+
+struct Plan {
+    /// The target's columns, as the alterations so far leave them.
+    present: Vec<String>,
+    done: Evolution,
+}
+
+impl Plan {
+    fn push(&mut self, alteration: Alteration) {
+        match &alteration {
+            Alteration::DropColumn(name) | Alteration::RenameColumn { from: name, .. } => self.present.retain(|other| other != name),
+            _ => {}
+        }
+        match &alteration {
+            Alteration::AddColumn(Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => self.present.push(name.clone()),
+            _ => {}
+        }
+        self.done.alterations.push(alteration);
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.present.iter().any(|present| present == name)
+    }
+
+    /// An archive keeps the values, under another name if this one is `wanted`.
+    fn retire(&mut self, column: &Column, target: &Target, mirror: bool, wanted: bool) {
+        let Some(theirs) = target.column(&column.name) else { return };
+        if mirror {
+            return self.push(Alteration::DropColumn(column.name.clone()));
+        }
+        if theirs.not_null && !theirs.has_default {
+            self.push(Alteration::AllowNull(column.name.clone()));
+        }
+        let aside = format!("dropped_{}_{:.40}", column.number, column.name);
+        if wanted && !self.has(&aside) {
+            self.push(Alteration::RenameColumn { from: column.name.clone(), to: aside });
+        }
+    }
+
+    fn rename(&mut self, mut pending: Vec<(String, String)>) {
+        pending.retain(|(from, _)| self.has(from));
+        while !pending.is_empty() {
+            let waits = |to: &String| pending.iter().any(|(from, _)| from == to);
+            match pending.iter().position(|(_, to)| !waits(to)).map(|at| pending.remove(at)) {
+                Some((from, to)) if self.has(&to) => self.done.doubt = Some(format!("column {from} became {to}, and the subscriber has both")),
+                Some((from, to)) => self.push(Alteration::RenameColumn { from, to }),
+                // The names go round in a circle.
+                None => {
+                    let aside = "walrace_renaming".to_owned();
+                    let from = std::mem::replace(&mut pending[0].0, aside.clone());
+                    self.push(Alteration::RenameColumn { from, to: aside });
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, column: &Column, target: &Target) {
+        if !self.has(&column.name) {
+            // NOT NULL is left out, since the rows that are there may have no value until a snapshot gives them one.
+            return self.push(Alteration::AddColumn(Column { not_null: false, ..column.clone() }));
+        }
+        let filled = column.missing_value.is_some() || target.column(&column.name).is_some_and(|theirs| theirs.has_default);
+        if filled && column.generated.is_none() {
+            self.done.doubt = Some(format!("column {} was added on both sides, and its old rows may have got different values", column.name));
+        }
+    }
+}

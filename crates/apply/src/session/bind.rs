@@ -1,0 +1,187 @@
+//! Binding tables to their targets, and keeping the targets' columns in step with the mapped definitions.
+//!
+//! Each target's claim holds the layout that it was last aligned with. A definition in the log, a snapshot and a changed
+//! mapping all come down to one difference: from that layout to the one wanted now.
+
+use std::sync::Arc;
+
+use walrace_event::{Table, TableId};
+
+use super::Session;
+use crate::error::Rejection;
+use crate::evolve::{Alteration, Evolution, Licence, evolve};
+use crate::feed::{Binding, Outlet};
+use crate::ledger::Phase;
+use crate::subscriber::{Target, TargetName};
+use crate::{Error, OnSchemaChange};
+
+/// Why a table is being aligned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    /// The publisher's table changed.
+    Definition,
+    Snapshot,
+    /// If anything differs, the mapping changed and the operator chose to leave the old rows as they are.
+    Use,
+}
+
+impl Session<'_> {
+    /// Binds a tracked table, or takes the binding from earlier.
+    pub(super) async fn binding(&mut self, table: TableId) -> Result<Binding, Error> {
+        if let Some(binding) = self.bindings.get(&table) {
+            return Ok(binding.clone());
+        }
+        self.align(table, Occasion::Use).await?;
+        let source = self.definition(table);
+        let bound = Binding::resolve(self.subscription, &mut *self.db, &self.ledger, &source).await;
+        let binding = bound.map_err(|error| match error {
+            Error::Unfit { .. } => Error::row(table, Rejection::Other, error.to_string()),
+            other => other,
+        })?;
+        Ok(self.bindings.entry(table).or_insert(binding).clone())
+    }
+
+    pub(super) fn outlets(&self, table: TableId) -> Result<Vec<Outlet>, Error> {
+        Outlet::all(self.subscription, &self.ledger, &self.definition(table))
+    }
+
+    /// A table that the mapping cannot be bound to has no targets to lose rows.
+    pub(super) fn is_mirror(&self, table: TableId) -> bool {
+        self.outlets(table).is_ok_and(|outlets| outlets.iter().all(Outlet::is_mirror))
+    }
+
+    /// Alters the table's targets as needed. Returns why their old rows may be wrong even so.
+    pub(super) async fn align(&mut self, table: TableId, occasion: Occasion) -> Result<Option<String>, Error> {
+        let mut doubt = None;
+        for outlet in self.outlets(table)?.iter().filter(|outlet| outlet.projection.has_target) {
+            doubt = self.align_outlet(outlet, occasion).await?.or(doubt);
+        }
+        Ok(doubt)
+    }
+
+    async fn align_outlet(&mut self, outlet: &Outlet, occasion: Occasion) -> Result<Option<String>, Error> {
+        let (name, layout) = (outlet.target(), outlet.layout());
+        let Some(claim) = self.ledger.claim(&name) else { return Ok(None) };
+        let (Some(before), created) = (claim.layout(outlet).cloned(), claim.created && !outlet.shared) else { return Ok(None) };
+        if before == layout {
+            return Ok(None);
+        }
+        let in_table = |error: Error| error.in_table(outlet.id.0, format!("cannot alter {name}"));
+        let Some(target) = self.db.describe(&name).await.map_err(in_table)? else { return Ok(None) };
+        let follows = self.subscription.on_schema_change == OnSchemaChange::Follow;
+        let licence = Licence { created, mirror: outlet.is_mirror() && occasion != Occasion::Use, reloading: occasion == Occasion::Snapshot };
+        let Evolution { mut alterations, mut doubt } = evolve(&before, &layout, &target, licence);
+        // The old rows need not satisfy a new key until they have been reconciled.
+        let lacks_indexes = licence.reloading && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
+        if !follows && self.was_made_by_hand(outlet.id.0, &alterations) {
+            (alterations, doubt) = (Vec::new(), Some("columns exchanged their names, which the subscriber's table cannot show".to_owned()));
+        }
+        self.alter(outlet.id.0, &target, &layout, &alterations).await?;
+        if !outlet.projection.withheld.is_empty() {
+            tracing::warn!(table = %outlet.source, "the mapping withholds the new columns {}", outlet.projection.withheld.join(", "));
+        }
+        self.ledger.update_claim(&name, |claim| {
+            claim.set_layout(outlet, layout);
+            claim.operations = claim.operations.and(outlet.operations);
+            claim.lacks_indexes |= lacks_indexes;
+        });
+        Ok(doubt)
+    }
+
+    /// DDL that leaves a table with the same column names looks undone however often it is run, so the operator's
+    /// `resume` has to stand for it.
+    fn was_made_by_hand(&self, table: TableId, alterations: &[Alteration]) -> bool {
+        let leaves = |change: &Alteration, name: &String| matches!(change, Alteration::DropColumn(from) | Alteration::RenameColumn { from, .. } if from == name);
+        let reuses_name = alterations.iter().any(|change| match change {
+            Alteration::AddColumn(walrace_event::Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => alterations.iter().any(|other| leaves(other, name)),
+            _ => false,
+        });
+        reuses_name && self.ledger.table(table).is_some_and(|tracked| tracked.consent >= self.at || tracked.phase != Phase::Following)
+    }
+
+    /// Runs DDL, or under `on_schema_change = "stop"` stops and prints it.
+    pub(super) async fn alter(&mut self, table: TableId, target: &Target, layout: &Table, alterations: &[Alteration]) -> Result<(), Error> {
+        if alterations.is_empty() {
+            return Ok(());
+        }
+        let (name, run) = (&target.name, self.subscription.on_schema_change == OnSchemaChange::Follow);
+        let statements = self.db.alter(target, layout, alterations, run).await;
+        let statements = statements.map_err(|error| error.in_table(table, format!("cannot alter {name}")))?;
+        match statements.len() {
+            0 => {}
+            // The text is not logged, since an added column's default is a value.
+            count if run => tracing::info!(table = %name, statements = count, "followed a schema change"),
+            _ => {
+                let ddl: String = statements.iter().map(|statement| format!("\n    {statement};")).collect();
+                let problem = format!("the publisher changed the schema of {name}, and on_schema_change is \"stop\"; on the subscriber, run:{ddl}");
+                return Err(Error::row(table, Rejection::Schema, problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the mapping under which a table's rows are written from now on.
+    pub(super) fn adopt_mapping(&mut self, source: &Arc<Table>) {
+        let mapping = &self.subscription.mapping;
+        let fingerprint = mapping.fingerprint(&source.schema, &source.name);
+        self.ledger.update(source.id, |tracked| tracked.mapping = Some(fingerprint));
+        if mapping.lists(&source.schema, &source.name) {
+            self.ledger.remember_columns(source);
+        }
+    }
+
+    /// Brings the tables' phases in line with the mapping that this process has loaded.
+    pub(super) fn check_mapping(&mut self) -> Result<(), Error> {
+        let mut changed = Vec::new();
+        for tracked in self.ledger.tables().cloned().collect::<Vec<_>>() {
+            let (source, mapping) = (&tracked.definition, &self.subscription.mapping);
+            match (&tracked.phase, mapping.covers(&source.schema, &source.name)) {
+                (Phase::Unmapped, true) => self.ledger.set_phase(source.id, Phase::Pending),
+                (Phase::Unmapped, false) | (Phase::Pending | Phase::Requested { .. } | Phase::Failed { .. }, true) => {}
+                (_, false) => self.ledger.set_phase(source.id, Phase::Unmapped),
+                _ if tracked.mapping.is_none() => self.adopt_mapping(source),
+                _ if tracked.mapping == Some(mapping.fingerprint(&source.schema, &source.name)) => {}
+                (Phase::Loading { .. }, true) => self.ledger.set_phase(source.id, Phase::Pending),
+                (Phase::Loaded | Phase::Following, true) => changed.push(source.to_string()),
+            }
+        }
+        if changed.is_empty() { Ok(()) } else { Err(Error::MappingChanged(changed)) }
+    }
+
+    /// Makes the target of a table that the mapping does not list follow a rename. False if another table has the new
+    /// name, which it must then be copied into.
+    pub(super) async fn follow_rename(&mut self, old: &Table, new: &Table) -> Result<bool, Error> {
+        let (from, to) = (TargetName::of(old), TargetName::of(new));
+        // The table that had this name has been renamed or dropped, which its next snapshot will show.
+        for other in self.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to) {
+            let name = format!("{} (renamed or dropped)", to.name);
+            self.ledger.add(super::news::placeholder(&walrace_event::TableName { id: other, schema: to.schema.clone(), name }));
+            self.bindings.remove(&other);
+        }
+        let mapping = &self.subscription.mapping;
+        if from == to {
+            return Ok(true);
+        }
+        // Under its new name it would be left out, or worse, copied with nothing masked.
+        if mapping.lists(&from.schema, &from.name) && !mapping.lists(&to.schema, &to.name) {
+            let problem = format!("{from} was renamed to {to}, which the mapping does not list; change its `source`, and restart apply");
+            return Err(Error::row(new.id, Rejection::Other, problem));
+        }
+        if mapping.lists(&from.schema, &from.name) || mapping.lists(&to.schema, &to.name) || self.ledger.claim(&from).is_none() {
+            return Ok(false);
+        }
+        match (self.db.describe(&from).await?, self.db.exists(&to).await?) {
+            (Some(_), true) => return Ok(false),
+            (Some(target), false) => self.alter(new.id, &target, new, &[Alteration::RenameTable(to.clone())]).await?,
+            (None, _) => {}
+        }
+        if let Some(moved) = self.ledger.release(&from) {
+            self.ledger.update_claim(&to, |claim| *claim = moved);
+        }
+        Ok(true)
+    }
+
+    pub(super) fn definition(&self, id: TableId) -> Arc<Table> {
+        self.ledger.table(id).expect("the table is tracked").definition.clone()
+    }
+}

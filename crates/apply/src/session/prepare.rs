@@ -1,0 +1,141 @@
+//! The start and the end of one table's load.
+//!
+//! An empty target is loaded directly. One that has rows is loaded into a side table, and reconciled with it in one
+//! transaction, so that readers see the old rows or the new and never an empty table.
+
+use walrace_event::{Op, Operations, TableId};
+use walrace_transform::Handler;
+
+use super::Session;
+use super::bind::Occasion;
+use crate::feed::{Feed, Outlet};
+use crate::ledger::{LoadInto, Phase};
+use crate::subscriber::Place;
+use crate::{Error, Initial};
+
+impl Session<'_> {
+    /// Decides, for each feed, what to do about the rows that its target has. Nothing has been written to it yet.
+    pub(super) async fn prepare_targets(&mut self, table: TableId) -> Result<Vec<LoadInto>, Error> {
+        let outlets = self.outlets(table)?;
+        for outlet in outlets.iter().filter(|outlet| outlet.projection.has_target) {
+            self.create_target(outlet).await?;
+        }
+        self.align(table, Occasion::Snapshot).await?;
+        let mut places = Vec::new();
+        for (outlet, feed) in outlets.iter().zip(self.binding(table).await?.feeds) {
+            let into = self.choose_place(outlet, &feed).await?;
+            self.ledger.update_claim(&outlet.target(), |claim| {
+                claim.half_loaded = into == LoadInto::Target;
+                claim.set_layout(outlet, outlet.layout());
+            });
+            places.push(into);
+        }
+        Ok(places)
+    }
+
+    /// Whether rows that were loaded cannot be taken back, so that the whole table must be in Kafka before the first.
+    pub(super) fn loads_for_good(&self, table: TableId) -> bool {
+        self.outlets(table).is_ok_and(|outlets| outlets.iter().any(is_for_good))
+    }
+
+    async fn create_target(&mut self, outlet: &Outlet) -> Result<(), Error> {
+        let name = outlet.target();
+        if self.db.exists(&name).await? {
+            return Ok(());
+        }
+        self.ledger.release(&name);
+        if let Some(script) = &outlet.projection.create {
+            self.db.run_script(script).await?;
+            return match self.db.exists(&name).await? {
+                true => Ok(()),
+                false => Err(Error::unfit(format!("the mapping's script did not create {name}"), "make `create` and `target` name the same table")),
+            };
+        }
+        let layout = Outlet::all(self.subscription, &self.ledger, &outlet.source)?[outlet.id.1].layout();
+        self.db.create(&layout).await?;
+        // Statements and other feeds may count on the keys.
+        if is_for_good(outlet) {
+            self.db.create_indexes(&layout).await?;
+        }
+        self.ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !is_for_good(outlet)));
+        Ok(())
+    }
+
+    async fn choose_place(&mut self, outlet: &Outlet, feed: &Feed) -> Result<LoadInto, Error> {
+        let (name, has_target) = (outlet.target(), outlet.projection.has_target);
+        let claim = self.ledger.claim(&name).cloned();
+        let tracked = self.ledger.table(feed.id()).expect("the table is loading");
+        let resync = tracked.resync || claim.as_ref().is_some_and(|claim| claim.resync);
+        let initial = if tracked.initial && !resync { self.subscription.initial } else { Initial::Copy };
+        let was_fed = claim.as_ref().is_some_and(|claim| claim.layout(outlet).is_some());
+        let half_loaded = was_fed && claim.as_ref().is_some_and(|claim| claim.half_loaded);
+        let calls = feed.statements(Op::Insert).is_some();
+        let again = format!("walrace resync {} {}", self.subscription.name, feed.source);
+
+        if initial == Initial::None || feed.skips(Op::Insert) {
+            return Ok(LoadInto::Nowhere);
+        }
+        if calls && was_fed && !resync {
+            let problem = "its insert statements have been run before, and a new copy would run them for every row again";
+            return Err(Error::unfit(problem, format!("if that is wanted: {again}")));
+        }
+        let siblings_loaded = outlet.shared && claim.is_some() && !was_fed;
+        if !has_target || calls && resync || siblings_loaded {
+            return Ok(LoadInto::Target);
+        }
+        if half_loaded && !is_for_good(outlet) || initial == Initial::Truncate && !was_fed {
+            self.db.truncate(&[&feed.target]).await?;
+        } else if self.db.has_rows(&feed.target).await? {
+            if resync || was_fed && feed.is_mirror() {
+                self.db.open_side(feed, Place::Stage).await?;
+                return Ok(LoadInto::Stage);
+            }
+            let effect = if may_delete(feed) { "make it equal to the publisher's" } else { "add and update rows, deleting none" };
+            return Err(Error::unfit(format!("{name} has rows already"), format!("empty it; or, to {effect}: {again}")));
+        }
+        Ok(LoadInto::Target)
+    }
+
+    pub(super) async fn finish_targets(&mut self, table: TableId, places: &[LoadInto], rows: u64) -> Result<(), Error> {
+        for (feed, into) in self.binding(table).await?.feeds.iter().zip(places) {
+            let name = &feed.target.name;
+            if *into == LoadInto::Stage {
+                let found = self.db.reconcile(feed, may_delete(feed)).await?;
+                let (inserted, updated, deleted) = (found.missing.rows, found.different.rows, found.extra.rows);
+                tracing::info!(table = %name, rows, inserted, updated, deleted, "reconciled");
+            } else if *into == LoadInto::Target {
+                tracing::info!(table = %name, rows, "copied");
+            }
+            // The table now stands for the present, whatever was or was not published before.
+            self.ledger.update_claim(name, |claim| (claim.half_loaded, claim.resync, claim.operations) = (false, false, Operations::ALL));
+        }
+        for outlet in self.outlets(table)?.iter().filter(|outlet| outlet.projection.has_target) {
+            let name = outlet.target();
+            if self.ledger.claim(&name).is_some_and(|claim| claim.lacks_indexes) {
+                self.db.create_indexes(&outlet.layout()).await?;
+            }
+            if rows > 0 {
+                self.db.analyze(&name).await?;
+            }
+            self.ledger.update_claim(&name, |claim| {
+                (claim.lacks_indexes, claim.operations) = (false, outlet.operations);
+                claim.set_layout(outlet, outlet.layout());
+            });
+        }
+        if places.contains(&LoadInto::Stage) {
+            self.db.drop_stages(table).await?;
+        }
+        self.bindings.remove(&table);
+        self.ledger.update(table, |tracked| (tracked.phase, tracked.initial, tracked.resync) = (Phase::Loaded, false, false));
+        Ok(())
+    }
+}
+
+fn is_for_good(outlet: &Outlet) -> bool {
+    outlet.shared || matches!(outlet.projection.on.insert, Handler::Statements(_))
+}
+
+/// A table that is to be copied again anyway needs only to be a mirror from now on.
+fn may_delete(feed: &Feed) -> bool {
+    crate::feed::is_mirror(&feed.projection, feed.source.operations, feed.shared)
+}

@@ -1,0 +1,67 @@
+//! A subscriber's table, in terms that suit every engine.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use walrace_event::{Table, TableName};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct TargetName {
+    pub(crate) schema: String,
+    pub(crate) name: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub(crate) name: TargetName,
+    pub(crate) partitioned: bool,
+    pub(crate) columns: Vec<TargetColumn>,
+    /// The indexes on plain columns that cover every row, the primary key first.
+    pub(crate) indexes: Vec<TargetIndex>,
+    /// Triggers fire for replicated changes.
+    pub(crate) triggered: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct TargetColumn {
+    pub(crate) name: String,
+    /// The type as declared, as declared without its modifier, and with domains resolved.
+    pub(crate) type_name: String,
+    pub(crate) bare_type: String,
+    pub(crate) base_type: String,
+    pub(crate) not_null: bool,
+    pub(crate) has_default: bool,
+    pub(crate) generated: bool,
+    /// An insert may give it a value and an update may not.
+    pub(crate) fixed: bool,
+    /// A change to it can collide with another row's value.
+    pub(crate) guarded: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct TargetIndex {
+    /// Each column's name, and the equality operator that the index serves.
+    pub(crate) columns: Vec<(String, String)>,
+    pub(crate) primary: bool,
+    pub(crate) unique: bool,
+    /// It may hold duplicates until the transaction ends.
+    pub(crate) deferrable: bool,
+}
+
+impl Target {
+    pub(crate) fn column(&self, name: &str) -> Option<&TargetColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+}
+
+impl TargetName {
+    pub(crate) fn of(table: &Table) -> Self {
+        Self { schema: table.schema.clone(), name: table.name.clone() }
+    }
+}
+
+impl fmt::Display for TargetName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        TableName { id: 0, schema: self.schema.clone(), name: self.name.clone() }.fmt(f)
+    }
+}

@@ -1,0 +1,283 @@
+//! Comparing a subscriber with the publisher, at one place in the log, while both take writes.
+//!
+//! A snapshot is loaded through the mapping into temporary scratch tables on the subscriber. Once apply has passed the
+//! snapshot, one transaction freezes a view of the subscriber, reads the position that this view has, replays the log
+//! into the scratch tables up to exactly there, and compares. Apply never waits for it, and nothing is left behind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{Instant, timeout};
+use walrace_distribution::control::{Message, Sender, SnapshotRequest};
+use walrace_distribution::new_id;
+use walrace_event::snapshot::{self, Begin};
+use walrace_event::{Body, Header, Lsn, Position, TableId, TableName};
+
+use crate::cursor::{Cursor, Limits};
+use crate::feed::{Binding, Feed};
+use crate::ledger::{Ledger, Phase};
+use crate::plan::{Edit, Planner};
+use crate::subscriber::{Place, Subscriber, TargetName};
+use crate::write::{Care, Writer};
+use crate::{Error, Subscription, copy};
+
+const SAMPLES: usize = 5;
+const ASK_AGAIN: Duration = Duration::from_secs(2);
+/// How long capture or apply may show no progress.
+const PATIENCE: Duration = Duration::from_mins(2);
+/// Each scratch table holds a few locks, and a server has room for only some thousands.
+const TABLES_AT_ONCE: usize = 200;
+
+/// How a subscriber table differs from what it should hold.
+#[derive(Debug, Default)]
+pub struct Differences {
+    pub missing: Difference,
+    pub extra: Difference,
+    /// The same key with other values. Without a key, such a row counts as missing and as extra.
+    pub different: Difference,
+}
+
+#[derive(Debug, Default)]
+pub struct Difference {
+    pub rows: u64,
+    /// Some of the keys, or of the whole rows where there is no key, as text.
+    pub samples: Vec<String>,
+}
+
+/// The result for one target of one table.
+#[derive(Debug)]
+pub struct Verdict {
+    pub source: TableName,
+    pub target: String,
+    /// Only a mirror should be equal, and only a mirror can be repaired.
+    pub mirror: bool,
+    /// The rows in the snapshot.
+    pub rows: u64,
+    /// Or why it could not be compared.
+    pub outcome: Result<Differences, String>,
+}
+
+/// A table under comparison.
+struct Subject {
+    name: TableName,
+    binding: Result<Binding, String>,
+    rows: u64,
+    loading: bool,
+}
+
+struct Verifier<'a> {
+    subscription: &'a Subscription,
+    db: Box<dyn Subscriber>,
+    sender: Sender,
+    subjects: BTreeMap<TableId, Subject>,
+}
+
+impl Differences {
+    pub fn is_empty(&self) -> bool {
+        self.missing.rows + self.extra.rows + self.different.rows == 0
+    }
+}
+
+impl Subscription {
+    /// Needs capture and apply to be running. `progress` is told the rows read so far, and the rows expected.
+    pub async fn verify(&self, tables: &[TableId], progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Vec<Verdict>, Error> {
+        let mut verdicts = Vec::new();
+        for tables in tables.chunks(TABLES_AT_ONCE) {
+            let (db, sender) = (self.connect().await?, self.distribution.control_sender()?);
+            let mut verifier = Verifier { subscription: self, db, sender, subjects: BTreeMap::new() };
+            let begin = verifier.load(tables, progress).await?;
+            verdicts.extend(verifier.compare(&begin).await?);
+        }
+        Ok(verdicts)
+    }
+}
+
+impl Verifier<'_> {
+    async fn load(&mut self, tables: &[TableId], progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Begin, Error> {
+        let distribution = &self.subscription.distribution;
+        let cursor = distribution.new_snapshot_cursor().await?;
+        let request = Message::Snapshot(SnapshotRequest { id: cursor.request, tables: Some(tables.to_vec()), rows_of: None });
+        self.sender.post(&request);
+        let (mut reader, mut heard) = (distribution.read_snapshot(cursor), Instant::now());
+        let (mut begun, mut rows, mut expected): (Option<Begin>, _, _) = (None, 0, 0);
+        loop {
+            if let Some(begin) = begun.take_if(|_| self.subjects.values().all(|subject| !subject.loading)) {
+                return Ok(begin);
+            }
+            let Ok(delivery) = timeout(ASK_AGAIN, reader.next()).await else {
+                if heard.elapsed() > PATIENCE {
+                    return Err(Error::unfit("no snapshot comes", "start capture, and end any long transaction on the publisher"));
+                }
+                begun.is_none().then(|| self.sender.post(&request));
+                continue;
+            };
+            for entry in delivery?.items {
+                heard = Instant::now();
+                match entry.body {
+                    snapshot::Body::Begin(begin) => {
+                        expected = self.open(&begin, tables).await?;
+                        begun = Some(begin);
+                    }
+                    snapshot::Body::Rows { table, data } => rows += self.load_rows(table, data).await?,
+                    snapshot::Body::TableEnd { table, .. } => _ = self.subjects.entry(table).and_modify(|subject| subject.loading = false),
+                    snapshot::Body::TableFailed { table, reason, .. } => self.give_up(table, reason),
+                    snapshot::Body::Interrupted { reason } if begun.is_some() => {
+                        return Err(Error::unfit(format!("the snapshot was interrupted: {reason}"), "run it again"));
+                    }
+                    _ => {}
+                }
+                progress(rows, expected);
+            }
+        }
+    }
+
+    /// Returns the number of rows to expect.
+    async fn open(&mut self, begin: &Begin, tables: &[TableId]) -> Result<u64, Error> {
+        let ledger = Ledger::decode(&self.db.stored().await?)?;
+        let mut expected = 0;
+        for table in begin.tables.iter().filter(|table| tables.contains(&table.definition.id)) {
+            let binding = match Binding::resolve(self.subscription, &mut *self.db, &ledger, &table.definition).await {
+                Err(error) if error.is_transient() => return Err(error),
+                bound => bound.map_err(|error| error.to_string()),
+            };
+            for feed in binding.iter().flat_map(comparable) {
+                self.db.open_side(feed, Place::Scratch).await?;
+            }
+            expected += table.estimated_rows;
+            self.subjects.insert(table.definition.id, Subject { name: table.definition.table_name(), binding, rows: 0, loading: true });
+        }
+        Ok(expected)
+    }
+
+    async fn load_rows(&mut self, table: TableId, data: Bytes) -> Result<u64, Error> {
+        let Some(Subject { binding: Ok(binding), rows, .. }) = self.subjects.get_mut(&table) else { return Ok(0) };
+        let chunks = [data];
+        let count = copy::count(&chunks);
+        *rows += count;
+        for feed in comparable(binding) {
+            copy::load(&mut *self.db, feed, Place::Scratch, &chunks).await?;
+        }
+        Ok(count)
+    }
+
+    async fn compare(mut self, begin: &Begin) -> Result<Vec<Verdict>, Error> {
+        let mut shadows: BTreeMap<TableId, Vec<Arc<Feed>>> = BTreeMap::new();
+        for (id, subject) in &self.subjects {
+            for feed in subject.binding.iter().flat_map(comparable) {
+                let scratch = self.db.adopt_scratch(feed).await?;
+                shadows.entry(*id).or_default().push(Arc::new(feed.redirect(scratch)?));
+            }
+        }
+        let (ledger, position) = self.freeze_past(begin).await?;
+        for id in shadows.keys().filter(|id| ledger.table(**id).is_none_or(|tracked| !ledger.is_live(tracked) || tracked.phase != Phase::Following)) {
+            self.give_up(*id, "it is not live".to_owned());
+        }
+        self.replay(&shadows, begin, position).await?;
+
+        let mut verdicts = Vec::new();
+        for Subject { name, binding, rows, .. } in self.subjects.into_values() {
+            let verdict = |target: String, mirror, outcome| Verdict { source: name.clone(), target, mirror, rows, outcome };
+            match binding {
+                Err(reason) => verdicts.push(verdict(name.to_string(), true, Err(reason))),
+                Ok(binding) => {
+                    for feed in comparable(&binding) {
+                        let differences = self.db.compare(feed, SAMPLES).await?;
+                        verdicts.push(verdict(TargetName::of(&feed.table).to_string(), feed.is_mirror(), Ok(differences)));
+                    }
+                }
+            }
+        }
+        self.db.rollback().await?;
+        Ok(verdicts)
+    }
+
+    /// Opens a frozen view of the subscriber once it holds all that the snapshot does.
+    async fn freeze_past(&mut self, begin: &Begin) -> Result<(Ledger, Position), Error> {
+        let (mut moved, mut last) = (Instant::now(), Lsn::default());
+        let resume = format!("see: walrace status; then verify {} again", self.subscription.name);
+        loop {
+            self.db.begin_frozen().await?;
+            let ledger = Ledger::decode(&self.db.stored().await?)?;
+            let progress = &ledger.progress;
+            match progress.position {
+                Some(position) if position.generation != begin.log.generation => return Err(Error::unfit("the subscription follows another history", resume)),
+                Some(position) if progress.lsn >= begin.lsn && position.sequence >= begin.log.sequence => return Ok((ledger, position)),
+                _ => self.db.rollback().await?,
+            }
+            if progress.lsn != last {
+                (moved, last) = (Instant::now(), progress.lsn);
+            }
+            if progress.stop.is_some() || moved.elapsed() > PATIENCE {
+                return Err(Error::unfit("the subscription does not advance to the snapshot", resume));
+            }
+            self.sender.post(&Message::Tracer { id: new_id() });
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    /// Always as if in parts, since the whole replay is one transaction.
+    async fn replay(&mut self, shadows: &BTreeMap<TableId, Vec<Arc<Feed>>>, begin: &Begin, end: Position) -> Result<(), Error> {
+        let bytes = self.subscription.batch_size / 2;
+        let (mut cursor, mut sequence) = (Cursor::open(&self.subscription.distribution, begin.log), begin.log.sequence);
+        let mut writer = Writer::new(Care::default(), true);
+        let abandoned = self.abandoned(begin.log, end).await?;
+        while sequence < end.sequence {
+            cursor.ready(bytes).await?;
+            let batch = cursor.take(Limits { bytes, transactions: usize::MAX, until: Some(end.sequence) }, |entry| 3 * entry.size);
+            sequence = batch.last().next.sequence;
+            let mut planner = Planner::new(true);
+            for event in batch.entries.iter().map(|entry| &entry.event).filter(|event| event.header.lsn >= begin.lsn) {
+                if !abandoned.iter().any(|range| range.contains(&event.header.sequence)) {
+                    self.plan(shadows, &mut planner, &event.header, &event.body)?;
+                }
+            }
+            writer.run(&mut *self.db, planner.finish()?).await?;
+        }
+        writer.unpark(&mut *self.db, None).await
+    }
+
+    fn plan(&mut self, shadows: &BTreeMap<TableId, Vec<Arc<Feed>>>, planner: &mut Planner, header: &Header, body: &Body) -> Result<(), Error> {
+        let source = |id: &TableId| Some(&self.subjects.get(id)?.binding.as_ref().ok()?.source);
+        let feeds = |id: &TableId| shadows.get(id).into_iter().flatten();
+        let changed = match body {
+            Body::Change(change) => match source(&change.table).map(|source| change.rows(source)) {
+                Some(Ok(rows)) => return feeds(&change.table).try_for_each(|feed| planner.change(feed, header, Edit::new(rows.clone(), header.sequence))),
+                Some(Err(_)) => change.table,
+                None => return Ok(()),
+            },
+            Body::Truncate(tables) => return planner.truncate(tables.iter().flat_map(|table| feeds(&table.id)).cloned().collect(), header),
+            Body::Definition(table) if source(&table.id).is_some_and(|source| source != table) => table.id,
+            Body::Removed(table) | Body::Doubt { table, .. } => table.id,
+            _ => return Ok(()),
+        };
+        self.give_up(changed, "it was altered while being compared; run it again".to_owned());
+        Ok(())
+    }
+
+    /// The stretches of the log that capture took back.
+    async fn abandoned(&self, from: Position, end: Position) -> Result<Vec<std::ops::Range<walrace_event::Sequence>>, Error> {
+        let (mut reader, mut ranges) = (self.subscription.distribution.read_log(from), Vec::new());
+        let (mut start, mut next) = (from.sequence, from.sequence);
+        while next < end.sequence {
+            for entry in reader.next().await?.items {
+                next = entry.next.sequence;
+                ranges.extend((entry.event.body == Body::Abandon).then_some(start..next));
+                start = if entry.event.header.last { next } else { start };
+            }
+        }
+        Ok(ranges)
+    }
+
+    fn give_up(&mut self, table: TableId, reason: String) {
+        if let Some(subject) = self.subjects.get_mut(&table) {
+            (subject.binding, subject.loading) = (Err(reason), false);
+        }
+    }
+}
+
+/// What a mapping's statements do to a table cannot be foretold.
+fn comparable(binding: &Binding) -> impl Iterator<Item = &Arc<Feed>> {
+    binding.feeds.iter().filter(|feed| !feed.has_statements())
+}

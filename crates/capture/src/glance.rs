@@ -1,0 +1,78 @@
+//! What commands read from the publisher directly, outside any snapshot.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use walrace_event::Table;
+
+use crate::snapshot::worker::select;
+use crate::{Capture, Error, catalog};
+
+/// A sequence that has given out a value.
+#[derive(Debug)]
+pub struct Sequence {
+    pub schema: String,
+    pub name: String,
+    pub value: i64,
+    pub ascending: bool,
+    /// The schema, table and name of each column that owns it or takes its default from it.
+    pub columns: Vec<(String, String, String)>,
+}
+
+impl Capture {
+    /// Some rows of each wanted table, in PostgreSQL's COPY text format.
+    pub async fn sample(&self, wanted: impl Fn(&Table) -> bool, rows: usize) -> Result<Vec<(Arc<Table>, Bytes)>, Error> {
+        let client = self.publisher.connect("walrace").await?;
+        let reading = catalog::read(&client, self.distribution.publication(), None).await?;
+        let mut samples = Vec::new();
+        for published in reading.tables.values().filter(|published| wanted(&published.table)) {
+            let copy = format!("COPY ({} LIMIT {rows}) TO STDOUT", select(published, None));
+            let lines: Vec<Bytes> = pin!(client.copy_out(&copy).await?).try_collect().await?;
+            samples.push((published.table.clone(), lines.concat().into()));
+        }
+        Ok(samples)
+    }
+
+    /// The published tables on which some open transaction has written, or is about to.
+    pub async fn tables_being_written(&self) -> Result<Vec<Arc<Table>>, Error> {
+        const SQL: &str = "
+            SELECT DISTINCT l.relation FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+            WHERE l.mode = 'RowExclusiveLock' AND l.relation IS NOT NULL AND a.datname = current_database()
+            UNION SELECT relation FROM pg_locks WHERE pid IS NULL AND relation IS NOT NULL";
+        let client = self.publisher.connect("walrace").await?;
+        let reading = catalog::read(&client, self.distribution.publication(), None).await?;
+        let locked: Vec<u32> = client.query(SQL, &[]).await?.iter().map(|row| row.get(0)).collect();
+        let written = reading.tables.values().filter(|table| table.marks.storage.iter().any(|leaf| locked.contains(&leaf.table)));
+        Ok(written.map(|published| published.table.clone()).collect())
+    }
+
+    /// Fails if the role may not read one that a published table uses.
+    pub async fn sequences(&self) -> Result<Vec<Sequence>, Error> {
+        let client = self.publisher.connect("walrace").await?;
+        let mut sequences = Vec::new();
+        for row in client.query(include_str!("sequences.sql"), &[&self.distribution.publication()]).await? {
+            let (schema, name): (String, String) = (row.get("schema"), row.get("name"));
+            let users: Vec<String> = row.get("users");
+            let columns: Vec<_> = users.chunks_exact(3).map(|user| (user[0].clone(), user[1].clone(), user[2].clone())).collect();
+            let quoted = walrace_postgres::quote_qualified(&schema, &name);
+            if !row.get::<_, bool>("readable") {
+                let remedy = format!("on the publisher, GRANT SELECT ON SEQUENCE {quoted} TO {};", row.get::<_, &str>("role"));
+                if !columns.is_empty() {
+                    return Err(Error::unfit(format!("the sequence {quoted} cannot be read"), remedy));
+                }
+                tracing::warn!("leaving out the sequence {quoted}, which cannot be read; {remedy}");
+                continue;
+            }
+            // After RESTART WITH or setval(.., false), the stored value is the next one rather than the last.
+            let state = client.query_one(&format!("SELECT last_value, is_called FROM {quoted}"), &[]).await?;
+            let (stored, called, step): (i64, bool, i64) = (state.get(0), state.get(1), row.get("step"));
+            if called || stored != row.get::<_, i64>("first") {
+                let value = if called { stored } else { stored.saturating_sub(step) };
+                sequences.push(Sequence { schema, name, value, ascending: step > 0, columns });
+            }
+        }
+        Ok(sequences)
+    }
+}
