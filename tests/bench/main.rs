@@ -2,14 +2,18 @@
 //!
 //! It reports speed and asserts nothing about it, but fails if a subscriber ends up unlike the publisher.
 //! To add a workload, extend [`workload::ALL`]; to add a peer, [`peer::ALL`]. The method is in [`race`].
+//! [`subscribers`] stands apart: it compares Walrace's kinds of subscriber with each other.
 
 mod arguments;
+mod command;
 mod cpu;
 mod interrupt;
 mod machine;
+mod mariadb;
 mod peer;
 mod race;
 mod report;
+mod subscribers;
 mod workload;
 
 use std::process::ExitCode;
@@ -40,7 +44,7 @@ fn run(arguments: &Arguments) {
     interrupt::catch();
     // A thousand changes a second is a hang, not a result.
     walrace_tests::set_default_patience(Duration::from_secs(90 + arguments.changes / 1000));
-    let machine = machine::describe();
+    println!("{}", machine::describe());
     let mut all = Vec::new();
     for recipe in &arguments.workloads {
         let workload = (recipe.build)(arguments.changes);
@@ -50,5 +54,14 @@ fn run(arguments: &Arguments) {
         });
         all.push(Results { name: recipe.name, runs: runs.collect(), summary: workload.summary });
     }
-    println!("{machine}\n\n{}", report::markdown(&all, arguments.runs));
+    if !all.is_empty() {
+        println!("\n{}", report::markdown(&all, arguments.runs));
+    }
+    if arguments.subscribers {
+        let runs = (0..arguments.runs).map(|run| {
+            eprintln!("{}, run {} of {}", subscribers::NAME, run + 1, arguments.runs);
+            subscribers::run(arguments.changes, run)
+        });
+        println!("\n{}", report::subscribers(&runs.collect::<Vec<_>>(), arguments.changes));
+    }
 }

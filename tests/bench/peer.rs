@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use walrace_tests::{Database, Process, Rig};
 
+use crate::command::Cost;
+
 /// The report compares the last with each of the others.
 pub(crate) const ALL: &[Entrant] =
     &[Entrant { name: "Native", join: native::join }, Entrant { name: "Walrace", join: walrace::join }];
@@ -34,4 +36,9 @@ pub(crate) trait Peer {
 
     /// Returns once the peer has let go of its slot, so that the next has the servers to itself.
     fn stop(&mut self);
+
+    /// Times a stopped peer's own comparison of both sides, if it has one, and leaves the peer stopped.
+    fn verify(&mut self) -> Option<Cost> {
+        None
+    }
 }

@@ -9,16 +9,17 @@ use std::time::{Duration, Instant};
 
 use walrace_tests::{Database, Rig, Session, assert_same_query, patience};
 
+use crate::command::Cost;
 use crate::peer::{self, Peer};
 use crate::workload::{Timed, Workload};
 use crate::{cpu, interrupt};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// Asking after a peer's health costs more than a poll does.
 const POLLS_PER_HEALTH_CHECK: u32 = 100;
 
 /// The harness's limit on a statement is meant for tests.
-const UNHURRIED: &str = "SET statement_timeout = 0;";
+pub(crate) const UNHURRIED: &str = "SET statement_timeout = 0;";
 
 /// One peer's part of a run.
 pub(crate) struct Turn {
@@ -26,6 +27,8 @@ pub(crate) struct Turn {
     /// CPU seconds, in the order of [`cpu::SERVERS`].
     pub(crate) servers: Vec<Option<f64>>,
     pub(crate) processes: Vec<Usage>,
+    /// Only after a first copy.
+    pub(crate) verify: Option<Cost>,
 }
 
 pub(crate) struct Usage {
@@ -65,10 +68,13 @@ pub(crate) fn run(workload: &Workload, number: usize) -> Vec<Turn> {
     for index in (first..peers.len()).chain(0..first) {
         let (name, peer) = (peer::ALL[index].name, peers[index].as_mut());
         progress(&format!("{name}: timing"));
-        let turn = take_turn(&rig.publisher, peer, &finish);
+        let mut turn = take_turn(&rig.publisher, peer, &finish);
         progress(&format!("{name}: {:.2} s; comparing the data", turn.seconds));
         tidy(peer.subscriber());
         assert_same_data(&rig.publisher, peer.subscriber());
+        if matches!(timed, Timed::FirstCopy(_)) {
+            turn.verify = peer.verify();
+        }
         turns.push(turn);
     }
     turns.rotate_right(first);
@@ -102,7 +108,7 @@ fn take_turn(publisher: &Database, peer: &mut dyn Peer, finish: &[String]) -> Tu
         cpu_seconds: cpu::seconds(process.pid()).expect("the process is running"),
         peak_bytes: process.peak_memory(),
     });
-    let turn = Turn { seconds, servers, processes: processes.collect() };
+    let turn = Turn { seconds, servers, processes: processes.collect(), verify: None };
     peer.stop();
     turn
 }
@@ -122,7 +128,7 @@ fn await_true(watcher: &Session, query: &str, peer: &dyn Peer) {
 }
 
 /// Otherwise autovacuum would do this during somebody's turn.
-fn tidy(database: &Database) {
+pub(crate) fn tidy(database: &Database) {
     database.sql(&format!("{UNHURRIED} VACUUM ANALYZE"));
 }
 
@@ -136,7 +142,7 @@ fn assert_same_data(publisher: &Database, subscriber: &Database) {
     }
 }
 
-fn progress(step: &str) {
+pub(crate) fn progress(step: &str) {
     interrupt::check();
     eprintln!("  {step}");
 }

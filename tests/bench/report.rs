@@ -1,7 +1,9 @@
 //! The results as Markdown.
 
+use crate::command::Cost;
 use crate::race::Turn;
-use crate::{cpu, peer};
+use crate::workload::{backlog_summary, grouped};
+use crate::{cpu, peer, subscribers};
 
 /// Every run of one workload.
 pub(crate) struct Results {
@@ -13,9 +15,7 @@ pub(crate) struct Results {
 
 impl Results {
     fn sample(&self, peer: usize, figure: impl Fn(&Turn) -> Option<f64>) -> Sample {
-        let mut sorted: Vec<_> = self.runs.iter().filter_map(|turns| figure(&turns[peer])).collect();
-        sorted.sort_by(f64::total_cmp);
-        Sample { sorted }
+        Sample::of(self.runs.iter().filter_map(|turns| figure(&turns[peer])))
     }
 }
 
@@ -27,18 +27,49 @@ pub(crate) fn markdown(all: &[Results], runs: usize) -> String {
     let times = table(all.iter().map(time_row).collect());
     let servers = all.iter().flat_map(|results| peers.clone().map(move |peer| server_row(results, peer)));
     let servers = table(servers.collect());
+    let verify: Vec<_> = all.iter().filter_map(verify_row).collect();
+    let verify = if verify.is_empty() { String::new() } else { format!("\n\n`walrace verify`:\n\n{}", table(verify)) };
     format!(
         "Runs of each workload: {runs}. Times are the median (least-most), CPU is the median, and memory is the \
-         highest resident peak.\n\n{times}\n\nCPU of each server, over all its processes:\n\n{servers}"
+         highest resident peak.\n\n{times}\n\nCPU of each server, over all its processes:\n\n{servers}{verify}"
     )
+}
+
+/// Each run has its costs in the order of [`subscribers::ALL`].
+pub(crate) fn subscribers(runs: &[Vec<Cost>], rows: u64) -> String {
+    let time = |index: usize| Sample::of(runs.iter().map(|costs| costs[index].seconds));
+    let lines = subscribers::ALL.iter().enumerate().map(|(index, (_, label))| {
+        let memory = Sample::of(runs.iter().map(|costs| costs[index].peak_bytes as f64 / 1e6));
+        vec![
+            ("Subscriber".to_owned(), (*label).to_owned()),
+            ("Time, s".to_owned(), time(index).spread()),
+            ("Rows a second".to_owned(), grouped((rows as f64 / time(index).median()) as u64)),
+            ("Share of the plain rate".to_owned(), format!("{:.0}%", 100.0 * time(0).median() / time(index).median())),
+            ("`apply` memory, MB".to_owned(), format!("{:.0}", memory.most())),
+        ]
+    });
+    let (name, summary) = (subscribers::NAME, backlog_summary(rows));
+    format!("`{name}`: {summary}, drained from Kafka. Runs: {}.\n\n{}", runs.len(), table(lines.collect()))
+}
+
+fn verify_row(results: &Results) -> Option<Row> {
+    let peer = results.runs[0].iter().position(|turn| turn.verify.is_some())?;
+    let copy = results.sample(peer, |turn| Some(turn.seconds));
+    let time = results.sample(peer, |turn| Some(turn.verify.as_ref()?.seconds));
+    let memory = results.sample(peer, |turn| Some(turn.verify.as_ref()?.peak_bytes as f64 / 1e6));
+    Some(vec![
+        ("Workload".to_owned(), format!("`{}`", results.name)),
+        ("Time, s".to_owned(), time.spread()),
+        ("Time against the copy".to_owned(), format!("{:.2}x", time.median() / copy.median())),
+        ("`verify` memory, MB".to_owned(), format!("{:.0}", memory.most())),
+    ])
 }
 
 fn time_row(results: &Results) -> Row {
     let mut row = vec![("Workload".to_owned(), format!("`{}`: {}", results.name, results.summary))];
     let times: Vec<_> = (0..peer::ALL.len()).map(|peer| results.sample(peer, |turn| Some(turn.seconds))).collect();
     for (entrant, time) in peer::ALL.iter().zip(&times) {
-        let cell = format!("{:.2} ({:.2}-{:.2})", time.median(), time.least(), time.most());
-        row.push((format!("{}, s", entrant.name), cell));
+        row.push((format!("{}, s", entrant.name), time.spread()));
     }
     let (ours, others) = times.split_last().expect("there are peers");
     for (entrant, time) in peer::ALL.iter().zip(others) {
@@ -85,6 +116,16 @@ struct Sample {
 }
 
 impl Sample {
+    fn of(figures: impl Iterator<Item = f64>) -> Self {
+        let mut sorted: Vec<_> = figures.collect();
+        sorted.sort_by(f64::total_cmp);
+        Self { sorted }
+    }
+
+    fn spread(&self) -> String {
+        format!("{:.2} ({:.2}-{:.2})", self.median(), self.least(), self.most())
+    }
+
     fn median(&self) -> f64 {
         let count = self.sorted.len();
         f64::midpoint(self.sorted[(count - 1) / 2], self.sorted[count / 2])

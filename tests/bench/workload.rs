@@ -74,12 +74,20 @@ fn pgbench(changes: u64) -> Workload {
 
 fn insert(changes: u64) -> Workload {
     Workload {
-        summary: format!("{} rows in transactions of {}", grouped(changes), grouped(ROWS_PER_TRANSACTION)),
+        summary: backlog_summary(changes),
         tables: ORDERS,
         rows: String::new(),
         indexes: "",
-        timed: Timed::Backlog(in_transactions(changes, &insert_orders("low, high"))),
+        timed: Timed::Backlog(insert_backlog(changes)),
     }
+}
+
+pub(crate) fn insert_backlog(rows: u64) -> String {
+    in_transactions(rows, &insert_orders("low, high"))
+}
+
+pub(crate) fn backlog_summary(rows: u64) -> String {
+    format!("{} rows in transactions of {}", grouped(rows), grouped(ROWS_PER_TRANSACTION))
 }
 
 /// Each row changes once, so that folding a batch to its net effect saves nothing.
@@ -107,7 +115,7 @@ fn copy(changes: u64) -> Workload {
     }
 }
 
-const ORDERS: &str = "
+pub(crate) const ORDERS: &str = "
     CREATE TABLE orders (
         id bigint PRIMARY KEY, customer int NOT NULL, placed timestamptz NOT NULL,
         total numeric(12, 2) NOT NULL, status text NOT NULL, note text
@@ -137,7 +145,7 @@ fn in_transactions(rows: u64, statement: &str) -> String {
     )
 }
 
-fn grouped(number: u64) -> String {
+pub(crate) fn grouped(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),

@@ -5,6 +5,7 @@ use std::time::Instant;
 use walrace_tests::{Database, Process, Rig, Services, Signal};
 
 use super::Peer;
+use crate::command::{self, Cost};
 
 pub(super) fn join<'a>(rig: &'a Rig, _schema: &str) -> Box<dyn Peer + 'a> {
     Box::new(Walrace { rig, services: None })
@@ -49,5 +50,14 @@ impl Peer for Walrace<'_> {
         }
         self.services = None;
         self.rig.await_free_slot();
+    }
+
+    fn verify(&mut self) -> Option<Cost> {
+        self.start();
+        self.await_live();
+        let services: Vec<_> = self.processes().into_iter().map(|(_, process)| process).collect();
+        let cost = command::measure(self.rig, &["verify", "s"], &services);
+        self.stop();
+        Some(cost)
     }
 }
