@@ -20,7 +20,7 @@ INSERT INTO ledger VALUES (:payer, :payee, :amount);
 END;
 ";
 
-const BALANCED: &str = "
+pub(crate) const BALANCED: &str = "
     SELECT sum(balance) = 0 AND sum(abs(balance)) = (SELECT 2 * coalesce(sum(amount), 0) FROM ledger) FROM account";
 
 /// Returns once transfers are under way.

@@ -1,35 +1,10 @@
 //! What only a MySQL or MariaDB subscriber has to mind.
 
-use std::path::Path;
-use std::process::Command;
+use walrace_tests::Rig;
 
-use walrace_tests::{Process, Rig, setting};
+use crate::engines::{Engine, Subscriber};
 
 const KEYED: &str = "CREATE TABLE t(id int PRIMARY KEY, v text);";
-
-/// A fresh database as subscription `s`, whose default collation ignores case and trailing spaces.
-struct MariaDb(String);
-
-impl MariaDb {
-    fn subscribe(rig: &mut Rig, setup: &str) -> Self {
-        let (database, url) = (Self(rig.name.clone()), setting("MYSQL_URL"));
-        client(&format!("CREATE DATABASE {0} COLLATE utf8mb4_general_ci; USE {0}; {setup}", database.0));
-        rig.config.set("subscriptions.s", "url", &format!("{}/{}", url.rsplit_once('/').unwrap().0, database.0));
-        database
-    }
-
-    /// Rows are separated by spaces, and values by bars.
-    #[track_caller]
-    fn sql(&self, script: &str) -> String {
-        client(&format!("USE {}; {script}", self.0))
-    }
-}
-
-impl Drop for MariaDb {
-    fn drop(&mut self) {
-        start_client(&format!("SET lock_wait_timeout = 30; DROP DATABASE {}", self.0)).finish();
-    }
-}
 
 #[test]
 fn batches_bounded_updates_and_repair_work_with_and_without_a_key() {
@@ -41,7 +16,7 @@ fn batches_bounded_updates_and_repair_work_with_and_without_a_key() {
          INSERT INTO app.bag SELECT n % 50, nullif(n % 3, 0), 0.1 FROM generate_series(1, 600) n;",
     );
     rig.config.set("subscriptions.s", "batch_size", "64KiB");
-    let db = MariaDb::subscribe(&mut rig, "");
+    let db = Subscriber::of(Engine::MariaDb, &mut rig, "");
     rig.start_live().apply.kill();
     rig.spawn(&["apply"]);
     for change in [
@@ -64,11 +39,9 @@ fn batches_bounded_updates_and_repair_work_with_and_without_a_key() {
          INSERT INTO t (id) VALUES (9999); DELETE FROM app__bag WHERE a = 30 LIMIT 2;
          INSERT INTO app__bag SELECT * FROM app__bag WHERE a = 31 LIMIT 1",
     );
-    let report = rig.run(&["verify", "s"]).exits(1).text();
+    let report = rig.run(&["verify", "s"]).exits(3).text();
     assert!(["(101)", "(102)", "(103)", "(9999)", "(30,", "(31,"].iter().all(|key| report.contains(key)), "{report}");
-    rig.run(&["verify", "s", "--repair"]);
-    rig.wait();
-    rig.run(&["verify", "s"]).exits(0);
+    rig.run(&["verify", "s", "--repair"]).exits(0);
     assert_eq!(db.sql("SELECT count(*) FROM app__bag; SHOW TABLES LIKE 'walrace_stage%'"), "400");
 }
 
@@ -79,7 +52,7 @@ fn schema_changes_are_followed_and_counters_advanced() {
          CREATE TABLE t(id int PRIMARY KEY, a text NOT NULL, b text, n int UNIQUE, m mood, ms mood[]);
          INSERT INTO t VALUES (1, 'a', 'b', 1, 'ok', '{ok,so so,ok}');",
     );
-    let db = MariaDb::subscribe(&mut rig, "CREATE TABLE own(id int AUTO_INCREMENT PRIMARY KEY)");
+    let db = Subscriber::of(Engine::MariaDb, &mut rig, "CREATE TABLE own(id int AUTO_INCREMENT PRIMARY KEY)");
     rig.start_live();
     for change in [
         "ALTER TABLE t ADD c text DEFAULT 'it''s 🦭', ADD d numeric(5,2) DEFAULT 1.5, ALTER a DROP NOT NULL",
@@ -101,7 +74,7 @@ fn schema_changes_are_followed_and_counters_advanced() {
 #[test]
 fn a_loose_collation_never_finds_the_wrong_row() {
     let mut rig = Rig::new("CREATE TABLE t(k text PRIMARY KEY, v int); INSERT INTO t VALUES ('secret', 1), ('b', 1);");
-    let db = MariaDb::subscribe(&mut rig, "CREATE TABLE t(k varchar(20) PRIMARY KEY, v int)");
+    let db = Subscriber::of(Engine::MariaDb, &mut rig, "CREATE TABLE t(k varchar(20) PRIMARY KEY, v int)");
     rig.start_live();
     rig.run(&["check"]).exits(0);
     db.sql("UPDATE t SET k = 'B' WHERE k = 'b'");
@@ -118,7 +91,8 @@ fn a_loose_collation_never_finds_the_wrong_row() {
 #[test]
 fn a_value_that_would_change_is_a_stop() {
     let mut rig = Rig::new("CREATE TABLE t(n numeric, f float8, d date, at timestamp, c text, big text);");
-    let db = MariaDb::subscribe(
+    let db = Subscriber::of(
+        Engine::MariaDb,
         &mut rig,
         "CREATE TABLE t(n decimal(5,2), f float, d date, at datetime, c char(3), big longtext)",
     );
@@ -141,7 +115,7 @@ fn a_value_that_would_change_is_a_stop() {
 #[test]
 fn a_table_without_transactions_is_refused() {
     let mut rig = Rig::new(KEYED);
-    let _db = MariaDb::subscribe(&mut rig, "CREATE TABLE t(id int PRIMARY KEY, v text) ENGINE = MyISAM");
+    let _db = Subscriber::of(Engine::MariaDb, &mut rig, "CREATE TABLE t(id int PRIMARY KEY, v text) ENGINE = MyISAM");
     rig.start();
     rig.assert_stops(&["MyISAM", "ALTER TABLE `t` ENGINE = InnoDB"]);
 }
@@ -149,7 +123,8 @@ fn a_table_without_transactions_is_refused() {
 #[test]
 fn a_procedure_cannot_commit() {
     let mut rig = Rig::new(KEYED);
-    let db = MariaDb::subscribe(
+    let db = Subscriber::of(
+        Engine::MariaDb,
         &mut rig,
         "CREATE TABLE t(id int PRIMARY KEY, v text);\nDELIMITER //\n\
          CREATE PROCEDURE put(n int) BEGIN INSERT INTO t VALUES (n, ''); IF n = 3 THEN CREATE TABLE x(n int); END IF; END //",
@@ -161,21 +136,4 @@ fn a_procedure_cannot_commit() {
     rig.publisher.sql("INSERT INTO t VALUES (1); INSERT INTO t VALUES (2), (3)");
     rig.assert_stops(&["m.toml", "would end the transaction"]);
     assert_eq!(db.sql("SELECT id FROM t"), "1");
-}
-
-#[track_caller]
-fn client(script: &str) -> String {
-    start_client(script).finish().exits(0).stdout.trim_end().replace('\t', "|").replace('\n', " ")
-}
-
-fn start_client(script: &str) -> Process {
-    let url = setting("MYSQL_URL");
-    let [_, user, password, host, port, _] =
-        url.split([':', '@', '/']).filter(|part| !part.is_empty()).collect::<Vec<_>>()[..]
-    else {
-        panic!("MYSQL_URL is not mysql://USER:PASSWORD@HOST:PORT/DATABASE");
-    };
-    let mut command = Command::new(Path::new(&setting("MYSQL_BIN")).join("mariadb"));
-    command.args(["--no-defaults", "--default-character-set=utf8mb4", "-BN", "-u", user, "-h", host, "-P", port]);
-    Process::spawn(command.env("MYSQL_PWD", password), script)
 }

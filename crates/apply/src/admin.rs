@@ -38,8 +38,8 @@ pub struct TableStatus {
     pub state: &'static str,
     /// A resync deletes the rows that the publisher lacks.
     pub mirror: bool,
-/// New columns that the mapping keeps from the subscriber.
-pub withheld: Vec<String>,
+    /// New columns that the mapping keeps from the subscriber.
+    pub withheld: Vec<String>,
     /// While loading: the rows so far, the rows expected, and the time taken.
     pub progress: Option<(u64, u64, Duration)>,
     pub error: Option<String>,
@@ -50,11 +50,12 @@ impl Subscription {
         let mut db = self.connect().await?;
         let ledger = Ledger::decode(&db.stored().await?)?;
         let outlets = |tracked: &ledger::Tracked| Outlet::all(self, &ledger, &tracked.definition).into_iter().flatten();
-let table = |tracked: &ledger::Tracked| TableStatus {
+        let table = |tracked: &ledger::Tracked| TableStatus {
             name: tracked.definition.table_name(),
             state: ledger.state(tracked).name(),
-            mirror: outlets(tracked).all(|outlet| is_mirror(&outlet.projection, outlet.source.operations, outlet.shared)),
- withheld: outlets(tracked).flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
+            mirror: outlets(tracked)
+                .all(|outlet| is_mirror(&outlet.projection, outlet.source.operations, outlet.shared)),
+            withheld: outlets(tracked).flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
             progress: match tracked.phase {
                 Phase::Loading { rows, estimated_rows, began, .. } => {
                     Some((rows, estimated_rows, Timestamp::now().since(began)))
@@ -88,7 +89,7 @@ let table = |tracked: &ledger::Tracked| TableStatus {
             ));
         }
         let accepts_mapping = stop.as_ref().is_some_and(|stop| stop.mapping_changed);
-let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
+        let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
         db.place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping })).await
     }
 
@@ -115,7 +116,9 @@ let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
             let map = |insert: Result<Edit, Error>| {
                 let before = insert?.new;
                 let after = outlet.projection.map(RowChange::Insert { new: before.clone() });
-                let after = after.map_err(|error| Error::row(source.id, Rejection::Other, format!("cannot map a row of {source}: {error}")))?;
+                let after = after.map_err(|error| {
+                    Error::row(source.id, Rejection::Other, format!("cannot map a row of {source}: {error}"))
+                })?;
                 Ok((before, after.map(|change| Edit::new(change, Sequence::default()).new)))
             };
             Ok((outlet.projection.output.clone(), copy::inserts(source, rows).map(map).collect::<Result<_, Error>>()?))
@@ -139,12 +142,18 @@ let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
             match db.describe(&name).await {
                 Ok(Some(target)) => {
                     let is_new = ledger.claim(&name).is_none();
-                    if is_new && (ledger.progress.started || self.initial == Initial::Copy) && db.has_rows(&target).await? {
-                        let remedy = "if those rows can go, set initial = \"truncate\"; if they are a copy already, \"none\"";
+                    if is_new
+                        && (ledger.progress.started || self.initial == Initial::Copy)
+                        && db.has_rows(&target).await?
+                    {
+                        let remedy =
+                            "if those rows can go, set initial = \"truncate\"; if they are a copy already, \"none\"";
                         faults.push(Error::unfit(format!("{name} has rows already"), remedy));
                     }
                     // A table that apply feeds may be about to be altered by it.
-                    faults.extend(Feed::bind(outlet, Some(target)).err().filter(|_| is_new || ledger.claim(&name).and_then(|claim| claim.layout(outlet)) == Some(&outlet.layout())));
+                    faults.extend(Feed::bind(outlet, Some(target)).err().filter(|_| {
+                        is_new || ledger.claim(&name).and_then(|claim| claim.layout(outlet)) == Some(&outlet.layout())
+                    }));
                 }
                 Ok(None) if outlet.projection.create.is_some() => {}
                 Ok(None) => missing.push(&*outlet.projection.output),

@@ -17,7 +17,8 @@ pub(crate) async fn load(db: &mut dyn Subscriber, feed: &Feed, place: Place, chu
         return Ok(());
     }
     for chunk in chunks {
-        let mapped = inserts(&feed.source, chunk).filter_map(|insert| insert.and_then(|insert| feed.map(insert)).transpose());
+        let mapped =
+            inserts(&feed.source, chunk).filter_map(|insert| insert.and_then(|insert| feed.map(insert)).transpose());
         let edits = mapped.collect::<Result<Vec<_>, _>>()?;
         if !edits.is_empty() {
             db.write(feed, place, Action::Insert, &edits).await?;

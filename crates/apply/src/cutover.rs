@@ -31,10 +31,13 @@ impl Subscription {
                 let named = |source: &&Arc<Table>| (&source.schema, &source.name) == (schema, table);
                 let Some(source) = ledger.tables().map(|tracked| &tracked.definition).find(named) else { continue };
                 let number = source.columns.iter().find(|ours| ours.name == *column).map(|ours| ours.number);
-                for outlet in Outlet::all(self, &ledger, source)?.into_iter().filter(|outlet| outlet.projection.has_target) {
+                for outlet in
+                    Outlet::all(self, &ledger, source)?.into_iter().filter(|outlet| outlet.projection.has_target)
+                {
                     let output = &outlet.projection.output;
                     let theirs = output.columns.iter().find(|theirs| Some(theirs.number) == number);
-                    mapped.extend(theirs.map(|theirs| (output.schema.clone(), output.name.clone(), theirs.name.clone())));
+                    mapped
+                        .extend(theirs.map(|theirs| (output.schema.clone(), output.name.clone(), theirs.name.clone())));
                 }
             }
             counter.columns = mapped;

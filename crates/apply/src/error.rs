@@ -67,7 +67,7 @@ impl Error {
             Self::Postgres(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
             Self::Engine(error) => error.rejection.is_none(),
-Self::Fenced => true,
+            Self::Fenced => true,
             Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) => false,
         }
     }
@@ -75,7 +75,7 @@ Self::Fenced => true,
     pub(crate) fn rejection(&self) -> Rejection {
         match self {
             Self::Row(error) => error.kind,
-Self::Engine(error) => error.rejection.unwrap_or(Rejection::Other),
+            Self::Engine(error) => error.rejection.unwrap_or(Rejection::Other),
             Self::Postgres(error) => match error.code() {
                 Some(&SqlState::UNIQUE_VIOLATION | &SqlState::EXCLUSION_VIOLATION) => Rejection::Collision,
                 Some(code) if code.code().starts_with("23") => Rejection::Conflict,

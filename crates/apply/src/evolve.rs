@@ -14,13 +14,22 @@ use crate::subscriber::{Target, TargetName};
 pub(crate) enum Alteration {
     RenameTable(TargetName),
     /// The table's user-defined types have these definitions now, and had those in `before`.
-    Types { before: Vec<UserType> },
+    Types {
+        before: Vec<UserType>,
+    },
     /// An index that Walrace created, if it is still there.
     DropIndex(Index),
     DropColumn(String),
-    RenameColumn { from: String, to: String },
+    RenameColumn {
+        from: String,
+        to: String,
+    },
     /// Only if the column has the type that `from` would give it. With `discard`, its values need not survive.
-    Retype { from: Column, to: Column, discard: bool },
+    Retype {
+        from: Column,
+        to: Column,
+        discard: bool,
+    },
     AllowNull(String),
     /// The rows that are there get its `missing_value`.
     AddColumn(Column),
@@ -46,11 +55,13 @@ pub(crate) struct Evolution {
 }
 
 pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence) -> Evolution {
-    let mut plan = Plan { present: target.columns.iter().map(|column| column.name.clone()).collect(), done: Evolution::default() };
+    let mut plan =
+        Plan { present: target.columns.iter().map(|column| column.name.clone()).collect(), done: Evolution::default() };
     let successor = |before: &Column| new.columns.iter().find(|after| is_same(old, before, new, after));
     let (kept, dropped): (Vec<_>, Vec<_>) = old.columns.iter().partition(|before| successor(before).is_some());
     let kept: Vec<_> = kept.into_iter().filter_map(|before| Some((before, successor(before)?))).collect();
-    let added: Vec<_> = new.columns.iter().filter(|after| kept.iter().all(|(_, kept)| kept.name != after.name)).collect();
+    let added: Vec<_> =
+        new.columns.iter().filter(|after| kept.iter().all(|(_, kept)| kept.name != after.name)).collect();
 
     if old.types != new.types {
         plan.push(Alteration::Types { before: old.types.clone() });
@@ -68,18 +79,31 @@ pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence
             plan.retire(column, target, licence.mirror, wanted);
         }
     }
-    plan.rename(kept.iter().filter(|(before, after)| before.name != after.name).map(|(before, after)| (before.name.clone(), after.name.clone())).collect());
+    plan.rename(
+        kept.iter()
+            .filter(|(before, after)| before.name != after.name)
+            .map(|(before, after)| (before.name.clone(), after.name.clone()))
+            .collect(),
+    );
     for (before, after) in kept {
         let theirs = target.column(&before.name).or_else(|| target.column(&after.name));
-        if before.generated.is_some() && after.generated.is_none() && theirs.is_none_or(|theirs| theirs.generated) && licence.created {
- theirs.into_iter().for_each(|_| plan.push(Alteration::DropColumn(after.name.clone())));
+        if before.generated.is_some()
+            && after.generated.is_none()
+            && theirs.is_none_or(|theirs| theirs.generated)
+            && licence.created
+        {
+            theirs.into_iter().for_each(|_| plan.push(Alteration::DropColumn(after.name.clone())));
             plan.push(Alteration::AddColumn(Column { not_null: false, missing_value: None, ..after.clone() }));
             plan.done.doubt = Some(format!("column {} is no longer generated", after.name));
             continue;
         }
         if (&before.type_name, &before.base_type) != (&after.type_name, &after.base_type) {
             let discard = licence.reloading && licence.mirror && !after.key;
-            plan.push(Alteration::Retype { from: Column { name: after.name.clone(), ..before.clone() }, to: after.clone(), discard });
+            plan.push(Alteration::Retype {
+                from: Column { name: after.name.clone(), ..before.clone() },
+                to: after.clone(),
+                discard,
+            });
         }
         if licence.created && !after.not_null && theirs.is_some_and(|theirs| theirs.not_null) {
             plan.push(Alteration::AllowNull(after.name.clone()));
@@ -88,7 +112,9 @@ pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence
     added.into_iter().for_each(|column| plan.add(column, target));
     if licence.created {
         let is_new = |index: &&Index| !old.indexes.iter().any(|before| is_same_index(before, index));
-        plan.done.alterations.extend(new.indexes.iter().filter(|index| finds_rows(index, new)).filter(is_new).cloned().map(Alteration::AddIndex));
+        plan.done.alterations.extend(
+            new.indexes.iter().filter(|index| finds_rows(index, new)).filter(is_new).cloned().map(Alteration::AddIndex),
+        );
     }
     plan.done
 }
@@ -103,16 +129,23 @@ pub(crate) fn loosened(old: &Table, later: &Table) -> Option<Table> {
     let lost: Vec<_> = lost_indexes(old, later).collect();
     loose.indexes.retain(|index| !lost.contains(&index));
     for known in loose.types.iter_mut().filter(|known| known.kind == TypeKind::Enum) {
-        if let Some(after) = later.types.iter().find(|after| after.id == known.id) { known.clone_from(after); }
+        if let Some(after) = later.types.iter().find(|after| after.id == known.id) {
+            known.clone_from(after);
+        }
     }
     loose.operations = old.operations.and(later.operations);
     (loose != *old).then_some(loose)
 }
 
 /// The enum labels that were renamed: the type, the old label and the new.
-pub(crate) fn renamed_labels<'a>(before: &'a [UserType], after: &'a [UserType]) -> Vec<(&'a UserType, &'a str, &'a str)> {
+pub(crate) fn renamed_labels<'a>(
+    before: &'a [UserType],
+    after: &'a [UserType],
+) -> Vec<(&'a UserType, &'a str, &'a str)> {
     let mut renamed = Vec::new();
-    for (old, new) in before.iter().filter_map(|old| Some((old, after.iter().find(|new| new.id == old.id && new.name == old.name)?))) {
+    for (old, new) in
+        before.iter().filter_map(|old| Some((old, after.iter().find(|new| new.id == old.id && new.name == old.name)?)))
+    {
         for (id, from) in old.label_ids.iter().zip(&old.labels) {
             let to = new.label_ids.iter().zip(&new.labels).find(|(other, to)| *other == id && *to != from);
             renamed.extend(to.map(|(_, to)| (new, from.as_str(), to.as_str())));
@@ -137,18 +170,26 @@ fn finds_rows(index: &Index, table: &Table) -> bool {
 
 /// The indexes of `old` that enforce something which `new` does not.
 fn lost_indexes<'a>(old: &'a Table, new: &'a Table) -> impl Iterator<Item = &'a Index> {
-    let stays = |index: &Index| new.indexes.iter().any(|after| is_wanted(after, new) && is_same_index(index, after) && covers_same(old, index, new, after));
+    let stays = |index: &Index| {
+        new.indexes
+            .iter()
+            .any(|after| is_wanted(after, new) && is_same_index(index, after) && covers_same(old, index, new, after))
+    };
     old.indexes.iter().filter(move |index| index.kind != IndexKind::Plain && is_wanted(index, old) && !stays(index))
 }
 
 /// A renamed column changes an index's text and a renamed index its name, but neither changes both.
 fn is_same_index(before: &Index, after: &Index) -> bool {
-    before.kind == after.kind && (before.sql == after.sql || before.name == after.name && before.columns.len() == after.columns.len())
+    before.kind == after.kind
+        && (before.sql == after.sql || before.name == after.name && before.columns.len() == after.columns.len())
 }
 
 fn covers_same(old: &Table, before: &Index, new: &Table, after: &Index) -> bool {
-    let number = |table: &Table, name: &String| table.columns.iter().find(|column| column.name == *name).map(|column| column.number);
-    before.columns == after.columns || before.columns.iter().map(|name| number(old, name)).eq(after.columns.iter().map(|name| number(new, name)))
+    let number = |table: &Table, name: &String| {
+        table.columns.iter().find(|column| column.name == *name).map(|column| column.number)
+    };
+    before.columns == after.columns
+        || before.columns.iter().map(|name| number(old, name)).eq(after.columns.iter().map(|name| number(new, name)))
 }
 
 /// Numbers mean nothing across two tables, or where capture could not tell them.
@@ -166,11 +207,15 @@ struct Plan {
 impl Plan {
     fn push(&mut self, alteration: Alteration) {
         match &alteration {
-            Alteration::DropColumn(name) | Alteration::RenameColumn { from: name, .. } => self.present.retain(|other| other != name),
+            Alteration::DropColumn(name) | Alteration::RenameColumn { from: name, .. } => {
+                self.present.retain(|other| other != name)
+            }
             _ => {}
         }
         match &alteration {
-            Alteration::AddColumn(Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => self.present.push(name.clone()),
+            Alteration::AddColumn(Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => {
+                self.present.push(name.clone())
+            }
             _ => {}
         }
         self.done.alterations.push(alteration);
@@ -200,7 +245,9 @@ impl Plan {
         while !pending.is_empty() {
             let waits = |to: &String| pending.iter().any(|(from, _)| from == to);
             match pending.iter().position(|(_, to)| !waits(to)).map(|at| pending.remove(at)) {
-                Some((from, to)) if self.has(&to) => self.done.doubt = Some(format!("column {from} became {to}, and the subscriber has both")),
+                Some((from, to)) if self.has(&to) => {
+                    self.done.doubt = Some(format!("column {from} became {to}, and the subscriber has both"))
+                }
                 Some((from, to)) => self.push(Alteration::RenameColumn { from, to }),
                 // The names go round in a circle.
                 None => {
@@ -217,9 +264,13 @@ impl Plan {
             // NOT NULL is left out, since the rows that are there may have no value until a snapshot gives them one.
             return self.push(Alteration::AddColumn(Column { not_null: false, ..column.clone() }));
         }
-        let filled = column.missing_value.is_some() || target.column(&column.name).is_some_and(|theirs| theirs.has_default);
+        let filled =
+            column.missing_value.is_some() || target.column(&column.name).is_some_and(|theirs| theirs.has_default);
         if filled && column.generated.is_none() {
-            self.done.doubt = Some(format!("column {} was added on both sides, and its old rows may have got different values", column.name));
+            self.done.doubt = Some(format!(
+                "column {} was added on both sides, and its old rows may have got different values",
+                column.name
+            ));
         }
     }
 }

@@ -67,20 +67,29 @@ impl Feed {
     pub(crate) fn bind(outlet: &Outlet, target: Option<Target>) -> Result<Self, Error> {
         let Outlet { id, source, projection, operations, shared } = outlet.clone();
         let table = projection.output.clone();
-        let nowhere = || Target { name: TargetName::of(&table), partitioned: false, columns: Vec::new(), indexes: Vec::new(), triggered: false };
+        let nowhere = || Target {
+            name: TargetName::of(&table),
+            partitioned: false,
+            columns: Vec::new(),
+            indexes: Vec::new(),
+            triggered: false,
+        };
         let target = target.unwrap_or_else(nowhere);
         let carried: Vec<&Column> = table.carried().collect();
-        let places: Vec<_> = carried.iter().map(|ours| target.columns.iter().position(|theirs| theirs.name == ours.name)).collect();
+        let places: Vec<_> =
+            carried.iter().map(|ours| target.columns.iter().position(|theirs| theirs.name == ours.name)).collect();
         let theirs = |at: usize| places[at].map(|place| &target.columns[place]).filter(|theirs| !theirs.generated);
         let identity: Vec<_> = (0..carried.len()).filter(|&at| carried[at].key).collect();
         let written: Vec<_> = (0..carried.len()).filter(|&at| theirs(at).is_some()).collect();
-        let guarded = (0..carried.len()).filter(|&at| theirs(at).is_some_and(|theirs| theirs.guarded || theirs.fixed)).collect();
+        let guarded =
+            (0..carried.len()).filter(|&at| theirs(at).is_some_and(|theirs| theirs.guarded || theirs.fixed)).collect();
         let lookup = |index: &TargetIndex| {
             let find = |name: &str| identity.iter().copied().find(|&at| carried[at].name == name);
             let columns = index.columns.iter().map(|(name, equals)| Some((find(name)?, equals.clone())));
             let columns: Vec<_> = columns.collect::<Option<_>>()?;
             let never_null = |at: usize| {
-                table.identity == Identity::Key && carried[at].not_null || target.column(&carried[at].name).is_some_and(|theirs| theirs.not_null)
+                table.identity == Identity::Key && carried[at].not_null
+                    || target.column(&carried[at].name).is_some_and(|theirs| theirs.not_null)
             };
             let strength = match index.unique {
                 true if !index.deferrable && columns.iter().all(|column| never_null(column.0)) => Strength::Key,
@@ -90,14 +99,34 @@ impl Feed {
             Some(Lookup { columns, strength })
         };
         let index = target.indexes.iter().filter_map(lookup).min_by_key(|lookup| lookup.strength);
-        let feed = Self { id, source, projection, table: table.clone(), target, places, identity, written, guarded, index, operations, shared, redirected: false };
+        let feed = Self {
+            id,
+            source,
+            projection,
+            table: table.clone(),
+            target,
+            places,
+            identity,
+            written,
+            guarded,
+            index,
+            operations,
+            shared,
+            redirected: false,
+        };
         feed.require_columns().and_then(|()| feed.require_usable_key()).map(|()| feed)
     }
 
     /// The same feed, into a scratch table.
     pub(crate) fn redirect(&self, scratch: Target) -> Result<Self, Error> {
         let Self { id, source, projection, operations, .. } = self;
-        let outlet = Outlet { id: *id, source: source.clone(), projection: projection.clone(), operations: *operations, shared: false };
+        let outlet = Outlet {
+            id: *id,
+            source: source.clone(),
+            projection: projection.clone(),
+            operations: *operations,
+            shared: false,
+        };
         // The scratch table has only what is written. The target computes the rest.
         let computed = self.target.columns.iter().filter(|column| column.generated).cloned();
         let scratch = Target { columns: scratch.columns.into_iter().chain(computed).collect(), ..scratch };
@@ -135,7 +164,8 @@ impl Feed {
             Op::Delete => RowChange::Delete { old },
         };
         let mapped = self.projection.map(change).map_err(|error| {
-            Error::row(self.id(), Rejection::Other, format!("cannot map a row of {}: {error}", self.source)).at_record(record)
+            Error::row(self.id(), Rejection::Other, format!("cannot map a row of {}: {error}", self.source))
+                .at_record(record)
         })?;
         Ok(mapped.map(|change| Edit::new(change, record)).filter(|edit| !self.skips(edit.op)))
     }
@@ -175,7 +205,11 @@ impl Feed {
     }
 
     pub(crate) fn truncation(&self) -> &Handler {
-        if self.redirected && matches!(self.projection.on.truncate, Handler::Statements(_)) { &Handler::Default } else { &self.projection.on.truncate }
+        if self.redirected && matches!(self.projection.on.truncate, Handler::Statements(_)) {
+            &Handler::Default
+        } else {
+            &self.projection.on.truncate
+        }
     }
 
     /// An old row may be missing because its insert, or the update that gave it this identity, was never applied.
@@ -224,11 +258,18 @@ impl Feed {
         let writes = self.by_default(Op::Insert) || self.by_default(Op::Update);
         let finds = self.by_default(Op::Delete) || self.has_bounded_updates();
         let needed = |ours: &Column| writes || finds && ours.key && self.key().is_none();
-        if let Some((ours, _)) = self.table.carried().zip(&self.places).find(|(ours, place)| place.is_none() && needed(ours)) {
+        if let Some((ours, _)) =
+            self.table.carried().zip(&self.places).find(|(ours, place)| place.is_none() && needed(ours))
+        {
             let column = quote_ident(&ours.name);
-            return Err(Error::unfit(format!("{name} has no column {column}"), format!("{alter} ADD {column} {};", ours.type_name)));
+            return Err(Error::unfit(
+                format!("{name} has no column {column}"),
+                format!("{alter} ADD {column} {};", ours.type_name),
+            ));
         }
-        let unfilled = |(at, theirs): &(usize, &TargetColumn)| theirs.not_null && !theirs.has_default && !self.places.contains(&Some(*at));
+        let unfilled = |(at, theirs): &(usize, &TargetColumn)| {
+            theirs.not_null && !theirs.has_default && !self.places.contains(&Some(*at))
+        };
         match self.target.columns.iter().enumerate().find(unfilled).filter(|_| self.by_default(Op::Insert)) {
             None => Ok(()),
             Some((_, theirs)) => {
@@ -246,14 +287,21 @@ impl Feed {
         if self.table.identity != Identity::Key || !finds_rows || !has_primary_key || supplied {
             return Ok(());
         }
-        let columns: Vec<_> = self.table.carried().filter(|column| column.key).map(|column| quote_ident(&column.name)).collect();
+        let columns: Vec<_> =
+            self.table.carried().filter(|column| column.key).map(|column| quote_ident(&column.name)).collect();
         let (columns, name) = (columns.join(", "), &self.target.name);
-        let mut remedy = format!("on the subscriber, CREATE UNIQUE INDEX ON {} ({columns});", quote_qualified(&name.schema, &name.name));
+        let mut remedy = format!(
+            "on the subscriber, CREATE UNIQUE INDEX ON {} ({columns});",
+            quote_qualified(&name.schema, &name.name)
+        );
         // Under a column list, FULL makes the application's own updates fail.
         if !self.source.column_list {
             let source = quote_qualified(&self.source.schema, &self.source.name);
             remedy += &format!("\n       or:  on the publisher, ALTER TABLE {source} REPLICA IDENTITY FULL;");
         }
-        Err(Error::unfit(format!("the publisher's replica identity ({columns}) cannot supply any key of {name}"), remedy))
+        Err(Error::unfit(
+            format!("the publisher's replica identity ({columns}) cannot supply any key of {name}"),
+            remedy,
+        ))
     }
 }

@@ -19,8 +19,8 @@ pub(crate) struct Ledger {
     pub(crate) progress: Progress,
     tables: BTreeMap<TableId, Tracked>,
     claims: BTreeMap<TargetName, Claim>,
-/// By the name of the published table.
-first_columns: BTreeMap<TargetName, FirstColumns>,
+    /// By the name of the published table.
+    first_columns: BTreeMap<TargetName, FirstColumns>,
     changed: BTreeSet<Key>,
 }
 
@@ -63,8 +63,8 @@ pub(crate) struct Stop {
     pub(crate) lsn: Option<Lsn>,
     /// `resume` accepts this table's rows as they are.
     pub(crate) awaits_consent: Option<TableId>,
-/// `resume` accepts the new mapping.
-pub(crate) mapping_changed: bool,
+    /// `resume` accepts the new mapping.
+    pub(crate) mapping_changed: bool,
 }
 
 /// A published table.
@@ -79,18 +79,18 @@ pub(crate) struct Tracked {
     pub(crate) consent: Lsn,
     /// It was in the first snapshot, and has not been loaded since.
     pub(crate) initial: bool,
-/// An operator asked for it to be copied again, whatever its targets hold.
-pub(crate) resync: bool,
-/// The fingerprint of the mapping that its rows were written under. `None` accepts the present one.
-pub(crate) mapping: Option<String>,
+    /// An operator asked for it to be copied again, whatever its targets hold.
+    pub(crate) resync: bool,
+    /// The fingerprint of the mapping that its rows were written under. `None` accepts the present one.
+    pub(crate) mapping: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Phase {
-/// The mapping leaves it out.
-Unmapped,
-Pending,
+    /// The mapping leaves it out.
+    Unmapped,
+    Pending,
     /// `mentioned`: the log has spoken of it since, so a snapshot that lacks it may only be too old.
     Requested {
         mentioned: bool,
@@ -141,6 +141,8 @@ pub(crate) struct Claim {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct FirstColumns {
     table: TableId,
+    /// The fingerprint of the mapping that last saw them.
+    mapping: String,
     columns: Vec<(i32, String)>,
 }
 
@@ -151,8 +153,8 @@ pub(crate) enum TableState {
     Loading,
     CatchingUp,
     Live,
-Failed,
-Unmapped,
+    Failed,
+    Unmapped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -160,7 +162,7 @@ Unmapped,
 enum Key {
     Table(TableId),
     Target(TargetName),
-Source(TargetName),
+    Source(TargetName),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -182,7 +184,7 @@ impl Ledger {
             match parse(key)? {
                 Key::Table(id) => _ = ledger.tables.insert(id, parse(value)?),
                 Key::Target(name) => _ = ledger.claims.insert(name, parse(value)?),
-Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
+                Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
             }
         }
         Ok(ledger)
@@ -193,7 +195,7 @@ Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
         let entry = |key: Key| match &key {
             Key::Table(id) => (json(&key), self.tables.get(id).map(json)),
             Key::Target(name) => (json(&key), self.claims.get(name).map(json)),
-Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
+            Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
         };
         let entries = std::mem::take(&mut self.changed).into_iter().map(entry).collect();
         Stored { progress: Some(json(&Versioned { version: FORMAT_VERSION, value: &self.progress })), entries }
@@ -239,7 +241,15 @@ Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
         let (snapshot_lsn, consent) = (Lsn::default(), Lsn::default());
         self.tables.insert(
             definition.id,
-            Tracked { definition, phase: Phase::Pending, snapshot_lsn, consent, initial: false, resync: false, mapping: None },
+            Tracked {
+                definition,
+                phase: Phase::Pending,
+                snapshot_lsn,
+                consent,
+                initial: false,
+                resync: false,
+                mapping: None,
+            },
         );
     }
 
@@ -268,7 +278,10 @@ Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
             created: false,
             lacks_indexes: false,
             half_loaded: false,
-            resync: false, operations: Operations::ALL, layouts: Vec::new() };
+            resync: false,
+            operations: Operations::ALL,
+            layouts: Vec::new(),
+        };
         change(self.claims.entry(target.clone()).or_insert(new));
         self.changed.insert(Key::Target(target.clone()));
     }
@@ -279,18 +292,22 @@ Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
     }
 
     /// The number and name of each of the table's columns that its mapping was written for.
-    pub(crate) fn known_columns(&self, source: &Table) -> Vec<(i32, String)> {
+    pub(crate) fn known_columns(&self, source: &Table, mapping: &str) -> Vec<(i32, String)> {
         let all = source.columns.iter().map(|column| (column.number, column.name.clone()));
         match self.first_columns.get(&TargetName::of(source)) {
-            Some(first) if first.table == source.id => first.columns.clone(),
+            Some(first) if first.table == source.id && first.mapping == mapping => first.columns.clone(),
+            // Whoever changed the mapping meant the columns by their present names.
+            Some(first) if first.table == source.id => all
+                .filter(|(number, name)| first.columns.iter().any(|known| known.0 == *number || known.1 == *name))
+                .collect(),
             // The table was created again, and its columns numbered afresh.
             Some(first) => all.filter(|(_, name)| first.columns.iter().any(|known| known.1 == *name)).collect(),
             None => all.collect(),
         }
     }
 
-    pub(crate) fn remember_columns(&mut self, source: &Table) {
-        let first = FirstColumns { table: source.id, columns: self.known_columns(source) };
+    pub(crate) fn remember_columns(&mut self, source: &Table, mapping: String) {
+        let first = FirstColumns { table: source.id, columns: self.known_columns(source, &mapping), mapping };
         self.first_columns.insert(TargetName::of(source), first);
         self.changed.insert(Key::Source(TargetName::of(source)));
     }
@@ -306,7 +323,7 @@ Key::Source(name) => (json(&key), self.first_columns.get(name).map(json)),
             Phase::Following if self.progress.lsn >= tracked.snapshot_lsn => TableState::Live,
             Phase::Loaded | Phase::Following => TableState::CatchingUp,
             Phase::Failed { .. } => TableState::Failed,
-Phase::Unmapped => TableState::Unmapped,
+            Phase::Unmapped => TableState::Unmapped,
         }
     }
 
@@ -321,7 +338,10 @@ Phase::Unmapped => TableState::Unmapped,
 impl Claim {
     pub(crate) fn layout(&self, outlet: &Outlet) -> Option<&Arc<Table>> {
         let source = TargetName::of(&outlet.source);
-        self.layouts.iter().find(|(of, index, _)| !outlet.shared || (of, *index) == (&source, outlet.id.1)).map(|entry| &entry.2)
+        self.layouts
+            .iter()
+            .find(|(of, index, _)| !outlet.shared || (of, *index) == (&source, outlet.id.1))
+            .map(|entry| &entry.2)
     }
 
     pub(crate) fn set_layout(&mut self, outlet: &Outlet, layout: Arc<Table>) {
@@ -332,7 +352,8 @@ impl Claim {
 }
 
 impl TableState {
-    pub(crate) const ALL: [Self; 6] = [Self::Pending, Self::Loading, Self::CatchingUp, Self::Live, Self::Failed, Self::Unmapped];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Pending, Self::Loading, Self::CatchingUp, Self::Live, Self::Failed, Self::Unmapped];
 
     pub(crate) fn name(self) -> &'static str {
         ["pending", "loading", "catching-up", "live", "failed", "unmapped"][self as usize]

@@ -47,9 +47,9 @@ pub struct Subscription {
     pub distribution: Distribution,
     pub destination: Destination,
     pub mapping: Mapping,
-pub initial: Initial,
+    pub initial: Initial,
     pub on_conflict: OnConflict,
-pub on_schema_change: OnSchemaChange,
+    pub on_schema_change: OnSchemaChange,
     /// The memory that one batch of changes may take.
     pub batch_size: usize,
 }

@@ -22,7 +22,9 @@ impl Order {
     pub(crate) fn carry_out(&self, ledger: &mut Ledger, mapping: &Mapping) {
         match self {
             Self::Resume { skip, consent, accepts_mapping } => {
- for table in ledger.ids_where(|_| *accepts_mapping) { ledger.update(table, |tracked| tracked.mapping = None); }
+                for table in ledger.ids_where(|_| *accepts_mapping) {
+                    ledger.update(table, |tracked| tracked.mapping = None);
+                }
                 ledger.progress.skip = skip.or(ledger.progress.skip);
                 if let Some((table, lsn)) = *consent {
                     ledger.update(table, |tracked| tracked.consent = lsn);
@@ -32,7 +34,8 @@ impl Order {
                 // The tables are about to be forgotten, so it is their targets that remember the order.
                 let sources = ledger.tables().map(|tracked| &tracked.definition);
                 let targets = sources.flat_map(|source| mapping.targets(&source.schema, &source.name));
-                let targets: Vec<_> = targets.map(|(schema, name)| TargetName { schema, name }).chain(ledger.claimed()).collect();
+                let targets: Vec<_> =
+                    targets.map(|(schema, name)| TargetName { schema, name }).chain(ledger.claimed()).collect();
                 targets.iter().for_each(|target| ledger.update_claim(target, |claim| claim.resync = true));
                 ledger.start_over();
             }

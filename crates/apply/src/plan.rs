@@ -35,7 +35,12 @@ pub(crate) enum Step {
     /// that turn out to be bounded updates are applied together, in place of the last of them.
     Run(Arc<Feed>, Vec<Edit>),
     /// `row` is its row's place in the table's current run, if it has one.
-    Ordered { feed: Arc<Feed>, edit: Edit, stamp: Stamp, row: Option<usize> },
+    Ordered {
+        feed: Arc<Feed>,
+        edit: Edit,
+        stamp: Stamp,
+        row: Option<usize>,
+    },
 }
 
 /// The source transaction of a change.

@@ -8,7 +8,6 @@ mod news;
 mod prepare;
 mod sync;
 
-
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -44,8 +43,8 @@ pub(crate) struct Session<'a> {
     bindings: HashMap<TableId, Binding>,
     bound_since: Instant,
     /// The commit LSN of the last definition that was taken in.
-at: Lsn,
-main: Option<Lane>,
+    at: Lsn,
+    main: Option<Lane>,
     sync: Sync,
     foresight: Foresight,
     /// Tracers that are applied, with their capture times, and wait for every table to be live.
@@ -70,7 +69,7 @@ impl<'a> Session<'a> {
             shutdown,
             ledger,
             bindings: HashMap::default(),
-at: Lsn::default(),
+            at: Lsn::default(),
             bound_since: Instant::now(),
             main: None,
             sync: Sync::default(),
@@ -79,9 +78,9 @@ at: Lsn::default(),
         };
         meters.active.set(1);
         match session.work().await {
- Err(error) if !error.is_transient() => session.halt(error).await,
- ended => ended,
- }
+            Err(error) if !error.is_transient() => session.halt(error).await,
+            ended => ended,
+        }
     }
 
     /// Starts from what is stored. Returns on shutdown, and after finding an order.
@@ -117,7 +116,6 @@ at: Lsn::default(),
     }
 
     async fn prepare(&mut self) -> Result<(), Error> {
-        
         self.db.begin().await?;
         for order in self.db.take_orders().await? {
             tracing::info!(order, "carrying out an order");
@@ -133,9 +131,9 @@ at: Lsn::default(),
         self.ledger.progress.stop = None;
         self.ledger.move_all(|phase| matches!(phase, Phase::Failed { .. }), &Phase::Pending);
         let mapped = self.check_mapping();
-self.commit(true).await?;
-mapped?;
-self.meters.stopped.set(0);
+        self.commit(true).await?;
+        mapped?;
+        self.meters.stopped.set(0);
         self.control.listener.open().await?;
         self.meters.connected.set(1);
         self.main = self.ledger.progress.position.map(|position| Lane::open(self.subscription, position));
@@ -202,11 +200,15 @@ self.meters.stopped.set(0);
         let name = &self.subscription.name;
         let mut cause = format!("subscription \"{name}\" stopped: {error}");
         match error {
-            Error::Stop { lsn, awaits_consent, .. } => return Stop { cause, lsn: Some(lsn), awaits_consent, mapping_changed: false },
- Error::MappingChanged(_) => {
-   cause += &format!("\n  copy them again:                walrace resync {name} TABLE...\n  or leave old rows as they are:  walrace resume {name}");
-   return Stop { cause, lsn: None, awaits_consent: None, mapping_changed: true };
- }
+            Error::Stop { lsn, awaits_consent, .. } => {
+                return Stop { cause, lsn: Some(lsn), awaits_consent, mapping_changed: false };
+            }
+            Error::MappingChanged(_) => {
+                cause += &format!(
+                    "\n  copy them again:                walrace resync {name} TABLE...\n  or leave old rows as they are:  walrace resume {name}"
+                );
+                return Stop { cause, lsn: None, awaits_consent: None, mapping_changed: true };
+            }
             Error::Kafka(_) => cause += &format!("\n  changes may be missing\n  copy again:  walrace resync {name}"),
             _ => cause += &format!("\n  then:     walrace resume {name}"),
         }
@@ -240,8 +242,7 @@ self.meters.stopped.set(0);
             return;
         }
         let failure = self.failure();
-        let all_live =
-            self.main.is_some() && self.ledger.tables().all(|table| self.ledger.is_live(table));
+        let all_live = self.main.is_some() && self.ledger.tables().all(|table| self.ledger.is_live(table));
         if failure.is_none() && !all_live {
             self.tracers.drain(..self.tracers.len().saturating_sub(TRACERS_HELD));
             return;

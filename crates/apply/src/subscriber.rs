@@ -117,7 +117,13 @@ pub(crate) trait Tables {
     /// Runs a mapping's `create` script, which may have several statements.
     async fn run_script(&mut self, script: &str) -> Result<(), Error>;
     /// Returns the DDL that makes these alterations, having run it if told to `run` it. `table` is what they lead to.
-    async fn alter(&mut self, target: &Target, table: &Table, alterations: &[Alteration], run: bool) -> Result<Vec<String>, Error>;
+    async fn alter(
+        &mut self,
+        target: &Target,
+        table: &Table,
+        alterations: &[Alteration],
+        run: bool,
+    ) -> Result<Vec<String>, Error>;
     /// Tells the engine that the table's size has changed a great deal.
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Error>;
 

@@ -82,7 +82,11 @@ impl Differences {
 
 impl Subscription {
     /// Needs capture and apply to be running. `progress` is told the rows read so far, and the rows expected.
-    pub async fn verify(&self, tables: &[TableId], progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Vec<Verdict>, Error> {
+    pub async fn verify(
+        &self,
+        tables: &[TableId],
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Result<Vec<Verdict>, Error> {
         let mut verdicts = Vec::new();
         for tables in tables.chunks(TABLES_AT_ONCE) {
             let (db, sender) = (self.connect().await?, self.distribution.control_sender()?);
@@ -98,7 +102,8 @@ impl Verifier<'_> {
     async fn load(&mut self, tables: &[TableId], progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Begin, Error> {
         let distribution = &self.subscription.distribution;
         let cursor = distribution.new_snapshot_cursor().await?;
-        let request = Message::Snapshot(SnapshotRequest { id: cursor.request, tables: Some(tables.to_vec()), rows_of: None });
+        let request =
+            Message::Snapshot(SnapshotRequest { id: cursor.request, tables: Some(tables.to_vec()), rows_of: None });
         self.sender.post(&request);
         let (mut reader, mut heard) = (distribution.read_snapshot(cursor), Instant::now());
         let (mut begun, mut rows, mut expected): (Option<Begin>, _, _) = (None, 0, 0);
@@ -108,7 +113,10 @@ impl Verifier<'_> {
             }
             let Ok(delivery) = timeout(ASK_AGAIN, reader.next()).await else {
                 if heard.elapsed() > PATIENCE {
-                    return Err(Error::unfit("no snapshot comes", "start capture, and end any long transaction on the publisher"));
+                    return Err(Error::unfit(
+                        "no snapshot comes",
+                        "start capture, and end any long transaction on the publisher",
+                    ));
                 }
                 begun.is_none().then(|| self.sender.post(&request));
                 continue;
@@ -121,7 +129,9 @@ impl Verifier<'_> {
                         begun = Some(begin);
                     }
                     snapshot::Body::Rows { table, data } => rows += self.load_rows(table, data).await?,
-                    snapshot::Body::TableEnd { table, .. } => _ = self.subjects.entry(table).and_modify(|subject| subject.loading = false),
+                    snapshot::Body::TableEnd { table, .. } => {
+                        _ = self.subjects.entry(table).and_modify(|subject| subject.loading = false)
+                    }
                     snapshot::Body::TableFailed { table, reason, .. } => self.give_up(table, reason),
                     snapshot::Body::Interrupted { reason } if begun.is_some() => {
                         return Err(Error::unfit(format!("the snapshot was interrupted: {reason}"), "run it again"));
@@ -146,7 +156,10 @@ impl Verifier<'_> {
                 self.db.open_side(feed, Place::Scratch).await?;
             }
             expected += table.estimated_rows;
-            self.subjects.insert(table.definition.id, Subject { name: table.definition.table_name(), binding, rows: 0, loading: true });
+            self.subjects.insert(
+                table.definition.id,
+                Subject { name: table.definition.table_name(), binding, rows: 0, loading: true },
+            );
         }
         Ok(expected)
     }
@@ -171,20 +184,27 @@ impl Verifier<'_> {
             }
         }
         let (ledger, position) = self.freeze_past(begin).await?;
-        for id in shadows.keys().filter(|id| ledger.table(**id).is_none_or(|tracked| !ledger.is_live(tracked) || tracked.phase != Phase::Following)) {
+        for id in shadows.keys().filter(|id| {
+            ledger.table(**id).is_none_or(|tracked| !ledger.is_live(tracked) || tracked.phase != Phase::Following)
+        }) {
             self.give_up(*id, "it is not live".to_owned());
         }
         self.replay(&shadows, begin, position).await?;
 
         let mut verdicts = Vec::new();
         for Subject { name, binding, rows, .. } in self.subjects.into_values() {
-            let verdict = |target: String, mirror, outcome| Verdict { source: name.clone(), target, mirror, rows, outcome };
+            let verdict =
+                |target: String, mirror, outcome| Verdict { source: name.clone(), target, mirror, rows, outcome };
             match binding {
                 Err(reason) => verdicts.push(verdict(name.to_string(), true, Err(reason))),
                 Ok(binding) => {
                     for feed in comparable(&binding) {
                         let differences = self.db.compare(feed, SAMPLES).await?;
-                        verdicts.push(verdict(TargetName::of(&feed.table).to_string(), feed.is_mirror(), Ok(differences)));
+                        verdicts.push(verdict(
+                            TargetName::of(&feed.table).to_string(),
+                            feed.is_mirror(),
+                            Ok(differences),
+                        ));
                     }
                 }
             }
@@ -202,8 +222,12 @@ impl Verifier<'_> {
             let ledger = Ledger::decode(&self.db.stored().await?)?;
             let progress = &ledger.progress;
             match progress.position {
-                Some(position) if position.generation != begin.log.generation => return Err(Error::unfit("the subscription follows another history", resume)),
-                Some(position) if progress.lsn >= begin.lsn && position.sequence >= begin.log.sequence => return Ok((ledger, position)),
+                Some(position) if position.generation != begin.log.generation => {
+                    return Err(Error::unfit("the subscription follows another history", resume));
+                }
+                Some(position) if progress.lsn >= begin.lsn && position.sequence >= begin.log.sequence => {
+                    return Ok((ledger, position));
+                }
                 _ => self.db.rollback().await?,
             }
             if progress.lsn != last {
@@ -218,14 +242,20 @@ impl Verifier<'_> {
     }
 
     /// Always as if in parts, since the whole replay is one transaction.
-    async fn replay(&mut self, shadows: &BTreeMap<TableId, Vec<Arc<Feed>>>, begin: &Begin, end: Position) -> Result<(), Error> {
+    async fn replay(
+        &mut self,
+        shadows: &BTreeMap<TableId, Vec<Arc<Feed>>>,
+        begin: &Begin,
+        end: Position,
+    ) -> Result<(), Error> {
         let bytes = self.subscription.batch_size / 2;
         let (mut cursor, mut sequence) = (Cursor::open(&self.subscription.distribution, begin.log), begin.log.sequence);
         let mut writer = Writer::new(Care::default(), true);
         let abandoned = self.abandoned(begin.log, end).await?;
         while sequence < end.sequence {
             cursor.ready(bytes).await?;
-            let batch = cursor.take(Limits { bytes, transactions: usize::MAX, until: Some(end.sequence) }, |entry| 3 * entry.size);
+            let batch = cursor
+                .take(Limits { bytes, transactions: usize::MAX, until: Some(end.sequence) }, |entry| 3 * entry.size);
             sequence = batch.last().next.sequence;
             let mut planner = Planner::new(true);
             for event in batch.entries.iter().map(|entry| &entry.event).filter(|event| event.header.lsn >= begin.lsn) {
@@ -238,16 +268,27 @@ impl Verifier<'_> {
         writer.unpark(&mut *self.db, None).await
     }
 
-    fn plan(&mut self, shadows: &BTreeMap<TableId, Vec<Arc<Feed>>>, planner: &mut Planner, header: &Header, body: &Body) -> Result<(), Error> {
+    fn plan(
+        &mut self,
+        shadows: &BTreeMap<TableId, Vec<Arc<Feed>>>,
+        planner: &mut Planner,
+        header: &Header,
+        body: &Body,
+    ) -> Result<(), Error> {
         let source = |id: &TableId| Some(&self.subjects.get(id)?.binding.as_ref().ok()?.source);
         let feeds = |id: &TableId| shadows.get(id).into_iter().flatten();
         let changed = match body {
             Body::Change(change) => match source(&change.table).map(|source| change.rows(source)) {
-                Some(Ok(rows)) => return feeds(&change.table).try_for_each(|feed| planner.change(feed, header, Edit::new(rows.clone(), header.sequence))),
+                Some(Ok(rows)) => {
+                    return feeds(&change.table)
+                        .try_for_each(|feed| planner.change(feed, header, Edit::new(rows.clone(), header.sequence)));
+                }
                 Some(Err(_)) => change.table,
                 None => return Ok(()),
             },
-            Body::Truncate(tables) => return planner.truncate(tables.iter().flat_map(|table| feeds(&table.id)).cloned().collect(), header),
+            Body::Truncate(tables) => {
+                return planner.truncate(tables.iter().flat_map(|table| feeds(&table.id)).cloned().collect(), header);
+            }
             Body::Definition(table) if source(&table.id).is_some_and(|source| source != table) => table.id,
             Body::Removed(table) | Body::Doubt { table, .. } => table.id,
             _ => return Ok(()),
@@ -257,7 +298,11 @@ impl Verifier<'_> {
     }
 
     /// The stretches of the log that capture took back.
-    async fn abandoned(&self, from: Position, end: Position) -> Result<Vec<std::ops::Range<walrace_event::Sequence>>, Error> {
+    async fn abandoned(
+        &self,
+        from: Position,
+        end: Position,
+    ) -> Result<Vec<std::ops::Range<walrace_event::Sequence>>, Error> {
         let (mut reader, mut ranges) = (self.subscription.distribution.read_log(from), Vec::new());
         let (mut start, mut next) = (from.sequence, from.sequence);
         while next < end.sequence {

@@ -44,7 +44,7 @@ pub(crate) struct Writer {
     care: Care,
     in_parts: bool,
     parked: BTreeMap<FeedId, Arc<Feed>>,
-held: BTreeMap<FeedId, held::Held>,
+    held: BTreeMap<FeedId, held::Held>,
     /// Conflicts that were passed over, until `take_skips`.
     skipped: Vec<(Arc<Feed>, Edit, String)>,
     pub(crate) moves: u64,
@@ -74,7 +74,10 @@ impl Writer {
             self.unpark(db, Some(feed.id())).await?;
             match feed.truncation() {
                 Handler::Default if feed.shared => {
-                    let problem = format!("{} was truncated, and {} has other sources' rows too; set `truncate` under [table.on]", feed.source, feed.target.name);
+                    let problem = format!(
+                        "{} was truncated, and {} has other sources' rows too; set `truncate` under [table.on]",
+                        feed.source, feed.target.name
+                    );
                     return Err(Error::row(feed.id(), Rejection::Other, problem));
                 }
                 Handler::Default => emptied.push(feed),
@@ -89,12 +92,12 @@ impl Writer {
     }
 
     async fn net(&mut self, db: &mut dyn Subscriber, feed: &Arc<Feed>, mut net: Net) -> Result<(), Error> {
- if self.held.contains_key(&feed.id) {
-    // Every old row is one from before this step, so all are told apart before any is taken in.
-    let mut follow: Vec<_> = net.deletes.extract_if(.., |edit| self.holds(feed, edit)).collect();
-    follow.extend(net.updates.extract_if(.., |edit| self.holds(feed, edit)));
-    self.hold(feed, follow, None)?;
- }
+        if self.held.contains_key(&feed.id) {
+            // Every old row is one from before this step, so all are told apart before any is taken in.
+            let mut follow: Vec<_> = net.deletes.extract_if(.., |edit| self.holds(feed, edit)).collect();
+            follow.extend(net.updates.extract_if(.., |edit| self.holds(feed, edit)));
+            self.hold(feed, follow, None)?;
+        }
         if self.parked.contains_key(&feed.id) {
             for (action, edits) in [(Action::Delete, &mut net.deletes), (Action::Update, &mut net.updates)] {
                 let found = probe(db, feed, Place::Parked, edits).await?;
@@ -124,12 +127,12 @@ impl Writer {
         self.write(db, feed, Place::Target, Action::Update, &net.updates).await?;
 
         let waits = self.cannot_replace_yet(feed);
- if self.replaces(feed) && !waits {
+        if self.replaces(feed) && !waits {
             self.make_way(db, feed, &mut moves, &mut net.inserts).await?;
         }
- if waits || self.in_parts && self.care.narrow == Some(OnConflict::Skip) {
-    self.hold(feed, std::mem::take(&mut moves), None)?;
- }
+        if waits || self.in_parts && self.care.narrow == Some(OnConflict::Skip) {
+            self.hold(feed, std::mem::take(&mut moves), None)?;
+        }
         self.move_rows(db, feed, &moves).await?;
         self.insert(db, feed, &net.inserts).await
     }
@@ -161,9 +164,9 @@ impl Writer {
         if !self.in_parts || feed.guarded.is_empty() || inserts.is_empty() {
             return self.write(db, feed, Place::Target, Action::Insert, inserts).await;
         }
- if self.care.narrow.is_some() || self.cannot_replace_yet(feed) {
-    return self.insert_or_hold(db, feed, inserts).await;
- }
+        if self.care.narrow.is_some() || self.cannot_replace_yet(feed) {
+            return self.insert_or_hold(db, feed, inserts).await;
+        }
         if collides(db, feed, Action::Insert, inserts).await? {
             let place = self.park(db, feed).await?;
             self.write(db, feed, place, Action::Insert, inserts).await?;

@@ -125,7 +125,8 @@ fn reason_to_doubt(last: Option<&Known>, now: &Published) -> Option<&'static str
     }
     let earlier: HashMap<_, _> = before.storage.iter().map(|storage| (storage.table, storage)).collect();
     let pairs = || after.storage.iter().map(|storage| (earlier.get(&storage.table), storage));
-    let refiled = pairs().any(|(before, after)| before.is_some_and(|before| ![UNKNOWN_FILE, after.filenode].contains(&before.filenode)));
+    let refiled = pairs()
+        .any(|(before, after)| before.is_some_and(|before| ![UNKNOWN_FILE, after.filenode].contains(&before.filenode)));
     // A new file alone is VACUUM FULL, or a TRUNCATE that the stream reports.
     if refiled && after.columns.iter().any(|column| !before.columns.contains(column)) {
         return Some("ALTER TABLE rewrote its rows");

@@ -23,7 +23,11 @@ pub struct Sequence {
 
 impl Capture {
     /// Some rows of each wanted table, in PostgreSQL's COPY text format.
-    pub async fn sample(&self, wanted: impl Fn(&Table) -> bool, rows: usize) -> Result<Vec<(Arc<Table>, Bytes)>, Error> {
+    pub async fn sample(
+        &self,
+        wanted: impl Fn(&Table) -> bool,
+        rows: usize,
+    ) -> Result<Vec<(Arc<Table>, Bytes)>, Error> {
         let client = self.publisher.connect("walrace").await?;
         let reading = catalog::read(&client, self.distribution.publication(), None).await?;
         let mut samples = Vec::new();
@@ -44,7 +48,8 @@ impl Capture {
         let client = self.publisher.connect("walrace").await?;
         let reading = catalog::read(&client, self.distribution.publication(), None).await?;
         let locked: Vec<u32> = client.query(SQL, &[]).await?.iter().map(|row| row.get(0)).collect();
-        let written = reading.tables.values().filter(|table| table.marks.storage.iter().any(|leaf| locked.contains(&leaf.table)));
+        let written =
+            reading.tables.values().filter(|table| table.marks.storage.iter().any(|leaf| locked.contains(&leaf.table)));
         Ok(written.map(|published| published.table.clone()).collect())
     }
 
@@ -55,10 +60,12 @@ impl Capture {
         for row in client.query(include_str!("sequences.sql"), &[&self.distribution.publication()]).await? {
             let (schema, name): (String, String) = (row.get("schema"), row.get("name"));
             let users: Vec<String> = row.get("users");
-            let columns: Vec<_> = users.chunks_exact(3).map(|user| (user[0].clone(), user[1].clone(), user[2].clone())).collect();
+            let columns: Vec<_> =
+                users.chunks_exact(3).map(|user| (user[0].clone(), user[1].clone(), user[2].clone())).collect();
             let quoted = walrace_postgres::quote_qualified(&schema, &name);
             if !row.get::<_, bool>("readable") {
-                let remedy = format!("on the publisher, GRANT SELECT ON SEQUENCE {quoted} TO {};", row.get::<_, &str>("role"));
+                let remedy =
+                    format!("on the publisher, GRANT SELECT ON SEQUENCE {quoted} TO {};", row.get::<_, &str>("role"));
                 if !columns.is_empty() {
                     return Err(Error::unfit(format!("the sequence {quoted} cannot be read"), remedy));
                 }

@@ -58,7 +58,9 @@ pub(crate) fn check(checkpoint: &Checkpoint, present: &Present<'_>) -> Result<()
     if system.timeline != checkpoint.timeline && !inherited {
         return Err(Break::Forked { expected: checkpoint.timeline, found: system.timeline, lsn });
     }
-    if let Some(found) = checkpoint.rewound_to.or((system.flushed < lsn).then_some(system.flushed)) { return Err(Break::Rewound { found, lsn }); }
+    if let Some(found) = checkpoint.rewound_to.or((system.flushed < lsn).then_some(system.flushed)) {
+        return Err(Break::Rewound { found, lsn });
+    }
     match present.slot {
         None => Err(Break::SlotMissing { slot }),
         Some(found) if found.lost => Err(Break::SlotLost { slot }),

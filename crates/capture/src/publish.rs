@@ -56,8 +56,8 @@ pub(crate) struct LogThread {
     lookups: Option<Connection>,
     relations: HashMap<TableId, Streamed>,
     /// The table of the last relation message, until a change follows.
-announced: Option<TableId>,
-transaction: Transaction,
+    announced: Option<TableId>,
+    transaction: Transaction,
     batch: Option<Batch>,
     last_commit: Instant,
 }
@@ -97,8 +97,8 @@ impl LogThread {
             lookups: None,
             relations: HashMap::default(),
             announced: None,
-transaction: Transaction::None,
-batch: None,
+            transaction: Transaction::None,
+            batch: None,
             last_commit: Instant::now(),
         }
     }
@@ -166,9 +166,9 @@ batch: None,
         };
         match message {
             Message::Relation(relation) => {
- self.announced = Some(relation.id);
- self.relations.insert(relation.id, Streamed { relation, encoder: None });
- }
+                self.announced = Some(relation.id);
+                self.relations.insert(relation.id, Streamed { relation, encoder: None });
+            }
             Message::Begin { commit_lsn, commit_time, xid } => self.begin(commit_lsn, commit_time, xid)?,
             Message::Commit { end_lsn } => self.end(end_lsn)?,
             _ if matches!(self.transaction, Transaction::Repeated) => self.announced = None,
@@ -218,12 +218,15 @@ batch: None,
         old: Option<OldTuple<'_>>,
         new: Option<Tuple<'_>>,
     ) -> Result<(), Error> {
-        if !self.introduce(table)? { self.announced = None; return Ok(()); }
+        if !self.introduce(table)? {
+            self.announced = None;
+            return Ok(());
+        }
         let Transaction::Open { header, has_rows } = &mut self.transaction else { return Err(OUTSIDE) };
- // Before the first change that a partition makes under its root's name, pgoutput announces the partition.
- if let Some(leaf) = self.announced.take().filter(|leaf| *leaf != table) {
-     self.baseline.observe_leaf(table, leaf, header.xid);
- }
+        // Before the first change that a partition makes under its root's name, pgoutput announces the partition.
+        if let Some(leaf) = self.announced.take().filter(|leaf| *leaf != table) {
+            self.baseline.observe_leaf(table, leaf, header.xid);
+        }
         let Streamed { relation, encoder: Some(encoder) } = &self.relations[&table] else {
             unreachable!("it was introduced")
         };
@@ -249,7 +252,7 @@ batch: None,
 
     fn truncate(&mut self, relations: &[TableId]) -> Result<(), Error> {
         self.announced = None;
-let mut tables = Vec::new();
+        let mut tables = Vec::new();
         for &id in relations {
             if self.introduce(id)? {
                 let Relation { schema, name, .. } = &self.relations[&id].relation;

@@ -44,7 +44,11 @@ impl Slot {
     }
 
     pub(crate) async fn wal_end(client: &Client) -> Result<Lsn, Error> {
-        Ok(Lsn(client.query_one("SELECT (pg_current_wal_lsn() - '0/0')::int8", &[]).await?.get::<_, i64>(0).cast_unsigned()))
+        Ok(Lsn(client
+            .query_one("SELECT (pg_current_wal_lsn() - '0/0')::int8", &[])
+            .await?
+            .get::<_, i64>(0)
+            .cast_unsigned()))
     }
 
     /// Fails if the slot is in use.

@@ -77,7 +77,9 @@ impl Snapshots<'_> {
         let asks = |request: &SnapshotRequest, id| request.tables.as_ref().is_none_or(|tables| tables.contains(id));
         let tables: Vec<_> =
             reading.tables.iter().filter(|(id, _)| requests.iter().any(|r| asks(r, id))).map(|t| t.1).collect();
-        let copied = tables.iter().filter(|table| requests.iter().any(|r| wants_rows(r, &table.table) && asks(r, &table.table.id)));
+        let copied = tables
+            .iter()
+            .filter(|table| requests.iter().any(|r| wants_rows(r, &table.table) && asks(r, &table.table.id)));
         let copied: Vec<&Published> = copied.map(|table| &***table).collect();
 
         let noted = self.noted.wait_for(Option::is_some).await.ok().and_then(|noted| *noted);
@@ -172,7 +174,10 @@ impl Snapshots<'_> {
 }
 
 fn wants_rows(request: &SnapshotRequest, table: &Table) -> bool {
-    request.rows_of.as_ref().is_none_or(|names| names.iter().any(|(schema, name)| (schema, name) == (&table.schema, &table.name)))
+    request
+        .rows_of
+        .as_ref()
+        .is_none_or(|names| names.iter().any(|(schema, name)| (schema, name) == (&table.schema, &table.name)))
 }
 
 #[derive(Default)]

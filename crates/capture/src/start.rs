@@ -76,13 +76,13 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
             let system = replication::System { flushed, ..system };
             let slot = slot.as_ref().filter(|slot| slot.lost || stream.is_some());
             let present = Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end };
- if let Err(cause) = history::check(&checkpoint, &present) {
-    if let (Break::Rewound { found, .. }, None) = (&cause, checkpoint.rewound_to) {
-        let amended = Checkpoint { rewound_to: Some(*found), ..checkpoint };
-        blocking(move || writer.amend(&amended)).await?;
-    }
-    return Err(broken(cause));
- }
+            if let Err(cause) = history::check(&checkpoint, &present) {
+                if let (Break::Rewound { found, .. }, None) = (&cause, checkpoint.rewound_to) {
+                    let amended = Checkpoint { rewound_to: Some(*found), ..checkpoint };
+                    blocking(move || writer.amend(&amended)).await?;
+                }
+                return Err(broken(cause));
+            }
             let checkpoint = Checkpoint { timeline: system.timeline, ..checkpoint };
             let stream = stream.expect("a slot that is neither missing nor lost was taken");
             writer.resume(&checkpoint);
@@ -111,7 +111,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         open: false,
         log_end,
         time: Timestamp::now(),
-rewound_to: None,
+        rewound_to: None,
     };
     writer.resume(&checkpoint);
     let forget =

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::commands::{cutover, mapping, verify,check, completions, init, publication, reset, resume, resync, status, tail, teardown, wait};
+use crate::commands::{
+    check, completions, cutover, init, mapping, publication, reset, resume, resync, status, tail, teardown, verify,
+    wait,
+};
 
 /// Replicates PostgreSQL publications through Kafka: whole transactions, in order, exactly once.
 #[derive(Parser)]
@@ -66,9 +69,9 @@ pub(crate) enum Command {
     Publication(publication::Arguments),
     Tail(tail::Arguments),
     Mapping(mapping::Arguments),
-Verify(verify::Arguments),
-Cutover(cutover::Arguments),
-Resume(resume::Arguments),
+    Verify(verify::Arguments),
+    Cutover(cutover::Arguments),
+    Resume(resume::Arguments),
     Resync(resync::Arguments),
     Reset(reset::Arguments),
     Teardown(teardown::Arguments),

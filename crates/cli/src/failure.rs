@@ -1,6 +1,5 @@
 use std::io::{self, Write};
 
-
 use crate::config::ConfigError;
 
 /// Why a command did not finish, which decides its exit status.
@@ -11,18 +10,18 @@ pub(crate) enum Failure {
     Usage(String),
     /// Whoever read the output has had enough, as `head` does.
     OutputClosed,
-/// `verify` has printed them.
-Differences,
+    /// `verify` has printed them.
+    Differences,
 }
 
 impl Failure {
     /// Returns the exit status.
-pub(crate) fn report(self) -> i32 {
+    pub(crate) fn report(self) -> i32 {
         let (message, status) = match self {
             Self::Failed(message) => (message, 1),
             Self::Usage(message) => (message, 2),
             Self::OutputClosed => return 0,
-Self::Differences => return 3,
+            Self::Differences => return 3,
         };
         _ = writeln!(io::stderr(), "error: {}", message.trim_end());
         status

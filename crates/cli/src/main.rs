@@ -22,7 +22,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Each reader of a topic keeps a blocking thread, and a subscription has up to four.
 const MOST_BLOCKING_THREADS: usize = 4096;
 
-
 fn main() {
     let arguments = Arguments::parse();
     logging::start(&arguments);

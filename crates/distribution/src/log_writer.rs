@@ -37,7 +37,7 @@ impl LogWriter {
         let id = distribution.transactional_id();
         let producer = distribution.kafka().producer(largest_message, &[("transactional.id", &id)])?;
         producer.connect(distribution.topic(Topic::Log));
-let fenced = producer.client.init_transactions(COMMIT_TIMEOUT);
+        let fenced = producer.client.init_transactions(COMMIT_TIMEOUT);
         fenced.map_err(|cause| producer.context.failed(format!("take the transactional id {id}"), cause))?;
         Ok(Self {
             distribution: distribution.clone(),

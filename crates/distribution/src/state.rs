@@ -51,8 +51,8 @@ pub struct Checkpoint {
     pub log_end: Offset,
     /// When the publisher committed the newest transaction, or was last seen to be idle.
     pub time: Timestamp,
-/// The publisher's WAL was once seen to end here, short of `lsn`. Its growing past `lsn` again mends nothing.
-pub rewound_to: Option<Lsn>,
+    /// The publisher's WAL was once seen to end here, short of `lsn`. Its growing past `lsn` again mends nothing.
+    pub rewound_to: Option<Lsn>,
 }
 
 impl<T> State<T> {

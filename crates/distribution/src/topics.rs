@@ -145,8 +145,8 @@ impl Distribution {
     pub fn create_command(&self, topic: Topic) -> String {
         let configs = self.configs(topic).into_iter().map(|(name, value)| format!(" --config {name}={value}"));
         let replicas = self.0.settings.replication_factor.map(|count| format!(" --replication-factor {count}"));
- let options: String = replicas.into_iter().chain(configs).collect();
- format!("kafka-topics.sh --create --topic {} --partitions 1{options}", self.topic(topic))
+        let options: String = replicas.into_iter().chain(configs).collect();
+        format!("kafka-topics.sh --create --topic {} --partitions 1{options}", self.topic(topic))
     }
 
     /// Deletes the topics, unless they are managed elsewhere. Returns the names of those that it deleted.

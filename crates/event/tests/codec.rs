@@ -112,7 +112,7 @@ fn table(name: &str, encodings: impl Iterator<Item = Encoding>) -> Table {
             name: "d".into(),
             kind: TypeKind::Enum,
             labels: vec![name.into()],
-label_ids: vec![8],
+            label_ids: vec![8],
             sql: String::new(),
             extension: None,
         }],

@@ -3,25 +3,19 @@
 use std::convert::Infallible;
 use std::future::{Ready, poll_fn, ready};
 use std::ops::Deref;
-use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
-use tokio_postgres::{AsyncMessage, CancelToken, Client, Config, SimpleQueryMessage};
+use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage};
 
-use crate::connect::{self, Login, Route, Session, Stream};
+use crate::connect::{self, Login, Session, Stream};
 use crate::{Error, Server};
 
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// Dropping it closes the socket, even in the middle of a query. The server may not notice until that query ends;
-/// a [`Canceller`] ends it sooner.
+/// Dropping it closes the socket, even in the middle of a query. The server may not notice until that query ends.
 pub struct Connection {
     client: Client,
     driver: JoinHandle<()>,
-    route: Route,
     version: u32,
 }
 
@@ -36,10 +30,6 @@ impl Connection {
     /// The server's major version.
     pub fn version(&self) -> u32 {
         self.version
-    }
-
-    pub fn canceller(&self) -> Canceller {
-        Canceller { token: self.client.cancel_token(), route: self.route.clone() }
     }
 }
 
@@ -58,7 +48,7 @@ impl Drop for Connection {
 }
 
 impl Session for Connection {
-    async fn log_in(stream: Stream, login: &Login<'_>, route: &Route) -> Result<Self, Error> {
+    async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error> {
         let server = login.server;
         let mut config = Config::new();
         config.user(&server.user).dbname(&server.database).application_name(login.application_name);
@@ -72,7 +62,7 @@ impl Session for Connection {
         }
         let (client, connection) = config.connect_raw(stream, Negotiated).await?;
         let version = connect::major_version(connection.parameter("server_version"))?;
-        Ok(Self { client, driver: tokio::spawn(drive(connection)), route: route.clone(), version })
+        Ok(Self { client, driver: tokio::spawn(drive(connection)), version })
     }
 
     fn version(&self) -> u32 {
@@ -97,32 +87,6 @@ async fn drive(mut connection: tokio_postgres::Connection<Stream, Stream>) {
             Ok(_) => {}
             Err(error) => return tracing::debug!("a connection to PostgreSQL ended: {}", Error::from(error)),
         }
-    }
-}
-
-/// Cancels whatever one [`Connection`] is running, even after that was dropped.
-#[derive(Clone)]
-pub struct Canceller {
-    token: CancelToken,
-    route: Route,
-}
-
-impl Canceller {
-    /// Best effort: it gives up after a few seconds, and the server never says whether there was a query to cancel.
-    pub async fn cancel(&self) {
-        match tokio::time::timeout(CANCEL_TIMEOUT, self.request()).await {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => tracing::debug!("could not cancel a query: {error}"),
-            Err(_) => tracing::debug!("could not cancel a query in time"),
-        }
-    }
-
-    async fn request(&self) -> Result<(), Error> {
-        let mut stream = self.route.open().await?;
-        self.token.cancel_query_raw(&mut stream, Negotiated).await?;
-        // The server hangs up once it has acted. Returning sooner could let the request hit the caller's next query.
-        let _ = stream.read_u8().await;
-        Ok(())
     }
 }
 

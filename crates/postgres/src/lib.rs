@@ -13,7 +13,7 @@ mod quote;
 pub mod replication;
 mod server;
 
-pub use connection::{Canceller, Connection};
+pub use connection::Connection;
 pub use error::Error;
 pub use quote::{quote_ident, quote_literal, quote_qualified};
 pub use server::{Server, without_password};

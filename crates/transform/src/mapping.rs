@@ -48,7 +48,12 @@ impl Mapping {
 
     /// Whether the subscriber gets anything of this source.
     pub fn covers(&self, schema: &str, name: &str) -> bool {
-        self.unlisted == Unlisted::Copy || self.lists(schema, name)
+        self.covers_unlisted() || self.lists(schema, name)
+    }
+
+    /// Whether it covers the tables that it does not list.
+    pub fn covers_unlisted(&self) -> bool {
+        self.unlisted == Unlisted::Copy
     }
 
     /// Whether an entry names this source.

@@ -229,7 +229,16 @@ fn the_output_claims_only_what_still_holds() {
     let typed = |table: &mut Table| {
         table.columns[3].type_name = "public.\"Suit\"[]".into();
         let (schema, name, sql) = ("public".into(), "Suit".into(), "ENUM ()".into());
-        table.types.push(UserType { id: 9, schema, name, kind: TypeKind::Enum, labels: vec![], label_ids: vec![], sql, extension: None });
+        table.types.push(UserType {
+            id: 9,
+            schema,
+            name,
+            kind: TypeKind::Enum,
+            labels: vec![],
+            label_ids: vec![],
+            sql,
+            extension: None,
+        });
     };
     assert_eq!(["drop n", "drop card"].map(|text| bind(text, typed).unwrap().output.types.len()), [1, 0]);
     let number = |text| bind(text, |_| {}).unwrap().output.columns.last().unwrap().number;

@@ -29,14 +29,22 @@ pub(crate) struct Outlet {
 
 impl Binding {
     /// Binds to the targets as they are, and alters nothing.
-    pub(crate) async fn resolve(subscription: &Subscription, db: &mut dyn Subscriber, ledger: &Ledger, source: &Arc<Table>) -> Result<Self, Error> {
+    pub(crate) async fn resolve(
+        subscription: &Subscription,
+        db: &mut dyn Subscriber,
+        ledger: &Ledger,
+        source: &Arc<Table>,
+    ) -> Result<Self, Error> {
         let mut feeds = Vec::new();
         for outlet in Outlet::all(subscription, ledger, source)? {
             let name = outlet.target();
             let target = match outlet.projection.has_target {
                 false => None,
                 true => Some(db.describe(&name).await?.ok_or_else(|| {
-                    Error::unfit(format!("the subscriber has no table {name}"), format!("walrace resync {} {source}", subscription.name))
+                    Error::unfit(
+                        format!("the subscriber has no table {name}"),
+                        format!("walrace resync {} {source}", subscription.name),
+                    )
                 })?),
             };
             feeds.push(Arc::new(Feed::bind(&outlet, target)?));
@@ -52,19 +60,32 @@ impl Outlet {
             return Err(refuse(format!("table {source}: {defect}")));
         }
         let mapping = &subscription.mapping;
-        let feeds_it = |(schema, name): &(String, String)| mapping.targets(schema, name).contains(&(source.schema.clone(), source.name.clone()));
- if !mapping.lists(&source.schema, &source.name) && mapping.covers(&source.schema, &source.name) && mapping.sources().iter().any(feeds_it) {
-    return Err(refuse(format!("table {source} is unlisted, and its name is another table's target; give it a [[table]] entry")));
- }
- let projections = mapping.bind(source, &ledger.known_columns(source)).map_err(|error| refuse(format!("table {source}: {error}")))?;
+        let feeds_it = |(schema, name): &(String, String)| {
+            mapping.targets(schema, name).contains(&(source.schema.clone(), source.name.clone()))
+        };
+        if !mapping.lists(&source.schema, &source.name)
+            && mapping.covers(&source.schema, &source.name)
+            && mapping.sources().iter().any(feeds_it)
+        {
+            return Err(refuse(format!(
+                "table {source} is unlisted, and its name is another table's target; give it a [[table]] entry"
+            )));
+        }
+        let projections = mapping
+            .bind(source, &ledger.known_columns(source, &mapping.fingerprint(&source.schema, &source.name)))
+            .map_err(|error| refuse(format!("table {source}: {error}")))?;
         let outlet = |(index, projection): (usize, Projection)| {
             let (name, on) = (TargetName::of(&projection.output), &projection.on);
-            let [insert, update, delete, truncate] = [&on.insert, &on.update, &on.delete, &on.truncate].map(|on| !matches!(on, Handler::Skip));
+            let [insert, update, delete, truncate] =
+                [&on.insert, &on.update, &on.delete, &on.truncate].map(|on| !matches!(on, Handler::Skip));
             let now = source.operations.and(Operations { insert, update, delete, truncate });
             Self {
                 id: (source.id, index),
                 source: source.clone(),
-                operations: ledger.claim(&name).filter(|_| projection.has_target).map_or(now, |claim| claim.operations.and(now)),
+                operations: ledger
+                    .claim(&name)
+                    .filter(|_| projection.has_target)
+                    .map_or(now, |claim| claim.operations.and(now)),
                 shared: projection.has_target && mapping.shares_target(&name.schema, &name.name),
                 projection: Arc::new(projection),
             }
@@ -80,8 +101,13 @@ impl Outlet {
     pub(crate) fn layout(&self) -> Arc<Table> {
         let (output, on) = (&self.projection.output, &self.projection.on);
         // Whatever a statement does about a delete, it may leave the row.
-        let operations = Operations { delete: self.operations.delete && matches!(on.delete, Handler::Default), ..self.operations };
-        if operations == output.operations { output.clone() } else { Arc::new(Table { operations, ..Table::clone(output) }) }
+        let operations =
+            Operations { delete: self.operations.delete && matches!(on.delete, Handler::Default), ..self.operations };
+        if operations == output.operations {
+            output.clone()
+        } else {
+            Arc::new(Table { operations, ..Table::clone(output) })
+        }
     }
 
     pub(crate) fn is_mirror(&self) -> bool {

@@ -13,11 +13,11 @@ use crate::feed::Feed;
 
 pub(crate) struct Fold {
     feed: Arc<Feed>,
-/// The columns that a row is followed by.
-identity: Vec<usize>,
-/// The columns that the subscriber finds it by, as far as these rows show them.
-locator: Vec<usize>,
-slots: Vec<Slot>,
+    /// The columns that a row is followed by.
+    identity: Vec<usize>,
+    /// The columns that the subscriber finds it by, as far as these rows show them.
+    locator: Vec<usize>,
+    slots: Vec<Slot>,
     /// The newest slot whose row now has this identity.
     current: HashMap<Key, usize>,
     /// Slots from here on are inserts that `current` lacks: a batch of nothing but inserts needs no look-ups.
@@ -51,12 +51,14 @@ impl Fold {
         if feed.projection.is_identity() {
             return Self::of_mapped(feed);
         }
-        let identity: Vec<_> = feed.source.carried().enumerate().filter(|(_, column)| column.key).map(|(at, _)| at).collect();
+        let identity: Vec<_> =
+            feed.source.carried().enumerate().filter(|(_, column)| column.key).map(|(at, _)| at).collect();
         Self::new(feed, identity.clone(), identity)
     }
 
     pub(crate) fn of_mapped(feed: Arc<Feed>) -> Self {
-        let locator = feed.key().map_or(feed.identity.clone(), |key| key.columns.iter().map(|column| column.0).collect());
+        let locator =
+            feed.key().map_or(feed.identity.clone(), |key| key.columns.iter().map(|column| column.0).collect());
         Self::new(feed.clone(), feed.identity.clone(), locator)
     }
 
@@ -76,7 +78,9 @@ impl Fold {
         let followed = || self.current.contains_key(&self.identity(&edit.old));
         match edit.op {
             Op::Insert => !seen.now.contains(&self.locator(&edit.new)),
-            Op::Delete => followed() || [&seen.before, &seen.now].iter().all(|keys| !keys.contains(&self.locator(&edit.old))),
+            Op::Delete => {
+                followed() || [&seen.before, &seen.now].iter().all(|keys| !keys.contains(&self.locator(&edit.old)))
+            }
             Op::Update => {
                 let (old, new) = (self.identity(&edit.old), self.identity(&edit.new));
                 let lands_on_another =
@@ -137,7 +141,9 @@ impl Fold {
     }
 
     fn unlink(&mut self, edit: &Edit) -> Option<usize> {
-if edit.op == Op::Insert { return None; }
+        if edit.op == Op::Insert {
+            return None;
+        }
         self.index();
         let (key, at) = self.current.remove_entry(&self.identity(&edit.old))?;
         if let Some(twin) = self.slots[at].twin.take() {
@@ -149,9 +155,9 @@ if edit.op == Op::Insert { return None; }
     fn note(&mut self, edit: &Edit, is_first: bool) {
         let Some(mut seen) = self.seen.take() else { return };
         if edit.op != Op::Insert {
- seen.now.remove(&self.locator(&edit.old));
- seen.before.extend(is_first.then(|| self.locator(&edit.old)));
- }
+            seen.now.remove(&self.locator(&edit.old));
+            seen.before.extend(is_first.then(|| self.locator(&edit.old)));
+        }
         if edit.op != Op::Delete {
             seen.now.insert(self.locator(&edit.new));
         }

@@ -41,7 +41,9 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
     let target = Target {
         name: TargetName::of(&source),
         partitioned: false,
-        columns: names.map(|name| TargetColumn { name: name.into(), guarded: name != "large", ..Default::default() }).into(),
+        columns: names
+            .map(|name| TargetColumn { name: name.into(), guarded: name != "large", ..Default::default() })
+            .into(),
         indexes: keyed.then_some(key).into_iter().collect(),
         triggered,
     };
@@ -52,7 +54,14 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
 }
 
 fn header(lsn: Lsn) -> Header {
-    Header { last: false, generation: walrace_event::Generation(0), sequence: Sequence(0), lsn, xid: 0, commit_time: Timestamp(0) }
+    Header {
+        last: false,
+        generation: walrace_event::Generation(0),
+        sequence: Sequence(0),
+        lsn,
+        xid: 0,
+        commit_time: Timestamp(0),
+    }
 }
 
 /// Each table's rows, as a multiset.
@@ -82,8 +91,13 @@ impl Database {
 
     /// All the old rows are found before any new one is there, as in one statement.
     fn apply(&mut self, feed: &Feed, edits: &[Edit]) {
-        let before: Vec<_> = edits.iter().map(|edit| (edit.op != Op::Insert).then(|| self.take(feed, &edit.old))).collect();
-        edits.iter().zip(before).filter(|(edit, _)| edit.op != Op::Delete).for_each(|(edit, before)| self.put(feed, &edit.new, before));
+        let before: Vec<_> =
+            edits.iter().map(|edit| (edit.op != Op::Insert).then(|| self.take(feed, &edit.old))).collect();
+        edits
+            .iter()
+            .zip(before)
+            .filter(|(edit, _)| edit.op != Op::Delete)
+            .for_each(|(edit, before)| self.put(feed, &edit.new, before));
     }
 
     /// With `hoist`, every run is taken for bounded updates, and applied in place of its last change.
@@ -91,7 +105,9 @@ impl Database {
         let mut runs: HashMap<TableId, &[Edit]> = HashMap::default();
         for step in steps {
             match step {
-                Step::Net(feed, net) => [&net.deletes, &net.updates, &net.inserts].iter().for_each(|edits| self.apply(feed, edits)),
+                Step::Net(feed, net) => {
+                    [&net.deletes, &net.updates, &net.inserts].iter().for_each(|edits| self.apply(feed, edits))
+                }
                 Step::Truncate(feeds, _) => feeds.iter().for_each(|feed| self.0[feed.id() as usize].clear()),
                 Step::Run(feed, updates) => _ = runs.insert(feed.id(), updates),
                 Step::Ordered { feed, edit, row: Some(row), .. } if hoist => {
@@ -118,8 +134,9 @@ struct Wish {
 }
 
 fn wish() -> impl Strategy<Value = Wish> {
-    (0..4_usize, 0..20_u8, 0..8_usize, [0..5_i64, 0..2, 0..3], any::<bool>(), prop::bool::weighted(0.2))
-        .prop_map(|(table, kind, victim, row, leaves_large, commits)| Wish { table, kind, victim, row, leaves_large, commits })
+    (0..4_usize, 0..20_u8, 0..8_usize, [0..5_i64, 0..2, 0..3], any::<bool>(), prop::bool::weighted(0.2)).prop_map(
+        |(table, kind, victim, row, leaves_large, commits)| Wish { table, kind, victim, row, leaves_large, commits },
+    )
 }
 
 /// The change that a publisher would send for a wish, if it is valid there.
@@ -127,7 +144,9 @@ fn grant(wish: &Wish, feed: &Feed, publisher: &Database) -> Option<RowChange> {
     let rows = &publisher.0[wish.table];
     let victim = (!rows.is_empty()).then(|| rows[wish.victim % rows.len()]);
     let is_free = |id: i64| feed.key().is_none() || rows.iter().all(|row| row[0] != id);
-    let old = |row: [i64; 3]| (0..3).map(|at| if feed.identity.contains(&at) { Value::Long(row[at]) } else { Value::Absent }).collect::<Row>();
+    let old = |row: [i64; 3]| {
+        (0..3).map(|at| if feed.identity.contains(&at) { Value::Long(row[at]) } else { Value::Absent }).collect::<Row>()
+    };
     let mut new: Row = wish.row.map(Value::Long).into();
     match wish.kind {
         0..7 => is_free(wish.row[0]).then_some(RowChange::Insert { new }),

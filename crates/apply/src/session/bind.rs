@@ -62,19 +62,29 @@ impl Session<'_> {
     async fn align_outlet(&mut self, outlet: &Outlet, occasion: Occasion) -> Result<Option<String>, Error> {
         let (name, layout) = (outlet.target(), outlet.layout());
         let Some(claim) = self.ledger.claim(&name) else { return Ok(None) };
-        let (Some(before), created) = (claim.layout(outlet).cloned(), claim.created && !outlet.shared) else { return Ok(None) };
+        let (Some(before), created) = (claim.layout(outlet).cloned(), claim.created && !outlet.shared) else {
+            return Ok(None);
+        };
         if before == layout {
             return Ok(None);
         }
         let in_table = |error: Error| error.in_table(outlet.id.0, format!("cannot alter {name}"));
         let Some(target) = self.db.describe(&name).await.map_err(in_table)? else { return Ok(None) };
         let follows = self.subscription.on_schema_change == OnSchemaChange::Follow;
-        let licence = Licence { created, mirror: outlet.is_mirror() && occasion != Occasion::Use, reloading: occasion == Occasion::Snapshot };
+        let licence = Licence {
+            created,
+            mirror: outlet.is_mirror() && occasion != Occasion::Use,
+            reloading: occasion == Occasion::Snapshot,
+        };
         let Evolution { mut alterations, mut doubt } = evolve(&before, &layout, &target, licence);
         // The old rows need not satisfy a new key until they have been reconciled.
-        let lacks_indexes = licence.reloading && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
+        let lacks_indexes = licence.reloading
+            && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
         if !follows && self.was_made_by_hand(outlet.id.0, &alterations) {
-            (alterations, doubt) = (Vec::new(), Some("columns exchanged their names, which the subscriber's table cannot show".to_owned()));
+            (alterations, doubt) = (
+                Vec::new(),
+                Some("columns exchanged their names, which the subscriber's table cannot show".to_owned()),
+            );
         }
         self.alter(outlet.id.0, &target, &layout, &alterations).await?;
         if !outlet.projection.withheld.is_empty() {
@@ -93,14 +103,26 @@ impl Session<'_> {
     fn was_made_by_hand(&self, table: TableId, alterations: &[Alteration]) -> bool {
         let leaves = |change: &Alteration, name: &String| matches!(change, Alteration::DropColumn(from) | Alteration::RenameColumn { from, .. } if from == name);
         let reuses_name = alterations.iter().any(|change| match change {
-            Alteration::AddColumn(walrace_event::Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => alterations.iter().any(|other| leaves(other, name)),
+            Alteration::AddColumn(walrace_event::Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => {
+                alterations.iter().any(|other| leaves(other, name))
+            }
             _ => false,
         });
-        reuses_name && self.ledger.table(table).is_some_and(|tracked| tracked.consent >= self.at || tracked.phase != Phase::Following)
+        reuses_name
+            && self
+                .ledger
+                .table(table)
+                .is_some_and(|tracked| tracked.consent >= self.at || tracked.phase != Phase::Following)
     }
 
     /// Runs DDL, or under `on_schema_change = "stop"` stops and prints it.
-    pub(super) async fn alter(&mut self, table: TableId, target: &Target, layout: &Table, alterations: &[Alteration]) -> Result<(), Error> {
+    pub(super) async fn alter(
+        &mut self,
+        table: TableId,
+        target: &Target,
+        layout: &Table,
+        alterations: &[Alteration],
+    ) -> Result<(), Error> {
         if alterations.is_empty() {
             return Ok(());
         }
@@ -113,7 +135,9 @@ impl Session<'_> {
             count if run => tracing::info!(table = %name, statements = count, "followed a schema change"),
             _ => {
                 let ddl: String = statements.iter().map(|statement| format!("\n    {statement};")).collect();
-                let problem = format!("the publisher changed the schema of {name}, and on_schema_change is \"stop\"; on the subscriber, run:{ddl}");
+                let problem = format!(
+                    "the publisher changed the schema of {name}, and on_schema_change is \"stop\"; on the subscriber, run:{ddl}"
+                );
                 return Err(Error::row(table, Rejection::Schema, problem));
             }
         }
@@ -124,9 +148,9 @@ impl Session<'_> {
     pub(super) fn adopt_mapping(&mut self, source: &Arc<Table>) {
         let mapping = &self.subscription.mapping;
         let fingerprint = mapping.fingerprint(&source.schema, &source.name);
-        self.ledger.update(source.id, |tracked| tracked.mapping = Some(fingerprint));
+        self.ledger.update(source.id, |tracked| tracked.mapping = Some(fingerprint.clone()));
         if mapping.lists(&source.schema, &source.name) {
-            self.ledger.remember_columns(source);
+            self.ledger.remember_columns(source, fingerprint);
         }
     }
 
@@ -153,9 +177,15 @@ impl Session<'_> {
     pub(super) async fn follow_rename(&mut self, old: &Table, new: &Table) -> Result<bool, Error> {
         let (from, to) = (TargetName::of(old), TargetName::of(new));
         // The table that had this name has been renamed or dropped, which its next snapshot will show.
-        for other in self.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to) {
+        for other in
+            self.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to)
+        {
             let name = format!("{} (renamed or dropped)", to.name);
-            self.ledger.add(super::news::placeholder(&walrace_event::TableName { id: other, schema: to.schema.clone(), name }));
+            self.ledger.add(super::news::placeholder(&walrace_event::TableName {
+                id: other,
+                schema: to.schema.clone(),
+                name,
+            }));
             self.bindings.remove(&other);
         }
         let mapping = &self.subscription.mapping;
@@ -164,10 +194,15 @@ impl Session<'_> {
         }
         // Under its new name it would be left out, or worse, copied with nothing masked.
         if mapping.lists(&from.schema, &from.name) && !mapping.lists(&to.schema, &to.name) {
-            let problem = format!("{from} was renamed to {to}, which the mapping does not list; change its `source`, and restart apply");
+            let problem = format!(
+                "{from} was renamed to {to}, which the mapping does not list; change its `source`, and restart apply"
+            );
             return Err(Error::row(new.id, Rejection::Other, problem));
         }
-        if mapping.lists(&from.schema, &from.name) || mapping.lists(&to.schema, &to.name) || self.ledger.claim(&from).is_none() {
+        if mapping.lists(&from.schema, &from.name)
+            || mapping.lists(&to.schema, &to.name)
+            || self.ledger.claim(&from).is_none()
+        {
             return Ok(false);
         }
         match (self.db.describe(&from).await?, self.db.exists(&to).await?) {

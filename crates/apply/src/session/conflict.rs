@@ -25,7 +25,7 @@ pub(super) struct Foresight {
     /// The last doubt about each table, and its reason.
     doubts: HashMap<TableId, (Lsn, String)>,
     definitions: Vec<(Lsn, Arc<Table>)>,
-/// They explain failures of the records before this one.
+    /// They explain failures of the records before this one.
     until: Sequence,
 }
 
@@ -77,7 +77,13 @@ impl Session<'_> {
     /// DDL that the stream does not report makes changes fail before a poll has found it. So this asks for a poll and
     /// reads ahead to it. A table whose rows are in doubt is set aside for a new snapshot. One that has come to allow
     /// more, such as NULLs or a new enum label, is altered ahead of time, once the failed transaction is `alone`.
-    async fn explained_by_ddl(&mut self, id: TableId, position: Position, failed: &Header, alone: bool) -> Result<bool, Error> {
+    async fn explained_by_ddl(
+        &mut self,
+        id: TableId,
+        position: Position,
+        failed: &Header,
+        alone: bool,
+    ) -> Result<bool, Error> {
         if position.sequence >= self.foresight.until {
             self.foresight = self.read_ahead(position).await?;
         }
@@ -137,7 +143,7 @@ impl Session<'_> {
                         _ = foresight.doubts.insert(table.id, (entry.event.header.lsn, reason))
                     }
                     Body::Definition(table) => foresight.definitions.push((entry.event.header.lsn, table)),
-Body::Tracer { id, .. } if id == tracer => return Ok(foresight),
+                    Body::Tracer { id, .. } if id == tracer => return Ok(foresight),
                     _ => {}
                 }
             }
@@ -156,10 +162,11 @@ Body::Tracer { id, .. } if id == tracer => return Ok(foresight),
         let resync = format!("walrace resync {name}{}", table.map(|table| format!(" {table}")).unwrap_or_default());
         let mut lines =
             vec![error.to_string(), format!("source transaction {lsn}, committed {}{record}", transaction.commit_time)];
-        let awaits_consent = table.filter(|_| matches!(error.rejection(), Rejection::Doubt | Rejection::Schema)).map(|table| table.id);
+        let awaits_consent =
+            table.filter(|_| matches!(error.rejection(), Rejection::Doubt | Rejection::Schema)).map(|table| table.id);
         if error.rejection() == Rejection::Schema {
-lines.push(format!("then: walrace resume {name}"));
-} else if awaits_consent.is_some() {
+            lines.push(format!("then: walrace resume {name}"));
+        } else if awaits_consent.is_some() {
             lines.push(format!("leave its rows as they are:  walrace resume {name}"));
             lines.push(format!("or copy it again:            {resync}"));
         } else {

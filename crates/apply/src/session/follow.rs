@@ -255,8 +255,8 @@ impl Session<'_> {
         work.rows[edit.op as usize] += 1;
         work.has_rows = true;
         let Some((last, others)) = binding.feeds.split_last() else { return Ok(()) };
- others.iter().try_for_each(|feed| work.planner.change(feed, header, edit.clone()))?;
- work.planner.change(last, header, edit)
+        others.iter().try_for_each(|feed| work.planner.change(feed, header, edit.clone()))?;
+        work.planner.change(last, header, edit)
     }
 
     async fn take_truncate(&mut self, work: &mut Work, header: &Header, tables: Vec<TableId>) -> Result<(), Error> {
@@ -278,7 +278,12 @@ impl Session<'_> {
     }
 
     /// Writes all that is planned, and what is parked or held for one table or for all.
-    pub(super) async fn flush_all(&mut self, work: &mut Work, header: &Header, table: Option<TableId>) -> Result<(), Error> {
+    pub(super) async fn flush_all(
+        &mut self,
+        work: &mut Work,
+        header: &Header,
+        table: Option<TableId>,
+    ) -> Result<(), Error> {
         self.flush(work, header).await?;
         work.writer.unpark(&mut *self.db, table).await?;
         self.flush(work, header).await

@@ -55,9 +55,9 @@ impl Session<'_> {
         }
         let mut entries = entries.into_iter();
         if !self.sync.unproven.is_empty() {
- self.look_ahead(entries.by_ref()).await?;
- }
- while entries.len() > 0 && self.sync.snapshot.is_some() {
+            self.look_ahead(entries.by_ref()).await?;
+        }
+        while entries.len() > 0 && self.sync.snapshot.is_some() {
             self.begin().await?;
             let rows = self.load_some(&mut entries).await?;
             self.commit(false).await?;
@@ -83,10 +83,10 @@ impl Session<'_> {
                 Body::Begin(begin) => {
                     self.ledger.progress.round = Some(Round::Loading { cursor: next, log: begin.log });
                     self.begin_loading(&begin).await?;
- if !self.unproven().is_empty() {
-    self.sync.snapshot = None;
-    break;
- }
+                    if !self.unproven().is_empty() {
+                        self.sync.snapshot = None;
+                        break;
+                    }
                 }
                 Body::Rows { table, data } if self.is_loading(table) => {
                     portions.entry(table).or_default().chunks.push(data)
@@ -110,7 +110,7 @@ impl Session<'_> {
         let mut rows = 0;
         for (table, portion) in portions {
             let targets = self.outlets(table).into_iter().flatten().map(|outlet| outlet.target());
- let claims: Vec<_> = targets.map(|target| (self.ledger.claim(&target).cloned(), target)).collect();
+            let claims: Vec<_> = targets.map(|target| (self.ledger.claim(&target).cloned(), target)).collect();
             self.db.savepoint().await?;
             let loaded = self.load_portion(table, portion).await;
             match loaded {
@@ -121,10 +121,12 @@ impl Session<'_> {
                 }
                 Err(error) => {
                     self.db.end_savepoint(false).await?;
-                    for (claim, target) in claims { match claim {
-                        Some(before) => self.ledger.update_claim(&target, |claim| *claim = before),
-                        None => _ = self.ledger.release(&target),
-                    } }
+                    for (claim, target) in claims {
+                        match claim {
+                            Some(before) => self.ledger.update_claim(&target, |claim| *claim = before),
+                            None => _ = self.ledger.release(&target),
+                        }
+                    }
                     self.fail(table, &error.to_string(), false).await?;
                 }
             }
@@ -144,21 +146,21 @@ impl Session<'_> {
             let (definition, id) = (&table.definition, table.definition.id);
             match self.ledger.table(id).map(|tracked| &tracked.phase) {
                 Some(Phase::Requested { .. }) => {}
- None if everything => self.ledger.add(definition.clone()),
+                None if everything => self.ledger.add(definition.clone()),
                 _ => continue,
             }
- self.db.savepoint().await?;
- let renamed = self.follow_rename(&self.definition(id), definition).await;
- self.db.end_savepoint(renamed.is_ok()).await?;
- if let Err(error) = renamed {
-     self.fail(id, &error.to_string(), error.is_transient()).await?;
-     continue;
- }
- if !self.subscription.mapping.covers(&definition.schema, &definition.name) {
-    self.track(definition.clone());
-    continue;
- }
- self.adopt_mapping(definition);
+            self.db.savepoint().await?;
+            let renamed = self.follow_rename(&self.definition(id), definition).await;
+            self.db.end_savepoint(renamed.is_ok()).await?;
+            if let Err(error) = renamed {
+                self.fail(id, &error.to_string(), error.is_transient()).await?;
+                continue;
+            }
+            if !self.subscription.mapping.covers(&definition.schema, &definition.name) {
+                self.track(definition.clone());
+                continue;
+            }
+            self.adopt_mapping(definition);
             self.bindings.remove(&id);
             self.ledger.update(id, |tracked| {
                 tracked.phase = Phase::Loading {
@@ -186,7 +188,9 @@ impl Session<'_> {
                     self.sync.unproven.retain(|unproven| *unproven != table);
                     continue;
                 }
-                Body::TableFailed { table, reason, retry } => (self.sync.unproven.extract_if(.., |unproven| *unproven == table).collect(), reason, retry),
+                Body::TableFailed { table, reason, retry } => {
+                    (self.sync.unproven.extract_if(.., |unproven| *unproven == table).collect(), reason, retry)
+                }
                 Body::Interrupted { reason } => (std::mem::take(&mut self.sync.unproven), reason, true),
                 _ => continue,
             };
@@ -214,10 +218,18 @@ impl Session<'_> {
             match into {
                 LoadInto::Target if feed.statements(Op::Insert).is_some() => {
                     let (generation, sequence) = (Generation(0), Sequence(0));
-                    let header = Header { last: false, generation, sequence, lsn: tracked.snapshot_lsn, xid: 0, commit_time: began };
+                    let header = Header {
+                        last: false,
+                        generation,
+                        sequence,
+                        lsn: tracked.snapshot_lsn,
+                        xid: 0,
+                        commit_time: began,
+                    };
                     for chunk in &portion.chunks {
                         let mut planner = Planner::default();
-                        copy::inserts(&feed.source, chunk).try_for_each(|insert| planner.change(feed, &header, insert?))?;
+                        copy::inserts(&feed.source, chunk)
+                            .try_for_each(|insert| planner.change(feed, &header, insert?))?;
                         Writer::default().run(&mut *self.db, planner.finish()?).await?;
                     }
                 }

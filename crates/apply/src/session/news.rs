@@ -12,7 +12,6 @@ use crate::error::Rejection;
 use crate::evolve::renamed_labels;
 use crate::ledger::Phase;
 
-
 impl Session<'_> {
     pub(super) async fn take_news(&mut self, work: &mut Work, header: &Header, body: &Body) -> Result<(), Error> {
         let id = match body {
@@ -124,7 +123,9 @@ impl Session<'_> {
         let Some((renamed, ..)) = renamed_labels(&old.types, &new.types).into_iter().next() else { return Ok(None) };
         let binding = self.binding(new.id).await?;
         let follows = binding.feeds.iter().all(|feed| {
-            let same_type = |(at, ours): (usize, &walrace_event::Column)| !feed.written.contains(&at) || feed.column(at).type_name == ours.type_name;
+            let same_type = |(at, ours): (usize, &walrace_event::Column)| {
+                !feed.written.contains(&at) || feed.column(at).type_name == ours.type_name
+            };
             feed.projection.is_identity() && feed.table.carried().enumerate().all(same_type)
         });
         Ok((!follows).then(|| format!("a label of the enum {} was renamed", renamed.name)))
@@ -133,7 +134,7 @@ impl Session<'_> {
     /// Writes all that is planned or parked for a table, whose binding is about to change.
     async fn settle_table(&mut self, work: &mut Work, header: &Header, id: TableId) -> Result<(), Error> {
         self.bindings.remove(&id);
- self.flush_all(work, header, Some(id)).await
+        self.flush_all(work, header, Some(id)).await
     }
 }
 

@@ -48,7 +48,10 @@ impl Session<'_> {
             self.db.run_script(script).await?;
             return match self.db.exists(&name).await? {
                 true => Ok(()),
-                false => Err(Error::unfit(format!("the mapping's script did not create {name}"), "make `create` and `target` name the same table")),
+                false => Err(Error::unfit(
+                    format!("the mapping's script did not create {name}"),
+                    "make `create` and `target` name the same table",
+                )),
             };
         }
         let layout = Outlet::all(self.subscription, &self.ledger, &outlet.source)?[outlet.id.1].layout();
@@ -76,7 +79,8 @@ impl Session<'_> {
             return Ok(LoadInto::Nowhere);
         }
         if calls && was_fed && !resync {
-            let problem = "its insert statements have been run before, and a new copy would run them for every row again";
+            let problem =
+                "its insert statements have been run before, and a new copy would run them for every row again";
             return Err(Error::unfit(problem, format!("if that is wanted: {again}")));
         }
         let siblings_loaded = outlet.shared && claim.is_some() && !was_fed;
@@ -90,8 +94,15 @@ impl Session<'_> {
                 self.db.open_side(feed, Place::Stage).await?;
                 return Ok(LoadInto::Stage);
             }
-            let effect = if may_delete(feed) { "make it equal to the publisher's" } else { "add and update rows, deleting none" };
-            return Err(Error::unfit(format!("{name} has rows already"), format!("empty it; or, to {effect}: {again}")));
+            let effect = if may_delete(feed) {
+                "make it equal to the publisher's"
+            } else {
+                "add and update rows, deleting none"
+            };
+            return Err(Error::unfit(
+                format!("{name} has rows already"),
+                format!("empty it; or, to {effect}: {again}"),
+            ));
         }
         Ok(LoadInto::Target)
     }
@@ -107,7 +118,9 @@ impl Session<'_> {
                 tracing::info!(table = %name, rows, "copied");
             }
             // The table now stands for the present, whatever was or was not published before.
-            self.ledger.update_claim(name, |claim| (claim.half_loaded, claim.resync, claim.operations) = (false, false, Operations::ALL));
+            self.ledger.update_claim(name, |claim| {
+                (claim.half_loaded, claim.resync, claim.operations) = (false, false, Operations::ALL)
+            });
         }
         for outlet in self.outlets(table)?.iter().filter(|outlet| outlet.projection.has_target) {
             let name = outlet.target();
@@ -126,7 +139,8 @@ impl Session<'_> {
             self.db.drop_stages(table).await?;
         }
         self.bindings.remove(&table);
-        self.ledger.update(table, |tracked| (tracked.phase, tracked.initial, tracked.resync) = (Phase::Loaded, false, false));
+        self.ledger
+            .update(table, |tracked| (tracked.phase, tracked.initial, tracked.resync) = (Phase::Loaded, false, false));
         Ok(())
     }
 }

@@ -104,7 +104,7 @@ impl Session<'_> {
         let cursor = self.subscription.distribution.new_snapshot_cursor().await?;
         self.ledger.move_all(|phase| *phase == Phase::Pending, &Phase::Requested { mentioned: false });
         self.ledger.progress.round = Some(Round::Asking { cursor });
-self.sync.proven = false;
+        self.sync.proven = false;
         self.save().await?;
         self.read_snapshot(cursor);
         self.ask(cursor);
@@ -112,24 +112,26 @@ self.sync.proven = false;
     }
 
     fn read_snapshot(&mut self, cursor: SnapshotCursor) {
- self.sync.unproven = self.unproven();
+        self.sync.unproven = self.unproven();
         self.sync.snapshot = Some(self.subscription.distribution.read_snapshot(cursor));
         (self.sync.at_end, self.sync.contact) = (false, cursor.has_begun().then(Instant::now));
     }
 
     pub(super) fn unproven(&self) -> Vec<TableId> {
- let untouched = self.ledger.ids_where(|table| !self.sync.proven && matches!(table.phase, Phase::Loading { into: None, .. }));
- untouched.into_iter().filter(|table| self.loads_for_good(*table)).collect()
- }
+        let untouched = self
+            .ledger
+            .ids_where(|table| !self.sync.proven && matches!(table.phase, Phase::Loading { into: None, .. }));
+        untouched.into_iter().filter(|table| self.loads_for_good(*table)).collect()
+    }
 
- fn ask(&mut self, cursor: SnapshotCursor) {
+    fn ask(&mut self, cursor: SnapshotCursor) {
         let tables =
             self.main.is_some().then(|| self.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { .. })));
         let mapping = &self.subscription.mapping;
- let rows_of = match self.subscription.initial {
-     Initial::None if !self.ledger.progress.started => Some(Vec::new()),
-     _ => (!mapping.covers("", "")).then(|| mapping.sources()),
- };
+        let rows_of = match self.subscription.initial {
+            Initial::None if !self.ledger.progress.started => Some(Vec::new()),
+            _ => (!mapping.covers_unlisted()).then(|| mapping.sources()),
+        };
         self.control.sender.post(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of }));
         self.sync.contact = Some(Instant::now());
     }

@@ -67,7 +67,7 @@ impl Postgres {
         match place {
             Place::Target => qualified(&feed.target.name),
             Place::Parked => format!("pg_temp.walrace_parked_{}", feed.suffix()),
-Place::Scratch => format!("pg_temp.walrace_scratch_{}", feed.suffix()),
+            Place::Scratch => format!("pg_temp.walrace_scratch_{}", feed.suffix()),
             Place::Stage => format!("walrace.stage_{}_{}", self.lease.id(), feed.suffix()),
         }
     }
@@ -76,8 +76,6 @@ Place::Scratch => format!("pg_temp.walrace_scratch_{}", feed.suffix()),
     fn scope(&self, feed: &Feed, place: Place) -> String {
         if place == Place::Target { scope(&feed.target) } else { self.table(feed, place) }
     }
-
-    
 }
 
 fn qualified(name: &TargetName) -> String {

@@ -18,11 +18,23 @@ pub(super) struct Pipeline(Vec<Queued>);
 pub(super) enum Queued {
     Edit(Arc<Feed>, Edit),
     /// The feed's statement with this number, for this operation or with none for a truncate.
-    Call { feed: Arc<Feed>, op: Option<Op>, number: usize, arguments: Vec<Argument> },
+    Call {
+        feed: Arc<Feed>,
+        op: Option<Op>,
+        number: usize,
+        arguments: Vec<Argument>,
+    },
 }
 
 impl Writer {
-    pub(super) async fn call(&mut self, db: &mut dyn Subscriber, pipeline: &mut Pipeline, feed: &Arc<Feed>, edit: Edit, stamp: Stamp) -> Result<(), Error> {
+    pub(super) async fn call(
+        &mut self,
+        db: &mut dyn Subscriber,
+        pipeline: &mut Pipeline,
+        feed: &Arc<Feed>,
+        edit: Edit,
+        stamp: Stamp,
+    ) -> Result<(), Error> {
         if self.care.narrow.is_none() {
             return pipeline.push_calls(feed, Some(&edit), stamp);
         }
@@ -47,8 +59,14 @@ impl Pipeline {
     pub(super) fn push_calls(&mut self, feed: &Arc<Feed>, edit: Option<&Edit>, stamp: Stamp) -> Result<(), Error> {
         let op = edit.map(|edit| edit.op);
         for (number, statement) in statements(feed, op).iter().enumerate() {
-            let arguments = statement.parts.iter().filter_map(|part| argument(feed, statement, part, edit, stamp).transpose());
-            self.0.push(Queued::Call { feed: feed.clone(), op, number, arguments: arguments.collect::<Result<_, _>>()? });
+            let arguments =
+                statement.parts.iter().filter_map(|part| argument(feed, statement, part, edit, stamp).transpose());
+            self.0.push(Queued::Call {
+                feed: feed.clone(),
+                op,
+                number,
+                arguments: arguments.collect::<Result<_, _>>()?,
+            });
         }
         Ok(())
     }
@@ -59,12 +77,16 @@ impl Pipeline {
         }
         let replays = self.0.iter().map(|queued| match queued {
             Queued::Edit(feed, edit) => Replay::Edit(feed, edit),
-            Queued::Call { feed, op, number, arguments } => Replay::Call(feed, &statements(feed, *op)[*number], arguments),
+            Queued::Call { feed, op, number, arguments } => {
+                Replay::Call(feed, &statements(feed, *op)[*number], arguments)
+            }
         });
         let replays: Vec<_> = replays.collect();
         let counts = db.replay(&replays).await.map_err(|(at, error)| match replays[at] {
             Replay::Edit(feed, edit) => error.in_table(feed.id(), doing(feed, Action::of(edit.op))),
-            Replay::Call(feed, statement, _) => error.in_table(feed.id(), format!("the statement at {} failed for {}", statement.origin, feed.source)),
+            Replay::Call(feed, statement, _) => {
+                error.in_table(feed.id(), format!("the statement at {} failed for {}", statement.origin, feed.source))
+            }
         })?;
         // A trigger that swallows a change also gives no count. Narrowing looks first, and so tells the two apart.
         for (replay, count) in replays.iter().zip(counts) {
@@ -89,12 +111,21 @@ fn statements(feed: &Feed, op: Option<Op>) -> &[Statement] {
     }
 }
 
-fn argument(feed: &Feed, statement: &Statement, part: &Part, edit: Option<&Edit>, stamp: Stamp) -> Result<Option<Argument>, Error> {
+fn argument(
+    feed: &Feed,
+    statement: &Statement,
+    part: &Part,
+    edit: Option<&Edit>,
+    stamp: Stamp,
+) -> Result<Option<Argument>, Error> {
     let column = |at: usize, value: Option<&Value>| match value {
         Some(value) if value.is_known() => Ok(Argument::Column(at, value.clone())),
         _ => {
             let name = feed.table.carried().nth(at).map_or("", |column| &column.name);
-            let problem = format!("the statement at {} needs {name}, which this change of {} does not carry", statement.origin, feed.source);
+            let problem = format!(
+                "the statement at {} needs {name}, which this change of {} does not carry",
+                statement.origin, feed.source
+            );
             Err(Error::row(feed.id(), Rejection::Other, problem))
         }
     };
@@ -106,7 +137,9 @@ fn argument(feed: &Feed, statement: &Statement, part: &Part, edit: Option<&Edit>
         Part::Lsn => Argument::Text(stamp.lsn.to_string()),
         Part::CommitTime => Argument::Time(stamp.commit_time),
         Part::Changed => {
-            let changed = |edit: &Edit, at: usize| edit.new.get(at).is_some_and(|new| new.is_known() && edit.old.get(at) != Some(new));
+            let changed = |edit: &Edit, at: usize| {
+                edit.new.get(at).is_some_and(|new| new.is_known() && edit.old.get(at) != Some(new))
+            };
             let names = feed.table.carried().enumerate().filter(|(at, _)| edit.is_some_and(|edit| changed(edit, *at)));
             Argument::Names(names.map(|(_, column)| column.name.clone()).collect())
         }

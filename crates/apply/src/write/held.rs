@@ -35,8 +35,11 @@ impl Writer {
 
     /// Takes the edits of one step, whose old rows all stand before any of their new ones.
     pub(super) fn hold(&mut self, feed: &Arc<Feed>, edits: Vec<Edit>, stamp: Option<Stamp>) -> Result<(), Error> {
-    if edits.is_empty() { return Ok(()); }
-        let held = self.held.entry(feed.id).or_insert_with(|| Held { rows: Fold::of_mapped(feed.clone()), stamp, bytes: 0 });
+        if edits.is_empty() {
+            return Ok(());
+        }
+        let held =
+            self.held.entry(feed.id).or_insert_with(|| Held { rows: Fold::of_mapped(feed.clone()), stamp, bytes: 0 });
         held.stamp = held.stamp.or(stamp);
         // A value that shares the buffer of its record would keep all of that buffer alive.
         let own = |row: Vec<Value>| -> Vec<Value> {
@@ -48,7 +51,10 @@ impl Writer {
             row.into_iter().map(own).collect()
         };
         let size = |value: &Value| 2 * size_of::<Value>() + value.to_text().map_or(0, |text| text.len());
-        held.bytes += edits.iter().map(|edit| size_of::<Edit>() + edit.old.iter().chain(&edit.new).map(size).sum::<usize>()).sum::<usize>();
+        held.bytes += edits
+            .iter()
+            .map(|edit| size_of::<Edit>() + edit.old.iter().chain(&edit.new).map(size).sum::<usize>())
+            .sum::<usize>();
         if held.bytes > MOST_BYTES {
             let problem = format!(
                 "more than {} MiB of one transaction's changes to unique values of {} have to wait for its end; \
@@ -58,18 +64,27 @@ impl Writer {
             );
             return Err(Error::row(feed.id(), Rejection::Other, problem));
         }
-        held.rows.add_together(edits.into_iter().map(|edit| Edit { old: own(edit.old), new: own(edit.new), ..edit }).collect());
+        held.rows.add_together(
+            edits.into_iter().map(|edit| Edit { old: own(edit.old), new: own(edit.new), ..edit }).collect(),
+        );
         Ok(())
     }
 
     /// Inserts the rows that go in without a fuss, and holds the others.
-    pub(super) async fn insert_or_hold(&mut self, db: &mut dyn Subscriber, feed: &Arc<Feed>, inserts: &[Edit]) -> Result<(), Error> {
+    pub(super) async fn insert_or_hold(
+        &mut self,
+        db: &mut dyn Subscriber,
+        feed: &Arc<Feed>,
+        inserts: &[Edit],
+    ) -> Result<(), Error> {
         let mut halves = vec![inserts];
         while let Some(edits) = halves.pop().filter(|edits| !edits.is_empty()) {
             match attempt(db, feed, Place::Target, Action::Insert, edits).await? {
                 None => {}
                 Some(_) if edits.len() > FEW => halves.extend([&edits[edits.len() / 2..], &edits[..edits.len() / 2]]),
-                Some(error) if error.rejection() != Rejection::Collision => self.write(db, feed, Place::Target, Action::Insert, edits).await?,
+                Some(error) if error.rejection() != Rejection::Collision => {
+                    self.write(db, feed, Place::Target, Action::Insert, edits).await?
+                }
                 Some(_) => self.hold(feed, edits.to_vec(), None)?,
             }
         }

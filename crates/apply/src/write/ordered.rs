@@ -38,7 +38,8 @@ impl Writer {
                     continue;
                 }
                 Step::Ordered { feed, edit, stamp, row } => {
-                    let run = runs.get_mut(&feed.id).filter(|run| row.and_then(|row| run.includes.get(row)) == Some(&true));
+                    let run =
+                        runs.get_mut(&feed.id).filter(|run| row.and_then(|row| run.includes.get(row)) == Some(&true));
                     let mut net = Net::default();
                     match run {
                         Some(run) if run.last_record != Some(edit.record) => continue,
@@ -70,7 +71,13 @@ impl Writer {
         pipeline.flush(db).await
     }
 
-    async fn find_bounded(&mut self, db: &mut dyn Subscriber, pipeline: &mut Pipeline, feed: &Feed, mut updates: Vec<Edit>) -> Result<Bounded, Error> {
+    async fn find_bounded(
+        &mut self,
+        db: &mut dyn Subscriber,
+        pipeline: &mut Pipeline,
+        feed: &Feed,
+        mut updates: Vec<Edit>,
+    ) -> Result<Bounded, Error> {
         // In a part, even one row may collide with a row of a later part.
         let fewest = if self.in_parts { 1 } else { 2 };
         let has_parked = self.parked.contains_key(&feed.id);
@@ -82,9 +89,17 @@ impl Writer {
         let mut found = classify(db, feed, &updates).await?;
         if has_parked {
             let parked = probe(db, feed, Place::Parked, &updates).await?;
-            found.iter_mut().zip(parked).filter(|(_, parked)| *parked != Found::Missing).for_each(|(found, _)| *found = Found::Moving);
+            found
+                .iter_mut()
+                .zip(parked)
+                .filter(|(_, parked)| *parked != Found::Missing)
+                .for_each(|(found, _)| *found = Found::Moving);
         }
-        found.iter_mut().zip(&updates).filter(|(_, update)| self.holds(feed, update)).for_each(|(found, _)| *found = Found::Still);
+        found
+            .iter_mut()
+            .zip(&updates)
+            .filter(|(_, update)| self.holds(feed, update))
+            .for_each(|(found, _)| *found = Found::Still);
         let updates = extract(&mut updates, &found, |found| found == Found::Moving);
         if updates.len() < fewest {
             return Ok(Bounded::default());
@@ -94,15 +109,26 @@ impl Writer {
     }
 
     /// Bounded updates through the mapping's statements: all the deletes, then all the inserts.
-    async fn pair(&mut self, db: &mut dyn Subscriber, pipeline: &mut Pipeline, feed: &Arc<Feed>, updates: Vec<Edit>, stamp: Stamp) -> Result<(), Error> {
+    async fn pair(
+        &mut self,
+        db: &mut dyn Subscriber,
+        pipeline: &mut Pipeline,
+        feed: &Arc<Feed>,
+        updates: Vec<Edit>,
+        stamp: Stamp,
+    ) -> Result<(), Error> {
         self.moves += updates.len() as u64;
         let mut inserts = Vec::new();
         for Edit { old, new, record, .. } in updates {
             self.call(db, pipeline, feed, Edit { op: Op::Delete, old, new: Row::new(), record }, stamp).await?;
             inserts.push(Edit { op: Op::Insert, old: Row::new(), new, record });
         }
-        if self.in_parts { return self.hold(feed, inserts, Some(stamp)); }
- for insert in inserts { self.call(db, pipeline, feed, insert, stamp).await?; }
+        if self.in_parts {
+            return self.hold(feed, inserts, Some(stamp));
+        }
+        for insert in inserts {
+            self.call(db, pipeline, feed, insert, stamp).await?;
+        }
         Ok(())
     }
 

@@ -29,7 +29,8 @@ impl Writer {
     /// Whether such a row may only be one that a later part moves: the publisher lets two rows share this key for a
     /// moment, unless it is the very key that identifies them.
     pub(super) fn cannot_replace_yet(&self, feed: &Feed) -> bool {
-        let is_identity = feed.table.identity == Identity::Key && feed.key().is_some_and(|key| key.columns.len() == feed.identity.len());
+        let is_identity = feed.table.identity == Identity::Key
+            && feed.key().is_some_and(|key| key.columns.len() == feed.identity.len());
         self.in_parts && self.replaces(feed) && !is_identity
     }
 
@@ -41,7 +42,9 @@ impl Writer {
                 inserts.extend((edit.op == Op::Update).then(|| Edit { op: Op::Insert, old: Row::new(), ..edit }));
                 continue;
             } else if self.care.overwrite {
-                let problem = format!("{error}, and it cannot be inserted, because the update leaves out a large value that did not change");
+                let problem = format!(
+                    "{error}, and it cannot be inserted, because the update leaves out a large value that did not change"
+                );
                 error = Error::row(feed.id(), Rejection::Conflict, problem);
             }
             self.settle(feed, &[edit], error)?;
@@ -51,22 +54,34 @@ impl Writer {
 
     /// Deals with rows that hold a key which a move or an insert is about to take. The first gives way, and the second
     /// is updated in place, so that it keeps the columns that only the subscriber has.
-    pub(super) async fn make_way(&mut self, db: &mut dyn Subscriber, feed: &Feed, moves: &mut Vec<Edit>, inserts: &mut Vec<Edit>) -> Result<(), Error> {
-        let key = |row: &Row| feed.key().iter().flat_map(|key| &key.columns).map(|c| row[c.0].clone()).collect::<Vec<_>>();
+    pub(super) async fn make_way(
+        &mut self,
+        db: &mut dyn Subscriber,
+        feed: &Feed,
+        moves: &mut Vec<Edit>,
+        inserts: &mut Vec<Edit>,
+    ) -> Result<(), Error> {
+        let key =
+            |row: &Row| feed.key().iter().flat_map(|key| &key.columns).map(|c| row[c.0].clone()).collect::<Vec<_>>();
         let vacated: HashSet<_> = moves.iter().map(|edit| key(&edit.old)).collect();
         let lands_on_stayer = |edit: &Edit| !vacated.contains(&key(&edit.new));
 
         let occupants = moves.iter().filter(|edit| lands_on_stayer(edit));
-        let occupants: Vec<_> = occupants.map(|edit| Edit { op: Op::Delete, old: edit.new.clone(), new: Row::new(), ..*edit }).collect();
+        let occupants: Vec<_> =
+            occupants.map(|edit| Edit { op: Op::Delete, old: edit.new.clone(), new: Row::new(), ..*edit }).collect();
         let mut replaced = match occupants.is_empty() {
             true => 0,
-            false => db.write(feed, Place::Target, Action::Delete, &occupants).await.map_err(|error| error.in_table(feed.id(), doing(feed, Action::Delete)))?,
+            false => db
+                .write(feed, Place::Target, Action::Delete, &occupants)
+                .await
+                .map_err(|error| error.in_table(feed.id(), doing(feed, Action::Delete)))?,
         };
 
         // Only its key is known of the row that may be there.
         let as_update = |edit: Edit| {
             let in_key = |at: usize| feed.key().iter().flat_map(|key| &key.columns).any(|column| column.0 == at);
-            let old = edit.new.iter().enumerate().map(|(at, value)| if in_key(at) { value.clone() } else { Value::Absent });
+            let old =
+                edit.new.iter().enumerate().map(|(at, value)| if in_key(at) { value.clone() } else { Value::Absent });
             Edit { op: Op::Update, old: old.collect(), ..edit }
         };
         let mut updates: Vec<_> = inserts.extract_if(.., |edit| lands_on_stayer(edit)).map(as_update).collect();
@@ -81,7 +96,14 @@ impl Writer {
     }
 
     /// Halves a statement until the edits that fail stand alone.
-    pub(super) async fn narrow(&mut self, db: &mut dyn Subscriber, feed: &Arc<Feed>, place: Place, action: Action, edits: &[Edit]) -> Result<(), Error> {
+    pub(super) async fn narrow(
+        &mut self,
+        db: &mut dyn Subscriber,
+        feed: &Arc<Feed>,
+        place: Place,
+        action: Action,
+        edits: &[Edit],
+    ) -> Result<(), Error> {
         let mut halves = vec![edits];
         while let Some(edits) = halves.pop().filter(|edits| !edits.is_empty()) {
             match attempt(db, feed, place, action, edits).await? {
@@ -94,7 +116,13 @@ impl Writer {
     }
 
     /// Moves are valid only together, so half of them is tried with the other half's rows taken out of its way.
-    pub(super) async fn narrow_moves(&mut self, db: &mut dyn Subscriber, feed: &Arc<Feed>, place: Place, moves: &[Edit]) -> Result<(), Error> {
+    pub(super) async fn narrow_moves(
+        &mut self,
+        db: &mut dyn Subscriber,
+        feed: &Arc<Feed>,
+        place: Place,
+        moves: &[Edit],
+    ) -> Result<(), Error> {
         let mut moves = moves.to_vec();
         for round in 0.. {
             let Some(error) = attempt(db, feed, place, Action::Move, &moves).await? else { break };
@@ -102,7 +130,9 @@ impl Writer {
             halves.extend((round < MOST_ROUNDS).then_some(0..moves.len()));
             while let Some(half) = halves.pop() {
                 let others = moves[..half.start].iter().chain(&moves[half.end..]);
-                let others: Vec<_> = others.map(|edit| Edit { op: Op::Delete, old: edit.old.clone(), new: Row::new(), ..*edit }).collect();
+                let others: Vec<_> = others
+                    .map(|edit| Edit { op: Op::Delete, old: edit.old.clone(), new: Row::new(), ..*edit })
+                    .collect();
                 db.savepoint().await?;
                 counted(db, feed, Place::Target, Action::Delete, &others).await?;
                 let failure = attempt(db, feed, place, Action::Move, &moves[half.clone()]).await?;
@@ -113,7 +143,8 @@ impl Writer {
                         self.settle(feed, &moves[half.clone()], error)?;
                         guilty.push(half.start);
                     }
-                    Some(_) => halves.extend([half.start.midpoint(half.end)..half.end, half.start..half.start.midpoint(half.end)]),
+                    Some(_) => halves
+                        .extend([half.start.midpoint(half.end)..half.end, half.start..half.start.midpoint(half.end)]),
                 }
             }
             if guilty.is_empty() {

@@ -63,7 +63,9 @@ fn baseline(table: Published) -> Baseline {
 
 fn words(records: &[Body]) -> String {
     let word = |record: &Body| match record {
-        Body::Definition(table) => table.columns.iter().map(|c| format!("{}:{}", c.number, c.name)).collect::<Vec<_>>().join(" "),
+        Body::Definition(table) => {
+            table.columns.iter().map(|c| format!("{}:{}", c.number, c.name)).collect::<Vec<_>>().join(" ")
+        }
         Body::Doubt { reason, .. } => format!("doubt: {reason}"),
         Body::Removed(_) => "removed".to_owned(),
         other => panic!("{other:?}"),
@@ -73,7 +75,13 @@ fn words(records: &[Body]) -> String {
 
 fn observe(baseline: &mut Baseline, names: &str, xid: u32, present: &str) -> String {
     let column = |name: &str| RelationColumn { name: name.into(), type_id: 23, type_modifier: -1, key: false };
-    let relation = Relation { id: 1, schema: "s".into(), name: "t".into(), identity: b'n', columns: names.split(' ').map(column).collect() };
+    let relation = Relation {
+        id: 1,
+        schema: "s".into(),
+        name: "t".into(),
+        identity: b'n',
+        columns: names.split(' ').map(column).collect(),
+    };
     let present = Glimpse { operations: Operations::ALL, attributes: attributes(present), types: Types::default() };
     words(&baseline.observe(&relation, &present, xid))
 }
@@ -100,7 +108,8 @@ fn leaving_and_joining_unseen_is_a_doubt_but_a_second_route_is_not() {
 
 #[test]
 fn a_partition_that_began_empty_is_no_doubt() {
-    let add = |attached_by| move |marks: &mut Marks| marks.storage.push(Storage { table: 2, filenode: 200, attached_by });
+    let add =
+        |attached_by| move |marks: &mut Marks| marks.storage.push(Storage { table: 2, filenode: 200, attached_by });
     assert_eq!(after(true, "1:a:10", add(None)), "");
     assert_eq!(after(true, "1:a:10", add(Some(20))), "doubt: a partition was attached");
     assert!(after(true, "1:a:10", |marks| marks.storage.clear()).contains("detached"));

@@ -44,7 +44,7 @@ impl Types {
                     name: row.get("name"),
                     kind,
                     labels: row.get("labels"),
-label_ids: row.get("label_ids"),
+                    label_ids: row.get("label_ids"),
                     sql: row.get("sql"),
                     extension: row.get("extension"),
                 });

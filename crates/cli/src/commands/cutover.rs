@@ -42,11 +42,16 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     catch_up(&mut deployment, &names, arguments.timeout).await?;
     require_no_change(distribution, quiet_since).await?;
 
-    let counter = |Sequence { schema, name, value, ascending, columns }| Counter { schema, name, value, ascending, columns };
+    let counter =
+        |Sequence { schema, name, value, ascending, columns }| Counter { schema, name, value, ascending, columns };
     for line in subscription.advance_counters(sequences.into_iter().map(counter).collect()).await? {
         say!("{line}")?;
     }
-    Ok(say!("subscription \"{}\" has every change, and {} can take writes", subscription.name, subscription.destination)?)
+    Ok(say!(
+        "subscription \"{}\" has every change, and {} can take writes",
+        subscription.name,
+        subscription.destination
+    )?)
 }
 
 async fn require_no_writer(capture: &Capture) -> Result<(), Failure> {
@@ -72,5 +77,7 @@ async fn require_no_change(distribution: &Distribution, since: Offset) -> Result
 }
 
 fn still_written(table: &str) -> Failure {
-    Failure::Failed(format!("{table} is still being written on the publisher; stop the application's writes, and run it again"))
+    Failure::Failed(format!(
+        "{table} is still being written on the publisher; stop the application's writes, and run it again"
+    ))
 }

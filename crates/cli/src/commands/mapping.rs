@@ -11,7 +11,9 @@ use crate::terminal::say;
 
 /// Write a subscription's mapping, or see what it does to real rows
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  walrace mapping generate reporting\n  walrace mapping preview reporting customers --rows 5")]
+#[command(
+    after_help = "Examples:\n  walrace mapping generate reporting\n  walrace mapping preview reporting customers --rows 5"
+)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     action: Action,
@@ -41,7 +43,9 @@ enum Action {
 pub(super) async fn run(deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
     match arguments.action {
         Action::Generate { subscription } => write(deployment, &subscription).await,
-        Action::Preview { subscription, tables, rows, json } => preview(deployment, &subscription, &tables, rows.into(), json).await,
+        Action::Preview { subscription, tables, rows, json } => {
+            preview(deployment, &subscription, &tables, rows.into(), json).await
+        }
     }
 }
 
@@ -54,11 +58,17 @@ async fn write(mut deployment: Deployment, name: &str) -> Result<(), Failure> {
     tables.sort_by_key(|table| table.to_string());
     let failed = |error: std::io::Error| Failure::Failed(format!("cannot update {}: {error}", path.display()));
     let before = match std::fs::read_to_string(&path) {
-        Ok(_) if named.is_none() => return Err(Failure::Usage(format!("{} exists; if it is this subscription's, name it with `mapping = ...`", path.display()))),
+        Ok(_) if named.is_none() => {
+            return Err(Failure::Usage(format!(
+                "{} exists; if it is this subscription's, name it with `mapping = ...`",
+                path.display()
+            )));
+        }
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         read => read.map_err(failed)?,
     };
-    let after = generate::refresh(&before, &tables).map_err(|problem| Failure::Usage(format!("{}: {problem}", path.display())))?;
+    let after = generate::refresh(&before, &tables)
+        .map_err(|problem| Failure::Usage(format!("{}: {problem}", path.display())))?;
     if after == before {
         return Ok(say!("{} is up to date", path.display())?);
     }
@@ -72,11 +82,18 @@ async fn write(mut deployment: Deployment, name: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn preview(mut deployment: Deployment, name: &str, wanted: &[String], rows: usize, as_json: bool) -> Result<(), Failure> {
+async fn preview(
+    mut deployment: Deployment,
+    name: &str,
+    wanted: &[String],
+    rows: usize,
+    as_json: bool,
+) -> Result<(), Failure> {
     let subscription = deployment.subscription(name)?;
     let is_named = |table: &Table, name: &String| *name == table.to_string() || *name == table.name;
     let is_wanted = |table: &Table| {
-        subscription.mapping.covers(&table.schema, &table.name) && (wanted.is_empty() || wanted.iter().any(|name| is_named(table, name)))
+        subscription.mapping.covers(&table.schema, &table.name)
+            && (wanted.is_empty() || wanted.iter().any(|name| is_named(table, name)))
     };
     let samples = deployment.capture_of(&subscription)?.sample(is_wanted, rows).await?;
     if let Some(unknown) = wanted.iter().find(|name| !samples.iter().any(|(table, _)| is_named(table, name))) {
@@ -90,7 +107,10 @@ async fn preview(mut deployment: Deployment, name: &str, wanted: &[String], rows
             for (before, after) in pairs {
                 let (before, after) = (object(&source, &before), after.map(|after| object(&target, &after)));
                 match after {
-                    _ if as_json => say!("{}", json!({"source": source.to_string(), "target": target.to_string(), "before": before, "after": after}))?,
+                    _ if as_json => say!(
+                        "{}",
+                        json!({"source": source.to_string(), "target": target.to_string(), "before": before, "after": after})
+                    )?,
                     Some(after) => say!("  before  {before}\n  after   {after}")?,
                     None => say!("  before  {before}\n  after   (left out)")?,
                 }
@@ -101,5 +121,9 @@ async fn preview(mut deployment: Deployment, name: &str, wanted: &[String], rows
 }
 
 fn object(table: &Table, row: &Row) -> Json {
-    table.carried().zip(row.iter().map(Value::to_text)).map(|(column, text)| (column.name.clone(), Json::from(text))).collect()
+    table
+        .carried()
+        .zip(row.iter().map(Value::to_text))
+        .map(|(column, text)| (column.name.clone(), Json::from(text)))
+        .collect()
 }

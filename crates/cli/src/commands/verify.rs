@@ -40,12 +40,17 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     let before = subscription.status().await?;
     // Drift is what stops a subscription most often, and a comparison needs it to advance.
     if before.stop.is_none() {
-        catch_up(&mut deployment, &names, if before.running { arguments.timeout } else { Duration::from_secs(30) }).await?;
+        catch_up(&mut deployment, &names, if before.running { arguments.timeout } else { Duration::from_secs(30) })
+            .await?;
     }
     let status = subscription.status().await?;
-    let mut chosen: Vec<_> = arguments.tables.iter().map(|name| find(&status.tables, name)).collect::<Result<_, _>>()?;
+    let mut chosen: Vec<_> =
+        arguments.tables.iter().map(|name| find(&status.tables, name)).collect::<Result<_, _>>()?;
     if let Some(table) = chosen.iter().find(|table| arguments.repair && !table.mirror) {
-        return Err(Failure::Failed(format!("{} is no mirror, so a repair could undo what it is meant to keep; see: walrace resync --help", table.name)));
+        return Err(Failure::Failed(format!(
+            "{} is no mirror, so a repair could undo what it is meant to keep; see: walrace resync --help",
+            table.name
+        )));
     }
     if chosen.is_empty() {
         let mapped = status.tables.iter().filter(|table| table.state != "unmapped");
@@ -84,7 +89,11 @@ async fn compare(subscription: &Subscription, tables: &[TableId]) -> Result<Vec<
         let Some(screen) = Screen::stderr() else { return std::future::pending().await };
         loop {
             let (rows, expected) = *latest.borrow();
-            screen.show(format!("comparing: read {} of about {} rows", HumanCount(rows), HumanCount(expected.max(rows))));
+            screen.show(format!(
+                "comparing: read {} of about {} rows",
+                HumanCount(rows),
+                HumanCount(expected.max(rows))
+            ));
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
     };
@@ -99,13 +108,16 @@ fn differs(verdict: &Verdict) -> bool {
 }
 
 fn report(verdicts: &[Verdict], repaired: &[Verdict], as_json: bool) -> Result<(), Failure> {
-    let failure = verdicts.iter().find_map(|verdict| Some(format!("{} was not compared: {}", verdict.source, verdict.outcome.as_ref().err()?)));
+    let failure = verdicts
+        .iter()
+        .find_map(|verdict| Some(format!("{} was not compared: {}", verdict.source, verdict.outcome.as_ref().err()?)));
     let equal = !verdicts.iter().any(differs);
     let printed = if as_json {
         let list = |verdicts: &[Verdict]| verdicts.iter().map(object).collect::<Value>();
         say!("{}", json!({"equal": equal && failure.is_none(), "tables": list(verdicts), "repaired": list(repaired)}))
     } else {
-        let lines = repaired.iter().map(|verdict| format!("repaired {}", text(verdict))).chain(verdicts.iter().map(text));
+        let lines =
+            repaired.iter().map(|verdict| format!("repaired {}", text(verdict))).chain(verdicts.iter().map(text));
         say!("{}", lines.reduce(|all, line| all + "\n" + &line).unwrap_or("there is no mirror to compare".to_owned()))
     };
     // The verdict outranks an output that was closed early.
@@ -123,10 +135,20 @@ fn kinds(differences: &Differences) -> [(&'static str, &Difference); 3] {
 fn text(verdict: &Verdict) -> String {
     let findings = match &verdict.outcome {
         Err(_) => " not compared".to_owned(),
-        Ok(differences) if differences.is_empty() => format!(" equal ({} rows on the publisher)", HumanCount(verdict.rows)),
+        Ok(differences) if differences.is_empty() => {
+            format!(" equal ({} rows on the publisher)", HumanCount(verdict.rows))
+        }
         Ok(differences) => {
             let found = kinds(differences).into_iter().filter(|(_, found)| found.rows > 0);
-            found.map(|(kind, found)| format!("\n  {} {kind}, such as {}", HumanCount(found.rows), found.samples.join(" ").replace(char::is_control, " "))).collect()
+            found
+                .map(|(kind, found)| {
+                    format!(
+                        "\n  {} {kind}, such as {}",
+                        HumanCount(found.rows),
+                        found.samples.join(" ").replace(char::is_control, " ")
+                    )
+                })
+                .collect()
         }
     };
     format!("{}:{findings}", verdict.target)
@@ -136,7 +158,9 @@ fn object(verdict: &Verdict) -> Value {
     let mut object = json!({"source": verdict.source.to_string(), "target": verdict.target, "mirror": verdict.mirror, "rows": verdict.rows});
     match &verdict.outcome {
         Err(reason) => object["error"] = json!(reason),
-        Ok(differences) => kinds(differences).into_iter().for_each(|(kind, found)| object[kind] = json!({"rows": found.rows, "samples": found.samples})),
+        Ok(differences) => kinds(differences)
+            .into_iter()
+            .for_each(|(kind, found)| object[kind] = json!({"rows": found.rows, "samples": found.samples})),
     }
     object
 }

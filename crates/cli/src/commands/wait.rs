@@ -56,7 +56,11 @@ enum Standing {
 /// A subscription, and the milliseconds that its tracer took to the log and from there.
 type Arrival = (String, u128, u128);
 
-pub(super) async fn catch_up(deployment: &mut Deployment, subscriptions: &[String], limit: Duration) -> Result<Vec<Arrival>, Failure> {
+pub(super) async fn catch_up(
+    deployment: &mut Deployment,
+    subscriptions: &[String],
+    limit: Duration,
+) -> Result<Vec<Arrival>, Failure> {
     let board = Board::default();
     let mut by_publication: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for subscription in deployment.config.subscriptions(subscriptions)? {
@@ -85,11 +89,11 @@ pub(super) async fn catch_up(deployment: &mut Deployment, subscriptions: &[Strin
         }
     }
     traced.map_err(|_| Failure::Failed(format!("timed out after {limit:?}{waiting}")))??;
- Ok(arrived)
+    Ok(arrived)
 }
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
- let arrived = catch_up(&mut deployment, &arguments.subscriptions, arguments.timeout).await?;
+    let arrived = catch_up(&mut deployment, &arguments.subscriptions, arguments.timeout).await?;
     if arguments.json {
         let object = |(name, capture, apply)| json!({"name": name, "total_ms": capture + apply, "capture_ms": capture, "apply_ms": apply});
         return Ok(say!("{}", json!({"subscriptions": arrived.into_iter().map(object).collect::<Vec<_>>()}))?);
@@ -115,8 +119,8 @@ async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board
     );
 
     // What capture is stuck on explains whatever a subscription waits for.
-let mut capture_stuck: Option<Instant> = None;
-let (mut sent, mut interval) = (HashMap::new(), FIRST_INTERVAL);
+    let mut capture_stuck: Option<Instant> = None;
+    let (mut sent, mut interval) = (HashMap::new(), FIRST_INTERVAL);
     while !names.is_empty() {
         let id = new_id();
         sent.insert(id, Timestamp::now());
@@ -131,8 +135,12 @@ let (mut sent, mut interval) = (HashMap::new(), FIRST_INTERVAL);
             match (subscription, outcome) {
                 (Some(name), _) if !names.contains(&name) => {}
                 (_, Outcome::Stopped(cause)) => return Err(Failure::Failed(cause)),
-                (None, Outcome::Waiting(reason)) => { capture_stuck = Some(Instant::now()); tell_all(&names, &reason); }
- (Some(_), Outcome::Waiting(_)) if capture_stuck.is_some_and(|heard| heard.elapsed() < 3 * LONGEST_INTERVAL) => {}
+                (None, Outcome::Waiting(reason)) => {
+                    capture_stuck = Some(Instant::now());
+                    tell_all(&names, &reason);
+                }
+                (Some(_), Outcome::Waiting(_))
+                    if capture_stuck.is_some_and(|heard| heard.elapsed() < 3 * LONGEST_INTERVAL) => {}
                 (Some(name), Outcome::Waiting(reason)) => board.post(&name, Standing::Waiting(reason)),
                 (Some(name), Outcome::Applied { captured, applied }) => {
                     let (capture, apply) = (captured.since(requested).as_millis(), applied.since(captured).as_millis());

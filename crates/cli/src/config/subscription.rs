@@ -21,7 +21,7 @@ pub(crate) struct Subscription {
     pub publication: String,
     pub initial: Initial,
     pub on_conflict: OnConflict,
-pub on_schema_change: OnSchemaChange,
+    pub on_schema_change: OnSchemaChange,
     /// Bytes.
     pub batch_size: u64,
     url: Text,
@@ -50,7 +50,7 @@ pub(super) struct Section {
     mapping: Option<Text>,
     initial: Option<Setting<Initial>>,
     on_conflict: Option<Setting<OnConflict>>,
-on_schema_change: Option<Setting<OnSchemaChange>>,
+    on_schema_change: Option<Setting<OnSchemaChange>>,
     batch_size: Option<Setting<u64>>,
     resolved: OnceLock<Subscription>,
 }
@@ -77,7 +77,7 @@ impl Section {
             mapping: table.get("mapping").as_ref().map(Text::read).transpose()?,
             initial: Setting::optional(&table, "initial", parse_initial)?,
             on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
-on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
+            on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
             resolved: OnceLock::new(),
         })
@@ -102,7 +102,7 @@ on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_
             publication,
             initial: resolver.get(&self.initial)?.unwrap_or_default(),
             on_conflict: resolver.get(&self.on_conflict)?.unwrap_or_default(),
-on_schema_change: resolver.get(&self.on_schema_change)?.unwrap_or_default(),
+            on_schema_change: resolver.get(&self.on_schema_change)?.unwrap_or_default(),
             batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
             url: self.url.clone(),
             mapping: self.mapping.clone(),

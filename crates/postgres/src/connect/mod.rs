@@ -19,7 +19,7 @@ use crate::server::{Host, Place, SslMode, Target};
 use crate::{Error, Server};
 
 pub(crate) trait Session: Sized {
-    async fn log_in(stream: Stream, login: &Login<'_>, route: &Route) -> Result<Self, Error>;
+    async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error>;
 
     /// The server's major version.
     fn version(&self) -> u32;
@@ -100,7 +100,7 @@ async fn log_in<S: Session>(login: &Login<'_>, route: Route, tls: Option<Arc<Cli
     let outcome = match first.open().await {
         Ok(stream) => {
             encrypted = stream.is_encrypted();
-            S::log_in(stream, login, &first).await
+            S::log_in(stream, login).await
         }
         Err(error) => Err(error),
     };
@@ -111,7 +111,7 @@ async fn log_in<S: Session>(login: &Login<'_>, route: Route, tls: Option<Arc<Cli
         outcome => return outcome,
     };
     let second = route.with_tls(second);
-    let outcome = S::log_in(second.open().await?, login, &second).await;
+    let outcome = S::log_in(second.open().await?, login).await;
     outcome.map_err(|error| if refused(&error) { first_error } else { error })
 }
 

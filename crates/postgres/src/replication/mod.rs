@@ -17,7 +17,7 @@ use walrace_event::Lsn;
 pub use self::receiver::{Frame, Frames, Receiver};
 pub use self::sender::Sender;
 use self::wire::{Row, Wire};
-use crate::connect::{self, Login, Route, Session, Stream};
+use crate::connect::{self, Login, Session, Stream};
 use crate::{Error, Server, quote_ident};
 
 /// A replication connection that is not streaming yet. If a command's future is dropped before it ends, later
@@ -89,11 +89,6 @@ impl Client {
         Ok(ExportedSnapshot { name: value(&row, 2)?, lsn: value(&row, 1)? })
     }
 
-    /// Fails, without waiting, if the slot is in use.
-    pub async fn drop_slot(&mut self, name: &str) -> Result<(), Error> {
-        self.execute(&format!("DROP_REPLICATION_SLOT {}", quote_ident(name))).await
-    }
-
     /// Takes the slot, and streams from its confirmed position.
     pub async fn start(mut self, slot: &str, publication: &str) -> Result<(Receiver, Sender), Error> {
         self.wire.start_copy_both(&start_command(slot, publication)).await?;
@@ -104,7 +99,7 @@ impl Client {
 }
 
 impl Session for Client {
-    async fn log_in(stream: Stream, login: &Login<'_>, _: &Route) -> Result<Self, Error> {
+    async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error> {
         let binding = stream.binding();
         let mut wire = Wire::new(stream);
         let version = login::log_in(&mut wire, login, binding).await?;

@@ -20,7 +20,12 @@ pub(super) enum Ddl {
 }
 
 impl Postgres {
-    pub(super) async fn spell(&self, target: &Target, table: &Table, alteration: &Alteration) -> Result<Vec<Ddl>, Error> {
+    pub(super) async fn spell(
+        &self,
+        target: &Target,
+        table: &Table,
+        alteration: &Alteration,
+    ) -> Result<Vec<Ddl>, Error> {
         let alter = format!("ALTER TABLE {}", qualified(&target.name));
         let plain = |action: String| vec![Ddl::Plain(format!("{alter} {action}"))];
         Ok(match alteration {
@@ -28,15 +33,20 @@ impl Postgres {
             Alteration::Types { before } => self.spell_types(table, before).await?,
             Alteration::DropIndex(index) => match self.find_index(&target.name, index).await? {
                 Some((name, true)) => plain(format!("DROP CONSTRAINT {}", quote_ident(&name))),
-                Some((name, false)) => vec![Ddl::Plain(format!("DROP INDEX {}", quote_qualified(&target.name.schema, &name)))],
+                Some((name, false)) => {
+                    vec![Ddl::Plain(format!("DROP INDEX {}", quote_qualified(&target.name.schema, &name)))]
+                }
                 None => Vec::new(),
             },
             Alteration::DropColumn(name) => plain(format!("DROP COLUMN {}", quote_ident(name))),
-            Alteration::RenameColumn { from, to } => plain(format!("RENAME COLUMN {} TO {}", quote_ident(from), quote_ident(to))),
+            Alteration::RenameColumn { from, to } => {
+                plain(format!("RENAME COLUMN {} TO {}", quote_ident(from), quote_ident(to)))
+            }
             Alteration::Retype { from, to, discard } => {
                 // A column to which the user gave a type of their own keeps it.
                 let has_old_type = target.columns.iter().any(|theirs| theirs.type_name == from.type_name);
-                let is_as_published = target.column(&to.name).map_or(has_old_type, |theirs| theirs.type_name == from.type_name);
+                let is_as_published =
+                    target.column(&to.name).map_or(has_old_type, |theirs| theirs.type_name == from.type_name);
                 if !is_as_published || from.type_name == to.type_name {
                     return Ok(Vec::new());
                 }
@@ -44,31 +54,45 @@ impl Postgres {
                 let retype = format!("ALTER COLUMN {column} TYPE {kind}");
                 // Without USING, a wider type of the same kind needs no rewrite.
                 let same_kind = from.base_type.split('(').next() == to.base_type.split('(').next();
-                let using = if same_kind || to.generated.is_some() { String::new() } else { format!(" USING {column}::text::{kind}") };
+                let using = if same_kind || to.generated.is_some() {
+                    String::new()
+                } else {
+                    format!(" USING {column}::text::{kind}")
+                };
                 let emptied = discard.then(|| format!("{alter} ALTER COLUMN {column} DROP NOT NULL, ALTER COLUMN {column} DROP DEFAULT, {retype} USING NULL"));
                 vec![Ddl::OverRows(format!("{alter} {retype}{using}"), emptied)]
             }
             Alteration::AllowNull(name) => plain(format!("ALTER COLUMN {} DROP NOT NULL", quote_ident(name))),
             Alteration::AddColumn(column) => self.spell_column(&alter, column).await?,
-            Alteration::AddIndex(index) => self.spell_index(&target.name, index).await?.into_iter().map(|sql| Ddl::OverRows(sql, None)).collect(),
+            Alteration::AddIndex(index) => {
+                self.spell_index(&target.name, index).await?.into_iter().map(|sql| Ddl::OverRows(sql, None)).collect()
+            }
         })
     }
 
     pub(super) async fn run_ddl(&mut self, ddl: &Ddl) -> Result<(), Error> {
         let (sql, otherwise) = match ddl {
             Ddl::Plain(sql) => return self.run(sql).await,
-            Ddl::Apart(sql) => return Ok(self.server.connect("walrace apply").await?.execute_typed(sql, &[]).await.map(drop)?),
+            Ddl::Apart(sql) => {
+                return Ok(self.server.connect("walrace apply").await?.execute_typed(sql, &[]).await.map(drop)?);
+            }
             Ddl::OverRows(sql, otherwise) => (sql, otherwise),
         };
         self.savepoint().await?;
         let ran = self.run(sql).await;
-        let is_about_rows = |code: &SqlState| matches!(&code.code()[..2], "22" | "23") || [SqlState::CANNOT_COERCE, SqlState::DATATYPE_MISMATCH].contains(code);
+        let is_about_rows = |code: &SqlState| {
+            matches!(&code.code()[..2], "22" | "23")
+                || [SqlState::CANNOT_COERCE, SqlState::DATATYPE_MISMATCH].contains(code)
+        };
         match ran {
             Err(Error::Postgres(error)) if error.code().is_some_and(is_about_rows) => {
                 self.end_savepoint(false).await?;
                 match otherwise {
                     Some(sql) => self.run(sql).await,
-                    None => Err(Error::Engine(EngineError { message: error.to_string(), rejection: Some(Rejection::InUse) })),
+                    None => Err(Error::Engine(EngineError {
+                        message: error.to_string(),
+                        rejection: Some(Rejection::InUse),
+                    })),
                 }
             }
             Err(error) => Err(error),
@@ -100,14 +124,21 @@ impl Postgres {
                     && let Some(label) = labels.iter_mut().find(|label| label == from)
                 {
                     *label = (*to).to_owned();
-                    ddl.push(Ddl::Plain(format!("ALTER TYPE {name} RENAME VALUE {} TO {}", quote_literal(from), quote_literal(to))));
+                    ddl.push(Ddl::Plain(format!(
+                        "ALTER TYPE {name} RENAME VALUE {} TO {}",
+                        quote_literal(from),
+                        quote_literal(to)
+                    )));
                 }
             }
             // These commit before the renames do, so a neighbour goes by its stored name.
             for (at, label) in needed.labels.iter().enumerate().filter(|(_, label)| !labels.contains(label)) {
                 let next = needed.labels[at..].iter().find_map(|next| labels.iter().position(|label| label == next));
                 let place = next.map(|next| format!(" BEFORE {}", quote_literal(&stored[next]))).unwrap_or_default();
-                ddl.push(Ddl::Apart(format!("ALTER TYPE {name} ADD VALUE IF NOT EXISTS {}{place}", quote_literal(label))));
+                ddl.push(Ddl::Apart(format!(
+                    "ALTER TYPE {name} ADD VALUE IF NOT EXISTS {}{place}",
+                    quote_literal(label)
+                )));
             }
         }
         // The other connection would wait for ever behind this transaction's lock on a type.
@@ -143,8 +174,10 @@ impl Postgres {
                 SELECT attname::text FROM unnest(i.indkey[0:i.indnkeyatts - 1]) WITH ORDINALITY part(number, place)
                 LEFT JOIN pg_attribute ON (attrelid, attnum) = (i.indrelid, number) ORDER BY place))
             ORDER BY x.relname <> $2 LIMIT 1";
-        let (primary, unique) = (index.kind == IndexKind::Primary, matches!(index.kind, IndexKind::Primary | IndexKind::Unique));
-        let row = self.client.query_opt(SQL, &[&qualified(table), &index.name, &index.columns, &primary, &unique]).await?;
+        let (primary, unique) =
+            (index.kind == IndexKind::Primary, matches!(index.kind, IndexKind::Primary | IndexKind::Unique));
+        let row =
+            self.client.query_opt(SQL, &[&qualified(table), &index.name, &index.columns, &primary, &unique]).await?;
         Ok(row.map(|row| (row.get(0), row.get(1))))
     }
 
@@ -155,7 +188,11 @@ impl Postgres {
             ddl.push(Ddl::Plain(format!("ALTER TABLE {} SET SCHEMA {}", qualified(from), quote_ident(&to.schema))));
         }
         if from.name != to.name {
-            ddl.push(Ddl::Plain(format!("ALTER TABLE {} RENAME TO {}", quote_qualified(&to.schema, &from.name), quote_ident(&to.name))));
+            ddl.push(Ddl::Plain(format!(
+                "ALTER TABLE {} RENAME TO {}",
+                quote_qualified(&to.schema, &from.name),
+                quote_ident(&to.name)
+            )));
         }
         Ok(ddl)
     }

@@ -11,7 +11,8 @@ use crate::feed::Feed;
 pub(super) fn checks(feed: &Feed) -> impl Iterator<Item = (usize, impl Fn(&str) -> String)> {
     feed.table.carried().enumerate().filter(|(at, _)| feed.written.contains(at)).filter_map(|(at, ours)| {
         let theirs = feed.column(at);
-        let common = common_type(&ours.base_type, &theirs.base_type).or_else(|| is_opaque(feed, ours, &theirs.base_type).then(|| "text".to_owned()))?;
+        let common = common_type(&ours.base_type, &theirs.base_type)
+            .or_else(|| is_opaque(feed, ours, &theirs.base_type).then(|| "text".to_owned()))?;
         let via = if theirs.base_type == "money" { "numeric" } else { "text" };
         Some((at, move |value: &str| format!("{value}::{}::{via}::{common} <> {value}::{common}", theirs.base_type)))
     })

@@ -66,7 +66,9 @@ impl Input {
         }
     }
 
-    pub(super) fn into_parameters(self) -> Vec<Parameter> { self.parameters }
+    pub(super) fn into_parameters(self) -> Vec<Parameter> {
+        self.parameters
+    }
 
     pub(super) fn typed(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
         let kind = if self.single { Type::TEXT } else { Type::TEXT_ARRAY };
@@ -81,7 +83,8 @@ impl Parameter {
             Argument::Text(text) => Some(text.clone()),
             Argument::Time(time) => Some(format!("{time:#}")),
             Argument::Names(names) => {
-                let quoted = names.iter().map(|name| format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")));
+                let quoted =
+                    names.iter().map(|name| format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\"")));
                 Some(format!("{{{}}}", quoted.collect::<Vec<_>>().join(",")))
             }
         };

@@ -30,7 +30,8 @@ pub(super) enum Lease {
     None,
     Sought {
         id: i32,
-        connection: Box<Connection> },
+        connection: Box<Connection>,
+    },
     Held {
         id: i32,
         epoch: i64,

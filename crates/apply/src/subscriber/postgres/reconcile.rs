@@ -30,16 +30,28 @@ impl Postgres {
         }
         if let Some(moves) = pair.differs(&feed.guarded) {
             let values: Vec<_> = feed.written.iter().copied().zip(pair.of_side(&feed.written)).collect();
-            let moving = Move { scope, into: &target, parks: false, using: &format!("{side} s"), condition: &moves, order: "s.ctid" };
+            let moving = Move {
+                scope,
+                into: &target,
+                parks: false,
+                using: &format!("{side} s"),
+                condition: &moves,
+                order: "s.ctid",
+            };
             done.different.rows = self.count(&delete_and_insert(feed, &moving, &values)).await?;
         }
         let plain: Vec<_> = feed.written.iter().copied().filter(|at| !feed.guarded.contains(at)).collect();
         if let Some(differs) = pair.differs(&plain).filter(|_| !plain.is_empty()) {
             let assignments: Vec<_> = names(feed, &plain).iter().map(|name| format!("{name} = s.{name}")).collect();
-            done.different.rows += self.count(&format!("UPDATE {scope} t SET {} FROM {side} s WHERE {differs}", assignments.join(", "))).await?;
+            done.different.rows += self
+                .count(&format!("UPDATE {scope} t SET {} FROM {side} s WHERE {differs}", assignments.join(", ")))
+                .await?;
         }
         let (columns, values) = (column_list(&names(feed, &feed.written)), pair.of_side(&feed.written).join(", "));
-        let insert = format!("INSERT INTO {target}{columns} OVERRIDING SYSTEM VALUE SELECT {values} FROM {side} s WHERE {}", pair.is_missing());
+        let insert = format!(
+            "INSERT INTO {target}{columns} OVERRIDING SYSTEM VALUE SELECT {values} FROM {side} s WHERE {}",
+            pair.is_missing()
+        );
         done.missing.rows = self.count(&insert).await?;
         Ok(done)
     }
@@ -78,11 +90,15 @@ impl Postgres {
     }
 
     fn pair<'a>(&self, feed: &'a Feed, side: Place) -> Pair<'a> {
-        let key = feed.key().filter(|key| key.columns.iter().all(|column| feed.written.contains(&column.0))).map(|key| {
-            let columns: Vec<_> = key.columns.iter().map(|column| column.0).collect();
-            let pairs = names(feed, &columns).into_iter().zip(&key.columns).map(|(name, (_, equals))| format!("t.{name} {equals} s.{name}"));
-            (columns, pairs.collect::<Vec<_>>().join(" AND "))
-        });
+        let key =
+            feed.key().filter(|key| key.columns.iter().all(|column| feed.written.contains(&column.0))).map(|key| {
+                let columns: Vec<_> = key.columns.iter().map(|column| column.0).collect();
+                let pairs = names(feed, &columns)
+                    .into_iter()
+                    .zip(&key.columns)
+                    .map(|(name, (_, equals))| format!("t.{name} {equals} s.{name}"));
+                (columns, pairs.collect::<Vec<_>>().join(" AND "))
+            });
         Pair { feed, scope: scope(&feed.target), side: self.table(feed, side), key }
     }
 
@@ -99,7 +115,11 @@ impl Pair<'_> {
     /// `t` and `s` have the same key, and differ in these columns.
     fn differs(&self, columns: &[usize]) -> Option<String> {
         let (_, same_key) = self.key.as_ref()?;
-        Some(format!("{same_key} AND {} <> {}", as_text(&of_target(self.feed, columns)), as_text(&self.of_side(columns))))
+        Some(format!(
+            "{same_key} AND {} <> {}",
+            as_text(&of_target(self.feed, columns)),
+            as_text(&self.of_side(columns))
+        ))
     }
 
     fn is_extra(&self) -> String {

@@ -15,11 +15,11 @@ use walrace_transform::Part;
 use super::input::{Input, Parameter};
 use super::statement::{self, Address, MOVED, Statement};
 use super::{Postgres, column_list, fit, names, scope};
-use crate::{Differences, Error};
 use crate::error::Rejection;
 use crate::feed::Feed;
 use crate::plan::Edit;
 use crate::subscriber::{Action, Argument, Books, Found, Place, Replay, Rows, Target};
+use crate::{Differences, Error};
 
 /// COPY takes two more round trips than an INSERT, and is faster for each row.
 const COPY_FROM_ROWS: usize = 100;
@@ -37,10 +37,10 @@ impl Rows for Postgres {
             self.check_fit(feed, edits).await?;
         }
         if action == Action::Move && !self.is_replica && feed.target.name.schema != "pg_temp" {
- // A foreign key that was added since the table was described would make these deletes cascade.
- self.read_target(&feed.target.name).await?;
- }
- let (table, scope) = (self.table(feed, place), self.scope(feed, place));
+            // A foreign key that was added since the table was described would make these deletes cascade.
+            self.read_target(&feed.target.name).await?;
+        }
+        let (table, scope) = (self.table(feed, place), self.scope(feed, place));
         let mut statement = match action {
             Action::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
                 let chunks = copy_text(feed, edits);
@@ -119,8 +119,11 @@ impl Rows for Postgres {
 
     async fn load_text(&mut self, feed: &Feed, place: Place, chunks: &[Bytes]) -> Result<bool, Error> {
         // Text that the same types wrote needs no second look.
-        let same = |(at, column): (usize, &Column)| feed.written.contains(&at) && feed.column(at).base_type == column.base_type;
-        if feed.written.is_empty() || !feed.table.carried().enumerate().all(same) || fit::checks(feed).next().is_some() {
+        let same = |(at, column): (usize, &Column)| {
+            feed.written.contains(&at) && feed.column(at).base_type == column.base_type
+        };
+        if feed.written.is_empty() || !feed.table.carried().enumerate().all(same) || fit::checks(feed).next().is_some()
+        {
             return Ok(false);
         }
         let table = self.table(feed, place);
@@ -181,7 +184,11 @@ impl Postgres {
     }
 
     /// The server gives each parameter the type that its place calls for, and reads its text as that type.
-    async fn prepare_call(&mut self, statement: &walrace_transform::Statement, arguments: &[Argument]) -> Result<Prepared, Error> {
+    async fn prepare_call(
+        &mut self,
+        statement: &walrace_transform::Statement,
+        arguments: &[Argument],
+    ) -> Result<Prepared, Error> {
         let (mut sql, mut count) = (String::new(), 0);
         for part in &statement.parts {
             if let Part::Sql(text) = part {
@@ -275,7 +282,11 @@ impl Postgres {
     }
 
     /// Users' triggers and statements expect the search path of their role. Walrace's own statements run under a pinned one.
-    pub(super) async fn with_users_path<T, E>(&self, triggered: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
+    pub(super) async fn with_users_path<T, E>(
+        &self,
+        triggered: bool,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error>
     where
         Error: From<E>,
     {

@@ -69,7 +69,13 @@ impl Tables for Postgres {
         self.with_users_path(true, self.run(&format!("DO {}", walrace_postgres::quote_literal(&block)))).await
     }
 
-    async fn alter(&mut self, target: &Target, table: &Table, alterations: &[Alteration], run: bool) -> Result<Vec<String>, Error> {
+    async fn alter(
+        &mut self,
+        target: &Target,
+        table: &Table,
+        alterations: &[Alteration],
+        run: bool,
+    ) -> Result<Vec<String>, Error> {
         let mut statements = Vec::new();
         self.prepared.clear();
         for alteration in alterations {
@@ -93,15 +99,20 @@ impl Tables for Postgres {
         let table = self.table(feed, side);
         let columns = match side {
             Place::Parked => {
- // A parked insert has no value for the subscriber's own columns, which a domain may not allow.
- let stored = feed.target.columns.iter().filter(|column| !column.generated);
- let plain = stored.map(|column| format!("{}::{}", quote_ident(&column.name), column.base_type));
- plain.chain([format!("NULL::boolean AS {MOVED}")]).collect()
- }
+                // A parked insert has no value for the subscriber's own columns, which a domain may not allow.
+                let stored = feed.target.columns.iter().filter(|column| !column.generated);
+                let plain = stored.map(|column| format!("{}::{}", quote_ident(&column.name), column.base_type));
+                plain.chain([format!("NULL::boolean AS {MOVED}")]).collect()
+            }
             _ => names(feed, &feed.written),
         };
         self.run(&format!("DROP TABLE IF EXISTS {table}")).await?;
-        self.run(&format!("CREATE TABLE {table} AS SELECT {} FROM {} WITH NO DATA", columns.join(", "), scope(&feed.target))).await?;
+        self.run(&format!(
+            "CREATE TABLE {table} AS SELECT {} FROM {} WITH NO DATA",
+            columns.join(", "),
+            scope(&feed.target)
+        ))
+        .await?;
         if side == Place::Parked && self.index_side(feed, side).await?.is_some() {
             self.unanalyzed.push(feed.id);
         }
@@ -116,10 +127,22 @@ impl Tables for Postgres {
         let name = TargetName { schema: "pg_temp".to_owned(), name: format!("walrace_scratch_{}", feed.suffix()) };
         let index = self.index_side(feed, Place::Scratch).await?;
         self.run(&format!("ANALYZE {}", qualified(&name))).await?;
-        let in_key = |name: &str| feed.key().and(index.as_ref()).is_some_and(|index| index.columns.iter().any(|column| column.0 == name));
+        let in_key = |name: &str| {
+            feed.key().and(index.as_ref()).is_some_and(|index| index.columns.iter().any(|column| column.0 == name))
+        };
         let columns = feed.written.iter().map(|&at| feed.column(at).clone());
-        let columns = columns.map(|column| crate::subscriber::TargetColumn { fixed: false, guarded: in_key(&column.name), ..column });
-        Ok(Target { name, partitioned: false, columns: columns.collect(), indexes: index.into_iter().collect(), triggered: false })
+        let columns = columns.map(|column| crate::subscriber::TargetColumn {
+            fixed: false,
+            guarded: in_key(&column.name),
+            ..column
+        });
+        Ok(Target {
+            name,
+            partitioned: false,
+            columns: columns.collect(),
+            indexes: index.into_iter().collect(),
+            triggered: false,
+        })
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {
@@ -141,9 +164,12 @@ impl Tables for Postgres {
         self.client.batch_execute("SET synchronous_commit TO DEFAULT").await?;
         let (statement, mut lines) = (self.client.prepare(ADVANCE).await?, Vec::new());
         for counter in counters {
-            let (tables, columns): (Vec<_>, Vec<_>) = counter.columns.iter().map(|(schema, table, name)| (quote_qualified(schema, table), name)).unzip();
+            let (tables, columns): (Vec<_>, Vec<_>) =
+                counter.columns.iter().map(|(schema, table, name)| (quote_qualified(schema, table), name)).unzip();
             let name = quote_qualified(&counter.schema, &counter.name);
-            for row in self.client.query(&statement, &[&name, &tables, &columns, &counter.value, &counter.ascending]).await? {
+            for row in
+                self.client.query(&statement, &[&name, &tables, &columns, &counter.value, &counter.ascending]).await?
+            {
                 lines.push(format!("sequence {} is at {}", row.get::<_, &str>(0), row.get::<_, i64>(1)));
             }
         }
@@ -158,7 +184,8 @@ impl Postgres {
     }
 
     pub(super) async fn has_relation(&self, schema: &str, name: &str) -> Result<bool, Error> {
-        const SQL: &str = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (nspname, relname) = ($1, $2)";
+        const SQL: &str =
+            "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (nspname, relname) = ($1, $2)";
         let text = tokio_postgres::types::Type::NAME;
         Ok(self.client.query_typed_opt(SQL, &[(&schema, text.clone()), (&name, text)]).await?.is_some())
     }
@@ -174,13 +201,21 @@ impl Postgres {
 
     /// Gives a side table the index that the feed finds rows by. Only a parked table may repeat a key.
     pub(super) async fn index_side(&self, feed: &Feed, side: Place) -> Result<Option<TargetIndex>, Error> {
-        let Some(index) = feed.index.as_ref().filter(|index| index.columns.iter().all(|column| feed.written.contains(&column.0))) else {
+        let Some(index) =
+            feed.index.as_ref().filter(|index| index.columns.iter().all(|column| feed.written.contains(&column.0)))
+        else {
             return Ok(None);
         };
         let unique = feed.key().is_some() && side != Place::Parked;
         let columns = names(feed, &index.columns.iter().map(|column| column.0).collect::<Vec<_>>()).join(", ");
-        self.run(&format!("CREATE {}INDEX ON {} ({columns})", if unique { "UNIQUE " } else { "" }, self.table(feed, side))).await?;
-        let columns = index.columns.iter().map(|(at, equals)| (feed.column(*at).name.clone(), equals.clone())).collect();
+        self.run(&format!(
+            "CREATE {}INDEX ON {} ({columns})",
+            if unique { "UNIQUE " } else { "" },
+            self.table(feed, side)
+        ))
+        .await?;
+        let columns =
+            index.columns.iter().map(|(at, equals)| (feed.column(*at).name.clone(), equals.clone())).collect();
         Ok(Some(TargetIndex { columns, primary: false, unique, deferrable: false }))
     }
 

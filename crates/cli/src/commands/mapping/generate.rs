@@ -47,7 +47,11 @@ pub(super) fn refresh(text: &str, tables: &[Arc<Table>]) -> Result<String, Strin
     }
     for table in tables.iter().filter(|table| !listed.contains(&table.id)) {
         let (source, off) = (serde_json::Value::from(table.to_string()), if is_new { "" } else { "# " });
-        out += &format!("\n{off}[[table]]\n{off}source = {source}\n{}{}", columns(table), if is_new { OPTIONS } else { "" });
+        out += &format!(
+            "\n{off}[[table]]\n{off}source = {source}\n{}{}",
+            columns(table),
+            if is_new { OPTIONS } else { "" }
+        );
     }
     Ok(out.replace('\n', newline))
 }
@@ -64,12 +68,15 @@ fn is_named(table: &Table, source: &str) -> bool {
     let quote = walrace_postgres::quote_ident;
     let names = [table.name.clone(), quote(&table.name)];
     let prefixes = [format!("{}.", table.schema), format!("{}.", quote(&table.schema))].into_iter();
-    prefixes.chain((table.schema == "public").then(String::new)).any(|prefix| names.iter().any(|name| prefix.clone() + name == source))
+    prefixes
+        .chain((table.schema == "public").then(String::new))
+        .any(|prefix| names.iter().any(|name| prefix.clone() + name == source))
 }
 
 fn columns(table: &Table) -> String {
     let line = |column: &walrace_event::Column| {
-        let text = format!("{OURS}   {} {}{}", column.name, column.type_name, if column.key { ", identity" } else { "" });
+        let text =
+            format!("{OURS}   {} {}{}", column.name, column.type_name, if column.key { ", identity" } else { "" });
         text.replace(char::is_control, " ") + "\n"
     };
     table.carried().map(line).collect()

@@ -22,7 +22,9 @@ impl Source {
             // UTF-16 without a byte order mark passes for UTF-8. No line is quoted: masking could not read it.
             Ok(text) | Err(text) if text.contains('\0') => (text, None),
             // TOML allows a lone carriage return nowhere, so it can only be the end of a line.
-            Ok(text) => return Ok(Source { path, text: text.replace('\r', "\n") }),
+            Ok(text) => {
+                return Ok(Source { path, text: if text.contains('\n') { text } else { text.replace('\r', "\n") } });
+            }
             Err(text) => {
                 let span = text.find(char::REPLACEMENT_CHARACTER).map(|at| at..at);
                 (text, span)
