@@ -54,6 +54,18 @@ fn a_changed_mapping_waits_for_resume_or_resync() {
 }
 
 #[test]
+fn tables_and_columns_that_stay_behind_are_reported() {
+    let mut rig = Rig::new(&format!("{PEOPLE} CREATE TABLE other(id int PRIMARY KEY)"));
+    use_mapping(&mut rig, "[[table]]\nsource = 'person'\ndrop = ['card']");
+    rig.start_live();
+    rig.publisher.sql("ALTER TABLE person ADD passport text");
+    rig.wait();
+    let status = rig.run(&["status"]).exits(0).stdout;
+    assert!(status.contains("public.other") && status.contains("public.person (passport)"), "{status}");
+    assert!(rig.run(&["check"]).stdout.contains("leaves out public.other"));
+}
+
+#[test]
 fn no_rename_gets_round_masking() {
     for (migration, words) in [
         (

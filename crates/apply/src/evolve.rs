@@ -111,7 +111,9 @@ pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence
     }
     added.into_iter().for_each(|column| plan.add(column, target));
     if licence.created {
-        let is_new = |index: &&Index| !old.indexes.iter().any(|before| is_same_index(before, index));
+        let is_new = |index: &&Index| {
+            !old.indexes.iter().any(|before| is_same_index(before, index) && covers_same(old, before, new, index))
+        };
         plan.done.alterations.extend(
             new.indexes.iter().filter(|index| finds_rows(index, new)).filter(is_new).cloned().map(Alteration::AddIndex),
         );

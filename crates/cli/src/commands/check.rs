@@ -97,6 +97,16 @@ async fn check_subscription(subscription: &Subscription, tables: Option<&[Arc<Ta
     if tables.is_none() {
         section.note("its tables were not compared with the publisher's");
     }
+    for table in
+        tables.unwrap_or_default().iter().filter(|table| !subscription.mapping.covers(&table.schema, &table.name))
+    {
+        section.note(format!("the mapping leaves out {table}"));
+    }
+    for (schema, name) in subscription.mapping.sources() {
+        if tables.is_some_and(|tables| !tables.iter().any(|table| (&table.schema, &table.name) == (&schema, &name))) {
+            section.warning(format!("the mapping names {schema}.{name}, which is not in the publication"));
+        }
+    }
     // A warning, since the cause may have been mended, and a restart tries again.
     if let Ok(status) = within(PATIENCE, subscription.status()).await {
         let stops = status.stop.into_iter().chain(status.tables.into_iter().filter_map(|table| table.error));

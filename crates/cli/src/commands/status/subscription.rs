@@ -36,6 +36,7 @@ pub(super) struct TableState {
     pub(super) state: &'static str,
     #[serde(serialize_with = "serialize_copy")]
     pub(super) copy: Option<Progress>,
+    pub(super) withheld: Vec<String>,
     pub(super) error: Option<String>,
 }
 
@@ -122,6 +123,7 @@ impl Look<'_> {
                 name: table.name.to_string(),
                 state: table.state,
                 copy,
+                withheld: table.withheld,
                 error: table.error,
             });
         }

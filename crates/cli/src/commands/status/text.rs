@@ -57,6 +57,10 @@ impl Lines {
         if all_tables {
             self.field("", status.tables.iter().map(|table| format!("{:12}{}", table.state, table.name)));
         }
+        let unmapped = status.tables.iter().filter(|table| table.state == "unmapped" && !all_tables);
+        self.field("left out", unmapped.map(|table| table.name.clone()).reduce(|all, name| all + ", " + &name));
+        let withholding = status.tables.iter().filter(|table| !table.withheld.is_empty());
+        self.field("withheld", withholding.map(|table| format!("{} ({})", table.name, table.withheld.join(", "))));
         let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
         self.field("copying", progress::bars(copies.collect()));
         let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
