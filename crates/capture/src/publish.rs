@@ -29,7 +29,7 @@ const SPLIT_BYTES: usize = 64 << 20;
 const SPLIT_TIME: Duration = Duration::from_secs(10);
 
 /// How long to wait for more of a backlog before taking the stream for dry.
-const BACKLOG_GRACE: Duration = Duration::from_millis(40);
+const BACKLOG_GRACE: Duration = Duration::from_millis(80);
 const IDLE_TICK: Duration = Duration::from_millis(500);
 /// Heartbeats come this often while only unpublished WAL is written, so that the slot lets it go.
 const ADVANCE_EVERY: Duration = Duration::from_secs(1);

@@ -25,7 +25,7 @@ const ARRIVALS_AHEAD: usize = 2;
 const BEHIND: Duration = Duration::from_millis(100);
 /// The publisher makes one `send` for each message, which costs it more than decoding does. While the socket is left
 /// unread, the kernel merges them.
-const BACKLOG_PAUSE: Duration = Duration::from_millis(15);
+const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
 /// A read this large may have left more in the socket, so pausing after it would only hold the publisher up.
 const FULL_READ: usize = 900 << 10;
 
