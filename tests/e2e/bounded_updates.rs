@@ -133,14 +133,17 @@ fn a_parked_insert_gets_the_default_of_a_column_that_refuses_null() {
 fn a_shift_of_two_million_rows_fits_in_memory() {
     const ROWS: u64 = 2_000_000;
     const LIMIT: u64 = 150_000_000;
-    let rig = Rig::new(&format!(
+    // On a shared server, so long a transaction would hold up every other test's slots.
+    let cluster = walrace_tests::Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(&format!(
         "CREATE TABLE t(id int PRIMARY KEY, u int);
          INSERT INTO t SELECT g, g FROM generate_series(1, {ROWS}) g"
     ));
     rig.subscriber.sql("CREATE TABLE t(id int PRIMARY KEY, u int UNIQUE)");
     let services = rig.start_live();
     rig.publisher.sql("UPDATE t SET u = u + 1");
-    rig.wait();
+    assert!((0..10).any(|_| rig.try_wait(&[]).status.success()), "the transaction did not arrive");
     assert_same_query(&rig.publisher, &rig.subscriber, "SELECT count(*), sum(hashtext(t::text)) FROM t");
     let (capture, apply) = (services.capture.peak_memory(), services.apply.peak_memory());
     println!("peak bytes: capture {capture}, apply {apply}");

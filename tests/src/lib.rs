@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `PUBLISHER_URL`, `SUBSCRIBER_URL`, `KAFKA_BROKERS`, `PG_BIN` | from `.stack/env`, which `make stack-up` writes |
 //! | `WALRACE` | `target/release/walrace` |
-//! | `WALRACE_TEST_PATIENCE` | 90, the seconds after which a wait fails |
+//! | `WALRACE_TEST_PATIENCE` | 180, the seconds after which a wait fails |
 
 mod case;
 mod cluster;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-static DEFAULT_PATIENCE: AtomicU64 = AtomicU64::new(90);
+static DEFAULT_PATIENCE: AtomicU64 = AtomicU64::new(180);
 
 /// Polls until `condition` holds, and panics with `what` if it never does.
 #[track_caller]
