@@ -55,7 +55,21 @@ impl Cursor {
         Ok(())
     }
 
-    /// Call after `ready`. `weigh` gives the memory that applying an entry takes.
+    /// Waits until the buffer weighs `bytes`, which it never does once reading has failed. Safe to cancel.
+    pub(crate) async fn fill(&mut self, bytes: usize, weigh: impl Fn(&Entry) -> usize) {
+        let (mut weighed, mut weight) = (0, 0);
+        loop {
+            weight += self.buffer.range(weighed..).map(&weigh).sum::<usize>();
+            weighed = self.buffer.len();
+            if weight >= bytes {
+                return;
+            }
+            let delivery = self.reader.next().await;
+            self.accept(delivery);
+        }
+    }
+
+    /// Call after `ready` or `fill`. `weigh` gives the memory that applying an entry takes.
     pub(crate) fn take(&mut self, limits: Limits, weigh: impl Fn(&Entry) -> usize) -> Batch {
         let (mut seen, mut whole, mut transactions, mut weight) = (0, 0, 0, 0);
         for entry in &self.buffer {

@@ -2,7 +2,9 @@
 
 mod bind;
 mod conflict;
+mod draft;
 mod follow;
+mod intake;
 mod load;
 mod news;
 mod prepare;

@@ -7,8 +7,10 @@ use memchr::{memchr, memchr2};
 
 /// Appends one field, byte for byte as `COPY TO` writes it.
 pub fn escape(text: &[u8], out: &mut Vec<u8>) {
-    // Most values need no escape, and a scan with no early exit is vectorised.
-    if !text.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
+    // Most values need no escape. A scan of blocks of one size, with no early exit, is vectorised.
+    let (blocks, rest) = text.as_chunks::<8>();
+    let last = text.last_chunk::<8>().map_or_else(|| any_needs_escape(rest), |block| any_needs_escape(block));
+    if !last && !blocks.iter().any(|block| any_needs_escape(block)) {
         out.extend_from_slice(text);
         return;
     }
@@ -22,8 +24,13 @@ pub fn escape(text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&text[start..]);
 }
 
+#[inline(always)]
+fn any_needs_escape(bytes: &[u8]) -> bool {
+    bytes.iter().fold(false, |found, &byte| found | needs_escape(byte))
+}
+
 fn needs_escape(byte: u8) -> bool {
-    matches!(byte, 8..=13 | b'\\')
+    (byte.wrapping_sub(8) < 6) | (byte == b'\\')
 }
 
 /// Each line of `COPY TO` output, without its newline. An empty line is a row.

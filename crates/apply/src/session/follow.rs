@@ -2,22 +2,27 @@
 //!
 //! A source transaction that is larger than a batch has a subscriber transaction to itself, and is written in parts.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use walrace_distribution::Entry;
-use walrace_event::{Body, Change, DecodeError, Header, Identity, Op, Position, Sequence, TableId, Timestamp, Value};
+use walrace_event::{Body, Change, Header, Op, Position, Sequence, TableId, Timestamp, Value};
 
 use super::Session;
+use super::draft::Draft;
+use super::intake::{self, Flaw, Tally};
 use crate::cursor::{Batch, Cursor, Limits};
 use crate::error::Rejection;
-use crate::ledger::{Phase, Round};
-use crate::plan::{Edit, Planner};
+use crate::ledger::{Ledger, Phase, Round};
+use crate::plan::{Edit, Planner, Step};
 use crate::subscriber::Skip;
 use crate::write::{self, Care, Writer};
 use crate::{Error, Subscription};
 
 /// How long a subscriber transaction stays open, holding its locks, for a source transaction whose end does not come.
 const STALL: Duration = Duration::from_secs(30);
+/// A batch of fewer records is written before another could be planned.
+const WORTH_A_DRAFT: usize = 500;
 
 /// A cursor, and how its next batch is to be tried.
 pub(super) struct Lane {
@@ -29,6 +34,7 @@ pub(super) struct Lane {
     pub(super) care: Care,
     /// A transaction stalled. Its records are dropped until its end shows, and then it is read again.
     awaits_end: bool,
+    draft: Option<Draft>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,9 +50,7 @@ pub(super) struct Work {
     planner: Planner,
     writer: Writer,
     skips: Vec<Skip>,
-    rows: [u64; 3],
-    transactions: u64,
-    has_rows: bool,
+    tally: Tally,
     tracers: Vec<(i64, Timestamp)>,
 }
 
@@ -60,7 +64,7 @@ enum Ending {
 impl Lane {
     pub(super) fn open(subscription: &Subscription, position: Position) -> Self {
         let cursor = Cursor::open(&subscription.distribution, position);
-        Self { cursor, position, most_transactions: usize::MAX, care: Care::default(), awaits_end: false }
+        Self { cursor, position, most_transactions: usize::MAX, care: Care::default(), awaits_end: false, draft: None }
     }
 
     pub(super) async fn ready(lane: &mut Option<Self>, bytes: usize) -> Result<(), Error> {
@@ -95,7 +99,9 @@ impl Session<'_> {
     async fn follow_lane(&mut self, which: Which, lane: &mut Lane, until: Option<Sequence>) -> Result<(), Error> {
         let alone = lane.awaits_end || lane.care.narrow.is_some() || lane.care.fold_all;
         let transactions = if alone { 1 } else { lane.most_transactions };
-        let batch = self.take(lane, Limits { bytes: self.subscription.batch_size, transactions, until });
+        let batch = lane
+            .cursor
+            .take(Limits { bytes: self.subscription.batch_size, transactions, until }, weigher(&self.ledger));
         if lane.awaits_end {
             if batch.transactions > 0 {
                 lane.awaits_end = false;
@@ -110,7 +116,7 @@ impl Session<'_> {
         self.begin().await?;
         let (ended, batch) = match in_parts {
             true => (self.write_in_parts(&mut work, lane, batch).await, None),
-            false => (self.write_whole(&mut work, &batch).await, Some(batch)),
+            false => (self.write_whole(&mut work, lane, &batch).await, Some(batch)),
         };
         let (error, committing) = match ended {
             Ok(Ending::Whole(header, next)) => match self.finish(work, lane, header, next).await {
@@ -139,25 +145,50 @@ impl Session<'_> {
         self.try_differently(lane, error, &first, transactions).await
     }
 
-    fn take(&self, lane: &mut Lane, limits: Limits) -> Batch {
-        let width = |table| self.ledger.table(table).map_or(0, |tracked| tracked.definition.columns.len());
-        lane.cursor.take(limits, |entry| match &entry.event.body {
-            Body::Change(change) => {
-                let rows = if change.op == Op::Update { 2 } else { 1 };
-                entry.size + size_of::<Edit>() + rows * width(change.table) * size_of::<Value>()
+    async fn write_whole(&mut self, work: &mut Work, lane: &mut Lane, batch: &Batch) -> Result<Ending, Error> {
+        let header = &batch.last().event.header;
+        let is_plain = work.which == Which::Main && lane.care == Care::default();
+        let steps = match lane.draft.take().filter(|_| is_plain).and_then(|it| it.redeem(batch, &self.routes())) {
+            Some((steps, tally)) => {
+                work.tally = tally;
+                steps
             }
-            _ => entry.size,
-        })
+            None => {
+                for transaction in batch.entries.split_inclusive(|entry| entry.event.header.last) {
+                    if !transaction.last().is_some_and(|entry| entry.event.body == Body::Abandon) {
+                        self.take_in(work, transaction).await?;
+                    }
+                }
+                work.planner.finish()?
+            }
+        };
+        if is_plain && batch.entries.len() >= WORTH_A_DRAFT {
+            self.write_and_draft(work, lane, steps).await?;
+        } else {
+            work.writer.run(&mut *self.db, steps).await?;
+        }
+        self.flush_all(work, header, None).await?;
+        Ok(Ending::Whole(*header, batch.last().next))
     }
 
-    async fn write_whole(&mut self, work: &mut Work, batch: &Batch) -> Result<Ending, Error> {
-        for transaction in batch.entries.split_inclusive(|entry| entry.event.header.last) {
-            if !transaction.last().is_some_and(|entry| entry.event.body == Body::Abandon) {
-                self.take_in(work, transaction).await?;
-            }
+    /// Goes on reading while the steps are written, and drafts the next batch if all of it comes in that time.
+    async fn write_and_draft(&mut self, work: &mut Work, lane: &mut Lane, steps: Vec<Step>) -> Result<(), Error> {
+        let (routes, bytes) = (self.routes(), self.subscription.batch_size);
+        let mut writing = pin!(work.writer.run(&mut *self.db, steps));
+        tokio::select! {
+            biased;
+            written = &mut writing => return written,
+            () = lane.cursor.fill(bytes, weigher(&self.ledger)) => {}
         }
-        self.flush_all(work, &batch.last().event.header, None).await?;
-        Ok(Ending::Whole(batch.last().event.header, batch.last().next))
+        let limits = Limits { bytes, transactions: lane.most_transactions.saturating_mul(2), until: None };
+        let batch = lane.cursor.take(limits, weigher(&self.ledger));
+        if batch.transactions == 0 {
+            lane.cursor.put_back(batch);
+            return writing.await;
+        }
+        let (written, draft) = tokio::join!(writing, Draft::make(&mut lane.cursor, batch, routes));
+        lane.draft = draft;
+        written
     }
 
     async fn write_in_parts(&mut self, work: &mut Work, lane: &mut Lane, mut part: Batch) -> Result<Ending, Error> {
@@ -182,7 +213,7 @@ impl Session<'_> {
                 }
                 None => return Ok(Ending::Unfinished),
             }
-            part = self.take(lane, Limits { bytes, transactions: 1, until: None });
+            part = lane.cursor.take(Limits { bytes, transactions: 1, until: None }, weigher(&self.ledger));
         }
     }
 
@@ -204,9 +235,7 @@ impl Session<'_> {
                 Body::Change(change) if work.which == Which::Main => self.notice_stranger(change),
                 Body::Change(_) | Body::Tracer { .. } | Body::Heartbeat | Body::Abandon | Body::Fragment(_) => {}
             }
-            if header.last {
-                work.transactions += u64::from(std::mem::take(&mut work.has_rows));
-            }
+            work.tally.pass(header);
         }
         Ok(())
     }
@@ -222,41 +251,27 @@ impl Session<'_> {
 
     async fn take_change(&mut self, work: &mut Work, header: &Header, change: &Change) -> Result<(), Error> {
         let source = &self.ledger.table(change.table).expect("it is served").definition;
-        let refuse = |problem: &str| {
-            Error::row(change.table, Rejection::Other, format!("table {source}: {problem}")).at_record(header.sequence)
-        };
-        let edit = match change.rows(source) {
-            Ok(rows) => Edit::new(rows, header.sequence),
-            Err(DecodeError::OtherColumns) => {
-                return self.doubt(work, header, change.table, "its columns changed unseen").await;
+        let checked = match intake::read(source, header, change) {
+            Ok(edit) if self.ledger.progress.skip == Some(header.lsn) => {
+                work.skips.push(write::skip(source, &edit, header, SKIPPED_BY_ORDER.to_owned()));
+                return Ok(());
             }
-            Err(error) => return Err(refuse(&format!("a change cannot be read, because {error}"))),
+            read => read.and_then(|edit| intake::check(source, &edit).map(|()| edit)),
         };
-        if self.ledger.progress.skip == Some(header.lsn) {
-            work.skips.push(write::skip(source, &edit, header, SKIPPED_BY_ORDER.to_owned()));
-            return Ok(());
-        }
-        if edit.op == Op::Insert && edit.new.contains(&Value::Unchanged) {
-            let advice = if source.column_list { "" } else { "; REPLICA IDENTITY FULL prevents this" };
-            let reason = format!("a row entered its row filter without a large value that did not change{advice}");
-            return self.doubt(work, header, change.table, &reason).await;
-        }
-        let identified = source.identity != Identity::Nothing
-            && source.carried().zip(&edit.old).all(|(column, old)| !column.key || old.is_known());
-        if edit.op != Op::Insert && !identified {
-            return Err(refuse(
-                "the publisher did not say which row changed; give the table, and each partition, one replica identity",
-            ));
-        }
+        let edit = match checked {
+            Ok(edit) => edit,
+            Err(Flaw::Doubt(reason)) => return self.doubt(work, header, change.table, &reason).await,
+            Err(Flaw::Refused(problem)) => {
+                let problem = format!("table {source}: {problem}");
+                return Err(Error::row(change.table, Rejection::Other, problem).at_record(header.sequence));
+            }
+        };
         let binding = match self.bindings.get(&change.table) {
             Some(binding) => binding,
             None => &self.binding(change.table).await?,
         };
-        work.rows[edit.op as usize] += 1;
-        work.has_rows = true;
-        let Some((last, others)) = binding.feeds.split_last() else { return Ok(()) };
-        others.iter().try_for_each(|feed| work.planner.change(feed, header, edit.clone()))?;
-        work.planner.change(last, header, edit)
+        work.tally.count(edit.op);
+        intake::plan(&mut work.planner, binding, header, edit)
     }
 
     async fn take_truncate(&mut self, work: &mut Work, header: &Header, tables: Vec<TableId>) -> Result<(), Error> {
@@ -271,7 +286,7 @@ impl Session<'_> {
             }
         }
         if !feeds.is_empty() {
-            work.has_rows = true;
+            work.tally.has_rows = true;
             work.planner.truncate(feeds, header)?;
         }
         Ok(())
@@ -314,8 +329,8 @@ impl Session<'_> {
         (lane.position, lane.care) = (next, Care::default());
         lane.most_transactions = lane.most_transactions.saturating_mul(2);
         let meters = self.meters;
-        meters.rows.iter().zip(work.rows).for_each(|(meter, rows)| meter.inc_by(rows));
-        meters.transactions.inc_by(work.transactions);
+        meters.rows.iter().zip(work.tally.rows).for_each(|(meter, rows)| meter.inc_by(rows));
+        meters.transactions.inc_by(work.tally.transactions);
         meters.bounded_updates.inc_by(work.writer.moves);
         meters.conflicts.inc_by(work.writer.conflicts);
         if work.which == Which::Main {
@@ -330,6 +345,18 @@ impl Session<'_> {
     }
 }
 
+/// Gives the memory that applying an entry takes.
+fn weigher(ledger: &Ledger) -> impl Fn(&Entry) -> usize {
+    |entry| match &entry.event.body {
+        Body::Change(change) => {
+            let width = ledger.table(change.table).map_or(0, |tracked| tracked.definition.columns.len());
+            let rows = if change.op == Op::Update { 2 } else { 1 };
+            entry.size + size_of::<Edit>() + rows * width * size_of::<Value>()
+        }
+        _ => entry.size,
+    }
+}
+
 const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
 
 impl Work {
@@ -339,9 +366,7 @@ impl Work {
             planner: Planner::new(care.fold_all),
             writer: Writer::new(care, in_parts),
             skips: Vec::new(),
-            rows: [0; 3],
-            transactions: 0,
-            has_rows: false,
+            tally: Tally::default(),
             tracers: Vec::new(),
         }
     }

@@ -47,11 +47,11 @@ impl Numeric {
         if unsigned.starts_with(['i', 'I']) || text.eq_ignore_ascii_case("nan") {
             return text.parse().map(Self::Special).map_err(|_| INVALID);
         }
-        let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
+        let (mantissa, exponent) = match split(unsigned, b'e') {
             Some((mantissa, exponent)) => (mantissa, i64::from(exponent.parse::<i32>().map_err(|_| INVALID)?)),
             None => (unsigned, 0),
         };
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let (whole, fraction) = split(mantissa, b'.').unwrap_or((mantissa, ""));
         let digits = || whole.bytes().chain(fraction.bytes());
         if digits().next().is_none() || !digits().all(|digit| digit.is_ascii_digit()) {
             return Err(INVALID);
@@ -182,7 +182,12 @@ impl Decimal {
         if scale >= self.scale {
             return Self::new(self.units_at(scale).into_owned(), scale);
         }
-        Self::new(divide(&self.units, &power_of_ten(self.scale - scale), rounding), scale)
+        let dropped = self.scale - scale;
+        let units = match (self.units.to_i64(), 10i64.checked_pow(dropped as u32)) {
+            (Some(units), Some(power)) => divide(&units, &power, rounding).into(),
+            _ => divide(&self.units, &power_of_ten(dropped), rounding),
+        };
+        Self::new(units, scale)
     }
 
     /// PostgreSQL aims at 16 significant digits, from an estimate that it makes in base 10000.
@@ -217,17 +222,24 @@ impl Decimal {
     }
 }
 
-fn divide(dividend: &BigInt, divisor: &BigInt, rounding: Rounding) -> BigInt {
-    let (quotient, remainder) = (dividend / divisor, dividend % divisor);
+fn divide<T: Signed + Ord + Clone>(dividend: &T, divisor: &T, rounding: Rounding) -> T {
+    let quotient = dividend.clone() / divisor.clone();
+    let remainder = (dividend.clone() - quotient.clone() * divisor.clone()).abs();
     let negative = dividend.is_negative() != divisor.is_negative();
     let away_from_zero = match rounding {
         _ if remainder.is_zero() => false,
-        Rounding::HalfAwayFromZero => (remainder * 2u8).magnitude() >= divisor.magnitude(),
+        Rounding::HalfAwayFromZero => divisor.abs() - remainder.clone() <= remainder,
         Rounding::TowardsZero => false,
         Rounding::Down => negative,
         Rounding::Up => !negative,
     };
-    if away_from_zero { quotient + if negative { -1 } else { 1 } } else { quotient }
+    if away_from_zero { quotient + if negative { -T::one() } else { T::one() } } else { quotient }
+}
+
+/// At an ASCII character in either case. On a few bytes, `split_once` takes longer to set up than this does to finish.
+fn split(text: &str, separator: u8) -> Option<(&str, &str)> {
+    let at = text.bytes().position(|byte| byte.to_ascii_lowercase() == separator)?;
+    Some((&text[..at], &text[at + 1..]))
 }
 
 fn power_of_ten(exponent: i64) -> BigInt {

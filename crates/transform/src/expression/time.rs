@@ -62,7 +62,7 @@ impl Moment {
         let mut text = String::with_capacity(36);
         push_fields(&mut text, &[("", if year > 0 { year } else { 1 - year }, 4), ("-", month, 2), ("-", day, 2)]);
         if *ty != Type::Date {
-            let (seconds, fraction) = ((self.time() / SECOND) as i64, (self.time() % SECOND) as i64);
+            let (seconds, fraction) = (self.time() as i64 / SECOND as i64, self.time() as i64 % SECOND as i64);
             push_fields(&mut text, &[(" ", seconds / 3600, 2), (":", seconds / 60 % 60, 2), (":", seconds % 60, 2)]);
             if fraction != 0 {
                 push_fields(&mut text, &[(".", fraction, 6)]);
@@ -125,11 +125,12 @@ impl Moment {
     }
 
     fn day(self) -> i64 {
-        self.0.div_euclid(DAY) as i64
+        // A division of 128 bits is a slow call, and only the remotest dates need it.
+        i64::try_from(self.0).map_or_else(|_| self.0.div_euclid(DAY) as i64, |near| near.div_euclid(DAY as i64))
     }
 
     fn time(self) -> i128 {
-        self.0.rem_euclid(DAY)
+        self.0 - i128::from(self.day()) * DAY
     }
 
     /// The inverse of `day_number`.
@@ -161,12 +162,15 @@ fn days_in_month(year: i64, month: i64) -> i64 {
 }
 
 /// Appends each prefix and number, padded with zeros to its width. `write!` would take most of a row's time.
-fn push_fields(text: &mut String, fields: &[(&str, i64, u32)]) {
+fn push_fields(text: &mut String, fields: &[(&str, i64, usize)]) {
     for &(prefix, number, width) in fields {
-        text.push_str(prefix);
-        for place in (0..width.max(number.max(1).ilog10() + 1)).rev() {
-            text.push(char::from(b'0' + (number / 10i64.pow(place) % 10) as u8));
+        text.extend(prefix.chars());
+        let (mut digits, mut rest, mut count) = ([b'0'; 20], number.unsigned_abs(), 0);
+        while rest > 0 {
+            digits[count] += (rest % 10) as u8;
+            (rest, count) = (rest / 10, count + 1);
         }
+        text.extend(digits[..count.max(width)].iter().rev().copied().map(char::from));
     }
 }
 

@@ -58,11 +58,15 @@ impl Input {
     pub(super) fn relation(&self) -> String {
         let count = self.parameters.len();
         let names: String = (0..count).map(|at| format!("c{at}, ")).collect();
-        let list = |cast: &str| (1..=count).map(|number| format!("${number}::{cast}")).collect::<Vec<_>>().join(", ");
+        let list = |each: fn(usize) -> String| (1..=count).map(each).collect::<Vec<_>>().join(", ");
+        let numbers = format!("pg_catalog.generate_series(1, {}::int8)", self.rows);
         match count {
-            0 => format!("pg_catalog.generate_series(1, {}::int8) AS s(n)", self.rows),
-            _ if self.single => format!("(SELECT {}, 1) AS s({names}n)", list("text")),
-            _ => format!("unnest({}) WITH ORDINALITY AS s({names}n)", list("text[]")),
+            0 => format!("{numbers} AS s(n)"),
+            _ if self.single => format!("(SELECT {}, 1) AS s({names}n)", list(|at| format!("${at}::text"))),
+            // In FROM, each array would first be copied into a store of its own.
+            _ => {
+                format!("(SELECT {}, {numbers}) AS s({names}n)", list(|at| format!("pg_catalog.unnest(${at}::text[])")))
+            }
         }
     }
 

@@ -315,12 +315,13 @@ fn copy_text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
     let mut edits = edits.iter();
     let mut text = Vec::new();
     std::iter::from_fn(move || {
-        let mut chunk = Vec::new();
+        let mut chunk = Vec::with_capacity(if edits.len() > 0 { COPY_CHUNK_BYTES + (8 << 10) } else { 0 });
         while chunk.len() < COPY_CHUNK_BYTES {
             let Some(edit) = edits.next() else { break };
             for &at in &feed.written {
                 match &edit.new[at] {
                     Value::Text(value) => copy::escape(value.as_bytes(), &mut chunk),
+                    value @ Value::Long(_) => _ = value.write_text(&mut chunk),
                     value if value.write_text(&mut text) => copy::escape(&text, &mut chunk),
                     _ => chunk.extend_from_slice(b"\\N"),
                 }
