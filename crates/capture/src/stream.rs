@@ -2,16 +2,17 @@
 //! keeps running however long Kafka makes that thread wait.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use walrace_distribution::Distribution;
-use walrace_event::Lsn;
-use walrace_postgres::pgoutput::{self, Message};
-use walrace_postgres::replication::{Client, Frame, Frames, Receiver, Sender};
+use walrace_event::{Lsn, Timestamp};
+
+use walrace_postgres::replication::{Client, Frames, Pace, Receiver, Sender};
 
 use crate::Error;
 
@@ -19,15 +20,9 @@ const STATUS_EVERY: Duration = Duration::from_millis(500);
 /// One status in this many asks for an answer, so that a live publisher is never silent.
 const STATUSES_PER_PING: u32 = 20;
 const SILENCE_LIMIT: Duration = Duration::from_mins(2);
-const ARRIVALS_AHEAD: usize = 2;
-
-/// A transaction that the publisher sends this long after its commit is part of a backlog.
-const BEHIND: Duration = Duration::from_millis(100);
-/// The publisher makes one `send` for each message, which costs it more than decoding does. While the socket is left
-/// unread, the kernel merges them.
-const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
-/// A read this large may have left more in the socket, so pausing after it would only hold the publisher up.
-const FULL_READ: usize = 900 << 10;
+/// Reading goes on during a Kafka commit, so that the next one holds all that came meanwhile.
+const ARRIVALS_AHEAD: usize = 256;
+const BYTES_AHEAD: u32 = 4 << 20;
 
 pub(crate) struct Stream {
     pub(crate) arrivals: mpsc::Receiver<Arrival>,
@@ -40,6 +35,7 @@ pub(crate) struct Arrival {
     pub(crate) frames: Frames,
     /// More is known to follow.
     pub(crate) behind: bool,
+    _room: OwnedSemaphorePermit,
 }
 
 /// Once told to stop reading it closes `arrivals`, acknowledges until `durable` is dropped, and releases the slot.
@@ -79,31 +75,19 @@ impl Stream {
 }
 
 async fn read(receiver: &mut Receiver, forward: mpsc::Sender<Arrival>) -> Result<(), Error> {
-    let mut behind = false;
+    let (mut pace, room) = (Pace::default(), Arc::new(Semaphore::new(BYTES_AHEAD as usize)));
     loop {
         let frames = timeout(SILENCE_LIMIT, receiver.receive()).await;
         let frames = frames.map_err(|_| Error::Silent(SILENCE_LIMIT.as_secs()))??;
-        behind = is_behind(&frames).unwrap_or(behind);
-        let pause = behind && frames.size() < FULL_READ;
-        if forward.send(Arrival { frames, behind }).await.is_err() {
+        let pause = pace.after(&frames, Timestamp::now());
+        let size = frames.size().min(BYTES_AHEAD as usize) as u32;
+        let _room = room.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
+        if forward.send(Arrival { frames, behind: pace.is_behind(), _room }).await.is_err() {
             return Ok(());
         }
-        if pause {
-            sleep(BACKLOG_PAUSE).await;
+        if let Some(pause) = pause {
+            sleep(pause).await;
         }
-    }
-}
-
-/// Judged by the last transaction that begins in `frames`, on the publisher's clock alone.
-fn is_behind(frames: &Frames) -> Option<bool> {
-    let begins = frames.iter().filter_map(|frame| match frame {
-        Frame::Data { sent, message } if message.first() == Some(&b'B') => Some((sent, message)),
-        _ => None,
-    });
-    let (sent, message) = begins.last()?;
-    match pgoutput::parse(message) {
-        Ok(Message::Begin { commit_time, .. }) => Some(sent.since(commit_time) > BEHIND),
-        _ => None,
     }
 }
 

@@ -16,6 +16,7 @@ use clap::Parser;
 use crate::arguments::Arguments;
 
 /// Batches are allocated on one thread and freed on another, which the system's allocator does slowly.
+/// It replaces `malloc` too, for librdkafka's records.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -83,8 +83,15 @@ impl Kafka {
         config.create_with_context(context.clone()).map_err(|cause| context.failed("set up a Kafka client", cause))
     }
 
-    pub(crate) fn consumer(&self, group: &str, context: Context) -> Result<BaseConsumer<Context>, Error> {
+    pub(crate) fn consumer(
+        &self,
+        group: &str,
+        follows: bool,
+        context: Context,
+    ) -> Result<BaseConsumer<Context>, Error> {
         let settings = [
+            // The end of a topic shows only as a fetch that has waited in vain.
+            ("fetch.wait.max.ms", if follows { "500" } else { "10" }),
             ("group.id", group),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "error"),
@@ -118,6 +125,11 @@ impl Kafka {
         let context = Context::default();
         Ok(Producer { client: self.client(&[&settings, extra].concat(), context.clone())?, context })
     }
+}
+
+/// Closing a client takes a tenth of a second, for which nobody needs to wait.
+pub(crate) fn discard(client: impl Send + 'static) {
+    _ = std::thread::Builder::new().spawn(move || drop(client));
 }
 
 /// What librdkafka's own threads have to tell.
@@ -187,9 +199,10 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
-    /// Without a connection, librdkafka puts off asking for a producer id by half a second. A failure shows later.
+    /// Without a connection, librdkafka puts off asking for a producer id by half a second. It drops the one that it
+    /// bootstraps with, so this asks what only a partition's leader can answer. A failure shows later.
     pub(crate) fn connect(&self, topic: &str) {
-        _ = self.client.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT);
+        _ = self.client.client().fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
     }
 
     /// Queues a record, waiting while the queue is full. Queued records time out, so the wait is bounded.

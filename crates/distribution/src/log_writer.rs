@@ -2,7 +2,7 @@
 //! step leaves either both or neither. After any error the outcome is unknown: drop the writer, fence anew, and read
 //! the state topic to learn what happened.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::producer::{BaseRecord, Producer as _};
 use serde::Serialize;
@@ -13,6 +13,9 @@ use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, table_key, versioned};
 use crate::{Checkpoint, Claim, Distribution, Error, Topic};
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The broker answers a commit before it has written the markers. A transaction that begins sooner than this is often
+/// turned away, and librdkafka then waits 20 ms.
+const REST: Duration = Duration::from_millis(4);
 /// Room for a fragment's own header and for Kafka's framing of a record and its batch.
 pub(crate) const FRAMING: usize = 512;
 /// A buffer that one huge row has grown past this is not kept.
@@ -24,6 +27,7 @@ pub struct LogWriter {
     producer: Producer,
     largest_record: usize,
     in_kafka_transaction: bool,
+    committed: Instant,
     generation: Generation,
     sequence: Sequence,
     /// The newest record waits here until it is known whether it ends its transaction.
@@ -44,6 +48,7 @@ impl LogWriter {
             producer,
             largest_record: largest_message - FRAMING,
             in_kafka_transaction: false,
+            committed: Instant::now(),
             generation: Generation(0),
             sequence: Sequence(0),
             held: None,
@@ -148,6 +153,7 @@ impl LogWriter {
 
     fn begin(&mut self) -> Result<(), Error> {
         if !self.in_kafka_transaction {
+            std::thread::sleep(REST.saturating_sub(self.committed.elapsed()));
             let begun = self.producer.client.begin_transaction();
             begun.map_err(|cause| self.producer.context.failed("begin a Kafka transaction", cause))?;
             self.in_kafka_transaction = true;
@@ -162,7 +168,7 @@ impl LogWriter {
         }
         let committed = self.producer.client.commit_transaction(COMMIT_TIMEOUT);
         committed.map_err(|cause| self.producer.context.failed("commit a Kafka transaction", cause))?;
-        self.in_kafka_transaction = false;
+        (self.in_kafka_transaction, self.committed) = (false, Instant::now());
         Ok(())
     }
 }

@@ -124,7 +124,7 @@ impl Tap {
         settled: Option<Offset>,
     ) -> Result<Self, Error> {
         let context = Context::default();
-        let consumer = distribution.kafka().consumer(distribution.group(), context.clone())?;
+        let consumer = distribution.kafka().consumer(distribution.group(), topic != Topic::State, context.clone())?;
         let tap = Self { consumer, context, distribution, topic, next, unreachable: false };
         tap.check_extent()?;
         settled.map_or(Ok(()), |end| tap.await_stable(end))?;

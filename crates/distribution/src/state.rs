@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 
-use crate::client::REQUEST_TIMEOUT;
+use crate::client::{REQUEST_TIMEOUT, discard};
 use crate::reader::{POLL, Polled, Tap};
 use crate::{Distribution, Error, Topic, blocking, new_id};
 
@@ -125,7 +125,10 @@ impl Distribution {
                 taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
             });
             match polled? {
-                Polled::End => return Ok(state),
+                Polled::End => {
+                    discard(tap);
+                    return Ok(state);
+                }
                 Polled::Record => deadline = Instant::now() + REQUEST_TIMEOUT,
                 Polled::Nothing if Instant::now() > deadline => return Err(tap.failed(timed_out)),
                 Polled::Nothing => {}

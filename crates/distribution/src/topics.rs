@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use walrace_event::Offset;
 
-use crate::client::{Context, REQUEST_TIMEOUT};
+use crate::client::{Context, REQUEST_TIMEOUT, discard};
 use crate::error::is_unknown_topic;
 use crate::{Error, Kafka, blocking, names};
 
@@ -127,6 +127,7 @@ impl Distribution {
             };
             largest = largest.min(limit);
         }
+        discard(admin);
         // Compression makes random bytes slightly larger, and the broker measures after it.
         Ok(largest - largest / 16)
     }

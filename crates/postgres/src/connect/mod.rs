@@ -19,6 +19,9 @@ use crate::server::{Host, Place, SslMode, Target};
 use crate::{Error, Server};
 
 pub(crate) trait Session: Sized {
+    /// The size of the socket's receive buffer if the server is nearby, in place of one that grows by itself.
+    const WINDOW: Option<usize> = None;
+
     async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error>;
 
     /// The server's major version.
@@ -74,7 +77,7 @@ async fn try_host<S: Session>(server: &Server, host: &Host, name: &str, target: 
     let login = Login { server, application_name: name, password: credentials.password };
     let mut failure = Error::unavailable("the host name has no address");
     for address in addresses {
-        let route = Route::new(server, host, address);
+        let route = Route::new(server, host, address, S::WINDOW);
         let attempt = async {
             let mut session = log_in(&login, route, credentials.tls.clone()).await?;
             settings::pin(&mut session).await?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
@@ -22,6 +23,8 @@ use crate::{Error, Server};
 
 /// Left to itself, rustls reads a few kilobytes per system call.
 const TLS_READ_SIZE: usize = 128 << 10;
+/// Over a longer round trip, a small receive buffer would limit the rate.
+const NEARBY: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub(super) enum Address {
@@ -56,12 +59,13 @@ pub(crate) struct Route {
     tls: Option<Arc<ClientConfig>>,
     mode: SslMode,
     direct: bool,
+    window: Option<usize>,
 }
 
 impl Route {
-    pub(super) fn new(server: &Server, host: &Host, address: Address) -> Self {
+    pub(super) fn new(server: &Server, host: &Host, address: Address, window: Option<usize>) -> Self {
         let (mode, direct) = (server.tls.mode, server.tls.direct);
-        Self { address, name: host.name.clone(), tcp: server.tcp, tls: None, mode, direct }
+        Self { address, name: host.name.clone(), tcp: server.tcp, tls: None, mode, direct, window }
     }
 
     pub(super) fn with_tls(self, tls: Option<Arc<ClientConfig>>) -> Self {
@@ -73,8 +77,11 @@ impl Route {
             Address::Unix(path) => return UnixStream::connect(path).await.map(Stream::plain).map_err(Error::io),
             Address::Tcp(address) => *address,
         };
+        let began = Instant::now();
         let mut socket = TcpStream::connect(address).await.map_err(Error::io)?;
-        tune(&socket, &self.tcp).map_err(|error| Error::unusable(format!("cannot set the TCP options: {error}")))?;
+        let window = self.window.filter(|_| began.elapsed() < NEARBY);
+        tune(&socket, &self.tcp, window)
+            .map_err(|error| Error::unusable(format!("cannot set the TCP options: {error}")))?;
         let Some(config) = &self.tls else { return Ok(Stream::plain(socket)) };
         if !self.direct && !offers_tls(&mut socket).await? {
             if self.mode >= SslMode::Require {
@@ -94,9 +101,10 @@ impl Route {
     }
 }
 
-fn tune(socket: &TcpStream, tcp: &Tcp) -> io::Result<()> {
+fn tune(socket: &TcpStream, tcp: &Tcp, window: Option<usize>) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let socket = SockRef::from(socket);
+    window.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
     if tcp.keepalives {
         let mut keepalive = TcpKeepalive::new();
         if let Some(idle) = tcp.idle {

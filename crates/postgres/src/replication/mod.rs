@@ -6,6 +6,7 @@
 //! handed on in large batches, bounded in bytes, while status replies go out independently.
 
 mod login;
+mod pace;
 mod receiver;
 mod sender;
 mod wire;
@@ -14,6 +15,7 @@ use std::str::FromStr;
 
 use walrace_event::Lsn;
 
+pub use self::pace::Pace;
 pub use self::receiver::{Frame, Frames, Receiver};
 pub use self::sender::Sender;
 use self::wire::{Row, Wire};
@@ -99,6 +101,9 @@ impl Client {
 }
 
 impl Session for Client {
+    /// The server sends each message by itself. Only a full window makes its kernel merge them into packets.
+    const WINDOW: Option<usize> = Some(128 << 10);
+
     async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error> {
         let binding = stream.binding();
         let mut wire = Wire::new(stream);
