@@ -25,8 +25,8 @@ lint: ## Check formatting, and run clippy and shellcheck
 test: build ## Run the unit, property and end-to-end tests
 	$(LOCAL)/with-stack cargo test --workspace --locked
 
-bench: build ## Run the benchmark
-	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench
+bench: build ## Run the benchmark; BENCH="--help" lists its options
+	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench -- $(BENCH)
 
 stack-up: ## Start two PostgreSQL clusters, Kafka and MariaDB on loopback; write .stack/env
 	@$(LOCAL)/stack up

@@ -1,7 +1,8 @@
 //! The command line.
 
-use crate::subscribers;
-use crate::workload::{self, Recipe};
+use std::path::PathBuf;
+
+use crate::{latency, subscribers, workload};
 
 const CHANGES: u32 = 1_000_000;
 const RUNS: u32 = 3;
@@ -9,44 +10,45 @@ const RUNS: u32 = 3;
 pub(crate) struct Arguments {
     pub(crate) changes: u64,
     pub(crate) runs: usize,
-    pub(crate) workloads: Vec<&'static Recipe>,
-    pub(crate) subscribers: bool,
+    pub(crate) chart: Option<PathBuf>,
+    chosen: Vec<String>,
 }
 
 impl Arguments {
     pub(crate) fn parse(words: &[String]) -> Result<Self, String> {
-        let (mut changes, mut runs, mut workloads) = (CHANGES, RUNS, Vec::new());
-        let mut subscribers = false;
+        let mut arguments = Self { changes: CHANGES.into(), runs: RUNS as usize, chart: None, chosen: Vec::new() };
         let mut words = words.iter();
         while let Some(word) = words.next() {
             match word.as_str() {
-                "--changes" => changes = positive(word, words.next())?,
-                "--runs" => runs = positive(word, words.next())?,
-                subscribers::NAME => subscribers = true,
-                name => {
-                    let recipe = workload::ALL.iter().find(|recipe| recipe.name == name);
-                    workloads.push(recipe.ok_or_else(|| format!("{name} is neither an option nor a workload"))?);
-                }
+                "--changes" => arguments.changes = positive(word, words.next())?.into(),
+                "--runs" => arguments.runs = positive(word, words.next())? as usize,
+                "--chart" => arguments.chart = Some(words.next().ok_or("--chart takes a file")?.into()),
+                name if names().contains(&name) => arguments.chosen.push(name.to_owned()),
+                name => return Err(format!("{name} is neither an option nor a workload")),
             }
         }
-        if workloads.is_empty() && !subscribers {
-            subscribers = true;
-            workloads.extend(workload::ALL);
-        }
-        Ok(Self { changes: changes.into(), runs: runs as usize, workloads, subscribers })
+        Ok(arguments)
+    }
+
+    pub(crate) fn wants(&self, name: &str) -> bool {
+        self.chosen.is_empty() || self.chosen.iter().any(|chosen| chosen == name)
     }
 }
 
 pub(crate) fn usage() -> String {
-    let names: Vec<_> = workload::ALL.iter().map(|recipe| recipe.name).chain([subscribers::NAME]).collect();
     format!(
-        "Usage: bench [--changes N] [--runs N] [WORKLOAD...]
+        "Usage: bench [--changes N] [--runs N] [--chart FILE] [WORKLOAD...]
 
-  --changes N  Row changes in a backlog ({CHANGES}); a first copy has five times as many rows
-  --runs N     Runs of each workload ({RUNS})
-  WORKLOAD     Any of {} (all)",
-        names.join(", ")
+  --changes N   Row changes in an ordinary backlog ({CHANGES}); the other sizes follow it
+  --runs N      Runs of each workload ({RUNS})
+  --chart FILE  Draw the times there, as SVG
+  WORKLOAD      Any of {} (all)",
+        names().join(", ")
     )
+}
+
+fn names() -> Vec<&'static str> {
+    workload::ALL.iter().map(|recipe| recipe.name).chain([latency::NAME, subscribers::NAME]).collect()
 }
 
 fn positive(option: &str, word: Option<&String>) -> Result<u32, String> {

@@ -8,14 +8,14 @@ use walrace_tests::Stack;
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub(crate) const SERVERS: [Server; 3] = [
-    Server { name: "Publisher", pid_file: "publisher/postmaster.pid" },
-    Server { name: "Broker", pid_file: "kafka.pid" },
-    Server { name: "Subscriber", pid_file: "subscriber/postmaster.pid" },
+    Server { heading: "Publisher CPU", pid_file: "publisher/postmaster.pid" },
+    Server { heading: "Broker CPU", pid_file: "kafka.pid" },
+    Server { heading: "Subscriber CPU", pid_file: "subscriber/postmaster.pid" },
 ];
 
 /// Counted whole, because the walsenders and workers of a first copy have gone by the time it ends.
 pub(crate) struct Server {
-    pub(crate) name: &'static str,
+    pub(crate) heading: &'static str,
     pid_file: &'static str,
 }
 

@@ -1,18 +1,20 @@
 //! The benchmark behind `make bench`: Walrace beside its peers, on the same servers and the same data.
 //!
 //! It reports speed and asserts nothing about it, but fails if a subscriber ends up unlike the publisher.
-//! To add a workload, extend [`workload::ALL`]; to add a peer, [`peer::ALL`]. The method is in [`race`].
-//! [`subscribers`] stands apart: it compares Walrace's kinds of subscriber with each other.
+//! To add a workload, extend [`workload::ALL`]; to add a peer, [`peer`]. The method is in [`race`].
+//! [`latency`] has a steady load in place of a backlog, and [`subscribers`] compares Walrace's kinds of subscriber.
 
 mod arguments;
+mod chart;
 mod command;
 mod cpu;
 mod interrupt;
+mod latency;
 mod machine;
-mod mariadb;
 mod peer;
 mod race;
 mod report;
+mod sample;
 mod subscribers;
 mod workload;
 
@@ -44,24 +46,36 @@ fn run(arguments: &Arguments) {
     interrupt::catch();
     // A thousand changes a second is a hang, not a result.
     walrace_tests::set_default_patience(Duration::from_secs(90 + arguments.changes / 1000));
-    println!("{}", machine::describe());
+    println!(
+        "{}\n\nRuns of each workload: {}. Times are the median (least-most), CPU is the median in seconds, and memory is \
+         the highest resident peak.",
+        machine::describe(),
+        arguments.runs
+    );
     let mut all = Vec::new();
-    for recipe in &arguments.workloads {
+    for recipe in workload::ALL.iter().filter(|recipe| arguments.wants(recipe.name)) {
         let workload = (recipe.build)(arguments.changes);
-        let runs = (0..arguments.runs).map(|run| {
-            eprintln!("{}, run {} of {}", recipe.name, run + 1, arguments.runs);
-            race::run(&workload, run)
-        });
-        all.push(Results { name: recipe.name, runs: runs.collect(), summary: workload.summary });
+        let runs = repeat(recipe.name, arguments.runs, |run| race::run(&workload, run));
+        all.push(Results { name: recipe.name, workload, runs });
     }
     if !all.is_empty() {
-        println!("\n{}", report::markdown(&all, arguments.runs));
+        println!("\n{}", report::races(&all));
     }
-    if arguments.subscribers {
-        let runs = (0..arguments.runs).map(|run| {
-            eprintln!("{}, run {} of {}", subscribers::NAME, run + 1, arguments.runs);
-            subscribers::run(arguments.changes, run)
-        });
-        println!("\n{}", report::subscribers(&runs.collect::<Vec<_>>(), arguments.changes));
+    if let Some(path) = &arguments.chart {
+        std::fs::write(path, chart::draw(&all)).expect("the chart can be written");
     }
+    if arguments.wants(latency::NAME) {
+        let workload = workload::pgbench(arguments.changes);
+        let runs = repeat(latency::NAME, arguments.runs, |run| latency::run(&workload, run));
+        println!("\n{}", report::latency(&workload, &runs));
+    }
+    if arguments.wants(subscribers::NAME) {
+        let runs = repeat(subscribers::NAME, arguments.runs, |run| subscribers::run(arguments.changes, run));
+        println!("\n{}", report::subscribers(&runs, arguments.changes));
+    }
+}
+
+fn repeat<T>(name: &str, runs: usize, run: impl Fn(usize) -> T) -> Vec<T> {
+    let announced = (0..runs).inspect(|number| eprintln!("{name}, run {} of {runs}", number + 1));
+    announced.map(run).collect()
 }

@@ -1,44 +1,69 @@
-//! The replicators that are compared. Each follows publication `p` into a subscriber database of its own.
+//! What is compared. Each peer follows publication `p`, into subscriber databases of its own or only as far as Kafka.
 
+mod bare;
+mod capture;
+mod debezium;
 mod native;
 mod walrace;
 
 use std::time::Instant;
 
-use walrace_tests::{Database, Process, Rig};
+use walrace_tests::{Database, Process, Rig, eventually};
 
 use crate::command::Cost;
+use crate::workload::Workload;
 
-/// The report compares the last with each of the others.
-pub(crate) const ALL: &[Entrant] =
-    &[Entrant { name: "Native", join: native::join }, Entrant { name: "Walrace", join: walrace::join }];
+pub(crate) const NATIVE: Entrant = Entrant { name: "Native", join: native::join };
+pub(crate) const WALRACE: Entrant = Entrant { name: "Walrace", join: walrace::join };
+pub(crate) const BARE: Entrant = Entrant { name: "Bare reader", join: bare::join };
+pub(crate) const DEBEZIUM: Entrant = Entrant { name: "Debezium", join: debezium::join };
+pub(crate) const CAPTURE: Entrant = Entrant { name: "Walrace", join: capture::join };
 
 pub(crate) struct Entrant {
     pub(crate) name: &'static str,
-    /// Returns a stopped peer that has copied nothing. The schema is for those that cannot create tables.
-    pub(crate) join: for<'a> fn(rig: &'a Rig, schema: &str) -> Box<dyn Peer + 'a>,
+    /// Returns a stopped peer that has copied nothing. The databases are those of the rig's subscriptions.
+    pub(crate) join: for<'a> fn(&'a Rig, &[Database], &Workload) -> Box<dyn Peer + 'a>,
 }
 
 pub(crate) trait Peer {
-    fn subscriber(&self) -> &Database;
+    /// None for a peer that stops at Kafka.
+    fn subscribers(&self) -> &[Database] {
+        &[]
+    }
+
+    /// For a peer with no subscribers, the row changes that it has passed on since it started.
+    fn changes(&self) -> Option<u64> {
+        None
+    }
 
     /// Returns the moment from which the peer is timed.
     fn start(&mut self) -> Instant;
 
     /// Returns once the first copy is over and every table follows the publisher.
-    fn await_live(&self);
+    fn await_live(&self) {}
 
     /// Ends a run at once that would otherwise wait out its deadline.
-    fn assert_running(&self);
+    fn assert_running(&self) {
+        for (name, process) in self.processes() {
+            assert!(process.is_running(), "{name} has ended: {}", process.finish());
+        }
+    }
 
     /// What runs outside the servers, by name.
-    fn processes(&self) -> Vec<(&'static str, &Process)>;
+    fn processes(&self) -> Vec<(&'static str, &Process)> {
+        Vec::new()
+    }
 
     /// Returns once the peer has let go of its slot, so that the next has the servers to itself.
     fn stop(&mut self);
 
-    /// Times a stopped peer's own comparison of both sides, if it has one, and leaves the peer stopped.
+    /// Has a stopped peer compare both sides by its own means, if it has any, and leaves it stopped.
     fn verify(&mut self) -> Option<Cost> {
         None
     }
+}
+
+fn await_free_slots(rig: &Rig, prefix: &str) {
+    let busy = format!("SELECT bool_or(active) FROM pg_replication_slots WHERE starts_with(slot_name, '{prefix}')");
+    eventually("the peer lets go of its slots", || !rig.publisher.holds(&busy));
 }

@@ -3,32 +3,44 @@
 //! The backlog is in Kafka before any clock starts, so the times are apply's alone, starting up included.
 
 use std::fs;
+use std::time::Instant;
 
-use walrace_tests::{Process, Rig, Signal, eventually};
+use walrace_tests::{MariaDb, Process, Rig, Signal, eventually};
 
 use crate::command::{self, Cost};
-use crate::mariadb::MariaDb;
-use crate::race::{UNHURRIED, progress, tidy};
+
+use crate::race::{UNHURRIED, in_rotation, progress, tidy};
 use crate::{interrupt, workload};
 
 pub(crate) const NAME: &str = "subscribers";
 
 /// Each subscription with its label. The report compares them all with the first.
-pub(crate) const ALL: [(&str, &str); 4] =
-    [("s", "PostgreSQL"), ("mapped", "PostgreSQL, five expressions"), ("sqlite", "SQLite"), ("mariadb", "MariaDB")];
+pub(crate) const ALL: [(&str, &str); 5] = [
+    ("s", "PostgreSQL"),
+    ("replaced", "PostgreSQL, five expressions that replace columns"),
+    ("widened", "PostgreSQL, five expressions of which three add columns"),
+    ("sqlite", "SQLite"),
+    ("mariadb", "MariaDB"),
+];
+
+/// The second mapping also gives the subscriber half as many values again to read and store.
+const MAPPINGS: [(&str, [&str; 3]); 2] =
+    [("replaced", ["total", "placed", "customer"]), ("widened", ["gross", "placed_on", "band"])];
 
 /// A secret comes only from the environment, and any key hashes as fast, so this borrows a variable that is always set.
-const MAPPING: &str = r#"
-[[table]]
-source = "orders"
-
-[table.columns]
-note = "hmac_sha256(note, secret('PATH'))"
-status = "upper(status)"
-gross = "round(total * 1.19, 2)"
-placed_on = "date_trunc('day', placed)"
-band = "CASE WHEN total >= 500 THEN 'large' ELSE 'small' END"
-"#;
+fn mapping([price, day, band]: [&str; 3]) -> String {
+    format!(
+        r#"unlisted = "copy"
+        [[table]]
+        source = "orders"
+        [table.columns]
+        note = "hmac_sha256(note, secret('PATH'))"
+        status = "upper(status)"
+        {price} = "round(total * 1.19, 2)"
+        {day} = "date_trunc('day', placed)"
+        {band} = "CASE WHEN total >= 500 THEN 'large' ELSE 'small' END""#
+    )
+}
 
 /// Returns apply's costs in the order of [`ALL`].
 pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
@@ -39,9 +51,12 @@ pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
         workload::ORDERS
     ));
     mariadb = MariaDb::create(&rig.name);
-    let mapped = rig.add_subscriber("mapped", "p");
-    fs::write(rig.folder().join("mapping.toml"), MAPPING).unwrap();
-    rig.config.set("subscriptions.mapped", "mapping", "mapping.toml");
+    let mut databases = vec![rig.publisher.clone(), rig.subscriber.clone()];
+    for (name, columns) in MAPPINGS {
+        databases.push(rig.add_subscriber(name, "p"));
+        fs::write(rig.folder().join(format!("{name}.toml")), mapping(columns)).unwrap();
+        rig.config.set(&format!("subscriptions.{name}"), "mapping", &format!("{name}.toml"));
+    }
     for (name, url) in [("sqlite", "sqlite:orders.db"), ("mariadb", &mariadb.url())] {
         rig.config.set(&format!("subscriptions.{name}"), "publication", "p");
         rig.config.set(&format!("subscriptions.{name}"), "url", url);
@@ -53,17 +68,13 @@ pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
     progress("capturing the backlog");
     capture_backlog(&rig, rows);
 
-    let first = number % ALL.len();
-    let mut costs = Vec::new();
-    for index in (first..ALL.len()).chain(0..first) {
-        for database in [&rig.publisher, &rig.subscriber, &mapped] {
+    in_rotation(ALL.len(), number, |index| {
+        for database in &databases {
             tidy(database);
             database.sql("CHECKPOINT");
         }
-        costs.push(drain(&rig, &services.capture, ALL[index]));
-    }
-    costs.rotate_right(first);
-    costs
+        drain(&rig, &services.capture, ALL[index], rows)
+    })
 }
 
 /// Capture confirms only what Kafka holds, so a slot that has passed the sentinel has the whole backlog there.
@@ -76,13 +87,14 @@ fn capture_backlog(rig: &Rig, rows: u64) {
     });
 }
 
-fn drain(rig: &Rig, capture: &Process, (name, label): (&str, &str)) -> Cost {
+/// The metric counts only what the subscriber has committed.
+fn drain(rig: &Rig, capture: &Process, (name, label): (&str, &str), rows: u64) -> Cost {
     progress(&format!("{label}: timing"));
-    let apply = rig.spawn(&["apply", name]);
-    let seconds = command::measure(rig, &["wait", name], &[capture, &apply]).seconds;
-    let peak_bytes = apply.peak_memory();
-    progress(&format!("{label}: {seconds:.2} s; verifying"));
+    let (began, apply) = (Instant::now(), rig.spawn(&["apply", name]));
+    apply.await_metric("walrace_apply_rows_total", rows + 1);
+    let cost = Cost { seconds: began.elapsed().as_secs_f64(), peak_bytes: apply.peak_memory() };
+    progress(&format!("{label}: {:.2} s; verifying", cost.seconds));
     command::measure(rig, &["verify", name], &[capture, &apply]);
     apply.end(Signal::Term).exits(0);
-    Cost { seconds, peak_bytes }
+    cost
 }

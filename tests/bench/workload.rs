@@ -1,10 +1,17 @@
 //! What the peers are given to replicate.
 
+use crate::peer::{BARE, CAPTURE, DEBEZIUM, Entrant, NATIVE, WALRACE};
+
 pub(crate) const ALL: &[Recipe] = &[
     Recipe { name: "pgbench", build: pgbench },
     Recipe { name: "insert", build: insert },
     Recipe { name: "update", build: update },
+    Recipe { name: "fanout", build: fanout },
     Recipe { name: "copy", build: copy },
+    Recipe { name: "capture", build: capture },
+    Recipe { name: "deep", build: |changes| Workload { entrants: &[WALRACE], ..insert(10 * changes) } },
+    Recipe { name: "large", build: one_transaction },
+    Recipe { name: "huge", build: |changes| one_transaction(10 * changes) },
 ];
 
 const ROWS_PER_TRANSACTION: u64 = 1000;
@@ -21,17 +28,33 @@ pub(crate) struct Workload {
     pub(crate) rows: String,
     pub(crate) indexes: &'static str,
     pub(crate) timed: Timed,
+    /// The report compares the last with each of the others.
+    pub(crate) entrants: &'static [Entrant],
+    /// How many databases each peer feeds.
+    pub(crate) subscribers: usize,
 }
 
 pub(crate) enum Timed {
     /// Draining what this script writes while every peer is stopped.
-    Backlog(String),
+    Backlog { script: String, changes: u64 },
     /// The first copy, which is over once each of these queries in turn has returned true on the subscriber.
     FirstCopy(Vec<String>),
 }
 
+impl Workload {
+    /// For a peer that cannot create tables.
+    pub(crate) fn schema(&self) -> String {
+        format!("{} {} {}", self.tables, self.sentinel(), self.indexes)
+    }
+
+    /// The table whose one row marks the end of a backlog.
+    pub(crate) fn sentinel(&self) -> &'static str {
+        if matches!(self.timed, Timed::Backlog { .. }) { "CREATE TABLE sentinel (id int PRIMARY KEY);" } else { "" }
+    }
+}
+
 /// pgbench's own tables and its TPC-B-like transaction, run inside the server to save the round trips.
-fn pgbench(changes: u64) -> Workload {
+pub(crate) fn pgbench(changes: u64) -> Workload {
     let transactions = changes.div_ceil(4);
     // A short trial should not spend its time on a first copy of a million accounts.
     let scale = (changes / 100_000).clamp(1, 10);
@@ -53,8 +76,12 @@ fn pgbench(changes: u64) -> Workload {
              INSERT INTO pgbench_accounts SELECT n, (n - 1) / 100000 + 1, 0, '' FROM generate_series(1, {accounts}) n;"
         ),
         indexes: "",
-        timed: Timed::Backlog(format!(
-            "DO $$ DECLARE account int; teller int; branch int; amount int; BEGIN
+        entrants: &[NATIVE, WALRACE],
+        subscribers: 1,
+        timed: Timed::Backlog {
+            changes: transactions * 4,
+            script: format!(
+                "DO $$ DECLARE account int; teller int; branch int; amount int; BEGIN
                PERFORM setseed(0);
                FOR n IN 1..{transactions} LOOP
                  account := 1 + floor(random() * {accounts});
@@ -68,7 +95,40 @@ fn pgbench(changes: u64) -> Workload {
                  COMMIT;
                END LOOP;
              END $$;"
-        )),
+            ),
+        },
+    }
+}
+
+/// The same transaction, for pgbench itself.
+pub(crate) fn pgbench_script(scale: u64) -> String {
+    format!(
+        "\\set aid random(1, 100000 * {scale})
+         \\set tid random(1, 10 * {scale})
+         \\set bid random(1, {scale})
+         \\set delta random(-5000, 5000)
+         UPDATE pgbench_accounts SET abalance = abalance + :delta WHERE aid = :aid\\;
+         UPDATE pgbench_tellers SET tbalance = tbalance + :delta WHERE tid = :tid\\;
+         UPDATE pgbench_branches SET bbalance = bbalance + :delta WHERE bid = :bid\\;
+         INSERT INTO pgbench_history VALUES (:tid, :bid, :aid, :delta, now());"
+    )
+}
+
+fn fanout(changes: u64) -> Workload {
+    Workload { summary: "the pgbench backlog, to three subscribers".to_owned(), subscribers: 3, ..pgbench(changes) }
+}
+
+fn capture(changes: u64) -> Workload {
+    let summary = "the pgbench backlog, as far as Kafka".to_owned();
+    Workload { summary, entrants: &[BARE, DEBEZIUM, CAPTURE], ..pgbench(changes) }
+}
+
+fn one_transaction(rows: u64) -> Workload {
+    Workload {
+        summary: format!("{} rows inserted in one transaction", grouped(rows)),
+        timed: Timed::Backlog { script: insert_orders(&format!("1, {rows}")), changes: rows },
+        entrants: &[WALRACE],
+        ..insert(rows)
     }
 }
 
@@ -78,7 +138,9 @@ fn insert(changes: u64) -> Workload {
         tables: ORDERS,
         rows: String::new(),
         indexes: "",
-        timed: Timed::Backlog(insert_backlog(changes)),
+        timed: Timed::Backlog { script: insert_backlog(changes), changes },
+        entrants: &[NATIVE, WALRACE],
+        subscribers: 1,
     }
 }
 
@@ -95,7 +157,7 @@ fn update(changes: u64) -> Workload {
     let statement = "UPDATE orders SET total = total + 1, status = 'shipped' WHERE id BETWEEN low AND high;";
     Workload {
         rows: insert_orders(&format!("1, {changes}")),
-        timed: Timed::Backlog(in_transactions(changes, statement)),
+        timed: Timed::Backlog { script: in_transactions(changes, statement), changes },
         ..insert(changes)
     }
 }
@@ -104,7 +166,6 @@ fn copy(changes: u64) -> Workload {
     let rows = changes * 5;
     Workload {
         summary: format!("{} rows, a key and two secondary indexes", grouped(rows)),
-        tables: ORDERS,
         rows: insert_orders(&format!("1, {rows}")),
         indexes: "CREATE INDEX ON orders (customer); CREATE INDEX ON orders (placed);",
         // Native commits every row at once, and Walrace builds secondary indexes only after its last row.
@@ -112,6 +173,7 @@ fn copy(changes: u64) -> Workload {
             "SELECT count(*) = 3 FROM pg_index WHERE indrelid = to_regclass('orders') AND indisvalid".to_owned(),
             format!("SELECT true FROM orders WHERE id = {rows}"),
         ]),
+        ..insert(rows)
     }
 }
 

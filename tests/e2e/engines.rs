@@ -1,11 +1,10 @@
 //! A subscriber of any engine, as subscription `s`.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::Value;
-use walrace_tests::{Database, Process, Rig, setting};
+use walrace_tests::{Database, MariaDb, Rig};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Engine {
@@ -17,8 +16,7 @@ pub(crate) enum Engine {
 pub(crate) enum Subscriber {
     Postgres(Database),
     Sqlite(PathBuf),
-    /// A fresh database, whose default collation ignores case and trailing spaces.
-    MariaDb(String),
+    MariaDb(MariaDb),
 }
 
 impl Subscriber {
@@ -27,9 +25,9 @@ impl Subscriber {
             Engine::Postgres => (Self::Postgres(rig.subscriber.clone()), rig.subscriber.url().to_owned()),
             Engine::Sqlite => (Self::Sqlite(rig.folder().join("s.db")), "sqlite:s.db".to_owned()),
             Engine::MariaDb => {
-                mariadb(&format!("CREATE DATABASE {} COLLATE utf8mb4_general_ci", rig.name)).finish().exits(0);
-                let server = setting("MYSQL_URL");
-                (Self::MariaDb(rig.name.clone()), format!("{}/{}", server.rsplit_once('/').unwrap().0, rig.name))
+                let database = MariaDb::create(&rig.name);
+                let url = database.url();
+                (Self::MariaDb(database), url)
             }
         };
         rig.config.set("subscriptions.s", "url", &url);
@@ -43,9 +41,7 @@ impl Subscriber {
         let lines = match self {
             Self::Postgres(database) => database.sql(script).replace("<null>", "NULL"),
             Self::Sqlite(path) => sqlite(path, script).unwrap(),
-            Self::MariaDb(name) => {
-                mariadb(&format!("USE {name}; {script}")).finish().exits(0).stdout.replace('\t', "|")
-            }
+            Self::MariaDb(database) => database.sql(script),
         };
         lines.trim_end_matches('\n').replace('\n', " ")
     }
@@ -55,14 +51,6 @@ impl Subscriber {
     pub(crate) fn assert_same(&self, rig: &Rig, query: &str) {
         rig.wait();
         assert_eq!(self.sql(query), Self::Postgres(rig.publisher.clone()).sql(query), "{query}");
-    }
-}
-
-impl Drop for Subscriber {
-    fn drop(&mut self) {
-        if let Self::MariaDb(name) = self {
-            mariadb(&format!("SET lock_wait_timeout = 30; DROP DATABASE {name}")).finish();
-        }
     }
 }
 
@@ -84,16 +72,4 @@ fn sqlite(path: &Path, script: &str) -> rusqlite::Result<String> {
         }
     }
     Ok(lines)
-}
-
-fn mariadb(script: &str) -> Process {
-    let url = setting("MYSQL_URL");
-    let [_, user, password, host, port, _] =
-        url.split([':', '@', '/']).filter(|part| !part.is_empty()).collect::<Vec<_>>()[..]
-    else {
-        panic!("MYSQL_URL is not mysql://USER:PASSWORD@HOST:PORT/DATABASE");
-    };
-    let mut command = Command::new(Path::new(&setting("MYSQL_BIN")).join("mariadb"));
-    command.args(["--no-defaults", "--default-character-set=utf8mb4", "-BN", "-u", user, "-h", host, "-P", port]);
-    Process::spawn(command.env("MYSQL_PWD", password), script)
 }

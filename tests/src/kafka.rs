@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -14,6 +15,18 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 pub struct Kafka {
     pub brokers: String,
+}
+
+/// Topics of one partition.
+pub struct TopicEnds {
+    consumer: BaseConsumer,
+    topics: Vec<String>,
+}
+
+impl TopicEnds {
+    pub fn sum(&self) -> u64 {
+        self.topics.iter().map(|topic| self.consumer.fetch_watermarks(topic, 0, TIMEOUT).unwrap().1 as u64).sum()
+    }
 }
 
 impl Kafka {
@@ -44,6 +57,10 @@ impl Kafka {
         ends.add_partition_offset(topic, 0, Offset::End).unwrap();
         let starts = block_on(self.admin().delete_records(&ends, &options())).unwrap();
         starts.elements().iter().for_each(|partition| partition.error().unwrap());
+    }
+
+    pub fn watch_ends(&self, topics: Vec<String>) -> TopicEnds {
+        TopicEnds { consumer: self.client_config().create().unwrap(), topics }
     }
 
     /// Reads a publication's log from its start.

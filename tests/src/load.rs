@@ -3,17 +3,28 @@
 use crate::stack::postgres_tool;
 use crate::{Database, Process, Signal, eventually};
 
-/// A pgbench script, run 500 times a second by two clients.
+/// A pgbench script, run at a steady rate .
 pub struct Load {
     pgbench: Process,
     database: Database,
 }
 
 impl Load {
-    /// The load ends by itself after `seconds`.
+    /// 500 transactions a second. The load ends by itself after `seconds`.
     pub fn start(database: &Database, seconds: u32, script: &str) -> Self {
+        Self::at_rate(database, 500, seconds, script)
+    }
+
+    pub fn at_rate(database: &Database, rate: u32, seconds: u32, script: &str) -> Self {
         let mut pgbench = postgres_tool("pgbench");
-        pgbench.args(["-n", "-c2", "-R500", &format!("-T{seconds}"), "-f-", database.url()]);
+        pgbench.args([
+            "-n",
+            &format!("-c{}", rate.div_ceil(250)),
+            &format!("-R{rate}"),
+            &format!("-T{seconds}"),
+            "-f-",
+            database.url(),
+        ]);
         Self { pgbench: Process::spawn(&mut pgbench, script), database: database.clone() }
     }
 

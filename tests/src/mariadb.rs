@@ -3,20 +3,27 @@
 use std::path::Path;
 use std::process::Command;
 
-use walrace_tests::{Output, Process, setting};
+use crate::{Output, Process, setting};
 
-pub(crate) struct MariaDb {
+pub struct MariaDb {
     name: String,
 }
 
 impl MariaDb {
-    pub(crate) fn create(name: &str) -> Self {
-        client(&format!("CREATE DATABASE {name}")).exits(0);
+    /// Its default collation ignores case and trailing spaces.
+    pub fn create(name: &str) -> Self {
+        client(&format!("CREATE DATABASE {name} COLLATE utf8mb4_general_ci")).exits(0);
         Self { name: name.to_owned() }
     }
 
-    pub(crate) fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("{}/{}", setting("MYSQL_URL").rsplit_once('/').expect("MYSQL_URL names a database").0, self.name)
+    }
+
+    /// Runs a script, and returns its rows as lines of `|`-separated values.
+    #[track_caller]
+    pub fn sql(&self, script: &str) -> String {
+        client(&format!("USE {}; {script}", self.name)).exits(0).stdout.replace('\t', "|")
     }
 }
 
@@ -36,6 +43,6 @@ fn client(script: &str) -> Output {
         panic!("MYSQL_URL is not mysql://USER:PASSWORD@HOST:PORT/DATABASE");
     };
     let mut command = Command::new(Path::new(&setting("MYSQL_BIN")).join("mariadb"));
-    command.args(["--no-defaults", "-u", user, "-h", host, "-P", port]).env("MYSQL_PWD", password);
-    Process::spawn(&mut command, script).finish()
+    command.args(["--no-defaults", "--default-character-set=utf8mb4", "-BN", "-u", user, "-h", host, "-P", port]);
+    Process::spawn(command.env("MYSQL_PWD", password), script).finish()
 }

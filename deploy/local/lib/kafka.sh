@@ -2,8 +2,7 @@
 # One Apache Kafka node, both broker and KRaft controller.
 
 kafka_prepare() {
-  PATH=$CACHE/java/bin:$PATH
-  ensure "Java 17 or later" java_is_usable default-jre-headless "$CACHE/java" 'openjdk>=17'
+  java_prepare
   if [[ -n ${KAFKA_HOME:-} ]]; then
     compgen -G "$KAFKA_HOME/libs/kafka_*.jar" >/dev/null ||
       die "KAFKA_HOME=$KAFKA_HOME does not hold libs/kafka_*.jar"
@@ -11,8 +10,7 @@ kafka_prepare() {
   elif [[ -d $STACK_DIR/kafka-jars ]]; then
     KAFKA_JARS=$(realpath "$STACK_DIR/kafka-jars")
   else
-    KAFKA_JARS=$CACHE/kafka-$(sha256sum "$HERE/kafka-jars.pom.xml" | cut -c1-12)
-    [[ -d $KAFKA_JARS ]] || kafka_fetch
+    KAFKA_JARS=$(maven_jars kafka "or set KAFKA_HOME to an unpacked Apache Kafka 4")
   fi
   # A restart must use the same release, whether or not its caller has KAFKA_HOME.
   ln -sfn "$KAFKA_JARS" "$STACK_DIR/kafka-jars"
@@ -94,27 +92,4 @@ EOF
 # Sixteen bytes in URL-safe base64, without the dash that would read as an option.
 kafka_cluster_id() {
   head -c 16 /dev/urandom | base64 | tr '+/' '__' | tr -d '='
-}
-
-# The folder takes its name only when it is whole: downloads are interrupted, and stacks share the cache.
-kafka_fetch() {
-  local draft
-  ensure Maven maven_is_usable maven "$CACHE/java" 'maven openjdk>=17' \
-    "or set KAFKA_HOME to an unpacked Apache Kafka 4"
-  say "Fetching Kafka's jars into $KAFKA_JARS"
-  mkdir -p "$CACHE"
-  draft=$(mktemp -d "$KAFKA_JARS.XXXXXX")
-  mvn --batch-mode --file "$HERE/kafka-jars.pom.xml" dependency:copy-dependencies \
-    -DincludeScope=runtime -DoutputDirectory="$draft/jars" >"$draft/maven.log" 2>&1 ||
-    die_with_log "Maven could not fetch Kafka" "$draft/maven.log"
-  mv -T "$draft/jars" "$KAFKA_JARS" 2>/dev/null || [[ -d $KAFKA_JARS ]]
-  rm -rf "$draft"
-}
-
-java_is_usable() {
-  have java && [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
-}
-
-maven_is_usable() {
-  have mvn
 }

@@ -1,89 +1,101 @@
-//! PostgreSQL's own subscription, with its default settings.
+//! PostgreSQL's own subscriptions, with their default settings.
 
 use std::time::{Duration, Instant};
 
-use walrace_tests::{Database, Process, Rig, Session, eventually};
+use walrace_tests::{Database, Rig, Session, eventually};
 
 use super::Peer;
+use crate::workload::Workload;
 
-pub(super) fn join<'a>(rig: &'a Rig, schema: &str) -> Box<dyn Peer + 'a> {
-    let subscriber = rig.create_database(&rig.subscriber, "native", "");
-    subscriber.sql(schema);
+pub(super) fn join<'a>(rig: &'a Rig, _: &[Database], workload: &Workload) -> Box<dyn Peer + 'a> {
     let name = format!("{}_native", rig.name);
-    let native = Native { rig, session: subscriber.session(), subscriber, name, worker: None };
-    native.subscriber.sql(&format!(
-        "CREATE SUBSCRIPTION {} CONNECTION $${}$$ PUBLICATION p WITH (enabled = false)",
-        native.name,
-        rig.publisher.url()
-    ));
+    let mut native = Native { rig, session: rig.subscriber.session(), subscribers: Vec::new(), name, workers: None };
+    for number in 0..workload.subscribers {
+        let subscriber = rig.create_database(&rig.subscriber, &format!("native{number}"), "");
+        native.subscribers.push(subscriber.clone());
+        subscriber.sql(&format!(
+            "{} CREATE SUBSCRIPTION {}{number} CONNECTION $${}$$ PUBLICATION p WITH (enabled = false)",
+            workload.schema(),
+            native.name,
+            rig.publisher.url()
+        ));
+    }
     Box::new(native)
 }
 
 struct Native<'a> {
     rig: &'a Rig,
-    subscriber: Database,
+    subscribers: Vec<Database>,
     session: Session,
-    /// Of the subscription and of its slot.
+    /// How the names of the subscriptions and of their slots start.
     name: String,
-    /// The pid of the apply worker that is being timed.
-    worker: Option<String>,
+    /// The pids of the apply workers that are being timed.
+    workers: Option<String>,
 }
 
 impl Native<'_> {
-    /// Evaluates an expression over the apply worker's row of `pg_stat_activity`, if it is running.
-    fn of_worker(&self, expression: &str) -> Option<String> {
+    /// Evaluates an aggregate over the apply workers' rows of `pg_stat_activity`, if all are running.
+    fn of_workers(&self, aggregate: &str) -> Option<String> {
         self.session.value(&format!(
-            "SELECT {expression} FROM pg_stat_subscription JOIN pg_stat_activity USING (pid)
-             WHERE subname = '{}' AND relid IS NULL",
-            self.name
+            "SELECT {aggregate} FROM pg_stat_subscription JOIN pg_stat_activity USING (pid)
+             WHERE starts_with(subname, '{}') AND relid IS NULL HAVING count(*) = {}",
+            self.name,
+            self.subscribers.len()
         ))
+    }
+
+    fn pids(&self) -> Option<String> {
+        self.of_workers("array_agg(pid ORDER BY pid)")
+    }
+
+    fn alter(&self, how: &str) {
+        for (number, subscriber) in self.subscribers.iter().enumerate() {
+            subscriber.sql(&format!("ALTER SUBSCRIPTION {}{number} {how}", self.name));
+        }
     }
 }
 
 impl Peer for Native<'_> {
-    fn subscriber(&self) -> &Database {
-        &self.subscriber
+    fn subscribers(&self) -> &[Database] {
+        &self.subscribers
     }
 
-    /// The launcher may wait for `wal_retrieve_retry_interval` first, so the clock starts with the worker.
+    /// The launcher may wait for `wal_retrieve_retry_interval` before each worker, so the clock starts with the last.
     fn start(&mut self) -> Instant {
-        self.session.execute(&format!("ALTER SUBSCRIPTION {} ENABLE", self.name));
-        eventually("the apply worker starts", || {
-            self.worker = self.of_worker("pid");
-            self.worker.is_some()
+        self.alter("ENABLE");
+        eventually("the apply workers start", || {
+            self.workers = self.pids();
+            self.workers.is_some()
         });
-        let age = self.of_worker("extract(epoch FROM clock_timestamp() - backend_start)");
-        Instant::now() - Duration::from_secs_f64(age.expect("the apply worker is running").parse().unwrap())
+        let age = self.of_workers("extract(epoch FROM clock_timestamp() - max(backend_start))");
+        Instant::now() - Duration::from_secs_f64(age.expect("the apply workers are running").parse().unwrap())
     }
 
     fn await_live(&self) {
-        eventually("every table of the native subscription is ready", || {
-            self.session.value("SELECT 1 FROM pg_subscription_rel WHERE srsubstate <> 'r'").is_none()
-        });
+        for session in self.subscribers.iter().map(Database::session) {
+            eventually("every table of the native subscription is ready", || {
+                session.value("SELECT 1 FROM pg_subscription_rel WHERE srsubstate <> 'r'").is_none()
+            });
+        }
     }
 
     fn assert_running(&self) {
-        assert!(self.of_worker("pid") == self.worker, "the apply worker has ended: see the subscriber's log");
-    }
-
-    fn processes(&self) -> Vec<(&'static str, &Process)> {
-        Vec::new()
+        assert!(self.pids() == self.workers, "an apply worker has ended: see the subscriber's log");
     }
 
     fn stop(&mut self) {
-        self.session.execute(&format!("ALTER SUBSCRIPTION {} DISABLE", self.name));
-        let busy = format!("SELECT active FROM pg_replication_slots WHERE slot_name = '{}'", self.name);
-        eventually("the native subscription stops", || {
-            self.of_worker("pid").is_none() && !self.rig.publisher.holds(&busy)
-        });
+        self.alter("DISABLE");
+        super::await_free_slots(self.rig, &self.name);
     }
 }
 
 impl Drop for Native<'_> {
     /// A database cannot be dropped while it has a subscription.
     fn drop(&mut self) {
-        if let Err(error) = self.subscriber.try_sql(&format!("DROP SUBSCRIPTION IF EXISTS {}", self.name)) {
-            eprintln!("could not drop subscription {}: {error}", self.name);
+        for (number, subscriber) in self.subscribers.iter().enumerate() {
+            if let Err(error) = subscriber.try_sql(&format!("DROP SUBSCRIPTION IF EXISTS {}{number}", self.name)) {
+                eprintln!("could not drop subscription {}{number}: {error}", self.name);
+            }
         }
     }
 }

@@ -6,19 +6,21 @@ use walrace_tests::{Database, Process, Rig, Services, Signal};
 
 use super::Peer;
 use crate::command::{self, Cost};
+use crate::workload::Workload;
 
-pub(super) fn join<'a>(rig: &'a Rig, _schema: &str) -> Box<dyn Peer + 'a> {
-    Box::new(Walrace { rig, services: None })
+pub(super) fn join<'a>(rig: &'a Rig, subscribers: &[Database], _: &Workload) -> Box<dyn Peer + 'a> {
+    Box::new(Walrace { rig, subscribers: subscribers.to_vec(), services: None })
 }
 
 struct Walrace<'a> {
     rig: &'a Rig,
+    subscribers: Vec<Database>,
     services: Option<Services>,
 }
 
 impl Peer for Walrace<'_> {
-    fn subscriber(&self) -> &Database {
-        &self.rig.subscriber
+    fn subscribers(&self) -> &[Database] {
+        &self.subscribers
     }
 
     fn start(&mut self) -> Instant {
@@ -29,12 +31,6 @@ impl Peer for Walrace<'_> {
 
     fn await_live(&self) {
         self.rig.wait();
-    }
-
-    fn assert_running(&self) {
-        for (name, process) in self.processes() {
-            assert!(process.is_running(), "`walrace {name}` has ended");
-        }
     }
 
     fn processes(&self) -> Vec<(&'static str, &Process)> {
