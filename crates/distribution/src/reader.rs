@@ -15,7 +15,8 @@ use crate::error::is_unknown_topic;
 use crate::{Distribution, Error, Topic};
 
 const DELIVERY_BYTES: usize = 512 << 10;
-const DELIVERIES_AHEAD: usize = 4;
+/// About one batch of the default size, so that its planning can begin as soon as the last one is being written.
+const DELIVERIES_AHEAD: usize = 8;
 /// Small records share an allocation of this size.
 const SLAB_BYTES: usize = 64 << 10;
 pub(crate) const POLL: Duration = Duration::from_millis(200);

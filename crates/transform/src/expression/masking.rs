@@ -30,7 +30,9 @@ pub(super) fn md5(bytes: &[u8]) -> String {
 /// Several times faster than `hex::encode`, which pushes one character at a time.
 pub(super) fn to_hex(bytes: &[u8]) -> String {
     let mut digits = vec![0; 2 * bytes.len()];
-    hex::encode_to_slice(bytes, &mut digits).expect("there is room for two digits a byte");
+    for (pair, byte) in digits.as_chunks_mut::<2>().0.iter_mut().zip(bytes) {
+        *pair = [byte >> 4, byte & 15].map(|digit| digit + if digit < 10 { b'0' } else { b'a' - 10 });
+    }
     String::from_utf8(digits).expect("hex digits are ASCII")
 }
 

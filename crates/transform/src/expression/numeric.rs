@@ -81,18 +81,20 @@ impl Numeric {
     pub(super) fn to_text(&self) -> String {
         let Self::Finite(Decimal { units, scale }) = self else { return float::to_text(self.signum(), false) };
         let magnitude = units.magnitude();
-        let mut text = magnitude.to_u64().map_or_else(|| magnitude.to_string(), |small| small.to_string());
-        let scale = *scale as usize;
-        if text.len() <= scale {
-            text.insert_str(0, &"0".repeat(scale + 1 - text.len()));
-        }
-        if scale > 0 {
-            text.insert(text.len() - scale, '.');
-        }
-        if units.is_negative() {
-            text.insert(0, '-');
-        }
-        text
+        let mut buffer = itoa::Buffer::new();
+        let digits = match magnitude.to_u64() {
+            Some(small) => Cow::Borrowed(buffer.format(small)),
+            None => Cow::Owned(magnitude.to_string()),
+        };
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(*scale as usize));
+        [
+            if units.is_negative() { "-" } else { "" },
+            if whole.is_empty() { "0" } else { whole },
+            if *scale > 0 { "." } else { "" },
+            &"0".repeat(*scale as usize - fraction.len()),
+            fraction,
+        ]
+        .concat()
     }
 
     /// The nearest integer, if there is one in 64 bits.
@@ -106,7 +108,10 @@ impl Numeric {
             return float::compare(self.signum(), other.signum());
         };
         let scale = a.scale.max(b.scale);
-        a.units_at(scale).cmp(&b.units_at(scale))
+        match (a.small_units_at(scale), b.small_units_at(scale)) {
+            (Some(a), Some(b)) => a.cmp(&b),
+            _ => a.units_at(scale).cmp(&b.units_at(scale)),
+        }
     }
 
     pub(super) fn calculate(&self, operation: Arithmetic, other: &Self) -> Evaluated<Self> {
@@ -176,6 +181,11 @@ impl Decimal {
             0 => Cow::Borrowed(&self.units),
             more => Cow::Owned(power_of_ten(more) * &self.units),
         }
+    }
+
+    /// Most values fit, and then need no allocation.
+    fn small_units_at(&self, larger_scale: i64) -> Option<i64> {
+        self.units.to_i64()?.checked_mul(10i64.checked_pow((larger_scale - self.scale) as u32)?)
     }
 
     fn rounded(&self, scale: i64, rounding: Rounding) -> Self {
