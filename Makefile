@@ -4,10 +4,10 @@ LOCAL := deploy/local
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test bench stack-up stack-down
+.PHONY: help demo build lint test test-debezium bench stack-up stack-down
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: build ## Replicate a live pgbench load and prove the copies equal
 	@$(LOCAL)/with-stack $(LOCAL)/demo
@@ -16,14 +16,23 @@ build: ## Build target/release/walrace
 	@$(LOCAL)/prerequisites build
 	cargo build --release --locked
 
-lint: ## Check formatting, and run clippy and shellcheck
+lint: ## Check formatting, and run clippy, shellcheck, ruff and mypy
 	@$(LOCAL)/prerequisites lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(LOCAL)/lint-shell
+	$(LOCAL)/python -m ruff check --no-cache --line-length 120 docs tests
+	$(LOCAL)/python -m mypy --strict --cache-dir /dev/null docs
 
 test: build ## Run the unit, property and end-to-end tests
-	$(LOCAL)/with-stack cargo test --workspace --locked
+	@$(LOCAL)/python --version
+	$(LOCAL)/with-stack cargo test --workspace --locked -- --skip debezium::
+
+test-debezium: build ## Test the Kafka subscriber against real Debezium and a real schema registry
+	@$(LOCAL)/python --version
+	$(LOCAL)/connect
+	$(LOCAL)/registry
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e debezium::
 
 bench: build ## Run the benchmark; BENCH="--help" lists its options
 	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench -- $(BENCH)

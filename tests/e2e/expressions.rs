@@ -230,5 +230,6 @@ fn column(name: &str, type_name: &str) -> Column {
         collation: None,
         generated: None,
         missing_value: None,
+        default: None,
     }
 }

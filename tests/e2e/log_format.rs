@@ -1,7 +1,7 @@
 //! The log is a public format.
 
 use serde_json::json;
-use walrace_tests::Rig;
+use walrace_tests::{Rig, eventually, python};
 
 #[test]
 fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
@@ -45,4 +45,28 @@ fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
     assert_eq!(update["after"], json!({"id": 2, "ok": true, "f": 0.5, "b": [0, 255], "n": null}));
     assert_eq!(update["unchanged"], json!(["body"]));
     assert_eq!((&delete["before"], &delete["after"]), (&json!({"id": 2}), &json!(null)));
+}
+
+#[test]
+fn the_python_consumer_prints_whole_transactions() {
+    let rig = Rig::new("CREATE TABLE doc(id int PRIMARY KEY, body text, raw bytea)");
+    rig.start_live();
+    rig.publisher.sql(
+        r"BEGIN;
+          INSERT INTO doc VALUES (1, repeat('x', 2500000), '\x00ff');
+          UPDATE doc SET raw = NULL;
+          COMMIT;
+          TRUNCATE doc;",
+    );
+
+    let consumer = python("docs/consumer.py", &[&rig.kafka.brokers, &rig.topic(), "schemas/event.avsc"]);
+    eventually("it prints two transactions", || {
+        assert!(consumer.is_running(), "{}", consumer.stderr());
+        consumer.stdout().matches('\n').count() == 2
+    });
+    let lines: Vec<serde_json::Value> = consumer.stdout().lines().map(|line| line.parse().unwrap()).collect();
+    let [insert, update] = [0, 1].map(|at| &lines[0]["changes"][at]["Change"]);
+    assert_eq!(insert["after"], json!({"id": 1, "body": "x".repeat(2_500_000), "raw": "00ff"}));
+    assert_eq!((&update["after"], &update["unchanged"]), (&json!({"id": 1, "raw": null}), &json!(["body"])));
+    assert_eq!(lines[1]["changes"][0]["Truncate"]["tables"][0]["name"], "doc");
 }

@@ -26,10 +26,20 @@ pub(crate) fn listening_port(pid: u32) -> Option<u16> {
 }
 
 pub(crate) fn get(port: u16, path: &str) -> Response {
+    request(port, &format!("GET {path}"), "\r\n")
+}
+
+pub fn put_json(port: u16, path: &str, body: &serde_json::Value) -> Response {
+    let body = body.to_string();
+    let rest = format!("Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    request(port, &format!("PUT {path}"), &rest)
+}
+
+fn request(port: u16, action: &str, rest: &str) -> Response {
     let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
     socket.set_read_timeout(Some(patience())).unwrap();
     // HTTP/1.0 rules out a chunked reply.
-    socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n").as_bytes()).unwrap();
+    socket.write_all(format!("{action} HTTP/1.0\r\nHost: 127.0.0.1\r\n{rest}").as_bytes()).unwrap();
     let mut reply = String::new();
     socket.read_to_string(&mut reply).unwrap();
     let (head, body) = reply.split_once("\r\n\r\n").expect("a reply has a head");

@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use crate::{LogReader, eventually};
+use crate::{Keyed, LogReader, eventually, keyed};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -61,6 +61,11 @@ impl Kafka {
 
     pub fn watch_ends(&self, topics: Vec<String>) -> TopicEnds {
         TopicEnds { consumer: self.client_config().create().unwrap(), topics }
+    }
+
+    /// Every committed record that the topic has now, partition by partition. None if there is no such topic.
+    pub fn read(&self, topic: &str) -> Vec<Keyed> {
+        keyed::read(self.client_config(), topic, TIMEOUT)
     }
 
     /// Reads a publication's log from its start.

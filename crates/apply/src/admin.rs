@@ -53,8 +53,9 @@ impl Subscription {
         let table = |tracked: &ledger::Tracked| TableStatus {
             name: tracked.definition.table_name(),
             state: ledger.state(tracked).name(),
-            mirror: outlets(tracked)
-                .all(|outlet| is_mirror(&outlet.projection, outlet.source.operations, outlet.shared)),
+            mirror: outlets(tracked).all(|outlet| {
+                !outlet.relayed && is_mirror(&outlet.projection, outlet.source.operations, outlet.shared)
+            }),
             withheld: outlets(tracked).flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
             progress: match tracked.phase {
                 Phase::Loading { rows, estimated_rows, began, .. } => {

@@ -26,7 +26,7 @@ pub(crate) struct Feed {
     pub(crate) projection: Arc<Projection>,
     /// The source after mapping.
     pub(crate) table: Arc<Table>,
-    /// It has no columns if only statements are run.
+    /// It has no columns if only statements are run, or the changes are relayed.
     pub(crate) target: Target,
     /// For each of a row's values, its place among the target's columns. Statements need no column for a value.
     places: Vec<Option<usize>>,
@@ -65,7 +65,7 @@ pub(crate) enum Strength {
 impl Feed {
     /// Refuses a target that could not take every change which the publisher can send.
     pub(crate) fn bind(outlet: &Outlet, target: Option<Target>) -> Result<Self, Error> {
-        let Outlet { id, source, projection, operations, shared } = outlet.clone();
+        let Outlet { id, source, projection, operations, shared, relayed } = outlet.clone();
         let table = projection.output.clone();
         let nowhere = || Target {
             name: TargetName::of(&table),
@@ -114,6 +114,9 @@ impl Feed {
             shared,
             redirected: false,
         };
+        if relayed {
+            return Ok(feed);
+        }
         feed.require_columns().and_then(|()| feed.require_usable_key()).map(|()| feed)
     }
 
@@ -126,6 +129,7 @@ impl Feed {
             projection: projection.clone(),
             operations: *operations,
             shared: false,
+            relayed: false,
         };
         // The scratch table has only what is written. The target computes the rest.
         let computed = self.target.columns.iter().filter(|column| column.generated).cloned();

@@ -32,7 +32,7 @@ pub use admin::{Status, TableStatus};
 pub use cutover::Counter;
 pub use error::Error;
 pub use metrics::Metrics;
-pub use subscriber::Destination;
+pub use subscriber::{Destination, Registry, Topics};
 pub use verify::{Difference, Differences, Verdict};
 
 use session::Session;
@@ -135,7 +135,7 @@ impl Subscription {
     }
 
     async fn connect(&self) -> Result<Box<dyn subscriber::Subscriber>, Error> {
-        self.destination.connect(&format!("{}.{}", self.deployment, self.name)).await
+        self.destination.connect(&format!("{}.{}", self.deployment, self.name), &self.distribution).await
     }
 }
 

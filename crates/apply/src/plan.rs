@@ -43,11 +43,13 @@ pub(crate) enum Step {
     },
 }
 
-/// The source transaction of a change.
+/// A change's source transaction, and its number in the log.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stamp {
     pub(crate) lsn: Lsn,
     pub(crate) commit_time: Timestamp,
+    pub(crate) xid: u32,
+    pub(crate) record: Sequence,
 }
 
 /// Every old row is one from before the step, and no row appears twice.
@@ -155,7 +157,7 @@ fn net_step(fold: Fold) -> Result<Step, Error> {
 
 impl From<&Header> for Stamp {
     fn from(header: &Header) -> Self {
-        Self { lsn: header.lsn, commit_time: header.commit_time }
+        Self { lsn: header.lsn, commit_time: header.commit_time, xid: header.xid, record: header.sequence }
     }
 }
 

@@ -9,6 +9,7 @@ mod load;
 mod news;
 mod prepare;
 mod sync;
+mod takeover;
 
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,6 @@
-//! What differs between SQL engines. Planning, bounded updates and conflicts are written once, above these traits.
+//! What differs between subscribers. Planning, bounded updates and conflicts are written once, above these traits.
 
+mod kafka;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -7,17 +8,20 @@ mod target;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Op, Table, TableId, TableName, Timestamp, Value};
 use walrace_postgres::Server;
 use walrace_transform::Statement;
 
+pub use self::kafka::{Registry, Topics};
 pub(crate) use self::target::{Target, TargetColumn, TargetIndex, TargetName};
 use crate::evolve::Alteration;
 use crate::feed::Feed;
-use crate::plan::Edit;
+use crate::plan::{Edit, Step};
 use crate::{Counter, Differences, Error};
 
 /// Where a subscription writes.
@@ -29,6 +33,7 @@ enum Engine {
     Postgres(Box<Server>),
     Mysql(mysql::Server),
     Sqlite(PathBuf),
+    Kafka(Arc<Topics>),
 }
 
 impl Destination {
@@ -43,12 +48,26 @@ impl Destination {
         Ok(Self(Engine::Postgres(Box::new(Server::parse(url)?.relative_to(folder)))))
     }
 
+    pub fn kafka(topics: Topics) -> Self {
+        Self(Engine::Kafka(Arc::new(topics)))
+    }
+
+    /// Whether it passes changes on, and keeps no rows.
+    pub fn is_journal(&self) -> bool {
+        matches!(self.0, Engine::Kafka(_))
+    }
+
+    pub(crate) fn start_lsn(&self) -> Option<Lsn> {
+        if let Engine::Kafka(topics) = &self.0 { topics.start_lsn } else { None }
+    }
+
     /// `subscription` is the name under which its bookkeeping is kept.
-    pub(crate) async fn connect(&self, subscription: &str) -> Result<Box<dyn Subscriber>, Error> {
+    pub(crate) async fn connect(&self, subscription: &str, log: &Distribution) -> Result<Box<dyn Subscriber>, Error> {
         match &self.0 {
             Engine::Postgres(server) => Ok(Box::new(postgres::Postgres::connect(server, subscription).await?)),
             Engine::Mysql(server) => Ok(Box::new(mysql::Mysql::connect(server, subscription).await?)),
             Engine::Sqlite(path) => Ok(Box::new(sqlite::Sqlite::connect(path, subscription)?)),
+            Engine::Kafka(topics) => Ok(Box::new(kafka::Republisher::connect(topics, subscription, log)?)),
         }
     }
 }
@@ -60,6 +79,7 @@ impl fmt::Display for Destination {
             Engine::Postgres(server) => server.fmt(f),
             Engine::Mysql(server) => server.fmt(f),
             Engine::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+            Engine::Kafka(topics) => write!(f, "{topics:?}"),
         }
     }
 }
@@ -141,6 +161,10 @@ pub(crate) trait Tables {
 /// Rows are laid out by `feed.table`. A value that the engine cannot hold exactly is an error.
 #[async_trait]
 pub(crate) trait Rows {
+    /// A subscriber that keeps no rows takes a plan's steps as they are.
+    fn journal(&mut self) -> Option<&mut dyn Journal> {
+        None
+    }
     /// One step's worth of edits, never none. Returns how many rows it found and wrote, changed or not.
     async fn write(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error>;
     /// Looks up each edit's old row, and compares its guarded columns with the new row, if the edit has one.
@@ -159,6 +183,11 @@ pub(crate) trait Rows {
     async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error>;
     /// How the target differs from the scratch table, with up to `samples` keys of each kind.
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error>;
+}
+
+#[async_trait]
+pub(crate) trait Journal: Send {
+    async fn append(&mut self, steps: Vec<Step>) -> Result<(), Error>;
 }
 
 /// A subscription's bookkeeping, or a change to it. An entry with no value is to be removed.

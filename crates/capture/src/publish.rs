@@ -109,6 +109,7 @@ impl LogThread {
             tracing::info!("abandoning a transaction that was cut short; it will be sent again whole");
             self.write_alone(&Body::Abandon)?;
         }
+        self.writer.put_database(self.links.publisher.database())?;
         self.write_alone(&Body::Heartbeat)?;
         self.commit()?;
         let mut behind = false;

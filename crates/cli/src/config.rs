@@ -12,6 +12,7 @@ mod subscription;
 #[cfg(test)]
 mod tests;
 pub(crate) mod toml_file;
+mod topics;
 mod units;
 
 use std::io::ErrorKind;
@@ -128,6 +129,14 @@ impl Config {
 
     pub(crate) fn subscriber_url(&self, subscription: &Subscription) -> Result<Located<String>, ConfigError> {
         subscription.url(&self.resolver)
+    }
+
+    /// `None` unless its subscriber is Kafka.
+    pub(crate) fn subscriber_topics(
+        &self,
+        subscription: &Subscription,
+    ) -> Result<Option<walrace_apply::Topics>, ConfigError> {
+        topics::resolve(self, &self.subscriber_url(subscription)?, subscription.kafka.as_deref())
     }
 
     pub(crate) fn mapping_path(&self, subscription: &Subscription) -> Result<Option<std::path::PathBuf>, ConfigError> {

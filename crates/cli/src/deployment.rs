@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use walrace_apply::{Destination, Subscription};
+use walrace_apply::{Destination, Initial, Subscription};
 use walrace_capture::{Capture, SnapshotSettings};
-use walrace_distribution::{Distribution, Kafka, TopicSettings};
+use walrace_distribution::{Distribution, TopicSettings};
 use walrace_postgres::Server;
 
 use crate::config::{self, Config, ConfigError};
+use crate::failure::Failure;
 
 pub(crate) struct Deployment {
     pub(crate) config: Config,
@@ -36,11 +37,8 @@ impl Deployment {
         if let Some(distribution) = self.distributions.get(publication) {
             return Ok(distribution.clone());
         }
-        let config::Kafka { brokers, properties, topics } = self.config.kafka()?;
-        let mut kafka = Kafka::new(&brokers.value);
-        for (name, value) in &properties {
-            kafka.set(name, &value.value).map_err(|error| value.error(error))?;
-        }
+        let section = self.config.kafka()?;
+        let (kafka, config::Kafka { brokers, topics, .. }) = (section.client()?, section);
         let config::Topics { create, replication_factor, retention, snapshot_retention } = topics;
         let settings = TopicSettings { create, replication_factor, retention, snapshot_retention };
         let distribution = Distribution::new(&kafka, self.config.name(), publication, settings)
@@ -75,18 +73,34 @@ impl Deployment {
         Ok(self.captures(&[publication.to_owned()])?.remove(0))
     }
 
+    /// For a command that needs the subscriber to hold rows.
+    pub(crate) fn database_subscription(&mut self, name: &str) -> Result<Subscription, Failure> {
+        let subscription = self.subscription(name)?;
+        if subscription.destination.is_journal() {
+            return Err(Failure::Usage(format!(
+                "subscription \"{name}\" writes to Kafka, and this command needs a database"
+            )));
+        }
+        Ok(subscription)
+    }
+
     pub(crate) fn subscription(&mut self, name: &str) -> Result<Subscription, ConfigError> {
         Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
     }
 
     fn build(&mut self, section: config::Subscription) -> Result<Subscription, ConfigError> {
-        let url = self.config.subscriber_url(&section)?;
+        let (url, topics) = (self.config.subscriber_url(&section)?, self.config.subscriber_topics(&section)?);
+        let takes_over = topics.as_ref().is_some_and(|topics| topics.start_lsn.is_some());
+        let destination = match topics {
+            Some(topics) => Destination::kafka(topics),
+            None => Destination::parse(&url.value, self.config.folder()).map_err(|error| url.error(error))?,
+        };
         Ok(Subscription {
             deployment: self.config.name().to_owned(),
-            destination: Destination::parse(&url.value, self.config.folder()).map_err(|error| url.error(error))?,
+            destination,
             distribution: self.distribution(&section.publication)?,
             mapping: self.config.mapping(&section)?,
-            initial: section.initial,
+            initial: if takes_over { Initial::None } else { section.initial },
             on_schema_change: section.on_schema_change,
             on_conflict: section.on_conflict,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::DeliveryResult;
+use rdkafka::message::{DeliveryResult, ToBytes};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
 use walrace_event::{Offset, Sequence};
@@ -59,6 +59,10 @@ impl Kafka {
             Err(_) => return refuse("it holds a NUL character".to_owned()),
         }
         Ok(())
+    }
+
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().rev().find(|property| property.0 == name).map(|property| property.1.as_str())
     }
 
     pub(crate) fn client<C>(&self, settings: &[(&str, &str)], context: Context) -> Result<C, Error>
@@ -140,7 +144,7 @@ pub(crate) struct Context(Arc<Mutex<Reports>>);
 pub(crate) struct Reports {
     /// A failed call says only "timed out"; the reason, such as a refused password, comes separately.
     last_complaint: Option<String>,
-    pub(crate) failed_delivery: Option<KafkaError>,
+    pub(crate) failed_delivery: Option<(String, KafkaError)>,
     /// What comes after the last record of the log that the broker acknowledged.
     pub(crate) log_end: Option<(Offset, Sequence)>,
     /// The log's offsets went backwards from here.
@@ -179,7 +183,9 @@ impl ProducerContext for Context {
 
     fn delivery(&self, result: &DeliveryResult<'_>, next_sequence: usize) {
         match result {
-            Err((error, _)) => _ = self.reports().failed_delivery.get_or_insert_with(|| error.clone()),
+            Err((error, message)) => {
+                _ = self.reports().failed_delivery.get_or_insert_with(|| (message.topic().to_owned(), error.clone()))
+            }
             // The broker gives no offset for a retry that it had already stored.
             Ok(message) if next_sequence > 0 && message.offset() >= 0 => {
                 let (mut reports, offset) = (self.reports(), Offset(message.offset()));
@@ -205,9 +211,16 @@ impl Producer {
         _ = self.client.client().fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
     }
 
-    /// Queues a record, waiting while the queue is full. Queued records time out, so the wait is bounded.
-    pub(crate) fn send(&self, mut record: BaseRecord<'_, str, [u8], usize>) -> Result<(), Error> {
-        record.partition = Some(0);
+    /// Queues a record for the first partition.
+    pub(crate) fn send(&self, record: BaseRecord<'_, str, [u8], usize>) -> Result<(), Error> {
+        self.enqueue(record.partition(0))
+    }
+
+    /// Waits while the queue is full. Queued records time out, so the wait is bounded.
+    pub(crate) fn enqueue<K>(&self, mut record: BaseRecord<'_, K, [u8], usize>) -> Result<(), Error>
+    where
+        K: ToBytes + ?Sized,
+    {
         loop {
             match self.client.send(record) {
                 Ok(()) => return Ok(()),
@@ -240,6 +253,6 @@ impl Producer {
     /// An empty queue proves nothing: records also leave it by failing.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let failure = self.context.reports().failed_delivery.clone();
-        failure.map_or(Ok(()), |cause| Err(self.context.failed("write to Kafka", cause)))
+        failure.map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
     }
 }

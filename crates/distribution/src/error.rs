@@ -29,6 +29,12 @@ impl Error {
         matches!(self, Self::Kafka { .. } | Self::NoTopic { .. })
     }
 
+    /// Whether Kafka refused a record for what it is: too large, or without the key that a compacted topic wants.
+    pub fn is_refused_record(&self) -> bool {
+        use RDKafkaErrorCode::{InvalidRecord, MessageSizeTooLarge};
+        matches!(self, Self::Kafka { cause, .. } if matches!(cause.rdkafka_error_code(), Some(InvalidRecord | MessageSizeTooLarge)))
+    }
+
     /// Whether the topic does not continue from the place where it was last read or written.
     pub fn is_broken_history(&self) -> bool {
         matches!(self, Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } | Self::OtherGeneration { .. })

@@ -1,28 +1,34 @@
-//! The distribution database: a publication's four Kafka topics.
+//! The distribution database: a publication's four Kafka topics. Also the Kafka clients that a Kafka subscriber needs.
 //!
 //! librdkafka blocks, so each reader runs on a blocking thread of its own, and the writers are meant for one.
 
 mod backoff;
 mod client;
+mod cluster;
 pub mod control;
 mod error;
 mod log_reader;
 mod log_writer;
+mod membership;
 mod names;
 mod reader;
 mod snapshots;
 mod state;
 mod topics;
+mod transactions;
 
 pub use backoff::Backoff;
 pub use client::Kafka;
+pub use cluster::{Cluster, Extent, Layout};
 pub use error::Error;
 pub use log_reader::Entry;
 pub use log_writer::LogWriter;
+pub use membership::Membership;
 pub use reader::{Delivery, Reader};
 pub use snapshots::{SnapshotCursor, SnapshotEntry, SnapshotWriter};
 pub use state::{Checkpoint, Claim, State};
-pub use topics::{Distribution, Extent, Topic, TopicSettings};
+pub use topics::{Distribution, Topic, TopicSettings};
+pub use transactions::{Outgoing, Transactions};
 
 /// A random id for a generation, snapshot, request or tracer. Never zero.
 pub fn new_id() -> i64 {

@@ -2,20 +2,13 @@
 //! step leaves either both or neither. After any error the outcome is unknown: drop the writer, fence anew, and read
 //! the state topic to learn what happened.
 
-use std::time::{Duration, Instant};
-
-use rdkafka::producer::{BaseRecord, Producer as _};
+use rdkafka::producer::BaseRecord;
 use serde::Serialize;
 use walrace_event::{Body, Fragment, Generation, Header, Offset, Position, Sequence, TableId};
 
-use crate::client::Producer;
-use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, table_key, versioned};
-use crate::{Checkpoint, Claim, Distribution, Error, Topic};
+use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, table_key, versioned};
+use crate::{Checkpoint, Claim, Distribution, Error, Topic, Transactions};
 
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The broker answers a commit before it has written the markers. A transaction that begins sooner than this is often
-/// turned away, and librdkafka then waits 20 ms.
-const REST: Duration = Duration::from_millis(4);
 /// Room for a fragment's own header and for Kafka's framing of a record and its batch.
 pub(crate) const FRAMING: usize = 512;
 /// A buffer that one huge row has grown past this is not kept.
@@ -24,10 +17,9 @@ const LARGEST_KEPT_BUFFER: usize = 2 << 20;
 /// The one writer of a publication's log and state. Every method blocks.
 pub struct LogWriter {
     distribution: Distribution,
-    producer: Producer,
+    kafka: Transactions,
     largest_record: usize,
-    in_kafka_transaction: bool,
-    committed: Instant,
+
     generation: Generation,
     sequence: Sequence,
     /// The newest record waits here until it is known whether it ends its transaction.
@@ -40,15 +32,11 @@ impl LogWriter {
     pub fn fence(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
         let id = distribution.transactional_id();
         let producer = distribution.kafka().producer(largest_message, &[("transactional.id", &id)])?;
-        producer.connect(distribution.topic(Topic::Log));
-        let fenced = producer.client.init_transactions(COMMIT_TIMEOUT);
-        fenced.map_err(|cause| producer.context.failed(format!("take the transactional id {id}"), cause))?;
         Ok(Self {
             distribution: distribution.clone(),
-            producer,
+            kafka: Transactions::fence(producer, &id, distribution.topic(Topic::Log))?,
             largest_record: largest_message - FRAMING,
-            in_kafka_transaction: false,
-            committed: Instant::now(),
+
             generation: Generation(0),
             sequence: Sequence(0),
             held: None,
@@ -59,7 +47,7 @@ impl LogWriter {
     /// Says what comes next in the log, and how far the topic is known to reach.
     pub fn resume(&mut self, checkpoint: &Checkpoint) {
         (self.generation, self.sequence) = (checkpoint.generation, checkpoint.sequence);
-        self.producer.context.reports().log_end = Some((checkpoint.log_end, Sequence(-1)));
+        self.kafka.producer.context.reports().log_end = Some((checkpoint.log_end, Sequence(-1)));
     }
 
     /// Adds a record, whose body `encode` appends, and returns its size. The writer fills in the header's generation,
@@ -85,6 +73,11 @@ impl LogWriter {
     /// Stores or removes what capture knows of a table, with the next commit.
     pub fn put_table(&mut self, table: TableId, known: Option<&impl Serialize>) -> Result<(), Error> {
         self.put_state(&table_key(table), known.map(versioned))
+    }
+
+    /// Stores the name of the publisher's database, with the next commit.
+    pub fn put_database(&mut self, name: &str) -> Result<(), Error> {
+        self.put_state(DATABASE_KEY, Some(versioned(&name)))
     }
 
     /// Commits a checkpoint as it is, by itself.
@@ -113,7 +106,7 @@ impl LogWriter {
     }
 
     fn log_end(&self) -> Option<(Offset, Sequence)> {
-        self.producer.context.reports().log_end
+        self.kafka.producer.context.reports().log_end
     }
 
     fn release(&mut self, last: bool) -> Result<(), Error> {
@@ -139,36 +132,23 @@ impl LogWriter {
     }
 
     fn send(&mut self, record: &[u8]) -> Result<(), Error> {
-        self.begin()?;
+        self.kafka.begin()?;
         self.sequence = self.sequence.next();
         let topic = self.distribution.topic(Topic::Log);
-        self.producer.send(BaseRecord::with_opaque_to(topic, self.sequence.0 as usize).payload(record))
+        self.kafka.producer.send(BaseRecord::with_opaque_to(topic, self.sequence.0 as usize).payload(record))
     }
 
     fn put_state(&mut self, key: &str, value: Option<Vec<u8>>) -> Result<(), Error> {
-        self.begin()?;
+        self.kafka.begin()?;
         let record = BaseRecord::with_opaque_to(self.distribution.topic(Topic::State), 0).key(key);
-        self.producer.send(BaseRecord { payload: value.as_deref(), ..record })
-    }
-
-    fn begin(&mut self) -> Result<(), Error> {
-        if !self.in_kafka_transaction {
-            std::thread::sleep(REST.saturating_sub(self.committed.elapsed()));
-            let begun = self.producer.client.begin_transaction();
-            begun.map_err(|cause| self.producer.context.failed("begin a Kafka transaction", cause))?;
-            self.in_kafka_transaction = true;
-        }
-        Ok(())
+        self.kafka.producer.send(BaseRecord { payload: value.as_deref(), ..record })
     }
 
     fn commit_kafka_transaction(&mut self) -> Result<(), Error> {
-        self.producer.flush(COMMIT_TIMEOUT)?;
-        if let Some(offset) = self.producer.context.reports().log_shrank {
+        self.kafka.flush()?;
+        if let Some(offset) = self.kafka.producer.context.reports().log_shrank {
             return Err(Error::Shrunk { topic: self.distribution.topic(Topic::Log).to_owned(), offset });
         }
-        let committed = self.producer.client.commit_transaction(COMMIT_TIMEOUT);
-        committed.map_err(|cause| self.producer.context.failed("commit a Kafka transaction", cause))?;
-        (self.in_kafka_transaction, self.committed) = (false, Instant::now());
-        Ok(())
+        self.kafka.commit()
     }
 }

@@ -12,7 +12,7 @@ use walrace_event::Offset;
 
 use crate::client::{Context, REQUEST_TIMEOUT};
 use crate::error::is_unknown_topic;
-use crate::{Distribution, Error, Topic};
+use crate::{Cluster, Distribution, Error, Topic};
 
 const DELIVERY_BYTES: usize = 512 << 10;
 /// About one batch of the default size, so that its planning can begin as soon as the last one is being written.
@@ -41,8 +41,8 @@ impl<T: Send + 'static> Reader<T> {
         decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error> + Send + 'static,
     ) -> Self {
         let (sender, deliveries) = mpsc::channel(DELIVERIES_AHEAD);
-        let distribution = distribution.clone();
-        tokio::task::spawn_blocking(move || match Tap::open(distribution, topic, offset, None) {
+        let (cluster, topic) = (distribution.cluster().clone(), distribution.topic(topic).to_owned());
+        tokio::task::spawn_blocking(move || match Tap::open(cluster, &topic, offset, true, None) {
             Ok(tap) => drain(tap, &sender, decode),
             Err(error) => _ = sender.blocking_send(Err(error)),
         });
@@ -104,8 +104,8 @@ fn drain<T>(
 pub(crate) struct Tap {
     consumer: BaseConsumer<Context>,
     context: Context,
-    distribution: Distribution,
-    topic: Topic,
+    cluster: Cluster,
+    topic: String,
     next: Offset,
     unreachable: bool,
 }
@@ -117,16 +117,17 @@ pub(crate) enum Polled {
 }
 
 impl Tap {
-    /// With `settled`, first waits until no transaction is open below that offset.
+    /// One that `follows` the topic goes on past its end. With `settled`, first waits until no transaction is open below that offset.
     pub(crate) fn open(
-        distribution: Distribution,
-        topic: Topic,
+        cluster: Cluster,
+        topic: &str,
         next: Offset,
+        follows: bool,
         settled: Option<Offset>,
     ) -> Result<Self, Error> {
         let context = Context::default();
-        let consumer = distribution.kafka().consumer(distribution.group(), topic != Topic::State, context.clone())?;
-        let tap = Self { consumer, context, distribution, topic, next, unreachable: false };
+        let consumer = cluster.kafka().consumer(cluster.group(), follows, context.clone())?;
+        let tap = Self { consumer, context, cluster, topic: topic.to_owned(), next, unreachable: false };
         tap.check_extent()?;
         settled.map_or(Ok(()), |end| tap.await_stable(end))?;
         let mut partitions = TopicPartitionList::new();
@@ -182,7 +183,7 @@ impl Tap {
     }
 
     fn check_extent(&self) -> Result<(), Error> {
-        let extent = self.distribution.extent_now(self.topic)?;
+        let extent = self.cluster.extent(&self.topic)?;
         let (topic, offset) = (self.name().to_owned(), self.next);
         match offset {
             _ if offset < extent.start => Err(Error::Expired { topic, offset }),
@@ -196,6 +197,6 @@ impl Tap {
     }
 
     fn name(&self) -> &str {
-        self.distribution.topic(self.topic)
+        &self.topic
     }
 }

@@ -1,21 +1,16 @@
 //! The state topic: compacted, with one JSON value for each key.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
-use rdkafka::Message;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::BaseRecord;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 
-use crate::client::{REQUEST_TIMEOUT, discard};
-use crate::reader::{POLL, Polled, Tap};
 use crate::{Distribution, Error, Topic, blocking, new_id};
 
 pub(crate) const CLAIM_KEY: &str = "claim";
 pub(crate) const CHECKPOINT_KEY: &str = "checkpoint";
+pub(crate) const DATABASE_KEY: &str = "database";
 const TABLE_PREFIX: &str = "table/";
 const FORMAT_VERSION: u32 = 1;
 
@@ -24,6 +19,8 @@ const FORMAT_VERSION: u32 = 1;
 pub struct State<T = IgnoredAny> {
     pub claim: Option<Claim>,
     pub checkpoint: Option<Checkpoint>,
+    /// The name of the publisher's database.
+    pub database: Option<String>,
     pub tables: BTreeMap<TableId, T>,
 }
 
@@ -98,42 +95,16 @@ impl Distribution {
 
     /// Asks capture for a new slot and a new generation.
     pub async fn request_reset(&self) -> Result<Generation, Error> {
-        let largest_message = self.prepare().await?;
+        self.prepare().await?;
         let (this, claim) = (self.clone(), Claim { generation: Generation(new_id()), reset: true });
-        blocking(move || {
-            let producer = this.kafka().producer(largest_message, &[])?;
-            let (topic, value) = (this.topic(Topic::State), versioned(&claim));
-            producer.send(BaseRecord::with_opaque_to(topic, 0).key(CLAIM_KEY).payload(&value[..]))?;
-            producer.flush(REQUEST_TIMEOUT).map(|()| claim.generation)
-        })
-        .await
+        blocking(move || this.cluster().append(this.topic(Topic::State), CLAIM_KEY, &versioned(&claim))).await?;
+        Ok(claim.generation)
     }
 
     fn read_state_now<T: DeserializeOwned>(&self, settled: bool) -> Result<State<T>, Error> {
-        let topic = self.topic(Topic::State);
-        let extent = self.extent_now(Topic::State)?;
-        let mut state = State { claim: None, checkpoint: None, tables: BTreeMap::new() };
-        if extent.start == extent.end {
-            return Ok(state);
-        }
-        let mut tap = Tap::open(self.clone(), Topic::State, extent.start, settled.then_some(extent.end))?;
-        let timed_out = KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut);
-        let mut deadline = Instant::now() + REQUEST_TIMEOUT;
-        loop {
-            let polled = tap.poll(POLL, |offset, message| {
-                let taken = state.take(message.key().unwrap_or_default(), message.payload());
-                taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
-            });
-            match polled? {
-                Polled::End => {
-                    discard(tap);
-                    return Ok(state);
-                }
-                Polled::Record => deadline = Instant::now() + REQUEST_TIMEOUT,
-                Polled::Nothing if Instant::now() > deadline => return Err(tap.failed(timed_out)),
-                Polled::Nothing => {}
-            }
-        }
+        let mut state = State { claim: None, checkpoint: None, database: None, tables: BTreeMap::new() };
+        let take = |_, key: &[u8], value: Option<&[u8]>| state.take(key, value);
+        self.cluster().read_to_end(self.topic(Topic::State), Offset(0), settled, take).map(|()| state)
     }
 }
 
@@ -143,6 +114,7 @@ impl<T: DeserializeOwned> State<T> {
         match str::from_utf8(key).unwrap_or_default() {
             CLAIM_KEY => self.claim = value.map(unversioned).transpose()?,
             CHECKPOINT_KEY => self.checkpoint = value.map(unversioned).transpose()?,
+            DATABASE_KEY => self.database = value.map(unversioned).transpose()?,
             key => match (key.strip_prefix(TABLE_PREFIX).and_then(|id| id.parse().ok()), value) {
                 (Some(table), Some(value)) => _ = self.tables.insert(table, unversioned(value)?),
                 (Some(table), None) => _ = self.tables.remove(&table),

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use walrace_event::Offset;
+use rdkafka::admin::{AdminClient, ConfigResource, ResourceSpecifier};
+use rdkafka::error::KafkaError;
 
 use crate::client::{Context, REQUEST_TIMEOUT, discard};
+use crate::cluster::options;
 use crate::error::is_unknown_topic;
-use crate::{Error, Kafka, blocking, names};
+use crate::{Cluster, Error, Extent, Kafka, Layout, blocking, names};
 
 /// Larger messages would gain no speed, and would need a consumer to raise its own limits.
-const LARGEST_MESSAGE: usize = 1_000_000;
+pub(crate) const LARGEST_MESSAGE: usize = 1_000_000;
 const SMALLEST_MESSAGE_LIMIT: usize = 16 << 10;
 
 /// One publication's topics on one cluster. Clones share a connection.
@@ -21,14 +20,11 @@ const SMALLEST_MESSAGE_LIMIT: usize = 16 << 10;
 pub struct Distribution(Arc<Shared>);
 
 struct Shared {
-    kafka: Kafka,
+    cluster: Cluster,
     publication: String,
     slot: String,
     topics: [String; 4],
     settings: TopicSettings,
-    /// Asks for metadata and offsets. It sees open transactions, which the readers do not.
-    probe: BaseConsumer<Context>,
-    context: Context,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,13 +45,6 @@ pub struct TopicSettings {
     pub snapshot_retention: Duration,
 }
 
-/// The offsets that a topic holds: from `start`, up to but not including `end`.
-#[derive(Clone, Copy, Debug)]
-pub struct Extent {
-    pub start: Offset,
-    pub end: Offset,
-}
-
 impl Topic {
     pub const ALL: [Self; 4] = [Self::Log, Self::Snapshots, Self::State, Self::Control];
 
@@ -68,15 +57,13 @@ impl Distribution {
     /// Does not wait for the cluster.
     pub fn new(kafka: &Kafka, name: &str, publication: &str, settings: TopicSettings) -> Result<Self, Error> {
         let log = names::log_topic(name, publication);
-        let context = Context::default();
+
         Ok(Self(Arc::new(Shared {
-            probe: kafka.client(&[("isolation.level", "read_uncommitted")], context.clone())?,
-            kafka: kafka.clone(),
+            cluster: Cluster::new(kafka, &log)?,
             publication: publication.to_owned(),
             slot: names::slot(name, publication),
             topics: ["", ".snapshots", ".state", ".control"].map(|suffix| format!("{log}{suffix}")),
             settings,
-            context,
         })))
     }
 
@@ -99,11 +86,15 @@ impl Distribution {
 
     /// The consumer group that readers name. They assign their own partition and never join it.
     pub fn group(&self) -> &str {
-        self.topic(Topic::Log)
+        self.cluster().group()
     }
 
     pub(crate) fn kafka(&self) -> &Kafka {
-        &self.0.kafka
+        self.cluster().kafka()
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.0.cluster
     }
 
     /// Creates the topics that are missing, and checks them all. Returns the size of the largest message they take.
@@ -112,11 +103,11 @@ impl Distribution {
         let admin = self.admin()?;
         for topic in Topic::ALL {
             if self.partitions(topic).await?.is_none() {
-                self.create(&admin, topic).await?;
+                self.create(topic).await?;
             }
         }
         for topic in Topic::ALL {
-            // A broker learns of a new topic a moment after the controller does.
+            // Another instance may have created it, and brokers learn of that one by one.
             let deadline = Instant::now() + REQUEST_TIMEOUT;
             let limit = loop {
                 match self.check_with(&admin, topic).await {
@@ -152,22 +143,10 @@ impl Distribution {
 
     /// Deletes the topics, unless they are managed elsewhere. Returns the names of those that it deleted.
     pub async fn delete(&self) -> Result<Vec<String>, Error> {
-        let mut deleted = Vec::new();
         if !self.creates_topics() {
-            return Ok(deleted);
+            return Ok(Vec::new());
         }
-        self.partitions(Topic::Log).await?;
-        let results = self.admin()?.delete_topics(&Topic::ALL.map(|topic| self.topic(topic)), &options()).await;
-        for result in results.map_err(|cause| self.failed("delete topics".to_owned(), cause))? {
-            match result {
-                Ok(topic) => deleted.push(topic),
-                Err((_, RDKafkaErrorCode::UnknownTopicOrPartition)) => {}
-                Err((topic, code)) => {
-                    return Err(self.failed(format!("delete topic {topic}"), KafkaError::AdminOp(code)));
-                }
-            }
-        }
-        Ok(deleted)
+        self.cluster().delete(&Topic::ALL.map(|topic| self.topic(topic))).await
     }
 
     pub fn creates_topics(&self) -> bool {
@@ -176,57 +155,20 @@ impl Distribution {
 
     pub async fn extent(&self, topic: Topic) -> Result<Extent, Error> {
         let this = self.clone();
-        blocking(move || this.extent_now(topic)).await
-    }
-
-    pub(crate) fn extent_now(&self, topic: Topic) -> Result<Extent, Error> {
-        let name = self.topic(topic);
-        self.partitions_now(topic)?.ok_or_else(|| Error::NoTopic { topic: name.to_owned() })?;
-        let offsets = self.0.probe.fetch_watermarks(name, 0, REQUEST_TIMEOUT);
-        let (start, end) = offsets.map_err(|cause| self.failed(format!("read the offsets of topic {name}"), cause))?;
-        Ok(Extent { start: Offset(start), end: Offset(end) })
+        blocking(move || this.cluster().extent(this.topic(topic))).await
     }
 
     async fn partitions(&self, topic: Topic) -> Result<Option<usize>, Error> {
-        let this = self.clone();
-        blocking(move || this.partitions_now(topic)).await
+        self.cluster().partitions_later(self.topic(topic)).await
     }
 
-    fn partitions_now(&self, topic: Topic) -> Result<Option<usize>, Error> {
-        let name = self.topic(topic);
-        let metadata = self.0.probe.fetch_metadata(Some(name), REQUEST_TIMEOUT);
-        let metadata = metadata.map_err(|cause| self.failed("reach Kafka".to_owned(), cause))?;
-        let Some(found) = metadata.topics().first() else { return Ok(None) };
-        match found.error().map(RDKafkaErrorCode::from) {
-            None => Ok(Some(found.partitions().len())),
-            code if is_unknown_topic(code) => Ok(None),
-            Some(code) => Err(self.failed(format!("look up topic {name}"), KafkaError::MetadataFetch(code))),
-        }
-    }
-
-    async fn create(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<(), Error> {
-        let name = self.topic(topic);
+    async fn create(&self, topic: Topic) -> Result<(), Error> {
         if !self.creates_topics() {
-            return Err(self.unfit(
-                topic,
-                "does not exist, and kafka.topics.create is off",
-                self.create_command(topic),
-            ));
+            let problem = "does not exist, and kafka.topics.create is off";
+            return Err(self.unfit(topic, problem, self.create_command(topic)));
         }
-        let replicas = self.0.settings.replication_factor.map_or(-1, i32::from);
-        let configs = self.configs(topic);
-        let new = NewTopic::new(name, 1, TopicReplication::Fixed(replicas));
-        let new = configs.iter().fold(new, |new, (name, value)| new.set(name, value));
-        let failed = |cause| self.failed(format!("create topic {name}"), cause);
-        match admin.create_topics([&new], &options()).await.map_err(failed)?.pop() {
-            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
-                Err(failed(KafkaError::AdminOp(code)))
-            }
-            _ => {
-                tracing::info!(topic = name, "created topic");
-                Ok(())
-            }
-        }
+        let (replication_factor, settings) = (self.0.settings.replication_factor, self.configs(topic));
+        self.cluster().provide(self.topic(topic), &Layout { partitions: Some(1), replication_factor, settings }).await
     }
 
     fn configs(&self, topic: Topic) -> Vec<(&'static str, String)> {
@@ -273,7 +215,7 @@ impl Distribution {
 
     async fn describe(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<ConfigResource, Error> {
         let name = self.topic(topic);
-        let failed = |cause| self.failed(format!("read the settings of topic {name}"), cause);
+        let failed = |cause| self.cluster().failed(format!("read the settings of topic {name}"), cause);
         match admin.describe_configs([&ResourceSpecifier::Topic(name)], &options()).await.map_err(failed)?.pop() {
             Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
             Some(Err(code)) if !is_unknown_topic(Some(code)) => Err(failed(KafkaError::AdminOp(code))),
@@ -282,20 +224,10 @@ impl Distribution {
     }
 
     fn admin(&self) -> Result<AdminClient<Context>, Error> {
-        self.0.kafka.client(&[], self.0.context.clone())
+        self.cluster().admin()
     }
 
     fn unfit(&self, topic: Topic, problem: impl Into<String>, remedy: String) -> Error {
         Error::Unfit { topic: self.topic(topic).to_owned(), problem: problem.into(), remedy }
     }
-
-    fn failed(&self, action: String, cause: KafkaError) -> Error {
-        // The reasons wait in the client's queue until it is polled.
-        while self.0.probe.poll(Duration::from_millis(1)).is_some() {}
-        self.0.context.failed(action, cause)
-    }
-}
-
-fn options() -> AdminOptions {
-    AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT)).operation_timeout(Some(REQUEST_TIMEOUT))
 }

@@ -57,7 +57,8 @@ pub enum DecodeError {
     OtherColumns,
 }
 
-pub(crate) fn put_long(out: &mut Vec<u8>, value: i64) {
+/// Appends an Avro `int` or `long`.
+pub fn put_long(out: &mut Vec<u8>, value: i64) {
     let mut zigzag = ((value << 1) ^ (value >> 63)).cast_unsigned();
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);
@@ -66,7 +67,8 @@ pub(crate) fn put_long(out: &mut Vec<u8>, value: i64) {
     out.push(zigzag as u8);
 }
 
-pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: impl AsRef<[u8]>) {
+/// Appends Avro `bytes` or a `string`.
+pub fn put_bytes(out: &mut Vec<u8>, bytes: impl AsRef<[u8]>) {
     put_long(out, bytes.as_ref().len() as i64);
     out.extend_from_slice(bytes.as_ref());
 }

@@ -9,7 +9,7 @@ pub mod snapshot;
 mod table;
 mod value;
 
-pub use avro::DecodeError;
+pub use avro::{DecodeError, put_bytes, put_long};
 pub use change::{Cell, Change, ChangeEncoder, NamedChange, NamedRow, Op, RowChange};
 pub use event::{Body, Event, Header};
 pub use fragment::{Assembler, Fragment};

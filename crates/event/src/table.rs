@@ -63,6 +63,7 @@ pub struct Column {
     pub collation: Option<String>,
     pub generated: Option<String>,
     pub missing_value: Option<String>,
+    pub default: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ fn config() -> ProptestConfig {
 fn oracle_read(record: &[u8]) -> Avro {
     assert_eq!(record[..2], [0xC3, 0x01]);
     // Format version 1, as Python's fastavro computes it from the schema.
-    assert_eq!(hex::encode(&record[2..10]), "c41113549968d2b6");
+    assert_eq!(hex::encode(&record[2..10]), "eb3009ba795d7dc8");
     let mut rest = &record[10..];
     let value = GenericDatumReader::builder(&EVENT).build().unwrap().read_value(&mut rest).unwrap();
     assert!(rest.is_empty());
@@ -88,6 +88,7 @@ fn table(name: &str, encodings: impl Iterator<Item = Encoding>) -> Table {
         collation: (index % 3 == 0).then(|| "C".into()),
         generated: None,
         missing_value: Some(name.into()),
+        default: Some(name.into()),
     };
     Table {
         id: u32::MAX,

@@ -39,6 +39,7 @@ fn column(number: i32, name: &str, type_name: &str) -> Column {
         collation: None,
         generated: None,
         missing_value: None,
+        default: None,
     }
 }
 

@@ -17,6 +17,7 @@ fn table(columns: &str) -> Table {
         collation: None,
         generated: None,
         missing_value: None,
+        default: None,
     };
     Table {
         id: 1,

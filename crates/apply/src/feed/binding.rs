@@ -25,6 +25,8 @@ pub(crate) struct Outlet {
     pub(crate) projection: Arc<Projection>,
     pub(crate) operations: Operations,
     pub(crate) shared: bool,
+    /// Its changes are passed on to a journal, so it has no target.
+    pub(crate) relayed: bool,
 }
 
 impl Binding {
@@ -74,7 +76,13 @@ impl Outlet {
         let projections = mapping
             .bind(source, &ledger.known_columns(source, &mapping.fingerprint(&source.schema, &source.name)))
             .map_err(|error| refuse(format!("table {source}: {error}")))?;
-        let outlet = |(index, projection): (usize, Projection)| {
+        let relayed = subscription.destination.is_journal();
+        if relayed && projections.iter().any(needs_sql) {
+            let problem = "its mapping has statements or a `create` script, which a Kafka subscriber cannot run";
+            return Err(refuse(format!("table {source}: {problem}")));
+        }
+        let outlet = |(index, mut projection): (usize, Projection)| {
+            projection.has_target &= !relayed;
             let (name, on) = (TargetName::of(&projection.output), &projection.on);
             let [insert, update, delete, truncate] =
                 [&on.insert, &on.update, &on.delete, &on.truncate].map(|on| !matches!(on, Handler::Skip));
@@ -88,6 +96,7 @@ impl Outlet {
                     .map_or(now, |claim| claim.operations.and(now)),
                 shared: projection.has_target && mapping.shares_target(&name.schema, &name.name),
                 projection: Arc::new(projection),
+                relayed,
             }
         };
         Ok(projections.into_iter().enumerate().map(outlet).collect())
@@ -111,8 +120,14 @@ impl Outlet {
     }
 
     pub(crate) fn is_mirror(&self) -> bool {
-        is_mirror(&self.projection, self.operations, self.shared)
+        !self.relayed && is_mirror(&self.projection, self.operations, self.shared)
     }
+}
+
+fn needs_sql(Projection { on, has_target, create, .. }: &Projection) -> bool {
+    let calls =
+        [&on.insert, &on.update, &on.delete, &on.truncate].iter().any(|on| matches!(on, Handler::Statements(_)));
+    calls || create.is_some() || !has_target
 }
 
 pub(crate) fn is_mirror(projection: &Projection, operations: Operations, shared: bool) -> bool {

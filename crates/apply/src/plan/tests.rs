@@ -22,6 +22,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         collation: None,
         generated: None,
         missing_value: None,
+        default: None,
     };
     let source = Table {
         id,
@@ -49,7 +50,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
     };
     let source = Arc::new(source);
     let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[]).unwrap().remove(0));
-    let outlet = crate::feed::Outlet { id: (id, 0), source, projection, operations, shared: false };
+    let outlet = crate::feed::Outlet { id: (id, 0), source, projection, operations, shared: false, relayed: false };
     Arc::new(Feed::bind(&outlet, Some(target)).unwrap())
 }
 

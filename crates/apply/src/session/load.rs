@@ -80,7 +80,12 @@ impl Session<'_> {
             }
             self.sync.contact = next.has_begun().then(Instant::now);
             match body {
-                Body::Begin(begin) => {
+                Body::Begin(mut begin) => {
+                    if let Some(start) =
+                        self.subscription.destination.start_lsn().filter(|_| !self.ledger.progress.started)
+                    {
+                        self.backdate(&mut begin, start).await?;
+                    }
                     self.ledger.progress.round = Some(Round::Loading { cursor: next, log: begin.log });
                     self.begin_loading(&begin).await?;
                     if !self.unproven().is_empty() {
@@ -216,7 +221,7 @@ impl Session<'_> {
         };
         for (feed, into) in self.binding(table).await?.feeds.iter().zip(&places) {
             match into {
-                LoadInto::Target if feed.statements(Op::Insert).is_some() => {
+                LoadInto::Target if feed.statements(Op::Insert).is_some() || !feed.projection.has_target => {
                     let (generation, sequence) = (Generation(0), Sequence(0));
                     let header = Header {
                         last: false,

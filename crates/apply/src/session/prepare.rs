@@ -146,7 +146,7 @@ impl Session<'_> {
 }
 
 fn is_for_good(outlet: &Outlet) -> bool {
-    outlet.shared || matches!(outlet.projection.on.insert, Handler::Statements(_))
+    outlet.shared || outlet.relayed || matches!(outlet.projection.on.insert, Handler::Statements(_))
 }
 
 /// A table that is to be copied again anyway needs only to be a mirror from now on.

@@ -23,6 +23,9 @@ struct Bounded {
 
 impl Writer {
     pub(crate) async fn run(&mut self, db: &mut dyn Subscriber, steps: Vec<Step>) -> Result<(), Error> {
+        if let Some(journal) = db.journal() {
+            return journal.append(steps).await;
+        }
         let mut pipeline = Pipeline::default();
         let mut runs: HashMap<FeedId, Bounded> = HashMap::default();
         for step in steps {

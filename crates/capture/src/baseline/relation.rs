@@ -109,6 +109,7 @@ fn unknown_column(wanted: &RelationColumn) -> Column {
         collation: None,
         generated: None,
         missing_value: None,
+        default: None,
     }
 }
 

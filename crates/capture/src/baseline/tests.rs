@@ -20,6 +20,7 @@ fn attributes(columns: &str) -> Vec<Attribute> {
             collation: None,
             generated: None,
             missing_value: None,
+            default: None,
         };
         Attribute { column, type_id: 23, type_modifier: -1, generated: false, written_by: parts[2].parse().unwrap() }
     };

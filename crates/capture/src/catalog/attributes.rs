@@ -36,6 +36,7 @@ fn attribute(row: &Row) -> Attribute {
         collation: row.get("collation"),
         generated: None,
         missing_value: row.get("missing_value"),
+        default: row.get("default"),
     };
     let (type_modifier, generated, written_by) =
         (row.get("type_modifier"), row.get("generated"), row.get("written_by"));

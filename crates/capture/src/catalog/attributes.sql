@@ -25,10 +25,13 @@ SELECT a.attrelid AS id, a.attnum::int4 AS number, a.attname AS name, a.atttypid
        ) END AS base_type,
        a.attnotnull AS not_null, a.attlen = -1 AND (c.reltoastrelid <> 0 OR c.relkind = 'p') AS toastable,
        nullif(nullif(a.attcollation, t.typcollation), 0)::regcollation::text AS collation,
-       a.attgenerated <> '' AS generated, m.value AS missing_value, a.xmin::text::oid AS written_by
+       a.attgenerated <> '' AS generated, m.value AS missing_value, a.xmin::text::oid AS written_by,
+       -- A default names no column, so printing it needs no table.
+       CASE a.attgenerated WHEN '' THEN pg_get_expr(d.adbin, 0) END AS default
 FROM pg_attribute a
 JOIN pg_class c ON c.oid = a.attrelid
 JOIN pg_type t ON t.oid = a.atttypid
+LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
 LEFT JOIN missing m ON (m.id, m.attname) = (a.attrelid, a.attname)
 WHERE a.attrelid = ANY ($1) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum

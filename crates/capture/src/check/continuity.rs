@@ -64,7 +64,7 @@ async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Bre
 async fn read_log(distribution: &Distribution) -> Result<(State, Offset), walrace_distribution::Error> {
     use walrace_distribution::Error::NoTopic;
     let state = match distribution.read_state().await {
-        Err(NoTopic { .. }) => State { claim: None, checkpoint: None, tables: Default::default() },
+        Err(NoTopic { .. }) => State { claim: None, checkpoint: None, database: None, tables: Default::default() },
         state => state?,
     };
     match distribution.extent(Topic::Log).await {

@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let subscription = deployment.subscription(&arguments.subscription)?;
+    let subscription = deployment.database_subscription(&arguments.subscription)?;
     let capture = deployment.capture_of(&subscription)?;
     let (names, distribution) = ([subscription.name.clone()], &subscription.distribution);
 

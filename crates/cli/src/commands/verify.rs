@@ -35,7 +35,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let subscription = deployment.subscription(&arguments.subscription)?;
+    let subscription = deployment.database_subscription(&arguments.subscription)?;
     let names = [subscription.name.clone()];
     let before = subscription.status().await?;
     // Drift is what stops a subscription most often, and a comparison needs it to advance.

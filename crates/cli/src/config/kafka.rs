@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::interpolate::Resolver;
-use super::setting::{Located, Setting, Text, parse_count, parse_word, trim};
+use super::setting::{Located, Setting, Text, parse_boolean, parse_count, trim};
 use super::toml_file::{self, ConfigError, Entry, Place, Table, quote};
 use super::units::parse_duration;
 
@@ -50,10 +50,9 @@ impl Section {
     }
 
     pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Kafka, ConfigError> {
-        let property = |(name, text): &(String, Text)| Ok((name.clone(), resolve_property(name, text, resolver)?));
         Ok(Kafka {
             brokers: self.resolve_brokers(resolver)?,
-            properties: self.properties.iter().map(property).collect::<Result<_, _>>()?,
+            properties: resolve_properties(&self.properties, resolver)?,
             topics: self.topics.resolve(resolver)?,
         })
     }
@@ -76,7 +75,24 @@ impl Section {
     }
 }
 
-fn read_properties(kafka: &Table) -> Result<Vec<(String, Text)>, ConfigError> {
+impl Kafka {
+    pub(crate) fn client(&self) -> Result<walrace_distribution::Kafka, ConfigError> {
+        let mut kafka = walrace_distribution::Kafka::new(&self.brokers.value);
+        for (name, value) in &self.properties {
+            kafka.set(name, &value.value).map_err(|error| value.error(error))?;
+        }
+        Ok(kafka)
+    }
+}
+
+pub(super) fn resolve_properties(
+    properties: &[(String, Text)],
+    resolver: &Resolver,
+) -> Result<Vec<(String, Located<String>)>, ConfigError> {
+    properties.iter().map(|(name, text)| Ok((name.clone(), resolve_property(name, text, resolver)?))).collect()
+}
+
+pub(super) fn read_properties(kafka: &Table) -> Result<Vec<(String, Text)>, ConfigError> {
     let mut entries = Vec::new();
     flatten("", kafka.entries_of("properties")?, &mut entries)?;
     let mut seen = BTreeSet::new();
@@ -139,7 +155,7 @@ impl TopicsSection {
         let known = ["create", "replication_factor", "retention", "snapshot_retention"];
         let Some(table) = kafka.section("topics", &known)? else { return Ok(TopicsSection::default()) };
         Ok(TopicsSection {
-            create: Setting::optional(&table, "create", |text| parse_word(text, &[("true", true), ("false", false)]))?,
+            create: Setting::optional(&table, "create", parse_boolean)?,
             // Kafka's protocol holds it in a signed 16 bits.
             replication_factor: Setting::optional(&table, "replication_factor", |text| parse_count(text, 32_767))?,
             retention: Setting::optional(&table, "retention", parse_log_retention)?,

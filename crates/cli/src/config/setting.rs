@@ -129,6 +129,10 @@ pub(super) fn parse_word<T: Copy>(text: &str, words: &[(&str, T)]) -> Result<T, 
     found.ok_or_else(|| toml_file::suggest(text, &words.iter().map(|&(word, _)| word).collect::<Vec<_>>()))
 }
 
+pub(super) fn parse_boolean(text: &str) -> Result<bool, String> {
+    parse_word(text, &[("true", true), ("false", false)])
+}
+
 pub(super) fn parse_count(text: &str, max: u16) -> Result<u16, String> {
     let count = text.parse().ok().filter(|count| (1..=max).contains(count));
     count.ok_or_else(|| format!("expected a whole number from 1 to {max}"))

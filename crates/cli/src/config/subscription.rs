@@ -1,6 +1,6 @@
 //! `[subscriptions.NAME]`.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use walrace_apply::{Initial, OnConflict, OnSchemaChange};
 use walrace_transform::Mapping;
@@ -9,7 +9,7 @@ use super::interpolate::Resolver;
 use super::setting::{Located, Setting, Text, parse_word};
 use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
 use super::units::parse_size;
-use super::{mapping, parse_name, publication};
+use super::{mapping, parse_name, publication, topics};
 
 const DEFAULT_BATCH_SIZE: u64 = 8 << 20;
 const MAX_BATCH_SIZE: u64 = 1 << 30;
@@ -26,6 +26,7 @@ pub(crate) struct Subscription {
     pub batch_size: u64,
     url: Text,
     mapping: Option<Text>,
+    pub(super) kafka: Option<Arc<topics::Section>>,
 }
 
 impl Subscription {
@@ -52,6 +53,7 @@ pub(super) struct Section {
     on_conflict: Option<Setting<OnConflict>>,
     on_schema_change: Option<Setting<OnSchemaChange>>,
     batch_size: Option<Setting<u64>>,
+    kafka: Option<Arc<topics::Section>>,
     resolved: OnceLock<Subscription>,
 }
 
@@ -65,7 +67,16 @@ impl Section {
             .map_err(|problem| entry.key_place.error(format!("invalid subscription name: {problem}")))?;
         let table =
             entry.table().map_err(|error| error.help("each subscription is a section: [subscriptions.NAME]"))?;
-        table.allow(&["publication", "url", "mapping", "initial", "on_conflict", "on_schema_change", "batch_size"])?;
+        table.allow(&[
+            "publication",
+            "url",
+            "mapping",
+            "initial",
+            "on_conflict",
+            "on_schema_change",
+            "batch_size",
+            "kafka",
+        ])?;
         let publication = Text::read(&table.require("publication")?)?;
         if let Some(name) = publication.literal() {
             check_publication(name, publication.place(), publications)?;
@@ -79,6 +90,7 @@ impl Section {
             on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
             on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
+            kafka: topics::Section::read(&table)?.map(Arc::new),
             resolved: OnceLock::new(),
         })
     }
@@ -106,6 +118,7 @@ impl Section {
             batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
             url: self.url.clone(),
             mapping: self.mapping.clone(),
+            kafka: self.kafka.clone(),
         };
         Ok(self.resolved.get_or_init(|| subscription))
     }

@@ -41,6 +41,7 @@ impl Binder<'_> {
             collation: None,
             generated: None,
             missing_value: None,
+            default: None,
         }
     }
 }

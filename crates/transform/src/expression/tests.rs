@@ -29,6 +29,7 @@ fn run(text: &str) -> String {
         collation: None,
         generated: None,
         missing_value: None,
+        default: None,
     });
     let secrets = Secrets::from([("KEY".into(), "Jefe".into())]);
     let program = match Expression::parse(text).and_then(|parsed| parsed.compile(&columns.each_ref(), &secrets)) {

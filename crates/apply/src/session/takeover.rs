@@ -1,0 +1,56 @@
+//! Starting at an LSN that another replicator reached, in place of a first copy.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use walrace_distribution::Topic;
+use walrace_event::snapshot::Begin;
+use walrace_event::{Body, Header, Lsn, Position, Table, TableId};
+
+use super::Session;
+use crate::Error;
+
+impl Session<'_> {
+    /// Moves a snapshot that has no rows back to `start`: its place in the log, and the definitions that held there.
+    pub(super) async fn backdate(&mut self, begin: &mut Begin, start: Lsn) -> Result<(), Error> {
+        if start > begin.lsn {
+            let problem = format!("start_lsn is {start}, and the publisher has reached only {}", begin.lsn);
+            return Err(Error::unfit(problem, "take it from the confirmed_flush_lsn of Debezium's slot"));
+        }
+        let distribution = &self.subscription.distribution;
+        let mut reader = distribution.browse_log(distribution.extent(Topic::Log).await?.start);
+        let mut definitions: HashMap<TableId, Arc<Table>> = HashMap::default();
+        let mut position: Option<Position> = None;
+        let first_wanted = 'reading: loop {
+            let Some(delivery) = self.shutdown.run_until_cancelled(reader.next()).await else {
+                return Err(Error::Fenced);
+            };
+            for entry in delivery?.items.into_iter().filter(|it| it.next.generation == begin.log.generation) {
+                let Header { lsn, last, sequence, .. } = entry.event.header;
+                // A heartbeat stands before the commit that has its LSN.
+                let is_earlier = lsn < start || lsn == start && entry.event.body == Body::Heartbeat;
+                if !is_earlier {
+                    break 'reading lsn;
+                }
+                position = if last { Some(entry.next) } else { position };
+                if let Body::Definition(table) = entry.event.body {
+                    definitions.insert(table.id, table);
+                }
+                if last && sequence.next() >= begin.log.sequence {
+                    break 'reading start;
+                }
+            }
+        };
+        begin.log = position.ok_or_else(|| {
+            Error::unfit(
+                format!("start_lsn is {start}, and the log begins later, at {first_wanted}"),
+                "let Debezium run until its slot has passed that, and use the new LSN; or remove start_lsn to copy the tables",
+            )
+        })?;
+        begin.lsn = start;
+        for table in &mut begin.tables {
+            table.definition = definitions.remove(&table.definition.id).unwrap_or_else(|| table.definition.clone());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! A Kafka subscriber: one keyed topic for each table, in Debezium's format.
+//!
+//! Records and the position commit in one Kafka transaction, so a `read_committed` consumer sees each change once.
+//! The clients block, so every call into them goes through `blocking`.
+
+mod books;
+mod no_tables;
+mod records;
+mod registry;
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio::task::block_in_place as blocking;
+use walrace_distribution::{Cluster, Distribution, Kafka, Layout, Membership};
+use walrace_event::{Lsn, Table};
+
+use self::books::Tenure;
+use self::records::Channel;
+pub use self::registry::Registry;
+use crate::Error;
+use crate::feed::FeedId;
+
+const PLACEHOLDERS: [&str; 3] = ["{server}", "{schema}", "{table}"];
+
+/// A Kafka subscriber's settings.
+#[derive(Clone)]
+pub struct Topics {
+    /// For messages.
+    pub brokers: String,
+    pub kafka: Kafka,
+    /// With `{server}`, `{schema}` and `{table}`.
+    pub template: String,
+    /// For the topics that it creates. `None` takes the broker's default.
+    pub partitions: Option<u16>,
+    pub replication_factor: Option<u16>,
+    pub format: walrace_debezium::Settings,
+    pub truncates: bool,
+    /// Only for Avro.
+    pub registry: Option<Registry>,
+    /// The first start copies nothing, and begins with the first commit at or after this.
+    pub start_lsn: Option<Lsn>,
+}
+
+pub(super) struct Republisher {
+    topics: Arc<Topics>,
+    distribution: Distribution,
+    cluster: Cluster,
+    /// Its consumer group and transactional id, and how the names of its own topics start.
+    name: String,
+    tenure: Option<Tenure>,
+    /// After `tenure`, so that nothing is still being written when a standby learns that it may begin.
+    membership: Option<Membership>,
+    database: Option<String>,
+    channels: HashMap<FeedId, Channel>,
+}
+
+impl Republisher {
+    pub(super) fn connect(topics: &Arc<Topics>, subscription: &str, log: &Distribution) -> Result<Self, Error> {
+        let name = format!("{subscription}.apply");
+        Ok(Self {
+            topics: topics.clone(),
+            distribution: log.clone(),
+            cluster: Cluster::new(&topics.kafka, &name)?,
+            name,
+            tenure: None,
+            membership: None,
+            database: None,
+            channels: HashMap::default(),
+        })
+    }
+}
+
+impl Topics {
+    /// Its error says what is wrong with the text.
+    pub fn parse_template(text: &str) -> Result<String, String> {
+        let rest = PLACEHOLDERS.iter().fold(text.to_owned(), |rest, placeholder| rest.replace(placeholder, "_"));
+        if rest.is_empty() || !rest.chars().all(is_legal) {
+            return Err(format!("expected ASCII letters, digits, . _ - and any of {}", PLACEHOLDERS.join(" ")));
+        }
+        Ok(text.to_owned())
+    }
+
+    /// As in Debezium, a character that Kafka refuses becomes an underscore.
+    fn name(&self, table: &Table) -> String {
+        let names = PLACEHOLDERS.iter().zip([&self.format.server_name, &table.schema, &table.name]);
+        names.fold(self.template.clone(), |topic, (from, to)| topic.replace(from, &to.replace(|c| !is_legal(c), "_")))
+    }
+
+    fn layout(&self, partitions: Option<u16>, settings: &[(&'static str, &str)]) -> Layout {
+        let settings = settings.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
+        Layout { partitions, replication_factor: self.replication_factor, settings }
+    }
+}
+
+/// Leaves out the properties and the registry, which hold passwords.
+impl fmt::Debug for Topics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kafka://{}", self.brokers)
+    }
+}
+
+fn is_legal(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || ".-_".contains(letter)
+}

@@ -1,0 +1,56 @@
+//! A column as a field: its schema, and its values from PostgreSQL's text.
+
+mod array;
+mod decimal;
+mod default;
+mod form;
+mod time;
+
+use walrace_event::{Column, Table, Value};
+
+use self::form::Form;
+use crate::connect::{Datum, Schema};
+use crate::{Error, Settings};
+
+pub(crate) struct Field {
+    pub(crate) name: String,
+    pub(crate) schema: Schema,
+    form: Form,
+}
+
+/// What is wrong with a value, and the remedy.
+#[derive(Clone, Copy, Debug)]
+struct Misfit(&'static str, &'static str);
+
+const CAST: &str = "give the column another form in a mapping, as with a cast to text";
+const UNREADABLE: Misfit = Misfit("has a value that its type's form cannot hold", CAST);
+const UNSENT: Misfit = Misfit(
+    "has a large value that an update left out, and its type has no placeholder",
+    "drop it in a mapping, or give the table REPLICA IDENTITY FULL unless it is published with a column list",
+);
+
+impl Field {
+    pub(crate) fn new(settings: &Settings, table: &Table, column: &Column) -> Self {
+        let (form, schema) = Form::of(&column.base_type, &table.types, settings);
+        let default = column.default.as_deref().and_then(|sql| default::evaluate(&form, sql));
+        Self { name: column.name.clone(), schema: Schema { optional: !column.not_null, default, ..schema }, form }
+    }
+
+    pub(crate) fn convert(&self, value: &Value) -> Result<Datum, Error> {
+        let converted = match (value, &self.form) {
+            (Value::Null | Value::Absent, _) if self.schema.optional => Ok(Datum::Null),
+            // Only a delete's old row lacks values, and the schema wants one all the same.
+            (Value::Absent, form) => self.schema.default.clone().map_or_else(|| form.zero(), Ok),
+            (Value::Null, _) => Err(Misfit("is NOT NULL, and has a NULL", "run `walrace resync` for the table")),
+            (Value::Unchanged, form) => form.placeholder().ok_or(UNSENT),
+            (Value::Boolean(value), Form::Boolean) => Ok(Datum::Boolean(*value)),
+            (Value::Long(value), Form::Integer) => Ok(Datum::Integer(*value)),
+            (Value::Double(value), Form::Float) => Ok(Datum::Float(value.get())),
+            (Value::Bytes(bytes), Form::Bytes) => Ok(Datum::Bytes(bytes.clone())),
+            (Value::Text(text), Form::Text) => Ok(Datum::Text(text.clone())),
+            (Value::Text(text), form) => form.read(text),
+            (other, form) => form.read(&other.to_text().unwrap_or_default()),
+        };
+        converted.map_err(|Misfit(problem, remedy)| Error { column: self.name.clone(), problem, remedy })
+    }
+}

@@ -1,0 +1,104 @@
+//! Values at the edges. The common ones are compared with a running Debezium by the end-to-end tests.
+
+use walrace_event::{Column, Encoding, Identity, Lsn, Op, Operations, Table, Timestamp, Value};
+
+use crate::{DecimalMode, Encoder, Format, Origin, Settings, TimeMode};
+
+const ORIGIN: Origin = Origin { lsn: Lsn(1), time: Timestamp(0), change: None, now: Timestamp(0) };
+
+fn encoder(format: Format, columns: &[(&str, &str)]) -> Result<Encoder, String> {
+    let column = |(name, sql): &(&str, &str)| Column {
+        number: 1,
+        name: (*name).to_owned(),
+        type_name: (*sql).to_owned(),
+        base_type: (*sql).to_owned(),
+        encoding: Encoding::String,
+        key: false,
+        not_null: false,
+        toastable: true,
+        collation: None,
+        generated: None,
+        missing_value: None,
+        default: None,
+    };
+    let table = Table {
+        id: 1,
+        schema: "my schema".to_owned(),
+        name: "1st".to_owned(),
+        identity: Identity::Nothing,
+        operations: Operations::ALL,
+        row_filter: None,
+        column_list: false,
+        defect: None,
+        columns: columns.iter().map(column).collect(),
+        indexes: Vec::new(),
+        types: Vec::new(),
+    };
+    let (decimal_mode, time_mode) = (DecimalMode::Precise, TimeMode::Adaptive);
+    let settings = Settings { server_name: "a-b".to_owned(), format, decimal_mode, time_mode, tombstones: true };
+    Encoder::new(&settings, "db", &table).map_err(|error| error.to_string())
+}
+
+/// The value as JSON, or the error.
+fn convert(sql: &str, value: Value) -> String {
+    match encoder(Format::SchemalessJson, &[("c", sql)]).unwrap().change(Op::Insert, &[], &[value], &ORIGIN) {
+        Err(error) => error.to_string(),
+        Ok(records) => {
+            let text = str::from_utf8(records[0].value.as_ref().unwrap()).unwrap();
+            text.split_once(r#""after":{"c":"#).unwrap().1.split_once(r#"},"source""#).unwrap().0.to_owned()
+        }
+    }
+}
+
+#[test]
+fn edge_values_are_exact() {
+    let cases = [
+        ("date", "0001-12-31 BC", "-719163"),
+        ("time without time zone", "24:00:00", "86400000000"),
+        ("timestamp(3) without time zone", "1969-12-31 23:59:59.999", "-1"),
+        ("timestamp with time zone", "0044-03-15 12:00:00+00 BC", r#""-0043-03-15T12:00:00.000000Z""#),
+        ("time with time zone", "00:30:00+01:00:15", r#""23:29:45Z""#),
+        ("interval", "-1 mons +100:00:00.000001", "-2269799999999"),
+        ("numeric(3,-2)", "12300", r#""ew==""#),
+        ("double precision", "10000000", "1.0E7"),
+        ("real", "0.001", "0.001"),
+        ("integer[]", "{NULL,1}", "[null,1]"),
+    ];
+    for (sql, text, expected) in cases {
+        assert_eq!(convert(sql, Value::Text(text.into())), expected, "{sql} {text}");
+    }
+}
+
+#[test]
+fn a_value_with_no_form_is_refused_unquoted() {
+    let cases = [
+        ("date", "infinity"),
+        ("date", "10000-01-01"),
+        ("timestamp without time zone", "294276-01-01 00:00:00"),
+        ("interval", "178000000 years"),
+        ("numeric(5,2)", "1.234"),
+        ("integer[]", "[0:1]={71,72}"),
+    ];
+    for (sql, text) in cases {
+        let error = convert(sql, Value::Text(text.into()));
+        assert!(error.starts_with("column c has") && !error.contains(text), "{sql}: {error}");
+    }
+    assert!(convert("numeric", Value::Unchanged).contains("REPLICA IDENTITY FULL"));
+}
+
+#[test]
+fn odd_names_give_a_schema_that_reads_its_records() {
+    let mut encoder = encoder(Format::Avro, &[("a b", "numeric"), ("2", "numeric[]")]).unwrap();
+    let mut schema = None;
+    let register = |_, text: &str| apache_avro::Schema::parse_str(text).map(|it| schema = Some(it)).map(|()| 258);
+    encoder.register(register).unwrap();
+    let row = ["1.5", "{2,NULL}"].map(|text| Value::Text(text.into()));
+    let value = encoder.change(Op::Insert, &[], &row, &ORIGIN).unwrap().remove(0).value.unwrap();
+    let (schema, mut body) = (schema.unwrap(), value.strip_prefix(&[0, 0, 0, 1, 2]).unwrap());
+    let reader = apache_avro::reader::datum::GenericDatumReader::builder(&schema).build().unwrap();
+    let read = serde_json::Value::try_from(reader.read_value(&mut body).unwrap()).unwrap();
+    let after = serde_json::json!({"a_b": {"scale": 1, "value": [15]}, "_2": [{"scale": 0, "value": [2]}, null]});
+    assert_eq!((&read["after"], body.len()), (&after, 0));
+
+    assert!(self::encoder(Format::Avro, &[("a b", "text"), ("a_b", "text")]).is_err());
+}

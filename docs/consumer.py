@@ -1,0 +1,91 @@
+#!/usr/bin/env python3
+"""Prints a publication's row changes as JSON, one whole transaction to a line.
+
+Usage: consumer.py BROKERS TOPIC schemas/event.avsc
+Needs: pip install confluent-kafka fastavro
+"""
+
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import fastavro
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
+from fastavro.schema import fingerprint, load_schema, to_parsing_canonical_form
+
+Event = dict[str, Any]
+
+
+def records(brokers: str, topic: str) -> Iterator[bytes]:
+    consumer = Consumer({
+        "bootstrap.servers": brokers,
+        "group.id": f"{topic}.example",
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "error",
+        "enable.auto.commit": False,
+    })  # fmt: skip
+    consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
+    while True:
+        if (message := consumer.poll(1)) is not None:
+            if message.error():
+                raise KafkaException(message.error())
+            yield message.value() or b""
+
+
+def events(values: Iterator[bytes], schema: Any) -> Iterator[Event]:
+    """Checks that no record is missing, and joins fragments."""
+    marker = b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+    def decode(value: bytes) -> Event:
+        if not value.startswith(marker):
+            sys.exit("a record was not written with this schema")
+        event: Any = fastavro.schemaless_reader(io.BytesIO(value[10:]), schema, None, return_record_name=True)
+        kind, body = event["body"]
+        return {**event, "kind": kind.removeprefix("walrace."), "body": body}
+
+    expected, pieces = None, bytearray()
+    for event in map(decode, values):
+        if expected not in (None, (event["generation"], event["sequence"])):
+            sys.exit(f"the log's history breaks before record {event['sequence']}")
+        expected = (event["generation"], event["sequence"] + 1)
+        if event["kind"] != "Fragment":
+            yield event
+        elif event["body"]["start"] == len(pieces):
+            pieces += event["body"]["data"]
+            if len(pieces) == event["body"]["size"]:
+                if zlib.crc32(pieces) != event["body"]["crc32"]:
+                    sys.exit(f"record {event['sequence']} is damaged")
+                yield decode(bytes(pieces)) | {"sequence": event["sequence"]}
+                pieces.clear()
+
+
+def transactions(log: Iterator[Event]) -> Iterator[list[Event]]:
+    """Leaves out what capture took back, and a first transaction whose start retention may have removed."""
+    pending: list[Event] = []
+    whole = False
+    for event in log:
+        whole = whole or event["sequence"] == 0
+        pending.append(event)
+        if event["kind"] == "Abandon":
+            pending.clear()
+        if event["last"]:
+            if whole:
+                yield pending
+            pending, whole = [], True
+
+
+def main() -> None:
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    brokers, topic, path = sys.argv[1:]
+    for transaction in transactions(events(records(brokers, topic), load_schema(path))):
+        changes = [{event["kind"]: event["body"]} for event in transaction if event["kind"] in ("Change", "Truncate")]
+        if changes:
+            print(json.dumps({"lsn": transaction[0]["lsn"], "changes": changes}, default=bytes.hex), flush=True)
+
+
+if __name__ == "__main__":
+    main()

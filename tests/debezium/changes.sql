@@ -1,0 +1,15 @@
+UPDATE numbers SET small = 5;
+UPDATE texts SET short = NULL;
+UPDATE times SET day = day + 1;
+UPDATE arrays SET ints = ints || 4;
+UPDATE large SET n = 1;
+UPDATE whole SET n = 1;
+UPDATE keyless SET body = 'b';
+UPDATE keyed SET region = 'moved' WHERE n < 3;
+UPDATE whole SET id = id + 1;
+UPDATE required SET id = id + 1000 WHERE n = 1;
+DELETE FROM required WHERE n = 2;
+DELETE FROM numbers WHERE id = 1;
+DELETE FROM whole;
+DELETE FROM keyless WHERE n = 1;
+TRUNCATE keyless;
