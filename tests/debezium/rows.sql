@@ -14,7 +14,8 @@ INSERT INTO times VALUES
      '2024-02-29 01:02:03.456789+02', '1 year 2 months 3 days 04:05:06.5'),
     (:base + 2, '1600-01-01', '00:00', '00:00', '01:00+03', '1969-12-31 23:59:59', '1969-12-31 23:59:59.999',
      '1969-12-31 23:59:59.999999', '1969-12-31 23:59:59Z', '1970-01-01Z', '2000-01-01Z', '-3 days -00:00:01');
-INSERT INTO times (id, s6, z6) VALUES (:base + 3, 'infinity', 'infinity'), (:base + 4, '-infinity', '-infinity');
+INSERT INTO times (id, s3, s6, z6) VALUES
+    (:base + 3, 'infinity', 'infinity', 'infinity'), (:base + 4, '-infinity', '-infinity', '-infinity');
 INSERT INTO arrays VALUES
     (:base + 1, '{1,NULL,-3}', '{9007199254740993}', '{t,f}', '{0.5,1e300}', ARRAY['a,b', 'NULL', NULL, '"\', ''], '{x}',
      '{1.5,-2}', '{2024-02-29}', '{"2024-02-29 01:02:03.5"}', '{a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11}',

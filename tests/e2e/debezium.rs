@@ -99,7 +99,18 @@ fn comparable(records: &[Keyed], schemas: bool) -> Value {
 fn set_aside(payload: &mut Value) {
     let blank = |value: &mut Value| *value = json!([value.is_string(), value.is_i64()]);
     ["ts_ms", "ts_us", "ts_ns"].iter().for_each(|clock| blank(&mut payload[clock]));
+    for row in ["before", "after"] {
+        // An hstore's members are in the order of a Java hash map.
+        if let Some(tags) = payload[row].get_mut("tags").filter(|tags| tags.is_string()) {
+            *tags = tags.as_str().unwrap().parse().unwrap();
+            tags.sort_all_objects();
+        }
+    }
     let source = &mut payload["source"];
+    // It is the schema's default, which the converter fills in unless told to keep nulls, as it is here.
+    if source["snapshot"].is_null() {
+        source["snapshot"] = json!("false");
+    }
     ["version", "lsn", "sequence"].iter().for_each(|name| blank(&mut source[name]));
     if source["snapshot"] != "false" {
         ["ts_ms", "ts_us", "ts_ns"].iter().for_each(|clock| blank(&mut source[clock]));

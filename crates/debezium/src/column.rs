@@ -9,7 +9,7 @@ mod time;
 use walrace_event::{Column, Table, Value};
 
 use self::form::Form;
-use crate::connect::{Datum, Schema};
+use crate::connect::{Datum, Kind, Schema};
 use crate::{Error, Settings};
 
 pub(crate) struct Field {
@@ -51,6 +51,12 @@ impl Field {
             (Value::Text(text), form) => form.read(text),
             (other, form) => form.read(&other.to_text().unwrap_or_default()),
         };
+        let converted = converted.and_then(|datum| match (&self.schema.kind, &datum) {
+            (Kind::Array(item), Datum::List(items)) if !item.optional && items.contains(&Datum::Null) => {
+                Err(Misfit("has a NULL in an array of enums", CAST))
+            }
+            _ => Ok(datum),
+        });
         converted.map_err(|Misfit(problem, remedy)| Error { column: self.name.clone(), problem, remedy })
     }
 }

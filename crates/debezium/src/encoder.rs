@@ -99,7 +99,7 @@ impl Encoder {
             }
             Op::Update | Op::Delete => vec![record("d", &old_key, self.row(old)?, Datum::Null)],
         };
-        if self.tombstones && !self.key.is_empty() {
+        if self.tombstones {
             records.push(Record { key: records[0].key.clone(), ..Record::default() });
         }
         if op == Op::Update {

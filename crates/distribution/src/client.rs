@@ -184,7 +184,10 @@ impl ProducerContext for Context {
     fn delivery(&self, result: &DeliveryResult<'_>, next_sequence: usize) {
         match result {
             Err((error, message)) => {
-                _ = self.reports().failed_delivery.get_or_insert_with(|| (message.topic().to_owned(), error.clone()))
+                let failure = &mut self.reports().failed_delivery;
+                if failure.as_ref().is_none_or(|(_, earlier)| is_purge(earlier)) {
+                    *failure = Some((message.topic().to_owned(), error.clone()));
+                }
             }
             // The broker gives no offset for a retry that it had already stored.
             Ok(message) if next_sequence > 0 && message.offset() >= 0 => {
@@ -197,6 +200,11 @@ impl ProducerContext for Context {
             Ok(_) => {}
         }
     }
+}
+
+/// A record that was dropped because another failed. Its report can come before that one's.
+fn is_purge(error: &KafkaError) -> bool {
+    matches!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight))
 }
 
 pub(crate) struct Producer {
@@ -237,14 +245,9 @@ impl Producer {
 
     /// Succeeds only if the broker has acknowledged everything that was sent.
     pub(crate) fn flush(&self, timeout: Duration) -> Result<(), Error> {
-        let milliseconds = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
-        // The safe wrapper polls in steps of 100 ms, which would allow ten commits a second. This call wakes as soon as
-        // the polling thread has served the last report.
-        #[allow(unsafe_code)]
-        // SAFETY: the handle lives as long as `self.client`, and librdkafka's functions are thread-safe.
-        let code = unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), milliseconds) };
+        let code = self.await_reports(timeout);
         self.check()?;
-        match code.into() {
+        match code {
             RDKafkaErrorCode::NoError => Ok(()),
             code => Err(self.context.failed("write to Kafka", KafkaError::Flush(code))),
         }
@@ -252,7 +255,19 @@ impl Producer {
 
     /// An empty queue proves nothing: records also leave it by failing.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let failure = self.context.reports().failed_delivery.clone();
-        failure.map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
+        let failure = || self.context.reports().failed_delivery.clone();
+        if failure().is_some_and(|(_, cause)| is_purge(&cause)) {
+            self.await_reports(Duration::from_secs(1));
+        }
+        failure().map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
+    }
+
+    /// The safe wrapper polls in steps of 100 ms, which would allow ten commits a second. This call wakes as soon as the
+    /// polling thread has served the last report.
+    #[allow(unsafe_code)]
+    fn await_reports(&self, timeout: Duration) -> RDKafkaErrorCode {
+        let milliseconds = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
+        // SAFETY: the handle lives as long as `self.client`, and librdkafka's functions are thread-safe.
+        unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), milliseconds) }.into()
     }
 }

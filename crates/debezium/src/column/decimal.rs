@@ -47,7 +47,10 @@ pub(super) fn read(text: &str, mode: DecimalMode, scale: Option<i64>) -> Result<
         (DecimalMode::String, None) => Ok(exact()?.to_plain_string().into()),
         (DecimalMode::Precise, Some(_)) => Err(NOT_FINITE),
         (DecimalMode::Precise, None) => {
-            let (units, own_scale) = exact()?.into_bigint_and_scale();
+            // A value with a scale of its own has no trailing zeros after the point.
+            let value = exact()?;
+            let least = || value.normalized().fractional_digit_count().max(0);
+            let (units, own_scale) = value.with_scale(scale.unwrap_or_else(least)).into_bigint_and_scale();
             let units = units.to_signed_bytes_be().into();
             Ok(if scale.is_some() { units } else { Datum::List(vec![Datum::Integer(own_scale), units]) })
         }

@@ -48,7 +48,10 @@ impl Form {
         if let Some(element) = sql.strip_suffix("[]") {
             return match Self::of(element, types, settings) {
                 (Self::Unknown, schema) => (Self::Unknown, schema),
-                (form, schema) => (Self::Array(form.into()), Schema::of(Kind::Array(schema.optional().into()))),
+                (form, schema) => {
+                    let optional = schema.name.as_deref() != Some("io.debezium.data.Enum");
+                    (Self::Array(form.into()), Schema::of(Kind::Array(Schema { optional, ..schema }.into())))
+                }
             };
         }
         match user(sql).map(|it| (it, it.extension.as_deref())) {
@@ -146,7 +149,7 @@ impl Form {
             Self::Date | Self::Time(_) | Self::Timestamp(_) | Self::Interval => Ok(Datum::Integer(0)),
             Self::Boolean | Self::Integer | Self::Float | Self::Decimal { .. } => self.read("0"),
             Self::ZonedTime => self.read("00:00:00+00"),
-            Self::ZonedTimestamp { .. } => self.read("1970-01-01 00:00:00+00"),
+            Self::ZonedTimestamp { .. } => Ok("1970-01-01T00:00:00Z".into()),
             Self::Point => self.read("(0,0)"),
             Self::Array(_) => Ok(Datum::List(Vec::new())),
         }

@@ -7,9 +7,6 @@ const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
 /// A twelfth of 365.25 days.
 const MONTH: i64 = DAY * 1461 / 48;
-/// The numbers by which PostgreSQL's Java driver stands for the infinities, in either unit.
-const INFINITIES: [(&str, i64); 2] =
-    [("infinity", 9_223_372_036_825_200_000), ("-infinity", -9_223_372_036_832_400_000)];
 
 #[derive(Clone, Copy)]
 pub(super) enum Unit {
@@ -27,8 +24,14 @@ pub(super) fn time(text: &str, unit: Unit) -> Option<i64> {
 }
 
 pub(super) fn timestamp(text: &str, unit: Unit) -> Option<i64> {
-    let infinity = INFINITIES.iter().find(|(name, _)| *name == text).map(|(_, number)| *number);
-    infinity.or_else(|| Some(moment(text)?.div_euclid(unit as i64)))
+    match (text, unit) {
+        ("infinity", Unit::Micro) => Some(i64::MAX),
+        ("-infinity", Unit::Micro) => Some(i64::MIN),
+        // The numbers by which PostgreSQL's Java driver stands for the infinities.
+        ("infinity", Unit::Milli) => Some(9_223_372_036_825_200_000),
+        ("-infinity", Unit::Milli) => Some(-9_223_372_036_832_400_000),
+        _ => Some(moment(text)?.div_euclid(unit as i64)),
+    }
 }
 
 pub(super) fn zoned_timestamp(text: &str, digits: usize) -> Option<String> {

@@ -49,6 +49,8 @@ impl Registry {
     pub(super) fn register(&self, subject: &str, schema: &str) -> Result<u32, Error> {
         let request = self.sign(self.agent.post(format!("{}/subjects/{subject}/versions", self.url)));
         let request = request.content_type("application/vnd.schemaregistry.v1+json");
+        // Apicurio 2 strips the quotes from a string such as "{}", a common default, unless its braces are escaped.
+        let schema = schema.replace("\"{", "\"\\u007b").replace("}\"", "\\u007d\"");
         let (status, reply) = self.read(request.send(json!({"schema": schema}).to_string()))?;
         // The registry's own message is left out, since it quotes the schemas with their defaults.
         let refusal = |what| format!("the schema registry at {} refuses the schema for {subject}: {what}", self.url);
