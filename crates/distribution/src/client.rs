@@ -1,7 +1,7 @@
 //! librdkafka clients, configured so that they neither lose records nor skip them.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
@@ -184,10 +184,7 @@ impl ProducerContext for Context {
     fn delivery(&self, result: &DeliveryResult<'_>, next_sequence: usize) {
         match result {
             Err((error, message)) => {
-                let failure = &mut self.reports().failed_delivery;
-                if failure.as_ref().is_none_or(|(_, earlier)| is_purge(earlier)) {
-                    *failure = Some((message.topic().to_owned(), error.clone()));
-                }
+                _ = self.reports().failed_delivery.get_or_insert_with(|| (message.topic().to_owned(), error.clone()))
             }
             // The broker gives no offset for a retry that it had already stored.
             Ok(message) if next_sequence > 0 && message.offset() >= 0 => {
@@ -200,11 +197,6 @@ impl ProducerContext for Context {
             Ok(_) => {}
         }
     }
-}
-
-/// A record that was dropped because another failed. Its report can come before that one's.
-fn is_purge(error: &KafkaError) -> bool {
-    matches!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight))
 }
 
 pub(crate) struct Producer {
@@ -245,29 +237,25 @@ impl Producer {
 
     /// Succeeds only if the broker has acknowledged everything that was sent.
     pub(crate) fn flush(&self, timeout: Duration) -> Result<(), Error> {
-        let code = self.await_reports(timeout);
-        self.check()?;
-        match code {
-            RDKafkaErrorCode::NoError => Ok(()),
-            code => Err(self.context.failed("write to Kafka", KafkaError::Flush(code))),
+        let began = Instant::now();
+        loop {
+            // The safe wrapper polls in steps of 100 ms, which would allow ten commits a second. This call wakes as soon as
+            // the polling thread has served the last report. Records behind a refused one get none, hence the loop.
+            #[allow(unsafe_code)]
+            // SAFETY: the handle lives as long as `self.client`, and librdkafka's functions are thread-safe.
+            let code = unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), 500) };
+            self.check()?;
+            match code.into() {
+                RDKafkaErrorCode::NoError => return Ok(()),
+                RDKafkaErrorCode::OperationTimedOut if began.elapsed() < timeout => {}
+                code => return Err(self.context.failed("write to Kafka", KafkaError::Flush(code))),
+            }
         }
     }
 
     /// An empty queue proves nothing: records also leave it by failing.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let failure = || self.context.reports().failed_delivery.clone();
-        if failure().is_some_and(|(_, cause)| is_purge(&cause)) {
-            self.await_reports(Duration::from_secs(1));
-        }
-        failure().map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
-    }
-
-    /// The safe wrapper polls in steps of 100 ms, which would allow ten commits a second. This call wakes as soon as the
-    /// polling thread has served the last report.
-    #[allow(unsafe_code)]
-    fn await_reports(&self, timeout: Duration) -> RDKafkaErrorCode {
-        let milliseconds = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
-        // SAFETY: the handle lives as long as `self.client`, and librdkafka's functions are thread-safe.
-        unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), milliseconds) }.into()
+        let failure = self.context.reports().failed_delivery.clone();
+        failure.map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
     }
 }

@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _};
 
@@ -69,12 +70,13 @@ impl Transactions {
             });
         }
         let headers = header.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
-        self.producer.enqueue(BaseRecord { key, payload: value, headers, ..BaseRecord::with_opaque_to(topic, 0) })
+        let record = BaseRecord { key, payload: value, headers, ..BaseRecord::with_opaque_to(topic, 0) };
+        self.producer.enqueue(record).map_err(|error| self.explain(error))
     }
 
     /// Succeeds only if the broker has acknowledged all that was sent.
     pub fn flush(&self) -> Result<(), Error> {
-        self.producer.flush(TIMEOUT)
+        self.producer.flush(TIMEOUT).map_err(|error| self.explain(error))
     }
 
     pub fn commit(&mut self) -> Result<(), Error> {
@@ -91,9 +93,24 @@ impl Transactions {
             let aborted = self.producer.client.abort_transaction(TIMEOUT);
             aborted.map_err(|cause| self.producer.context.failed("abort a Kafka transaction", cause))?;
             (self.began, self.ended) = (None, Instant::now());
-            self.producer.context.reports().failed_delivery = None;
         }
         Ok(())
+    }
+
+    /// When one record is refused the others are purged, and theirs may be the only reports. The client gives the first
+    /// cause to any call that a failed transaction rules out, and beginning one inside another changes nothing.
+    fn explain(&self, error: Error) -> Error {
+        match self.began.map(|_| self.producer.client.begin_transaction()) {
+            Some(Err(KafkaError::Transaction(cause))) if cause.txn_requires_abort() => {
+                self.producer.context.failed("write to Kafka", KafkaError::Transaction(cause))
+            }
+            _ => error,
+        }
+    }
+
+    /// A refused record leaves a hole in its partition's sequence, after which the broker takes no more from this producer.
+    pub fn is_spoiled(&self) -> bool {
+        self.producer.check().is_err()
     }
 
     pub(crate) fn begin(&mut self) -> Result<(), Error> {

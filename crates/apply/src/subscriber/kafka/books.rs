@@ -53,8 +53,7 @@ impl Books for Republisher {
             }
         }
         if self.tenure.is_none() && self.is_chosen()? {
-            let transactions = blocking(|| Transactions::for_keyed_topics(&self.cluster, &self.name, &books))?;
-            self.tenure = Some(Tenure { transactions, entries: self.read_books(true)?, taken: None });
+            self.tenure = Some(self.fence()?);
         }
         Ok(self.tenure.is_some())
     }
@@ -99,7 +98,13 @@ impl Books for Republisher {
     async fn rollback(&mut self) -> Result<(), Error> {
         let Some(tenure) = &mut self.tenure else { return Ok(()) };
         tenure.taken = None;
-        Ok(blocking(|| tenure.transactions.abort())?)
+        blocking(|| tenure.transactions.abort())?;
+        if let Some(spoiled) = self.tenure.take_if(|tenure| tenure.transactions.is_spoiled()) {
+            // Another instance may have come and committed in between.
+            self.tenure =
+                self.is_chosen()?.then(|| self.fence()).transpose()?.filter(|new| new.entries == spoiled.entries);
+        }
+        self.tenure().map(drop)
     }
 
     async fn savepoint(&mut self) -> Result<(), Error> {
@@ -167,6 +172,12 @@ impl Books for Republisher {
 impl Republisher {
     pub(super) fn tenure(&mut self) -> Result<&mut Tenure, Error> {
         self.tenure.as_mut().ok_or(Error::Fenced)
+    }
+
+    fn fence(&self) -> Result<Tenure, Error> {
+        let transactions =
+            blocking(|| Transactions::for_keyed_topics(&self.cluster, &self.name, &self.topic("books")))?;
+        Ok(Tenure { transactions, entries: self.read_books(true)?, taken: None })
     }
 
     fn is_chosen(&mut self) -> Result<bool, Error> {
