@@ -1,7 +1,8 @@
 -- Every sequence, with the columns of publication $1 that use it, as a flat list of schema, table and column.
 WITH published AS (
-    SELECT format('%I.%I', schemaname, tablename)::regclass::oid AS id, schemaname, tablename
-    FROM pg_publication_tables WHERE pubname = $1
+    SELECT c.oid AS id, schemaname, tablename FROM pg_publication_tables
+    JOIN (pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace) ON (nspname, relname) = (schemaname, tablename)
+    WHERE pubname = $1
 ), used(sequence, id, number) AS (
     SELECT objid, refobjid, refobjsubid FROM pg_depend
     WHERE (classid, refclassid) = ('pg_class'::regclass, 'pg_class'::regclass) AND deptype IN ('a', 'i')
