@@ -4,7 +4,7 @@ LOCAL := deploy/local
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-debezium bench stack-up stack-down
+.PHONY: help demo build lint test test-debezium test-deploy test-packages bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,13 +26,24 @@ lint: ## Check formatting, and run clippy, shellcheck, ruff and mypy
 
 test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
-	$(LOCAL)/with-stack cargo test --workspace --locked -- --skip debezium::
+	$(LOCAL)/with-stack cargo test --workspace --locked -- --skip debezium:: --skip deploy:: --skip packages::
 
 test-debezium: build ## Test the Kafka subscriber against real Debezium and a real schema registry
 	@$(LOCAL)/python --version
 	$(LOCAL)/connect
 	$(LOCAL)/registry
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e debezium::
+
+test-deploy: build ## Test the chart, alerts and dashboard against a real API server and Prometheus
+	$(LOCAL)/tool
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- deploy:: packages::the_release
+
+test-packages: build ## Test the archive, cargo install and cargo package; it builds everything again
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e packages::
+	cargo package --workspace --locked
+
+dist: build ## Pack the release archive into target/dist
+	@deploy/dist
 
 bench: build ## Run the benchmark; BENCH="--help" lists its options
 	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench -- $(BENCH)

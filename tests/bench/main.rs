@@ -3,11 +3,13 @@
 //! It reports speed and asserts nothing about it, but fails if a subscriber ends up unlike the publisher.
 //! To add a workload, extend [`workload::ALL`]; to add a peer, [`peer`]. The method is in [`race`].
 //! [`latency`] has a steady load in place of a backlog, and [`subscribers`] compares Walrace's kinds of subscriber.
+//! [`handover`] times a standby.
 
 mod arguments;
 mod chart;
 mod command;
 mod cpu;
+mod handover;
 mod interrupt;
 mod latency;
 mod machine;
@@ -72,6 +74,9 @@ fn run(arguments: &Arguments) {
     if arguments.wants(subscribers::NAME) {
         let runs = repeat(subscribers::NAME, arguments.runs, |run| subscribers::run(arguments.changes, run));
         println!("\n{}", report::subscribers(&runs, arguments.changes));
+    }
+    if arguments.wants(handover::NAME) {
+        println!("\n{}", report::handover(&repeat(handover::NAME, arguments.runs, |_| handover::run())));
     }
 }
 

@@ -4,7 +4,7 @@ use crate::command::Cost;
 use crate::race::Turn;
 use crate::sample::Sample;
 use crate::workload::{Workload, backlog_summary, grouped};
-use crate::{cpu, latency, subscribers};
+use crate::{cpu, handover, latency, subscribers};
 
 /// Every run of one workload.
 pub(crate) struct Results {
@@ -63,6 +63,15 @@ pub(crate) fn subscribers(runs: &[Vec<Cost>], rows: u64) -> String {
     });
     let headings = ["Subscriber", "Time, s", "Rows a second", "Share of the plain rate", "Memory, MB"];
     format!("`{}`: {}, from Kafka.\n\n{}", subscribers::NAME, backlog_summary(rows), table(&headings, lines))
+}
+
+pub(crate) fn handover(runs: &[Vec<[f64; 3]>]) -> String {
+    let rows = handover::SERVICES.iter().enumerate().map(|(service, (_, label))| {
+        let times = (0..handover::ENDINGS.len()).map(|at| Sample::of(runs.iter().map(|run| run[service][at])).spread());
+        [(*label).to_owned()].into_iter().chain(times).collect()
+    });
+    let headings: Vec<_> = ["Service"].into_iter().chain(handover::ENDINGS.map(|(_, ending)| ending)).collect();
+    format!("`{}`: seconds until a standby has committed rows.\n\n{}", handover::NAME, table(&headings, rows))
 }
 
 /// Walrace is the last entrant.

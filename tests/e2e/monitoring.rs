@@ -27,6 +27,27 @@ fn metrics_count_rows_and_tables() {
     apply.await_metric(r#"walrace_apply_stopped{subscription="s"}"#, 0);
     apply.await_metric(r#"walrace_apply_tables{subscription="s",state="live"}"#, 1);
     apply.await_metric(r#"walrace_apply_tables{subscription="s"}"#, 1);
+    apply.await_metric("walrace_apply_batch_rows_sum", 10);
+}
+
+#[test]
+fn a_stopped_subscription_is_ready_while_its_figures_show_it_falling_behind() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.config.set("kafka.topics", "retention", "1h");
+    let Services { capture, apply } = rig.start_live();
+    rig.subscriber.sql("DELETE FROM t");
+    rig.publisher.sql("UPDATE t SET v = 'conflict'");
+    apply.await_metric("walrace_apply_stopped", 1);
+    assert_eq!(apply.get("/readyz").status, 200);
+
+    let position = apply.metric("walrace_apply_position_timestamp_seconds");
+    let left = || apply.metric("walrace_apply_retention_left_seconds").unwrap();
+    eventually("retention is known", || (3000.0..3600.0).contains(&left()));
+    let before = left();
+    eventually("retention runs down", || left() < before);
+    assert_eq!(apply.metric("walrace_apply_position_timestamp_seconds"), position);
+    eventually("the log moves on", || capture.metric("walrace_capture_position_timestamp_seconds") > position);
+    eventually("the slot is measured", || capture.metric("walrace_capture_wal_held_bytes") > Some(0.0));
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! TLS, passwords and rights.
 
-use walrace_tests::{Cluster, Rig, Services};
+mod rights;
+
+use std::process::Command;
+
+use walrace_tests::{Cluster, MariaDb, Process, Rig, Services, setting};
 
 use crate::ONE_ROW;
 
@@ -78,16 +82,49 @@ fn assert_wait_blames_the_password(rig: &Rig) {
 }
 
 #[test]
-fn neither_side_needs_a_superuser() {
+fn mariadb_is_reached_only_with_a_certificate_that_fits_and_the_right_password() {
     let mut rig = Rig::new(ONE_ROW);
-    let reader = rig.create_role(&rig.publisher, "REPLICATION");
-    rig.publisher.sql(&format!("GRANT SELECT ON t TO {}", rig.name));
-    rig.config.set("publisher", "url", reader.url());
-    let writer = rig.create_role(&rig.subscriber, "");
-    rig.subscriber.sql(&format!(r#"ALTER DATABASE :"DBNAME" OWNER TO {}"#, rig.name));
-    rig.config.set("subscriptions.s", "url", writer.url());
+    rig.publish();
+    let mariadb = MariaDb::create(&rig.name);
+    let url = mariadb.url();
+    let (login, place) = url.split_once('@').unwrap();
+    let authority = setting("STACK_CA");
+    for (url, cause) in [
+        (format!("{url}?require_ssl=true"), "certificate"),
+        (format!("{url}?ssl_ca={}", stranger(&rig)), "certificate"),
+        (format!("{login}@{}?ssl_ca={authority}", place.replace("127.0.0.1", "localhost")), "certificate"),
+        (format!("mysql://root:{WRONG_PASSWORD}@{place}?ssl_ca={authority}"), "Access denied"),
+        (format!("{url}?ssl_ca=missing.pem"), "missing.pem"),
+    ] {
+        rig.config.set("subscriptions.s", "url", &url);
+        assert_check_blames(&rig, cause);
+    }
+}
 
-    rig.start_live();
-    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed'); UPDATE t SET v = 'changed' WHERE id = 1");
-    rig.assert_same();
+#[test]
+fn kafka_is_reached_only_with_a_certificate_that_fits_and_the_right_password() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.publish();
+    rights::log_in_to_kafka(&mut rig, "nobody", WRONG_PASSWORD);
+    assert_check_blames(&rig, "uthentication");
+    let capture = rig.spawn(&["capture", "--log-level", "debug"]);
+    capture.await_log(&["WARN", "uthentication"]);
+    assert!(!capture.stderr().contains(WRONG_PASSWORD));
+
+    rig.config.set("kafka.properties", "ssl.ca.location", &stranger(&rig));
+    assert_check_blames(&rig, "certificate verify failed");
+}
+
+#[track_caller]
+fn assert_check_blames(rig: &Rig, cause: &str) {
+    let output = rig.run(&["check", "--json"]);
+    let text = output.text();
+    assert!(!output.status.success() && text.contains(cause) && !text.contains(WRONG_PASSWORD), "{cause}: {text}");
+}
+
+/// The certificate of an authority that has signed nothing.
+fn stranger(rig: &Rig) -> String {
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=stranger -keyout stranger.key -out stranger.crt";
+    Process::spawn(Command::new("openssl").args(request.split(' ')).current_dir(rig.folder()), "").finish().exits(0);
+    "stranger.crt".to_owned()
 }

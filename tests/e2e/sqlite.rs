@@ -35,3 +35,12 @@ fn a_replace_clause_loses_no_row_and_cutover_raises_the_counter() {
     rig.assert_stops(&["public.t"]);
     assert_eq!(db.sql("SELECT * FROM t"), "1|a");
 }
+
+#[test]
+fn a_remedy_is_not_given_in_another_engines_sql() {
+    let mut rig = Rig::new(crate::ONE_ROW);
+    rig.publish();
+    Subscriber::of(Engine::Sqlite, &mut rig, "CREATE TABLE t(id INTEGER PRIMARY KEY)");
+    let report = rig.run(&["check"]).exits(1).stdout;
+    assert!(report.contains("add it, with a type that holds text") && !report.contains("ALTER TABLE"), "{report}");
+}

@@ -1,6 +1,8 @@
 //! A second instance stands by, and takes over under load.
 
-use walrace_tests::{Rig, Service, Signal};
+use std::time::Duration;
+
+use walrace_tests::{Rig, Service, Signal, eventually, throughout};
 
 use crate::bank;
 
@@ -27,6 +29,23 @@ fn a_frozen_capture_that_was_replaced_adds_nothing_when_it_wakes() {
 #[test]
 fn a_frozen_apply_that_was_replaced_adds_nothing_when_it_wakes() {
     is_fenced("apply", |rig| _ = rig.subscriber.terminate_connections());
+}
+
+#[test]
+fn instances_that_start_together_settle_on_one() {
+    let rig = Rig::new(bank::TABLES);
+    rig.publish();
+    let instances = [(); 3].map(|()| rig.spawn(&["run"]));
+    rig.wait();
+    let transfers = bank::start_transfers(&rig);
+    let all = |name: &str| instances.each_ref().map(|instance| instance.metric(name).unwrap());
+    eventually("all are ready", || instances.iter().all(|instance| instance.get("/readyz").status == 200));
+    let state = || ["capture", "apply"].map(|role| (all(&gauge(role)), all(&format!("walrace_{role}_errors_total"))));
+    let settled = state();
+    assert!(settled.iter().all(|(active, _)| active.iter().sum::<f64>() == 1.0), "{settled:?}");
+    throughout(Duration::from_secs(5), "no instance is fenced", || state() == settled);
+    transfers.stop();
+    rig.assert_same();
 }
 
 fn takes_over(role: &str) {

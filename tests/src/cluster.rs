@@ -139,7 +139,7 @@ fn as_owner(arguments: &[&str]) -> Command {
 }
 
 /// Below the usual ephemeral range, where a client's connection could take it while the server is down.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);
     candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a port is free")
 }

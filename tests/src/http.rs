@@ -14,7 +14,7 @@ pub struct Response {
 }
 
 /// Asks the kernel, because a port chosen beforehand could be taken by another test before the process binds it.
-pub(crate) fn listening_port(pid: u32) -> Option<u16> {
+pub fn listening_port(pid: u32) -> Option<u16> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
     let open: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
     fs::read_to_string("/proc/net/tcp").ok()?.lines().find_map(|line| {
@@ -25,7 +25,7 @@ pub(crate) fn listening_port(pid: u32) -> Option<u16> {
     })
 }
 
-pub(crate) fn get(port: u16, path: &str) -> Response {
+pub fn get(port: u16, path: &str) -> Response {
     request(port, &format!("GET {path}"), "\r\n")
 }
 

@@ -8,7 +8,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use crate::{Keyed, LogReader, eventually, keyed};
+use crate::stack::script;
+use crate::{Keyed, LogReader, Process, eventually, keyed};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -57,6 +58,12 @@ impl Kafka {
         ends.add_partition_offset(topic, 0, Offset::End).unwrap();
         let starts = block_on(self.admin().delete_records(&ends, &options())).unwrap();
         starts.elements().iter().for_each(|partition| partition.error().unwrap());
+    }
+
+    /// Runs one of Kafka's own tools on the shared broker, as in `kafka-acls.sh --list`.
+    #[track_caller]
+    pub fn tool(command: &str) -> String {
+        Process::spawn(script().arg("kafka-run").args(command.split_whitespace()), "").finish().exits(0).stdout
     }
 
     pub fn watch_ends(&self, topics: Vec<String>) -> TopicEnds {

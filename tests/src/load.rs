@@ -3,7 +3,7 @@
 use crate::stack::postgres_tool;
 use crate::{Database, Process, Signal, eventually};
 
-/// A pgbench script, run at a steady rate .
+/// A pgbench script, run at a steady rate.
 pub struct Load {
     pgbench: Process,
     database: Database,

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub struct Rig {
     pub kafka: Kafka,
     /// Each process gets the configuration as it is when that process starts.
     pub config: Config,
+    pub binary: PathBuf,
     stack: Stack,
     folder: TempDir,
     services: RefCell<Vec<Service>>,
@@ -54,6 +55,7 @@ impl Rig {
             subscriber: stack.subscriber.named(&format!("{name}_s")),
             kafka: stack.kafka.clone(),
             config: Config::new(&name),
+            binary: binary(),
             folder: TempDir::with_prefix(&name).unwrap(),
             name,
             stack,
@@ -203,7 +205,7 @@ impl Rig {
         fs::write(&draft, self.config.to_string()).unwrap();
         fs::rename(draft, self.folder().join("walrace.toml")).unwrap();
         Process::spawn(
-            Command::new(binary()).args(arguments).current_dir(self.folder()).env_remove("WALRACE_CONFIG"),
+            Command::new(&self.binary).args(arguments).current_dir(self.folder()).env_remove("WALRACE_CONFIG"),
             "",
         )
     }

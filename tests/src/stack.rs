@@ -87,7 +87,7 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is in a workspace")
 }
 
-pub(crate) fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     let path = repository().join(env::var_os("WALRACE").unwrap_or("target/release/walrace".into()));
     assert!(path.is_file(), "{} does not exist: run `cargo build --release`, or set WALRACE", path.display());
     path

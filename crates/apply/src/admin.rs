@@ -108,7 +108,11 @@ impl Subscription {
                 "stop `walrace apply` first",
             ));
         }
-        db.forget().await
+        db.forget().await?;
+        if let Err(error) = self.distribution.delete_bookmark(&self.name).await {
+            tracing::warn!("{error}; Kafka forgets it after offsets.retention.minutes");
+        }
+        Ok(())
     }
 
     /// What the mapping makes of rows in COPY text format: for each target, each row before and after.

@@ -73,6 +73,7 @@ impl Feed {
             columns: Vec::new(),
             indexes: Vec::new(),
             triggered: false,
+            is_postgres: false,
         };
         let target = target.unwrap_or_else(nowhere);
         let carried: Vec<&Column> = table.carried().collect();
@@ -256,9 +257,13 @@ impl Feed {
         matches!(self.handler(op), Handler::Default) && [true, published.update, published.delete][op as usize]
     }
 
+    fn remedy(&self, ddl: String, words: String) -> String {
+        format!("on the subscriber, {}", if self.target.is_postgres { ddl } else { words })
+    }
+
     fn require_columns(&self) -> Result<(), Error> {
         let name = &self.target.name;
-        let alter = format!("on the subscriber, ALTER TABLE {}", quote_qualified(&name.schema, &name.name));
+        let alter = format!("ALTER TABLE {}", quote_qualified(&name.schema, &name.name));
         let writes = self.by_default(Op::Insert) || self.by_default(Op::Update);
         let finds = self.by_default(Op::Delete) || self.has_bounded_updates();
         let needed = |ours: &Column| writes || finds && ours.key && self.key().is_none();
@@ -268,7 +273,10 @@ impl Feed {
             let column = quote_ident(&ours.name);
             return Err(Error::unfit(
                 format!("{name} has no column {column}"),
-                format!("{alter} ADD {column} {};", ours.type_name),
+                self.remedy(
+                    format!("{alter} ADD {column} {};", ours.type_name),
+                    format!("add it, with a type that holds {}", ours.type_name),
+                ),
             ));
         }
         let unfilled = |(at, theirs): &(usize, &TargetColumn)| {
@@ -279,7 +287,9 @@ impl Feed {
             Some((_, theirs)) => {
                 let column = quote_ident(&theirs.name);
                 let problem = format!("column {column} of {name} is NOT NULL, has no default, and gets no value");
-                Err(Error::unfit(problem, format!("{alter} ALTER {column} DROP NOT NULL; or give it a default")))
+                let remedy =
+                    self.remedy(format!("{alter} ALTER {column} DROP NOT NULL;"), "let it be NULL;".to_owned());
+                Err(Error::unfit(problem, remedy + " or give it a default"))
             }
         }
     }
@@ -294,9 +304,9 @@ impl Feed {
         let columns: Vec<_> =
             self.table.carried().filter(|column| column.key).map(|column| quote_ident(&column.name)).collect();
         let (columns, name) = (columns.join(", "), &self.target.name);
-        let mut remedy = format!(
-            "on the subscriber, CREATE UNIQUE INDEX ON {} ({columns});",
-            quote_qualified(&name.schema, &name.name)
+        let mut remedy = self.remedy(
+            format!("CREATE UNIQUE INDEX ON {} ({columns});", quote_qualified(&name.schema, &name.name)),
+            "create a unique index on those columns".to_owned(),
         );
         // Under a column list, FULL makes the application's own updates fail.
         if !self.source.column_list {

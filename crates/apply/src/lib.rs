@@ -25,16 +25,17 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
-use walrace_distribution::{Backoff, Distribution};
+use walrace_distribution::{Backoff, Distribution, Hop};
 use walrace_transform::Mapping;
 
 pub use admin::{Status, TableStatus};
 pub use cutover::Counter;
 pub use error::Error;
-pub use metrics::Metrics;
+
 pub use subscriber::{Destination, Registry, Topics};
 pub use verify::{Difference, Differences, Verdict};
 
+use metrics::Meters;
 use session::Session;
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
@@ -87,8 +88,8 @@ struct Control {
 
 impl Subscription {
     /// Applies or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
-    pub async fn run(&self, metrics: &Metrics, shutdown: &CancellationToken) -> Result<(), Error> {
-        let meters = metrics.of(&self.name);
+    pub async fn run(&self, hop: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
+        let meters = Meters::start(self, hop);
         let (sender, listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
         let mut control = Control { sender, listener, subscription: self.name.clone() };
         let mut backoff = Backoff::default();
@@ -99,14 +100,14 @@ impl Subscription {
                 Some(Ok(db)) => Session::run(self, db, &mut control, &meters, shutdown).await,
                 Some(Err(error)) => Err(error),
             };
-            meters.active.set(0);
+            hop.active.set(0);
             let Err(error) = ended else { continue };
-            meters.errors.inc();
-            meters.connected.set(0);
+            hop.errors.inc();
+            hop.connected.set(0);
             let delay = backoff.after(began.elapsed());
             // A session reports its own stops. One that could not even begin is tried again, since it holds nothing.
             let outcome = if error.is_transient() { Outcome::Waiting } else { Outcome::Stopped };
-            meters.stopped.set((!error.is_transient()).into());
+            hop.stopped.set((!error.is_transient()).into());
             match &error {
                 Error::Kafka(walrace_distribution::Error::NoTopic { .. }) => tracing::info!("waiting: {error}"),
                 _ => tracing::warn!("{error}; trying again in {delay:.1?}"),
@@ -120,13 +121,12 @@ impl Subscription {
     async fn take_lease(
         &self,
         control: &mut Control,
-        meters: &metrics::Meters,
+        meters: &Meters,
     ) -> Result<Box<dyn subscriber::Subscriber>, Error> {
         let mut db = self.connect().await?;
         if !db.try_lease().await? {
             tracing::info!("standing by: another instance holds the lease");
-            meters.connected.set(1);
-            meters.stopped.set(0);
+            meters.stand_by();
             while !db.try_lease().await? {
                 _ = tokio::time::timeout(STANDBY_POLL, control.answer_all(None)).await;
             }

@@ -1,105 +1,106 @@
-use prometheus::{Gauge, GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
-use walrace_event::Op;
+//! A subscription's metrics, and its offset in a consumer group.
 
-use crate::ledger::TableState;
+use std::sync::Arc;
+use std::time::Duration;
 
-/// Apply's metrics, for all the subscriptions of a process.
-pub struct Metrics {
-    rows: IntCounterVec,
-    transactions: IntCounterVec,
-    snapshot_rows: IntCounterVec,
-    bounded_updates: IntCounterVec,
-    conflicts: IntCounterVec,
-    errors: IntCounterVec,
-    connected: IntGaugeVec,
-    active: IntGaugeVec,
-    stopped: IntGaugeVec,
-    tables: IntGaugeVec,
-    lag: GaugeVec,
-}
+use prometheus::{Counter, Gauge, IntCounter, IntGauge};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use walrace_distribution::{Bookmark, Distribution, Hop, Topic, blocking};
+use walrace_event::{Offset, Timestamp};
 
-/// One subscription's series, with their labels resolved.
+use crate::ledger::{Ledger, Phase, TableState};
+use crate::{Error, Subscription};
+
+const REFRESH_EVERY: Duration = Duration::from_secs(5);
+/// The topic's retention is read again once in this many refreshes.
+const REFRESHES_PER_LOOKUP: u32 = 60;
+
 pub(crate) struct Meters {
-    pub(crate) rows: [IntCounter; 3],
-    pub(crate) transactions: IntCounter,
-    pub(crate) snapshot_rows: IntCounter,
+    pub(crate) hop: Hop,
     pub(crate) bounded_updates: IntCounter,
     pub(crate) conflicts: IntCounter,
-    pub(crate) errors: IntCounter,
-    pub(crate) connected: IntGauge,
-    pub(crate) active: IntGauge,
-    pub(crate) stopped: IntGauge,
-    pub(crate) tables: [IntGauge; TableState::ALL.len()],
-    pub(crate) lag: Gauge,
+    pub(crate) busy: Counter,
+    tables: [IntGauge; TableState::ALL.len()],
+    remaining_rows: IntGauge,
+    offset: watch::Sender<Option<Offset>>,
+    /// Tasks of their own, since a subscriber may block the session's.
+    _tasks: [AbortOnDropHandle<()>; 2],
 }
 
-impl Metrics {
-    pub fn register(registry: &Registry) -> prometheus::Result<Self> {
-        macro_rules! metric {
-            ($kind:ty, $name:literal, $help:literal $(, $label:literal)?) => {{
-                let metric = <$kind>::new(Opts::new(concat!("walrace_apply_", $name), $help), &["subscription" $(, $label)?])?;
-                registry.register(Box::new(metric.clone()))?;
-                metric
-            }};
+impl Meters {
+    pub(crate) fn start(subscription: &Subscription, hop: &Hop) -> Self {
+        let (series, log) = (&hop.series, &subscription.distribution);
+        let left = series.gauge("retention_left_seconds", "Until Kafka may delete the next record to apply.");
+        let (offset, offsets) = watch::channel(None);
+        let tasks = [
+            tokio::spawn(watch_retention(log.clone(), hop.clone(), left)),
+            tokio::spawn(commit_offsets(log.clone(), subscription.name.clone(), offsets).in_current_span()),
+        ];
+        let tables = |state: TableState| series.level("tables", "Tables in each state.", Some(("state", state.name())));
+        Self {
+            hop: hop.clone(),
+            bounded_updates: series.counter("bounded_updates_total", "Updates applied as a delete and an insert."),
+            conflicts: series.counter("conflicts_total", "Changes that were overwritten, skipped or stopped on."),
+            busy: series.stopwatch("busy_seconds_total", "Time spent planning and writing."),
+            tables: TableState::ALL.map(tables),
+            remaining_rows: series.level("snapshot_remaining_rows", "An estimate of the rows still to load.", None),
+            offset,
+            _tasks: tasks.map(AbortOnDropHandle::new),
         }
-        Ok(Self {
-            rows: metric!(
-                IntCounterVec,
-                "rows_total",
-                "Row changes committed on the subscriber, before folding.",
-                "op"
-            ),
-            transactions: metric!(
-                IntCounterVec,
-                "transactions_total",
-                "Source transactions committed on the subscriber."
-            ),
-            snapshot_rows: metric!(IntCounterVec, "snapshot_rows_total", "Rows loaded from snapshots."),
-            bounded_updates: metric!(
-                IntCounterVec,
-                "bounded_updates_total",
-                "Updates applied as a delete and an insert."
-            ),
-            conflicts: metric!(
-                IntCounterVec,
-                "conflicts_total",
-                "Changes that were overwritten, skipped or stopped on."
-            ),
-            errors: metric!(IntCounterVec, "errors_total", "Sessions that ended in an error."),
-            connected: metric!(
-                IntGaugeVec,
-                "connected",
-                "1 while active, standing by or stopped; 0 while starting or retrying."
-            ),
-            active: metric!(IntGaugeVec, "active", "1 while this instance holds the lease."),
-            stopped: metric!(IntGaugeVec, "stopped", "1 while the subscription is stopped and needs an operator."),
-            tables: metric!(IntGaugeVec, "tables", "Tables in each state.", "state"),
-            lag: metric!(
-                GaugeVec,
-                "lag_seconds",
-                "Time from the publisher's commit to the subscriber's, for the newest record."
-            ),
-        })
     }
 
-    /// Whether it has reached its servers. A standby has, and so has one that is stopped and waits for an operator.
-    pub fn is_ready(&self, subscription: &str) -> bool {
-        self.connected.with_label_values(&[subscription]).get() == 1
+    /// Call once the ledger is committed.
+    pub(crate) fn show(&self, ledger: &Ledger) {
+        self.tables.iter().zip(ledger.census()).for_each(|(meter, count)| meter.set(count as i64));
+        let remaining = ledger.tables().map(|table| match table.phase {
+            Phase::Loading { rows, estimated_rows, .. } => estimated_rows.saturating_sub(rows),
+            _ => 0,
+        });
+        self.remaining_rows.set(remaining.fold(0, i64::saturating_add_unsigned));
+        let progress = &ledger.progress;
+        let time = progress.position.map(|_| progress.commit_time);
+        self.hop.set_position(time.filter(|time| *time != Timestamp::default()));
+        self.offset.send_replace(progress.position.map(|position| position.offset));
     }
 
-    pub(crate) fn of(&self, subscription: &str) -> Meters {
-        Meters {
-            rows: Op::ALL.map(|op| self.rows.with_label_values(&[subscription, op.name()])),
-            transactions: self.transactions.with_label_values(&[subscription]),
-            snapshot_rows: self.snapshot_rows.with_label_values(&[subscription]),
-            bounded_updates: self.bounded_updates.with_label_values(&[subscription]),
-            conflicts: self.conflicts.with_label_values(&[subscription]),
-            errors: self.errors.with_label_values(&[subscription]),
-            connected: self.connected.with_label_values(&[subscription]),
-            active: self.active.with_label_values(&[subscription]),
-            stopped: self.stopped.with_label_values(&[subscription]),
-            tables: TableState::ALL.map(|state| self.tables.with_label_values(&[subscription, state.name()])),
-            lag: self.lag.with_label_values(&[subscription]),
+    pub(crate) fn stand_by(&self) {
+        self.show(&Ledger::default());
+        self.hop.stand_by();
+    }
+}
+
+/// A record reaches Kafka after its commit, so this errs on the short side.
+async fn watch_retention(log: Distribution, hop: Hop, left: Gauge) {
+    let mut retention = f64::NAN;
+    for refresh in (0..REFRESHES_PER_LOOKUP).cycle() {
+        sleep(REFRESH_EVERY).await;
+        if (refresh == 0 || retention.is_nan())
+            && let Ok(Some(setting)) = log.setting(Topic::Log, "retention.ms").await
+        {
+            retention = setting.parse::<u64>().map_or(f64::INFINITY, |milliseconds| milliseconds as f64 / 1e3);
         }
+        left.set((retention - hop.age()).clamp(0.0, f64::INFINITY));
+    }
+}
+
+/// Nothing depends on these commits, so a failure is only told, and once.
+async fn commit_offsets(log: Distribution, subscription: String, mut offsets: watch::Receiver<Option<Offset>>) {
+    let (mut bookmark, mut failing) = (None::<Arc<Bookmark>>, false);
+    while offsets.changed().await.is_ok() {
+        sleep(REFRESH_EVERY).await;
+        let Some(offset) = *offsets.borrow_and_update() else { continue };
+        let commit = async {
+            let ready = bookmark.clone().map_or_else(|| log.bookmark(&subscription).map(Arc::new), Ok)?;
+            bookmark = Some(ready.clone());
+            Ok::<_, Error>(blocking(move || ready.set(offset)).await?)
+        };
+        let committed = commit.await;
+        if let (Err(error), false) = (&committed, failing) {
+            tracing::warn!("{error}; only tools that watch the group's lag are affected");
+        }
+        failing = committed.is_err();
     }
 }

@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
             foresight: Foresight::default(),
             tracers: Vec::new(),
         };
-        meters.active.set(1);
+        meters.hop.active.set(1);
         match session.work().await {
             Err(error) if !error.is_transient() => session.halt(error).await,
             ended => ended,
@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
     /// Starts from what is stored. Returns on shutdown, and after finding an order.
     async fn work(&mut self) -> Result<(), Error> {
         self.prepare().await?;
-        let batch_size = self.subscription.batch_size;
+        let (batch_size, meters) = (self.subscription.batch_size, self.meters);
         let mut tick = tokio::time::interval_at((Instant::now() + TICK).into(), TICK);
         tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while !self.shutdown.is_cancelled() {
@@ -100,11 +100,11 @@ impl<'a> Session<'a> {
                 () = self.shutdown.cancelled() => {}
                 ready = Lane::ready(&mut self.main, batch_size) => {
                     ready?;
-                    self.follow(Which::Main).await?;
+                    timed(meters, self.follow(Which::Main)).await?;
                 }
                 turn = self.sync.ready(batch_size) => match turn? {
-                    Turn::Load(delivery) => self.load(delivery).await?,
-                    Turn::CatchUp => self.catch_up().await?,
+                    Turn::Load(delivery) => timed(meters, self.load(delivery)).await?,
+                    Turn::CatchUp => timed(meters, self.catch_up()).await?,
                 },
                 tracer = self.control.next_tracer() => self.answer_early(tracer).await?,
                 _ = tick.tick() => look_for_orders = true,
@@ -136,9 +136,9 @@ impl<'a> Session<'a> {
         let mapped = self.check_mapping();
         self.commit(true).await?;
         mapped?;
-        self.meters.stopped.set(0);
+        self.meters.hop.stopped.set(0);
         self.control.listener.open().await?;
-        self.meters.connected.set(1);
+        self.meters.hop.connected.set(1);
         self.main = self.ledger.progress.position.map(|position| Lane::open(self.subscription, position));
         tracing::info!(subscriber = %self.subscription.destination, lsn = %self.ledger.progress.lsn, "applying");
         Ok(())
@@ -155,9 +155,9 @@ impl<'a> Session<'a> {
         let stop = self.describe_stop(error);
         let cause = stop.cause.clone();
         tracing::error!("{cause}");
-        self.meters.errors.inc();
-        self.meters.stopped.set(1);
-        self.meters.connected.set(1);
+        self.meters.hop.errors.inc();
+        self.meters.hop.stopped.set(1);
+        self.meters.hop.connected.set(1);
         self.ledger.progress.stop = Some(stop);
         self.save().await?;
 
@@ -278,7 +278,7 @@ impl<'a> Session<'a> {
 
     async fn commit(&mut self, durable: bool) -> Result<(), Error> {
         self.db.commit(&self.ledger.take_changes(), durable).await?;
-        self.meters.tables.iter().zip(self.ledger.census()).for_each(|(meter, count)| meter.set(count as i64));
+        self.meters.show(&self.ledger);
         Ok(())
     }
 
@@ -297,4 +297,11 @@ impl<'a> Session<'a> {
         }
         Ok(())
     }
+}
+
+async fn timed<T>(meters: &Meters, work: impl Future<Output = T>) -> T {
+    let began = Instant::now();
+    let outcome = work.await;
+    meters.busy.inc_by(began.elapsed().as_secs_f64());
+    outcome
 }

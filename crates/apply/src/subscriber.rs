@@ -40,7 +40,7 @@ impl Destination {
     /// Relative paths in the URL start at `folder`.
     pub fn parse(url: &str, folder: &Path) -> Result<Self, Error> {
         if mysql::Server::accepts(url) {
-            return Ok(Self(Engine::Mysql(mysql::Server::parse(url)?)));
+            return Ok(Self(Engine::Mysql(mysql::Server::parse(url, folder)?)));
         }
         if let Some(path) = url.strip_prefix("sqlite:") {
             return Ok(Self(Engine::Sqlite(sqlite::parse(path, folder)?)));

@@ -26,17 +26,15 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
-use walrace_distribution::{Backoff, Distribution};
+use walrace_distribution::{Backoff, Distribution, Hop};
 use walrace_postgres::Server;
 
 pub use check::Findings;
 pub use error::Error;
 pub use glance::Sequence;
-pub use metrics::Metrics;
+
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
-
-use metrics::Meters;
 
 /// How often a stopped capture looks whether the cause has gone.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -57,14 +55,20 @@ pub struct SnapshotSettings {
 
 impl Capture {
     /// Captures or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
-    pub async fn run(&self, metrics: &Metrics, shutdown: &CancellationToken) -> Result<(), Error> {
-        let meters = metrics.of(self.distribution.publication());
+    pub async fn run(&self, meters: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
+        tokio::select! {
+            ended = self.run_sessions(meters, shutdown) => ended,
+            never = metrics::watch_slot(self, &meters.series) => match never {},
+        }
+    }
+
+    async fn run_sessions(&self, meters: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
         let (sender, mut listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
         let mut backoff = Backoff::default();
         let (mut last_stop, mut asking) = (None, None);
         while !shutdown.is_cancelled() {
             let began = Instant::now();
-            let ended = session::run(self, &meters, &mut listener, shutdown).await;
+            let ended = session::run(self, meters, &mut listener, shutdown).await;
             meters.active.set(0);
             let Err(error) = ended else { continue };
             meters.errors.inc();

@@ -1,75 +1,42 @@
-use prometheus::{Gauge, GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
-use walrace_event::Op;
+//! Capture's own metrics, which are those of its slot.
 
-/// Capture's metrics, for all the publications of a process.
-pub struct Metrics {
-    rows: IntCounterVec,
-    transactions: IntCounterVec,
-    snapshot_rows: IntCounterVec,
-    errors: IntCounterVec,
-    connected: IntGaugeVec,
-    active: IntGaugeVec,
-    stopped: IntGaugeVec,
-    lag: GaugeVec,
+use std::convert::Infallible;
+use std::time::Duration;
+
+use walrace_distribution::Series;
+
+use crate::{Capture, Error, Slot};
+
+const EVERY: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Runs beside the sessions, on a connection of its own: these figures matter most while capture is stopped.
+pub(crate) async fn watch_slot(capture: &Capture, series: &Series) -> Infallible {
+    let gauges = [
+        series.gauge("wal_unconfirmed_bytes", "WAL that the publisher has written past the slot's position."),
+        series.gauge("wal_held_bytes", "WAL that the slot keeps on the publisher's disk."),
+        series.gauge("wal_left_bytes", "WAL that can still be written before the slot is lost."),
+    ];
+    let mut connection = None;
+    loop {
+        let look = async {
+            let client = match connection.take() {
+                Some(client) => client,
+                None => capture.publisher.connect("walrace metrics").await?,
+            };
+            let slot = Slot::read(&client, capture.distribution.slot()).await?;
+            connection = Some(client);
+            Ok::<_, Error>(slot)
+        };
+        // The session reports a publisher that cannot be reached.
+        let slot = tokio::time::timeout(PATIENCE, look).await.ok().and_then(Result::ok).flatten();
+        let figures = slot.as_ref().map_or([f64::NAN; 3], figures);
+        gauges.iter().zip(figures).for_each(|(gauge, figure)| gauge.set(figure));
+        tokio::time::sleep(EVERY).await;
+    }
 }
 
-/// One publication's series, with their labels resolved.
-#[derive(Clone)]
-pub(crate) struct Meters {
-    pub(crate) rows: [IntCounter; 3],
-    pub(crate) transactions: IntCounter,
-    pub(crate) snapshot_rows: IntCounter,
-    pub(crate) errors: IntCounter,
-    pub(crate) connected: IntGauge,
-    pub(crate) active: IntGauge,
-    pub(crate) stopped: IntGauge,
-    pub(crate) lag: Gauge,
-}
-
-impl Metrics {
-    pub fn register(registry: &Registry) -> prometheus::Result<Self> {
-        macro_rules! metric {
-            ($kind:ty, $name:literal, $help:literal $(, $label:literal)?) => {{
-                let metric = <$kind>::new(Opts::new(concat!("walrace_capture_", $name), $help), &["publication" $(, $label)?])?;
-                registry.register(Box::new(metric.clone()))?;
-                metric
-            }};
-        }
-        Ok(Self {
-            rows: metric!(IntCounterVec, "rows_total", "Row changes committed to the log.", "op"),
-            transactions: metric!(IntCounterVec, "transactions_total", "Source transactions committed to the log."),
-            snapshot_rows: metric!(IntCounterVec, "snapshot_rows_total", "Rows copied into the snapshots topic."),
-            errors: metric!(IntCounterVec, "errors_total", "Sessions and snapshots that ended in an error."),
-            connected: metric!(
-                IntGaugeVec,
-                "connected",
-                "1 while active, standing by or stopped; 0 while starting or retrying."
-            ),
-            active: metric!(IntGaugeVec, "active", "1 while this instance holds the slot and writes the log."),
-            stopped: metric!(IntGaugeVec, "stopped", "1 while capture is stopped on an error that needs an operator."),
-            lag: metric!(
-                GaugeVec,
-                "lag_seconds",
-                "Time from the publisher's commit to Kafka's, for the newest record."
-            ),
-        })
-    }
-
-    /// Whether it has reached its servers. A standby has, and so has one that is stopped and waits for an operator.
-    pub fn is_ready(&self, publication: &str) -> bool {
-        self.connected.with_label_values(&[publication]).get() == 1
-    }
-
-    pub(crate) fn of(&self, publication: &str) -> Meters {
-        Meters {
-            rows: Op::ALL.map(|op| self.rows.with_label_values(&[publication, op.name()])),
-            transactions: self.transactions.with_label_values(&[publication]),
-            snapshot_rows: self.snapshot_rows.with_label_values(&[publication]),
-            errors: self.errors.with_label_values(&[publication]),
-            connected: self.connected.with_label_values(&[publication]),
-            active: self.active.with_label_values(&[publication]),
-            stopped: self.stopped.with_label_values(&[publication]),
-            lag: self.lag.with_label_values(&[publication]),
-        }
-    }
+fn figures(slot: &Slot) -> [f64; 3] {
+    let left = if slot.lost { 0.0 } else { slot.wal_left.map_or(f64::INFINITY, |left| left.max(0) as f64) };
+    [slot.wal_end.0.saturating_sub(slot.confirmed.0) as f64, slot.wal_held as f64, left]
 }

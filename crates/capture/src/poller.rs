@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
-use walrace_distribution::new_id;
+use walrace_distribution::{ROUTINE_TRACER, new_id};
 use walrace_postgres::Connection;
 
 use crate::Error;
@@ -23,6 +23,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// The pause is at least this many times as long as a poll, which bounds the load that a large catalog causes.
 const PAUSE_PER_POLL: u32 = 50;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const TRACE_EVERY: Duration = Duration::from_secs(30);
 
 pub(crate) struct Poller {
     publication: String,
@@ -59,8 +60,13 @@ impl Poller {
     }
 
     pub(crate) async fn run(&self) -> Result<Infallible, Error> {
+        let mut traced = Instant::now();
         loop {
             let began = Instant::now();
+            if traced.elapsed() >= TRACE_EVERY {
+                self.shared().tracers.push(ROUTINE_TRACER);
+                traced = began;
+            }
             self.poll().await?;
             let pause = (began.elapsed() * PAUSE_PER_POLL).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             _ = tokio::time::timeout(pause, self.wake.notified()).await;

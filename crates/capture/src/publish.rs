@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
-use walrace_distribution::{Checkpoint, LogWriter};
+use walrace_distribution::{Checkpoint, Hop, LogWriter};
 use walrace_event::{Body, Cell, ChangeEncoder, Header, Lsn, Op, Position, Sequence, TableId, TableName, Timestamp};
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
@@ -19,7 +19,7 @@ use walrace_postgres::{Connection, Server};
 use crate::baseline::{Baseline, Update};
 use crate::poller::{MESSAGE_PREFIX, Poller};
 use crate::stream::Arrival;
-use crate::{Error, Meters, catalog};
+use crate::{Error, catalog};
 
 /// In a backlog, a Kafka transaction commits at the first source commit past either of these.
 const BATCH_BYTES: usize = 8 << 20;
@@ -43,7 +43,7 @@ pub(crate) struct Links {
     pub(crate) durable: watch::Sender<Lsn>,
     /// A committed position at or near the end of the log.
     pub(crate) log_end: watch::Sender<Option<Position>>,
-    pub(crate) meters: Meters,
+    pub(crate) meters: Hop,
 }
 
 pub(crate) struct LogThread {
@@ -276,6 +276,11 @@ impl LogThread {
             self.relations.values_mut().for_each(|streamed| streamed.encoder = None);
         }
         let captured = Timestamp::now();
+        if let Transaction::Open { header, .. } = &self.transaction
+            && !poll.tracers.is_empty()
+        {
+            self.links.meters.tracer_latency.set(captured.since(header.commit_time).as_secs_f64());
+        }
         poll.tracers.into_iter().try_for_each(|id| self.write(&Body::Tracer { id, captured }))
     }
 
@@ -342,9 +347,9 @@ impl LogThread {
         self.last_commit = Instant::now();
         let meters = &self.links.meters;
         if let Some(batch) = self.batch.take() {
-            meters.rows.iter().zip(batch.rows).for_each(|(meter, rows)| meter.inc_by(rows));
-            meters.transactions.inc_by(batch.transactions);
+            meters.count_batch(batch.rows, batch.transactions);
         }
+        meters.set_position(Some(self.checkpoint.time));
         meters.lag.set(Timestamp::now().since(self.checkpoint.time).as_secs_f64());
         Ok(())
     }

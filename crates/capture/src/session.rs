@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, SnapshotRequest};
-use walrace_distribution::{Distribution, blocking};
+use walrace_distribution::{Distribution, Hop, blocking};
 use walrace_postgres::Connection;
 
 use crate::baseline::Baseline;
@@ -17,7 +17,7 @@ use crate::publish::{Links, LogThread};
 use crate::snapshot::Snapshots;
 use crate::start::{self, Started};
 use crate::stream::Stream;
-use crate::{Capture, Error, Meters, catalog};
+use crate::{Capture, Error, catalog};
 
 /// Requests are repeated until served, so one that finds the queue full is not lost.
 const SNAPSHOT_REQUESTS: usize = 256;
@@ -25,7 +25,7 @@ const SNAPSHOT_REQUESTS: usize = 256;
 /// Ends without an error on shutdown, or when a reset is asked for.
 pub(crate) async fn run(
     capture: &Capture,
-    meters: &Meters,
+    meters: &Hop,
     listener: &mut Listener,
     shutdown: &CancellationToken,
 ) -> Result<(), Error> {
@@ -82,7 +82,7 @@ pub(crate) async fn run(
 
 async fn prepare(
     capture: &Capture,
-    meters: &Meters,
+    meters: &Hop,
     listener: &mut Listener,
 ) -> Result<(Connection, usize, Started), Error> {
     let distribution = &capture.distribution;
@@ -100,11 +100,10 @@ async fn prepare(
     Ok((client, largest_message, started))
 }
 
-async fn stand_by(listener: &mut Listener, meters: &Meters) -> Infallible {
+async fn stand_by(listener: &mut Listener, meters: &Hop) -> Infallible {
     // A slot that is free shows at the first look, and the requests heard so far are then ours to serve.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    meters.connected.set(1);
-    meters.stopped.set(0);
+    meters.stand_by();
     loop {
         listener.next().await;
     }

@@ -21,7 +21,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use walrace_distribution::control::SnapshotRequest;
-use walrace_distribution::{Backoff, SnapshotWriter, blocking, new_id};
+use walrace_distribution::{Backoff, Hop, SnapshotWriter, blocking, new_id};
 use walrace_event::snapshot::{Begin, Body, SnapshotTable};
 use walrace_event::{Position, Table, TableId};
 use walrace_postgres::replication;
@@ -29,7 +29,7 @@ use walrace_postgres::replication;
 use self::worker::{Piece, Range, Refusal, Worker};
 use crate::catalog::Published;
 use crate::poller::Poller;
-use crate::{Capture, Error, Meters};
+use crate::{Capture, Error};
 
 /// Subscribers that start together ask within moments of each other, and can share a snapshot.
 const GATHER: Duration = Duration::from_millis(50);
@@ -38,7 +38,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 pub(crate) struct Snapshots<'a> {
     pub(crate) capture: &'a Capture,
     pub(crate) poller: &'a Poller,
-    pub(crate) meters: &'a Meters,
+    pub(crate) meters: &'a Hop,
     pub(crate) largest_message: usize,
     pub(crate) noted: watch::Receiver<Option<Position>>,
 }

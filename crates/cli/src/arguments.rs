@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::commands::{
-    check, completions, cutover, init, mapping, publication, reset, resume, resync, status, tail, teardown, verify,
-    wait,
+    check, completions, cutover, init, mapping, publication, reset, resume, resync, serve, status, tail, teardown,
+    verify, wait,
 };
 
 /// Replicates PostgreSQL publications through Kafka: whole transactions, in order, exactly once.
@@ -49,13 +49,15 @@ pub(crate) enum Command {
     Check(check::Arguments),
     /// Run capture and apply in one process
     #[command(after_help = "Example:\n  walrace run --config /etc/walrace.toml --log-format json")]
-    Run,
+    Run(serve::Arguments),
     /// Read publications into Kafka. A second instance stands by
     #[command(after_help = "Examples:\n  walrace capture\n  walrace capture shop")]
     Capture {
         /// [default: all in the configuration]
         #[arg(value_name = "PUBLICATION")]
         publications: Vec<String>,
+        #[command(flatten)]
+        serving: serve::Arguments,
     },
     /// Write from Kafka to subscribers. A second instance stands by
     #[command(after_help = "Examples:\n  walrace apply\n  walrace apply reporting")]
@@ -63,6 +65,8 @@ pub(crate) enum Command {
         /// [default: all in the configuration]
         #[arg(value_name = "SUBSCRIPTION")]
         subscriptions: Vec<String>,
+        #[command(flatten)]
+        serving: serve::Arguments,
     },
     Wait(wait::Arguments),
     Status(status::Arguments),
@@ -94,6 +98,6 @@ pub(crate) enum LogFormat {
 
 impl Command {
     pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Run | Self::Capture { .. } | Self::Apply { .. })
+        matches!(self, Self::Run(_) | Self::Capture { .. } | Self::Apply { .. })
     }
 }

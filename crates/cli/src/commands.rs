@@ -10,7 +10,7 @@ pub(crate) mod publication;
 pub(crate) mod reset;
 pub(crate) mod resume;
 pub(crate) mod resync;
-mod serve;
+pub(crate) mod serve;
 pub(crate) mod status;
 pub(crate) mod tail;
 pub(crate) mod teardown;
@@ -32,9 +32,9 @@ pub(crate) async fn run(arguments: Arguments) -> Result<(), Failure> {
     match arguments.command {
         Command::Init(init) => init::run(arguments.config.as_deref(), init).await,
         Command::Check(arguments) => check::run(load()?, arguments).await,
-        Command::Run => serve::run(load()?, Some(&[]), Some(&[])).await,
-        Command::Capture { publications } => serve::run(load()?, Some(&publications), None).await,
-        Command::Apply { subscriptions } => serve::run(load()?, None, Some(&subscriptions)).await,
+        Command::Run(serving) => serve::run(load()?, serving, Some(&[]), Some(&[])).await,
+        Command::Capture { publications, serving } => serve::run(load()?, serving, Some(&publications), None).await,
+        Command::Apply { subscriptions, serving } => serve::run(load()?, serving, None, Some(&subscriptions)).await,
         Command::Wait(arguments) => wait::run(load()?, arguments).await,
         Command::Status(arguments) => status::run(load()?, arguments).await,
         Command::Publication(arguments) => publication::run(load()?, arguments).await,

@@ -1,12 +1,15 @@
-//! The distribution database: a publication's four Kafka topics. Also the Kafka clients that a Kafka subscriber needs.
+//! The distribution database: a publication's four Kafka topics. Also the Kafka clients that a Kafka subscriber needs, and
+//! the metrics of a hop to or from the log.
 //!
 //! librdkafka blocks, so each reader runs on a blocking thread of its own, and the writers are meant for one.
 
 mod backoff;
+mod bookmark;
 mod client;
 mod cluster;
 pub mod control;
 mod error;
+mod hop;
 mod log_reader;
 mod log_writer;
 mod membership;
@@ -18,9 +21,11 @@ mod topics;
 mod transactions;
 
 pub use backoff::Backoff;
+pub use bookmark::Bookmark;
 pub use client::Kafka;
 pub use cluster::{Cluster, Extent, Layout};
 pub use error::Error;
+pub use hop::{Hop, Series};
 pub use log_reader::Entry;
 pub use log_writer::LogWriter;
 pub use membership::Membership;
@@ -29,6 +34,9 @@ pub use snapshots::{SnapshotCursor, SnapshotEntry, SnapshotWriter};
 pub use state::{Checkpoint, Claim, State};
 pub use topics::{Distribution, Topic, TopicSettings};
 pub use transactions::{Outgoing, Transactions};
+
+/// The id of the tracers that capture sends unasked, for the metrics.
+pub const ROUTINE_TRACER: i64 = 0;
 
 /// A random id for a generation, snapshot, request or tracer. Never zero.
 pub fn new_id() -> i64 {

@@ -20,6 +20,7 @@ kafka_start() {
   BROKER=$(kafka_pid) && return
   say "Starting Kafka"
   claim_port kafka
+  claim_port kafka-secure
   claim_port kafka-controller
   kafka_launch
 }
@@ -31,6 +32,7 @@ kafka_await() {
 
 kafka_env() {
   echo "KAFKA_BROKERS=127.0.0.1:$(port_of kafka)"
+  echo "KAFKA_SECURE_BROKERS=127.0.0.1:$(port_of kafka-secure)"
 }
 
 kafka_is_running() {
@@ -56,20 +58,36 @@ kafka_resume() {
   kafka_await
 }
 
+# kafka_run TOOL ARGUMENT...: Maven has the classes, but not the scripts that start them.
+kafka_run() {
+  local class
+  case $1 in
+    kafka-acls.sh) class=org.apache.kafka.tools.AclCommand ;;
+    kafka-configs.sh) class=org.apache.kafka.tools.ConfigCommand ;;
+    kafka-consumer-groups.sh) class=org.apache.kafka.tools.consumer.group.ConsumerGroupCommand ;;
+    *) die "$1 is not one of the tools that kafka-run knows" ;;
+  esac
+  java_prepare
+  exec java -XX:TieredStopAtLevel=1 -cp "$STACK_DIR/kafka-jars/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
+    "$class" --bootstrap-server "127.0.0.1:$(port_of kafka)" "${@:2}"
+}
+
 kafka_pid() {
   own_pid "$STACK_DIR/kafka.pid" java "$STACK_DIR/kafka.properties"
 }
 
 kafka_launch() {
-  local config=$STACK_DIR/kafka.properties broker controller java
+  local config=$STACK_DIR/kafka.properties broker secure controller java
   broker=127.0.0.1:$(port_of kafka)
+  secure=127.0.0.1:$(port_of kafka-secure)
   controller=127.0.0.1:$(port_of kafka-controller)
   cat "$HERE/kafka.properties" - >"$config" <<EOF
 
-listeners=PLAINTEXT://$broker,CONTROLLER://$controller
-advertised.listeners=PLAINTEXT://$broker,CONTROLLER://$controller
+listeners=PLAINTEXT://$broker,SASL_SSL://$secure,CONTROLLER://$controller
+advertised.listeners=PLAINTEXT://$broker,SASL_SSL://$secure,CONTROLLER://$controller
 controller.quorum.voters=1@$controller
 log.dirs=$STACK_DIR/kafka
+ssl.keystore.location=$STACK_DIR/tls/server.pem
 EOF
   # Jars from Maven log through slf4j-simple, and a Kafka distribution through Log4j.
   java=(java -cp "$KAFKA_JARS/*" -Djava.net.preferIPv4Stack=true -Dlog4j2.level=INFO

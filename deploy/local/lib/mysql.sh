@@ -19,7 +19,7 @@ mysql_start() {
   claim_port mysql
   detach "$home.log" "$MARIADBD" --no-defaults "${as_owner[@]}" --datadir="$home/data" --tmpdir="$home" \
     --socket="$home/socket" --bind-address=127.0.0.1 --port="$(port_of mysql)" --skip-name-resolve \
-    --init-file="$home/init.sql" --max-connections=500
+    --init-file="$home/init.sql" --max-connections=500 --ssl-cert="$home/server.pem" --ssl-key="$home/server.pem"
   MARIADB=$!
   echo "$MARIADB" >"$home.pid"
 }
@@ -55,6 +55,7 @@ mysql_create() {
   (cd / && "$MYSQL_INSTALLER" --no-defaults "$@" --basedir="$(dirname "$MYSQL_BIN")" --datadir="$draft/data" \
     --auth-root-authentication-method=normal --skip-name-resolve --skip-test-db) >"$home.log" 2>&1 ||
     die_with_log "mariadb-install-db failed" "$home.log"
+  install -m 600 -o "$MYSQL_OWNER" "$STACK_DIR/tls/server.pem" "$draft"
   # The server runs this before it takes connections, so no account is ever open without a password.
   install -m 600 -o "$MYSQL_OWNER" /dev/stdin "$draft/init.sql" <<EOF
 DELETE FROM mysql.global_priv WHERE user <> 'mariadb.sys' AND NOT (user = 'root' AND host = '127.0.0.1');

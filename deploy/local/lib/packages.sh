@@ -13,6 +13,10 @@ have() {
   command -v "$1" >/dev/null
 }
 
+openssl_is_usable() {
+  have openssl
+}
+
 # ensure WHAT CHECK DEBIAN_PACKAGES CONDA_PREFIX CONDA_PACKAGES [ADVICE]
 #
 # CHECK is a function. It is asked again after each installation, because a distribution's

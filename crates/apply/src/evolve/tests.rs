@@ -42,6 +42,7 @@ fn alterations(old: &str, new: &str, subscriber: &str, mirror: bool) -> String {
         columns,
         indexes: Vec::new(),
         triggered: false,
+        is_postgres: true,
     };
     let Evolution { alterations, doubt } =
         evolve(&table(old), &table(new), &target, Licence { created: true, mirror, reloading: false });

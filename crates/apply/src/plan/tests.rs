@@ -47,6 +47,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
             .into(),
         indexes: keyed.then_some(key).into_iter().collect(),
         triggered,
+        is_postgres: true,
     };
     let source = Arc::new(source);
     let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[]).unwrap().remove(0));

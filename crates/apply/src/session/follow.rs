@@ -5,7 +5,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use walrace_distribution::Entry;
+use walrace_distribution::{Entry, ROUTINE_TRACER};
 use walrace_event::{Body, Change, Header, Op, Position, Sequence, TableId, Timestamp, Value};
 
 use super::Session;
@@ -324,22 +324,25 @@ impl Session<'_> {
             Which::Second => progress.round = Some(Round::CatchingUp { position: next }),
         }
         // Someone waits for a tracer, and may act on the answer.
-        self.commit(!work.tracers.is_empty()).await?;
+        let awaited: Vec<_> = work.tracers.iter().filter(|(id, _)| *id != ROUTINE_TRACER).collect();
+        self.commit(!awaited.is_empty()).await?;
 
         (lane.position, lane.care) = (next, Care::default());
         lane.most_transactions = lane.most_transactions.saturating_mul(2);
         let meters = self.meters;
-        meters.rows.iter().zip(work.tally.rows).for_each(|(meter, rows)| meter.inc_by(rows));
-        meters.transactions.inc_by(work.tally.transactions);
+        meters.hop.count_batch(work.tally.rows, work.tally.transactions);
         meters.bounded_updates.inc_by(work.writer.moves);
         meters.conflicts.inc_by(work.writer.conflicts);
         if work.which == Which::Main {
-            meters.lag.set(Timestamp::now().since(last.commit_time).as_secs_f64());
+            meters.hop.lag.set(Timestamp::now().since(last.commit_time).as_secs_f64());
         }
-        if !work.tracers.is_empty() {
+        if let Some((_, captured)) = work.tracers.last() {
+            meters.hop.tracer_latency.set(Timestamp::now().since(*captured).as_secs_f64());
+        }
+        if !awaited.is_empty() {
             // Whoever waited may go on to alter the subscriber's tables.
             self.bindings.clear();
-            self.tracers.extend(work.tracers);
+            self.tracers.extend(awaited);
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ impl Session<'_> {
             self.begin().await?;
             let rows = self.load_some(&mut entries).await?;
             self.commit(false).await?;
-            self.meters.snapshot_rows.inc_by(rows);
+            self.meters.hop.snapshot_rows.inc_by(rows);
         }
         match failure {
             Some(error) if self.sync.snapshot.is_some() => self.cut_short(&error.to_string()).await,

@@ -20,6 +20,8 @@ pub(crate) struct Target {
     pub(crate) indexes: Vec<TargetIndex>,
     /// Triggers fire for replicated changes.
     pub(crate) triggered: bool,
+    /// A remedy can be given as PostgreSQL's DDL.
+    pub(crate) is_postgres: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus::Registry;
+use prometheus::{IntGauge, Opts, Registry};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
+use walrace_distribution::Hop;
 
 use crate::deployment::Deployment;
 use crate::failure::Failure;
@@ -17,9 +18,17 @@ use crate::http;
 /// How long the current batches may take after a signal. Giving up on one loses nothing, since it is done again.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Where to serve /metrics, /healthz and /readyz [default: http.listen in the configuration]
+    #[arg(long, env = "WALRACE_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<String>,
+}
+
 /// `None` leaves a service out, and an empty list runs all that the configuration has for it.
 pub(super) async fn run(
     mut deployment: Deployment,
+    arguments: Arguments,
     publications: Option<&[String]>,
     subscriptions: Option<&[String]>,
 ) -> Result<(), Failure> {
@@ -32,41 +41,35 @@ pub(super) async fn run(
             "there is nothing to do: the configuration has no [{section}.NAME] section"
         )));
     }
-    let listen = deployment.config.listen()?;
-    let listener = TcpListener::bind(&listen.value).await.map_err(|error| {
-        Failure::Failed(format!(
-            "cannot listen on {}: {error}; give each process its own [http] listen, or port 0",
-            listen.value
-        ))
+    let listen = arguments.listen.map_or_else(|| deployment.config.listen().map(|listen| listen.value), Ok)?;
+    let listener = TcpListener::bind(&listen).await.map_err(|error| {
+        Failure::Failed(format!("cannot listen on {listen}: {error}; give each process its own --listen, or port 0"))
     })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
 
     let registry = Registry::new();
-    let capture_metrics = Arc::new(walrace_capture::Metrics::register(&registry)?);
-    let apply_metrics = Arc::new(walrace_apply::Metrics::register(&registry)?);
+    let build = Opts::new("walrace_build_info", "Always 1.").const_label("version", env!("CARGO_PKG_VERSION"));
+    let build = IntGauge::with_opts(build)?;
+    build.set(1);
+    registry.register(Box::new(build))?;
     let shutdown = CancellationToken::new();
     let mut services: JoinSet<Result<(), Failure>> = JoinSet::new();
-    let publications: Vec<_> = captures.iter().map(|capture| capture.distribution.publication().to_owned()).collect();
-    let names: Vec<_> = subscriptions.iter().map(|subscription| subscription.name.clone()).collect();
+    let mut hops = Vec::new();
     for capture in captures {
-        let (metrics, shutdown) = (capture_metrics.clone(), shutdown.clone());
-        let span = tracing::error_span!("capture", publication = capture.distribution.publication());
-        services.spawn(async move { Ok(capture.run(&metrics, &shutdown).await?) }.instrument(span));
+        let name = capture.distribution.publication();
+        let (hop, shutdown) = (Hop::of_publication(&registry, name), shutdown.clone());
+        hops.push((format!("publication {name}"), hop.clone()));
+        let span = tracing::error_span!("capture", publication = name);
+        services.spawn(async move { Ok(capture.run(&hop, &shutdown).await?) }.instrument(span));
     }
     for subscription in subscriptions {
-        let (metrics, shutdown) = (apply_metrics.clone(), shutdown.clone());
+        let (hop, shutdown) = (Hop::of_subscription(&registry, &subscription.name), shutdown.clone());
+        hops.push((format!("subscription {}", subscription.name), hop.clone()));
         let span = tracing::error_span!("apply", subscription = subscription.name);
-        services.spawn(async move { Ok(subscription.run(&metrics, &shutdown).await?) }.instrument(span));
+        services.spawn(async move { Ok(subscription.run(&hop, &shutdown).await?) }.instrument(span));
     }
-    let unready = Arc::new(move || {
-        let captures = publications
-            .iter()
-            .filter(|name| !capture_metrics.is_ready(name))
-            .map(|name| format!("publication {name}"));
-        let applies =
-            names.iter().filter(|name| !apply_metrics.is_ready(name)).map(|name| format!("subscription {name}"));
-        captures.chain(applies).collect()
-    });
+    let unready =
+        Arc::new(move || hops.iter().filter(|(_, hop)| !hop.is_ready()).map(|(name, _)| name.clone()).collect());
 
     let serving = http::serve(listener, registry, unready);
     let signalled = async {

@@ -1,10 +1,12 @@
 //! URLs, session settings, and statements that fit the server's limits.
 
 use std::fmt;
+use std::path::Path;
 use std::time::Duration;
 
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, Opts, OptsBuilder, Value};
+use percent_encoding::percent_decode_str;
 
 use super::fault;
 use crate::Error;
@@ -18,6 +20,9 @@ const SETTINGS: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_bin; \
     wait_timeout = 2147483, lock_wait_timeout = 15 \
     /*!80029 , xa_detach_on_prepare = 0 */ /*!80003 , information_schema_stats_expiry = 0 */; \
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
+/// A URL parameter that the driver lacks.
+const AUTHORITY: &str = "ssl_ca=";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const KEEPALIVE: Duration = Duration::from_secs(20);
@@ -39,7 +44,7 @@ impl Server {
         url.starts_with("mysql://") || url.starts_with("mariadb://")
     }
 
-    pub(in crate::subscriber) fn parse(url: &str) -> Result<Self, Error> {
+    pub(in crate::subscriber) fn parse(url: &str, folder: &Path) -> Result<Self, Error> {
         // The driver's message may quote a part of the password.
         let malformed = || {
             Error::unfit(
@@ -48,12 +53,26 @@ impl Server {
             )
         };
         let (_, rest) = url.split_once("://").ok_or_else(malformed)?;
-        let options = Opts::from_url(&format!("mysql://{rest}")).map_err(|_| malformed())?;
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authorities, mut others): (Vec<_>, Vec<_>) =
+            query.split_terminator('&').partition(|pair| pair.starts_with(AUTHORITY));
+        others.extend(authorities.first().map(|_| "require_ssl=true&built_in_roots=false"));
+        let options = Opts::from_url(&format!("mysql://{place}?{}", others.join("&"))).map_err(|_| malformed())?;
+        let file = |pair: &&str| folder.join(&*percent_decode_str(&pair[AUTHORITY.len()..]).decode_utf8_lossy());
+        let files: Vec<_> = authorities.iter().map(file).collect();
+        if let Some(file) = files.iter().find(|file| !file.is_file()) {
+            return Err(Error::unfit(
+                format!("ssl_ca names {}, which is not a file", file.display()),
+                "give it the path of the authority's certificate",
+            ));
+        }
+        let tls =
+            options.ssl_opts().cloned().map(|tls| tls.with_root_certs(files.into_iter().map(Into::into).collect()));
         if options.db_name().is_none_or(str::is_empty) {
             return Err(malformed());
         }
         let keepalive = options.tcp_keepalive().or(Some(KEEPALIVE));
-        let options = OptsBuilder::from_opts(options).client_found_rows(true).prefer_socket(false);
+        let options = OptsBuilder::from_opts(options).client_found_rows(true).prefer_socket(false).ssl_opts(tls);
         Ok(Self(options.tcp_keepalive(keepalive).stmt_cache_size(64).max_allowed_packet(None).into()))
     }
 

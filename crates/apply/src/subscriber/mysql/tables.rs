@@ -111,7 +111,14 @@ impl Tables for Mysql {
             |name: &str| index.iter().any(|index| index.unique && index.columns.iter().any(|part| part.0 == name));
         let columns = feed.written.iter().map(|&at| feed.column(at).clone());
         let columns = columns.map(|column| TargetColumn { guarded: in_key(&column.name), ..column }).collect();
-        Ok(Target { name, partitioned: false, columns, indexes: index.into_iter().collect(), triggered: false })
+        Ok(Target {
+            name,
+            partitioned: false,
+            columns,
+            indexes: index.into_iter().collect(),
+            triggered: false,
+            is_postgres: false,
+        })
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {

@@ -31,7 +31,14 @@ impl Postgres {
         }
         let triggered = found.reactions.iter().any(|when| matches!(when, 'R' | 'A'));
         let Description { kind, columns, indexes, .. } = found;
-        Ok(Some(Target { name: name.clone(), partitioned: kind == 'p', columns, indexes, triggered }))
+        Ok(Some(Target {
+            name: name.clone(),
+            partitioned: kind == 'p',
+            columns,
+            indexes,
+            triggered,
+            is_postgres: true,
+        }))
     }
 
     async fn fault(&self, name: &TargetName, found: &Description) -> Result<Option<Error>, Error> {

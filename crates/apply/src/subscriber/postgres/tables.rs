@@ -142,6 +142,7 @@ impl Tables for Postgres {
             columns: columns.collect(),
             indexes: index.into_iter().collect(),
             triggered: false,
+            is_postgres: true,
         })
     }
 

@@ -57,7 +57,14 @@ impl Sqlite {
         let row_id = layout.row_id.iter().map(|column| index(vec![(column.clone(), BINARY.to_owned())], true, true));
         let plain = layout.indexes.iter().filter_map(|at| Some(index(at.columns.clone()?, at.primary, at.unique)));
         let (indexes, triggered) = (row_id.chain(plain).collect(), self.finds(TRIGGERS, [&layout.name])?);
-        Ok(Some(Target { name: name.clone(), partitioned: false, columns: layout.columns, indexes, triggered }))
+        Ok(Some(Target {
+            name: name.clone(),
+            partitioned: false,
+            columns: layout.columns,
+            indexes,
+            triggered,
+            is_postgres: false,
+        }))
     }
 
     /// Fails if the name, once flattened, is not this target's alone.

@@ -117,7 +117,14 @@ impl Tables for Sqlite {
             |name: &str| index.iter().any(|index| index.unique && index.columns.iter().any(|part| part.0 == name));
         let columns = feed.written.iter().map(|&at| feed.column(at));
         let columns = columns.map(|column| TargetColumn { guarded: in_key(&column.name), ..column.clone() }).collect();
-        Ok(Target { name, partitioned: false, columns, indexes: index.into_iter().collect(), triggered: false })
+        Ok(Target {
+            name,
+            partitioned: false,
+            columns,
+            indexes: index.into_iter().collect(),
+            triggered: false,
+            is_postgres: false,
+        })
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {

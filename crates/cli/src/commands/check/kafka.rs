@@ -37,6 +37,7 @@ impl Needs {
             allow("APPLY", &["Read", "DescribeConfigs"], &all),
             allow("APPLY", &["Write"], &format!("--topic {}", distribution.topic(Topic::Control))),
             allow("APPLY", &["Read"], &group),
+            allow("APPLY", &["Read"], &format!("{group}. --resource-pattern-type prefixed")),
         ];
         let create = Topic::ALL.map(|topic| distribution.create_command(topic)).into();
         Self { publication: distribution.publication().to_owned(), topics: topics.into(), create, acls }

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 use walrace_apply::{Status, Subscription};
-use walrace_distribution::{Distribution, Error};
+use walrace_distribution::{Distribution, Error, ROUTINE_TRACER};
 use walrace_event::{Body, Lsn, Offset, Timestamp};
 
 use super::publication::PublicationStatus;
@@ -74,7 +74,9 @@ async fn backlog(distribution: &Distribution, offset: Offset) -> Result<Backlog,
         };
         let mut events = delivery.items.iter().map(|entry| &entry.event).peekable();
         record = record.or(events.peek().map(|event| event.header.commit_time));
-        let change = events.find(|event| event.body != Body::Heartbeat).map(|event| event.header.commit_time);
+        let change = events
+            .find(|event| !matches!(event.body, Body::Heartbeat | Body::Tracer { id: ROUTINE_TRACER, .. }))
+            .map(|event| event.header.commit_time);
         if change.is_some() || delivery.at_end {
             return Ok(Backlog::From { record, change });
         }

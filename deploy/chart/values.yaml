@@ -1,0 +1,88 @@
+image:
+  repository: walrace
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The text of walrace.toml. Required. Keep passwords out of it: write ${file:KEY} for a key of a Secret below.
+config: ""
+
+# More files to stand beside it, such as mappings and certificates, by name.
+files: {}
+
+log:
+  level: info
+  format: json
+
+http:
+  # "[::]" on a cluster that has only IPv6.
+  host: 0.0.0.0
+  port: 9464
+
+# What every Deployment has. `capture`, `apply` and each of their `split` entries can set the same keys: a map is merged
+# with the one here, and anything else replaces it.
+defaults:
+  # One works, and the others stand by.
+  replicas: 2
+  # Existing Secrets. Each of their keys becomes a file beside walrace.toml.
+  secrets: []
+  # Enough for two publications or subscriptions at the default batch_size. Allow 150Mi for each one more, and a few
+  # times the largest row.
+  resources:
+    requests:
+      cpu: 250m
+      memory: 256Mi
+    limits:
+      memory: 512Mi
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  serviceAccountName: ""
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+
+capture:
+  enabled: true
+  # Empty, one Deployment captures every publication. Otherwise each entry is a Deployment:
+  #   shop: {publications: [shop], replicas: 3}
+  split: {}
+
+apply:
+  enabled: true
+  # The same, with `subscriptions`.
+  split: {}
+
+# Lets a drain take one pod of a Deployment at a time.
+disruptionBudget:
+  enabled: true
+
+# These two need the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 15s
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your people read docs/runbook.md. The alerts link to it.
+  runbookUrl: docs/runbook.md
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"

@@ -1,0 +1,145 @@
+# For `promtool test rules`. Each case lists all the alerts that fire.
+rule_files: [../../deploy/chart/monitoring/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a working instance and its standby
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x60}
+      - {series: 'up{job="walrace", instance="b"}', values: 1x60}
+      - {series: 'walrace_capture_active{job="walrace", instance="a", publication="p"}', values: 1x60}
+      - {series: 'walrace_capture_active{job="walrace", instance="b", publication="p"}', values: 0x60}
+      - {series: 'walrace_capture_stopped{job="walrace", instance="a", publication="p"}', values: 0x60}
+      - {series: 'walrace_capture_position_timestamp_seconds{job="walrace", instance="a", publication="p"}', values: 0+60x60}
+      - {series: 'walrace_capture_position_timestamp_seconds{job="walrace", instance="b", publication="p"}', values: NaN+0x60}
+      - {series: 'walrace_capture_wal_held_bytes{job="walrace", instance="a", publication="p"}', values: 1000x60}
+      - {series: 'walrace_capture_wal_left_bytes{job="walrace", instance="a", publication="p"}', values: Inf+0x60}
+      - {series: 'walrace_apply_active{job="walrace", instance="a", subscription="s"}', values: 1x60}
+      - {series: 'walrace_apply_active{job="walrace", instance="b", subscription="s"}', values: 0x60}
+      - {series: 'walrace_apply_stopped{job="walrace", instance="a", subscription="s"}', values: 0x60}
+      - {series: 'walrace_apply_position_timestamp_seconds{job="walrace", instance="a", subscription="s"}', values: 0+60x60}
+      - {series: 'walrace_apply_retention_left_seconds{job="walrace", instance="a", subscription="s"}', values: 3600x60}
+      - {series: 'walrace_apply_retention_left_seconds{job="walrace", instance="b", subscription="s"}', values: NaN+0x60}
+      - {series: 'walrace_apply_tables{job="walrace", instance="a", subscription="s", state="failed"}', values: 0x60}
+      - {series: 'walrace_apply_errors_total{job="walrace", instance="a", subscription="s"}', values: 3x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: []
+
+  - name: one instance dies, then the other
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1 0x60}
+      - {series: 'up{job="walrace", instance="b"}', values: 1x20 0x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="WalraceInstanceDown"}', value: 1}
+
+  - name: nothing is scraped
+    interval: 1m
+    input_series:
+      - {series: 'other{job="walrace", instance="a"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="WalraceAbsent"}', value: 1}
+
+  - name: capture stops, and its slot fills
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x60}
+      - {series: 'walrace_capture_active{job="walrace", instance="a", publication="p"}', values: 0x60}
+      - {series: 'walrace_capture_stopped{job="walrace", instance="a", publication="p"}', values: 1x60}
+      - {series: 'walrace_capture_position_timestamp_seconds{job="walrace", instance="a", publication="p"}', values: 0x60}
+      - {series: 'walrace_capture_wal_held_bytes{job="walrace", instance="a", publication="p"}', values: 0+1000000000x60}
+      - {series: 'walrace_capture_wal_left_bytes{job="walrace", instance="a", publication="p"}', values: 40000000000-1000000000x39 0x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="WalraceCaptureStopped"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="WalraceCaptureStopped"}', value: 1}
+          - {labels: '{alertname="WalraceCaptureBehind"}', value: 1}
+          - {labels: '{alertname="WalraceWalHeld"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="WalraceCaptureStopped"}', value: 1}
+          - {labels: '{alertname="WalraceCaptureBehind"}', value: 1}
+          - {labels: '{alertname="WalraceWalHeld"}', value: 1}
+          - {labels: '{alertname="WalraceSlotNearlyLost"}', value: 1}
+
+  - name: both services keep failing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x60}
+      - {series: 'walrace_capture_active{job="walrace", instance="a", publication="p"}', values: 0x60}
+      - {series: 'walrace_capture_stopped{job="walrace", instance="a", publication="p"}', values: 0x60}
+      - {series: 'walrace_apply_active{job="walrace", instance="a", subscription="s"}', values: 0x60}
+      - {series: 'walrace_apply_stopped{job="walrace", instance="a", subscription="s"}', values: 0x60}
+      - {series: 'walrace_apply_errors_total{job="walrace", instance="a", subscription="s"}', values: 0+12x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="WalraceCaptureInactive"}', value: 1}
+          - {labels: '{alertname="WalraceSubscriptionInactive"}', value: 1}
+          - {labels: '{alertname="WalraceRetrying"}', value: 1}
+
+  - name: a subscription stops on a conflict, and retention runs down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x60}
+      - {series: 'walrace_apply_active{job="walrace", instance="a", subscription="s"}', values: 1x60}
+      - {series: 'walrace_apply_stopped{job="walrace", instance="a", subscription="s"}', values: 0 1x60}
+      - {series: 'walrace_apply_conflicts_total{job="walrace", instance="a", subscription="s"}', values: 0 1x60}
+      - {series: 'walrace_apply_position_timestamp_seconds{job="walrace", instance="a", subscription="s"}', values: 0x60}
+      - {series: 'walrace_apply_retention_left_seconds{job="walrace", instance="a", subscription="s"}', values: 3600-60x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriptionStopped"}', value: 1}
+          - {labels: '{alertname="WalraceConflicts"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriptionStopped"}', value: 1}
+          - {labels: '{alertname="WalraceSubscriptionBehind"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriptionStopped"}', value: 1}
+          - {labels: '{alertname="WalraceSubscriptionBehind"}', value: 1}
+          - {labels: '{alertname="WalraceRetentionNearlyPassed"}', value: 1}
+
+  - name: a table fails
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x60}
+      - {series: 'walrace_apply_tables{job="walrace", instance="a", subscription="s", state="failed"}', values: 0x5 2x55}
+      - {series: 'walrace_apply_tables{job="walrace", instance="a", subscription="s", state="live"}', values: 7x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="WalraceTableFailed"}', value: 1}

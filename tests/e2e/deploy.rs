@@ -1,0 +1,135 @@
+//! The chart, the alerts, the dashboard and the Compose file, with the real programs. `make test-deploy` runs this module.
+
+mod kubernetes;
+mod prometheus;
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use walrace_tests::{Output, Process, Rig, Signal, assert_same_query, binary, eventually, repository};
+
+use self::kubernetes::ControlPlane;
+use self::prometheus::Prometheus;
+use crate::bank;
+
+const HELM_VALUES: &str = "deploy/chart --namespace data --values tests/deploy/values.yaml";
+
+/// Starts in the root of the checkout.
+fn tool(line: &str) -> Command {
+    let mut command = Command::new(repository().join("deploy/local/tool"));
+    command.args(line.split_whitespace()).current_dir(repository());
+    command
+}
+
+fn run(line: &str, input: &str) -> Output {
+    Process::spawn(&mut tool(line), input).finish()
+}
+
+#[test]
+fn the_chart_is_accepted_and_its_pods_replicate_and_fill_the_dashboard() {
+    let mut rig = Rig::new(bank::TABLES);
+    rig.publish();
+    let masked = rig.add_subscriber("masked", "p");
+    let cluster = ControlPlane::start();
+    let mut config = rig.config.to_string() + "\n";
+    for (name, database) in [("publisher", &rig.publisher), ("s", &rig.subscriber), ("masked", &masked)] {
+        let data = json!({name: database.url()});
+        cluster
+            .apply(
+                &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+                    .to_string(),
+            )
+            .exits(0);
+        config = config.replace(database.url(), &format!("${{file:{name}}}"));
+    }
+    let config = config.replace("[subscriptions.masked]", "[subscriptions.masked]\nmapping = 'masked.toml'");
+    let values = json!({"config": config}).to_string();
+    run(&format!("helm lint --strict {HELM_VALUES} --values -"), &values).exits(0);
+    cluster.helm(&format!("install shop {HELM_VALUES} --values -"), &values).exits(0);
+
+    let deployments = cluster.get("deployments")["items"].as_array().unwrap().clone();
+    let pods: Vec<_> = deployments.iter().flat_map(|deployment| cluster.start_pods(deployment)).collect();
+    assert_eq!((deployments.len(), pods.len()), (3, 5));
+    pods.iter().for_each(|pod| eventually("the pod passes its probes", || pod.passes_probes()));
+    pods[0].exec("wait --timeout 3m").exits(0);
+
+    let rules = cluster.get("prometheusrule shop-walrace")["spec"].clone();
+    assert!(rules.to_string().contains("https://wiki.example.com/walrace#walraceabsent"));
+    let job =
+        cluster.get("servicemonitor shop-walrace")["spec"]["endpoints"][0]["relabelings"][0]["replacement"].clone();
+    let prometheus = Prometheus::start(job.as_str().unwrap(), pods.iter().map(|pod| pod.port()), &rules);
+    let transfers = bank::start_transfers(&rig);
+    for pod in &pods {
+        run("promtool check metrics", &pod.get("/metrics").body).exits(0);
+    }
+    let dashboard = cluster.get("configmap shop-walrace-dashboard")["data"]["walrace.json"].clone();
+    prometheus.assert_fills(&dashboard.as_str().unwrap().parse().unwrap());
+    eventually("the rules are evaluated, and find nothing", || prometheus.is_calm());
+    transfers.stop();
+    rig.assert_same();
+    assert_same_query(&rig.publisher, &masked, "SELECT id, balance FROM account ORDER BY id");
+
+    let checksum = |cluster: &ControlPlane| {
+        cluster.get("deployment shop-walrace-capture")["spec"]["template"]["metadata"]["annotations"].clone()
+    };
+    let before = checksum(&cluster);
+    let upgrade = format!("upgrade shop {HELM_VALUES} --values -");
+    cluster.helm(&upgrade, &values).exits(0);
+    assert_eq!(checksum(&cluster), before);
+    cluster.helm(&upgrade, &json!({"config": config, "files": {"masked.toml": ""}}).to_string()).exits(0);
+    assert_ne!(checksum(&cluster), before, "a changed mapping restarts the pods");
+    pods.iter().for_each(|pod| _ = pod.process.end(Signal::Term).exits(0));
+
+    let mut as_root = deployments[0]["spec"]["template"].clone();
+    as_root["spec"]["securityContext"]["runAsUser"] = json!(0);
+    cluster.create_pod("as-root", &as_root).exits(1).says(&["restricted"]);
+}
+
+#[test]
+fn the_charts_schema_refuses_mistakes() {
+    for (values, blamed) in [
+        (json!({}), "--set-file config"),
+        (json!({"config": "x", "capture": {"replica": 2}}), "replica"),
+        (json!({"config": "x", "defaults": {"replicas": "two"}}), "replicas"),
+        (json!({"config": "x", "apply": {"split": {"a": {"publications": ["p"]}}}}), "subscriptions"),
+    ] {
+        run("helm template deploy/chart --values -", &values.to_string()).exits(1).says(&[blamed]);
+    }
+}
+
+#[test]
+fn the_alerts_fire_when_they_should_and_each_has_a_runbook_entry() {
+    run("promtool test rules tests/deploy/alerts.yaml", "").exits(0);
+    let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
+    let (alerts, runbook, cases) =
+        (read("deploy/chart/monitoring/alerts.yaml"), read("docs/runbook.md"), read("tests/deploy/alerts.yaml"));
+    for rule in alerts.split("- alert: ").skip(1) {
+        let name = rule.lines().next().unwrap();
+        assert!(rule.contains(&format!("docs/runbook.md#{}\n", name.to_lowercase())), "{name} links elsewhere");
+        assert!(runbook.contains(&format!("\n## {name}\n")), "{name} has no entry");
+        assert!(cases.contains(&format!("\"{name}\"")), "{name} fires in no test");
+    }
+}
+
+#[test]
+fn the_compose_file_is_valid_and_its_configuration_replicates() {
+    let output = run("docker-compose --file deploy/compose/compose.yaml config --format json", "").exits(0);
+    let services = output.stdout.parse::<Value>().unwrap()["services"].clone();
+    let read = |name: &str| fs::read_to_string(repository().join("deploy/compose").join(name)).unwrap();
+    let rig = Rig::new(&read("shop.sql"));
+    let config = rig.folder().join("compose.toml");
+    fs::write(&config, format!("name = '{}'\n{}", rig.name, read("walrace.toml"))).unwrap();
+    let start = |service: &str, arguments: &[&str]| {
+        let mut command = Command::new(binary());
+        for name in services[service]["environment"].as_object().unwrap().keys() {
+            let addresses =
+                [("KAFKA", rig.kafka.brokers.as_str()), ("PUB", rig.publisher.url()), ("SUB", rig.subscriber.url())];
+            command.env(name, addresses.iter().find(|(prefix, _)| name.starts_with(prefix)).unwrap().1);
+        }
+        Process::spawn(command.env("WALRACE_CONFIG", &config).env("WALRACE_LISTEN", "127.0.0.1:0").args(arguments), "")
+    };
+    let _running = ["capture", "apply"].map(|name| start(name, &[services[name]["command"][0].as_str().unwrap()]));
+    start("apply", &["wait", "--timeout", "3m"]).finish().exits(0);
+    assert_eq!(rig.subscriber.count("customers"), 100);
+}
