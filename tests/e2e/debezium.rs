@@ -127,9 +127,10 @@ fn differ(path: &str, ours: &Value, theirs: &Value, found: &mut BTreeSet<String>
         (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
             ours.iter().zip(theirs).for_each(|(ours, theirs)| differ(path, ours, theirs, found));
         }
-        _ if ours.to_string() == theirs.to_string() => {}
         _ => {
-            _ = found.insert(format!("{path}: ours {:.300}, Debezium's {:.300}", ours.to_string(), theirs.to_string()))
+            // As text, since the order of members counts.
+            let (ours, theirs) = (ours.to_string(), theirs.to_string());
+            found.extend((ours != theirs).then(|| format!("{path}: ours {ours:.300}, Debezium's {theirs:.300}")));
         }
     }
 }

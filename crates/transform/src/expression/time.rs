@@ -164,7 +164,7 @@ fn days_in_month(year: i64, month: i64) -> i64 {
 /// Appends each prefix and number, padded with zeros to its width. `write!` would take most of a row's time.
 fn push_fields(text: &mut String, fields: &[(&str, i64, usize)]) {
     for &(prefix, number, width) in fields {
-        text.extend(prefix.chars());
+        text.push_str(prefix);
         let (mut digits, mut rest, mut count) = ([b'0'; 20], number.unsigned_abs(), 0);
         while rest > 0 {
             digits[count] += (rest % 10) as u8;
