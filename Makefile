@@ -4,7 +4,7 @@ LOCAL := deploy/local
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-debezium test-deploy test-packages bench dist stack-up stack-down
+.PHONY: help demo build lint test test-debezium test-deploy test-packages soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,9 +38,12 @@ test-deploy: build ## Test the chart, alerts and dashboard against a real API se
 	$(LOCAL)/tool
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- deploy:: packages::the_release
 
-test-packages: build ## Test the archive, cargo install and cargo package; it builds everything again
+test-packages: build ## Test the archive, cargo install and cargo package
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e packages::
 	cargo package --workspace --locked
+
+soak: build ## Inject 500 faults; SOAK="--help" lists its options
+	$(LOCAL)/with-postgres 18 cargo run --locked --workspace --bin soak -- $(SOAK)
 
 dist: build ## Pack the release archive into target/dist
 	@deploy/dist

@@ -10,7 +10,6 @@ mod chart;
 mod command;
 mod cpu;
 mod handover;
-mod interrupt;
 mod latency;
 mod machine;
 mod peer;
@@ -22,6 +21,8 @@ mod workload;
 
 use std::process::ExitCode;
 use std::time::Duration;
+
+use walrace_tests::interrupt;
 
 use crate::arguments::Arguments;
 use crate::report::Results;

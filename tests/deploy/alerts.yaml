@@ -143,3 +143,19 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{alertname="WalraceTableFailed"}', value: 1}
+
+  - name: a first copy flows, then stalls
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x90}
+      - {series: 'walrace_apply_active{job="walrace", instance="a", subscription="s"}', values: 1x90}
+      - {series: 'walrace_apply_position_timestamp_seconds{job="walrace", instance="a", subscription="s"}', values: NaN+0x90}
+      - {series: 'walrace_apply_snapshot_rows_total{job="walrace", instance="a", subscription="s"}', values: 0+100x40 4000x50}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 45m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="WalraceCopyStalled"}', value: 1}

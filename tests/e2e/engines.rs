@@ -1,10 +1,8 @@
 //! A subscriber of any engine, as subscription `s`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rusqlite::fallible_iterator::FallibleIterator;
-use rusqlite::types::Value;
-use walrace_tests::{Database, MariaDb, Rig};
+use walrace_tests::{Database, MariaDb, Rig, sqlite};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Engine {
@@ -52,24 +50,4 @@ impl Subscriber {
         rig.wait();
         assert_eq!(self.sql(query), Self::Postgres(rig.publisher.clone()).sql(query), "{query}");
     }
-}
-
-fn sqlite(path: &Path, script: &str) -> rusqlite::Result<String> {
-    let connection = rusqlite::Connection::open(path)?;
-    let (mut statements, mut lines) = (rusqlite::Batch::new(&connection, script), String::new());
-    while let Some(mut statement) = statements.next()? {
-        let width = statement.column_count();
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            let text = |at| match row.get_unwrap(at) {
-                Value::Null => "NULL".to_owned(),
-                Value::Integer(value) => value.to_string(),
-                Value::Real(value) => value.to_string(),
-                Value::Text(value) => value,
-                Value::Blob(value) => format!("{value:?}"),
-            };
-            lines += &((0..width).map(text).collect::<Vec<_>>().join("|") + "\n");
-        }
-    }
-    Ok(lines)
 }

@@ -224,12 +224,6 @@ fn column(name: &str, type_name: &str) -> Column {
         type_name: type_name.into(),
         base_type: type_name.into(),
         encoding: encoding(type_name),
-        key: false,
-        not_null: false,
-        toastable: false,
-        collation: None,
-        generated: None,
-        missing_value: None,
-        default: None,
+        ..Column::default()
     }
 }

@@ -158,6 +158,61 @@ fn what_a_topic_cannot_hold_is_a_stop_that_shows_nothing_of_its_transaction() {
 }
 
 #[test]
+fn a_takeover_misses_nothing_of_a_table_that_needs_a_second_try() {
+    let mut rig = into_kafka(ONE_ROW, "json-schemaless");
+    rig.publish();
+    rig.spawn(&["capture"]).await_metric("walrace_capture_active", 1);
+    rig.kafka.read_log(&rig.topic()).read_through("Table");
+    rig.config.set(SETTINGS, "start_lsn", &rig.publisher.lsn());
+    rig.config.set("subscriptions.s", "mapping", "m.toml");
+    let start = |column: &str| {
+        fs::write(rig.folder().join("m.toml"), format!("[[table]]\nsource = 't'\ndrop = ['{column}']")).unwrap();
+        rig.spawn(&["apply"])
+    };
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'before the first try')");
+    let apply = start("misspelt");
+    rig.assert_stops(&["misspelt"]);
+    apply.end(Signal::Term).exits(0);
+    rig.publisher.sql("INSERT INTO t VALUES (3, 'before the second')");
+    start("v");
+    assert_events(&rig, "c2 c3");
+}
+
+#[test]
+fn a_copy_that_stops_sends_no_row_twice() {
+    let rig = into_kafka(
+        "CREATE TABLE t(id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1), (2, 'NaN')",
+        "json-schemaless",
+    );
+    rig.start();
+    rig.assert_stops(&["NaN"]);
+    rig.run(&["resume", "s"]).exits(0);
+    rig.assert_stops(&["NaN"]);
+    rig.publisher.sql("UPDATE t SET n = 2");
+    rig.run(&["resync", "s", "t", "--yes"]).exits(0);
+    assert_events(&rig, "r1 r2");
+}
+
+#[test]
+fn a_deferrable_key_is_no_key_for_a_topic() {
+    let rig = into_kafka(
+        "CREATE TABLE t(id int PRIMARY KEY DEFERRABLE); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1), (2)",
+        "json-schemaless",
+    );
+    rig.start_live();
+    rig.publisher.sql("UPDATE t SET id = id + 1");
+    assert_events(&rig, "r1 r2 u2 u3");
+}
+
+#[test]
+fn a_table_is_not_written_into_one_of_walraces_own_topics() {
+    let mut rig = into_kafka("CREATE TABLE p(id int); INSERT INTO p VALUES (1)", "json");
+    rig.config.set(SETTINGS, "topic", "{server}.{table}");
+    rig.start();
+    rig.assert_stops(&[&rig.topic(), "one of Walrace's own"]);
+}
+
+#[test]
 fn the_commands_serve_it_or_say_why_not() {
     let rig = into_kafka(ONE_ROW, "json-schemaless");
     rig.publish();

@@ -1,5 +1,6 @@
 //! The end-to-end tests. `make test` runs them; after `make stack-up build`, so does `cargo test -p walrace-tests`.
 
+mod bad_input;
 mod bank;
 mod bounded_updates;
 mod broken_history;

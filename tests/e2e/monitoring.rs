@@ -1,7 +1,7 @@
 //! Metrics, health checks and logs.
 
 use serde_json::Value;
-use walrace_tests::{Rig, Services, Signal, eventually};
+use walrace_tests::{Cluster, Rig, Services, Signal, eventually};
 
 use crate::ONE_ROW;
 
@@ -100,4 +100,29 @@ fn logs_hold_no_row_values_even_when_the_server_quotes_them() {
     apply.await_metric("walrace_apply_stopped", 2);
     rig.assert_stops(&["person"]);
     assert!(!rig.logs().contains("private-"));
+}
+
+#[test]
+fn a_capture_that_hears_nothing_does_not_pass_for_current() {
+    let cluster = Cluster::start();
+    cluster.server().sql("ALTER SYSTEM SET max_slot_wal_keep_size = '1GB'; SELECT pg_reload_conf()");
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(ONE_ROW);
+    let Services { capture, apply } = rig.start_live();
+    eventually("the slot's room is known", || {
+        capture.metric("walrace_capture_wal_left_bytes").is_some_and(|left| (1e9..2e9).contains(&left))
+    });
+    capture.end(Signal::Term).exits(0);
+    let stopped: f64 = rig.publisher.sql("SELECT extract(epoch FROM now())").parse().unwrap();
+
+    // No poll can commit its message while this lock is held, and nothing else is written.
+    let lock = rig.publisher.session();
+    lock.execute("BEGIN; LOCK pg_attrdef");
+    let capture = rig.spawn(&["capture"]);
+    let position = || capture.metric("walrace_capture_position_timestamp_seconds").filter(|time| !time.is_nan());
+    eventually("its first heartbeat is committed", || position().is_some());
+    assert!(position() < Some(stopped));
+    lock.execute("COMMIT");
+    rig.wait();
+    assert!(apply.metric("walrace_apply_position_timestamp_seconds") > Some(stopped));
 }

@@ -21,14 +21,11 @@ fn the_release_archives_binary_replicates() {
     assert_replicates(&folder.path().join("walrace"));
 }
 
-/// It installs the last commit. The dependencies are built once, and kept apart from the checkout's own build.
+/// It installs the last commit. The dependencies that the checkout has built are used again.
 #[test]
 fn the_binary_from_cargo_install_replicates() {
     let folder = TempDir::new().unwrap();
-    shell(
-        folder.path(),
-        r#"cargo install --locked --git "file://$ROOT" walrace --root . --target-dir "$ROOT/target/install""#,
-    );
+    shell(folder.path(), r#"cargo install --locked --git "file://$ROOT" walrace --root . --target-dir "$ROOT/target""#);
     assert_replicates(&folder.path().join("bin/walrace"));
 }
 

@@ -174,6 +174,18 @@ fn row_level_security_fails_the_copy_of_its_table_alone() {
 }
 
 #[test]
+fn row_level_security_on_the_subscriber_is_refused() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.subscriber.sql("CREATE TABLE t(id int PRIMARY KEY, v text); ALTER TABLE t ENABLE ROW LEVEL SECURITY");
+    let writer = rig.create_role(&rig.subscriber, "IN ROLE pg_read_all_data, pg_write_all_data");
+    rig.subscriber.sql(&format!(r#"GRANT CREATE ON DATABASE :"DBNAME" TO {}"#, rig.name));
+    rig.config.set("subscriptions.s", "url", writer.url());
+    rig.start();
+    rig.assert_stops(&["row-level security"]);
+    assert_eq!(rig.subscriber.count("t"), 0);
+}
+
+#[test]
 fn a_thousand_tables_start_and_follow_over_a_few_connections() {
     const CONNECTIONS: &str = "
         SELECT count(*) FROM pg_stat_activity

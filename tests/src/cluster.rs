@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use crate::stack::{scratch, script};
 use crate::{Database, Process, Signal, Stack, eventually};
@@ -17,7 +18,7 @@ fsync = off
 /// Declare it before the rig that uses it, so that it is dropped after.
 pub struct Cluster {
     folder: String,
-    port: u16,
+    pub port: u16,
     password: String,
     postmaster: Option<Process>,
 }
@@ -81,7 +82,7 @@ impl Cluster {
         let postmaster = self.postmaster.insert(postmaster);
         eventually("the cluster takes connections", || {
             assert!(postmaster.is_running(), "PostgreSQL ended: {}", postmaster.finish());
-            postmaster.stderr().contains("ready to accept connections") && server.try_sql("SELECT").is_ok()
+            postmaster.stderr().contains("ready to accept") && server.try_sql("SELECT").is_ok()
         });
     }
 
@@ -100,6 +101,18 @@ impl Cluster {
         self.resume();
     }
 
+    /// A streaming standby on a physical slot, which keeps copies of failover slots. It needs PostgreSQL 17.
+    pub fn start_standby(&self, slot: &str) -> Self {
+        let mut standby = Self::without_data(self.password.clone());
+        standby.shell(&format!(
+            "pg_basebackup -d {} -D data --checkpoint fast --no-sync --write-recovery-conf --create-slot --slot {slot}
+             printf 'sync_replication_slots = on\\nhot_standby_feedback = on\\n' >> data/postgresql.conf",
+            self.server().url()
+        ));
+        standby.resume();
+        standby
+    }
+
     fn without_data(password: String) -> Self {
         let template = format!("{}/cluster.XXXXXX", scratch().display());
         let folder = Process::spawn(&mut as_owner(&["mktemp", "-d", &template]), "").finish().exits(0).stdout;
@@ -112,7 +125,7 @@ impl Cluster {
             "echo {} > password
              initdb -D data --no-sync -U postgres --pwfile password --auth scram-sha-256 --encoding UTF8 --locale C
              echo \"{SETTINGS}\" >> data/postgresql.conf
-             echo '{connection_type} all all 127.0.0.1/32 scram-sha-256' > data/pg_hba.conf",
+             echo '{connection_type} all,replication all 127.0.0.1/32 scram-sha-256' > data/pg_hba.conf",
             cluster.password
         ));
         cluster
@@ -140,6 +153,11 @@ fn as_owner(arguments: &[&str]) -> Command {
 
 /// Below the usual ephemeral range, where a client's connection could take it while the server is down.
 pub fn free_port() -> u16 {
+    // A port that was given out may be idle for a while.
+    static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
+    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);
-    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a port is free")
+    let port = candidates.find(|port| !given.contains(port) && TcpListener::bind(("127.0.0.1", *port)).is_ok());
+    given.extend(port);
+    port.expect("a port is free")
 }

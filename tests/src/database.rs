@@ -1,7 +1,7 @@
 //! SQL on one database, through psql so that scripts may use `COPY ... FROM STDIN` and psql's variables.
 
 use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
 
 use crate::Process;
 use crate::stack::postgres_tool;
@@ -97,10 +97,15 @@ impl Database {
 
     /// A connection that stays open, without TLS.
     pub fn session(&self) -> Session {
+        self.try_session().unwrap()
+    }
+
+    pub fn try_session(&self) -> Result<Session, String> {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        let (client, connection) = runtime.block_on(tokio_postgres::connect(&self.url, NoTls)).unwrap();
+        let (client, connection) =
+            runtime.block_on(tokio_postgres::connect(&self.url, NoTls)).map_err(|error| format!("{error:?}"))?;
         runtime.spawn(connection);
-        Session { client, runtime }
+        Ok(Session { client, runtime })
     }
 }
 
@@ -119,12 +124,28 @@ impl Session {
     /// The first column of the first row, unless there is none or it is null.
     #[track_caller]
     pub fn value(&self, query: &str) -> Option<String> {
+        self.try_value(query).expect(query)
+    }
+
+    pub fn try_value(&self, query: &str) -> Result<Option<String>, String> {
+        Ok(self.query(query)?.first().and_then(|row| row.try_get(0).ok()?.map(str::to_owned)))
+    }
+
+    /// As lines of `|`-separated values.
+    pub fn try_rows(&self, query: &str) -> Result<String, String> {
+        let line = |row: &SimpleQueryRow| {
+            (0..row.len()).map(|at| row.get(at).unwrap_or("<null>")).collect::<Vec<_>>().join("|") + "\n"
+        };
+        Ok(self.query(query)?.iter().map(line).collect())
+    }
+
+    fn query(&self, query: &str) -> Result<Vec<SimpleQueryRow>, String> {
         let reply =
             self.runtime.block_on(async { tokio::time::timeout(patience(), self.client.simple_query(query)).await });
-        let row = reply.expect(query).expect(query).into_iter().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => Some(row),
-            _ => None,
-        });
-        row?.try_get(0).ok()?.map(str::to_owned)
+        let messages = reply.map_err(|error| error.to_string())?.map_err(|error| format!("{error:?}"))?;
+        Ok(messages
+            .into_iter()
+            .filter_map(|message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None })
+            .collect())
     }
 }

@@ -6,6 +6,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::stack::script;
@@ -63,7 +64,30 @@ impl Kafka {
     /// Runs one of Kafka's own tools on the shared broker, as in `kafka-acls.sh --list`.
     #[track_caller]
     pub fn tool(command: &str) -> String {
-        Process::spawn(script().arg("kafka-run").args(command.split_whitespace()), "").finish().exits(0).stdout
+        Self::start_tool(command).finish().exits(0).stdout
+    }
+
+    pub fn start_tool(command: &str) -> Process {
+        Process::spawn(script().arg("kafka-run").args(command.split_whitespace()), "")
+    }
+
+    /// Of the first partition.
+    pub fn leader(&self, topic: &str) -> usize {
+        self.admin().inner().fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions()[0].leader() as usize
+    }
+
+    pub fn is_fully_replicated(&self) -> bool {
+        self.admin().inner().fetch_metadata(None, TIMEOUT).is_ok_and(|metadata| {
+            let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+            partitions.all(|partition| partition.isr().len() == partition.replicas().len())
+        })
+    }
+
+    /// Adds a record to the first partition, as a stranger might.
+    pub fn append(&self, topic: &str, key: &str, value: &[u8]) {
+        let producer: BaseProducer = self.client_config().create().unwrap();
+        producer.send(BaseRecord::to(topic).partition(0).key(key).payload(value)).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     }
 
     pub fn watch_ends(&self, topics: Vec<String>) -> TopicEnds {

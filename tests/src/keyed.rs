@@ -43,7 +43,8 @@ pub(crate) fn read(mut config: ClientConfig, topic: &str, timeout: Duration) -> 
         match consumer.poll(Duration::from_millis(100)) {
             None => {}
             Some(Err(KafkaError::PartitionEOF(partition))) => ended.push(partition),
-            Some(Err(error)) => panic!("cannot read {topic}: {error}"),
+            // The client goes on with the other brokers.
+            Some(Err(error)) => eprintln!("while reading {topic}: {error}"),
             Some(Ok(message)) => {
                 let headers = message.headers().into_iter().flat_map(Headers::iter);
                 records.push(Keyed {

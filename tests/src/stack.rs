@@ -36,16 +36,31 @@ impl Stack {
     }
 }
 
-/// A second stack, for a test that stops the broker. It takes some seconds to start.
+/// A second stack, for a test that stops a server. It takes some seconds to start.
 pub struct PrivateStack {
     state: TempDir,
+    servers: &'static str,
 }
 
 impl PrivateStack {
     pub fn start() -> Self {
-        let stack = Self { state: TempDir::new().unwrap() };
-        stack.spawn("up").finish().exits(0);
+        Self::of("kafka postgres")
+    }
+
+    /// `servers` are some of `kafka postgres mysql`.
+    pub fn of(servers: &'static str) -> Self {
+        let stack = Self { state: TempDir::new().unwrap(), servers };
+        stack.resume();
         stack
+    }
+
+    /// Starts whatever is not running.
+    pub fn resume(&self) {
+        self.spawn("up").finish().exits(0);
+    }
+
+    pub fn crash_mysql(&self) {
+        self.spawn("mysql-kill").finish().exits(0);
     }
 
     pub fn servers(&self) -> Stack {
@@ -65,12 +80,15 @@ impl PrivateStack {
         fs::read_to_string(Path::new(&self.setting("STACK_DIR")).join("publisher.log")).unwrap()
     }
 
-    fn setting(&self, name: &str) -> String {
+    pub fn setting(&self, name: &str) -> String {
         recorded(self.state.path(), name).unwrap_or_else(|| panic!("the private stack did not record {name}"))
     }
 
     fn spawn(&self, action: &str) -> Process {
-        Process::spawn(script().arg(action).env("STACK_STATE", self.state.path()).env("STACK_MYSQL", "no"), "")
+        Process::spawn(
+            script().arg(action).env("STACK_STATE", self.state.path()).env("STACK_SERVERS", self.servers),
+            "",
+        )
     }
 }
 

@@ -23,6 +23,8 @@ pub enum Error {
     MappingChanged(Vec<String>),
     #[error("another instance has taken the subscription's lease")]
     Fenced,
+    #[error("the connection that holds the subscription's lease has closed or fallen silent")]
+    Silent,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +69,7 @@ impl Error {
             Self::Postgres(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
             Self::Engine(error) => error.rejection.is_none(),
-            Self::Fenced => true,
+            Self::Fenced | Self::Silent => true,
             Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) => false,
         }
     }

@@ -39,6 +39,8 @@ use metrics::Meters;
 use session::Session;
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
+/// For each step towards the lease, which may wait for the last holder's connections to end.
+const LEASE_PATIENCE: Duration = Duration::from_secs(70);
 
 /// One subscriber of one publication.
 pub struct Subscription {
@@ -97,7 +99,12 @@ impl Subscription {
             let began = Instant::now();
             let ended = match shutdown.run_until_cancelled(self.take_lease(&mut control, &meters)).await {
                 None => break,
-                Some(Ok(db)) => Session::run(self, db, &mut control, &meters, shutdown).await,
+                Some(Ok(db)) => {
+                    // Dropping a session is as safe as a crash.
+                    let lost = db.lease_lost().unwrap_or_default();
+                    let session = Session::run(self, db, &mut control, &meters, shutdown);
+                    lost.run_until_cancelled(session).await.unwrap_or(Err(Error::Silent))
+                }
                 Some(Err(error)) => Err(error),
             };
             hop.active.set(0);
@@ -123,11 +130,11 @@ impl Subscription {
         control: &mut Control,
         meters: &Meters,
     ) -> Result<Box<dyn subscriber::Subscriber>, Error> {
-        let mut db = self.connect().await?;
-        if !db.try_lease().await? {
+        let mut db = in_time(self.connect()).await?;
+        if !in_time(db.try_lease()).await? {
             tracing::info!("standing by: another instance holds the lease");
             meters.stand_by();
-            while !db.try_lease().await? {
+            while !in_time(db.try_lease()).await? {
                 _ = tokio::time::timeout(STANDBY_POLL, control.answer_all(None)).await;
             }
         }
@@ -137,6 +144,10 @@ impl Subscription {
     async fn connect(&self) -> Result<Box<dyn subscriber::Subscriber>, Error> {
         self.destination.connect(&format!("{}.{}", self.deployment, self.name), &self.distribution).await
     }
+}
+
+async fn in_time<T>(step: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::time::timeout(LEASE_PATIENCE, step).await.unwrap_or(Err(Error::Silent))
 }
 
 impl Control {

@@ -3,6 +3,7 @@
 mod kafka;
 mod mysql;
 mod postgres;
+mod pulse;
 mod sqlite;
 mod target;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
 use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Op, Table, TableId, TableName, Timestamp, Value};
 use walrace_postgres::Server;
@@ -94,6 +96,10 @@ pub(crate) trait Books {
     /// Takes the lease if it is free, and shuts out its last holder. It is held until the subscriber is dropped.
     async fn try_lease(&mut self) -> Result<bool, Error>;
     async fn is_leased(&mut self) -> Result<bool, Error>;
+    /// Fires if the lease's connection ends or falls silent. An engine whose every call is bounded has no need of it.
+    fn lease_lost(&self) -> Option<CancellationToken> {
+        None
+    }
     /// Needs no lease, and creates nothing.
     async fn stored(&mut self) -> Result<Stored, Error>;
 

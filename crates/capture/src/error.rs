@@ -1,6 +1,10 @@
+use std::time::Duration;
+
 use walrace_event::ValueError;
 
 use crate::history::Break;
+
+const SILENCE_LIMIT: Duration = Duration::from_mins(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -14,8 +18,8 @@ pub enum Error {
         "{cause}\n  changes may be missing, so this log cannot go on\n  start a new one:  walrace reset {publication}"
     )]
     Broken { cause: Break, publication: String },
-    #[error("the publisher has sent nothing for {0} seconds")]
-    Silent(u64),
+    #[error("the publisher has sent nothing for {} seconds", SILENCE_LIMIT.as_secs())]
+    Silent,
     #[error("the publisher broke the replication protocol: {0}")]
     Protocol(&'static str),
     #[error(transparent)]
@@ -29,7 +33,7 @@ impl Error {
             // A refused password or certificate is mended outside, often by a rotation that is under way.
             Self::Publisher(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
-            Self::Silent(_) => true,
+            Self::Silent => true,
             Self::Unfit { .. } | Self::Broken { .. } | Self::Protocol(_) | Self::Value(_) => false,
         }
     }
@@ -43,4 +47,9 @@ impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::Publisher(error.into())
     }
+}
+
+/// For a step that a live publisher always answers. A proxy that has lost it would otherwise be waited on for ever.
+pub(crate) async fn in_time<T>(step: impl Future<Output = Result<T, impl Into<Error>>>) -> Result<T, Error> {
+    tokio::time::timeout(SILENCE_LIMIT, step).await.map_err(|_| Error::Silent)?.map_err(Into::into)
 }

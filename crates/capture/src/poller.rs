@@ -44,6 +44,8 @@ struct Shared {
     /// The next poll goes into the log even if it finds what the last one did.
     insist: bool,
     in_flight: HashMap<i64, Poll>,
+    /// One has come through the stream.
+    arrived: bool,
 }
 
 pub(crate) struct Poll {
@@ -110,7 +112,14 @@ impl Poller {
     /// The poll that a message in the stream stands for, unless it is another capture's or an earlier session's.
     pub(crate) fn arrived(&self, content: &[u8]) -> Option<Poll> {
         let id = str::from_utf8(content).ok()?.parse().ok()?;
-        self.shared().in_flight.remove(&id)
+        let mut shared = self.shared();
+        shared.in_flight.remove(&id).inspect(|_| shared.arrived = true)
+    }
+
+    /// Whether the stream has brought the newest poll, which routine tracers keep recent.
+    pub(crate) fn is_caught_up(&self) -> bool {
+        let shared = self.shared();
+        shared.arrived && shared.in_flight.is_empty()
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {

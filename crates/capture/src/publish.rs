@@ -17,6 +17,7 @@ use walrace_postgres::replication::Frame;
 use walrace_postgres::{Connection, Server};
 
 use crate::baseline::{Baseline, Update};
+use crate::error::in_time;
 use crate::poller::{MESSAGE_PREFIX, Poller};
 use crate::stream::Arrival;
 use crate::{Error, catalog};
@@ -296,7 +297,7 @@ impl LogThread {
         let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
         let relation = streamed.relation.clone();
         if !self.baseline.describes(&relation) {
-            let present = self.runtime.clone().block_on(self.look_up(table))?;
+            let present = self.runtime.clone().block_on(in_time(self.look_up(table)))?;
             for record in self.baseline.observe(&relation, &present, header.xid) {
                 self.write(&record)?;
             }
@@ -322,7 +323,10 @@ impl LogThread {
 
     /// Writes a record that is a transaction of its own.
     fn write_alone(&mut self, body: &Body) -> Result<(), Error> {
-        self.checkpoint.time = Timestamp::now();
+        // A stream can be silent because it is far behind, and the time must then not say otherwise.
+        if self.links.poller.is_caught_up() {
+            self.checkpoint.time = Timestamp::now();
+        }
         self.append(self.header(self.checkpoint.lsn, 0, self.checkpoint.time), body)?;
         Ok(self.writer.end_transaction()?)
     }

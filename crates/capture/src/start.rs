@@ -12,6 +12,7 @@ use walrace_event::{Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 use walrace_postgres::replication;
 
 use crate::baseline::Known;
+use crate::error::in_time;
 use crate::history::{self, Break, Present};
 use crate::stream::Stream;
 use crate::{Capture, Error, Slot};
@@ -30,7 +31,7 @@ pub(crate) struct Started {
 
 pub(crate) async fn await_free_slot(client: &Client, name: &str) -> Result<(), Error> {
     let mut announced = false;
-    while let Some(holder) = free_or_holder(client, name).await? {
+    while let Some(holder) = in_time(free_or_holder(client, name)).await? {
         if !std::mem::replace(&mut announced, true) {
             tracing::info!(slot = name, holder, "standing by: another instance holds the slot");
         }
@@ -65,7 +66,13 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
 
     let fenced = distribution.clone();
     let mut writer = blocking(move || LogWriter::fence(&fenced, largest_message)).await?;
-    let state: State<Known> = distribution.read_settled_state().await?;
+    let state: State<Known> = distribution.read_settled_state().await.map_err(|error| match error {
+        walrace_distribution::Error::Record { .. } => Error::unfit(
+            error.to_string(),
+            format!("if a later Walrace wrote it, run that; otherwise, walrace reset {}", distribution.publication()),
+        ),
+        error => error.into(),
+    })?;
     let log_end = distribution.extent(Topic::Log).await?.end;
 
     let claim = match (state.pending_claim(), state.checkpoint) {

@@ -15,11 +15,11 @@ use walrace_event::{Lsn, Timestamp};
 use walrace_postgres::replication::{Client, Frames, Pace, Receiver, Sender};
 
 use crate::Error;
+use crate::error::in_time;
 
 const STATUS_EVERY: Duration = Duration::from_millis(500);
 /// One status in this many asks for an answer, so that a live publisher is never silent.
 const STATUSES_PER_PING: u32 = 20;
-const SILENCE_LIMIT: Duration = Duration::from_mins(2);
 /// Reading goes on during a Kafka commit, so that the next one holds all that came meanwhile.
 const ARRIVALS_AHEAD: usize = 256;
 const BYTES_AHEAD: u32 = 4 << 20;
@@ -77,8 +77,7 @@ impl Stream {
 async fn read(receiver: &mut Receiver, forward: mpsc::Sender<Arrival>) -> Result<(), Error> {
     let (mut pace, room) = (Pace::default(), Arc::new(Semaphore::new(BYTES_AHEAD as usize)));
     loop {
-        let frames = timeout(SILENCE_LIMIT, receiver.receive()).await;
-        let frames = frames.map_err(|_| Error::Silent(SILENCE_LIMIT.as_secs()))??;
+        let frames = in_time(receiver.receive()).await?;
         let pause = pace.after(&frames, Timestamp::now());
         let size = frames.size().min(BYTES_AHEAD as usize) as u32;
         let _room = room.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
@@ -100,8 +99,7 @@ async fn acknowledge(sender: &mut Sender, mut durable: watch::Receiver<Lsn>) -> 
             _ = durable.wait_for(|_| false) => true,
         };
         let lsn = *durable.borrow();
-        let sent = timeout(SILENCE_LIMIT, sender.send_status(lsn, count == 0)).await;
-        sent.map_err(|_| Error::Silent(SILENCE_LIMIT.as_secs()))??;
+        in_time(sender.send_status(lsn, count == 0)).await?;
         if closed {
             break;
         }

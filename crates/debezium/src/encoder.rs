@@ -139,7 +139,9 @@ fn key_of(table: &Table) -> Vec<usize> {
     let usable = |name: &String| {
         columns.iter().position(|column| column.name == *name && (column.key || table.identity == Identity::Nothing))
     };
-    let primary = table.indexes.iter().find(|index| index.kind == IndexKind::Primary);
+    // Two rows can share a deferrable key for a moment, and then one's tombstone would remove the other.
+    let is_deferrable = |sql: &str| sql.rsplit_once(')').is_some_and(|(_, options)| options.contains("DEFERRABLE"));
+    let primary = table.indexes.iter().find(|index| index.kind == IndexKind::Primary && !is_deferrable(&index.sql));
     let identity = || (0..columns.len()).filter(|&at| table.identity == Identity::Key && columns[at].key).collect();
     primary.and_then(|index| index.columns.iter().map(usable).collect()).unwrap_or_else(identity)
 }

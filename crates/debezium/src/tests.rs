@@ -1,6 +1,6 @@
 //! Values at the edges. The common ones are compared with a running Debezium by the end-to-end tests.
 
-use walrace_event::{Column, Encoding, Identity, Lsn, Op, Operations, Table, Timestamp, Value};
+use walrace_event::{Column, Lsn, Op, Table, Timestamp, Value};
 
 use crate::{DecimalMode, Encoder, Format, Origin, Settings, TimeMode};
 
@@ -12,27 +12,15 @@ fn encoder(format: Format, columns: &[(&str, &str)]) -> Result<Encoder, String> 
         name: (*name).to_owned(),
         type_name: (*sql).to_owned(),
         base_type: (*sql).to_owned(),
-        encoding: Encoding::String,
-        key: false,
-        not_null: false,
         toastable: true,
-        collation: None,
-        generated: None,
-        missing_value: None,
-        default: None,
+        ..Column::default()
     };
     let table = Table {
         id: 1,
         schema: "my schema".to_owned(),
         name: "1st".to_owned(),
-        identity: Identity::Nothing,
-        operations: Operations::ALL,
-        row_filter: None,
-        column_list: false,
-        defect: None,
         columns: columns.iter().map(column).collect(),
-        indexes: Vec::new(),
-        types: Vec::new(),
+        ..Table::default()
     };
     let (decimal_mode, time_mode) = (DecimalMode::Precise, TimeMode::Adaptive);
     let settings = Settings { server_name: "a-b".to_owned(), format, decimal_mode, time_mode, tombstones: true };
@@ -57,6 +45,7 @@ fn edge_values_are_exact() {
         ("time without time zone", "24:00:00", "86400000000"),
         ("timestamp(3) without time zone", "1969-12-31 23:59:59.999", "-1"),
         ("timestamp with time zone", "0044-03-15 12:00:00+00 BC", r#""-0043-03-15T12:00:00.000000Z""#),
+        ("timestamp with time zone", "9999-12-31 23:59:59+00", r#""9999-12-31T23:59:59.000000Z""#),
         ("time with time zone", "00:30:00+01:00:15", r#""23:29:45Z""#),
         ("interval", "-1 mons +100:00:00.000001", "-2269799999999"),
         ("numeric(3,-2)", "12300", r#""ew==""#),

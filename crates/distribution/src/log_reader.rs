@@ -6,6 +6,8 @@ use walrace_event::{Assembler, Body, DecodeError, Event, Offset, Position};
 
 use crate::{Distribution, Error, Reader, Topic};
 
+const SINGLE_OBJECT: &[u8] = &[0xC3, 0x01];
+
 /// An event, with its fragments joined.
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -42,6 +44,11 @@ struct Decoder {
 
 impl Decoder {
     fn decode(&mut self, offset: Offset, mut record: Bytes) -> Result<Option<Entry>, Error> {
+        // If it was one of ours, the hole in the sequence will show it. Avro of another schema may be a later Walrace's.
+        if !record.starts_with(SINGLE_OBJECT) {
+            tracing::warn!(topic = self.topic, %offset, "passing over a record that is not an event");
+            return Ok(None);
+        }
         let unreadable = |cause| Error::Record { topic: self.topic.clone(), offset, cause };
         let mut event = Event::decode(&record).map_err(unreadable)?;
         let (generation, sequence) = (event.header.generation, event.header.sequence);

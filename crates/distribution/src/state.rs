@@ -103,8 +103,17 @@ impl Distribution {
 
     fn read_state_now<T: DeserializeOwned>(&self, settled: bool) -> Result<State<T>, Error> {
         let mut state = State { claim: None, checkpoint: None, database: None, tables: BTreeMap::new() };
-        let take = |_, key: &[u8], value: Option<&[u8]>| state.take(key, value);
-        self.cluster().read_to_end(self.topic(Topic::State), Offset(0), settled, take).map(|()| state)
+        let (topic, mut damage) = (self.topic(Topic::State), BTreeMap::new());
+        // A damaged value matters only until its key has another, or a reset makes it history.
+        self.cluster().read_to_end(topic, Offset(0), settled, |offset, key, value| {
+            match state.take(key, value) {
+                Err(cause) => _ = damage.insert(key.to_vec(), Error::Record { topic: topic.to_owned(), offset, cause }),
+                Ok(()) if key == CLAIM_KEY.as_bytes() && state.claim.is_some_and(|claim| claim.reset) => damage.clear(),
+                Ok(()) => _ = damage.remove(key),
+            }
+            Ok(())
+        })?;
+        damage.into_values().next().map_or(Ok(state), Err)
     }
 }
 

@@ -14,6 +14,8 @@ use crate::{Cluster, Error, Extent, Kafka, Layout, blocking, names};
 /// Larger messages would gain no speed, and would need a consumer to raise its own limits.
 pub(crate) const LARGEST_MESSAGE: usize = 1_000_000;
 const SMALLEST_MESSAGE_LIMIT: usize = 16 << 10;
+/// In the order of `Topic::ALL`.
+const SUFFIXES: [&str; 4] = ["", ".snapshots", ".state", ".control"];
 
 /// One publication's topics on one cluster. Clones share a connection.
 #[derive(Clone)]
@@ -53,6 +55,15 @@ impl Topic {
     }
 }
 
+impl Cluster {
+    /// Whether it is one of any publication's four topics, as shown by the other three. Blocks.
+    pub fn is_reserved(&self, topic: &str) -> bool {
+        let exists = |name: String| matches!(self.partitions(&name), Ok(Some(_)));
+        let mut logs = SUFFIXES.iter().filter_map(|suffix| topic.strip_suffix(suffix));
+        logs.any(|log| SUFFIXES.iter().all(|suffix| exists(format!("{log}{suffix}"))))
+    }
+}
+
 impl Distribution {
     /// Does not wait for the cluster.
     pub fn new(kafka: &Kafka, name: &str, publication: &str, settings: TopicSettings) -> Result<Self, Error> {
@@ -62,7 +73,7 @@ impl Distribution {
             cluster: Cluster::new(kafka, &log)?,
             publication: publication.to_owned(),
             slot: names::slot(name, publication),
-            topics: ["", ".snapshots", ".state", ".control"].map(|suffix| format!("{log}{suffix}")),
+            topics: SUFFIXES.map(|suffix| format!("{log}{suffix}")),
             settings,
         })))
     }

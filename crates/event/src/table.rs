@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Encoding;
 
 /// A published table, as its rows look at some place in the log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     pub id: TableId,
     pub schema: String,
@@ -33,12 +33,13 @@ pub struct TableName {
 }
 
 /// What the publisher tells of the row that an update or delete changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Identity {
     /// The columns of the primary key, or of the replica identity index.
     Key,
     Full,
+    #[default]
     Nothing,
 }
 
@@ -50,7 +51,7 @@ pub struct Operations {
     pub truncate: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub number: i32,
     pub name: String,
@@ -114,6 +115,12 @@ impl Table {
     /// The columns that rows carry, in the order of a `Row`.
     pub fn carried(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| column.generated.is_none())
+    }
+}
+
+impl Default for Operations {
+    fn default() -> Self {
+        Self::ALL
     }
 }
 

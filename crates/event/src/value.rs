@@ -31,13 +31,14 @@ pub enum Value {
 pub struct Double(u64);
 
 /// The Avro type in which a column's values travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
     Boolean,
     Long,
     Double,
     Bytes,
+    #[default]
     String,
 }
 

@@ -218,12 +218,36 @@ proptest! {
     }
 
     #[test]
-    fn fragments_join_to_the_whole_unless_one_is_missing(
+    fn any_bytes_after_a_header_are_a_record_or_an_error(
+        header in header(), kind in 0_u8..9, body in prop::collection::vec(prop_oneof![0_u8..6, Just(0xFF), any::<u8>()], 0..60),
+    ) {
+        let (mut event, mut copy, mut assembler) = (Vec::new(), Vec::new(), Assembler::default());
+        header.encode(&mut event);
+        snapshot::Record { snapshot: 0, sequence: Sequence(0), body: snapshot::Body::Interrupted { reason: String::new() } }
+            .encode(&mut copy);
+        copy.truncate(12);
+        let [event, copy] = [event, copy].map(|head| Bytes::from([head, vec![2 * kind], body.clone()].concat()));
+        match Event::decode(&event).map(|event| event.body) {
+            Ok(Body::Change(change)) => _ = change.named(),
+            Ok(Body::Fragment(fragment)) => prop_assert!(assembler.add(&fragment).ok().flatten().is_none_or(|it| it.len() < 60)),
+            _ => {}
+        }
+        if let Ok(record) = snapshot::Record::decode(&copy) {
+            let mut again = Vec::new();
+            record.encode(&mut again);
+            prop_assert_eq!(snapshot::Record::decode(&again.into()), Ok(record));
+        }
+    }
+
+    #[test]
+    fn fragments_join_to_the_whole_unless_one_is_missing_or_altered(
         whole in prop::collection::vec(any::<u8>(), 30..300), piece in 1_usize..15,
     ) {
         let fragments: Vec<_> = Fragment::cut(whole.clone().into(), piece).collect();
         let mut assembler = Assembler::default();
         let joined: Vec<_> = fragments.iter().filter_map(|fragment| assembler.add(fragment).unwrap()).collect();
+        let other = Fragment::cut(whole.iter().map(|byte| !byte).collect(), piece).next().unwrap();
+        prop_assert!([other].iter().chain(&fragments[1..]).try_for_each(|it| assembler.add(it).map(drop)).is_err());
         prop_assert_eq!(joined, [whole]);
         assembler.add(&fragments[0])?;
         prop_assert!(assembler.add(&fragments[2]).is_err());

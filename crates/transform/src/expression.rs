@@ -9,6 +9,8 @@ mod check;
 mod datum;
 mod float;
 mod functions;
+#[cfg(test)]
+mod fuzz;
 mod interval;
 mod json;
 mod like;
@@ -82,7 +84,7 @@ impl Expression {
     }
 
     /// The distinct names in `secret('NAME')`.
-    pub fn secrets(&self) -> Vec<String> {
+    pub(crate) fn secrets(&self) -> Vec<String> {
         self.secrets.clone()
     }
 

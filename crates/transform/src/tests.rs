@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{
-    Column, Encoding, Identity, Index, IndexKind, Operations, Row, RowChange, Table, TypeKind, UserType, Value,
-};
+use walrace_event::{Column, Encoding, Identity, Index, IndexKind, Row, RowChange, Table, TypeKind, UserType, Value};
 
 use crate::*;
 
@@ -16,17 +14,13 @@ fn table() -> Table {
         schema: "public".into(),
         name: "t".into(),
         identity: Identity::Key,
-        operations: Operations::ALL,
-        row_filter: None,
-        column_list: false,
-        defect: None,
         columns: columns.map(|(number, name, type_name)| column(number, name, type_name)).into(),
         indexes: vec![index(IndexKind::Primary, "id", "PRIMARY KEY (id)")],
-        types: Vec::new(),
+        ..Table::default()
     }
 }
 
-fn column(number: i32, name: &str, type_name: &str) -> Column {
+pub(crate) fn column(number: i32, name: &str, type_name: &str) -> Column {
     Column {
         number,
         name: name.into(),
@@ -36,10 +30,7 @@ fn column(number: i32, name: &str, type_name: &str) -> Column {
         key: number == 1,
         not_null: number == 1,
         toastable: type_name == "text",
-        collation: None,
-        generated: None,
-        missing_value: None,
-        default: None,
+        ..Column::default()
     }
 }
 
@@ -84,7 +75,7 @@ fn mapping(text: &str, secret: &str) -> Result<Mapping, MappingError> {
 }
 
 /// Binds a mapping that was first bound to `table()`, after `alter` has changed the table.
-fn bind(text: &str, alter: impl Fn(&mut Table)) -> Result<Projection, MappingError> {
+pub(crate) fn bind(text: &str, alter: impl Fn(&mut Table)) -> Result<Projection, MappingError> {
     let mut table = table();
     let known: Vec<_> = table.columns.iter().map(|column| (column.number, column.name.clone())).collect();
     alter(&mut table);

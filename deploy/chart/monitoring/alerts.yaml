@@ -116,6 +116,21 @@ groups:
           summary: "Subscription {{ $labels.subscription }} has tables that are not being replicated."
           runbook_url: docs/runbook.md#walracetablefailed
 
+      - alert: WalraceCopyStalled
+        # Until its first snapshot begins, a subscription has neither tables nor a position.
+        expr: |
+          (
+            max by (job, subscription) (walrace_apply_tables{job=~".*walrace.*", state=~"pending|loading"}) > 0
+            or max by (job, subscription) (walrace_apply_active{job=~".*walrace.*"}) == 1
+              unless max by (job, subscription) (walrace_apply_position_timestamp_seconds{job=~".*walrace.*"}) > 0
+          )
+          and sum by (job, subscription) (increase(walrace_apply_snapshot_rows_total{job=~".*walrace.*"}[5m])) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Subscription {{ $labels.subscription }} needs a copy, and no rows are coming."
+          runbook_url: docs/runbook.md#walracecopystalled
+
       - alert: WalraceConflicts
         expr: |
           sum by (job, subscription) (increase(walrace_apply_conflicts_total{job=~".*walrace.*"}[15m])) > 0

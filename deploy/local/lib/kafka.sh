@@ -60,16 +60,18 @@ kafka_resume() {
 
 # kafka_run TOOL ARGUMENT...: Maven has the classes, but not the scripts that start them.
 kafka_run() {
-  local class
+  local level=warn main address=(--bootstrap-server "127.0.0.1:$(port_of kafka)")
   case $1 in
-    kafka-acls.sh) class=org.apache.kafka.tools.AclCommand ;;
-    kafka-configs.sh) class=org.apache.kafka.tools.ConfigCommand ;;
-    kafka-consumer-groups.sh) class=org.apache.kafka.tools.consumer.group.ConsumerGroupCommand ;;
+    kafka-acls.sh) main=(org.apache.kafka.tools.AclCommand "${address[@]}") ;;
+    kafka-configs.sh) main=(org.apache.kafka.tools.ConfigCommand "${address[@]}") ;;
+    kafka-consumer-groups.sh) main=(org.apache.kafka.tools.consumer.group.ConsumerGroupCommand "${address[@]}") ;;
+    kafka-storage.sh) main=(kafka.tools.StorageTool) ;;
+    kafka-server-start.sh) main=(kafka.Kafka) level=info ;;
     *) die "$1 is not one of the tools that kafka-run knows" ;;
   esac
   java_prepare
-  exec java -XX:TieredStopAtLevel=1 -cp "$STACK_DIR/kafka-jars/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
-    "$class" --bootstrap-server "127.0.0.1:$(port_of kafka)" "${@:2}"
+  exec java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx1g -cp "$STACK_DIR/kafka-jars/*" -Djava.net.preferIPv4Stack=true \
+    -Dorg.slf4j.simpleLogger.defaultLogLevel=$level -Dlog4j2.level=$level "${main[@]}" "${@:2}"
 }
 
 kafka_pid() {

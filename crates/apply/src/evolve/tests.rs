@@ -1,5 +1,3 @@
-use walrace_event::Encoding;
-
 use super::*;
 use crate::subscriber::TargetColumn;
 
@@ -10,27 +8,15 @@ fn table(columns: &str) -> Table {
         name: text[2..].into(),
         type_name: "text".into(),
         base_type: "text".into(),
-        encoding: Encoding::String,
-        key: false,
-        not_null: false,
         toastable: true,
-        collation: None,
-        generated: None,
-        missing_value: None,
-        default: None,
+        ..Column::default()
     };
     Table {
         id: 1,
         schema: "s".into(),
         name: "t".into(),
-        identity: Identity::Nothing,
-        operations: Operations::ALL,
-        row_filter: None,
-        column_list: false,
-        defect: None,
         columns: columns.split(' ').map(column).collect(),
-        indexes: Vec::new(),
-        types: Vec::new(),
+        ..Table::default()
     }
 }
 

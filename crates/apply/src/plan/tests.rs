@@ -19,10 +19,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         key: identity == Identity::Full || name == "id",
         not_null: true,
         toastable: name == "large",
-        collation: None,
-        generated: None,
-        missing_value: None,
-        default: None,
+        ..Column::default()
     };
     let source = Table {
         id,
@@ -30,12 +27,8 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         name: id.to_string(),
         identity,
         operations,
-        row_filter: None,
-        column_list: false,
-        defect: None,
         columns: names.map(column).into(),
-        indexes: Vec::new(),
-        types: Vec::new(),
+        ..Table::default()
     };
     let keyed = identity == Identity::Key;
     let key = TargetIndex { columns: vec![("id".into(), "=".into())], primary: true, unique: true, deferrable: false };

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use walrace_distribution::{Delivery, SnapshotEntry};
 use walrace_event::snapshot::{Begin, Body};
-use walrace_event::{Generation, Header, Op, Sequence, TableId, Timestamp};
+use walrace_event::{Generation, Header, Lsn, Op, Sequence, TableId, Timestamp};
 
 use super::Session;
 use crate::ledger::{LoadInto, Phase, Round};
@@ -81,13 +82,9 @@ impl Session<'_> {
             self.sync.contact = next.has_begun().then(Instant::now);
             match body {
                 Body::Begin(mut begin) => {
-                    if let Some(start) =
-                        self.subscription.destination.start_lsn().filter(|_| !self.ledger.progress.started)
-                    {
-                        self.backdate(&mut begin, start).await?;
-                    }
+                    let earlier = self.take_over(&mut begin).await?;
                     self.ledger.progress.round = Some(Round::Loading { cursor: next, log: begin.log });
-                    self.begin_loading(&begin).await?;
+                    self.begin_loading(&begin, &earlier).await?;
                     if !self.unproven().is_empty() {
                         self.sync.snapshot = None;
                         break;
@@ -119,7 +116,8 @@ impl Session<'_> {
             self.db.savepoint().await?;
             let loaded = self.load_portion(table, portion).await;
             match loaded {
-                Err(error) if error.is_transient() => return Err(error),
+                // A topic cannot undo one table's records, and a new snapshot would repeat them. So the whole load waits.
+                Err(error) if error.is_transient() || self.subscription.destination.is_journal() => return Err(error),
                 Ok(count) => {
                     self.db.end_savepoint(true).await?;
                     rows += count;
@@ -143,7 +141,8 @@ impl Session<'_> {
         Ok(rows)
     }
 
-    async fn begin_loading(&mut self, begin: &Begin) -> Result<(), Error> {
+    /// `earlier` has the tables that begin before the snapshot.
+    async fn begin_loading(&mut self, begin: &Begin, earlier: &HashMap<TableId, Lsn>) -> Result<(), Error> {
         let everything = self.main.is_none();
         let initial = !std::mem::replace(&mut self.ledger.progress.started, true);
         self.sync.hindrance = None;
@@ -174,7 +173,8 @@ impl Session<'_> {
                     estimated_rows: table.estimated_rows,
                     began: Timestamp::now(),
                 };
-                (tracked.definition, tracked.snapshot_lsn) = (definition.clone(), begin.lsn);
+                tracked.definition = definition.clone();
+                tracked.snapshot_lsn = earlier.get(&id).copied().unwrap_or(begin.lsn);
                 tracked.initial |= initial;
             });
         }

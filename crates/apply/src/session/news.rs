@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Body, Change, Header, Identity, Operations, Table, TableId, TableName};
+use walrace_event::{Body, Change, Header, Table, TableId, TableName};
 
 use super::Session;
 use super::bind::Occasion;
@@ -140,17 +140,5 @@ impl Session<'_> {
 
 /// Stands for a table until a snapshot defines it.
 pub(super) fn placeholder(table: &TableName) -> Arc<Table> {
-    Arc::new(Table {
-        id: table.id,
-        schema: table.schema.clone(),
-        name: table.name.clone(),
-        identity: Identity::Nothing,
-        operations: Operations::ALL,
-        row_filter: None,
-        column_list: false,
-        defect: None,
-        columns: Vec::new(),
-        indexes: Vec::new(),
-        types: Vec::new(),
-    })
+    Arc::new(Table { id: table.id, schema: table.schema.clone(), name: table.name.clone(), ..Table::default() })
 }

@@ -11,8 +11,26 @@ use super::Session;
 use crate::Error;
 
 impl Session<'_> {
-    /// Moves a snapshot that has no rows back to `start`: its place in the log, and the definitions that held there.
-    pub(super) async fn backdate(&mut self, begin: &mut Begin, start: Lsn) -> Result<(), Error> {
+    /// Moves a snapshot back to `start_lsn` for the tables that are to begin there, and returns them. That is all the
+    /// tables of the first snapshot, including any that then need another.
+    pub(super) async fn take_over(&mut self, begin: &mut Begin) -> Result<HashMap<TableId, Lsn>, Error> {
+        let Some(start) = self.subscription.destination.start_lsn() else { return Ok(HashMap::default()) };
+        let is_due = |id: &TableId| {
+            !self.ledger.progress.started || self.ledger.table(*id).is_some_and(|it| it.initial && !it.resync)
+        };
+        let due: HashMap<_, _> =
+            begin.tables.iter().map(|table| table.definition.id).filter(is_due).map(|id| (id, start)).collect();
+        if !due.is_empty() || !self.ledger.progress.started {
+            let mut definitions = self.backdate(begin, start).await?;
+            for table in begin.tables.iter_mut().filter(|table| due.contains_key(&table.definition.id)) {
+                table.definition = definitions.remove(&table.definition.id).unwrap_or_else(|| table.definition.clone());
+            }
+        }
+        Ok(due)
+    }
+
+    /// Gives the snapshot the place of `start` in the log, and returns the definitions that held there.
+    async fn backdate(&mut self, begin: &mut Begin, start: Lsn) -> Result<HashMap<TableId, Arc<Table>>, Error> {
         if start > begin.lsn {
             let problem = format!("start_lsn is {start}, and the publisher has reached only {}", begin.lsn);
             return Err(Error::unfit(problem, "take it from the confirmed_flush_lsn of Debezium's slot"));
@@ -47,10 +65,6 @@ impl Session<'_> {
                 "let Debezium run until its slot has passed that, and use the new LSN; or remove start_lsn to copy the tables",
             )
         })?;
-        begin.lsn = start;
-        for table in &mut begin.tables {
-            table.definition = definitions.remove(&table.definition.id).unwrap_or_else(|| table.definition.clone());
-        }
-        Ok(())
+        Ok(definitions)
     }
 }

@@ -1,4 +1,4 @@
-use walrace_event::{Column, Encoding, Identity, Operations};
+use walrace_event::{Column, Encoding, Operations};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
@@ -14,13 +14,7 @@ fn attributes(columns: &str) -> Vec<Attribute> {
             type_name: "integer".into(),
             base_type: "integer".into(),
             encoding: Encoding::Long,
-            key: false,
-            not_null: false,
-            toastable: false,
-            collation: None,
-            generated: None,
-            missing_value: None,
-            default: None,
+            ..Column::default()
         };
         Attribute { column, type_id: 23, type_modifier: -1, generated: false, written_by: parts[2].parse().unwrap() }
     };
@@ -33,14 +27,8 @@ fn published(columns: &str) -> Published {
         id: 1,
         schema: "s".into(),
         name: "t".into(),
-        identity: Identity::Nothing,
-        operations: Operations::ALL,
-        row_filter: None,
-        column_list: false,
-        defect: None,
         columns: attributes.iter().map(|attribute| attribute.column.clone()).collect(),
-        indexes: Vec::new(),
-        types: Vec::new(),
+        ..Table::default()
     };
     let marks = Marks {
         routes: vec!["table 7".into()],

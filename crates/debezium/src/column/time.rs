@@ -1,8 +1,10 @@
 //! Dates, times and intervals, from PostgreSQL's ISO text in UTC. `None` is a value outside the years 9999 BC to 9999,
 //! or one that is too large for its number.
 
+use jiff::SignedDuration;
 use jiff::civil::Date;
 
+const EPOCH: Date = Date::constant(1970, 1, 1);
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
 /// A twelfth of 365.25 days.
@@ -38,7 +40,8 @@ pub(super) fn zoned_timestamp(text: &str, digits: usize) -> Option<String> {
     if text.ends_with("infinity") {
         return Some(text.to_owned());
     }
-    let text = format!("{:.digits$}", jiff::Timestamp::from_microsecond(moment(text)?).ok()?);
+    let time = EPOCH.at(0, 0, 0, 0).checked_add(SignedDuration::from_micros(moment(text)?)).ok()?;
+    let text = format!("{time:.digits$}Z");
     // Java gives a negative year four digits, not six.
     Some(text.strip_prefix("-00").map(|rest| format!("-{rest}")).unwrap_or(text))
 }
@@ -73,7 +76,7 @@ fn days_in_era(text: &str, before_christ: bool) -> Option<i64> {
     let year = i16::try_from(parts.next()?.parse::<u16>().ok()?).ok()?;
     let year = if before_christ { 1 - year } else { year };
     let date = Date::new(year, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?).ok()?;
-    Some(date.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24)
+    Some(date.duration_since(EPOCH).as_hours() / 24)
 }
 
 /// Microseconds since 1970.

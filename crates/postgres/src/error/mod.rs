@@ -51,10 +51,6 @@ impl Error {
         self.report().map(|report| &report.code)
     }
 
-    pub fn constraint(&self) -> Option<&str> {
-        self.report()?.constraint.as_deref()
-    }
-
     pub fn column(&self) -> Option<&str> {
         self.report()?.column.as_deref()
     }

@@ -9,7 +9,6 @@ use tokio_postgres::fallible_iterator::FallibleIterator;
 #[derive(Debug)]
 pub(crate) struct Report {
     pub(super) code: SqlState,
-    pub(super) constraint: Option<String>,
     pub(super) column: Option<String>,
     message: String,
     warning: bool,
@@ -18,7 +17,7 @@ pub(crate) struct Report {
 impl Report {
     pub(super) fn new(code: SqlState, message: &str) -> Self {
         let message = if code.code().starts_with("22") { without_value(message) } else { message.to_owned() };
-        Self { code, message: message.replace(char::is_control, " "), constraint: None, column: None, warning: false }
+        Self { code, message: message.replace(char::is_control, " "), column: None, warning: false }
     }
 
     /// Keeps whatever precedes a malformed field: half a report says more than a complaint about its form.
@@ -30,7 +29,6 @@ impl Report {
         let field = |wanted| found.iter().find(|(tag, _)| *tag == wanted).map(|(_, value)| value.as_str());
         let code = field(b'C').map_or(SqlState::INTERNAL_ERROR, SqlState::from_code);
         Self {
-            constraint: field(b'n').map(str::to_owned),
             column: field(b'c').or_else(|| copy_column(field(b'W')?)).map(str::to_owned),
             warning: field(b'V') == Some("WARNING"),
             ..Self::new(code, field(b'M').unwrap_or("the server reported an error"))
@@ -72,7 +70,6 @@ impl Report {
 impl From<&DbError> for Report {
     fn from(error: &DbError) -> Self {
         Self {
-            constraint: error.constraint().map(str::to_owned),
             column: error.column().or_else(|| copy_column(error.where_()?)).map(str::to_owned),
             ..Self::new(error.code().clone(), error.message())
         }

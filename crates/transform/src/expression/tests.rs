@@ -3,6 +3,7 @@
 use walrace_event::{Column, Encoding, Value};
 
 use super::{Expression, Secrets};
+use crate::tests::column;
 
 /// Name, type and value. All travel as text, as domains do.
 const ROW: [(&str, &str, &str); 8] = [
@@ -17,20 +18,7 @@ const ROW: [(&str, &str, &str); 8] = [
 ];
 
 fn run(text: &str) -> String {
-    let columns = ROW.map(|(name, ty, _)| Column {
-        number: 0,
-        name: name.into(),
-        type_name: ty.into(),
-        base_type: ty.into(),
-        encoding: Encoding::String,
-        key: false,
-        not_null: false,
-        toastable: false,
-        collation: None,
-        generated: None,
-        missing_value: None,
-        default: None,
-    });
+    let columns = ROW.map(|(name, ty, _)| Column { encoding: Encoding::String, ..column(0, name, ty) });
     let secrets = Secrets::from([("KEY".into(), "Jefe".into())]);
     let program = match Expression::parse(text).and_then(|parsed| parsed.compile(&columns.each_ref(), &secrets)) {
         Ok(program) => program,

@@ -111,7 +111,7 @@ impl Books for Republisher {
         Ok(())
     }
 
-    /// Only a load sends records under a savepoint. Those of a table that then fails stay, as its earlier parts do.
+    /// A failure after records were sent undoes the whole transaction instead.
     async fn end_savepoint(&mut self, _keep: bool) -> Result<(), Error> {
         Ok(())
     }

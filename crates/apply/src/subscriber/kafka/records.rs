@@ -55,6 +55,12 @@ impl Republisher {
             self.database = self.distribution.read_state().await?.database;
         }
         let (database, topic) = (self.database.as_deref().unwrap_or_default(), self.topics.name(&feed.table));
+        if blocking(|| self.cluster.is_reserved(&topic)) || topic.starts_with(&format!("{}.", self.name)) {
+            return Err(Error::unfit(
+                format!("{topic} is one of Walrace's own topics"),
+                "set another `server_name` or `topic`",
+            ));
+        }
         let mut encoder = Encoder::new(&self.topics.format, database, &feed.table).map_err(|it| misfit(feed, &it))?;
         if let Some(registry) = &self.topics.registry {
             let subject = |part| format!("{topic}-{}", if part == Part::Key { "key" } else { "value" });

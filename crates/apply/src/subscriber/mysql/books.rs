@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use mysql_async::Value as Parameter;
+use tokio_util::sync::CancellationToken;
 
 use super::calls::datetime;
 use super::lease::{Lease, lock, unlock};
@@ -14,6 +15,10 @@ use crate::subscriber::{Books, Skip, Stored};
 impl Books for Mysql {
     async fn try_lease(&mut self) -> Result<bool, Error> {
         self.take_lease().await
+    }
+
+    fn lease_lost(&self) -> Option<CancellationToken> {
+        self.lease.lost()
     }
 
     async fn is_leased(&mut self) -> Result<bool, Error> {

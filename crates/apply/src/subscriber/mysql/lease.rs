@@ -4,16 +4,12 @@
 //! keeps instances out of each other's way. What makes a stale one harmless is the epoch, which each new holder raises
 //! and each commit must match.
 
-use std::time::Duration;
-
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::sync::CancellationToken;
 
 use super::Mysql;
 use super::connection::Connection;
 use crate::Error;
-
-const SILENCE_ALLOWED: &str = "SET SESSION wait_timeout = 20";
-const PING_EVERY: Duration = Duration::from_secs(4);
+use crate::subscriber::pulse::{Pulse, SILENCE_ALLOWED};
 
 #[derive(Default)]
 pub(super) enum Lease {
@@ -26,7 +22,7 @@ pub(super) enum Lease {
     Held {
         id: u32,
         epoch: u64,
-        pinging: AbortOnDropHandle<()>,
+        pulse: Pulse,
     },
 }
 
@@ -40,16 +36,12 @@ impl Mysql {
                 return Ok(true);
             }
         };
-        connection.run(SILENCE_ALLOWED).await?;
+        connection.run(&format!("SET SESSION wait_timeout = {}", SILENCE_ALLOWED.as_secs())).await?;
         if !lock(&mut connection, "lease", id, 0).await? {
             self.lease = Lease::Sought { id, connection };
             return Ok(false);
         }
-        let pinging = AbortOnDropHandle::new(tokio::spawn(async move {
-            while connection.run("DO 0").await.is_ok() {
-                tokio::time::sleep(PING_EVERY).await;
-            }
-        }));
+        let pulse = Pulse::start(connection, |connection| Box::pin(async { connection.run("DO 0").await.is_ok() }));
         // The last holder may be frozen with rows locked, or its DDL may have outlived it. If its user is another, so
         // that it cannot be ended, this waits for it.
         for (role, connection) in [("writer", &mut self.writer), ("ddl", &mut self.aside)] {
@@ -62,7 +54,7 @@ impl Mysql {
         }
         self.writer.execute("UPDATE walrace_subscription SET epoch = epoch + 1 WHERE id = ?", vec![id.into()]).await?;
         let epoch = self.writer.first("SELECT epoch FROM walrace_subscription WHERE id = ?", vec![id.into()]).await?;
-        self.lease = Lease::Held { id, epoch: epoch.ok_or(Error::Fenced)?, pinging };
+        self.lease = Lease::Held { id, epoch: epoch.ok_or(Error::Fenced)?, pulse };
         Ok(true)
     }
 }
@@ -74,9 +66,13 @@ impl Lease {
 
     pub(super) fn epoch(&self) -> Result<u64, Error> {
         match self {
-            Self::Held { epoch, pinging, .. } if !pinging.is_finished() => Ok(*epoch),
+            Self::Held { epoch, pulse, .. } if !pulse.lost.is_cancelled() => Ok(*epoch),
             _ => Err(Error::Fenced),
         }
+    }
+
+    pub(super) fn lost(&self) -> Option<CancellationToken> {
+        if let Self::Held { pulse, .. } = self { Some(pulse.lost.clone()) } else { None }
     }
 
     pub(super) fn id(&self) -> u32 {

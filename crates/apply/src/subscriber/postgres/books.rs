@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
+use tokio_util::sync::CancellationToken;
 use walrace_postgres::quote_ident;
 
 use super::Postgres;
@@ -18,6 +19,10 @@ impl Books for Postgres {
             self.lease = Lease::seek(&self.server, id).await?;
         }
         self.lease.try_take(&self.client).await
+    }
+
+    fn lease_lost(&self) -> Option<CancellationToken> {
+        self.lease.lost()
     }
 
     async fn is_leased(&mut self) -> Result<bool, Error> {

@@ -4,21 +4,17 @@
 //! only keeps instances out of each other's way. What makes a stale one harmless is the epoch, which each new holder
 //! raises and each commit must match.
 
-use std::time::Duration;
-
 use tokio_postgres::Client;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::sync::CancellationToken;
 use walrace_postgres::{Connection, Server};
 
 use crate::Error;
+use crate::subscriber::pulse::{Pulse, SILENCE_ALLOWED};
 
 /// The first halves of Walrace's advisory locks. The second is the subscription's id.
 pub(super) const BOOKS_LOCK: i32 = 0x7761_6C00;
 const LEASE_LOCK: i32 = 0x7761_6C01;
 const WRITER_LOCK: i32 = 0x7761_6C02;
-
-const SILENCE_ALLOWED: &str = "SET idle_session_timeout = '20s'";
-const PING_EVERY: Duration = Duration::from_secs(4);
 
 const HOLDERS: &str = "FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2 \
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) \
@@ -35,14 +31,14 @@ pub(super) enum Lease {
     Held {
         id: i32,
         epoch: i64,
-        pinging: AbortOnDropHandle<()>,
+        pulse: Pulse,
     },
 }
 
 impl Lease {
     pub(super) async fn seek(server: &Server, id: i32) -> Result<Self, Error> {
         let connection = server.connect("walrace lease").await?;
-        connection.batch_execute(SILENCE_ALLOWED).await?;
+        connection.batch_execute(&format!("SET idle_session_timeout = {}", SILENCE_ALLOWED.as_millis())).await?;
         Ok(Self::Sought { id, connection: Box::new(connection) })
     }
 
@@ -53,11 +49,8 @@ impl Lease {
             return Ok(false);
         }
         let Self::Sought { connection, .. } = std::mem::take(self) else { unreachable!("it was matched above") };
-        let pinging = AbortOnDropHandle::new(tokio::spawn(async move {
-            while connection.batch_execute("").await.is_ok() {
-                tokio::time::sleep(PING_EVERY).await;
-            }
-        }));
+        let pulse =
+            Pulse::start(connection, |connection| Box::pin(async { connection.batch_execute("").await.is_ok() }));
         // The last holder may be frozen inside a transaction, with rows locked. If its role is another, so that it
         // cannot be ended, the next statement waits for it.
         _ = writer.execute(&format!("SELECT pg_terminate_backend(pid) {HOLDERS}"), &[&WRITER_LOCK, &id]).await;
@@ -65,7 +58,7 @@ impl Lease {
         let raised = writer
             .query_opt("UPDATE walrace.subscription SET epoch = epoch + 1 WHERE id = $1 RETURNING epoch", &[&id])
             .await?;
-        *self = Self::Held { id, epoch: raised.ok_or(Error::Fenced)?.get(0), pinging };
+        *self = Self::Held { id, epoch: raised.ok_or(Error::Fenced)?.get(0), pulse };
         Ok(true)
     }
 
@@ -75,9 +68,13 @@ impl Lease {
 
     pub(super) fn epoch(&self) -> Result<i64, Error> {
         match self {
-            Self::Held { epoch, pinging, .. } if !pinging.is_finished() => Ok(*epoch),
+            Self::Held { epoch, pulse, .. } if !pulse.lost.is_cancelled() => Ok(*epoch),
             _ => Err(Error::Fenced),
         }
+    }
+
+    pub(super) fn lost(&self) -> Option<CancellationToken> {
+        if let Self::Held { pulse, .. } = self { Some(pulse.lost.clone()) } else { None }
     }
 
     pub(super) fn id(&self) -> i32 {

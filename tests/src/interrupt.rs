@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn catch() {
+pub fn catch() {
     let runtime = Builder::new_current_thread().enable_io().build().unwrap();
     let _context = runtime.enter();
     let [mut interrupt, mut terminate] =
@@ -24,6 +24,6 @@ pub(crate) fn catch() {
     });
 }
 
-pub(crate) fn check() {
+pub fn check() {
     assert!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted");
 }

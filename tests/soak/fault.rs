@@ -1,0 +1,167 @@
+//! The faults. Each is over when `inject` returns, except for connections that stay silent for good.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use walrace_tests::{Service, Signal, eventually};
+
+use crate::brokers::Turn;
+use crate::episode::Episode;
+use crate::proxy::{Proxy, Trap};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fault {
+    KillCapture,
+    KillApply,
+    /// Until a standby has taken over. Then it wakes.
+    FreezeCapture,
+    FreezeApply,
+    CrashPublisher,
+    /// PostgreSQL and MariaDB at once.
+    CrashSubscribers,
+    /// Any of the three, which starts again at once.
+    CrashBroker,
+    /// The log's leader, which stays down until all have caught up without it.
+    LoseLeader,
+    CutConnections,
+    StallConnections,
+    HalfOpenConnections,
+    LoseCommitReply,
+    Failover,
+    RefuseWrites,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Peer {
+    Publisher,
+    Subscribers,
+    Kafka,
+}
+
+impl Fault {
+    pub(crate) const ALL: [Self; 14] = [
+        Self::KillCapture,
+        Self::KillApply,
+        Self::FreezeCapture,
+        Self::FreezeApply,
+        Self::CrashPublisher,
+        Self::CrashSubscribers,
+        Self::CrashBroker,
+        Self::LoseLeader,
+        Self::CutConnections,
+        Self::StallConnections,
+        Self::HalfOpenConnections,
+        Self::LoseCommitReply,
+        Self::Failover,
+        Self::RefuseWrites,
+    ];
+
+    /// Does what would otherwise outlast the phase.
+    pub(crate) fn prepare<'b>(self, episode: &mut Episode<'_, 'b>) -> Option<Turn<'b>> {
+        if self == Self::Failover {
+            episode.site.add_standby(&episode.rig.slot());
+        }
+        matches!(self, Self::CrashBroker | Self::LoseLeader).then(|| episode.site.brokers.take_turn())
+    }
+
+    /// Returns what the seed chose about it.
+    pub(crate) fn inject(self, episode: &mut Episode<'_, '_>, turn: Option<Turn<'_>>) -> String {
+        let Episode { rig, site, capture, apply, random, .. } = episode;
+        let apply = apply.as_mut().expect("the first copy has begun");
+        let replace = |service: &mut Service, role, signal| {
+            service.signal(signal);
+            std::mem::replace(service, rig.spawn(&[role]))
+        };
+        match self {
+            Self::KillCapture => replace(capture, "capture", Signal::Kill).kill(),
+            Self::KillApply => replace(apply, "apply", Signal::Kill).kill(),
+            Self::FreezeCapture => wake(&replace(capture, "capture", Signal::Stop), episode, &[]),
+            // SQLite's locks are the process's own, so nobody can take them from it.
+            Self::FreezeApply => wake(&replace(apply, "apply", Signal::Stop), episode, &["s", "mariadb", "kafka"]),
+            Self::CrashPublisher => {
+                site.publisher.crash();
+                site.publisher.resume();
+            }
+            Self::CrashSubscribers => {
+                site.subscriber.crash();
+                site.mariadb.crash_mysql();
+                site.subscriber.resume();
+                site.mariadb.resume();
+            }
+            Self::CrashBroker => turn.expect("it was taken").kill(random.usize(..3)),
+            Self::LoseLeader => {
+                let mut turn = turn.expect("it was taken");
+                turn.kill(rig.kafka.leader(&rig.topic()));
+                episode.settle(&[]);
+            }
+            Self::Failover => site.fail_over(),
+            Self::RefuseWrites => refuse_writes(episode),
+            Self::CutConnections | Self::StallConnections | Self::HalfOpenConnections | Self::LoseCommitReply => {
+                return self.break_connections(episode);
+            }
+        }
+        String::new()
+    }
+
+    fn break_connections(self, Episode { site, random, .. }: &mut Episode<'_, '_>) -> String {
+        // Capture commits nothing that matters on the publisher.
+        let peers = [Peer::Subscribers, Peer::Kafka, Peer::Publisher];
+        let peer = peers[random.usize(..if self == Self::LoseCommitReply { 2 } else { 3 })];
+        let (proxies, trap): (&[Proxy], Trap) = match peer {
+            Peer::Publisher => (std::slice::from_ref(&site.to_publisher), is_sql_commit),
+            Peer::Subscribers => (&site.to_subscribers, is_sql_commit),
+            Peer::Kafka => (site.to_brokers(), is_kafka_commit),
+        };
+        match self {
+            Self::CutConnections => proxies.iter().for_each(Proxy::cut),
+            Self::StallConnections => {
+                proxies.iter().for_each(|proxy| proxy.stall(true));
+                sleep(Duration::from_millis(random.u64(1000..12_000)));
+                proxies.iter().for_each(|proxy| proxy.stall(false));
+            }
+            Self::HalfOpenConnections => {
+                let (told, name) = [(Some(0), "Walrace"), (Some(1), "the server"), (None, "nobody")][random.usize(..3)];
+                proxies.iter().for_each(|proxy| proxy.half_open(told));
+                return format!("to {peer:?}, telling {name},");
+            }
+            _ => {
+                // Only one of the brokers may be a coordinator.
+                let left = if matches!(peer, Peer::Kafka) { 2 } else { 0 };
+                proxies.iter().for_each(|proxy| proxy.set_trap(Some(trap)));
+                eventually("a commit comes by", || proxies.iter().filter(|proxy| proxy.has_trap()).count() <= left);
+                proxies.iter().for_each(|proxy| proxy.set_trap(None));
+            }
+        }
+        format!("to {peer:?}")
+    }
+}
+
+fn wake(frozen: &Service, episode: &Episode<'_, '_>, taken_over: &[&str]) {
+    episode.settle(taken_over);
+    frozen.signal(Signal::Cont);
+    episode.settle(&[]);
+    sleep(Duration::from_secs(1));
+    frozen.end(Signal::Term).exits(0);
+}
+
+fn refuse_writes(Episode { site, subscribers, random, .. }: &mut Episode<'_, '_>) {
+    let set = |state: &str| {
+        let setting = format!("ALTER SYSTEM SET default_transaction_read_only = {state}; SELECT pg_reload_conf()");
+        site.subscriber.server().sql(&setting);
+        subscribers.mariadb.sql(&format!("SET GLOBAL read_only = {state}"));
+    };
+    set("on");
+    let writer = rusqlite::Connection::open(&subscribers.sqlite).unwrap();
+    eventually("SQLite's write lock is taken", || writer.execute_batch("BEGIN IMMEDIATE").is_ok());
+    sleep(Duration::from_millis(random.u64(1000..8000)));
+    set("off");
+}
+
+fn is_sql_commit(request: &[u8]) -> bool {
+    request.windows(6).any(|word| word == b"COMMIT") && !request.windows(9).any(|word| word == b"COMMITTED")
+}
+
+/// A length, then the number of EndTxn.
+fn is_kafka_commit(request: &[u8]) -> bool {
+    request.get(4..6) == Some(&[0, 26]) && request.starts_with(&[0, 0, 0])
+}

@@ -1,0 +1,79 @@
+//! The servers and proxies that one episode at a time has to itself.
+
+use walrace_tests::{Cluster, Database, PrivateStack, Stack, eventually};
+
+use crate::brokers::Brokers;
+use crate::proxy::Proxy;
+
+pub(crate) struct Site<'a> {
+    pub(crate) number: usize,
+    pub(crate) brokers: &'a Brokers,
+    pub(crate) publisher: Cluster,
+    pub(crate) subscriber: Cluster,
+    pub(crate) mariadb: PrivateStack,
+    pub(crate) to_publisher: Proxy,
+    /// PostgreSQL, then MariaDB.
+    pub(crate) to_subscribers: [Proxy; 2],
+    /// The application's way to the publisher. It follows a failover, and has no faults.
+    to_primary: Proxy,
+    standby: Option<Cluster>,
+}
+
+impl<'a> Site<'a> {
+    pub(crate) fn start(number: usize, brokers: &'a Brokers) -> Self {
+        let (publisher, subscriber, mariadb) = (Cluster::start(), Cluster::start(), PrivateStack::of("mysql"));
+        for proxy in &brokers.proxies[number] {
+            proxy.stall(false);
+            proxy.set_trap(None);
+        }
+        Self {
+            number,
+            brokers,
+            to_publisher: Proxy::start(0, publisher.port),
+            to_primary: Proxy::start(0, publisher.port),
+            to_subscribers: [subscriber.port, port_in(&mariadb.setting("MYSQL_URL"))].map(|port| Proxy::start(0, port)),
+            publisher,
+            subscriber,
+            mariadb,
+            standby: None,
+        }
+    }
+
+    pub(crate) fn servers(&self) -> Stack {
+        let publisher = Database::new(through(&self.to_primary, self.publisher.server().url()));
+        Stack { publisher, subscriber: self.subscriber.server(), kafka: self.brokers.direct.clone() }
+    }
+
+    pub(crate) fn to_brokers(&self) -> &'a [Proxy; 3] {
+        &self.brokers.proxies[self.number]
+    }
+
+    /// Returns once the standby has its own copy of the slot, set up as docs/recovery.md says.
+    pub(crate) fn add_standby(&mut self, slot: &str) {
+        let (primary, standby) = (self.publisher.server(), self.publisher.start_standby("standby"));
+        primary.sql("ALTER SYSTEM SET synchronized_standby_slots = standby; SELECT pg_reload_conf()");
+        let synced = format!("SELECT synced AND NOT temporary FROM pg_replication_slots WHERE slot_name = '{slot}'");
+        eventually("the standby has the slot", || {
+            primary.sql("SELECT pg_log_standby_snapshot(), pg_sleep(0.2)");
+            // Its worker would nap for longer and longer.
+            standby.server().holds(&format!("SELECT pg_reload_conf() \\gset\n{synced}"))
+        });
+        self.standby = Some(standby);
+    }
+
+    pub(crate) fn fail_over(&mut self) {
+        self.publisher.crash();
+        self.publisher = self.standby.take().expect("a standby was added");
+        self.publisher.server().sql("SELECT pg_promote()");
+        [&self.to_publisher, &self.to_primary].iter().for_each(|proxy| proxy.point_at(self.publisher.port));
+    }
+}
+
+/// The URL with the proxy's port.
+pub(crate) fn through(proxy: &Proxy, url: &str) -> String {
+    url.replace(&format!(":{}/", port_in(url)), &format!(":{}/", proxy.port))
+}
+
+fn port_in(url: &str) -> u16 {
+    url.rsplit([':', '/']).nth(1).and_then(|port| port.parse().ok()).expect("the URL has a port")
+}
