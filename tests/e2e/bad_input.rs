@@ -39,7 +39,7 @@ fn a_strangers_records_are_passed_over_on_every_topic() {
     rig.run(&["resync", "s", "--yes"]).exits(0);
     rig.assert_same();
     rig.run(&["verify", "s"]).exits(0);
-    assert!(rig.tail(&[]).iter().any(|event| event["op"] == "insert"));
+    assert!(rig.tail(&[]).iter().any(|event| event["after"]["v"] == "streamed"));
 }
 
 #[test]

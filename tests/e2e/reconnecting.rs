@@ -1,6 +1,6 @@
 //! A service outlives its connections.
 
-use walrace_tests::{Cluster, Rig};
+use walrace_tests::{Cluster, MariaDb, Proxy, Rig};
 
 use crate::bank;
 
@@ -48,4 +48,23 @@ fn both_services_outlive_a_crash_of_their_server() {
     cluster.resume();
     rig.publisher.sql("INSERT INTO entry SELECT generate_series(1, 100)");
     rig.assert_same();
+}
+
+/// A proxy that has lost its way to the server still acknowledges every packet, so TCP sees nothing wrong.
+#[test]
+fn apply_gives_up_connections_that_have_fallen_silent() {
+    let mariadb;
+    let mut rig = Rig::new(crate::ONE_ROW);
+    mariadb = MariaDb::create(&rig.name);
+    let proxies = [("s", rig.subscriber.url().to_owned()), ("m", mariadb.url())].map(|(name, url)| {
+        let (section, proxy) = (format!("subscriptions.{name}"), Proxy::before(&url));
+        rig.config.set(&section, "publication", "p");
+        rig.config.set(&section, "url", &proxy.reroute(&url));
+        proxy
+    });
+    let apply = rig.start_live().apply;
+    proxies.iter().for_each(|proxy| proxy.half_open(None));
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    rig.assert_same();
+    apply.await_log(&["fallen silent"]);
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use walrace_tests::{MariaDb, Rig, Service, eventually, patience, repository};
+use walrace_tests::{MariaDb, Rig, Service, eventually, interrupt, patience, repository};
 
 use crate::checker::{self, Subscribers, Watch};
 use crate::fault::Fault;
 use crate::phase::Phase;
 use crate::report::Outcome;
-use crate::site::{Site, through};
+use crate::site::Site;
 use crate::workload::{self, Repeating};
 
-pub(crate) const DATABASES: [&str; 3] = ["s", "mariadb", "sqlite"];
+pub(crate) const DATABASES: [&str; 3] = ["mariadb", "sqlite", "s"];
 
 /// Fields are dropped in order: the threads, the services, then the databases that those use.
 pub(crate) struct Episode<'a, 'b> {
@@ -70,6 +70,7 @@ impl<'a, 'b> Episode<'a, 'b> {
     pub(crate) fn settle(&self, subscriptions: &[&str]) {
         let began = Instant::now();
         loop {
+            interrupt::check();
             // The command meets the faults too, so it is given several short tries.
             let output = self.rig.run(&[&["wait", "--timeout", "15s"], subscriptions].concat());
             if output.status.success() {
@@ -104,7 +105,7 @@ impl<'a, 'b> Episode<'a, 'b> {
 fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
     let (name, brokers) = (rig.name.clone(), site.brokers.addresses(site.number));
     rig.config.set("kafka", "brokers", &brokers);
-    rig.config.set("publisher", "url", &through(&site.to_publisher, rig.publisher.url()));
+    rig.config.set("publisher", "url", &site.to_publisher.reroute(rig.publisher.url()));
     rig.config.set("publications.p.snapshot", "max_rate", "1MB/s");
     // Root would be let through a read-only server.
     mariadb.sql(&format!("CREATE USER {name} IDENTIFIED BY '{name}'; GRANT ALL ON {name}.* TO {name}"));
@@ -115,7 +116,7 @@ fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
     let plain = mapping(&["account", "ledger", "seat"]);
     let most = plain.clone() + &mapping(&["doc", "stock", "mark"]);
     for (subscription, url, mapping) in [
-        ("s", through(to_postgres, rig.subscriber.url()), &most),
+        ("s", to_postgres.reroute(rig.subscriber.url()), &most),
         ("mariadb", format!("mysql://{name}:{name}@127.0.0.1:{}/{name}", to_mariadb.port), &most),
         ("sqlite", "sqlite:s.db".to_owned(), &most),
         ("kafka", format!("kafka://{brokers}"), &plain),

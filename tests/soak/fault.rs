@@ -3,11 +3,10 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use walrace_tests::{Service, Signal, eventually};
+use walrace_tests::{Proxy, Service, Signal, Trap, eventually};
 
 use crate::brokers::Turn;
 use crate::episode::Episode;
-use crate::proxy::{Proxy, Trap};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fault {

@@ -11,7 +11,6 @@ mod episode;
 mod fault;
 mod phase;
 mod plan;
-mod proxy;
 mod report;
 mod site;
 mod workload;

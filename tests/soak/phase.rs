@@ -28,7 +28,7 @@ impl Phase {
             Self::FirstCopy => {
                 episode.apply = Some(rig.spawn(&["apply"]));
                 await_loading(episode);
-                2000
+                1200
             }
             Self::CatchingUp => {
                 site.to_publisher.stall(true);
@@ -51,7 +51,7 @@ impl Phase {
                     eventually("the order is placed", || rig.run(&["resync", name, "stock", "--yes"]).status.success());
                 }
                 await_loading(episode);
-                2000
+                1200
             }
         };
         sleep(Duration::from_millis(episode.random.u64(..longest)));

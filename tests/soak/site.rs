@@ -1,9 +1,8 @@
 //! The servers and proxies that one episode at a time has to itself.
 
-use walrace_tests::{Cluster, Database, PrivateStack, Stack, eventually};
+use walrace_tests::{Cluster, Database, PrivateStack, Proxy, Stack, eventually};
 
 use crate::brokers::Brokers;
-use crate::proxy::Proxy;
 
 pub(crate) struct Site<'a> {
     pub(crate) number: usize,
@@ -29,9 +28,9 @@ impl<'a> Site<'a> {
         Self {
             number,
             brokers,
-            to_publisher: Proxy::start(0, publisher.port),
-            to_primary: Proxy::start(0, publisher.port),
-            to_subscribers: [subscriber.port, port_in(&mariadb.setting("MYSQL_URL"))].map(|port| Proxy::start(0, port)),
+            to_publisher: Proxy::start(publisher.port),
+            to_primary: Proxy::start(publisher.port),
+            to_subscribers: [subscriber.server().url(), &mariadb.setting("MYSQL_URL")].map(Proxy::before),
             publisher,
             subscriber,
             mariadb,
@@ -40,7 +39,7 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn servers(&self) -> Stack {
-        let publisher = Database::new(through(&self.to_primary, self.publisher.server().url()));
+        let publisher = Database::new(self.to_primary.reroute(self.publisher.server().url()));
         Stack { publisher, subscriber: self.subscriber.server(), kafka: self.brokers.direct.clone() }
     }
 
@@ -67,13 +66,4 @@ impl<'a> Site<'a> {
         self.publisher.server().sql("SELECT pg_promote()");
         [&self.to_publisher, &self.to_primary].iter().for_each(|proxy| proxy.point_at(self.publisher.port));
     }
-}
-
-/// The URL with the proxy's port.
-pub(crate) fn through(proxy: &Proxy, url: &str) -> String {
-    url.replace(&format!(":{}/", port_in(url)), &format!(":{}/", proxy.port))
-}
-
-fn port_in(url: &str) -> u16 {
-    url.rsplit([':', '/']).nth(1).and_then(|port| port.parse().ok()).expect("the URL has a port")
 }

@@ -95,7 +95,7 @@ fn statement(random: &mut fastrand::Rng) -> String {
     match random.u32(..200) {
         0 => format!("{alter} ADD IF NOT EXISTS extra{doc} int DEFAULT {}", random.u8(..)),
         1 => format!("{alter} DROP IF EXISTS extra{doc}"),
-        2 => format!("{alter} ALTER n TYPE bigint USING n + 1"),
+        2 if doc == 1 => format!("{alter} ALTER n TYPE bigint USING n + 1"),
         3..6 => format!(
             "UPDATE doc SET body = repeat(md5('{}'), {}) WHERE id = {doc}",
             random.u32(..),

@@ -11,7 +11,10 @@ static DEFAULT_PATIENCE: AtomicU64 = AtomicU64::new(180);
 /// Polls until `condition` holds, and panics with `what` if it never does.
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let held = poll(patience(), || condition().then_some(()));
+    let held = poll(patience(), || {
+        crate::interrupt::check();
+        condition().then_some(())
+    });
     assert!(held.is_some(), "timed out waiting until {what}");
 }
 

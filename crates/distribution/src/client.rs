@@ -76,6 +76,8 @@ impl Kafka {
             ("allow.auto.create.topics", "false"),
             ("socket.keepalive.enable", "true"),
             ("socket.nagle.disable", "true"),
+            // A client finds its dead connections one after another, and by default waits a minute on each.
+            ("socket.timeout.ms", "20000"),
             ("reconnect.backoff.max.ms", "2000"),
             ("enable.metrics.push", "false"),
         ];

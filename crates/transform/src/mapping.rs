@@ -1,5 +1,6 @@
 //! A subscription's whole mapping.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -63,13 +64,8 @@ impl Mapping {
 
     /// The sources that entries name, each once, in the file's order.
     pub fn sources(&self) -> Vec<Name> {
-        let mut sources = Vec::new();
-        for entry in &self.entries {
-            if !sources.contains(&entry.source.value) {
-                sources.push(entry.source.value.clone());
-            }
-        }
-        sources
+        let mut seen = HashSet::new();
+        self.entries.iter().map(|entry| &entry.source.value).filter(|source| seen.insert(*source)).cloned().collect()
     }
 
     /// The tables that this source feeds, in the order of its projections.

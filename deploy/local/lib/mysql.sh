@@ -58,7 +58,7 @@ mysql_create() {
   install -m 600 -o "$MYSQL_OWNER" "$STACK_DIR/tls/server.pem" "$draft"
   # The server runs this before it takes connections, so no account is ever open without a password.
   install -m 600 -o "$MYSQL_OWNER" /dev/stdin "$draft/init.sql" <<EOF
-DELETE FROM mysql.global_priv WHERE user <> 'mariadb.sys' AND NOT (user = 'root' AND host = '127.0.0.1');
+DELETE FROM mysql.global_priv WHERE user = '' OR user = 'root' AND host <> '127.0.0.1';
 FLUSH PRIVILEGES;
 ALTER USER 'root'@'127.0.0.1' IDENTIFIED BY '$(<"$STACK_DIR/mysql.password")';
 EOF

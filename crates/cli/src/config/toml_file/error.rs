@@ -59,16 +59,15 @@ impl Place {
     /// The number and masked text of the line where the span starts, for errors that are found once the file is gone.
     pub(crate) fn line(&self) -> (usize, String) {
         const MAX_SHOWN: usize = 200;
-        let text = &self.source.text;
-        let line = self.source.line_around(self.span.as_ref().map_or(0, |span| span.start));
-        let hidden = mask::ranges_in_line(text, &line, self.span.clone().filter(|_| self.secret));
-        let shown = mask::replace(&text[line.clone()], &hidden);
-        (text[..line.start].matches('\n').count() + 1, shown.chars().take(MAX_SHOWN).collect())
+        let lines = self.source.lines.get_or_init(|| mask::lines(&self.source.text));
+        let number = lines.partition_point(|(start, _)| *start <= self.span.as_ref().map_or(0, |span| span.start));
+        let shown = if self.secret { mask::MASK } else { &lines[number - 1].1 };
+        (number, shown.chars().take(MAX_SHOWN).collect())
     }
 
     pub(crate) fn error(&self, message: impl Display) -> ConfigError {
         let ConfigError(message) = ConfigError::new(message);
-        let Source { path, text } = &*self.source;
+        let Source { path, text, .. } = &*self.source;
         let Some(span) = &self.span else { return ConfigError(format!("{message}\n --> {path}")) };
         let line = self.source.line_around(span.start);
         let number = text[..line.start].matches('\n').count() + 1;

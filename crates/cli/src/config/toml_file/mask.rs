@@ -57,12 +57,31 @@ pub(super) fn ranges_in_line(text: &str, line: &Range<usize>, also: Option<Range
     let breaks = || unquoted(text).filter(|&(_, c)| c == '\n').map(|(at, _)| at);
     let start = breaks().take_while(|&at| at < line.start).last().map_or(0, |at| at + 1);
     let end = breaks().find(|&at| at >= line.end).unwrap_or(text.len());
-    let found = [start..end, line.clone()].into_iter().flat_map(|part| {
-        let found = [keyed_secret(&text[part.clone()]), url_password(&text[part.clone()])];
-        found.into_iter().flatten().map(move |range| part.start + range.start..part.start + range.end)
-    });
+    hidden_in(text, line, find(text, start..end).chain(also))
+}
+
+/// Every line's start and masked text, in one pass.
+pub(super) fn lines(text: &str) -> Vec<(usize, String)> {
+    let (mut lines, mut start) = (Vec::new(), 0);
+    for end in unquoted(text).filter(|&(_, c)| c == '\n').map(|(at, _)| at).chain([text.len()]) {
+        let spanning: Vec<_> = find(text, start..end).collect();
+        for line in text[start..end].split('\n') {
+            lines
+                .push((start, replace(line, &hidden_in(text, &(start..start + line.len()), spanning.iter().cloned()))));
+            start += line.len() + 1;
+        }
+    }
+    lines
+}
+
+fn hidden_in(text: &str, line: &Range<usize>, spanning: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
     let clip = |at: usize| at.clamp(line.start, line.end) - line.start;
-    merge(found.chain(also).map(|range| clip(range.start)..clip(range.end)).collect())
+    merge(find(text, line.clone()).chain(spanning).map(|range| clip(range.start)..clip(range.end)).collect())
+}
+
+fn find(text: &str, part: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let found = [keyed_secret(&text[part.clone()]), url_password(&text[part.clone()])];
+    found.into_iter().flatten().map(move |range| part.start + range.start..part.start + range.end)
 }
 
 pub(super) fn replace(text: &str, ranges: &[Range<usize>]) -> String {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{ConfigError, Place};
 
@@ -13,6 +13,8 @@ const MAX_BYTES: u64 = 1 << 20;
 pub(crate) struct Source {
     pub(super) path: String,
     pub(super) text: String,
+    /// A mapping asks for the line of each of its values.
+    pub(super) lines: OnceLock<Vec<(usize, String)>>,
 }
 
 impl Source {
@@ -23,14 +25,15 @@ impl Source {
             Ok(text) | Err(text) if text.contains('\0') => (text, None),
             // TOML allows a lone carriage return nowhere, so it can only be the end of a line.
             Ok(text) => {
-                return Ok(Source { path, text: if text.contains('\n') { text } else { text.replace('\r', "\n") } });
+                let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
+                return Ok(Source { path, text, lines: OnceLock::new() });
             }
             Err(text) => {
                 let span = text.find(char::REPLACEMENT_CHARACTER).map(|at| at..at);
                 (text, span)
             }
         };
-        let file = Place::file(&Arc::new(Source { path, text }));
+        let file = Place::file(&Arc::new(Source { path, text, lines: OnceLock::new() }));
         let place = span.map_or_else(|| file.clone(), |span| file.at(span));
         Err(place.error("the file is not valid UTF-8 text").help("save it as UTF-8"))
     }

@@ -9,10 +9,10 @@ use std::thread::{self, sleep};
 use std::time::Duration;
 
 /// Picks a request out of what a client sends.
-pub(crate) type Trap = fn(&[u8]) -> bool;
+pub type Trap = fn(&[u8]) -> bool;
 
-pub(crate) struct Proxy {
-    pub(crate) port: u16,
+pub struct Proxy {
+    pub port: u16,
     shared: Arc<Shared>,
 }
 
@@ -33,8 +33,8 @@ struct Link {
 }
 
 impl Proxy {
-    pub(crate) fn start(port: u16, target: u16) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).unwrap();
+    pub fn start(target: u16) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let shared = Arc::new(Shared { target: target.into(), ..Shared::default() });
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         thread::spawn(move || {
@@ -47,20 +47,30 @@ impl Proxy {
         proxy
     }
 
-    pub(crate) fn point_at(&self, target: u16) {
+    /// For the server that a URL names.
+    pub fn before(url: &str) -> Self {
+        Self::start(port_in(url))
+    }
+
+    /// The URL with the proxy's port.
+    pub fn reroute(&self, url: &str) -> String {
+        url.replace(&format!(":{}/", port_in(url)), &format!(":{}/", self.port))
+    }
+
+    pub fn point_at(&self, target: u16) {
         self.shared.target.store(target, SeqCst);
     }
 
-    pub(crate) fn cut(&self) {
+    pub fn cut(&self) {
         self.shared.links().iter().for_each(|link| link.cut());
     }
 
-    pub(crate) fn stall(&self, stalled: bool) {
+    pub fn stall(&self, stalled: bool) {
         self.shared.stalled.store(stalled, SeqCst);
     }
 
-    /// The present connections fall silent for good. Only the side that is `told` sees them close.
-    pub(crate) fn half_open(&self, told: Option<usize>) {
+    /// The present connections fall silent for good. Only the side that is `told` sees them close: 0 is the client.
+    pub fn half_open(&self, told: Option<usize>) {
         for link in self.shared.links() {
             link.mute.store(true, SeqCst);
             _ = told.map(|side| link.ends[side].shutdown(Shutdown::Both));
@@ -68,11 +78,11 @@ impl Proxy {
     }
 
     /// The next such request reaches the server, and its connection is cut in place of the reply.
-    pub(crate) fn set_trap(&self, trap: Option<Trap>) {
+    pub fn set_trap(&self, trap: Option<Trap>) {
         *self.shared.trap.lock().unwrap() = trap;
     }
 
-    pub(crate) fn has_trap(&self) -> bool {
+    pub fn has_trap(&self) -> bool {
         self.shared.trap.lock().unwrap().is_some()
     }
 }
@@ -135,4 +145,8 @@ impl Link {
     fn cut(&self) {
         self.ends.iter().for_each(|end| _ = end.shutdown(Shutdown::Both));
     }
+}
+
+fn port_in(url: &str) -> u16 {
+    url.rsplit([':', '/']).nth(1).and_then(|port| port.parse().ok()).expect("the URL has a port")
 }
