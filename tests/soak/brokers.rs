@@ -39,7 +39,7 @@ impl Brokers {
     pub(crate) fn start(sites: usize) -> Self {
         let (folder, ports) = (TempDir::new().unwrap(), || [(); 3].map(|()| free_port()));
         let (plain, controllers, targets) = (ports(), ports(), (0..sites).map(|_| ports()).collect::<Vec<_>>());
-        let proxies: Vec<_> = targets.iter().map(|ports| ports.map(|port| Proxy::start(port))).collect();
+        let proxies: Vec<_> = targets.iter().map(|ports| ports.map(Proxy::start)).collect();
         let voters: [_; 3] = array::from_fn(|id| format!("{id}@127.0.0.1:{}", controllers[id]));
         let mut nodes: [_; 3] = array::from_fn(|id| {
             let mut listeners = vec![("PLAINTEXT".to_owned(), plain[id], plain[id])];

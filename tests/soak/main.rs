@@ -19,9 +19,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use walrace_tests::interrupt;
+use walrace_tests::{interrupt, set_default_patience};
 
 use crate::arguments::Arguments;
 use crate::brokers::Brokers;
@@ -40,6 +40,8 @@ fn main() -> ExitCode {
         }
     };
     interrupt::catch();
+    // A silent publisher alone takes two minutes to be given up.
+    set_default_patience(Duration::from_mins(6));
     let (began, brokers) = (Instant::now(), Brokers::start(arguments.sites));
     let (plans, report) = (Mutex::new(plan::draw(&arguments).into_iter()), Mutex::new(Report::default()));
     thread::scope(|scope| {
