@@ -39,8 +39,8 @@ test-deploy: build ## Test the chart, alerts and dashboard against a real API se
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- deploy:: packages::the_release
 
 test-packages: build ## Test the archive, cargo install and cargo package
-	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e packages::
-	cargo package --workspace --locked
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- --test-threads 1 packages::
+	CARGO_PROFILE_DEV_DEBUG=false cargo package --workspace --locked
 
 soak: build ## Inject 500 faults; SOAK="--help" lists its options
 	$(LOCAL)/with-postgres 18 cargo run --locked --workspace --bin soak -- $(SOAK)

@@ -26,6 +26,8 @@ fn the_release_archives_binary_replicates() {
 fn the_binary_from_cargo_install_replicates() {
     let folder = TempDir::new().unwrap();
     shell(folder.path(), r#"cargo install --locked --git "file://$ROOT" walrace --root . --target-dir "$ROOT/target""#);
+    // It moved the checkout's binary away.
+    shell(repository(), "cargo build --release --locked");
     assert_replicates(&folder.path().join("bin/walrace"));
 }
 
