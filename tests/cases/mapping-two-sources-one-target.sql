@@ -28,6 +28,13 @@ SELECT *, to_regclass('left_out') IS NULL FROM together UNION ALL SELECT *, fals
 -- > 11|12|t
 -- > 1|1|f
 -- > 2|2|f
+-- @cli 1 verify s left_out
+-- @subscriber
+UPDATE together SET v = 0;
+-- @cli 0 resync s --yes
+-- @expect
+SELECT sum(v) FROM together;
+-- > 15
 -- @publisher
 TRUNCATE b;
 -- @stops together truncate

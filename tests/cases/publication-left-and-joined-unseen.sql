@@ -5,7 +5,11 @@ CREATE TABLE listed(id int PRIMARY KEY);
 CREATE TABLE sales.moved(id int PRIMARY KEY);
 INSERT INTO listed VALUES (1), (2);
 INSERT INTO sales.moved VALUES (1), (2);
-CREATE PUBLICATION p FOR TABLE listed, TABLES IN SCHEMA sales;
+CREATE PUBLICATION p FOR TABLE listed;
+-- @from 15
+-- @publisher
+ALTER PUBLICATION p ADD TABLES IN SCHEMA sales;
+-- @any
 -- @start
 -- @wait
 -- @kill

@@ -15,6 +15,11 @@ ALTER DATABASE :"DBNAME" SET DateStyle = 'Postgres, MDY';
 ALTER DATABASE :"DBNAME" SET IntervalStyle = iso_8601;
 ALTER DATABASE :"DBNAME" SET TimeZone = 'America/St_Johns';
 ALTER DATABASE :"DBNAME" SET standard_conforming_strings = off;
+ALTER DATABASE :"DBNAME" SET lc_monetary = 'C.UTF-8';
+CREATE TABLE app.price(id int PRIMARY KEY, m money, read_as text DEFAULT current_setting('lc_monetary'));
+-- @publisher
+CREATE TABLE app.price(id int PRIMARY KEY, m money);
+INSERT INTO app.price VALUES (1, 1234.5);
 -- @start
 -- @wait
 -- @publisher
@@ -22,3 +27,6 @@ INSERT INTO app.v SELECT 2, d, s, i, f, b, r FROM app.v;
 -- @same
 SET search_path = '';
 TABLE app.v;
+-- @expect
+SELECT m::numeric, read_as FROM app.price;
+-- > 1234.50|C

@@ -159,7 +159,7 @@ fn the_slot_is_a_failover_slot_where_the_server_has_them() {
     rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
     rig.assert_same();
     assert!(rig.slot_is("plugin = 'pgoutput' AND active AND NOT temporary"));
-    let has_them = rig.publisher.holds("SELECT current_setting('server_version_num')::int >= 170000");
+    let has_them = rig.publisher.version() >= 17;
     assert!(rig.slot_is(if has_them { "failover" } else { "NOT to_jsonb(pg_replication_slots) ? 'failover'" }));
 }
 

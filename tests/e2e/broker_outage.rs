@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use walrace_tests::{PrivateStack, Rig, throughout};
+use walrace_tests::{PrivateStack, Rig, eventually, throughout};
 
-/// Short, so that keepalives come often and a silent capture is cut off soon.
-const SENDER_TIMEOUT: &str = "ALTER SYSTEM SET wal_sender_timeout = '3s'; SELECT pg_reload_conf();";
-const OUTAGE: Duration = Duration::from_secs(7);
+/// Longer than the 20 seconds of silence after which the publisher cuts capture off, and shorter than the 30 after which
+/// a delivery fails.
+const BLOCKED: Duration = Duration::from_secs(24);
 
 #[test]
 fn the_slot_stays_behind_changes_that_kafka_has_not_committed() {
@@ -20,8 +20,11 @@ fn the_slot_stays_behind_changes_that_kafka_has_not_committed() {
     rig.publisher.sql(&(1..=100).map(|n| format!("INSERT INTO entry VALUES ({n});")).collect::<String>());
     // This moves the position that keepalives report past the pending transactions.
     rig.publisher.sql("INSERT INTO unpublished SELECT generate_series(1, 10000)");
-    throughout(OUTAGE, "the slot holds the unsent changes", || {
-        rig.slot_is(&format!("confirmed_flush_lsn < '{first_commit_end}'"))
+    let is_held = || rig.slot_is(&format!("confirmed_flush_lsn < '{first_commit_end}'"));
+    eventually("the deliveries fail", || {
+        let failed = services.capture.metric("walrace_capture_errors_total") > Some(0.0);
+        assert!(is_held(), "the slot let go of unsent changes");
+        failed
     });
 
     services.capture.kill();
@@ -39,7 +42,7 @@ fn a_blocked_capture_keeps_answering_the_publisher_and_carries_on() {
     stack.stop_kafka();
     // More than the buffers on the way hold, so the publisher's requests for a reply queue behind rows.
     rig.publisher.sql("INSERT INTO entry SELECT g, repeat(md5(g::text), 50) FROM generate_series(1, 80000) g");
-    throughout(OUTAGE, "both services stay up", || services.capture.is_running() && services.apply.is_running());
+    throughout(BLOCKED, "both services stay up", || services.capture.is_running() && services.apply.is_running());
     stack.start_kafka();
 
     rig.wait();
@@ -49,7 +52,6 @@ fn a_blocked_capture_keeps_answering_the_publisher_and_carries_on() {
 
 fn rig_on(stack: &PrivateStack) -> Rig {
     let rig = Rig::on(stack.servers(), "");
-    rig.publisher.sql(SENDER_TIMEOUT);
     rig.publisher.sql(
         "CREATE TABLE entry(n int, filler text);
          CREATE TABLE unpublished(n int);

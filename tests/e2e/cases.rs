@@ -30,6 +30,7 @@ cases! {
     creates_generated_columns,
     creates_keys_and_indexes,
     creates_types,
+    creates_unchecked_not_null,
     encoding_latin1,
     encoding_sql_ascii_is_refused,
     huge_row_under_full_identity,
@@ -70,11 +71,13 @@ cases! {
     rows_identity_full,
     rows_identity_index,
     rows_subscriber_key_narrower,
+    rows_unique_value_reused,
     savepoint_in_spilled_transaction,
     schema_archive_is_kept,
     schema_archive_keeps_dropped_columns,
     schema_columns,
     schema_constraints_and_enums,
+    schema_default_lost_in_a_rewrite,
     schema_masking_fails_closed,
     schema_silent_rewrites,
     toast_of_every_type,
@@ -83,6 +86,7 @@ cases! {
     values_under_odd_settings,
     verify_and_repair,
     verify_cutover_sequences,
+    verify_spares_a_former_archive,
 }
 
 #[test]

@@ -33,7 +33,10 @@ macro_rules! on_every_engine {
 on_every_engine! {
     transactions_arrive_whole_and_once_through_crashes,
     random_changes_and_migrations_end_equal,
+    a_row_is_not_mistaken_for_one_that_takes_over_its_identity,
+    a_stale_epoch_commits_nothing,
     conflicts_follow_the_policy,
+    a_renamed_label_can_be_followed_by_hand,
     statements_see_each_change_once_and_in_order,
     planted_differences_are_found_and_mended,
 }
@@ -61,9 +64,7 @@ fn transactions_arrive_whole_and_once_through_crashes(engine: Engine) {
 /// The subscriber's unique keys are immediate where the engine has no other kind, and small batches cut the larger
 /// transactions into parts.
 fn random_changes_and_migrations_end_equal(engine: Engine) {
-    let seed = std::env::var("WALRACE_TEST_SEED").map_or(7, |seed| seed.parse().unwrap());
-    println!("WALRACE_TEST_SEED={seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = crate::seeded();
     let mut rig = Rig::new(
         "CREATE TABLE t(id int PRIMARY KEY, u int UNIQUE DEFERRABLE, n int NOT NULL, big text, c0 int);
          ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
@@ -110,6 +111,48 @@ fn random_changes_and_migrations_end_equal(engine: Engine) {
     db.assert_same(&rig, "SELECT sum(id * lucky) FROM t");
     db.assert_same(&rig, "SELECT a, count(*), count(b) FROM sack GROUP BY a ORDER BY a");
     rig.run(&["verify", "s"]).exits(0);
+}
+
+/// The subscriber has no key on `id`, so it would let two rows share one for a moment.
+fn a_row_is_not_mistaken_for_one_that_takes_over_its_identity(engine: Engine) {
+    let mut rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, u int UNIQUE, v text);
+         INSERT INTO t VALUES (0, 0, 'gone'), (1, 1, 'follows'), (2, 2, 'leads');",
+    );
+    let db = Subscriber::of(engine, &mut rig, "CREATE TABLE t(id int, u int UNIQUE, v text, own int)");
+    rig.start_live();
+    rig.publisher.sql("DELETE FROM t WHERE id = 0");
+    rig.wait();
+    // With room at the table's start, a scan meets an updated row before the others.
+    db.sql(if engine == Engine::Postgres { "VACUUM t" } else { "" });
+    rig.publisher.sql("BEGIN; UPDATE t SET id = 3, u = 3 WHERE id = 2; UPDATE t SET id = 2 WHERE id = 1; COMMIT");
+    db.assert_same(&rig, "SELECT id, u, v FROM t ORDER BY id");
+}
+
+/// As if another instance had taken the lease while this one's connections stayed up.
+fn a_stale_epoch_commits_nothing(engine: Engine) {
+    let mut rig = Rig::new("CREATE TABLE entry(n int)");
+    let db = Subscriber::of(engine, &mut rig, "");
+    let apply = rig.start_live().apply;
+    let books = if engine == Engine::Postgres { "walrace.subscription" } else { "walrace_subscription" };
+    db.sql(&format!("UPDATE {books} SET epoch = epoch + 1"));
+    rig.publisher.sql("INSERT INTO entry VALUES (1)");
+    apply.await_log(&["another instance has taken"]);
+    db.assert_same(&rig, "SELECT n FROM entry");
+}
+
+fn a_renamed_label_can_be_followed_by_hand(engine: Engine) {
+    let mut rig = Rig::new(
+        "CREATE TYPE mood AS ENUM ('sad', 'fine'); CREATE TABLE t(id int PRIMARY KEY, m mood); INSERT INTO t VALUES (1, 'sad')",
+    );
+    rig.config.set("subscriptions.s", "on_schema_change", "stop");
+    let db = Subscriber::of(engine, &mut rig, "");
+    rig.start_live();
+    rig.publisher.sql("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
+    let stop = rig.try_wait(&[]).exits(1).says(&["on_schema_change"]).stderr;
+    db.sql(&stop.lines().filter(|line| line.ends_with(';')).collect::<String>());
+    rig.run(&["resume", "s"]).exits(0);
+    db.assert_same(&rig, "SELECT id, m FROM t");
 }
 
 fn conflicts_follow_the_policy(engine: Engine) {
@@ -183,6 +226,7 @@ fn planted_differences_are_found_and_mended(engine: Engine) {
          INSERT INTO t SELECT g, g, 'é' || g, g / 4.0, now(), '\\x00ff', g % 2 = 0, g / 3.0 FROM generate_series(1, 50) g;
          CREATE TABLE bag(a int); ALTER TABLE bag REPLICA IDENTITY FULL; INSERT INTO bag VALUES (1), (1), (2), (NULL);",
     );
+    rig.config.set("subscriptions.s", "batch_size", "1");
     let db = Subscriber::of(engine, &mut rig, "");
     rig.start_live();
     rig.run(&["verify", "s"]).exits(0);

@@ -1,6 +1,4 @@
 //! Random well-typed expressions give the same values, types and failures in Walrace as in PostgreSQL.
-//!
-//! `WALRACE_TEST_SEED` picks other expressions and rows.
 
 use fastrand::Rng;
 use walrace_event::{Column, Encoding, Value};
@@ -113,10 +111,9 @@ const ORACLE: &str = "
 
 #[test]
 fn random_expressions_agree_with_postgresql() {
-    let seed = std::env::var("WALRACE_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let mut rng = Rng::with_seed(seed);
+    let mut rng = crate::seeded();
     let rig = Rig::on(Stack::shared(), "TEMPLATE template0 ENCODING 'UTF8' LC_COLLATE 'C' LC_CTYPE 'C.UTF-8'");
-    let session = rig.publisher.session();
+    let (session, version) = (rig.publisher.session(), rig.publisher.version());
     session.execute("SET TimeZone = UTC; SET DateStyle = ISO; SET synchronous_commit = off; SET jit = off");
     session.execute(&format!("{} {ORACLE}", sample_table(&mut rng)));
     let ask = |query: &str| serde_json::from_str::<Vec<Option<String>>>(&session.value(query).unwrap()).unwrap();
@@ -134,6 +131,9 @@ fn random_expressions_agree_with_postgresql() {
     for _ in 0..EXPRESSIONS {
         let (symbol, depth) = (rng.choice("BBINNFTTTDZJA".chars().collect::<Vec<_>>()).unwrap(), rng.u32(1..=3));
         let text = generate(&mut rng, symbol, depth);
+        if version < 15 && ["regexp_like", "regexp_substr"].iter().any(|newer| text.contains(newer)) {
+            continue;
+        }
         let expected = ask(&format!("SELECT outcomes($q${text}$q$)"));
         values += expected[1..].iter().flatten().filter(|outcome| *outcome != "!").count();
         differences
@@ -141,7 +141,7 @@ fn random_expressions_agree_with_postgresql() {
     }
     differences.sort_by_key(String::len);
     let shortest = differences[..differences.len().min(25)].join("\n");
-    assert!(differences.is_empty(), "seed {seed}: {} expressions differ, such as\n{shortest}", differences.len());
+    assert!(differences.is_empty(), "{} expressions differ, such as\n{shortest}", differences.len());
     assert!(values > EXPRESSIONS * ROWS / 2, "most outcomes were errors or NULL, which proves little");
 }
 

@@ -137,11 +137,13 @@ fn a_plain_role_is_enough_until_there_are_foreign_keys() {
 
     rig.subscriber.sql("CREATE TABLE child(id int REFERENCES t ON DELETE CASCADE); INSERT INTO child VALUES (1)");
     rig.publisher.sql("UPDATE t SET u = u + 1");
-    let refusal = rig.try_wait(&[]).exits(1).says(&["GRANT SET ON PARAMETER session_replication_role"]).stderr;
+    let can_grant = rig.subscriber.version() >= 15;
+    let advice = if can_grant { "GRANT SET ON PARAMETER session_replication_role" } else { "SUPERUSER" };
+    let refusal = rig.try_wait(&[]).exits(1).says(&[advice]).stderr;
     rig.subscriber.sql(advised_statement(&refusal));
     let (resumed, waited) = (rig.run(&["resume", "s"]), rig.try_wait(&[]));
     // This right belongs to the server, and would keep the role from being dropped.
-    rig.subscriber.sql(&format!("REVOKE SET ON PARAMETER session_replication_role FROM {role}"));
+    can_grant.then(|| rig.subscriber.sql(&format!("REVOKE SET ON PARAMETER session_replication_role FROM {role}")));
     _ = (resumed.exits(0), waited.exits(0));
     rig.assert_same();
     assert_eq!(rig.subscriber.count("child"), 1);

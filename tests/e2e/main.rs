@@ -42,3 +42,8 @@ mod topics;
 
 /// A table with one row, for tests in which the data hardly matters.
 const ONE_ROW: &str = "CREATE TABLE t(id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'copied');";
+
+/// The same numbers in every run, unless `WALRACE_TEST_SEED` chooses others.
+fn seeded() -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("WALRACE_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}

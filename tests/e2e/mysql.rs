@@ -137,3 +137,13 @@ fn a_procedure_cannot_commit() {
     rig.assert_stops(&["m.toml", "would end the transaction"]);
     assert_eq!(db.sql("SELECT id FROM t"), "1");
 }
+
+#[test]
+fn two_tables_are_not_flattened_into_one() {
+    let mut rig = Rig::new(
+        "CREATE SCHEMA sales; CREATE TABLE sales.orders(id int PRIMARY KEY); CREATE TABLE sales__orders(id int PRIMARY KEY)",
+    );
+    let _db = Subscriber::of(Engine::MariaDb, &mut rig, "");
+    rig.start();
+    rig.assert_stops(&["would be called", "sales__orders", "another `target`"]);
+}

@@ -6,6 +6,7 @@ const TABLES: &str = "
     CREATE TABLE keyed(id int PRIMARY KEY, v text);
     CREATE TABLE keyless(id int, v text);
     CREATE TABLE whole(id int, v text); ALTER TABLE whole REPLICA IDENTITY FULL;
+    CREATE TABLE computed(id int, twice int GENERATED ALWAYS AS (id * 2) STORED); ALTER TABLE computed REPLICA IDENTITY FULL;
     CREATE TABLE deferred(id int PRIMARY KEY DEFERRABLE, v text);
     CREATE TABLE parent(id int PRIMARY KEY, v text); CREATE TABLE heir() INHERITS (parent);
     CREATE TABLE root(id int, v text) PARTITION BY LIST (id); CREATE TABLE leaf PARTITION OF root DEFAULT;";
@@ -23,7 +24,7 @@ fn it_refuses_what_would_make_writes_fail_and_nothing_else() {
         (&["keyless", "--publish", "insert,truncate"], ""),
         (&["keyed", "whole"], ""),
     ];
-    if rig.publisher.holds("SELECT current_setting('server_version_num')::int >= 150000") {
+    if rig.publisher.version() >= 15 {
         cases.extend([
             (&["keyed", "--where", "v = 'x'"][..], "outside its replica identity"),
             (&["keyed", "--columns", "v"], "column list without id"),
@@ -31,7 +32,13 @@ fn it_refuses_what_would_make_writes_fail_and_nothing_else() {
             (&["keyed", "--where", "id > 5", "--columns", "id"], ""),
             (&["whole", "--where", "v = 'x'"], ""),
         ]);
+    } else {
+        cases.extend([
+            (&["keyed", "--where", "id > 5"][..], "PostgreSQL 15"),
+            (&["keyed", "--columns", "id"], "PostgreSQL 15"),
+        ]);
     }
+    cases.push((&["computed"], if rig.publisher.version() >= 18 { "generated column" } else { "" }));
     for (arguments, refusal) in cases {
         let output = rig.run(&[&["publication", "create", "p"], arguments].concat());
         output.exits((!refusal.is_empty()).into()).says(&[refusal]);

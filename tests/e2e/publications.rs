@@ -65,19 +65,24 @@ fn a_missing_publication_is_named_and_gets_no_slot() {
 
 #[test]
 fn a_table_in_two_publications_has_the_filter_columns_and_operations_of_each() {
-    let mut rig = Rig::new(
-        "CREATE TABLE t(id int PRIMARY KEY, v int, w int); INSERT INTO t VALUES (1, 1, 1), (11, 11, 11);
-         CREATE PUBLICATION p FOR TABLE t (id, v) WHERE (id < 10);
-         CREATE PUBLICATION q FOR TABLE t (id, w) WHERE (id > 10) WITH (publish = 'insert');",
-    );
+    let mut rig =
+        Rig::new("CREATE TABLE t(id int PRIMARY KEY, v int, w int); INSERT INTO t VALUES (1, 1, 1), (11, 11, 11)");
+    // Before version 15, only their operations can differ.
+    let [of_p, of_q, in_p, in_q] = match rig.publisher.version() {
+        15.. => ["(id, v) WHERE (id < 10)", "(id, w) WHERE (id > 10)", "2|3", "11|11\n12|14"],
+        _ => ["", "", "2|3|4\n12|13|14", "1|1|1\n2|3|4\n11|11|11\n12|13|14"],
+    };
+    rig.publisher.sql(&format!(
+        "CREATE PUBLICATION p FOR TABLE t {of_p}; CREATE PUBLICATION q FOR TABLE t {of_q} WITH (publish = 'insert')"
+    ));
     rig.config.add_publication("q");
     let archive = rig.add_subscriber("archive", "q");
     rig.start_live();
 
     rig.publisher.sql("INSERT INTO t VALUES (2, 3, 4), (12, 13, 14); DELETE FROM t WHERE id IN (1, 11)");
     rig.wait();
-    assert_eq!(rig.subscriber.sql("TABLE t"), "2|3");
-    assert_eq!(archive.sql("TABLE t ORDER BY id"), "11|11\n12|14");
+    assert_eq!(rig.subscriber.sql("TABLE t ORDER BY id"), in_p);
+    assert_eq!(archive.sql("TABLE t ORDER BY id"), in_q);
 }
 
 #[test]
@@ -147,7 +152,7 @@ fn a_dropped_publication_stops_capture_and_the_changes_it_missed_need_a_reset() 
 
     rig.publisher.sql("UPDATE t SET v = 'unpublished'; CREATE PUBLICATION p FOR ALL TABLES");
     // From version 18, pgoutput passes over such changes, and capture sees only that the table joined again.
-    if rig.publisher.holds("SELECT current_setting('server_version_num')::int < 180000") {
+    if rig.publisher.version() < 18 {
         rig.assert_stops(&["the publication did not exist", "walrace reset p"]);
         rig.run(&["reset", "p", "--yes"]).exits(0);
     }

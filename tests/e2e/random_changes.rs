@@ -1,4 +1,4 @@
-//! Random schemas and transactions, applied in batches of every size. `WALRACE_TEST_SEED` repeats a run.
+//! Random schemas and transactions, applied in batches of every size.
 //!
 //! The publisher defers the constraints that the subscribers check at once, so a transaction may hold duplicates until
 //! its last statements give them fresh values.
@@ -21,9 +21,7 @@ const SUBSCRIBER: &str = "CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsq
 
 #[test]
 fn random_transactions_arrive_in_batches_of_any_size() {
-    let seed = std::env::var("WALRACE_TEST_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-    println!("WALRACE_TEST_SEED={seed}");
-    let rng = &mut Rng::with_seed(seed);
+    let rng = &mut crate::seeded();
     let tables: Vec<_> = (0..TABLES).map(|at| Table::random(format!("t{at}"), rng)).collect();
     let ours: String = tables.iter().map(|table| table.publisher.as_str()).collect();
     let theirs: String = tables.iter().map(|table| table.subscriber.as_str()).collect();
@@ -45,6 +43,8 @@ fn random_transactions_arrive_in_batches_of_any_size() {
     for _ in 0..ROUNDS {
         rig.publisher.sql(&(0..TRANSACTIONS).map(|_| transaction(&tables, rng)).collect::<String>());
         modes.assert_same(&rig, &rows.iter().map(String::as_str).collect::<Vec<_>>());
+        // Once space is used again, a scan no longer meets rows in the order of their writing.
+        modes.sql(&tables.iter().map(|table| format!("VACUUM {};", table.name)).collect::<String>());
     }
 }
 

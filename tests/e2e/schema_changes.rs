@@ -1,6 +1,6 @@
 //! Schema changes that need more than a case file.
 
-use walrace_tests::Rig;
+use walrace_tests::{Rig, eventually};
 
 use crate::ONE_ROW;
 
@@ -44,5 +44,21 @@ fn a_column_that_changed_twice_while_capture_was_down_is_reconciled() {
          ALTER TABLE t ALTER x TYPE int USING length(x); INSERT INTO t VALUES (3, 3)",
     );
     rig.start();
+    rig.assert_same();
+}
+
+/// The rename locks the type in apply's transaction, and a new label is added from another connection.
+#[test]
+fn a_label_renamed_and_another_added_in_one_batch_do_not_wait_for_each_other() {
+    let rig = Rig::new(
+        "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t(id int PRIMARY KEY, m mood); INSERT INTO t VALUES (1, 'sad')",
+    );
+    rig.start_live().apply.kill();
+    for (change, label) in [("RENAME VALUE 'sad' TO", "blue"), ("ADD VALUE", "glad")] {
+        rig.publisher.sql(&format!("ALTER TYPE mood {change} '{label}'"));
+        eventually("the log has the label", || rig.tail(&[]).iter().any(|event| event.to_string().contains(label)));
+    }
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'glad')");
+    rig.spawn(&["apply"]);
     rig.assert_same();
 }

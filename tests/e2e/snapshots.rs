@@ -71,7 +71,10 @@ fn a_copy_starts_again_when_capture_was_killed() {
 fn a_slow_copy_outlasts_the_timeouts_of_its_role() {
     let mut rig = slow_copy();
     let reader = rig.create_role(&rig.publisher, "REPLICATION IN ROLE pg_read_all_data");
-    for timeout in ["idle_in_transaction_session_timeout", "idle_session_timeout", "statement_timeout"] {
+    let newer = (rig.publisher.version() >= 17).then_some("transaction_timeout");
+    for timeout in
+        ["idle_in_transaction_session_timeout", "idle_session_timeout", "statement_timeout"].into_iter().chain(newer)
+    {
         rig.publisher.sql(&format!("ALTER ROLE {} SET {timeout} = '500ms'", rig.name));
     }
     rig.config.set("publisher", "url", reader.url());

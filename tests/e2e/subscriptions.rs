@@ -63,3 +63,18 @@ fn a_conflict_stops_only_its_subscription_until_it_is_mended() {
     rig.spawn(&["apply"]);
     rig.assert_same();
 }
+
+#[test]
+fn an_order_that_mends_nothing_is_carried_out_once() {
+    let mut rig = Rig::new(&format!("{} CREATE PUBLICATION q FOR ALL TABLES;", crate::ONE_ROW));
+    rig.config.add_publication("q");
+    rig.start_live().apply.kill();
+    rig.config.set("subscriptions.s", "publication", "q");
+    let apply = rig.spawn(&["apply"]);
+    rig.assert_stops(&["has followed publication", "walrace resync s"]);
+    rig.run(&["resume", "s"]).exits(0);
+    rig.assert_stops(&["has followed publication"]);
+    assert_eq!(apply.stderr().matches("carrying out an order").count(), 1);
+    rig.run(&["resync", "s", "--yes"]).exits(0);
+    rig.assert_same();
+}

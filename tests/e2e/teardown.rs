@@ -90,3 +90,15 @@ fn assert_untouched(rig: &Rig) {
 fn has_bookkeeping(subscriber: &Database) -> bool {
     subscriber.holds("SELECT to_regnamespace('walrace') IS NOT NULL")
 }
+
+#[test]
+fn it_needs_no_mapping_and_status_shows_the_rest_without_one() {
+    let mut rig = Rig::new(crate::ONE_ROW);
+    rig.start_live();
+    rig.kill();
+    rig.config.set("subscriptions.s", "mapping", "deleted.toml");
+    let status = rig.run(&["status"]).exits(0).stdout;
+    assert!(status.contains(&rig.slot()) && status.contains("deleted.toml"), "{status}");
+    rig.run(&["teardown", "--all", "--yes"]).exits(0);
+    assert!(!rig.slot_is("true"));
+}

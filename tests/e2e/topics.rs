@@ -51,3 +51,11 @@ fn rows_are_cut_to_fit_topics_that_take_only_small_messages() {
     insert_from(10_000);
     rig.assert_same();
 }
+
+#[test]
+fn a_definition_that_no_message_can_hold_is_a_stop() {
+    let columns: String = (0..300).map(|n| format!(", column_{n} int")).collect();
+    let rig = Rig::new(&format!("CREATE TABLE wide(id int PRIMARY KEY{columns})"));
+    rig.kafka.create_topic(&rig.topic(), 1, &[("max.message.bytes", "32768")]);
+    rig.start().capture.await_log(&["stopped", "describe the table", "max.message.bytes"]);
+}

@@ -44,10 +44,10 @@ impl<'a, 'b> Episode<'a, 'b> {
     }
 
     pub(crate) fn step(&mut self, fault: Fault, phase: Phase) -> Outcome {
-        let turn = fault.prepare(self);
+        let mut turn = fault.prepare(self);
         phase.enter(self);
         let (in_phase, began) = (phase == Phase::Streaming || !phase.has_ended(self), Instant::now());
-        let detail = fault.inject(self, turn);
+        let detail = fault.inject(self, &mut turn);
         eprintln!("{}: {fault:?} {detail} in {phase:?}", self.rig.name);
         self.settle(&[]);
         eventually("the phase ends", || phase.has_ended(self));

@@ -1,4 +1,4 @@
-//! The faults. Each is over when `inject` returns, except for connections that stay silent for good.
+//! The faults. Each is over when `inject` returns, except for a lost leader, and connections that stay silent for good.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -26,6 +26,8 @@ pub(crate) enum Fault {
     StallConnections,
     HalfOpenConnections,
     LoseCommitReply,
+    /// It reaches the server after its sender has given up on it, and gone on.
+    DelayCommit,
     Failover,
     RefuseWrites,
 }
@@ -38,7 +40,7 @@ enum Peer {
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 15] = [
         Self::KillCapture,
         Self::KillApply,
         Self::FreezeCapture,
@@ -51,6 +53,7 @@ impl Fault {
         Self::StallConnections,
         Self::HalfOpenConnections,
         Self::LoseCommitReply,
+        Self::DelayCommit,
         Self::Failover,
         Self::RefuseWrites,
     ];
@@ -63,8 +66,8 @@ impl Fault {
         matches!(self, Self::CrashBroker | Self::LoseLeader).then(|| episode.site.brokers.take_turn())
     }
 
-    /// Returns what the seed chose about it.
-    pub(crate) fn inject(self, episode: &mut Episode<'_, '_>, turn: Option<Turn<'_>>) -> String {
+    /// Returns what the seed chose about it. A broker stays down while `turn` lasts.
+    pub(crate) fn inject(self, episode: &mut Episode<'_, '_>, turn: &mut Option<Turn<'_>>) -> String {
         let Episode { rig, site, capture, apply, random, .. } = episode;
         let apply = apply.as_mut().expect("the first copy has begun");
         let replace = |service: &mut Service, role, signal| {
@@ -87,15 +90,15 @@ impl Fault {
                 site.subscriber.resume();
                 site.mariadb.resume();
             }
-            Self::CrashBroker => turn.expect("it was taken").kill(random.usize(..3)),
-            Self::LoseLeader => {
-                let mut turn = turn.expect("it was taken");
-                turn.kill(rig.kafka.leader(&rig.topic()));
-                episode.settle(&[]);
-            }
+            Self::CrashBroker => turn.take().expect("it was taken").kill(random.usize(..3)),
+            Self::LoseLeader => turn.as_mut().expect("it was taken").kill(rig.kafka.leader(&rig.topic())),
             Self::Failover => site.fail_over(),
             Self::RefuseWrites => refuse_writes(episode),
-            Self::CutConnections | Self::StallConnections | Self::HalfOpenConnections | Self::LoseCommitReply => {
+            Self::CutConnections
+            | Self::StallConnections
+            | Self::HalfOpenConnections
+            | Self::LoseCommitReply
+            | Self::DelayCommit => {
                 return self.break_connections(episode);
             }
         }
@@ -105,7 +108,7 @@ impl Fault {
     fn break_connections(self, Episode { site, random, .. }: &mut Episode<'_, '_>) -> String {
         // Capture commits nothing that matters on the publisher.
         let peers = [Peer::Subscribers, Peer::Kafka, Peer::Publisher];
-        let peer = peers[random.usize(..if self == Self::LoseCommitReply { 2 } else { 3 })];
+        let peer = peers[random.usize(..if matches!(self, Self::LoseCommitReply | Self::DelayCommit) { 2 } else { 3 })];
         let (proxies, trap): (&[Proxy], Trap) = match peer {
             Peer::Publisher => (std::slice::from_ref(&site.to_publisher), is_sql_commit),
             Peer::Subscribers => (&site.to_subscribers, is_sql_commit),
@@ -126,9 +129,14 @@ impl Fault {
             _ => {
                 // Only one of the brokers may be a coordinator.
                 let left = if matches!(peer, Peer::Kafka) { 2 } else { 0 };
-                proxies.iter().for_each(|proxy| proxy.set_trap(Some(trap)));
+                let delay = Duration::from_millis(if self == Self::DelayCommit { random.u64(200..3000) } else { 0 });
+                for proxy in proxies {
+                    proxy.delay_trapped(delay);
+                    proxy.set_trap(Some(trap));
+                }
                 eventually("a commit comes by", || proxies.iter().filter(|proxy| proxy.has_trap()).count() <= left);
                 proxies.iter().for_each(|proxy| proxy.set_trap(None));
+                sleep(delay);
             }
         }
         format!("to {peer:?}")

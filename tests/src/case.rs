@@ -14,6 +14,7 @@
 //! | `@same` | Waits, then compares every published table; or the body's query; or two queries around `-- =`. |
 //! | `@expect` | Waits; then the query on the subscriber returns the body's `-- > ` lines. |
 //! | `@stops WORDS` | `walrace wait` fails with these words. |
+//! | `@from MAJOR`, `@before MAJOR`, `@any` | The steps that follow are for those versions of the publisher. |
 //! | `@cli STATUS ARGUMENTS` | The command exits with this status. Arguments are split at spaces. |
 
 use std::fs;
@@ -28,10 +29,17 @@ pub fn run_case(path: &Path) {
     let first = steps.first().expect("a case has steps");
     let (options, steps) = if first.name == "database" { (&*first.arguments, &steps[1..]) } else { ("", &steps[..]) };
     let mut case = Case { background: Vec::new(), rig: Rig::on(Stack::shared(), options) };
+    let mut applies = true;
     for step in steps {
         // The test runner shows this only after a failure, when the last line names the failed step.
         println!("{}:{}: @{} {}", path.display(), step.line, step.name, step.arguments);
-        case.run(step);
+        match step.name.as_str() {
+            "from" => applies = case.rig.publisher.version() >= step.arguments.parse().unwrap(),
+            "before" => applies = case.rig.publisher.version() < step.arguments.parse().unwrap(),
+            "any" => applies = true,
+            _ if applies => case.run(step),
+            _ => {}
+        }
     }
 }
 

@@ -80,6 +80,11 @@ impl Database {
         self.sql(&script).parse().unwrap()
     }
 
+    /// PostgreSQL's major version.
+    pub fn version(&self) -> u32 {
+        self.sql("SELECT current_setting('server_version_num')::int / 10000").parse().unwrap()
+    }
+
     /// The end of the server's WAL.
     pub fn lsn(&self) -> String {
         self.sql("SELECT pg_current_wal_lsn()")

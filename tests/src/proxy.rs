@@ -21,6 +21,8 @@ struct Shared {
     target: AtomicU16,
     links: Mutex<Vec<Weak<Link>>>,
     trap: Mutex<Option<Trap>>,
+    /// A trapped request is kept from the server for this long.
+    delay: Mutex<Duration>,
     stalled: AtomicBool,
     closed: AtomicBool,
 }
@@ -82,6 +84,11 @@ impl Proxy {
         *self.shared.trap.lock().unwrap() = trap;
     }
 
+    /// Unless this is zero, the client is cut off at once, and its trapped request reaches the server only this much later.
+    pub fn delay_trapped(&self, delay: Duration) {
+        *self.shared.delay.lock().unwrap() = delay;
+    }
+
     pub fn has_trap(&self) -> bool {
         self.shared.trap.lock().unwrap().is_some()
     }
@@ -121,6 +128,11 @@ impl Shared {
             }
             if side == 0 && self.trap.lock().unwrap().take_if(|trap| trap(bytes)).is_some() {
                 link.mute.store(true, SeqCst);
+                let delay = *self.delay.lock().unwrap();
+                if !delay.is_zero() {
+                    _ = from.shutdown(Shutdown::Both);
+                    sleep(delay);
+                }
                 _ = to.write_all(bytes);
                 sleep(Duration::from_millis(300));
                 return link.cut();

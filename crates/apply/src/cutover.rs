@@ -2,23 +2,11 @@
 
 use std::sync::Arc;
 
-use walrace_event::Table;
+use walrace_event::{ColumnName, Counter, Table};
 
 use crate::feed::Outlet;
 use crate::ledger::Ledger;
 use crate::{Error, Subscription};
-
-/// One of the publisher's sequences.
-#[derive(Clone, Debug)]
-pub struct Counter {
-    pub schema: String,
-    pub name: String,
-    /// The last value that it has given out, or may have.
-    pub value: i64,
-    pub ascending: bool,
-    /// The schema, table and name of each column that takes its values.
-    pub columns: Vec<(String, String, String)>,
-}
 
 impl Subscription {
     /// Returns a line about each counter of the subscriber that stands for one of these.
@@ -27,7 +15,7 @@ impl Subscription {
         let ledger = Ledger::decode(&db.stored().await?)?;
         for counter in &mut counters {
             let mut mapped = Vec::new();
-            for (schema, table, column) in &counter.columns {
+            for ColumnName { schema, table, column } in &counter.columns {
                 let named = |source: &&Arc<Table>| (&source.schema, &source.name) == (schema, table);
                 let Some(source) = ledger.tables().map(|tracked| &tracked.definition).find(named) else { continue };
                 let number = source.columns.iter().find(|ours| ours.name == *column).map(|ours| ours.number);
@@ -36,8 +24,11 @@ impl Subscription {
                 {
                     let output = &outlet.projection.output;
                     let theirs = output.columns.iter().find(|theirs| Some(theirs.number) == number);
-                    mapped
-                        .extend(theirs.map(|theirs| (output.schema.clone(), output.name.clone(), theirs.name.clone())));
+                    mapped.extend(theirs.map(|theirs| ColumnName {
+                        schema: output.schema.clone(),
+                        table: output.name.clone(),
+                        column: theirs.name.clone(),
+                    }));
                 }
             }
             counter.columns = mapped;

@@ -9,7 +9,7 @@ pub enum Error {
     Postgres(#[from] walrace_postgres::Error),
     #[error(transparent)]
     Kafka(#[from] walrace_distribution::Error),
-    /// From an engine other than PostgreSQL, with any row value taken out of the message.
+    /// From a subscriber, with any row value taken out of the message.
     #[error(transparent)]
     Engine(EngineError),
     #[error("{problem}\n  mend it:  {remedy}")]
@@ -25,6 +25,8 @@ pub enum Error {
     Fenced,
     #[error("the connection that holds the subscription's lease has closed or fallen silent")]
     Silent,
+    #[error("it is shutting down")]
+    Interrupted,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,14 +64,14 @@ pub(crate) enum Rejection {
 }
 
 impl Error {
-    /// Whether to start a new session, or to stop the subscription. This is the only place that decides.
+    /// Whether to start a new session, or to stop the subscription.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             // A refused password or certificate is mended outside, often by a rotation that is under way.
             Self::Postgres(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
             Self::Engine(error) => error.rejection.is_none(),
-            Self::Fenced | Self::Silent => true,
+            Self::Fenced | Self::Silent | Self::Interrupted => true,
             Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) => false,
         }
     }
@@ -89,6 +91,20 @@ impl Error {
 
     pub(crate) fn unfit(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Unfit { problem: problem.into(), remedy: remedy.into() }
+    }
+
+    /// The subscriber will not take this work, however often it is asked.
+    pub(crate) fn rejected(rejection: Rejection, message: impl Into<String>) -> Self {
+        Self::Engine(EngineError { message: message.into(), rejection: Some(rejection) })
+    }
+
+    /// The same work may succeed on a new connection.
+    pub(crate) fn passing(message: impl Into<String>) -> Self {
+        Self::Engine(EngineError { message: message.into(), rejection: None })
+    }
+
+    pub(crate) fn never_ran() -> Self {
+        Self::unfit("the subscription has never run on this subscriber", "start `walrace apply`")
     }
 
     pub(crate) fn row(table: TableId, kind: Rejection, problem: String) -> Self {

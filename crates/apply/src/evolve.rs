@@ -139,6 +139,15 @@ pub(crate) fn loosened(old: &Table, later: &Table) -> Option<Table> {
     (loose != *old).then_some(loose)
 }
 
+/// A label as PostgreSQL writes it in an array.
+pub(crate) fn in_array_form(label: &str) -> String {
+    let is_special = |letter: char| "{},\"\\ \t\n\r\x0B\x0C".contains(letter);
+    match label.is_empty() || label.eq_ignore_ascii_case("null") || label.contains(is_special) {
+        true => format!("\"{}\"", label.replace('\\', "\\\\").replace('"', "\\\"")),
+        false => label.to_owned(),
+    }
+}
+
 /// The enum labels that were renamed: the type, the old label and the new.
 pub(crate) fn renamed_labels<'a>(
     before: &'a [UserType],

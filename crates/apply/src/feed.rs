@@ -13,10 +13,14 @@ pub(crate) use self::binding::{Binding, Outlet, is_mirror};
 use crate::Error;
 use crate::error::Rejection;
 use crate::plan::Edit;
-use crate::subscriber::{Found, Target, TargetColumn, TargetIndex, TargetName};
+use crate::subscriber::{Found, Place, Target, TargetColumn, TargetIndex, TargetName};
 
-/// The published table, and which of its mapping's entries.
-pub(crate) type FeedId = (TableId, usize);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FeedId {
+    pub(crate) table: TableId,
+    /// Which of the mapping's entries for that table.
+    pub(crate) entry: usize,
+}
 
 /// Columns are named by their place in a mapped row.
 #[derive(Debug)]
@@ -34,7 +38,7 @@ pub(crate) struct Feed {
     pub(crate) identity: Vec<usize>,
     /// What is written: all but the columns that the target computes.
     pub(crate) written: Vec<usize>,
-    /// Changes to these can collide, or cannot be made by an UPDATE.
+    /// Changes to these can collide, make one row pass for another, or cannot be made by an UPDATE.
     pub(crate) guarded: Vec<usize>,
     /// The index that helps to find a row.
     pub(crate) index: Option<Lookup>,
@@ -48,7 +52,7 @@ pub(crate) struct Feed {
 
 #[derive(Debug)]
 pub(crate) struct Lookup {
-    /// Each column, and the equality operator that the index serves.
+    /// As in `TargetIndex`, but by each column's place in a row.
     pub(crate) columns: Vec<(usize, String)>,
     pub(crate) strength: Strength,
 }
@@ -118,11 +122,20 @@ impl Feed {
         if relayed {
             return Ok(feed);
         }
-        feed.require_columns().and_then(|()| feed.require_usable_key()).map(|()| feed)
+        feed.require_columns().and_then(|()| feed.require_usable_key()).map(|()| feed.guard_identity())
+    }
+
+    /// Without a key, nothing keeps an update from taking the identity by which another row has yet to be found.
+    fn guard_identity(mut self) -> Self {
+        if self.table.identity == Identity::Key && self.key().is_none() && self.by_default(Op::Update) {
+            let is_guarded = |at: &usize| self.guarded.contains(at) || self.identity.contains(at);
+            self.guarded = self.written.iter().copied().filter(is_guarded).collect();
+        }
+        self
     }
 
     /// The same feed, into a scratch table.
-    pub(crate) fn redirect(&self, scratch: Target) -> Result<Self, Error> {
+    pub(crate) fn redirect(&self, name: TargetName) -> Result<Self, Error> {
         let Self { id, source, projection, operations, .. } = self;
         let outlet = Outlet {
             id: *id,
@@ -132,20 +145,33 @@ impl Feed {
             shared: false,
             relayed: false,
         };
+        let index = self.side_index(Place::Scratch);
+        let written = self.written.iter().map(|&at| self.column(at)).map(|column| TargetColumn {
+            fixed: false,
+            guarded: index.iter().any(|index| index.has_unique(&column.name)),
+            ..column.clone()
+        });
         // The scratch table has only what is written. The target computes the rest.
         let computed = self.target.columns.iter().filter(|column| column.generated).cloned();
-        let scratch = Target { columns: scratch.columns.into_iter().chain(computed).collect(), ..scratch };
+        let (columns, indexes) = (written.chain(computed).collect(), index.into_iter().collect());
+        let scratch = Target { name, partitioned: false, columns, indexes, triggered: false, ..self.target };
         Ok(Self { redirected: true, ..Self::bind(&outlet, Some(scratch))? })
     }
 
-    /// The published table.
-    pub(crate) fn id(&self) -> TableId {
-        self.id.0
+    /// A side table's copy of the index that rows are found by. Only a parked table may repeat a key.
+    pub(crate) fn side_index(&self, side: Place) -> Option<TargetIndex> {
+        let index = self.index.as_ref().filter(|index| index.columns.iter().all(|it| self.written.contains(&it.0)))?;
+        Some(TargetIndex {
+            columns: index.columns.iter().map(|(at, how)| (self.column(*at).name.clone(), how.clone())).collect(),
+            primary: false,
+            unique: self.key().is_some() && side != Place::Parked,
+            deferrable: false,
+        })
     }
 
     /// What tells its side tables from those of other feeds.
     pub(crate) fn suffix(&self) -> String {
-        format!("{}_{}", self.id.0, self.id.1)
+        format!("{}_{}", self.id.table, self.id.entry)
     }
 
     /// The target's column for a value that is written, guarded or part of the identity.
@@ -169,7 +195,7 @@ impl Feed {
             Op::Delete => RowChange::Delete { old },
         };
         let mapped = self.projection.map(change).map_err(|error| {
-            Error::row(self.id(), Rejection::Other, format!("cannot map a row of {}: {error}", self.source))
+            Error::row(self.id.table, Rejection::Other, format!("cannot map a row of {}: {error}", self.source))
                 .at_record(record)
         })?;
         Ok(mapped.map(|change| Edit::new(change, record)).filter(|edit| !self.skips(edit.op)))
@@ -248,8 +274,7 @@ impl Feed {
     }
 
     fn handler(&self, op: Op) -> &Handler {
-        let on = &self.projection.on;
-        [&on.insert, &on.update, &on.delete][op as usize]
+        self.projection.on.all()[op as usize]
     }
 
     fn by_default(&self, op: Op) -> bool {

@@ -133,8 +133,15 @@ pub(crate) struct Claim {
     pub(crate) resync: bool,
     /// The operations that were published all along. If that is all of them, the table is a mirror.
     pub(crate) operations: Operations,
-    /// What it was last aligned with, for each published table and mapping entry that feeds it.
-    layouts: Vec<(TargetName, usize, Arc<Table>)>,
+    alignments: Vec<Alignment>,
+}
+
+/// The layout that a target was last aligned with, for one mapping entry of one published table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Alignment {
+    source: TargetName,
+    entry: usize,
+    layout: Arc<Table>,
 }
 
 /// A table's columns when a mapping first listed it. Any other column is new, and may have to be withheld.
@@ -148,12 +155,13 @@ struct FirstColumns {
 
 /// A table's state, as operators see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TableState {
+pub enum TableState {
     Pending,
     Loading,
     CatchingUp,
     Live,
     Failed,
+    /// The mapping leaves it out.
     Unmapped,
 }
 
@@ -280,7 +288,7 @@ impl Ledger {
             half_loaded: false,
             resync: false,
             operations: Operations::ALL,
-            layouts: Vec::new(),
+            alignments: Vec::new(),
         };
         change(self.claims.entry(target.clone()).or_insert(new));
         self.changed.insert(Key::Target(target.clone()));
@@ -337,17 +345,19 @@ impl Ledger {
 
 impl Claim {
     pub(crate) fn layout(&self, outlet: &Outlet) -> Option<&Arc<Table>> {
-        let source = TargetName::of(&outlet.source);
-        self.layouts
-            .iter()
-            .find(|(of, index, _)| !outlet.shared || (of, *index) == (&source, outlet.id.1))
-            .map(|entry| &entry.2)
+        self.alignments.iter().find(|alignment| alignment.is_for(outlet)).map(|alignment| &alignment.layout)
     }
 
     pub(crate) fn set_layout(&mut self, outlet: &Outlet, layout: Arc<Table>) {
-        let source = TargetName::of(&outlet.source);
-        self.layouts.retain(|(of, index, _)| outlet.shared && (of, *index) != (&source, outlet.id.1));
-        self.layouts.push((source, outlet.id.1, layout));
+        self.alignments.retain(|alignment| !alignment.is_for(outlet));
+        self.alignments.push(Alignment { source: TargetName::of(&outlet.source), entry: outlet.id.entry, layout });
+    }
+}
+
+impl Alignment {
+    /// A target that is not shared has one, whatever fed it before.
+    fn is_for(&self, outlet: &Outlet) -> bool {
+        !outlet.shared || self.source == TargetName::of(&outlet.source) && self.entry == outlet.id.entry
     }
 }
 
@@ -355,7 +365,7 @@ impl TableState {
     pub(crate) const ALL: [Self; 6] =
         [Self::Pending, Self::Loading, Self::CatchingUp, Self::Live, Self::Failed, Self::Unmapped];
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["pending", "loading", "catching-up", "live", "failed", "unmapped"][self as usize]
     }
 }

@@ -3,6 +3,9 @@
 //! The subscription's position commits in the same subscriber transaction as the rows before it, and only under the
 //! epoch of the current lease. There is one recovery path: after any fault the session ends, and the next one takes the
 //! lease and reads that position.
+//!
+//! A *table* is published. Each entry of the mapping makes an *outlet* of it, and an outlet that is bound to a *target*
+//! on the subscriber is a *feed*. A table's feeds are its *binding*. A *claim* is what the *ledger* remembers of a target.
 
 mod admin;
 mod copy;
@@ -15,6 +18,7 @@ mod ledger;
 mod metrics;
 mod orders;
 mod plan;
+mod rehearsal;
 mod session;
 mod subscriber;
 mod verify;
@@ -28,10 +32,10 @@ use walrace_distribution::control::{Listener, Message, Outcome, Sender};
 use walrace_distribution::{Backoff, Distribution, Hop};
 use walrace_transform::Mapping;
 
-pub use admin::{Status, TableStatus};
-pub use cutover::Counter;
+pub use admin::{Loading, Status, TableStatus};
 pub use error::Error;
-
+pub use ledger::TableState;
+pub use rehearsal::Preview;
 pub use subscriber::{Destination, Registry, Topics};
 pub use verify::{Difference, Differences, Verdict};
 
@@ -147,7 +151,8 @@ impl Subscription {
 }
 
 async fn in_time<T>(step: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(LEASE_PATIENCE, step).await.unwrap_or(Err(Error::Silent))
+    let late = |_| Error::passing(format!("the subscriber did not grant the lease in {LEASE_PATIENCE:?}"));
+    tokio::time::timeout(LEASE_PATIENCE, step).await.map_err(late)?
 }
 
 impl Control {

@@ -3,7 +3,6 @@
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Lsn, TableId};
-
 use walrace_transform::Mapping;
 
 use crate::ledger::{Ledger, Phase};

@@ -7,22 +7,23 @@ mod follow;
 mod intake;
 mod load;
 mod news;
-mod prepare;
+mod stop;
 mod sync;
 mod takeover;
+mod targets;
+mod tracers;
 
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
-use walrace_distribution::control::{Message, Outcome};
 use walrace_event::{Lsn, TableId, Timestamp};
 
 use self::conflict::Foresight;
 use self::follow::{Lane, Which};
-use self::sync::{Sync, Turn};
+use self::sync::{TableSync, Turn};
 use crate::feed::Binding;
-use crate::ledger::{self, Ledger, Phase, Stop, TableState};
+use crate::ledger::{self, Ledger, Phase};
 use crate::metrics::Meters;
 use crate::orders::Order;
 use crate::subscriber::Subscriber;
@@ -31,10 +32,6 @@ use crate::{Control, Error, Subscription};
 const TICK: Duration = Duration::from_secs(1);
 /// How long a description of a subscriber table is trusted. A failure has it read again at once.
 const BINDING_LIFE: Duration = Duration::from_secs(10);
-/// A stopped subscription looks this often for a reset.
-const RESET_POLL: Duration = Duration::from_secs(10);
-/// Whoever waits for a tracer sends more, so only the newest need an answer.
-const TRACERS_HELD: usize = 64;
 
 pub(crate) struct Session<'a> {
     subscription: &'a Subscription,
@@ -46,16 +43,16 @@ pub(crate) struct Session<'a> {
     bindings: HashMap<TableId, Binding>,
     bound_since: Instant,
     /// The commit LSN of the last definition that was taken in.
-    at: Lsn,
+    redefined_at: Lsn,
     main: Option<Lane>,
-    sync: Sync,
+    sync: TableSync,
     foresight: Foresight,
     /// Tracers that are applied, with their capture times, and wait for every table to be live.
     tracers: Vec<(i64, Timestamp)>,
 }
 
 impl<'a> Session<'a> {
-    /// Ends without an error on shutdown, an order or a reset, and with one only if a new session may do better.
+    /// Ends without an error on shutdown, an order or a reset. A stop does not end it.
     pub(crate) async fn run(
         subscription: &'a Subscription,
         mut db: Box<dyn Subscriber>,
@@ -72,10 +69,10 @@ impl<'a> Session<'a> {
             shutdown,
             ledger,
             bindings: HashMap::default(),
-            at: Lsn::default(),
+            redefined_at: Lsn::default(),
             bound_since: Instant::now(),
             main: None,
-            sync: Sync::default(),
+            sync: TableSync::default(),
             foresight: Foresight::default(),
             tracers: Vec::new(),
         };
@@ -120,22 +117,14 @@ impl<'a> Session<'a> {
 
     async fn prepare(&mut self) -> Result<(), Error> {
         self.db.begin().await?;
-        for order in self.db.take_orders().await? {
-            tracing::info!(order, "carrying out an order");
-            ledger::parse::<Order>(&order)?.carry_out(&mut self.ledger, &self.subscription.mapping);
-        }
-        let publication = self.subscription.distribution.publication();
-        let followed = self.ledger.progress.publication.get_or_insert_with(|| publication.to_owned());
-        if followed != publication {
-            let problem =
-                format!("it has followed publication \"{followed}\", and is now told to follow \"{publication}\"");
-            return Err(Error::unfit(problem, format!("walrace resync {}", self.subscription.name)));
-        }
+        let orders = self.db.take_orders().await?;
+        let obeyed = orders.iter().map(|order| self.obey(order)).fold(Ok(()), Result::and);
         self.ledger.progress.stop = None;
         self.ledger.move_all(|phase| matches!(phase, Phase::Failed { .. }), &Phase::Pending);
-        let mapped = self.check_mapping();
+        let fit = obeyed.and_then(|()| self.check_publication()).and_then(|()| self.check_mapping());
+        // The orders go whatever came of them. One that stayed would end the stop at once, again and again.
         self.commit(true).await?;
-        mapped?;
+        fit?;
         self.meters.hop.stopped.set(0);
         self.control.listener.open().await?;
         self.meters.hop.connected.set(1);
@@ -144,128 +133,22 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Stays stopped, holding the lease, until an order, a reset that mends the cause, or shutdown.
-    async fn halt(&mut self, error: Error) -> Result<(), Error> {
-        (self.main, self.sync) = (None, Sync::default());
-        self.db.rollback().await?;
-        self.ledger = Ledger::decode(&self.db.stored().await?)?;
-        if self.follow_reset().await? {
-            return Ok(());
-        }
-        let stop = self.describe_stop(error);
-        let cause = stop.cause.clone();
-        tracing::error!("{cause}");
-        self.meters.hop.errors.inc();
-        self.meters.hop.stopped.set(1);
-        self.meters.hop.connected.set(1);
-        self.ledger.progress.stop = Some(stop);
-        self.save().await?;
-
-        let mut looked = Instant::now();
-        loop {
-            let message = tokio::select! {
-                () = self.shutdown.cancelled() => return Ok(()),
-                message = self.control.listener.next() => Some(message),
-                () = tokio::time::sleep(TICK) => None,
-            };
-            if matches!(message, Some(Message::Reset)) || looked.elapsed() >= RESET_POLL {
-                if self.follow_reset().await? {
-                    return Ok(());
-                }
-                looked = Instant::now();
-            }
-            if self.db.has_orders().await? {
-                return Ok(());
-            }
-            if let Some(Message::Tracer { id }) = message {
-                self.control.report(id, Outcome::Stopped(cause.clone()));
-            }
-        }
-    }
-
-    /// Starts over if an operator has reset the publication since this subscription's position.
-    async fn follow_reset(&mut self) -> Result<bool, Error> {
-        let Some(position) = self.ledger.progress.position else { return Ok(false) };
-        let claim = match self.subscription.distribution.read_state().await {
-            Ok(state) => state.claim,
-            Err(error) if error.is_transient() => return Err(error.into()),
-            Err(_) => None,
-        };
-        if !claim.is_some_and(|claim| claim.reset && claim.generation != position.generation) {
-            return Ok(false);
-        }
-        tracing::warn!("the publication was reset: reconciling every mirror with a new snapshot");
-        self.ledger.start_over();
-        self.save().await.map(|()| true)
-    }
-
-    fn describe_stop(&self, error: Error) -> Stop {
-        let name = &self.subscription.name;
-        let mut cause = format!("subscription \"{name}\" stopped: {error}");
-        match error {
-            Error::Stop { lsn, awaits_consent, .. } => {
-                return Stop { cause, lsn: Some(lsn), awaits_consent, mapping_changed: false };
-            }
-            Error::MappingChanged(_) => {
-                cause += &format!(
-                    "\n  copy them again:                walrace resync {name} TABLE...\n  or leave old rows as they are:  walrace resume {name}"
-                );
-                return Stop { cause, lsn: None, awaits_consent: None, mapping_changed: true };
-            }
-            Error::Kafka(_) => cause += &format!("\n  changes may be missing\n  copy again:  walrace resync {name}"),
-            _ => cause += &format!("\n  then:     walrace resume {name}"),
-        }
-        Stop { cause, lsn: None, awaits_consent: None, mapping_changed: false }
-    }
-
-    /// Tells someone who waits why their tracer will take a while.
-    async fn answer_early(&mut self, tracer: i64) -> Result<(), Error> {
-        let census = self.ledger.census();
-        let outcome = match self.failure() {
-            // With the main cursor running, the log may yet bring what mends the table.
-            Some(cause) if self.main.is_none() && !self.db.has_orders().await? => Outcome::Stopped(cause),
-            _ if self.ledger.progress.round.is_none() => return Ok(()),
-            _ => {
-                let states = TableState::ALL.iter().zip(census).filter(|(_, count)| *count > 0);
-                let states: Vec<_> = states.map(|(state, count)| format!("{count} {}", state.name())).collect();
-                let tables = if states.is_empty() {
-                    "waiting for a snapshot".to_owned()
-                } else {
-                    format!("tables: {}", states.join(", "))
-                };
-                Outcome::Waiting(self.sync.hindrance().map_or(tables.clone(), |reason| format!("{tables}; {reason}")))
-            }
-        };
-        self.control.report(tracer, outcome);
+    fn obey(&mut self, order: &str) -> Result<(), Error> {
+        tracing::info!(order, "carrying out an order");
+        let unreadable = |_| Error::unfit("an order cannot be read", "give it again with this version of Walrace");
+        ledger::parse::<Order>(order).map_err(unreadable)?.carry_out(&mut self.ledger, &self.subscription.mapping);
         Ok(())
     }
 
-    fn answer_tracers(&mut self) {
-        if self.tracers.is_empty() {
-            return;
+    fn check_publication(&mut self) -> Result<(), Error> {
+        let publication = self.subscription.distribution.publication();
+        let followed = self.ledger.progress.publication.get_or_insert_with(|| publication.to_owned());
+        if followed == publication {
+            return Ok(());
         }
-        let failure = self.failure();
-        let all_live = self.main.is_some() && self.ledger.tables().all(|table| self.ledger.is_live(table));
-        if failure.is_none() && !all_live {
-            self.tracers.drain(..self.tracers.len().saturating_sub(TRACERS_HELD));
-            return;
-        }
-        for (tracer, captured) in self.tracers.drain(..) {
-            let applied = Outcome::Applied { captured, applied: Timestamp::now() };
-            self.control.report(tracer, failure.clone().map_or(applied, Outcome::Stopped));
-        }
-    }
-
-    fn failure(&self) -> Option<String> {
-        let mut causes = self.ledger.tables().filter_map(|table| match &table.phase {
-            Phase::Failed { cause } => Some(cause),
-            _ => None,
-        });
-        let first = format!("subscription \"{}\": {}", self.subscription.name, causes.next()?);
-        Some(match causes.count() {
-            0 => first,
-            more => format!("{first}\n  and {more} more; see: walrace status"),
-        })
+        let problem =
+            format!("it has followed publication \"{followed}\", and is now told to follow \"{publication}\"");
+        Err(Error::unfit(problem, format!("walrace resync {}", self.subscription.name)))
     }
 
     async fn begin(&mut self) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! What differs between subscribers. Planning, bounded updates and conflicts are written once, above these traits.
 
+mod flat;
 mod kafka;
 mod mysql;
 mod postgres;
@@ -15,7 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::Distribution;
-use walrace_event::{Lsn, Op, Table, TableId, TableName, Timestamp, Value};
+use walrace_event::{Counter, Lsn, Op, Table, TableId, TableName, Timestamp, Value};
 use walrace_postgres::Server;
 use walrace_transform::Statement;
 
@@ -24,7 +25,7 @@ pub(crate) use self::target::{Target, TargetColumn, TargetIndex, TargetName};
 use crate::evolve::Alteration;
 use crate::feed::Feed;
 use crate::plan::{Edit, Step};
-use crate::{Counter, Differences, Error};
+use crate::{Differences, Error};
 
 /// Where a subscription writes.
 #[derive(Clone, Debug)]
@@ -46,6 +47,10 @@ impl Destination {
         }
         if let Some(path) = url.strip_prefix("sqlite:") {
             return Ok(Self(Engine::Sqlite(sqlite::parse(path, folder)?)));
+        }
+        if url.split_once("://").is_some_and(|(scheme, _)| is_foreign(scheme)) {
+            let remedy = "start it with postgres://, mysql:// or sqlite:, or in the configuration with kafka://";
+            return Err(Error::unfit("this is not the URL of a database that Walrace can write to", remedy));
         }
         Ok(Self(Engine::Postgres(Box::new(Server::parse(url)?.relative_to(folder)))))
     }
@@ -69,9 +74,13 @@ impl Destination {
             Engine::Postgres(server) => Ok(Box::new(postgres::Postgres::connect(server, subscription).await?)),
             Engine::Mysql(server) => Ok(Box::new(mysql::Mysql::connect(server, subscription).await?)),
             Engine::Sqlite(path) => Ok(Box::new(sqlite::Sqlite::connect(path, subscription)?)),
-            Engine::Kafka(topics) => Ok(Box::new(kafka::Republisher::connect(topics, subscription, log)?)),
+            Engine::Kafka(topics) => Ok(Box::new(kafka::KafkaSubscriber::connect(topics, subscription, log)?)),
         }
     }
+}
+
+fn is_foreign(scheme: &str) -> bool {
+    !scheme.contains('=') && !scheme.to_ascii_lowercase().starts_with("postgres")
 }
 
 /// Without its password.
@@ -157,8 +166,8 @@ pub(crate) trait Tables {
     async fn open_side(&mut self, feed: &Feed, side: Place) -> Result<(), Error>;
     /// Drops the stages of all of a table's feeds, now or as the transaction commits.
     async fn drop_stages(&mut self, table: TableId) -> Result<(), Error>;
-    /// Gives a loaded scratch table the feed's key, and describes it as a target, so that changes can be applied to it.
-    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<Target, Error>;
+    /// Gives a loaded scratch table the feed's side index, so that changes can be applied to it. Returns its name.
+    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<TargetName, Error>;
 
     /// Makes the counters give values beyond the publisher's, and never lowers one. Returns a line about each.
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error>;
@@ -257,6 +266,20 @@ pub(crate) enum Argument {
     Text(String),
     Time(Timestamp),
     Names(Vec<String>),
+}
+
+/// From rows of a key and a value, in which the progress has no key.
+impl FromIterator<(Option<String>, Option<String>)> for Stored {
+    fn from_iter<T: IntoIterator<Item = (Option<String>, Option<String>)>>(rows: T) -> Self {
+        let mut stored = Self::default();
+        for (key, value) in rows {
+            match key {
+                None => stored.progress = value,
+                Some(key) => stored.entries.push((key, value)),
+            }
+        }
+        stored
+    }
 }
 
 impl Action {

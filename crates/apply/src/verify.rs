@@ -5,6 +5,7 @@
 //! into the scratch tables up to exactly there, and compares. Apply never waits for it, and nothing is left behind.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,11 +14,11 @@ use tokio::time::{Instant, timeout};
 use walrace_distribution::control::{Message, Sender, SnapshotRequest};
 use walrace_distribution::new_id;
 use walrace_event::snapshot::{self, Begin};
-use walrace_event::{Body, Header, Lsn, Position, TableId, TableName};
+use walrace_event::{Body, Header, Lsn, Position, Sequence, TableId, TableName};
 
 use crate::cursor::{Cursor, Limits};
 use crate::feed::{Binding, Feed};
-use crate::ledger::{Ledger, Phase};
+use crate::ledger::{Ledger, TableState};
 use crate::plan::{Edit, Planner};
 use crate::subscriber::{Place, Subscriber, TargetName};
 use crate::write::{Care, Writer};
@@ -75,6 +76,15 @@ struct Verifier<'a> {
 }
 
 impl Differences {
+    /// The engines' queries number the kinds in the order of the fields.
+    pub(crate) fn of_kind(&mut self, kind: i32) -> &mut Difference {
+        match kind {
+            0 => &mut self.missing,
+            1 => &mut self.extra,
+            _ => &mut self.different,
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.missing.rows + self.extra.rows + self.different.rows == 0
     }
@@ -107,6 +117,7 @@ impl Verifier<'_> {
         self.sender.post(&request);
         let (mut reader, mut heard) = (distribution.read_snapshot(cursor), Instant::now());
         let (mut begun, mut rows, mut expected): (Option<Begin>, _, _) = (None, 0, 0);
+        let mut hindrance = String::new();
         loop {
             if let Some(begin) = begun.take_if(|_| self.subjects.values().all(|subject| !subject.loading)) {
                 return Ok(begin);
@@ -114,7 +125,7 @@ impl Verifier<'_> {
             let Ok(delivery) = timeout(ASK_AGAIN, reader.next()).await else {
                 if heard.elapsed() > PATIENCE {
                     return Err(Error::unfit(
-                        "no snapshot comes",
+                        format!("no snapshot comes{hindrance}"),
                         "start capture, and end any long transaction on the publisher",
                     ));
                 }
@@ -136,6 +147,7 @@ impl Verifier<'_> {
                     snapshot::Body::Interrupted { reason } if begun.is_some() => {
                         return Err(Error::unfit(format!("the snapshot was interrupted: {reason}"), "run it again"));
                     }
+                    snapshot::Body::Interrupted { reason } => hindrance = format!(": {reason}"),
                     _ => {}
                 }
                 progress(rows, expected);
@@ -184,9 +196,10 @@ impl Verifier<'_> {
             }
         }
         let (ledger, position) = self.freeze_past(begin).await?;
-        for id in shadows.keys().filter(|id| {
-            ledger.table(**id).is_none_or(|tracked| !ledger.is_live(tracked) || tracked.phase != Phase::Following)
-        }) {
+        for id in shadows
+            .keys()
+            .filter(|id| ledger.table(**id).is_none_or(|tracked| ledger.state(tracked) != TableState::Live))
+        {
             self.give_up(*id, "it is not live".to_owned());
         }
         self.replay(&shadows, begin, position).await?;
@@ -248,7 +261,7 @@ impl Verifier<'_> {
         begin: &Begin,
         end: Position,
     ) -> Result<(), Error> {
-        let bytes = self.subscription.batch_size / 2;
+        let bytes = self.subscription.batch_size.div_ceil(2);
         let (mut cursor, mut sequence) = (Cursor::open(&self.subscription.distribution, begin.log), begin.log.sequence);
         let mut writer = Writer::new(Care::default(), true);
         let abandoned = self.abandoned(begin.log, end).await?;
@@ -297,12 +310,8 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// The stretches of the log that capture took back.
-    async fn abandoned(
-        &self,
-        from: Position,
-        end: Position,
-    ) -> Result<Vec<std::ops::Range<walrace_event::Sequence>>, Error> {
+    /// The stretches of the log that capture took back. Knowing them beforehand spares the replay a way to undo.
+    async fn abandoned(&self, from: Position, end: Position) -> Result<Vec<Range<Sequence>>, Error> {
         let (mut reader, mut ranges) = (self.subscription.distribution.read_log(from), Vec::new());
         let (mut start, mut next) = (from.sequence, from.sequence);
         while next < end.sequence {

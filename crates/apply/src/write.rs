@@ -1,8 +1,8 @@
 //! Running a plan's steps inside one subscriber transaction, with the subscriber's constraints on.
 //!
 //! A net step goes deletes, updates, moves, inserts. Deletes only free unique values and plain updates keep theirs. The
-//! moves, which are the updates that change a guarded column, give up all their old values before they take any new one.
-//! So every value that is taken is one of the final state, and that state was valid on the publisher.
+//! moves, which the manual calls bounded updates, change a guarded column. They give up all their old values before they
+//! take any new one. So every value that is taken is one of the final state, and that state was valid on the publisher.
 //!
 //! A transaction that is written in parts has no final state until its end. Its moves, and its inserts that collide, are
 //! parked in a side table until then, and later changes look there first.
@@ -16,7 +16,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use walrace_event::TableId;
-
 use walrace_transform::Handler;
 
 pub(crate) use self::policy::skip;
@@ -58,9 +57,9 @@ impl Writer {
 
     /// Puts the parked rows back. The publisher's constraints held at this point: a commit, or DDL on a table.
     pub(crate) async fn unpark(&mut self, db: &mut dyn Subscriber, only: Option<TableId>) -> Result<(), Error> {
-        let wanted = |id: &FeedId| only.is_none_or(|only| only == id.0);
+        let wanted = |id: &FeedId| only.is_none_or(|only| only == id.table);
         for (_, feed) in self.parked.extract_if(.., |id, _| wanted(id)).collect::<Vec<_>>() {
-            db.unpark(&feed).await.map_err(|error| error.in_table(feed.id(), doing(&feed, Action::Insert)))?;
+            db.unpark(&feed).await.map_err(|error| error.in_table(feed.id.table, doing(&feed, Action::Insert)))?;
         }
         for (_, held) in self.held.extract_if(.., |id, _| wanted(id)).collect::<Vec<_>>() {
             self.release(db, held).await?;
@@ -71,14 +70,14 @@ impl Writer {
     async fn truncate(&mut self, db: &mut dyn Subscriber, feeds: &[Arc<Feed>], stamp: Stamp) -> Result<(), Error> {
         let (mut pipeline, mut emptied) = (calls::Pipeline::default(), Vec::new());
         for feed in feeds {
-            self.unpark(db, Some(feed.id())).await?;
+            self.unpark(db, Some(feed.id.table)).await?;
             match feed.truncation() {
                 Handler::Default if feed.shared => {
                     let problem = format!(
                         "{} was truncated, and {} has other sources' rows too; set `truncate` under [table.on]",
                         feed.source, feed.target.name
                     );
-                    return Err(Error::row(feed.id(), Rejection::Other, problem));
+                    return Err(Error::row(feed.id.table, Rejection::Other, problem));
                 }
                 Handler::Default => emptied.push(feed),
                 Handler::Skip | Handler::Statements(_) => pipeline.push_calls(feed, None, stamp)?,
@@ -86,7 +85,8 @@ impl Writer {
         }
         if let Some(first) = emptied.first() {
             let truncated = db.truncate(&emptied.iter().map(|feed| &feed.target).collect::<Vec<_>>()).await;
-            truncated.map_err(|error| error.in_table(first.id(), format!("cannot truncate {}", first.target.name)))?;
+            truncated
+                .map_err(|error| error.in_table(first.id.table, format!("cannot truncate {}", first.target.name)))?;
         }
         pipeline.flush(db).await
     }
@@ -114,6 +114,7 @@ impl Writer {
         }
         self.write(db, feed, Place::Target, Action::Delete, &net.deletes).await?;
 
+        // One update cannot collide with itself, so it needs no probe.
         let alone = matches!(&net.updates[..], [only] if !self.in_parts && !feed.may_change_fixed(only));
         let mut found = match looks_first {
             true => probe(db, feed, Place::Target, &net.updates).await?,
@@ -177,7 +178,8 @@ impl Writer {
     async fn park(&mut self, db: &mut dyn Subscriber, feed: &Arc<Feed>) -> Result<Place, Error> {
         if self.parked.insert(feed.id, feed.clone()).is_none() {
             let opened = db.open_side(feed, Place::Parked).await;
-            opened.map_err(|error| error.in_table(feed.id(), format!("cannot park rows of {}", feed.target.name)))?;
+            opened
+                .map_err(|error| error.in_table(feed.id.table, format!("cannot park rows of {}", feed.target.name)))?;
         }
         Ok(Place::Parked)
     }
@@ -209,8 +211,10 @@ async fn counted(
     edits: &[Edit],
 ) -> Result<(), Error> {
     let Some(first) = edits.first() else { return Ok(()) };
-    let count =
-        db.write(feed, place, action, edits).await.map_err(|error| error.in_table(feed.id(), doing(feed, action)))?;
+    let count = db
+        .write(feed, place, action, edits)
+        .await
+        .map_err(|error| error.in_table(feed.id.table, doing(feed, action)))?;
     if count == edits.len() as u64 || feed.target.triggered {
         return Ok(());
     }
@@ -218,7 +222,7 @@ async fn counted(
 }
 
 fn no_row(feed: &Feed, edit: &Edit) -> Error {
-    Error::row(feed.id(), Rejection::Conflict, format!("no row to {} in {}", edit.op.name(), feed.target.name))
+    Error::row(feed.id.table, Rejection::Conflict, format!("no row to {} in {}", edit.op.name(), feed.target.name))
 }
 
 /// Writes under a savepoint. Returns the lasting error that undid it, if any.
@@ -260,7 +264,7 @@ async fn probe(db: &mut dyn Subscriber, feed: &Feed, place: Place, edits: &[Edit
         return Ok(Vec::new());
     }
     let found = db.probe(feed, place, edits).await;
-    found.map_err(|error| error.in_table(feed.id(), format!("cannot look for rows in {}", feed.target.name)))
+    found.map_err(|error| error.in_table(feed.id.table, format!("cannot look for rows in {}", feed.target.name)))
 }
 
 fn extract(edits: &mut Vec<Edit>, found: &[Found], wanted: impl Fn(Found) -> bool) -> Vec<Edit> {

@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use walrace_event::ValueError;
-
 use crate::history::Break;
 
 const SILENCE_LIMIT: Duration = Duration::from_mins(2);
@@ -22,8 +20,6 @@ pub enum Error {
     Silent,
     #[error("the publisher broke the replication protocol: {0}")]
     Protocol(&'static str),
-    #[error(transparent)]
-    Value(#[from] ValueError),
 }
 
 impl Error {
@@ -34,7 +30,7 @@ impl Error {
             Self::Publisher(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
             Self::Silent => true,
-            Self::Unfit { .. } | Self::Broken { .. } | Self::Protocol(_) | Self::Value(_) => false,
+            Self::Unfit { .. } | Self::Broken { .. } | Self::Protocol(_) => false,
         }
     }
 

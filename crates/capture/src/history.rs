@@ -24,7 +24,7 @@ pub enum Break {
     #[error("the replication slot {slot} no longer exists")]
     SlotMissing { slot: String },
     #[error(
-        "the replication slot {slot} is lost: the publisher removed WAL that it needed (see max_slot_wal_keep_size)"
+        "the replication slot {slot} is lost: the publisher invalidated it, for its lag (max_slot_wal_keep_size) or as its invalidation_reason says"
     )]
     SlotLost { slot: String },
     #[error("the replication slot {slot} is at {found}, past {lsn}, where the log ends: it was recreated or advanced")]
@@ -69,5 +69,14 @@ pub(crate) fn check(checkpoint: &Checkpoint, present: &Present<'_>) -> Result<()
             Err(Break::LogShrank { expected: checkpoint.log_end, found: present.log_end })
         }
         _ => Ok(()),
+    }
+}
+
+/// With no checkpoint, there must be no trace of an earlier capture either.
+pub(crate) fn check_unused(slot_name: &str, slot: Option<&Slot>, log_end: Offset) -> Result<(), Break> {
+    match slot {
+        Some(_) => Err(Break::StateMissing { slot: slot_name.to_owned() }),
+        None if log_end > Offset(0) => Err(Break::CheckpointMissing),
+        None => Ok(()),
     }
 }

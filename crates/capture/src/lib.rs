@@ -7,14 +7,15 @@
 mod baseline;
 mod catalog;
 mod check;
+mod cutover;
 mod error;
-mod glance;
 mod hazards;
 mod history;
+mod log_thread;
 mod metrics;
 mod poller;
 mod publications;
-mod publish;
+mod sample;
 mod session;
 mod slot;
 mod snapshot;
@@ -31,8 +32,6 @@ use walrace_postgres::Server;
 
 pub use check::Findings;
 pub use error::Error;
-pub use glance::Sequence;
-
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
 

@@ -16,6 +16,7 @@ use walrace_postgres::Connection;
 
 use crate::Error;
 use crate::catalog::{self, Reading};
+use crate::error::in_time;
 
 pub(crate) const MESSAGE_PREFIX: &str = "walrace";
 
@@ -88,7 +89,7 @@ impl Poller {
             let id = new_id();
             self.shared().in_flight.insert(id, Poll { reading: reading.clone(), tracers });
             let emit = format!("SELECT pg_logical_emit_message(true, '{MESSAGE_PREFIX}', '{id}')");
-            turn.client.batch_execute(&emit).await?;
+            in_time(turn.client.batch_execute(&emit)).await?;
         }
         turn.last = Some(reading.clone());
         Ok(reading)

@@ -188,11 +188,8 @@ impl Publications {
 }
 
 fn options(operations: Operations, via_root: bool) -> String {
-    let Operations { insert, update, delete, truncate } = operations;
-    let all = [(insert, "insert"), (update, "update"), (delete, "delete"), (truncate, "truncate")];
-    let published: Vec<_> = all.into_iter().filter_map(|(on, name)| on.then_some(name)).collect();
     let mut options = Vec::new();
-    options.extend((operations != Operations::ALL).then(|| format!("publish = '{}'", published.join(", "))));
+    options.extend((operations != Operations::ALL).then(|| format!("publish = '{}'", operations.names().join(", "))));
     options.extend(via_root.then(|| "publish_via_partition_root = true".to_owned()));
     if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
 }

@@ -11,9 +11,10 @@ use walrace_distribution::{Distribution, Hop, blocking};
 use walrace_postgres::Connection;
 
 use crate::baseline::Baseline;
+use crate::error::in_time;
 use crate::history::Break;
+use crate::log_thread::{Links, LogThread};
 use crate::poller::Poller;
-use crate::publish::{Links, LogThread};
 use crate::snapshot::Snapshots;
 use crate::start::{self, Started};
 use crate::stream::Stream;
@@ -38,13 +39,13 @@ pub(crate) async fn run(
     meters.active.set(1);
     meters.stopped.set(0);
 
-    let poller = Arc::new(Poller::new(client, distribution.publication()).await?);
-    let (log_end, noted) = watch::channel(None);
+    let poller = Arc::new(in_time(Poller::new(client, distribution.publication())).await?);
+    let (committed, noted) = watch::channel(None);
     let links = Links {
         publisher: capture.publisher.clone(),
         poller: poller.clone(),
         durable,
-        log_end,
+        committed,
         meters: meters.clone(),
     };
     let thread = LogThread::new(writer, checkpoint, Baseline::new(tables), links);
@@ -89,7 +90,7 @@ async fn prepare(
     let largest_message = distribution.prepare().await?;
     listener.open().await?;
     let client = capture.publisher.connect("walrace catalog").await?;
-    catalog::require_fit(&client, distribution.publication()).await?;
+    in_time(catalog::require_fit(&client, distribution.publication())).await?;
     // Whatever is asked while another instance is active, that instance serves.
     tokio::select! {
         biased;

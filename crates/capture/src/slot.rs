@@ -11,7 +11,7 @@ pub struct Slot {
     pub holder: Option<i32>,
     /// It belongs to the database of the connection, and decodes with pgoutput.
     pub ours: bool,
-    /// The server has removed WAL that it needs.
+    /// The server has invalidated it, most often by removing WAL that it needs.
     pub lost: bool,
     pub confirmed: Lsn,
     /// The end of the publisher's WAL.
@@ -41,6 +41,17 @@ impl Slot {
             wal_held: unsigned(row.get(5)),
             wal_left: row.get(6),
         }))
+    }
+
+    /// Fails if the name is another's.
+    pub(crate) async fn read_ours(client: &Client, name: &str) -> Result<Option<Self>, Error> {
+        match Self::read(client, name).await? {
+            Some(slot) if !slot.ours => Err(Error::unfit(
+                format!("the replication slot {name} belongs to another database or program"),
+                "give this configuration another `name`",
+            )),
+            slot => Ok(slot),
+        }
     }
 
     pub(crate) async fn wal_end(client: &Client) -> Result<Lsn, Error> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio_postgres::Client;
 use walrace_distribution::{Checkpoint, Claim, LogWriter, State, Topic, blocking, new_id};
-use walrace_event::{Generation, Lsn, Offset, Sequence, TableId, Timestamp};
+use walrace_event::{Generation, Lsn, Sequence, TableId, Timestamp};
 use walrace_postgres::replication;
 
 use crate::baseline::Known;
@@ -31,7 +31,7 @@ pub(crate) struct Started {
 
 pub(crate) async fn await_free_slot(client: &Client, name: &str) -> Result<(), Error> {
     let mut announced = false;
-    while let Some(holder) = in_time(free_or_holder(client, name)).await? {
+    while let Some(holder) = in_time(Slot::read_ours(client, name)).await?.and_then(|slot| slot.holder) {
         if !std::mem::replace(&mut announced, true) {
             tracing::info!(slot = name, holder, "standing by: another instance holds the slot");
         }
@@ -40,29 +40,20 @@ pub(crate) async fn await_free_slot(client: &Client, name: &str) -> Result<(), E
     Ok(())
 }
 
-async fn free_or_holder(client: &Client, name: &str) -> Result<Option<i32>, Error> {
-    match Slot::read(client, name).await? {
-        Some(slot) if !slot.ours => Err(Error::unfit(
-            format!("the replication slot {name} belongs to another database or program"),
-            "give this configuration another `name`",
-        )),
-        slot => Ok(slot.and_then(|slot| slot.holder)),
-    }
-}
-
 pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: usize) -> Result<Started, Error> {
     let distribution = &capture.distribution;
     let slot_name = distribution.slot();
     let broken = |cause| Error::Broken { cause, publication: distribution.publication().to_owned() };
 
     let mut connection = connect(capture).await?;
-    let system = connection.identify().await?;
-    let ancestors = connection.timeline_history(system.timeline).await?;
-    let stream = match Slot::read(client, slot_name).await? {
-        Some(slot) if !slot.lost => Some(Stream::start(connection, distribution).await?),
+    let system = in_time(connection.identify()).await?;
+    let ancestors = in_time(connection.timeline_history(system.timeline)).await?;
+    let stream = match in_time(Slot::read(client, slot_name)).await? {
+        Some(slot) if !slot.lost => Some(in_time(Stream::start(connection, distribution)).await?),
         _ => None,
     };
-    let slot = Slot::read(client, slot_name).await?;
+    // Again, since its last holder may have advanced it until we took it.
+    let slot = in_time(Slot::read(client, slot_name)).await?;
 
     let fenced = distribution.clone();
     let mut writer = blocking(move || LogWriter::fence(&fenced, largest_message)).await?;
@@ -79,7 +70,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         (Some(claim), _) => claim,
         (None, Some(checkpoint)) => {
             // The WAL's end is read again, since the last holder may have gone on after `identify`.
-            let flushed = Slot::wal_end(client).await?;
+            let flushed = in_time(Slot::wal_end(client)).await?;
             let system = replication::System { flushed, ..system };
             let slot = slot.as_ref().filter(|slot| slot.lost || stream.is_some());
             let present = Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end };
@@ -95,9 +86,8 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
             writer.resume(&checkpoint);
             return Ok(Started { stream, writer, checkpoint, tables: state.tables });
         }
-        (None, None) if slot.is_some() => return Err(broken(Break::StateMissing { slot: slot_name.to_owned() })),
-        (None, None) if log_end > Offset(0) => return Err(broken(Break::CheckpointMissing)),
         (None, None) => {
+            history::check_unused(slot_name, slot.as_ref(), log_end).map_err(broken)?;
             let claim = Claim { generation: Generation(new_id()), reset: false };
             writer = blocking(move || writer.claim(&claim).map(|()| writer)).await?;
             claim
@@ -139,6 +129,6 @@ async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn
 
 async fn connect(capture: &Capture) -> Result<replication::Client, Error> {
     let mut connection = replication::Client::connect(&capture.publisher, "walrace capture").await?;
-    connection.execute(SILENCE_ALLOWED).await?;
+    in_time(connection.execute(SILENCE_ALLOWED)).await?;
     Ok(connection)
 }

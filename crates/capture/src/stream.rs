@@ -11,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Timestamp};
-
 use walrace_postgres::replication::{Client, Frames, Pace, Receiver, Sender};
 
 use crate::Error;

@@ -12,15 +12,17 @@ pub(crate) mod resume;
 pub(crate) mod resync;
 pub(crate) mod serve;
 pub(crate) mod status;
+mod table_name;
 pub(crate) mod tail;
 pub(crate) mod teardown;
+mod tracer;
 pub(crate) mod verify;
 pub(crate) mod wait;
 
 use std::fmt::Display;
 use std::time::Duration;
 
-use walrace_distribution::Distribution;
+use walrace_distribution::{Delivery, Reader};
 
 use crate::arguments::{Arguments, Command};
 use crate::config::Config;
@@ -58,21 +60,17 @@ async fn say_what_follows(subscription: &walrace_apply::Subscription) -> Result<
     }
 }
 
-/// The topics of each publication that the file names, in a section of its own or in a subscription.
-fn distributions(deployment: &mut Deployment) -> Result<Vec<Distribution>, Failure> {
-    let mut names: Vec<_> = deployment.config.publications(&[])?.into_iter().map(|section| section.name).collect();
-    for subscription in deployment.config.subscriptions(&[])? {
-        if !names.contains(&subscription.publication) {
-            names.push(subscription.publication.clone());
-        }
-    }
-    names.iter().map(|name| Ok(deployment.distribution(name)?)).collect()
-}
-
 /// A server's answer, or why there is none.
 async fn within<T>(limit: Duration, question: impl Future<Output = Result<T, impl Display>>) -> Result<T, String> {
     match tokio::time::timeout(limit, question).await {
         Ok(answer) => answer.map_err(|error| error.to_string()),
         Err(_) => Err(format!("no answer in {limit:?}")),
     }
+}
+
+/// A reader by itself would wait for ever for brokers that have gone.
+async fn read<T: Send + 'static>(reader: &mut Reader<T>) -> Result<Delivery<T>, Failure> {
+    within(Duration::from_secs(30), reader.next())
+        .await
+        .map_err(|why| Failure::Failed(format!("cannot read the log: {why}")))
 }

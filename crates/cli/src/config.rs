@@ -5,14 +5,15 @@
 
 mod interpolate;
 mod kafka;
+mod kafka_subscriber;
 mod mapping;
+mod properties;
 mod publication;
 mod setting;
 mod subscription;
 #[cfg(test)]
 mod tests;
-pub(crate) mod toml_file;
-mod topics;
+mod toml_file;
 mod units;
 
 use std::io::ErrorKind;
@@ -23,16 +24,16 @@ use std::sync::Arc;
 use walrace_transform::Mapping;
 
 use self::interpolate::Resolver;
-pub(crate) use self::kafka::{Kafka, Topics};
+pub(crate) use self::kafka::Kafka;
+pub(crate) use self::mapping::parse_table_name;
 pub(crate) use self::publication::Publication;
-pub(crate) use self::setting::Located;
-use self::setting::{Setting, Text};
+use self::setting::{Located, Setting, Text};
 pub(crate) use self::subscription::Subscription;
-pub(crate) use self::toml_file::ConfigError;
+pub(crate) use self::toml_file::{ConfigError, unquoted};
 use self::toml_file::{Place, Source, Table};
 pub(crate) use self::units::parse_timeout;
 
-const DEFAULT_PATH: &str = "walrace.toml";
+pub(crate) const DEFAULT_PATH: &str = "walrace.toml";
 const DEFAULT_NAME: &str = "walrace";
 const DEFAULT_LISTEN: &str = "127.0.0.1:9464";
 const MAX_NAME_LENGTH: usize = 40;
@@ -98,11 +99,8 @@ impl Config {
         section.resolve(&self.resolver)
     }
 
-    pub(crate) fn listen(&self) -> Result<Located<String>, ConfigError> {
-        match &self.listen {
-            Some(listen) => listen.resolve(&self.resolver),
-            None => Ok(Located::new(DEFAULT_LISTEN.to_owned(), self.file.clone())),
-        }
+    pub(crate) fn listen(&self) -> Result<String, ConfigError> {
+        Ok(self.resolver.get(&self.listen)?.unwrap_or_else(|| DEFAULT_LISTEN.to_owned()))
     }
 
     pub(crate) fn has_publisher(&self) -> bool {
@@ -122,7 +120,7 @@ impl Config {
     }
 
     /// Chooses as [`Config::publications`] does, and resolves no URL.
-    pub(crate) fn subscriptions(&self, wanted: &[String]) -> Result<Vec<&Subscription>, ConfigError> {
+    pub(crate) fn subscriptions(&self, wanted: &[String]) -> Result<Vec<Subscription>, ConfigError> {
         let chosen = self.select("subscription", &self.subscriptions, subscription::Section::name, wanted)?;
         chosen.into_iter().map(|section| section.resolve(&self.resolver, &self.publications)).collect()
     }
@@ -136,7 +134,7 @@ impl Config {
         &self,
         subscription: &Subscription,
     ) -> Result<Option<walrace_apply::Topics>, ConfigError> {
-        topics::resolve(self, &self.subscriber_url(subscription)?, subscription.kafka.as_deref())
+        kafka_subscriber::resolve(self, &self.subscriber_url(subscription)?, subscription.kafka.as_deref())
     }
 
     pub(crate) fn mapping_path(&self, subscription: &Subscription) -> Result<Option<std::path::PathBuf>, ConfigError> {
@@ -189,7 +187,7 @@ fn parse_name(text: &str, max_length: usize) -> Result<String, String> {
     }
 }
 
-fn parse_listen(text: &str) -> Result<String, String> {
+pub(crate) fn parse_listen(text: &str) -> Result<String, String> {
     let is_host = |host: &str| match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(address) => address.parse::<Ipv6Addr>().is_ok(),
         None => !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)),

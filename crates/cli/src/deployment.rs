@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use walrace_apply::{Destination, Initial, Subscription};
-use walrace_capture::{Capture, SnapshotSettings};
-use walrace_distribution::{Distribution, TopicSettings};
+use walrace_capture::Capture;
+use walrace_distribution::Distribution;
 use walrace_postgres::Server;
+use walrace_transform::Mapping;
 
 use crate::config::{self, Config, ConfigError};
 use crate::failure::Failure;
@@ -25,9 +26,22 @@ impl Deployment {
         Ok(Server::parse(&url.value).map_err(|error| url.error(error))?.relative_to(self.config.folder()))
     }
 
-    /// The topics of a publication that the file names, in a section of its own or in a subscription.
+    /// The publications that the file names, in a section of their own or in a subscription.
+    fn named_publications(&self) -> Result<Vec<String>, ConfigError> {
+        let mut names: Vec<_> = self.config.publications(&[])?.into_iter().map(|section| section.name).collect();
+        for subscription in self.config.subscriptions(&[])? {
+            names.extend(Some(subscription.publication).filter(|name| !names.contains(name)));
+        }
+        Ok(names)
+    }
+
+    pub(crate) fn distributions(&mut self) -> Result<Vec<Distribution>, ConfigError> {
+        self.named_publications()?.iter().map(|name| self.distribution(name)).collect()
+    }
+
+    /// Fails unless the file names the publication.
     pub(crate) fn named_distribution(&mut self, publication: &str) -> Result<Distribution, ConfigError> {
-        if !self.config.subscriptions(&[])?.iter().any(|subscription| subscription.publication == publication) {
+        if !self.named_publications()?.iter().any(|name| name == publication) {
             self.config.publications(&[publication.to_owned()])?;
         }
         self.distribution(publication)
@@ -39,10 +53,8 @@ impl Deployment {
         }
         let section = self.config.kafka()?;
         let (kafka, config::Kafka { brokers, topics, .. }) = (section.client()?, section);
-        let config::Topics { create, replication_factor, retention, snapshot_retention } = topics;
-        let settings = TopicSettings { create, replication_factor, retention, snapshot_retention };
-        let distribution = Distribution::new(&kafka, self.config.name(), publication, settings)
-            .map_err(|error| brokers.error(error))?;
+        let distribution =
+            Distribution::new(&kafka, self.config.name(), publication, topics).map_err(|error| brokers.error(error))?;
         self.distributions.insert(publication.to_owned(), distribution.clone());
         Ok(distribution)
     }
@@ -50,18 +62,25 @@ impl Deployment {
     /// Those named, or all.
     pub(crate) fn captures(&mut self, names: &[String]) -> Result<Vec<Capture>, ConfigError> {
         let publications = self.config.publications(names)?;
-        let capture = |publication: config::Publication| {
-            let snapshot =
-                SnapshotSettings { workers: publication.snapshot_workers, max_rate: publication.snapshot_max_rate };
-            Ok(Capture { publisher: self.publisher()?, distribution: self.distribution(&publication.name)?, snapshot })
+        let capture = |config::Publication { name, snapshot }| {
+            Ok(Capture { publisher: self.publisher()?, distribution: self.distribution(&name)?, snapshot })
         };
         publications.into_iter().map(capture).collect()
     }
 
     /// Those named, or all.
     pub(crate) fn subscriptions(&mut self, names: &[String]) -> Result<Vec<Subscription>, ConfigError> {
-        let chosen: Vec<_> = self.config.subscriptions(names)?.into_iter().cloned().collect();
-        chosen.into_iter().map(|section| self.build(section)).collect()
+        let sections = self.config.subscriptions(names)?;
+        let build = |section| {
+            let mapping = self.config.mapping(&section)?;
+            self.build(section, mapping)
+        };
+        sections.into_iter().map(build).collect()
+    }
+
+    /// The same, for a command that touches no rows and so needs neither the mappings nor their secrets.
+    pub(crate) fn unmapped_subscriptions(&mut self, names: &[String]) -> Result<Vec<Subscription>, ConfigError> {
+        self.config.subscriptions(names)?.into_iter().map(|section| self.build(section, Mapping::identity())).collect()
     }
 
     /// The publisher's side of a subscription.
@@ -88,7 +107,7 @@ impl Deployment {
         Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
     }
 
-    fn build(&mut self, section: config::Subscription) -> Result<Subscription, ConfigError> {
+    fn build(&mut self, section: config::Subscription, mapping: Mapping) -> Result<Subscription, ConfigError> {
         let (url, topics) = (self.config.subscriber_url(&section)?, self.config.subscriber_topics(&section)?);
         let takes_over = topics.as_ref().is_some_and(|topics| topics.start_lsn.is_some());
         let destination = match topics {
@@ -99,7 +118,7 @@ impl Deployment {
             deployment: self.config.name().to_owned(),
             destination,
             distribution: self.distribution(&section.publication)?,
-            mapping: self.config.mapping(&section)?,
+            mapping,
             initial: if takes_over { Initial::None } else { section.initial },
             on_schema_change: section.on_schema_change,
             on_conflict: section.on_conflict,

@@ -50,10 +50,4 @@ macro_rules! failed_on {
     )*};
 }
 
-failed_on!(
-    walrace_apply::Error,
-    walrace_capture::Error,
-    walrace_distribution::Error,
-    walrace_postgres::Error,
-    prometheus::Error
-);
+failed_on!(walrace_apply::Error, walrace_capture::Error, walrace_distribution::Error, prometheus::Error);

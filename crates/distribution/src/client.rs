@@ -1,23 +1,24 @@
 //! librdkafka clients, configured so that they neither lose records nor skip them.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{DeliveryResult, ToBytes};
-use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::message::DeliveryResult;
+use rdkafka::producer::ProducerContext;
 use rdkafka::{ClientConfig, ClientContext, Message};
 use walrace_event::{Offset, Sequence};
 
 use crate::Error;
+use crate::producer::Producer;
 
 /// How long one request to the cluster may take.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Settings on which a promise rests. They are set for each kind of client below.
-const RESERVED: [&str; 12] = [
+/// Settings on which a promise rests, whether Walrace sets them or relies on the default.
+const RESERVED: [&str; 14] = [
     "acks",
     "request.required.acks",
     "allow.auto.create.topics",
@@ -28,6 +29,8 @@ const RESERVED: [&str; 12] = [
     "enable.partition.eof",
     "group.id",
     "isolation.level",
+    "log.connection.close",
+    "log_level",
     "message.max.bytes",
     "transactional.id",
 ];
@@ -48,7 +51,7 @@ impl Kafka {
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
         let refuse = |reason| Err(Error::Property { name: name.to_owned(), reason });
         if RESERVED.contains(&name) {
-            return refuse("Walrace sets it, and its guarantees depend on the value".to_owned());
+            return refuse("Walrace's guarantees depend on its value".to_owned());
         }
         match ClientConfig::new().set(name, value).create_native_config() {
             Ok(_) => self.properties.push((name.to_owned(), value.to_owned())),
@@ -85,7 +88,7 @@ impl Kafka {
         for (name, value) in common.into_iter().chain(settings.iter().copied()).chain(own) {
             config.set(name, value);
         }
-        config.set_log_level(RDKafkaLogLevel::Warning);
+        config.set_log_level(RDKafkaLogLevel::Info);
         config.create_with_context(context.clone()).map_err(|cause| context.failed("set up a Kafka client", cause))
     }
 
@@ -151,6 +154,8 @@ pub(crate) struct Reports {
     pub(crate) log_end: Option<(Offset, Sequence)>,
     /// The log's offsets went backwards from here.
     pub(crate) log_shrank: Option<Offset>,
+    /// The connection that commits go over has broken.
+    pub(crate) lost_coordinator: bool,
 }
 
 impl Context {
@@ -166,6 +171,9 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "librdkafka: {message}");
+        if facility == "FAIL" && message.contains("TxnCoordinator") {
+            self.reports().lost_coordinator = true;
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -198,66 +206,5 @@ impl ProducerContext for Context {
             }
             Ok(_) => {}
         }
-    }
-}
-
-pub(crate) struct Producer {
-    pub(crate) client: ThreadedProducer<Context>,
-    pub(crate) context: Context,
-}
-
-impl Producer {
-    /// Without a connection, librdkafka puts off asking for a producer id by half a second. It drops the one that it
-    /// bootstraps with, so this asks what only a partition's leader can answer. A failure shows later.
-    pub(crate) fn connect(&self, topic: &str) {
-        _ = self.client.client().fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
-    }
-
-    /// Queues a record for the first partition.
-    pub(crate) fn send(&self, record: BaseRecord<'_, str, [u8], usize>) -> Result<(), Error> {
-        self.enqueue(record.partition(0))
-    }
-
-    /// Waits while the queue is full. Queued records time out, so the wait is bounded.
-    pub(crate) fn enqueue<K>(&self, mut record: BaseRecord<'_, K, [u8], usize>) -> Result<(), Error>
-    where
-        K: ToBytes + ?Sized,
-    {
-        loop {
-            match self.client.send(record) {
-                Ok(()) => return Ok(()),
-                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), unsent)) => record = unsent,
-                Err((cause, unsent)) => {
-                    self.check()?;
-                    return Err(self.context.failed(format!("write to topic {}", unsent.topic), cause));
-                }
-            }
-            self.check()?;
-            std::thread::sleep(Duration::from_millis(2));
-        }
-    }
-
-    /// Succeeds only if the broker has acknowledged everything that was sent.
-    pub(crate) fn flush(&self, timeout: Duration) -> Result<(), Error> {
-        let began = Instant::now();
-        loop {
-            // The safe wrapper polls in steps of 100 ms, which would allow ten commits a second. This call wakes as soon as
-            // the polling thread has served the last report. Records behind a refused one get none, hence the loop.
-            #[allow(unsafe_code)]
-            // SAFETY: the handle lives as long as `self.client`, and librdkafka's functions are thread-safe.
-            let code = unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), 500) };
-            self.check()?;
-            match code.into() {
-                RDKafkaErrorCode::NoError => return Ok(()),
-                RDKafkaErrorCode::OperationTimedOut if began.elapsed() < timeout => {}
-                code => return Err(self.context.failed("write to Kafka", KafkaError::Flush(code))),
-            }
-        }
-    }
-
-    /// An empty queue proves nothing: records also leave it by failing.
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        let failure = self.context.reports().failed_delivery.clone();
-        failure.map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
     }
 }

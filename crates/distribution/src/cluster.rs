@@ -12,9 +12,12 @@ use walrace_event::{DecodeError, Offset};
 
 use crate::client::{Context, REQUEST_TIMEOUT, discard};
 use crate::error::is_unknown_topic;
-use crate::reader::{POLL, Polled, Tap};
+use crate::tap::{POLL, Polled, Tap, Until};
 use crate::topics::LARGEST_MESSAGE;
 use crate::{Error, Kafka, blocking};
+
+/// A request for offsets keeps to the leader that it began with, even a dead one, so it is made again after this long.
+const ONE_LEADER: Duration = Duration::from_secs(3);
 
 /// Clones share a connection. The methods that are not `async` block.
 #[derive(Clone)]
@@ -64,15 +67,20 @@ impl Cluster {
 
     /// Of the topic's first partition.
     pub fn extent(&self, topic: &str) -> Result<Extent, Error> {
-        self.partitions(topic)?.ok_or_else(|| Error::NoTopic { topic: topic.to_owned() })?;
-        let offsets = self.0.probe.fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
-        let (start, end) = offsets.map_err(|cause| self.failed(format!("read the offsets of topic {topic}"), cause))?;
-        Ok(Extent { start: Offset(start), end: Offset(end) })
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        loop {
+            self.partitions(topic)?.ok_or_else(|| Error::NoTopic { topic: topic.to_owned() })?;
+            match self.0.probe.fetch_watermarks(topic, 0, ONE_LEADER) {
+                Ok((start, end)) => return Ok(Extent { start: Offset(start), end: Offset(end) }),
+                Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
+                Err(cause) => return Err(self.failed(format!("read the offsets of topic {topic}"), cause)),
+            }
+        }
     }
 
     /// Creates the topic unless it is there, and returns once a broker knows it.
     pub async fn provide(&self, topic: &str, layout: &Layout) -> Result<(), Error> {
-        if self.partitions_later(topic).await?.is_some() {
+        if self.partitions_async(topic).await?.is_some() {
             return Ok(());
         }
         let [partitions, replicas] = [layout.partitions, layout.replication_factor].map(|it| it.map_or(-1, i32::from));
@@ -87,7 +95,7 @@ impl Cluster {
         discard(admin);
         // A broker learns of a new topic a moment after the controller does.
         let deadline = Instant::now() + REQUEST_TIMEOUT;
-        while self.partitions_later(topic).await?.is_none() {
+        while self.partitions_async(topic).await?.is_none() {
             if Instant::now() > deadline {
                 return Err(failed(KafkaError::AdminOp(RDKafkaErrorCode::OperationTimedOut)));
             }
@@ -99,7 +107,7 @@ impl Cluster {
     /// Returns the names of the topics that were there.
     pub async fn delete(&self, topics: &[&str]) -> Result<Vec<String>, Error> {
         // This gives the reason if no broker answers.
-        self.partitions_later(topics[0]).await?;
+        self.partitions_async(topics[0]).await?;
         let (results, mut deleted) = (self.admin()?.delete_topics(topics, &options()).await, Vec::new());
         for result in results.map_err(|cause| self.failed("delete topics".to_owned(), cause))? {
             match result {
@@ -126,7 +134,8 @@ impl Cluster {
         if start.max(from) >= end {
             return Ok(());
         }
-        let mut tap = Tap::open(self.clone(), topic, start.max(from), false, settled.then_some(end))?;
+        let until = if settled { Until::Settled(end) } else { Until::End };
+        let mut tap = Tap::open(self.clone(), topic, start.max(from), until)?;
         let timed_out = KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut);
         let mut deadline = Instant::now() + REQUEST_TIMEOUT;
         loop {
@@ -152,7 +161,7 @@ impl Cluster {
         producer.flush(REQUEST_TIMEOUT)
     }
 
-    pub fn group(&self) -> &str {
+    pub(crate) fn group(&self) -> &str {
         &self.0.group
     }
 
@@ -162,7 +171,7 @@ impl Cluster {
         Ok(groups.groups().iter().any(|group| !matches!(group.state(), "Empty" | "Dead")))
     }
 
-    pub(crate) async fn partitions_later(&self, topic: &str) -> Result<Option<usize>, Error> {
+    pub(crate) async fn partitions_async(&self, topic: &str) -> Result<Option<usize>, Error> {
         let (this, topic) = (self.clone(), topic.to_owned());
         blocking(move || this.partitions(&topic)).await
     }

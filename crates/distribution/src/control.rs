@@ -11,11 +11,11 @@ use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
 use walrace_event::{Offset, TableId, Timestamp};
 
-use crate::client::{Producer, REQUEST_TIMEOUT};
+use crate::client::REQUEST_TIMEOUT;
+use crate::producer::Producer;
 use crate::state::{unversioned, versioned};
-use crate::{Distribution, Error, Reader, Topic, blocking};
-
-const LARGEST_MESSAGE: usize = 1_000_000;
+use crate::topics::LARGEST_MESSAGE;
+use crate::{Distribution, Error, Extent, Reader, Topic, blocking};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,8 +67,10 @@ pub struct Sender {
 /// Hears the messages sent since it opened.
 pub struct Listener {
     distribution: Distribution,
-    reader: Option<Reader<Message>>,
-    heard: VecDeque<Message>,
+    reader: Option<Reader<(Offset, Message)>>,
+    /// Where to go on after a fault, so that a message which is sent only once is not lost in it.
+    next: Option<Offset>,
+    heard: VecDeque<(Offset, Message)>,
 }
 
 impl Distribution {
@@ -81,7 +83,7 @@ impl Distribution {
 
     /// Opens at the first call of `open` or `next`.
     pub fn control_listener(&self) -> Listener {
-        Listener { distribution: self.clone(), reader: None, heard: VecDeque::new() }
+        Listener { distribution: self.clone(), reader: None, next: None, heard: VecDeque::new() }
     }
 }
 
@@ -109,12 +111,13 @@ impl Sender {
 impl Listener {
     pub async fn open(&mut self) -> Result<(), Error> {
         if self.reader.is_none() {
-            let end = self.distribution.extent(Topic::Control).await?.end;
+            let Extent { start, end } = self.distribution.extent(Topic::Control).await?;
+            let next = *self.next.insert(self.next.filter(|next| (start..end).contains(next)).unwrap_or(end));
             let decode = |offset: Offset, record: bytes::Bytes| {
                 let warn = |_: &_| tracing::warn!(%offset, "passing over a foreign record on the control topic");
-                Ok(unversioned(&record).inspect_err(warn).ok())
+                Ok(unversioned(&record).inspect_err(warn).ok().map(|message| (offset, message)))
             };
-            self.reader = Some(Reader::start(&self.distribution, Topic::Control, end, decode));
+            self.reader = Some(Reader::start(&self.distribution, Topic::Control, next, decode));
         }
         Ok(())
     }
@@ -122,7 +125,7 @@ impl Listener {
     /// The next message, however many faults come first. Safe to cancel.
     pub async fn next(&mut self) -> Message {
         loop {
-            if let Some(message) = self.heard.pop_front() {
+            if let Some(message) = self.pop() {
                 return message;
             }
             if let Err(error) = self.hear().await {
@@ -141,7 +144,13 @@ impl Listener {
                 Err(_) => self.reader = None,
             }
         }
-        self.heard.pop_front()
+        self.pop()
+    }
+
+    fn pop(&mut self) -> Option<Message> {
+        let (offset, message) = self.heard.pop_front()?;
+        self.next = Some(offset.next());
+        Some(message)
     }
 
     async fn hear(&mut self) -> Result<(), Error> {

@@ -7,8 +7,12 @@ pub enum Error {
     Property { name: String, reason: String },
     #[error("cannot {action}: {cause}{}", hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default())]
     Kafka { action: String, cause: Box<KafkaError>, hint: Option<String> },
+    #[error("the connection to Kafka broke during a commit, so a stray copy of it has to be fenced off")]
+    Resent,
     #[error("topic {topic} does not exist yet; `walrace capture` creates it")]
     NoTopic { topic: String },
+    #[error("Kafka does not give the settings of topic {topic}\n  mend it:  grant DescribeConfigs on it")]
+    Undescribed { topic: String },
     #[error("topic {topic} {problem}\n  mend it:  {remedy}")]
     Unfit { topic: String, problem: String, remedy: String },
     #[error("topic {topic} no longer has offset {offset}: retention has passed it")]
@@ -26,7 +30,12 @@ pub enum Error {
 impl Error {
     /// Whether trying again, unchanged, can succeed.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Kafka { .. } | Self::NoTopic { .. })
+        matches!(self, Self::Kafka { .. } | Self::Resent | Self::NoTopic { .. } | Self::Undescribed { .. })
+    }
+
+    pub(crate) fn is_denial(&self) -> bool {
+        let denied = Some(RDKafkaErrorCode::TopicAuthorizationFailed);
+        matches!(self, Self::Kafka { cause, .. } if cause.rdkafka_error_code() == denied)
     }
 
     /// Whether Kafka refused a record for what it is: too large, or without the key that a compacted topic wants.

@@ -14,9 +14,11 @@ mod log_reader;
 mod log_writer;
 mod membership;
 mod names;
+mod producer;
 mod reader;
 mod snapshots;
 mod state;
+mod tap;
 mod topics;
 mod transactions;
 

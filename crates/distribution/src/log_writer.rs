@@ -7,6 +7,7 @@ use serde::Serialize;
 use walrace_event::{Body, Fragment, Generation, Header, Offset, Position, Sequence, TableId};
 
 use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, table_key, versioned};
+use crate::topics::LARGEST_MESSAGE;
 use crate::{Checkpoint, Claim, Distribution, Error, Topic, Transactions};
 
 /// Room for a fragment's own header and for Kafka's framing of a record and its batch.
@@ -19,7 +20,6 @@ pub struct LogWriter {
     distribution: Distribution,
     kafka: Transactions,
     largest_record: usize,
-
     generation: Generation,
     sequence: Sequence,
     /// The newest record waits here until it is known whether it ends its transaction.
@@ -36,7 +36,6 @@ impl LogWriter {
             distribution: distribution.clone(),
             kafka: Transactions::fence(producer, &id, distribution.topic(Topic::Log))?,
             largest_record: largest_message - FRAMING,
-
             generation: Generation(0),
             sequence: Sequence(0),
             held: None,
@@ -47,6 +46,7 @@ impl LogWriter {
     /// Says what comes next in the log, and how far the topic is known to reach.
     pub fn resume(&mut self, checkpoint: &Checkpoint) {
         (self.generation, self.sequence) = (checkpoint.generation, checkpoint.sequence);
+        // No real sequence number equals this, so `commit` gives no position until a record is acknowledged.
         self.kafka.producer.context.reports().log_end = Some((checkpoint.log_end, Sequence(-1)));
     }
 
@@ -72,7 +72,17 @@ impl LogWriter {
 
     /// Stores or removes what capture knows of a table, with the next commit.
     pub fn put_table(&mut self, table: TableId, known: Option<&impl Serialize>) -> Result<(), Error> {
-        self.put_state(&table_key(table), known.map(versioned))
+        let value = known.map(versioned);
+        if let Some(size) = value.as_ref().map(Vec::len).filter(|size| *size > self.largest_record) {
+            return Err(Error::Unfit {
+                topic: self.distribution.topic(Topic::State).to_owned(),
+                problem: format!("cannot take the {size} bytes that describe the table with OID {table}"),
+                remedy: format!(
+                    "raise max.message.bytes of all four topics, which helps up to {LARGEST_MESSAGE}; or unpublish it"
+                ),
+            });
+        }
+        self.put_state(&table_key(table), value)
     }
 
     /// Stores the name of the publisher's database, with the next commit.

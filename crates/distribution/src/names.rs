@@ -1,4 +1,4 @@
-//! Topic and slot names for any publication name, without collisions.
+//! Topic and slot names for any publication name, without collisions under one `name`.
 
 const LONGEST_SLOT_NAME: usize = 63;
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use walrace_event::snapshot::{Body, Record};
 use walrace_event::{Assembler, Fragment, Offset, Sequence};
 
-use crate::client::Producer;
 use crate::log_writer::FRAMING;
+use crate::producer::Producer;
 use crate::{Distribution, Error, Reader, Topic, new_id};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);

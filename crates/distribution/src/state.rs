@@ -52,6 +52,12 @@ pub struct Checkpoint {
     pub rewound_to: Option<Lsn>,
 }
 
+impl<T> Default for State<T> {
+    fn default() -> Self {
+        Self { claim: None, checkpoint: None, database: None, tables: BTreeMap::new() }
+    }
+}
+
 impl<T> State<T> {
     /// The claim, if capture has yet to begin its generation.
     pub fn pending_claim(&self) -> Option<Claim> {
@@ -84,13 +90,13 @@ impl Distribution {
     /// Reads what is committed. A writer may be ahead of it.
     pub async fn read_state(&self) -> Result<State, Error> {
         let this = self.clone();
-        blocking(move || this.read_state_now(false)).await
+        blocking(move || this.read_state_blocking(false)).await
     }
 
     /// Reads the state once no transaction is open on it: after a fence, that is the whole truth.
     pub async fn read_settled_state<T: DeserializeOwned + Send + 'static>(&self) -> Result<State<T>, Error> {
         let this = self.clone();
-        blocking(move || this.read_state_now(true)).await
+        blocking(move || this.read_state_blocking(true)).await
     }
 
     /// Asks capture for a new slot and a new generation.
@@ -101,8 +107,8 @@ impl Distribution {
         Ok(claim.generation)
     }
 
-    fn read_state_now<T: DeserializeOwned>(&self, settled: bool) -> Result<State<T>, Error> {
-        let mut state = State { claim: None, checkpoint: None, database: None, tables: BTreeMap::new() };
+    fn read_state_blocking<T: DeserializeOwned>(&self, settled: bool) -> Result<State<T>, Error> {
+        let mut state = State::default();
         let (topic, mut damage) = (self.topic(Topic::State), BTreeMap::new());
         // A damaged value matters only until its key has another, or a reset makes it history.
         self.cluster().read_to_end(topic, Offset(0), settled, |offset, key, value| {

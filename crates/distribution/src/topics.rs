@@ -57,10 +57,19 @@ impl Topic {
 
 impl Cluster {
     /// Whether it is one of any publication's four topics, as shown by the other three. Blocks.
-    pub fn is_reserved(&self, topic: &str) -> bool {
-        let exists = |name: String| matches!(self.partitions(&name), Ok(Some(_)));
-        let mut logs = SUFFIXES.iter().filter_map(|suffix| topic.strip_suffix(suffix));
-        logs.any(|log| SUFFIXES.iter().all(|suffix| exists(format!("{log}{suffix}"))))
+    pub fn is_reserved(&self, topic: &str) -> Result<bool, Error> {
+        'logs: for log in SUFFIXES.iter().filter_map(|suffix| topic.strip_suffix(suffix)) {
+            for suffix in SUFFIXES {
+                match self.partitions(&format!("{log}{suffix}")) {
+                    Ok(Some(_)) => {}
+                    // A login that may not see a publication's topics cannot write to them either.
+                    Err(error) if !error.is_denial() => return Err(error),
+                    _ => continue 'logs,
+                }
+            }
+            return Ok(true);
+        }
+        Ok(false)
     }
 }
 
@@ -68,7 +77,6 @@ impl Distribution {
     /// Does not wait for the cluster.
     pub fn new(kafka: &Kafka, name: &str, publication: &str, settings: TopicSettings) -> Result<Self, Error> {
         let log = names::log_topic(name, publication);
-
         Ok(Self(Arc::new(Shared {
             cluster: Cluster::new(kafka, &log)?,
             publication: publication.to_owned(),
@@ -111,7 +119,7 @@ impl Distribution {
     /// Creates the topics that are missing, and checks them all. Returns the size of the largest message they take.
     pub async fn prepare(&self) -> Result<usize, Error> {
         let mut largest = LARGEST_MESSAGE;
-        let admin = self.admin()?;
+        let admin = self.cluster().admin()?;
         for topic in Topic::ALL {
             if self.partitions(topic).await?.is_none() {
                 self.create(topic).await?;
@@ -122,7 +130,7 @@ impl Distribution {
             let deadline = Instant::now() + REQUEST_TIMEOUT;
             let limit = loop {
                 match self.check_with(&admin, topic).await {
-                    Err(Error::NoTopic { .. }) if Instant::now() < deadline => {}
+                    Err(Error::NoTopic { .. } | Error::Undescribed { .. }) if Instant::now() < deadline => {}
                     checked => break checked?,
                 }
                 tokio::time::sleep(Duration::from_millis(20)).await;
@@ -136,12 +144,12 @@ impl Distribution {
 
     /// Fails unless the topic exists and would keep every record, in order. Changes nothing.
     pub async fn check(&self, topic: Topic) -> Result<(), Error> {
-        self.check_with(&self.admin()?, topic).await.map(drop)
+        self.check_with(&self.cluster().admin()?, topic).await.map(drop)
     }
 
     /// A topic setting's value, whether its own or the broker's default.
     pub async fn setting(&self, topic: Topic, name: &str) -> Result<Option<String>, Error> {
-        Ok(self.describe(&self.admin()?, topic).await?.get(name).and_then(|entry| entry.value.clone()))
+        Ok(self.describe(&self.cluster().admin()?, topic).await?.get(name).and_then(|entry| entry.value.clone()))
     }
 
     /// The shell command that creates the topic as Walrace would.
@@ -170,7 +178,7 @@ impl Distribution {
     }
 
     async fn partitions(&self, topic: Topic) -> Result<Option<usize>, Error> {
-        self.cluster().partitions_later(self.topic(topic)).await
+        self.cluster().partitions_async(self.topic(topic)).await
     }
 
     async fn create(&self, topic: Topic) -> Result<(), Error> {
@@ -208,7 +216,11 @@ impl Distribution {
                 return Err(self.unfit(topic, problem, format!("delete it, then {}", self.create_command(topic))));
             }
         }
-        let settings = self.describe(admin, topic).await?;
+        // The client library drops a refusal, and gives no settings, as for a topic that is not there.
+        let settings = self.describe(admin, topic).await.map_err(|error| match error {
+            Error::NoTopic { topic } => Error::Undescribed { topic },
+            other => other,
+        })?;
         let setting = |name| settings.get(name).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
         let alter = |to: String| format!("kafka-configs.sh --alter --topic {name} --add-config {to}");
         let (policy, wanted) = (setting("cleanup.policy"), topic.cleanup_policy());
@@ -232,10 +244,6 @@ impl Distribution {
             Some(Err(code)) if !is_unknown_topic(Some(code)) => Err(failed(KafkaError::AdminOp(code))),
             _ => Err(Error::NoTopic { topic: name.to_owned() }),
         }
-    }
-
-    fn admin(&self) -> Result<AdminClient<Context>, Error> {
-        self.cluster().admin()
     }
 
     fn unfit(&self, topic: Topic, problem: impl Into<String>, remedy: String) -> Error {

@@ -7,7 +7,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _};
 
-use crate::client::Producer;
+use crate::producer::Producer;
 use crate::{Cluster, Error};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -75,16 +75,20 @@ impl Transactions {
     }
 
     /// Succeeds only if the broker has acknowledged all that was sent.
-    pub fn flush(&self) -> Result<(), Error> {
+    pub(crate) fn flush(&self) -> Result<(), Error> {
         self.producer.flush(TIMEOUT).map_err(|error| self.explain(error))
     }
 
+    /// A commit that the client had to send again succeeds, and is reported as failed all the same. Its first request may
+    /// still be on its way, and would commit half of the next transaction. Only a new fence makes the broker refuse it.
     pub fn commit(&mut self) -> Result<(), Error> {
         self.flush()?;
+        self.producer.context.reports().lost_coordinator = false;
         let committed = self.producer.client.commit_transaction(TIMEOUT);
         committed.map_err(|cause| self.producer.context.failed("commit a Kafka transaction", cause))?;
         (self.began, self.ended) = (None, Instant::now());
-        Ok(())
+        self.producer.client.poll(Duration::ZERO);
+        if self.producer.context.reports().lost_coordinator { Err(Error::Resent) } else { Ok(()) }
     }
 
     /// Does nothing outside a transaction.

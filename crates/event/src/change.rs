@@ -177,7 +177,7 @@ fn read_value(input: &mut Decoder<'_>) -> Result<Value, DecodeError> {
 }
 
 /// One column of a row, as the publisher gives it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cell<'a> {
     Absent,
     Unchanged,

@@ -2,6 +2,7 @@
 
 mod avro;
 mod change;
+mod counter;
 mod event;
 mod fragment;
 mod position;
@@ -11,6 +12,7 @@ mod value;
 
 pub use avro::{DecodeError, put_bytes, put_long};
 pub use change::{Cell, Change, ChangeEncoder, NamedChange, NamedRow, Op, RowChange};
+pub use counter::{ColumnName, Counter};
 pub use event::{Body, Event, Header};
 pub use fragment::{Assembler, Fragment};
 pub use position::{Generation, Lsn, Offset, ParseLsnError, Position, Sequence, Timestamp};

@@ -127,6 +127,13 @@ impl Default for Operations {
 impl Operations {
     pub const ALL: Self = Self { insert: true, update: true, delete: true, truncate: true };
 
+    /// As `publish = '...'` lists them.
+    pub fn names(self) -> Vec<&'static str> {
+        let all =
+            [(self.insert, "insert"), (self.update, "update"), (self.delete, "delete"), (self.truncate, "truncate")];
+        all.into_iter().filter_map(|(on, name)| on.then_some(name)).collect()
+    }
+
     pub fn and(self, other: Self) -> Self {
         Self {
             insert: self.insert && other.insert,

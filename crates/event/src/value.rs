@@ -43,7 +43,7 @@ pub enum Encoding {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the publisher sent a value that is not a valid {0:?}")]
+#[error("a value is not a valid {0:?}")]
 pub struct ValueError(pub(crate) Encoding);
 
 impl Value {

@@ -72,7 +72,8 @@ pub(crate) enum Operation {
 
 impl Entry {
     /// An entry that copies `source` as it is.
-    pub fn new(source: Written<Name>) -> Self {
+    #[cfg(test)]
+    pub(crate) fn new(source: Written<Name>) -> Self {
         Self {
             target: Target::Table(source.value.clone()),
             source,

@@ -79,7 +79,7 @@ impl Expression {
     }
 
     /// The distinct columns that it names, folded as PostgreSQL folds them.
-    pub fn columns(&self) -> Vec<String> {
+    pub(crate) fn columns(&self) -> Vec<String> {
         self.columns.clone()
     }
 
@@ -133,11 +133,11 @@ impl fmt::Debug for Program {
 }
 
 impl ExpressionError {
-    fn saying(message: impl Into<String>) -> Self {
+    fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), help: None }
     }
 
-    fn advising(self, help: impl Into<String>) -> Self {
+    fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
@@ -146,9 +146,9 @@ impl ExpressionError {
         let distances = known.map(|known| (strsim::damerau_levenshtein(&name, &known.to_lowercase()), known));
         match distances.min().filter(|(distance, _)| *distance <= name.len().div_ceil(3)) {
             Some((_, near)) if near.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) => {
-                self.advising(format!("did you mean `{near}`?"))
+                self.help(format!("did you mean `{near}`?"))
             }
-            Some((_, near)) => self.advising(format!("did you mean `\"{}\"`?", near.replace('"', "\"\""))),
+            Some((_, near)) => self.help(format!("did you mean `{}`?", crate::lexer::quote(near))),
             None => self,
         }
     }
@@ -156,6 +156,6 @@ impl ExpressionError {
 
 impl From<EvaluationError> for ExpressionError {
     fn from(error: EvaluationError) -> Self {
-        Self::saying(error.0)
+        Self::new(error.0)
     }
 }

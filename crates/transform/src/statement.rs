@@ -13,6 +13,13 @@ pub struct Handlers {
     pub truncate: Handler,
 }
 
+impl Handlers {
+    /// In the order of the fields.
+    pub fn all(&self) -> [&Handler; 4] {
+        [&self.insert, &self.update, &self.delete, &self.truncate]
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Handler {
     #[default]

@@ -84,11 +84,10 @@ impl Outlet {
         let outlet = |(index, mut projection): (usize, Projection)| {
             projection.has_target &= !relayed;
             let (name, on) = (TargetName::of(&projection.output), &projection.on);
-            let [insert, update, delete, truncate] =
-                [&on.insert, &on.update, &on.delete, &on.truncate].map(|on| !matches!(on, Handler::Skip));
+            let [insert, update, delete, truncate] = on.all().map(|on| !matches!(on, Handler::Skip));
             let now = source.operations.and(Operations { insert, update, delete, truncate });
             Self {
-                id: (source.id, index),
+                id: FeedId { table: source.id, entry: index },
                 source: source.clone(),
                 operations: ledger
                     .claim(&name)
@@ -125,13 +124,12 @@ impl Outlet {
 }
 
 fn needs_sql(Projection { on, has_target, create, .. }: &Projection) -> bool {
-    let calls =
-        [&on.insert, &on.update, &on.delete, &on.truncate].iter().any(|on| matches!(on, Handler::Statements(_)));
+    let calls = on.all().iter().any(|on| matches!(on, Handler::Statements(_)));
     calls || create.is_some() || !has_target
 }
 
 pub(crate) fn is_mirror(projection: &Projection, operations: Operations, shared: bool) -> bool {
     let on = &projection.on;
-    let by_default = [&on.insert, &on.update, &on.delete, &on.truncate].iter().all(|on| matches!(on, Handler::Default));
+    let by_default = on.all().iter().all(|on| matches!(on, Handler::Default));
     by_default && operations == Operations::ALL && !shared
 }

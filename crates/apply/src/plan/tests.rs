@@ -44,7 +44,14 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
     };
     let source = Arc::new(source);
     let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[]).unwrap().remove(0));
-    let outlet = crate::feed::Outlet { id: (id, 0), source, projection, operations, shared: false, relayed: false };
+    let outlet = crate::feed::Outlet {
+        id: crate::feed::FeedId { table: id, entry: 0 },
+        source,
+        projection,
+        operations,
+        shared: false,
+        relayed: false,
+    };
     Arc::new(Feed::bind(&outlet, Some(target)).unwrap())
 }
 
@@ -66,7 +73,7 @@ struct Database([Vec<[i64; 3]>; 4]);
 impl Database {
     /// Takes out the one row that an edit means. Only the identity's values are looked at.
     fn take(&mut self, feed: &Feed, old: &Row) -> [i64; 3] {
-        let rows = &mut self.0[feed.id() as usize];
+        let rows = &mut self.0[feed.id.table as usize];
         let at = rows.iter().position(|row| feed.identity.iter().all(|&at| Value::Long(row[at]) == old[at]));
         rows.remove(at.expect("the old row is there"))
     }
@@ -78,7 +85,7 @@ impl Database {
             ref other => panic!("{other:?} in a new row"),
         };
         let row = [0, 1, 2].map(value);
-        let rows = &mut self.0[feed.id() as usize];
+        let rows = &mut self.0[feed.id.table as usize];
         assert!(feed.key().is_none() || rows.iter().all(|other| other[0] != row[0]), "a key is taken twice");
         rows.push(row);
         rows.sort_unstable();
@@ -103,10 +110,10 @@ impl Database {
                 Step::Net(feed, net) => {
                     [&net.deletes, &net.updates, &net.inserts].iter().for_each(|edits| self.apply(feed, edits))
                 }
-                Step::Truncate(feeds, _) => feeds.iter().for_each(|feed| self.0[feed.id() as usize].clear()),
-                Step::Run(feed, updates) => _ = runs.insert(feed.id(), updates),
+                Step::Truncate(feeds, _) => feeds.iter().for_each(|feed| self.0[feed.id.table as usize].clear()),
+                Step::Run(feed, updates) => _ = runs.insert(feed.id.table, updates),
                 Step::Ordered { feed, edit, row: Some(row), .. } if hoist => {
-                    let run = runs[&feed.id()];
+                    let run = runs[&feed.id.table];
                     assert!(run[*row].record >= edit.record);
                     if run.iter().all(|update| update.record <= edit.record) {
                         self.apply(feed, run);

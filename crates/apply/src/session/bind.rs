@@ -68,7 +68,7 @@ impl Session<'_> {
         if before == layout {
             return Ok(None);
         }
-        let in_table = |error: Error| error.in_table(outlet.id.0, format!("cannot alter {name}"));
+        let in_table = |error: Error| error.in_table(outlet.id.table, format!("cannot alter {name}"));
         let Some(target) = self.db.describe(&name).await.map_err(in_table)? else { return Ok(None) };
         let follows = self.subscription.on_schema_change == OnSchemaChange::Follow;
         let licence = Licence {
@@ -80,13 +80,13 @@ impl Session<'_> {
         // The old rows need not satisfy a new key until they have been reconciled.
         let lacks_indexes = licence.reloading
             && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
-        if !follows && self.was_made_by_hand(outlet.id.0, &alterations) {
+        if !follows && self.was_made_by_hand(outlet.id.table, &alterations) {
             (alterations, doubt) = (
                 Vec::new(),
                 Some("columns exchanged their names, which the subscriber's table cannot show".to_owned()),
             );
         }
-        self.alter(outlet.id.0, &target, &layout, &alterations).await?;
+        self.alter(outlet.id.table, &target, &layout, &alterations).await?;
         if !outlet.projection.withheld.is_empty() {
             tracing::warn!(table = %outlet.source, "the mapping withholds the new columns {}", outlet.projection.withheld.join(", "));
         }
@@ -112,7 +112,7 @@ impl Session<'_> {
             && self
                 .ledger
                 .table(table)
-                .is_some_and(|tracked| tracked.consent >= self.at || tracked.phase != Phase::Following)
+                .is_some_and(|tracked| tracked.consent >= self.redefined_at || tracked.phase != Phase::Following)
     }
 
     /// Runs DDL, or under `on_schema_change = "stop"` stops and prints it.

@@ -152,29 +152,4 @@ impl Session<'_> {
             }
         }
     }
-
-    fn stop_at(&self, error: &Error, transaction: &Header) -> Error {
-        let (name, publication, lsn) =
-            (&self.subscription.name, self.subscription.distribution.publication(), transaction.lsn);
-        let row = if let Error::Row(error) = error { Some(error) } else { None };
-        let table = row.and_then(|row| self.ledger.table(row.table)).map(|tracked| &tracked.definition);
-        let record = row.and_then(|row| row.record).map(|record| format!(", record {record}")).unwrap_or_default();
-        let resync = format!("walrace resync {name}{}", table.map(|table| format!(" {table}")).unwrap_or_default());
-        let mut lines =
-            vec![error.to_string(), format!("source transaction {lsn}, committed {}{record}", transaction.commit_time)];
-        let awaits_consent =
-            table.filter(|_| matches!(error.rejection(), Rejection::Doubt | Rejection::Schema)).map(|table| table.id);
-        if error.rejection() == Rejection::Schema {
-            lines.push(format!("then: walrace resume {name}"));
-        } else if awaits_consent.is_some() {
-            lines.push(format!("leave its rows as they are:  walrace resume {name}"));
-            lines.push(format!("or copy it again:            {resync}"));
-        } else {
-            lines.push(format!("see it:      walrace tail {publication} --lsn {lsn}"));
-            lines.push(format!("once mended: walrace resume {name}"));
-            lines.push(format!("or skip it:  walrace resume {name} --skip {lsn}"));
-            lines.push(format!("or recopy:   {resync}"));
-        }
-        Error::Stop { message: lines.join("\n  "), lsn, awaits_consent }
-    }
 }

@@ -68,3 +68,21 @@ impl Tally {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use walrace_event::{Column, Sequence};
+
+    use super::*;
+
+    #[test]
+    fn an_update_whose_key_is_in_neither_row_is_refused() {
+        let columns = vec![Column { key: true, ..Column::default() }];
+        let table = Table { identity: Identity::Key, columns, ..Table::default() };
+        let update = |old| Edit { op: Op::Update, old: vec![old], new: vec![Value::Unchanged], record: Sequence(0) };
+        assert!(check(&table, &update(Value::Long(1))).is_ok());
+        for unknown in [Value::Absent, Value::Unchanged] {
+            assert!(matches!(check(&table, &update(unknown)), Err(Flaw::Refused(_))));
+        }
+    }
+}

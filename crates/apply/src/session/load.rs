@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::HashSet;
 use walrace_distribution::{Delivery, SnapshotEntry};
 use walrace_event::snapshot::{Begin, Body};
-use walrace_event::{Generation, Header, Lsn, Op, Sequence, TableId, Timestamp};
+use walrace_event::{Generation, Header, Op, Sequence, TableId, Timestamp};
 
 use super::Session;
 use crate::ledger::{LoadInto, Phase, Round};
 use crate::plan::Planner;
-use crate::subscriber::Place;
+use crate::subscriber::{Place, TargetName};
 use crate::write::Writer;
 use crate::{Error, copy};
 
@@ -141,8 +141,9 @@ impl Session<'_> {
         Ok(rows)
     }
 
-    /// `earlier` has the tables that begin before the snapshot.
-    async fn begin_loading(&mut self, begin: &Begin, earlier: &HashMap<TableId, Lsn>) -> Result<(), Error> {
+    /// `earlier` has the tables that begin at `start_lsn`, before the snapshot.
+    async fn begin_loading(&mut self, begin: &Begin, earlier: &HashSet<TableId>) -> Result<(), Error> {
+        let start_lsn = self.subscription.destination.start_lsn();
         let everything = self.main.is_none();
         let initial = !std::mem::replace(&mut self.ledger.progress.started, true);
         self.sync.hindrance = None;
@@ -166,6 +167,11 @@ impl Session<'_> {
             }
             self.adopt_mapping(definition);
             self.bindings.remove(&id);
+            // The first source to fill a shared target takes the order off it.
+            let targets = self.subscription.mapping.targets(&definition.schema, &definition.name);
+            let ordered = targets.into_iter().any(|(schema, name)| {
+                self.ledger.claim(&TargetName { schema, name }).is_some_and(|claim| claim.resync)
+            });
             self.ledger.update(id, |tracked| {
                 tracked.phase = Phase::Loading {
                     into: None,
@@ -174,8 +180,9 @@ impl Session<'_> {
                     began: Timestamp::now(),
                 };
                 tracked.definition = definition.clone();
-                tracked.snapshot_lsn = earlier.get(&id).copied().unwrap_or(begin.lsn);
+                tracked.snapshot_lsn = start_lsn.filter(|_| earlier.contains(&id)).unwrap_or(begin.lsn);
                 tracked.initial |= initial;
+                tracked.resync |= ordered;
             });
         }
         for unpublished in self.ledger.ids_where(|table| table.phase == Phase::Requested { mentioned: false }) {

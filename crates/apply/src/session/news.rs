@@ -104,7 +104,7 @@ impl Session<'_> {
             return Ok(());
         }
         self.settle_table(work, header, new.id).await?;
-        self.at = header.lsn;
+        self.redefined_at = header.lsn;
         let kept_targets = self.follow_rename(&old, new).await?;
         self.ledger.update(new.id, |tracked| tracked.definition = new.clone());
         if !kept_targets {

@@ -22,7 +22,7 @@ const SNAPSHOT_SILENCE: Duration = Duration::from_mins(5);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Sync {
+pub(super) struct TableSync {
     pub(super) snapshot: Option<Reader<SnapshotEntry>>,
     pub(super) second: Option<Lane>,
     /// When the request was last sent, or the snapshot last heard from.
@@ -42,17 +42,13 @@ pub(super) enum Turn {
     CatchUp,
 }
 
-impl Sync {
+impl TableSync {
     /// Safe to cancel.
     pub(super) async fn ready(&mut self, bytes: usize) -> Result<Turn, Error> {
         match &mut self.snapshot {
             Some(reader) => Ok(Turn::Load(reader.next().await)),
             None => Lane::ready(&mut self.second, bytes).await.map(|()| Turn::CatchUp),
         }
-    }
-
-    pub(super) fn hindrance(&self) -> Option<&str> {
-        self.hindrance.as_deref()
     }
 }
 

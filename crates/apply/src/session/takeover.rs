@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use walrace_distribution::Topic;
 use walrace_event::snapshot::Begin;
 use walrace_event::{Body, Header, Lsn, Position, Table, TableId};
@@ -13,16 +13,15 @@ use crate::Error;
 impl Session<'_> {
     /// Moves a snapshot back to `start_lsn` for the tables that are to begin there, and returns them. That is all the
     /// tables of the first snapshot, including any that then need another.
-    pub(super) async fn take_over(&mut self, begin: &mut Begin) -> Result<HashMap<TableId, Lsn>, Error> {
-        let Some(start) = self.subscription.destination.start_lsn() else { return Ok(HashMap::default()) };
+    pub(super) async fn take_over(&mut self, begin: &mut Begin) -> Result<HashSet<TableId>, Error> {
+        let Some(start) = self.subscription.destination.start_lsn() else { return Ok(HashSet::default()) };
         let is_due = |id: &TableId| {
             !self.ledger.progress.started || self.ledger.table(*id).is_some_and(|it| it.initial && !it.resync)
         };
-        let due: HashMap<_, _> =
-            begin.tables.iter().map(|table| table.definition.id).filter(is_due).map(|id| (id, start)).collect();
+        let due: HashSet<_> = begin.tables.iter().map(|table| table.definition.id).filter(is_due).collect();
         if !due.is_empty() || !self.ledger.progress.started {
             let mut definitions = self.backdate(begin, start).await?;
-            for table in begin.tables.iter_mut().filter(|table| due.contains_key(&table.definition.id)) {
+            for table in begin.tables.iter_mut().filter(|table| due.contains(&table.definition.id)) {
                 table.definition = definitions.remove(&table.definition.id).unwrap_or_else(|| table.definition.clone());
             }
         }
@@ -41,7 +40,7 @@ impl Session<'_> {
         let mut position: Option<Position> = None;
         let first_wanted = 'reading: loop {
             let Some(delivery) = self.shutdown.run_until_cancelled(reader.next()).await else {
-                return Err(Error::Fenced);
+                return Err(Error::Interrupted);
             };
             for entry in delivery?.items.into_iter().filter(|it| it.next.generation == begin.log.generation) {
                 let Header { lsn, last, sequence, .. } = entry.event.header;

@@ -43,7 +43,7 @@ pub struct Topics {
     pub start_lsn: Option<Lsn>,
 }
 
-pub(super) struct Republisher {
+pub(super) struct KafkaSubscriber {
     topics: Arc<Topics>,
     distribution: Distribution,
     cluster: Cluster,
@@ -56,7 +56,7 @@ pub(super) struct Republisher {
     channels: HashMap<FeedId, Channel>,
 }
 
-impl Republisher {
+impl KafkaSubscriber {
     pub(super) fn connect(topics: &Arc<Topics>, subscription: &str, log: &Distribution) -> Result<Self, Error> {
         let name = format!("{subscription}.apply");
         Ok(Self {

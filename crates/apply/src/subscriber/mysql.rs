@@ -25,8 +25,9 @@ use std::collections::BTreeSet;
 use self::connection::Connection;
 pub(super) use self::connection::Server;
 use self::lease::Lease;
-use self::sql::{quote, table_name};
+use self::sql::quote;
 use super::Place;
+use super::flat::{Owners, flat_name};
 use crate::Error;
 use crate::error::Rejection;
 use crate::feed::Feed;
@@ -39,6 +40,7 @@ pub(super) struct Mysql {
     subscription: String,
     lease: Lease,
     transaction: Option<Transaction>,
+    owners: Owners,
 }
 
 #[derive(Default)]
@@ -65,13 +67,14 @@ impl Mysql {
             subscription: subscription.to_owned(),
             lease: Lease::default(),
             transaction: None,
+            owners: Owners::default(),
         })
     }
 
     /// Not quoted.
     fn name(&self, feed: &Feed, place: Place) -> String {
         match place {
-            Place::Target => table_name(&feed.target.name),
+            Place::Target => flat_name(&feed.target.name),
             Place::Parked => format!("walrace_parked_{}", feed.suffix()),
             Place::Scratch => format!("walrace_scratch_{}", feed.suffix()),
             Place::Stage => format!("walrace_stage_{}_{}", self.lease.id(), feed.suffix()),
@@ -97,7 +100,7 @@ impl Mysql {
     }
 
     async fn run_ddl(&mut self, table: &str, sql: &str) -> Result<(), Error> {
-        let in_use = || fault::rejected(Rejection::InUse, format!("the open transaction has used table {table}"));
+        let in_use = || Error::rejected(Rejection::InUse, format!("the open transaction has used table {table}"));
         self.lease.epoch()?;
         if self.has_touched(table) {
             return Err(in_use());
@@ -106,7 +109,7 @@ impl Mysql {
         match self.aside.try_run(sql).await {
             Ok(_) => Ok(()),
             Err(error) if may_block_itself && fault::code(&error) == Some(fault::LOCK_TIMEOUT) => Err(in_use()),
-            Err(error) if fault::is_about_rows(&error) => Err(fault::rejected(Rejection::InUse, fault::words(&error))),
+            Err(error) if fault::is_about_rows(&error) => Err(Error::rejected(Rejection::InUse, fault::words(&error))),
             Err(error) => Err(error.into()),
         }
     }

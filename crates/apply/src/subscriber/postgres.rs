@@ -14,7 +14,6 @@ mod tables;
 use std::collections::HashMap;
 
 use tokio_postgres::Statement;
-
 use walrace_postgres::{Connection, Server, quote_ident, quote_qualified};
 
 use self::lease::Lease;
@@ -75,6 +74,27 @@ impl Postgres {
     /// The same, as other statements name it.
     fn scope(&self, feed: &Feed, place: Place) -> String {
         if place == Place::Target { scope(&feed.target) } else { self.table(feed, place) }
+    }
+
+    /// Users' triggers and statements expect the search path of their role. Walrace's own statements run under a pinned one.
+    async fn with_users_path<T, E>(&self, triggered: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
+    where
+        Error: From<E>,
+    {
+        if !triggered {
+            return Ok(work.await?);
+        }
+        self.loosen_path().await?;
+        let done = work.await?;
+        self.pin_path().await.map(|()| done)
+    }
+
+    async fn loosen_path(&self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("SET LOCAL search_path TO DEFAULT").await?)
+    }
+
+    async fn pin_path(&self) -> Result<(), Error> {
+        Ok(self.client.batch_execute("SET LOCAL search_path TO pg_catalog").await?)
     }
 }
 

@@ -7,7 +7,7 @@ mod alter;
 mod books;
 mod cell;
 mod describe;
-mod failure;
+mod fault;
 mod find;
 mod lease;
 mod rebuild;
@@ -17,7 +17,7 @@ mod rows;
 mod syntax;
 mod tables;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,6 +31,7 @@ use tokio::task::block_in_place as blocking;
 use self::describe::Access;
 use self::lease::Lease;
 use self::syntax::quote;
+use super::flat::{Owners, flat_name};
 use super::{Place, TargetName};
 use crate::Error;
 use crate::feed::Feed;
@@ -60,8 +61,7 @@ pub(super) struct Sqlite {
     restricted: Arc<AtomicBool>,
     /// For each target that has been written to.
     access: BTreeMap<TargetName, Arc<Access>>,
-    /// The target that each of SQLite's names has stood for.
-    owners: HashMap<String, TargetName>,
+    owners: Owners,
 }
 
 /// The file that a URL names, given what follows `sqlite:`.
@@ -88,7 +88,7 @@ impl Sqlite {
             lease: None,
             restricted,
             access: BTreeMap::new(),
-            owners: HashMap::new(),
+            owners: Owners::default(),
         })
     }
 
@@ -152,14 +152,6 @@ fn open(path: &Path, flags: OpenFlags, restricted: &Arc<AtomicBool>) -> Result<C
     Ok(db)
 }
 
-/// SQLite has no schemas.
-fn flat_name(name: &TargetName) -> String {
-    match name.schema.as_str() {
-        "public" | TEMPORARY => name.name.clone(),
-        schema => format!("{schema}__{}", name.name),
-    }
-}
-
 fn qualified(name: &TargetName) -> String {
     format!("{}.{}", if name.schema == TEMPORARY { "temp" } else { "main" }, quote(&flat_name(name)))
 }
@@ -171,7 +163,7 @@ fn names(feed: &Feed, columns: &[usize]) -> Vec<String> {
 
 /// The quoted names of all the target's columns that hold a value of their own.
 fn stored_columns(feed: &Feed) -> Vec<String> {
-    feed.target.columns.iter().filter(|column| !column.generated).map(|column| quote(&column.name)).collect()
+    feed.target.stored_columns().map(|column| quote(&column.name)).collect()
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, separator: &str, spell: impl FnMut(T) -> String) -> String {

@@ -27,7 +27,8 @@ pub(crate) struct Target {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(crate) struct TargetColumn {
     pub(crate) name: String,
-    /// The type as declared, as declared without its modifier, and with domains resolved.
+    /// The type as declared; as a cast or a side table spells it; and what it comes down to, which is the base of a
+    /// domain, or an affinity in SQLite.
     pub(crate) type_name: String,
     pub(crate) bare_type: String,
     pub(crate) base_type: String,
@@ -42,7 +43,7 @@ pub(crate) struct TargetColumn {
 
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct TargetIndex {
-    /// Each column's name, and the equality operator that the index serves.
+    /// Each column's name, with what its engine needs to use the index: an operator, a collation or a prefix length.
     pub(crate) columns: Vec<(String, String)>,
     pub(crate) primary: bool,
     pub(crate) unique: bool,
@@ -53,6 +54,17 @@ pub(crate) struct TargetIndex {
 impl Target {
     pub(crate) fn column(&self, name: &str) -> Option<&TargetColumn> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// The columns that hold a value of their own.
+    pub(crate) fn stored_columns(&self) -> impl Iterator<Item = &TargetColumn> {
+        self.columns.iter().filter(|column| !column.generated)
+    }
+}
+
+impl TargetIndex {
+    pub(crate) fn has_unique(&self, column: &str) -> bool {
+        self.unique && self.columns.iter().any(|part| part.0 == column)
     }
 }
 

@@ -83,10 +83,9 @@ impl Pipeline {
         });
         let replays: Vec<_> = replays.collect();
         let counts = db.replay(&replays).await.map_err(|(at, error)| match replays[at] {
-            Replay::Edit(feed, edit) => error.in_table(feed.id(), doing(feed, Action::of(edit.op))),
-            Replay::Call(feed, statement, _) => {
-                error.in_table(feed.id(), format!("the statement at {} failed for {}", statement.origin, feed.source))
-            }
+            Replay::Edit(feed, edit) => error.in_table(feed.id.table, doing(feed, Action::of(edit.op))),
+            Replay::Call(feed, statement, _) => error
+                .in_table(feed.id.table, format!("the statement at {} failed for {}", statement.origin, feed.source)),
         })?;
         // A trigger that swallows a change also gives no count. Narrowing looks first, and so tells the two apart.
         for (replay, count) in replays.iter().zip(counts) {
@@ -126,7 +125,7 @@ fn argument(
                 "the statement at {} needs {name}, which this change of {} does not carry",
                 statement.origin, feed.source
             );
-            Err(Error::row(feed.id(), Rejection::Other, problem))
+            Err(Error::row(feed.id.table, Rejection::Other, problem))
         }
     };
     Ok(Some(match *part {

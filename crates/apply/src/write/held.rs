@@ -62,7 +62,7 @@ impl Writer {
                 MOST_BYTES >> 20,
                 feed.source,
             );
-            return Err(Error::row(feed.id(), Rejection::Other, problem));
+            return Err(Error::row(feed.id.table, Rejection::Other, problem));
         }
         held.rows.add_together(
             edits.into_iter().map(|edit| Edit { old: own(edit.old), new: own(edit.new), ..edit }).collect(),

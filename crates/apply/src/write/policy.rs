@@ -45,7 +45,7 @@ impl Writer {
                 let problem = format!(
                     "{error}, and it cannot be inserted, because the update leaves out a large value that did not change"
                 );
-                error = Error::row(feed.id(), Rejection::Conflict, problem);
+                error = Error::row(feed.id.table, Rejection::Conflict, problem);
             }
             self.settle(feed, &[edit], error)?;
         }
@@ -74,7 +74,7 @@ impl Writer {
             false => db
                 .write(feed, Place::Target, Action::Delete, &occupants)
                 .await
-                .map_err(|error| error.in_table(feed.id(), doing(feed, Action::Delete)))?,
+                .map_err(|error| error.in_table(feed.id.table, doing(feed, Action::Delete)))?,
         };
 
         // Only its key is known of the row that may be there.

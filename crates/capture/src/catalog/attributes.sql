@@ -23,7 +23,12 @@ SELECT a.attrelid AS id, a.attnum::int4 AS number, a.attname AS name, a.atttypid
            )
            SELECT format_type(id, modifier) FROM base JOIN pg_type y ON y.oid = base.id AND y.typtype <> 'd'
        ) END AS base_type,
-       a.attnotnull AS not_null, a.attlen = -1 AND (c.reltoastrelid <> 0 OR c.relkind = 'p') AS toastable,
+       -- From version 18, a constraint that is NOT VALID sets this too, while rows may still hold NULL.
+       a.attnotnull AND NOT EXISTS (
+           SELECT FROM pg_constraint k
+           WHERE k.conrelid = a.attrelid AND k.contype = 'n' AND NOT k.convalidated AND k.conkey = ARRAY[a.attnum]
+       ) AS not_null,
+       a.attlen = -1 AND (c.reltoastrelid <> 0 OR c.relkind = 'p') AS toastable,
        nullif(nullif(a.attcollation, t.typcollation), 0)::regcollation::text AS collation,
        a.attgenerated <> '' AS generated, m.value AS missing_value, a.xmin::text::oid AS written_by,
        -- A default names no column, so printing it needs no table.

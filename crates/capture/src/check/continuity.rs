@@ -16,15 +16,10 @@ pub(super) async fn check(capture: &Capture, client: &Connection, findings: &mut
     let distribution = &capture.distribution;
     let name = distribution.slot();
     // Read before the log, since the slot follows the log and would otherwise seem to be ahead of it.
-    let slot = Slot::read(client, name).await?;
-    match &slot {
-        Some(slot) if !slot.ours => {
-            let problem = format!("the replication slot {name} belongs to another database or program");
-            return Err(Error::unfit(problem, "give this configuration another `name`"));
-        }
-        // Its holder has passed these tests.
-        Some(slot) if slot.holder.is_some() && !slot.lost => return Ok(()),
-        _ => {}
+    let slot = Slot::read_ours(client, name).await?;
+    // Its holder has passed these tests.
+    if slot.as_ref().is_some_and(|slot| slot.holder.is_some() && !slot.lost) {
+        return Ok(());
     }
     if let Some(cause) = find_break(capture, slot.as_ref()).await? {
         let remedy = format!("walrace reset {}", distribution.publication());
@@ -49,8 +44,7 @@ async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Bre
     let checkpoint = match state.checkpoint {
         _ if state.pending_claim().is_some() => return Ok(None),
         Some(checkpoint) => checkpoint,
-        None if slot.is_some() => return Ok(Some(Break::StateMissing { slot: slot_name.to_owned() })),
-        None => return Ok((log_end > Offset(0)).then_some(Break::CheckpointMissing)),
+        None => return Ok(history::check_unused(slot_name, slot, log_end).err()),
     };
     let Ok(mut connection) = replication::Client::connect(&capture.publisher, "walrace check").await else {
         return Ok(lost);
@@ -64,7 +58,7 @@ async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Bre
 async fn read_log(distribution: &Distribution) -> Result<(State, Offset), walrace_distribution::Error> {
     use walrace_distribution::Error::NoTopic;
     let state = match distribution.read_state().await {
-        Err(NoTopic { .. }) => State { claim: None, checkpoint: None, database: None, tables: Default::default() },
+        Err(NoTopic { .. }) => State::default(),
         state => state?,
     };
     match distribution.extent(Topic::Log).await {

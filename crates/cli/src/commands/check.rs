@@ -39,7 +39,7 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     let publisher = deployment.config.has_publisher().then(|| deployment.publisher()).transpose()?;
     let captures = if publisher.is_some() { deployment.captures(&[])? } else { Vec::new() };
     let subscriptions = deployment.subscriptions(&[])?;
-    let distributions = super::distributions(&mut deployment)?;
+    let distributions = deployment.distributions()?;
 
     let mut configuration = Section::new("configuration".to_owned());
     if captures.is_empty() && subscriptions.is_empty() {

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use walrace_apply::Counter;
-use walrace_capture::{Capture, Sequence};
+use walrace_capture::Capture;
 use walrace_distribution::{Distribution, Topic};
 use walrace_event::{Body, Offset};
 
-use super::wait::catch_up;
+use super::read;
+use super::tracer::catch_up;
 use crate::config::parse_timeout;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
@@ -42,9 +42,7 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     catch_up(&mut deployment, &names, arguments.timeout).await?;
     require_no_change(distribution, quiet_since).await?;
 
-    let counter =
-        |Sequence { schema, name, value, ascending, columns }| Counter { schema, name, value, ascending, columns };
-    for line in subscription.advance_counters(sequences.into_iter().map(counter).collect()).await? {
+    for line in subscription.advance_counters(sequences).await? {
         say!("{line}")?;
     }
     Ok(say!(
@@ -61,7 +59,7 @@ async fn require_no_writer(capture: &Capture) -> Result<(), Failure> {
 async fn require_no_change(distribution: &Distribution, since: Offset) -> Result<(), Failure> {
     let mut reader = distribution.browse_log(since);
     loop {
-        let delivery = reader.next().await?;
+        let delivery = read(&mut reader).await?;
         for entry in delivery.items {
             let table = match entry.event.body {
                 Body::Change(change) => change.table_name().ok(),

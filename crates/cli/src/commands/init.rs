@@ -7,7 +7,7 @@ use walrace_capture::{PublicationChange, Publications, Selection};
 use walrace_event::Operations;
 use walrace_postgres::{Server, without_password};
 
-use crate::config::Config;
+use crate::config::{Config, DEFAULT_PATH};
 use crate::failure::Failure;
 use crate::terminal::{say, shell_word};
 
@@ -62,9 +62,10 @@ pub(super) async fn run(config: Option<&Path>, arguments: Arguments) -> Result<(
     let publication = arguments.publication.as_deref().unwrap_or(publisher.database());
     let tables: Vec<_> = arguments.tables.iter().map(|t| t.trim().to_owned()).filter(|t| !t.is_empty()).collect();
 
-    let path = config.unwrap_or(Path::new("walrace.toml"));
+    let path = config.unwrap_or(Path::new(DEFAULT_PATH));
     write_new(path, &starter(&arguments, publication))?;
-    say!("wrote {}\n\n{PASSWORDS}\n", path.display())?;
+    // A closed output must not leave the work half done.
+    _ = say!("wrote {}\n\n{PASSWORDS}\n", path.display());
 
     let walrace = match config {
         Some(path) => format!("walrace --config {}", shell_word(&path.display().to_string())),

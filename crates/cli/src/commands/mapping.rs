@@ -3,8 +3,10 @@ mod generate;
 use std::path::PathBuf;
 
 use serde_json::{Value as Json, json};
+use walrace_apply::Preview;
 use walrace_event::{Row, Table, Value};
 
+use super::table_name::is_named;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::say;
@@ -51,7 +53,7 @@ pub(super) async fn run(deployment: Deployment, arguments: Arguments) -> Result<
 
 /// The mapping itself is not loaded: it may be missing, or name a column that has gone.
 async fn write(mut deployment: Deployment, name: &str) -> Result<(), Failure> {
-    let section = deployment.config.subscriptions(&[name.to_owned()])?[0].clone();
+    let section = deployment.config.subscriptions(&[name.to_owned()])?.remove(0);
     let named = deployment.config.mapping_path(&section)?;
     let path: PathBuf = named.clone().unwrap_or_else(|| deployment.config.folder().join(format!("{name}.toml")));
     let mut tables = deployment.capture_named(&section.publication)?.tables().await?;
@@ -90,17 +92,18 @@ async fn preview(
     as_json: bool,
 ) -> Result<(), Failure> {
     let subscription = deployment.subscription(name)?;
-    let is_named = |table: &Table, name: &String| *name == table.to_string() || *name == table.name;
     let is_wanted = |table: &Table| {
         subscription.mapping.covers(&table.schema, &table.name)
-            && (wanted.is_empty() || wanted.iter().any(|name| is_named(table, name)))
+            && (wanted.is_empty() || wanted.iter().any(|name| is_named(&table.table_name(), name)))
     };
     let samples = deployment.capture_of(&subscription)?.sample(is_wanted, rows).await?;
-    if let Some(unknown) = wanted.iter().find(|name| !samples.iter().any(|(table, _)| is_named(table, name))) {
+    if let Some(unknown) =
+        wanted.iter().find(|name| !samples.iter().any(|(table, _)| is_named(&table.table_name(), name)))
+    {
         return Err(Failure::Usage(format!("{unknown} is not a published table that the mapping covers")));
     }
     for (source, text) in samples {
-        for (target, pairs) in subscription.preview(&source, &text)? {
+        for Preview { target, rows: pairs } in subscription.preview(&source, &text)? {
             if !as_json {
                 say!("{source} -> {target}{}", if pairs.is_empty() { " (no rows)" } else { "" })?;
             }

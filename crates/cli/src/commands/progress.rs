@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use walrace_apply::TableStatus;
+use walrace_apply::{Loading, TableStatus};
 use walrace_event::TableId;
 
 use crate::terminal::duration;
@@ -13,6 +13,7 @@ const WIDTH: usize = 20;
 const MOST_BARS: usize = 8;
 
 /// One table's copy.
+#[derive(Clone)]
 pub(super) struct Progress {
     pub(super) rows: u64,
     /// From the publisher's statistics, which may be missing or stale.
@@ -27,7 +28,7 @@ pub(super) struct Pace(HashMap<(String, TableId), Duration>);
 
 impl Pace {
     pub(super) fn measure(&mut self, subscription: &str, table: &TableStatus) -> Option<Progress> {
-        let (rows, expected, elapsed) = table.progress?;
+        let Loading { rows, estimated_rows: expected, elapsed } = table.loading?;
         let waited = self.0.entry((subscription.to_owned(), table.name.id)).or_default();
         if rows == 0 {
             *waited = elapsed;

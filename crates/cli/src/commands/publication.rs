@@ -160,18 +160,13 @@ pub(super) async fn run(deployment: Deployment, arguments: Arguments) -> Result<
 }
 
 fn list(listings: &[Listing], configured: &[String], json: bool) -> Result<(), Failure> {
-    let published = |listing: &Listing| {
-        let Operations { insert, update, delete, truncate } = listing.operations;
-        let all = [(insert, "insert"), (update, "update"), (delete, "delete"), (truncate, "truncate")];
-        all.into_iter().filter_map(|(on, name)| on.then_some(name)).collect::<Vec<_>>()
-    };
     if json {
         let object = |listing: &Listing| {
             json!({
                 "name": listing.name,
                 "configured": configured.contains(&listing.name),
                 "all_tables": listing.all_tables,
-                "operations": published(listing),
+                "operations": listing.operations.names(),
                 "tables": listing.tables,
             })
         };
@@ -183,7 +178,7 @@ fn list(listings: &[Listing], configured: &[String], json: bool) -> Result<(), F
     for listing in listings {
         let scope = if listing.all_tables { " of all tables" } else { "" };
         let unused = if configured.contains(&listing.name) { "" } else { " (not in the configuration)" };
-        say!("{}: {}{scope}{unused}", listing.name, published(listing).join(", "))?;
+        say!("{}: {}{scope}{unused}", listing.name, listing.operations.names().join(", "))?;
         listing.tables.iter().try_for_each(|table| say!("  {table}"))?;
     }
     Ok(())

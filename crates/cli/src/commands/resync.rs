@@ -1,5 +1,6 @@
-use walrace_apply::TableStatus;
+use walrace_apply::TableState;
 
+use super::table_name::find;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{confirm, say};
@@ -30,7 +31,8 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         "take a new snapshot for subscription \"{}\", on {}",
         subscription.name, subscription.destination
     )];
-    plan.extend(affected.iter().map(|table| match table.mirror {
+    let mapped = affected.iter().filter(|table| table.state != TableState::Unmapped);
+    plan.extend(mapped.map(|table| match table.resync_deletes {
         true => format!("make {} equal to the publisher's, deleting rows that only the subscriber has", table.name),
         false => format!("add and update rows of {}, deleting none", table.name),
     }));
@@ -38,21 +40,4 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     subscription.resync(named.iter().map(|table| table.name.id).collect()).await?;
     say!("subscription \"{}\" will copy again", subscription.name)?;
     super::say_what_follows(&subscription).await
-}
-
-pub(super) fn find<'a>(known: &'a [TableStatus], wanted: &str) -> Result<&'a TableStatus, Failure> {
-    // A shell strips the quotes that an odd name is printed with.
-    let is_named = |table: &&TableStatus| {
-        let name = &table.name;
-        [name.to_string(), format!("{}.{}", name.schema, name.name), name.name.clone()]
-            .iter()
-            .any(|form| form == wanted)
-    };
-    match known.iter().filter(is_named).collect::<Vec<_>>()[..] {
-        [table] => Ok(table),
-        [] => {
-            Err(Failure::Usage(format!("the subscription has no table {wanted}; `walrace status --tables` lists them")))
-        }
-        [first, second, ..] => Err(Failure::Usage(format!("{wanted} could be {} or {}", first.name, second.name))),
-    }
 }

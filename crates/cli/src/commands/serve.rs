@@ -1,5 +1,6 @@
 //! `capture`, `apply` and `run`.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use walrace_distribution::Hop;
 
+use crate::config::parse_listen;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::http;
@@ -21,7 +23,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Where to serve /metrics, /healthz and /readyz [default: http.listen in the configuration]
-    #[arg(long, env = "WALRACE_LISTEN", value_name = "HOST:PORT")]
+    #[arg(long, env = "WALRACE_LISTEN", value_name = "HOST:PORT", value_parser = parse_listen)]
     listen: Option<String>,
 }
 
@@ -41,9 +43,10 @@ pub(super) async fn run(
             "there is nothing to do: the configuration has no [{section}.NAME] section"
         )));
     }
-    let listen = arguments.listen.map_or_else(|| deployment.config.listen().map(|listen| listen.value), Ok)?;
+    let listen = arguments.listen.map_or_else(|| deployment.config.listen(), Ok)?;
     let listener = TcpListener::bind(&listen).await.map_err(|error| {
-        Failure::Failed(format!("cannot listen on {listen}: {error}; give each process its own --listen, or port 0"))
+        let advice = if error.kind() == ErrorKind::AddrInUse { "give each process its own" } else { "choose another" };
+        Failure::Failed(format!("cannot listen on {listen}: {error}; {advice} --listen, or port 0"))
     })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
 

@@ -12,11 +12,12 @@ use tokio::time::MissedTickBehavior;
 use self::publication::{PublicationStatus, Source};
 use self::subscription::SubscriptionStatus;
 use super::progress::Pace;
+use crate::config;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{Screen, say};
 
-/// For each question to a server. They are asked at once, so one that is down delays the others by no more.
+/// For each question to a server. The servers are asked at once, and then a capture that seems to be down.
 const PATIENCE: Duration = Duration::from_secs(4);
 const REFRESH: Duration = Duration::from_secs(1);
 
@@ -47,10 +48,14 @@ struct Overview {
 }
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let subscriptions = deployment.subscriptions(&[])?;
+    // A host that runs only one service may share the file, and not have the other's passwords.
+    let sections = deployment.config.subscriptions(&[])?;
+    let build = |section: config::Subscription| {
+        deployment.subscription(&section.name).map_err(|error| SubscriptionStatus::unbuilt(section, &error))
+    };
+    let subscriptions: Vec<_> = sections.into_iter().map(build).collect();
     let mut sources = Vec::new();
-    for distribution in super::distributions(&mut deployment)? {
-        // A host that runs only apply may share the file, and not have the publisher's password.
+    for distribution in deployment.distributions()? {
         let capture = match deployment.config.has_publisher() {
             true => deployment.captures(&[distribution.publication().to_owned()]).map(|mut found| found.pop()),
             false => Ok(None),
@@ -68,9 +73,10 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         ticks.tick().await;
         let (publications, looks) = tokio::join!(
             join_all(sources.iter().map(Source::look)),
-            join_all(subscriptions.iter().map(subscription::look))
+            join_all(subscriptions.iter().flatten().map(subscription::look))
         );
-        let subscriptions = looks.into_iter().map(|look| look.judge(&publications, &mut pace)).collect();
+        let unbuilt = subscriptions.iter().filter_map(|built| built.as_ref().err().cloned());
+        let subscriptions = looks.into_iter().map(|look| look.judge(&publications, &mut pace)).chain(unbuilt).collect();
         let overview = Overview { publications, subscriptions };
         let text = || text::lines(&overview, arguments.tables).join("\n");
         match &screen {

@@ -2,10 +2,12 @@ mod format;
 
 use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 
 use walrace_distribution::{Distribution, Entry, Extent, Topic};
 use walrace_event::{Body, Lsn, Offset};
 
+use super::read;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 
@@ -43,13 +45,26 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         (None, Some(count)) => start_of_last(&distribution, extent, count).await?,
         (None, None) => extent.start,
     };
-    let (mut reader, mut output, mut printed) = (distribution.browse_log(start), BufWriter::new(io::stdout()), false);
+    let mut found = print(&distribution, &arguments, start..extent.end, true).await?;
+    // After a restore and a reset, LSNs begin again lower, and the search may have gone to the wrong generation.
+    if !found && arguments.lsn.is_some() {
+        found = print(&distribution, &arguments, extent.start..extent.end, false).await?;
+    }
+    match arguments.lsn {
+        Some(lsn) if !found => Err(Failure::Failed(format!("the log has no transaction that committed at {lsn}"))),
+        _ => Ok(()),
+    }
+}
+
+/// Returns whether it printed anything. If LSNs are taken to be `rising`, it ends at the first beyond the one wanted.
+async fn print(log: &Distribution, arguments: &Arguments, old: Range<Offset>, rising: bool) -> Result<bool, Failure> {
+    let (mut reader, mut output, mut printed) = (log.browse_log(old.start), BufWriter::new(io::stdout()), false);
     loop {
-        let delivery = reader.next().await?;
+        let delivery = if arguments.follow { reader.next().await? } else { read(&mut reader).await? };
         let mut done = delivery.at_end;
         for Entry { event, next, .. } in &delivery.items {
-            let is_old = next.offset <= extent.end;
-            done |= !is_old || arguments.lsn.is_some_and(|lsn| event.header.lsn > lsn);
+            let is_old = next.offset <= old.end;
+            done |= !is_old || rising && arguments.lsn.is_some_and(|lsn| event.header.lsn > lsn);
             let wanted = match arguments.lsn {
                 Some(lsn) => event.header.lsn == lsn || event.header.lsn > lsn && arguments.follow,
                 None if is_old => arguments.last.is_none() || is_row_change(&event.body),
@@ -64,24 +79,20 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
             }
         }
         output.flush()?;
-        match arguments.lsn {
-            _ if !done || arguments.follow => {}
-            Some(lsn) if !printed => {
-                return Err(Failure::Failed(format!("the log has no transaction that committed at {lsn}")));
-            }
-            _ => return Ok(()),
+        if done && !arguments.follow {
+            return Ok(printed);
         }
     }
 }
 
-/// An offset at or shortly before the first record of `lsn`. Commit LSNs never fall along the log.
+/// An offset at or shortly before the first record of `lsn`. Commit LSNs never fall within a generation.
 async fn search(distribution: &Distribution, extent: Extent, lsn: Lsn) -> Result<Offset, Failure> {
     let (mut low, mut high) = (extent.start.0, extent.end.0);
     while high - low > SHORT_STRETCH {
         let middle = low.midpoint(high);
         let mut reader = distribution.browse_log(Offset(middle));
         let first = loop {
-            let delivery = reader.next().await?;
+            let delivery = read(&mut reader).await?;
             if delivery.at_end || !delivery.items.is_empty() {
                 break delivery.items.first().map(|entry| entry.event.header.lsn);
             }
@@ -99,7 +110,7 @@ async fn start_of_last(distribution: &Distribution, extent: Extent, count: usize
         let (mut reader, mut starts, mut start) = (distribution.browse_log(from), VecDeque::new(), from);
         let mut done = count == 0;
         while !done {
-            let delivery = reader.next().await?;
+            let delivery = read(&mut reader).await?;
             done = delivery.at_end;
             for entry in delivery.items {
                 done |= entry.next.offset > extent.end;

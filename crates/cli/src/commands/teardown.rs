@@ -30,8 +30,11 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     let wanted = |names: &[String]| arguments.all || !names.is_empty();
     let captures =
         if wanted(&arguments.publications) { deployment.captures(&arguments.publications)? } else { Vec::new() };
-    let subscriptions =
-        if wanted(&arguments.subscriptions) { deployment.subscriptions(&arguments.subscriptions)? } else { Vec::new() };
+    let subscriptions = if wanted(&arguments.subscriptions) {
+        deployment.unmapped_subscriptions(&arguments.subscriptions)?
+    } else {
+        Vec::new()
+    };
 
     let mut plan = Vec::new();
     for capture in &captures {
@@ -71,25 +74,24 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         }
     }
 
+    // A closed output must not leave the work half done.
     let mut failures = Vec::new();
     for capture in &captures {
         match capture.drop_slot().await {
-            Ok(dropped) => {
-                dropped.then(|| say!("dropped the slot {}", capture.distribution.slot())).transpose().map(drop)?
-            }
+            Ok(dropped) => _ = dropped.then(|| say!("dropped the slot {}", capture.distribution.slot())),
             Err(error) => {
                 failures.push(error.to_string());
                 continue;
             }
         }
         match capture.distribution.delete().await {
-            Ok(topics) => topics.iter().try_for_each(|topic| say!("deleted the topic {topic}"))?,
+            Ok(topics) => _ = topics.iter().try_for_each(|topic| say!("deleted the topic {topic}")),
             Err(error) => failures.push(error.to_string()),
         }
     }
     for subscription in &subscriptions {
         match subscription.teardown().await {
-            Ok(()) => say!("removed subscription \"{}\"", subscription.name)?,
+            Ok(()) => _ = say!("removed subscription \"{}\"", subscription.name),
             Err(error) => failures.push(error.to_string()),
         }
     }

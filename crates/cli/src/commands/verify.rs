@@ -2,15 +2,18 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-use walrace_apply::{Difference, Differences, Subscription, Verdict};
+use walrace_apply::{Difference, Differences, Subscription, TableState, TableStatus, Verdict};
 use walrace_event::TableId;
 
-use super::resync::find;
-use super::wait::catch_up;
+use super::table_name::find;
+use super::tracer::catch_up;
 use crate::config::parse_timeout;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{Screen, say};
+
+/// How long to wait for an apply that is not running yet.
+const STARTING: Duration = Duration::from_secs(30);
 
 /// Compare a subscriber with the publisher, while both are in use
 ///
@@ -40,8 +43,8 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     let before = subscription.status().await?;
     // Drift is what stops a subscription most often, and a comparison needs it to advance.
     if before.stop.is_none() {
-        catch_up(&mut deployment, &names, if before.running { arguments.timeout } else { Duration::from_secs(30) })
-            .await?;
+        let limit = if before.running { arguments.timeout } else { arguments.timeout.min(STARTING) };
+        catch_up(&mut deployment, &names, limit).await?;
     }
     let status = subscription.status().await?;
     let mut chosen: Vec<_> =
@@ -53,33 +56,43 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         )));
     }
     if chosen.is_empty() {
-        let mapped = status.tables.iter().filter(|table| table.state != "unmapped");
+        let mapped = status.tables.iter().filter(|table| table.state != TableState::Unmapped);
         let others: Vec<_>;
-        (chosen, others) = mapped.partition(|table| table.mirror);
+        (chosen, others) = mapped.partition(|table| table.mirror || table.state == TableState::Failed);
         others.iter().for_each(|table| tracing::warn!("leaving out {}, which is no mirror", table.name));
     }
     let mut tables: Vec<TableId> = chosen.iter().map(|table| table.name.id).collect();
 
-    let mut repaired = Vec::new();
+    let mut first_pass = Vec::new();
     match status.stop {
         Some(stop) if !arguments.repair || tables.is_empty() => return Err(Failure::Failed(stop)),
         Some(_) => {}
         None => {
-            let verdicts = compare(&subscription, &tables).await?;
-            tables = verdicts.iter().filter(|verdict| differs(verdict)).map(|verdict| verdict.source.id).collect();
+            first_pass = compare(&subscription, &tables).await?;
+            let is_judged = |id| first_pass.iter().any(|verdict| verdict.source.id == id);
+            let unjudged: Vec<_> =
+                chosen.iter().filter(|table| !is_judged(table.name.id)).map(|it| passed_over(it)).collect();
+            first_pass.extend(unjudged);
+            tables = first_pass.iter().filter(|verdict| differs(verdict)).map(|verdict| verdict.source.id).collect();
             tables.dedup();
             if !arguments.repair || tables.is_empty() {
-                return report(&verdicts, &[], arguments.json);
+                return report(&first_pass, &[], arguments.json);
             }
-            repaired = verdicts;
         }
     }
     subscription.resync(tables.clone()).await?;
     catch_up(&mut deployment, &names, arguments.timeout).await?;
-    let mut verdicts: Vec<_> = repaired.extract_if(.., |verdict| !tables.contains(&verdict.source.id)).collect();
+    // Tables that agreed keep their verdict, and the others are compared again.
+    let (mut repaired, mut verdicts): (Vec<_>, Vec<_>) =
+        first_pass.into_iter().partition(|verdict| tables.contains(&verdict.source.id));
     verdicts.extend(compare(&subscription, &tables).await?);
     repaired.retain(differs);
     report(&verdicts, &repaired, arguments.json)
+}
+
+fn passed_over(table: &TableStatus) -> Verdict {
+    let outcome = Err("the mapping leaves it out, or its statements write it".to_owned());
+    Verdict { source: table.name.clone(), target: table.name.to_string(), mirror: table.mirror, rows: 0, outcome }
 }
 
 async fn compare(subscription: &Subscription, tables: &[TableId]) -> Result<Vec<Verdict>, Failure> {

@@ -1,11 +1,13 @@
 //! `[kafka]`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use walrace_distribution::TopicSettings;
+
 use super::interpolate::Resolver;
+use super::properties::{read_properties, resolve_properties};
 use super::setting::{Located, Setting, Text, parse_boolean, parse_count, trim};
-use super::toml_file::{self, ConfigError, Entry, Place, Table, quote};
+use super::toml_file::{ConfigError, Place, Table};
 use super::units::parse_duration;
 
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
@@ -16,17 +18,7 @@ pub(crate) struct Kafka {
     /// Separated by commas, as `bootstrap.servers` takes them.
     pub brokers: Located<String>,
     pub properties: Vec<(String, Located<String>)>,
-    pub topics: Topics,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Topics {
-    pub create: bool,
-    /// `None` is the broker's default.
-    pub replication_factor: Option<u16>,
-    /// `None` is forever.
-    pub retention: Option<Duration>,
-    pub snapshot_retention: Duration,
+    pub topics: TopicSettings,
 }
 
 #[derive(Debug)]
@@ -85,63 +77,6 @@ impl Kafka {
     }
 }
 
-pub(super) fn resolve_properties(
-    properties: &[(String, Text)],
-    resolver: &Resolver,
-) -> Result<Vec<(String, Located<String>)>, ConfigError> {
-    properties.iter().map(|(name, text)| Ok((name.clone(), resolve_property(name, text, resolver)?))).collect()
-}
-
-pub(super) fn read_properties(kafka: &Table) -> Result<Vec<(String, Text)>, ConfigError> {
-    let mut entries = Vec::new();
-    flatten("", kafka.entries_of("properties")?, &mut entries)?;
-    let mut seen = BTreeSet::new();
-    let read = |(name, mut entry): (String, Entry)| {
-        if toml_file::is_secret_key(&name) {
-            entry.place.conceal();
-        }
-        // To TOML, a quoted key and a dotted one differ.
-        if !seen.insert(name.clone()) {
-            return Err(entry.place.error(format!("the property {} is set twice", quote(&name))));
-        }
-        Ok((name, Text::read_scalar(&entry)?))
-    };
-    entries.into_iter().map(read).collect()
-}
-
-/// TOML reads an unquoted `security.protocol` as a table `security` that holds `protocol`.
-fn flatten<'a>(prefix: &str, entries: Vec<Entry<'a>>, flat: &mut Vec<(String, Entry<'a>)>) -> Result<(), ConfigError> {
-    const MAX_NAME_BYTES: usize = 255;
-    for entry in entries {
-        let key = trim(entry.key);
-        let name = format!("{prefix}{key}");
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if key.is_empty() || name.len() > MAX_NAME_BYTES || !key.bytes().all(allowed) {
-            return Err(entry.key_place.error("expected the name of a property, such as \"security.protocol\""));
-        }
-        if entry.is_table() {
-            flatten(&format!("{name}."), entry.table()?.entries(), flat)?;
-        } else {
-            flat.push((name, entry));
-        }
-    }
-    Ok(())
-}
-
-fn resolve_property(name: &str, text: &Text, resolver: &Resolver) -> Result<Located<String>, ConfigError> {
-    let mut property = text.resolve(resolver)?;
-    if property.value.contains('\0') {
-        return Err(property.error("a property cannot hold a NUL character"));
-    }
-    // "probe" is no path: it asks librdkafka to look for the system's certificates.
-    let probe = name.ends_with(".ca.location") && property.value == "probe";
-    if name.ends_with(".location") && !property.value.is_empty() && !probe {
-        let path = resolver.folder().join(&property.value).into_os_string().into_string();
-        property.value = path.map_err(|_| property.error("the path of this file's folder is not UTF-8"))?;
-    }
-    Ok(property)
-}
-
 #[derive(Debug, Default)]
 struct TopicsSection {
     create: Option<Setting<bool>>,
@@ -163,8 +98,8 @@ impl TopicsSection {
         })
     }
 
-    fn resolve(&self, resolver: &Resolver) -> Result<Topics, ConfigError> {
-        Ok(Topics {
+    fn resolve(&self, resolver: &Resolver) -> Result<TopicSettings, ConfigError> {
+        Ok(TopicSettings {
             create: resolver.get(&self.create)?.unwrap_or(true),
             replication_factor: resolver.get(&self.replication_factor)?,
             retention: resolver.get(&self.retention)?.unwrap_or(Some(DEFAULT_RETENTION)),

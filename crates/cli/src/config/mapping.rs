@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use walrace_transform::{Action, Actions, Mapping, Name, NewColumns, Origin, Selection, Target, Unlisted, Written};
 
+pub(crate) use self::name::parse as parse_table_name;
 use super::interpolate::{Piece, Resolver};
 use super::setting::{Text, parse_word};
 use super::toml_file::{self, ConfigError, Entry, Place, Source, Table, quote};

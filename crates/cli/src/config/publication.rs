@@ -1,5 +1,7 @@
 //! `[publications.NAME]`.
 
+use walrace_capture::SnapshotSettings;
+
 use super::interpolate::Resolver;
 use super::setting::{Setting, parse_count, trim};
 use super::toml_file::{ConfigError, Entry, Place, Table};
@@ -10,12 +12,10 @@ const MAX_WORKERS: u16 = 64;
 /// PostgreSQL silently cuts a longer identifier short.
 const MAX_NAME_BYTES: usize = 63;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub(crate) struct Publication {
     pub name: String,
-    pub snapshot_workers: usize,
-    /// Bytes a second.
-    pub snapshot_max_rate: Option<u64>,
+    pub snapshot: SnapshotSettings,
 }
 
 #[derive(Debug)]
@@ -47,11 +47,9 @@ impl Section {
     }
 
     pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Publication, ConfigError> {
-        Ok(Publication {
-            name: self.name.clone(),
-            snapshot_workers: resolver.get(&self.workers)?.unwrap_or(DEFAULT_WORKERS).into(),
-            snapshot_max_rate: resolver.get(&self.max_rate)?,
-        })
+        let workers = resolver.get(&self.workers)?.unwrap_or(DEFAULT_WORKERS).into();
+        let snapshot = SnapshotSettings { workers, max_rate: resolver.get(&self.max_rate)? };
+        Ok(Publication { name: self.name.clone(), snapshot })
     }
 }
 

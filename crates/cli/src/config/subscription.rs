@@ -1,6 +1,6 @@
 //! `[subscriptions.NAME]`.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use walrace_apply::{Initial, OnConflict, OnSchemaChange};
 use walrace_transform::Mapping;
@@ -9,7 +9,7 @@ use super::interpolate::Resolver;
 use super::setting::{Located, Setting, Text, parse_word};
 use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
 use super::units::parse_size;
-use super::{mapping, parse_name, publication, topics};
+use super::{kafka_subscriber, mapping, parse_name, publication};
 
 const DEFAULT_BATCH_SIZE: u64 = 8 << 20;
 const MAX_BATCH_SIZE: u64 = 1 << 30;
@@ -26,7 +26,7 @@ pub(crate) struct Subscription {
     pub batch_size: u64,
     url: Text,
     mapping: Option<Text>,
-    pub(super) kafka: Option<Arc<topics::Section>>,
+    pub(super) kafka: Option<Arc<kafka_subscriber::Section>>,
 }
 
 impl Subscription {
@@ -53,8 +53,7 @@ pub(super) struct Section {
     on_conflict: Option<Setting<OnConflict>>,
     on_schema_change: Option<Setting<OnSchemaChange>>,
     batch_size: Option<Setting<u64>>,
-    kafka: Option<Arc<topics::Section>>,
-    resolved: OnceLock<Subscription>,
+    kafka: Option<Arc<kafka_subscriber::Section>>,
 }
 
 impl Section {
@@ -90,8 +89,7 @@ impl Section {
             on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
             on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
-            kafka: topics::Section::read(&table)?.map(Arc::new),
-            resolved: OnceLock::new(),
+            kafka: kafka_subscriber::Section::read(&table)?.map(Arc::new),
         })
     }
 
@@ -103,13 +101,10 @@ impl Section {
         &self,
         resolver: &Resolver,
         publications: &[publication::Section],
-    ) -> Result<&Subscription, ConfigError> {
-        if let Some(subscription) = self.resolved.get() {
-            return Ok(subscription);
-        }
+    ) -> Result<Subscription, ConfigError> {
         let publication = self.publication.resolve(resolver)?.value;
         check_publication(&publication, self.publication.place(), publications)?;
-        let subscription = Subscription {
+        Ok(Subscription {
             name: self.name.clone(),
             publication,
             initial: resolver.get(&self.initial)?.unwrap_or_default(),
@@ -119,8 +114,7 @@ impl Section {
             url: self.url.clone(),
             mapping: self.mapping.clone(),
             kafka: self.kafka.clone(),
-        };
-        Ok(self.resolved.get_or_init(|| subscription))
+        })
     }
 }
 

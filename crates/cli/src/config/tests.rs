@@ -57,7 +57,7 @@ fn check_with(file: impl AsRef<[u8]>, read: impl Fn(&Config) -> Result<String, C
 /// Resolves every section that the file has.
 fn check(file: impl AsRef<[u8]>) -> String {
     check_with(file, |config| {
-        let mut out = format!("{} on {}\n", config.name(), config.listen()?.value);
+        let mut out = format!("{} on {}\n", config.name(), config.listen()?);
         if config.kafka.is_some() {
             let Kafka { brokers, properties, topics } = config.kafka()?;
             writeln!(out, "{}\n{topics:?}", brokers.value).unwrap();
@@ -71,7 +71,7 @@ fn check(file: impl AsRef<[u8]>) -> String {
         for publication in config.publications(&[])? {
             writeln!(out, "{publication:?}").unwrap();
         }
-        for subscription in config.subscriptions(&[])? {
+        for subscription in &config.subscriptions(&[])? {
             let Subscription { name, publication, initial, on_conflict, batch_size, .. } = subscription;
             let url = config.subscriber_url(subscription)?.value;
             writeln!(out, "{name}: {publication} {url} {initial:?} {on_conflict:?} {batch_size}").unwrap();
@@ -89,7 +89,7 @@ fn assert_says(output: &str, expected: &str) {
 fn reads_every_key() {
     let expected = r#"eu-1 on [::1]:0
 a:9092,b:9092,c:9092
-Topics { create: false, replication_factor: Some(3), retention: None, snapshot_retention: 172800s }
+TopicSettings { create: false, replication_factor: Some(3), retention: None, snapshot_retention: 172800s }
 security.protocol = "ssl"
 ssl.ca.location = "DIR/ca.pem"
 https.ca.location = "probe"
@@ -97,8 +97,8 @@ sasl.password = "hunter2 "
 linger.ms = "10"
 enable.ssl.certificate.verification = "false"
 postgres://app:hunter2@db/shop?application_name=${x}$1
-Publication { name: "shop", snapshot_workers: 8, snapshot_max_rate: Some(50000000) }
-Publication { name: "Büro 1", snapshot_workers: 2, snapshot_max_rate: None }
+Publication { name: "shop", snapshot: SnapshotSettings { workers: 8, max_rate: Some(50000000) } }
+Publication { name: "Büro 1", snapshot: SnapshotSettings { workers: 2, max_rate: None } }
 reporting: shop sqlite:r.db None Skip 1024
 audit: Büro 1 sqlite:a.db Copy Stop 8388608
 "#;
@@ -108,7 +108,7 @@ audit: Büro 1 sqlite:a.db Copy Stop 8388608
 #[test]
 fn fills_in_defaults() {
     let expected = "walrace on 127.0.0.1:9464\nk:1\n\
-        Topics { create: true, replication_factor: None, retention: Some(604800s), snapshot_retention: 86400s }\n";
+        TopicSettings { create: true, replication_factor: None, retention: Some(604800s), snapshot_retention: 86400s }\n";
     assert_eq!(check("kafka.brokers = 'k:1'"), expected);
 }
 

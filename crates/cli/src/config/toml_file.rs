@@ -18,6 +18,7 @@ pub(crate) use self::error::{ConfigError, Place};
 pub(crate) use self::mask::{hide, is_secret_key, secrets_in};
 pub(crate) use self::source::{Source, decode_text, read_bounded};
 pub(crate) use self::suggest::{quote, suggest};
+pub(crate) use self::syntax::unquoted;
 
 /// Hands the top-level table to `read`.
 pub(crate) fn parse<T>(

@@ -16,7 +16,12 @@ pub(crate) struct Report {
 
 impl Report {
     pub(super) fn new(code: SqlState, message: &str) -> Self {
-        let message = if code.code().starts_with("22") { without_value(message) } else { message.to_owned() };
+        let message = match code.code().get(..2) {
+            Some("22") => without_value(message),
+            // RAISE and ASSERT, whose words may be made of the row.
+            Some("P0") => "a trigger or procedure raised an exception, whose words are in the server's log".to_owned(),
+            _ => message.to_owned(),
+        };
         Self { code, message: message.replace(char::is_control, " "), column: None, warning: false }
     }
 
@@ -108,7 +113,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn data_exceptions_lose_their_value() {
+    fn exceptions_lose_their_values() {
         for (message, expected) in [
             ("invalid input syntax for type integer: \"a\"b\nc\"", "invalid input syntax for type integer: \"...\""),
             ("value \"70000\" is out of range for type smallint", "value \"...\" is out of range for type smallint"),
@@ -118,6 +123,7 @@ mod tests {
         ] {
             assert_eq!(Report::new(SqlState::INVALID_TEXT_REPRESENTATION, message).message, expected);
         }
+        assert!(!Report::new(SqlState::RAISE_EXCEPTION, "bad card 4111").message.contains("4111"));
         assert_eq!(Report::new(SqlState::UNDEFINED_TABLE, "no \"t\"").message, "no \"t\"");
     }
 

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use walrace_event::{Lsn, Timestamp};
+use walrace_event::{Cell, Lsn, Timestamp};
 
 use crate::{Error, POSTGRES_EPOCH};
 
@@ -51,14 +51,6 @@ pub struct OldTuple<'a> {
 pub struct Tuple<'a> {
     len: u16,
     cells: &'a [u8],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cell<'a> {
-    Null,
-    /// A TOASTed value that the update did not touch, and the server did not send.
-    Unchanged,
-    Text(&'a [u8]),
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Message<'_>, Error> {

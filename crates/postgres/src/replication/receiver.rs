@@ -38,7 +38,7 @@ pub struct Frames(Bytes);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
     Data { sent: Timestamp, message: &'a [u8] },
-    Keepalive { wal_end: Lsn, reply_wanted: bool },
+    Keepalive { wal_end: Lsn },
 }
 
 impl Receiver {
@@ -164,7 +164,7 @@ impl<'a> Frame<'a> {
                 let sent = Timestamp(word(17)?.cast_signed().saturating_add(POSTGRES_EPOCH));
                 Some(Self::Data { sent, message: body.get(25..)? })
             }
-            b'k' => Some(Self::Keepalive { wal_end: Lsn(word(1)?), reply_wanted: *body.get(17)? != 0 }),
+            b'k' => Some(Self::Keepalive { wal_end: Lsn(word(1)?) }),
             _ => None,
         }
     }
@@ -204,7 +204,7 @@ mod tests {
         let error = message(b'E', b"C57P01\0Mgoodbye\0Dsecret\0\0");
         server.write_all(&[data(b"a"), notice, keepalive, error].concat()).await.unwrap();
         let frames = receiver.receive().await.unwrap();
-        let keepalive = Frame::Keepalive { wal_end: Lsn(7), reply_wanted: true };
+        let keepalive = Frame::Keepalive { wal_end: Lsn(7) };
         assert_eq!(frames.iter().collect::<Vec<_>>(), [frame(b"a"), keepalive]);
         let error = receiver.receive().await.err().unwrap();
         assert_eq!(error.code(), Some(&SqlState::ADMIN_SHUTDOWN));

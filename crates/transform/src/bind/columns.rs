@@ -17,14 +17,14 @@ impl<'a> Binder<'a> {
         for name in entry.selection.names() {
             match entry.selection {
                 Selection::Keep(_) => self.require_value(&name.value, &name.origin)?,
-                Selection::Drop(_) => self.require_hidden(&name.value, &name.origin)?,
+                Selection::Drop(_) => self.require_not_renamed(&name.value, &name.origin)?,
             }
         }
         for (name, new_name) in &entry.rename {
             self.require_value(name, &new_name.origin)?;
         }
         for (name, expression) in entry.columns.iter().filter(|(name, _)| self.first_named(name).is_some()) {
-            self.require_hidden(name, &expression.origin)?;
+            self.require_not_renamed(name, &expression.origin)?;
         }
         for written in entry.expressions() {
             written.expression()?.columns().iter().try_for_each(|name| self.require_value(name, &written.origin))?;
@@ -101,7 +101,7 @@ impl<'a> Binder<'a> {
 
     /// For a name whose values are used.
     fn require_value(&self, name: &str, origin: &Origin) -> Result<(), MappingError> {
-        let column = self.require_hidden(name, origin).and_then(|()| self.find(name, origin))?;
+        let column = self.require_not_renamed(name, origin).and_then(|()| self.find(name, origin))?;
         if self.first_named(name).is_some_and(|known| !is_same(known, column)) {
             let error = origin.error(format!("column {name:?} of {} is not the one that had this name", self.table));
             return Err(error.help("if the subscriber may have its values, change this entry in any way that alters its meaning, and restart apply"));
@@ -114,7 +114,7 @@ impl<'a> Binder<'a> {
     }
 
     /// For a name whose values are held back. Another column may take it over, once the first is gone for good.
-    fn require_hidden(&self, name: &str, origin: &Origin) -> Result<(), MappingError> {
+    fn require_not_renamed(&self, name: &str, origin: &Origin) -> Result<(), MappingError> {
         let now = self.first_named(name).and_then(|known| self.table.columns.iter().find(|c| is_same(known, c)));
         if let Some(Column { name: new_name, .. }) = now.filter(|column| column.name != name) {
             let error = origin.error(format!("column {name:?} of {} has been renamed to {new_name:?}", self.table));

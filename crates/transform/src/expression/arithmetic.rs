@@ -45,7 +45,7 @@ pub(super) fn check(operation: Arithmetic, left: Typed, right: Typed) -> Checked
 pub(super) fn sign(negative: bool, operand: Typed) -> Checked<Typed> {
     let ty = operand.ty.clone();
     if !ty.is_number() {
-        Err(ExpressionError::saying(format!("a sign needs a number, but found {ty}")))
+        Err(ExpressionError::new(format!("a sign needs a number, but found {ty}")))
     } else if !negative {
         Ok(operand.relabelled(&ty))
     } else if ty.is_integer() {
@@ -99,7 +99,7 @@ fn on_times(operation: Arithmetic, left: Typed, right: Typed) -> Checked<Typed> 
         (Type::Timestamp | Type::Timestamptz, Arithmetic::Add, Type::Unknown) => {
             Interval::parse(right.constant_text("an interval")?)?.added_to(left)
         }
-        _ => Err(refusal(operation, &left, &right).advising(
+        _ => Err(refusal(operation, &left, &right).help(
             "add an integer to a date or an interval '1 day' to a timestamp, or subtract extract(epoch FROM ...)",
         )),
     }

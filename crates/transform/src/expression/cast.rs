@@ -26,8 +26,8 @@ enum Modifier {
 impl Target {
     pub(super) fn named(name: &str) -> Checked<Self> {
         let refusal = || {
-            ExpressionError::saying(format!("a cast to {name} is not supported"))
-                .advising("docs/expressions.md lists the types")
+            ExpressionError::new(format!("a cast to {name} is not supported"))
+                .help("docs/expressions.md lists the types")
         };
         let (bare, modifier) = split_modifier(name);
         let ty = Type::built_in(&bare).ok_or_else(refusal)?;
@@ -72,7 +72,7 @@ pub(super) fn convert(operand: Typed, to: &Type) -> Checked<Typed> {
         return Ok(operand);
     }
     if let (Type::Unknown, Some(Datum::Text(literal))) = (&from, operand.value()) {
-        let value = read(literal, to).map_err(|error| ExpressionError::saying(format!("'{literal:.60}': {error}")))?;
+        let value = read(literal, to).map_err(|error| ExpressionError::new(format!("'{literal:.60}': {error}")))?;
         return Ok(Typed::leaf(to.clone(), Node::Constant(value)));
     }
     let conversion: fn(&Datum<'_>, &Type, &Type) -> Outcome = match (&from, to) {
@@ -89,8 +89,8 @@ pub(super) fn convert(operand: Typed, to: &Type) -> Checked<Typed> {
         _ if from.is_number() && to.is_number() => between_numbers,
         _ if from.is_time() && to.is_time() => |v, _, to| Moment::of(v)?.into_datum(to),
         _ => {
-            return Err(ExpressionError::saying(format!("a cast from {from} to {to} is not supported"))
-                .advising("cast to text first, if that text is valid for the type"));
+            return Err(ExpressionError::new(format!("a cast from {from} to {to} is not supported"))
+                .help("cast to text first, if that text is valid for the type"));
         }
     };
     let to = to.clone();

@@ -20,7 +20,7 @@ pub(super) struct Scope<'a> {
 impl Scope<'_> {
     pub(super) fn place(&self, name: &str) -> Checked<usize> {
         self.columns.iter().position(|column| column.name == name).ok_or_else(|| {
-            ExpressionError::saying(format!("there is no column \"{name}\""))
+            ExpressionError::new(format!("there is no column \"{name}\""))
                 .suggesting(name, self.columns.iter().map(|column| column.name.as_str()))
         })
     }
@@ -32,7 +32,7 @@ impl Scope<'_> {
             Ast::String(text) => Ok(Typed::constant(Type::Unknown, text.as_str())),
             Ast::Number(text) => number(text),
             Ast::Interval(_) => {
-                Err(ExpressionError::saying("an interval can only be added to or subtracted from a date or timestamp"))
+                Err(ExpressionError::new("an interval can only be added to or subtracted from a date or timestamp"))
             }
             Ast::Column(name) => self.column(name),
             Ast::Cast(operand, target) => target.cast(self.check(operand)?),

@@ -97,24 +97,24 @@ pub(super) fn check_call(name: &str, count: usize) -> Checked<()> {
         return Err(misplaced_secret());
     }
     if VOLATILE.split(' ').any(|volatile| volatile == name) {
-        return Err(ExpressionError::saying(format!(
+        return Err(ExpressionError::new(format!(
             "{name} is not allowed: a row must map to the same values in a snapshot, in the stream and in verify"
         ))
-        .advising("give the subscriber's column a default, or use :meta.commit_time in a custom statement"));
+        .help("give the subscriber's column a default, or use :meta.commit_time in a custom statement"));
     }
     let counts = overloads(name).map(|(_, parameters, ..)| parameters.len());
     let counts = counts.chain(special(name).into_iter().flat_map(|(_, counts, _)| counts.clone())).collect::<Vec<_>>();
     let (Some(fewest), Some(most)) = (counts.iter().min(), counts.iter().max()) else {
         let known = OVERLOADS.iter().map(|overload| overload.0).chain(SPECIALS.iter().map(|special| special.0));
-        return Err(ExpressionError::saying(format!("there is no function {name} in mappings"))
-            .advising("docs/expressions.md lists the functions")
+        return Err(ExpressionError::new(format!("there is no function {name} in mappings"))
+            .help("docs/expressions.md lists the functions")
             .suggesting(name, known));
     };
     if counts.contains(&count) {
         return Ok(());
     }
     let range = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
-    Err(ExpressionError::saying(format!(
+    Err(ExpressionError::new(format!(
         "{name} takes {range} argument{}, not {count}",
         if *most == 1 { "" } else { "s" }
     )))
@@ -136,8 +136,8 @@ pub(super) fn call(name: &str, arguments: Vec<Typed>) -> Checked<Typed> {
         let known =
             overloads(name).map(|(_, parameters, ..)| signature(parameters.iter().map(Type::to_string).collect()));
         let given = signature(arguments.iter().map(|argument| argument.ty.to_string()).collect());
-        return Err(ExpressionError::saying(format!("there is no function {given}"))
-            .advising(format!("cast the arguments to fit {}", known.collect::<Vec<_>>().join(" or "))));
+        return Err(ExpressionError::new(format!("there is no function {given}"))
+            .help(format!("cast the arguments to fit {}", known.collect::<Vec<_>>().join(" or "))));
     };
     let operands = arguments.into_iter().zip(*parameters).map(|(argument, ty)| argument.coerced(ty));
     Typed::strict(result.clone(), operands.collect::<Checked<_>>()?, *body)
@@ -157,7 +157,7 @@ fn special(name: &str) -> Option<&'static Special> {
 }
 
 fn misplaced_secret() -> ExpressionError {
-    ExpressionError::saying("secret('NAME') may only be the key of hmac_sha256")
+    ExpressionError::new("secret('NAME') may only be the key of hmac_sha256")
 }
 
 fn round(v: &[Datum<'_>], rounding: Rounding) -> Outcome {
@@ -176,8 +176,7 @@ fn substring(arguments: &[Typed]) -> Checked<Typed> {
     match arguments {
         [_, from] if from.ty.is_string() => pattern::substring(arguments),
         [_, from, count] if from.ty.is_string() && count.ty.is_string() => {
-            Err(ExpressionError::saying("substring with a SIMILAR TO pattern is not supported")
-                .advising("use regexp_substr"))
+            Err(ExpressionError::new("substring with a SIMILAR TO pattern is not supported").help("use regexp_substr"))
         }
         _ => call("substr", arguments.to_vec()),
     }

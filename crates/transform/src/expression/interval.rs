@@ -15,8 +15,8 @@ pub(super) struct Interval {
 impl Interval {
     pub(super) fn parse(text: &str) -> Checked<Self> {
         Self::read(&text.to_ascii_lowercase()).ok_or_else(|| {
-            ExpressionError::saying(format!("the interval '{text:.60}' is not supported"))
-                .advising("write whole numbers and units, as in '1 year -2 days 30 minutes'")
+            ExpressionError::new(format!("the interval '{text:.60}' is not supported"))
+                .help("write whole numbers and units, as in '1 year -2 days 30 minutes'")
         })
     }
 
@@ -48,7 +48,7 @@ impl Interval {
 
     pub(super) fn added_to(self, operand: Typed) -> Checked<Typed> {
         if !operand.ty.is_time() {
-            return Err(ExpressionError::saying(format!(
+            return Err(ExpressionError::new(format!(
                 "an interval needs a date or timestamp, but found {}",
                 operand.ty
             )));

@@ -17,7 +17,7 @@ const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 pub(super) fn check(path: bool, as_text: bool, document: Typed, selector: Typed) -> Checked<Typed> {
     if !document.ty.is_json() {
-        return Err(ExpressionError::saying(format!("a JSON operator needs json or jsonb, but found {}", document.ty)));
+        return Err(ExpressionError::new(format!("a JSON operator needs json or jsonb, but found {}", document.ty)));
     }
     let binary = document.ty == Type::Jsonb;
     let ty = if as_text { Type::Text } else { document.ty.clone() };
@@ -125,8 +125,8 @@ fn unquote(string: &str) -> Evaluated<Cow<'_, str>> {
 
 fn read_path(text: &str) -> Checked<Vec<String>> {
     let refusal = || {
-        ExpressionError::saying(format!("the JSON path '{text:.60}' is not supported"))
-            .advising("write it as '{address,lines,0}'; reach a key that has punctuation with ->")
+        ExpressionError::new(format!("the JSON path '{text:.60}' is not supported"))
+            .help("write it as '{address,lines,0}'; reach a key that has punctuation with ->")
     };
     let list = text.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).ok_or_else(refusal)?;
     if list.trim().is_empty() {

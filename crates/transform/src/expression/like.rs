@@ -17,7 +17,7 @@ enum Piece {
 pub(super) fn check(fold_case: bool, operands: &[Typed]) -> Checked<Typed> {
     let mut escape = operands.get(2).map_or(Ok("\\"), |escape| escape.constant_text("ESCAPE"))?.chars();
     let (escape, None) = (escape.next(), escape.next()) else {
-        return Err(ExpressionError::saying("ESCAPE must be one character, or empty"));
+        return Err(ExpressionError::new("ESCAPE must be one character, or empty"));
     };
     let (subject, pattern) = (pattern::subject(operands[0].clone())?, operands[1].clone().coerced(&Type::Text)?);
     let test = move |pieces: &[Piece], subject: &str| {

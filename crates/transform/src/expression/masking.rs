@@ -10,12 +10,11 @@ use super::{Checked, Evaluated, EvaluationError, ExpressionError, Secrets, text}
 /// The secret never becomes a datum, so no other function or error can reach it.
 pub(super) fn hmac(message: Typed, name: &str, secrets: &Secrets) -> Checked<Typed> {
     let Some(secret) = secrets.get(name).filter(|secret| !secret.is_empty()) else {
-        return Err(ExpressionError::saying(format!("the secret {name} is not set, or is empty")));
+        return Err(ExpressionError::new(format!("the secret {name} is not set, or is empty")));
     };
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
     let ty = if message.ty == Type::Bytea { Type::Bytea } else { Type::Text };
-    let message =
-        message.coerced(&ty).map_err(|error| error.advising("cast the first argument of hmac_sha256 to text"))?;
+    let message = message.coerced(&ty).map_err(|error| error.help("cast the first argument of hmac_sha256 to text"))?;
     Typed::strict(Type::Text, vec![message], move |v| Ok(to_hex(hmac::sign(&key, v[0].bytes()).as_ref()).into()))
 }
 

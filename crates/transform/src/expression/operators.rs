@@ -81,8 +81,9 @@ pub(super) fn null_if(left: Typed, right: Typed) -> Checked<Typed> {
 fn comparable(left: Typed, right: Typed, only_equality: bool) -> Checked<(Vec<Typed>, Order)> {
     let types = [left.ty.clone(), right.ty.clone()];
     let Some(common) = left.ty.common(&right.ty) else {
-        return Err(ExpressionError::saying(format!("cannot compare {} with {}", left.ty, right.ty))
-            .advising("cast one of them"));
+        return Err(
+            ExpressionError::new(format!("cannot compare {} with {}", left.ty, right.ty)).help("cast one of them")
+        );
     };
     let padded = types.contains(&Type::Char) && !types.contains(&Type::Text);
     let wanted = |own: &Type| match own {
@@ -110,8 +111,8 @@ pub(super) fn order(ty: &Type, only_equality: bool) -> Checked<Order> {
         Type::Date | Type::Timestamp | Type::Timestamptz => |a, b| Ok(Moment::of(a)?.cmp(&Moment::of(b)?)),
         _ => {
             let what = if only_equality { "compared" } else { "ordered" };
-            return Err(ExpressionError::saying(format!("values of type {ty} cannot be {what} in a mapping"))
-                .advising("cast them to text to compare how they print"));
+            return Err(ExpressionError::new(format!("values of type {ty} cannot be {what} in a mapping"))
+                .help("cast them to text to compare how they print"));
         }
     })
 }
@@ -124,12 +125,12 @@ fn concatenate(left: Typed, right: Typed) -> Checked<Typed> {
         _ => one.is_string(),
     };
     if !joins_text(&left.ty, &right.ty) && !joins_text(&right.ty, &left.ty) {
-        return Err(unsupported("||", &left.ty, &right.ty).advising("cast the operands to text"));
+        return Err(unsupported("||", &left.ty, &right.ty).help("cast the operands to text"));
     }
     let operands = vec![cast::convert(left, &Type::Text)?, cast::convert(right, &Type::Text)?];
     Typed::strict(Type::Text, operands, |v| Ok(text::concatenate(v[0].text(), v[1].text())?.into()))
 }
 
 pub(super) fn unsupported(symbol: &str, left: &Type, right: &Type) -> ExpressionError {
-    ExpressionError::saying(format!("the operator {left} {symbol} {right} is not supported"))
+    ExpressionError::new(format!("the operator {left} {symbol} {right} is not supported"))
 }

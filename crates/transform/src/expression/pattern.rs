@@ -38,7 +38,7 @@ pub(super) fn regexp_substr(arguments: &[Typed]) -> Checked<Typed> {
     let number = |place: usize, least: i64| match arguments.get(place).map(Typed::value) {
         None => Ok(0),
         Some(Some(Datum::Integer(value))) if *value >= least => Ok((value - least) as usize),
-        _ => Err(ExpressionError::saying(format!(
+        _ => Err(ExpressionError::new(format!(
             "argument {} of regexp_substr must be a constant integer of at least {least}",
             place + 1
         ))),
@@ -104,7 +104,7 @@ fn flags(argument: Option<&Typed>) -> Checked<&str> {
 
 fn compile(pattern: &Typed, flags: &str) -> Checked<Regex> {
     let pattern = pattern.constant_text("a regular expression")?;
-    let refusal = |reason: &str| ExpressionError::saying(format!("regular expression '{pattern:.60}': {reason}"));
+    let refusal = |reason: &str| ExpressionError::new(format!("regular expression '{pattern:.60}': {reason}"));
     if let Some(flag) = flags.chars().find(|flag| !"ic".contains(*flag)) {
         return Err(refusal(&format!("the flag {flag} is not supported here")));
     }

@@ -70,12 +70,12 @@ pub(super) struct Parsed {
 
 pub(super) fn parse(text: &str) -> Checked<Parsed> {
     if text.len() > MAX_LENGTH {
-        return Err(ExpressionError::saying(format!("an expression may be at most {MAX_LENGTH} bytes long")));
+        return Err(ExpressionError::new(format!("an expression may be at most {MAX_LENGTH} bytes long")));
     }
     thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || parse_here(text));
-        let parser = parser.map_err(|error| ExpressionError::saying(format!("cannot start the parser: {error}")))?;
-        parser.join().unwrap_or_else(|_| Err(ExpressionError::saying("the expression could not be parsed")))
+        let parser = parser.map_err(|error| ExpressionError::new(format!("cannot start the parser: {error}")))?;
+        parser.join().unwrap_or_else(|_| Err(ExpressionError::new("the expression could not be parsed")))
     })
 }
 
@@ -85,7 +85,7 @@ fn parse_here(text: &str) -> Checked<Parsed> {
     let expr = parser.parse_expr().map_err(syntax_error)?;
     let next = parser.peek_token().token;
     if next != Token::EOF {
-        return Err(ExpressionError::saying(format!("syntax error: unexpected `{next}` after the expression")));
+        return Err(ExpressionError::new(format!("syntax error: unexpected `{next}` after the expression")));
     }
     let mut reader = Reader::default();
     let tree = reader.read(&expr)?;
@@ -232,14 +232,14 @@ impl Reader {
             return Ok(Ast::Call(name, self.all(arguments)?));
         };
         let secret = secret_name(key).ok_or_else(|| {
-            ExpressionError::saying("the key of hmac_sha256 must be secret('NAME'), with a literal name")
+            ExpressionError::new("the key of hmac_sha256 must be secret('NAME'), with a literal name")
         })?;
         Ok(Ast::Hmac { message: self.boxed(message)?, secret: remember(&mut self.secrets, secret) })
     }
 }
 
 fn plain_call(function: &Function) -> Checked<(String, Vec<&Expr>)> {
-    let refusal = || ExpressionError::saying(format!("this form of call to {} is not supported", function.name));
+    let refusal = || ExpressionError::new(format!("this form of call to {} is not supported", function.name));
     let [ObjectNamePart::Identifier(name)] = function.name.0.as_slice() else { return Err(refusal()) };
     let decorated = function.over.is_some()
         || function.filter.is_some()
@@ -273,10 +273,10 @@ fn literal(value: &Value) -> Checked<Ast> {
         Value::Number(text, false) => return Ok(Ast::Number(text.replace('_', ""))),
         Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text) | Value::UnicodeStringLiteral(text) => text,
         Value::DollarQuotedString(quoted) => &quoted.value,
-        _ => return Err(ExpressionError::saying(format!("the literal {value} is not supported"))),
+        _ => return Err(ExpressionError::new(format!("the literal {value} is not supported"))),
     };
     if text.contains('\0') {
-        return Err(ExpressionError::saying("text cannot hold a zero byte"));
+        return Err(ExpressionError::new("text cannot hold a zero byte"));
     }
     Ok(Ast::String(text.clone()))
 }
@@ -310,7 +310,7 @@ fn operator(op: &BinaryOperator) -> Checked<Operator> {
         BinaryOperator::LongArrow => Operator::Json { path: false, as_text: true },
         BinaryOperator::HashArrow => Operator::Json { path: true, as_text: false },
         BinaryOperator::HashLongArrow => Operator::Json { path: true, as_text: true },
-        _ => return Err(ExpressionError::saying(format!("the operator {op} is not supported"))),
+        _ => return Err(ExpressionError::new(format!("the operator {op} is not supported"))),
     })
 }
 
@@ -331,8 +331,8 @@ fn remember(names: &mut Vec<String>, name: String) -> String {
 }
 
 fn unsupported(expr: &Expr) -> ExpressionError {
-    let error = ExpressionError::saying(format!("`{:.60}` is not supported in a mapping", expr.to_string()));
-    error.advising(match expr {
+    let error = ExpressionError::new(format!("`{:.60}` is not supported in a mapping", expr.to_string()));
+    error.help(match expr {
         Expr::CompoundIdentifier(_) => "name the column alone, without its table",
         Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { .. } => "an expression sees one row, and no tables",
         Expr::Interval(_) => "put the unit inside the quotes, as in interval '1 day'",
@@ -341,15 +341,15 @@ fn unsupported(expr: &Expr) -> ExpressionError {
 }
 
 fn too_deep() -> ExpressionError {
-    ExpressionError::saying(format!("an expression may nest at most {MAX_DEPTH} levels deep"))
-        .advising("each operator of a chain other than AND or OR is a level; concat() and IN take long lists")
+    ExpressionError::new(format!("an expression may nest at most {MAX_DEPTH} levels deep"))
+        .help("each operator of a chain other than AND or OR is a level; concat() and IN take long lists")
 }
 
 fn syntax_error(error: ParserError) -> ExpressionError {
     match error {
         ParserError::RecursionLimitExceeded => too_deep(),
         ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
-            ExpressionError::saying(format!("syntax error: {message}"))
+            ExpressionError::new(format!("syntax error: {message}"))
         }
     }
 }

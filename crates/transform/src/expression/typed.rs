@@ -34,7 +34,7 @@ impl Typed {
     pub(super) fn build(ty: Type, operands: Vec<Self>, node: impl FnOnce(Vec<Arc<Node>>) -> Node) -> Checked<Self> {
         let steps = 1 + operands.iter().map(|operand| operand.steps).sum::<usize>();
         if steps > MAX_STEPS {
-            return Err(ExpressionError::saying(format!("an expression may take at most {MAX_STEPS} steps a row")));
+            return Err(ExpressionError::new(format!("an expression may take at most {MAX_STEPS} steps a row")));
         }
         let foldable = operands.iter().all(|operand| operand.value().is_some());
         let node = node(operands.into_iter().map(|operand| operand.node).collect());
@@ -73,14 +73,14 @@ impl Typed {
     pub(super) fn constant_text(&self, role: &str) -> Checked<&str> {
         match self.value() {
             Some(Datum::Text(text)) if self.ty.is_string() => Ok(text),
-            _ => Err(ExpressionError::saying(format!("{role} must be constant text"))),
+            _ => Err(ExpressionError::new(format!("{role} must be constant text"))),
         }
     }
 
     /// Converts as PostgreSQL does without being asked.
     pub(super) fn coerced(self, ty: &Type) -> Checked<Self> {
         if !self.ty.widens_to(ty) {
-            return Err(ExpressionError::saying(format!("expected {ty}, but found {}", self.ty)));
+            return Err(ExpressionError::new(format!("expected {ty}, but found {}", self.ty)));
         }
         cast::convert(self, ty)
     }
@@ -110,7 +110,7 @@ pub(super) fn unify(construct: &str, alternatives: &mut [Typed]) -> Checked<(Typ
     let mut ty = Type::Unknown;
     for next in alternatives.iter() {
         ty = ty.common(&next.ty).ok_or_else(|| {
-            ExpressionError::saying(format!("{construct} cannot mix {ty} and {}", next.ty)).advising("cast one of them")
+            ExpressionError::new(format!("{construct} cannot mix {ty} and {}", next.ty)).help("cast one of them")
         })?;
     }
     if ty == Type::Unknown {

@@ -12,7 +12,7 @@ use walrace_distribution::{Membership, Outgoing, Transactions};
 use walrace_event::{DecodeError, Offset};
 
 use super::records::refusal;
-use super::{Republisher, blocking};
+use super::{KafkaSubscriber, blocking};
 use crate::Error;
 use crate::subscriber::{Books, Skip, Stored};
 
@@ -37,7 +37,7 @@ pub(super) struct Tenure {
 }
 
 #[async_trait]
-impl Books for Republisher {
+impl Books for KafkaSubscriber {
     async fn try_lease(&mut self) -> Result<bool, Error> {
         let books = self.topic("books");
         if self.membership.is_none() {
@@ -119,7 +119,7 @@ impl Books for Republisher {
     async fn place_order(&mut self, order: &str) -> Result<(), Error> {
         let orders = self.topic("orders");
         if blocking(|| self.cluster.partitions(&orders))?.is_none() {
-            return Err(Error::unfit("the subscription has never run on this subscriber", "start `walrace apply`"));
+            return Err(Error::never_ran());
         }
         Ok(blocking(|| self.cluster.append(&orders, "order", order.as_bytes()))?)
     }
@@ -169,7 +169,7 @@ impl Books for Republisher {
     }
 }
 
-impl Republisher {
+impl KafkaSubscriber {
     pub(super) fn tenure(&mut self) -> Result<&mut Tenure, Error> {
         self.tenure.as_mut().ok_or(Error::Fenced)
     }

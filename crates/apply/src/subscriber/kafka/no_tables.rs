@@ -2,21 +2,21 @@
 //! command that does is refused.
 
 use async_trait::async_trait;
-use walrace_event::{Table, TableId};
+use walrace_event::{Counter, Table, TableId};
 
-use super::{Registry, Republisher, blocking};
+use super::{KafkaSubscriber, Registry, blocking};
 use crate::evolve::Alteration;
 use crate::feed::Feed;
 use crate::plan::Edit;
 use crate::subscriber::{Action, Found, Journal, Place, Replay, Rows, Tables, Target, TargetName};
-use crate::{Counter, Differences, Error};
+use crate::{Differences, Error};
 
 pub(super) fn refuse() -> Error {
     Error::unfit("a Kafka subscriber has no tables or sequences", "run this for a subscription into a database")
 }
 
 #[async_trait]
-impl Tables for Republisher {
+impl Tables for KafkaSubscriber {
     async fn describe(&mut self, _: &TargetName) -> Result<Option<Target>, Error> {
         Ok(None)
     }
@@ -61,7 +61,7 @@ impl Tables for Republisher {
         Err(refuse())
     }
 
-    async fn adopt_scratch(&mut self, _: &Feed) -> Result<Target, Error> {
+    async fn adopt_scratch(&mut self, _: &Feed) -> Result<TargetName, Error> {
         Err(refuse())
     }
 
@@ -71,7 +71,7 @@ impl Tables for Republisher {
 }
 
 #[async_trait]
-impl Rows for Republisher {
+impl Rows for KafkaSubscriber {
     fn journal(&mut self) -> Option<&mut dyn Journal> {
         Some(self)
     }

@@ -8,7 +8,7 @@ use walrace_distribution::Outgoing;
 use walrace_event::{Sequence, Table, Timestamp};
 use walrace_transform::Handler;
 
-use super::{Republisher, blocking};
+use super::{KafkaSubscriber, blocking};
 use crate::Error;
 use crate::error::Rejection;
 use crate::feed::Feed;
@@ -23,7 +23,7 @@ pub(super) struct Channel {
 }
 
 #[async_trait]
-impl Journal for Republisher {
+impl Journal for KafkaSubscriber {
     async fn append(&mut self, steps: Vec<Step>) -> Result<(), Error> {
         let mut changes: Vec<(&Arc<Feed>, Option<&Edit>, Stamp)> = Vec::with_capacity(steps.len());
         for step in &steps {
@@ -49,13 +49,13 @@ impl Journal for Republisher {
     }
 }
 
-impl Republisher {
+impl KafkaSubscriber {
     async fn open(&mut self, feed: &Feed) -> Result<(), Error> {
         if self.database.is_none() {
             self.database = self.distribution.read_state().await?.database;
         }
         let (database, topic) = (self.database.as_deref().unwrap_or_default(), self.topics.name(&feed.table));
-        if blocking(|| self.cluster.is_reserved(&topic)) || topic.starts_with(&format!("{}.", self.name)) {
+        if blocking(|| self.cluster.is_reserved(&topic))? || topic.starts_with(&format!("{}.", self.name)) {
             return Err(Error::unfit(
                 format!("{topic} is one of Walrace's own topics"),
                 "set another `server_name` or `topic`",
@@ -107,9 +107,9 @@ pub(super) fn refusal(error: walrace_distribution::Error) -> Error {
 }
 
 fn misfit(feed: &Feed, error: &walrace_debezium::Error) -> Error {
-    Error::row(feed.id(), Rejection::Other, format!("cannot write {} in Debezium's format: {error}", feed.source))
+    Error::row(feed.id.table, Rejection::Other, format!("cannot write {} in Debezium's format: {error}", feed.source))
 }
 
 fn blame(feed: &Feed, error: Error) -> Error {
-    error.in_table(feed.id(), format!("cannot open the topic of {}", feed.source))
+    error.in_table(feed.id.table, format!("cannot open the topic of {}", feed.source))
 }

@@ -12,7 +12,6 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 
 use crate::Error;
-use crate::error::EngineError;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -96,9 +95,6 @@ impl Registry {
 
     /// Such faults are mended outside, so they are tried again.
     fn unavailable(&self, problem: &str) -> Error {
-        Error::Engine(EngineError {
-            message: format!("the schema registry at {} {problem}", self.url),
-            rejection: None,
-        })
+        Error::passing(format!("the schema registry at {} {problem}", self.url))
     }
 }

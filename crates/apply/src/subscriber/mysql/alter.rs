@@ -1,24 +1,25 @@
 //! Following schema changes.
 //!
 //! DDL commits by itself, so after a crash or a rollback the same change is met again. All of it is therefore one
-//! ALTER TABLE, which leaves the table wholly before the change or wholly after.
+//! ALTER TABLE, which leaves the table wholly before the change or wholly after. A second only drops the defaults that
+//! filled old rows.
 
 mod draft;
 mod labels;
-
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use mysql_async::prelude::Queryable;
 use walrace_event::Table;
 
 use self::draft::Draft;
+use self::labels::Relabelling;
 use super::Mysql;
 use super::connection::read;
-use super::sql::{quote, table_name};
+use super::sql::quote;
 use crate::Error;
 use crate::error::Rejection;
 use crate::evolve::Alteration;
 use crate::subscriber::Target;
+use crate::subscriber::flat::flat_name;
 
 /// Columns that exchanged their names look as if they had not, so the table's comment says that they have.
 const MARK: &str = "[walrace layout ";
@@ -31,7 +32,7 @@ impl Mysql {
         alterations: &[Alteration],
         run: bool,
     ) -> Result<Vec<String>, Error> {
-        let name = table_name(&target.name);
+        let name = flat_name(&target.name);
         let mut statements = self.spell(target, table, alterations, false).await?;
         if run && let Err(error) = self.run_all(&name, &statements).await {
             let may_discard =
@@ -45,13 +46,14 @@ impl Mysql {
         for alteration in alterations {
             let Alteration::Types { before } = alteration else { continue };
             // This is no DDL, and commits with the position.
-            if let Some(update) = labels::rename(&name, table, before) {
-                if run {
-                    self.touch(name.clone(), target.triggered);
-                    self.writer.run(&update).await?;
-                }
-                statements.push(update);
+            let Some(Relabelling { update, any_stale }) = labels::rename(&name, table, before) else { continue };
+            self.touch(name.clone(), target.triggered);
+            if run {
+                self.writer.run(&update).await?;
+            } else if statements.is_empty() && self.writer.driver.query_first::<u8, _>(any_stale).await?.is_none() {
+                continue;
             }
+            statements.push(update);
         }
         Ok(statements)
     }
@@ -64,7 +66,7 @@ impl Mysql {
         alterations: &[Alteration],
         discarding: bool,
     ) -> Result<Vec<String>, Error> {
-        let name = table_name(&target.name);
+        let name = flat_name(&target.name);
         let comment = self.storage(&name).await?.map(|storage| storage.comment).unwrap_or_default();
         let mark = if exchanges_names(alterations) { mark(table) } else { String::new() };
         if !mark.is_empty() && comment.ends_with(&mark) {
@@ -99,8 +101,8 @@ fn exchanges_names(alterations: &[Alteration]) -> bool {
     })
 }
 
+/// It is stored, so it must come out the same in every release.
 fn mark(table: &Table) -> String {
-    let mut hasher = DefaultHasher::new();
-    table.columns.iter().for_each(|column| (column.number, &column.name).hash(&mut hasher));
-    format!("{MARK}{:x}]", hasher.finish())
+    let columns: String = table.columns.iter().map(|column| format!("{} {}\0", column.number, column.name)).collect();
+    format!("{MARK}{:08x}]", crc32fast::hash(columns.as_bytes()))
 }

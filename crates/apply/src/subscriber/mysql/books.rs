@@ -5,7 +5,7 @@ use mysql_async::Value as Parameter;
 use tokio_util::sync::CancellationToken;
 
 use super::calls::datetime;
-use super::lease::{Lease, lock, unlock};
+use super::lease::{Lease, await_lock, unlock};
 use super::sql::quote;
 use super::{Mysql, Transaction, fault};
 use crate::Error;
@@ -31,16 +31,10 @@ impl Books for Mysql {
     async fn stored(&mut self) -> Result<Stored, Error> {
         const SQL: &str = "SELECT NULL, progress FROM walrace_subscription WHERE name = ? \
                            UNION ALL SELECT entry, value FROM walrace_ledger WHERE subscription = ?";
-        let mut stored = Stored::default();
-        if self.has_books().await? {
-            for (key, value) in self.writer.all(SQL, vec![self.who(), self.who()]).await? {
-                match key {
-                    None => stored.progress = value,
-                    Some(key) => stored.entries.push((key, value)),
-                }
-            }
+        if !self.has_books().await? {
+            return Ok(Stored::default());
         }
-        Ok(stored)
+        Ok(self.writer.all(SQL, vec![self.who(), self.who()]).await?.into_iter().collect())
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -115,7 +109,7 @@ impl Books for Mysql {
 
     async fn place_order(&mut self, order: &str) -> Result<(), Error> {
         if self.id().await?.is_none() {
-            return Err(Error::unfit("the subscription has never run on this subscriber", "start `walrace apply`"));
+            return Err(Error::never_ran());
         }
         let sql = "INSERT INTO walrace_orders (subscription, body) VALUES (?, ?)";
         self.writer.execute(sql, vec![self.who(), order.into()]).await.map(drop)
@@ -207,7 +201,7 @@ impl Mysql {
 
     /// Keeps one subscription from dropping the tables while another joins them.
     async fn lock_books(&mut self) -> Result<(), Error> {
-        if lock(&mut self.writer, "books", 0, 60).await? { Ok(()) } else { Err(Error::Fenced) }
+        await_lock(&mut self.writer, "books", 0).await
     }
 
     async fn id(&mut self) -> Result<Option<u32>, Error> {

@@ -46,7 +46,7 @@ impl Mysql {
         for row in self.writer.driver.query("SHOW WARNINGS").await? {
             let (_, code, message): (String, u16, String) = read(row)?;
             if code == fault::TRUNCATED {
-                return Err(fault::rejected(
+                return Err(Error::rejected(
                     Rejection::Other,
                     format!("{message}; round or cut the value in the mapping"),
                 ));

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 
 use super::fault;
 use crate::Error;
-use crate::error::EngineError;
+use crate::error::Rejection;
 
 /// Only MySQL reads the comments. Without the first, it allows no temporary table in an XA transaction.
 const SETTINGS: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_bin; \
@@ -82,9 +82,7 @@ impl Server {
 
     pub(super) async fn connect(&self) -> Result<Connection, Error> {
         // A refused password or certificate is mended outside, often by a rotation that is under way.
-        let unreachable = |why: String| {
-            Error::Engine(EngineError { message: format!("cannot connect to {self}: {why}"), rejection: None })
-        };
+        let unreachable = |why: String| Error::passing(format!("cannot connect to {self}: {why}"));
         let driver = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(self.0.clone())).await;
         let driver = driver.map_err(|_| unreachable("it does not answer".to_owned()))?;
         let mut driver = driver.map_err(|error| unreachable(fault::words(&error)))?;
@@ -172,8 +170,7 @@ impl Connection {
 }
 
 pub(super) fn read<T: FromRow>(row: mysql_async::Row) -> Result<T, Error> {
-    T::from_row_opt(row)
-        .map_err(|_| fault::rejected(crate::error::Rejection::Other, "the server's answer has an unexpected form"))
+    T::from_row_opt(row).map_err(|_| Error::rejected(Rejection::Other, "the server's answer has an unexpected form"))
 }
 
 /// At most what the values take in a packet, with their types and lengths.

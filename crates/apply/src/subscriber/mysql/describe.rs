@@ -3,9 +3,10 @@
 use mysql_async::Value as Parameter;
 use walrace_event::Table;
 
-use super::sql::{quote, table_name};
+use super::sql::quote;
 use super::{Mysql, fault, layout};
 use crate::Error;
+use crate::subscriber::flat::flat_name;
 use crate::subscriber::{Target, TargetColumn, TargetIndex, TargetName};
 
 const RIGHTS: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES";
@@ -31,7 +32,8 @@ pub(super) struct Key {
 
 impl Mysql {
     pub(super) async fn read_target(&mut self, name: &TargetName) -> Result<Option<Target>, Error> {
-        let table = table_name(name);
+        self.owners.claim(name)?;
+        let table = flat_name(name);
         let Some(storage) = self.storage(&table).await? else { return Ok(None) };
         let Some(engine) = storage.engine else {
             return Err(Error::unfit(format!("{table} is not a table on the subscriber"), "drop or rename it"));
@@ -47,7 +49,6 @@ impl Mysql {
         let columns = self.columns(&table, &keys).await?;
         let triggers = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?";
         let triggered = self.aside.first::<u8>(triggers, vec![table.into()]).await?.is_some();
-        // There is one equality for each type, so its place holds the length of the prefix, which side tables copy.
         let index = |key: Key| TargetIndex {
             primary: key.is_primary(),
             unique: key.unique,

@@ -36,8 +36,10 @@ const PASSING: [u16; 21] = [
     1969,
     4031,
 ];
-/// These quote only names, or are the words of the user's own SIGNAL.
-const WITHOUT_VALUES: [u16; 11] = [1005, 1048, 1136, 1264, TRUNCATED, 1364, 1406, 1442, 1644, 3819, 4025];
+/// These quote only names.
+const WITHOUT_VALUES: [u16; 10] = [1005, 1048, 1136, 1264, TRUNCATED, 1364, 1406, 1442, 3819, 4025];
+/// The user's own SIGNAL, whose words may be made of the row.
+const SIGNALLED: u16 = 1644;
 
 impl From<DriverFault> for Error {
     fn from(error: DriverFault) -> Self {
@@ -50,10 +52,6 @@ impl From<DriverFault> for Error {
         };
         Self::Engine(EngineError { message: words(&error), rejection })
     }
-}
-
-pub(super) fn rejected(rejection: Rejection, message: impl Into<String>) -> Error {
-    Error::Engine(EngineError { message: message.into(), rejection: Some(rejection) })
 }
 
 pub(super) fn code(error: &DriverFault) -> Option<u16> {
@@ -97,6 +95,9 @@ fn without_values(ServerError { code, message, state }: &ServerError) -> String 
     if *code == WOULD_END_TRANSACTION {
         return "it would end the transaction, as COMMIT, ROLLBACK and DDL do".to_owned();
     }
+    if *code == SIGNALLED {
+        return format!("a trigger or procedure signalled SQLSTATE {state}");
+    }
     let is_about_names = ["42", "28", "3D", "08"].iter().any(|class| state.starts_with(class));
     let Some(start) = message.find(['\'', '"']).filter(|_| !is_about_names && !WITHOUT_VALUES.contains(code)) else {
         return message.clone();
@@ -120,6 +121,7 @@ mod tests {
             (1062, "23000", "Duplicate entry 'a' for key 'b' for key 'u'", "Duplicate entry … for key 'u'"),
             (1366, "22007", "Incorrect string value: 'x' for column `v`", "Incorrect string value: … for column `v`"),
             (1292, "22007", "Truncated incorrect value: 'a' for column b'", "Truncated incorrect value: …"),
+            (1644, "45000", "bad card 4111", "a trigger or procedure signalled SQLSTATE 45000"),
             (1054, "42S22", "Unknown column 'v'", "Unknown column 'v'"),
         ] {
             assert_eq!(without_values(&ServerError { code, state: state.into(), message: message.into() }), expected);

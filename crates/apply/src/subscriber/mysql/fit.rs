@@ -4,7 +4,6 @@
 use mysql_async::Value as Parameter;
 use walrace_event::{Column, Value};
 
-use super::fault::rejected;
 use super::kind::Kind;
 use super::sql::quote;
 use crate::Error;
@@ -55,7 +54,7 @@ impl<'a> Slot<'a> {
     /// The value in a new row.
     pub(super) fn stored(&self, row: &[Value]) -> Result<Parameter, Error> {
         if self.refuses_null && row.get(self.at) == Some(&Value::Null) {
-            return Err(rejected(Rejection::Conflict, format!("column {} cannot be NULL", self.name())));
+            return Err(Error::rejected(Rejection::Conflict, format!("column {} cannot be NULL", self.name())));
         }
         self.sought(row)
     }
@@ -63,7 +62,7 @@ impl<'a> Slot<'a> {
 
 pub(super) fn misfit(column: &str, type_name: &str, why: &str) -> Error {
     let problem = format!("a value does not fit column {} ({type_name}): {why}", quote(column));
-    rejected(Rejection::Other, format!("{problem}; change the column's type, or convert the value in a mapping"))
+    Error::rejected(Rejection::Other, format!("{problem}; change the column's type, or convert the value in a mapping"))
 }
 
 pub(super) fn fit(value: &Value, source: &Column, kind: &Kind) -> Fitted {

@@ -3,10 +3,11 @@
 use walrace_event::{Column, Encoding, Index, IndexKind, Table, TypeKind, UserType};
 
 use super::kind::{Kind, modifiers};
-use super::sql::{list, quote, table_name};
+use super::sql::{list, quote};
 use crate::Error;
 use crate::evolve::is_wanted;
 use crate::subscriber::TargetName;
+use crate::subscriber::flat::flat_name;
 
 const MOST_NAME_CHARS: usize = 64;
 const MOST_INDEXES: usize = 60;
@@ -32,13 +33,13 @@ pub(super) fn create(table: &Table, collation: &str) -> Result<String, Error> {
     let parts = table.carried().map(column).chain(indexes(table).map(|index| index_sql(index, kind)));
     Ok(format!(
         "CREATE TABLE {} ({}) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE {collation}",
-        quote(&table_name(&TargetName::of(table))),
+        quote(&flat_name(&TargetName::of(table))),
         list(parts, |part| part),
     ))
 }
 
 pub(super) fn require_creatable(table: &Table) -> Result<(), Error> {
-    let name = table_name(&TargetName::of(table));
+    let name = flat_name(&TargetName::of(table));
     if name.chars().count() > MOST_NAME_CHARS {
         let problem = format!("the name {name} is longer than the subscriber's limit of {MOST_NAME_CHARS} characters");
         return Err(Error::unfit(problem, "give the table another `target` in a mapping"));

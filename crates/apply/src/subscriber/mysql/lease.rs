@@ -48,9 +48,7 @@ impl Mysql {
             if let Some(stale) = holder(connection, role, id).await? {
                 _ = connection.run(&format!("KILL {stale}")).await;
             }
-            if !lock(connection, role, id, 60).await? {
-                return Err(Error::Fenced);
-            }
+            await_lock(connection, role, id).await?;
         }
         self.writer.execute("UPDATE walrace_subscription SET epoch = epoch + 1 WHERE id = ?", vec![id.into()]).await?;
         let epoch = self.writer.first("SELECT epoch FROM walrace_subscription WHERE id = ?", vec![id.into()]).await?;
@@ -83,7 +81,12 @@ impl Lease {
     }
 }
 
-pub(super) async fn lock(connection: &mut Connection, role: &str, id: u32, seconds: u32) -> Result<bool, Error> {
+pub(super) async fn await_lock(connection: &mut Connection, role: &str, id: u32) -> Result<(), Error> {
+    let late = || Error::passing(format!("another connection has held Walrace's {role} lock for a minute; end it"));
+    lock(connection, role, id, 60).await?.then_some(()).ok_or_else(late)
+}
+
+async fn lock(connection: &mut Connection, role: &str, id: u32, seconds: u32) -> Result<bool, Error> {
     let sql = format!("SELECT GET_LOCK({}, {seconds}) <=> 1", name(role, id));
     Ok(connection.first(&sql, vec![]).await? == Some(true))
 }

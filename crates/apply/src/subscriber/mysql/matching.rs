@@ -7,7 +7,7 @@ use mysql_async::Value as Parameter;
 
 use super::Mysql;
 use super::fit::Slot;
-use super::sql::{self, MOVED, all, list, quote, stored_columns};
+use super::sql::{self, MOVED, all, list, quote};
 use crate::Error;
 use crate::feed::Feed;
 use crate::plan::Edit;
@@ -95,7 +95,7 @@ impl Mysql {
     pub(super) async fn move_batch(&mut self, batch: &Batch<'_>, into: &str, parks: bool) -> Result<u64, Error> {
         let values = self.send_news(batch, &batch.feed.written).await?;
         self.take_out(batch).await?;
-        let mut columns: Vec<_> = stored_columns(batch.feed).map(|column| quote(&column.name)).collect();
+        let mut columns: Vec<_> = batch.feed.target.stored_columns().map(|column| quote(&column.name)).collect();
         let value = |name: &String| match values.iter().find(|(slot, _)| slot.name() == *name) {
             Some((_, value)) => value.clone(),
             None => format!("t.{name}"),
@@ -221,7 +221,7 @@ impl Batch<'_> {
 
     fn columns(&self) -> Vec<String> {
         let moved = self.is_parked().then(|| MOVED.to_owned());
-        stored_columns(self.feed).map(|column| quote(&column.name)).chain(moved).collect()
+        self.feed.target.stored_columns().map(|column| quote(&column.name)).chain(moved).collect()
     }
 
     /// The copied rows `t` that an edit claims.

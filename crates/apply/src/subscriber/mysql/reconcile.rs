@@ -6,7 +6,7 @@ use super::Mysql;
 use super::connection::read;
 use super::fit::Slot;
 use super::matching::{DIGEST, NTH, key};
-use super::sql::{self, all, list, quote, stored_columns};
+use super::sql::{self, all, list, quote};
 use crate::feed::Feed;
 use crate::subscriber::Place;
 use crate::{Differences, Error};
@@ -26,7 +26,7 @@ impl Mysql {
         let pairs = format!("{stage} s STRAIGHT_JOIN {target} t ON {same_key}");
         let (guarded, plain): (Vec<_>, Vec<_>) = written.iter().partition(|slot| feed.guarded.contains(&slot.at));
         let moving = format!("FROM {pairs} WHERE {}", differs(guarded));
-        let rebuilt = list(stored_columns(feed), |column| {
+        let rebuilt = list(feed.target.stored_columns(), |column| {
             let is_written = written.iter().any(|slot| slot.column.name == column.name);
             format!("{}.{}", if is_written { "s" } else { "t" }, quote(&column.name))
         });
@@ -81,12 +81,8 @@ impl Mysql {
         for query in queries {
             let mut differences = self.writer.driver.query_iter(query).await?;
             while let Some(row) = differences.next().await? {
-                let (kind, sample, rows): (u8, String, u64) = read(row)?;
-                let kind = match kind {
-                    0 => &mut found.missing,
-                    1 => &mut found.extra,
-                    _ => &mut found.different,
-                };
+                let (kind, sample, rows): (i32, String, u64) = read(row)?;
+                let kind = found.of_kind(kind);
                 kind.rows += rows;
                 kind.samples.extend((kind.samples.len() < samples).then_some(sample));
             }
@@ -118,7 +114,7 @@ impl Mysql {
             )
         };
         if delete {
-            let stored = list(stored_columns(feed), |column| quote(&column.name));
+            let stored = list(feed.target.stored_columns(), |column| quote(&column.name));
             let staying = some(&stored, &tallied(&target, "s.held > s.wanted AND s.wanted > 0"), "s.wanted");
             self.writer.temporary("walrace_taken", &[], &staying).await?;
             let deleted = self.writer.run(&format!("DELETE t FROM {}", tallied(&target, "s.held > s.wanted"))).await?;
@@ -131,7 +127,7 @@ impl Mysql {
     }
 
     async fn put_back(&mut self, feed: &Feed, target: &str) -> Result<u64, Error> {
-        let columns = list(stored_columns(feed), |column| quote(&column.name));
+        let columns = list(feed.target.stored_columns(), |column| quote(&column.name));
         let count =
             self.writer.run(&format!("INSERT INTO {target} ({columns}) SELECT {columns} FROM walrace_taken")).await?;
         self.writer.run("DROP TEMPORARY TABLE walrace_taken").await.map(|_| count)

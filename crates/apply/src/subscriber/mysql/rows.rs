@@ -6,9 +6,10 @@ use mysql_async::Value as Parameter;
 use super::Mysql;
 use super::fit::Slot;
 use super::matching::key;
-use super::sql::{self, MOVED, all, list, quote, stored_columns, table_name};
+use super::sql::{self, MOVED, all, list, quote};
 use crate::feed::Feed;
 use crate::plan::Edit;
+use crate::subscriber::flat::flat_name;
 use crate::subscriber::{Action, Found, Place, Replay, Rows, Target};
 use crate::{Differences, Error};
 
@@ -64,7 +65,7 @@ impl Rows for Mysql {
     /// TRUNCATE would commit.
     async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Error> {
         for target in targets {
-            let table = self.touch(table_name(&target.name), target.triggered);
+            let table = self.touch(flat_name(&target.name), target.triggered);
             self.writer.run(&format!("DELETE FROM {table}")).await?;
         }
         Ok(())
@@ -72,7 +73,7 @@ impl Rows for Mysql {
 
     async fn unpark(&mut self, feed: &Feed) -> Result<(), Error> {
         let (target, parked) = (self.table(feed, Place::Target), self.table(feed, Place::Parked));
-        let stored = list(stored_columns(feed), |column| quote(&column.name));
+        let stored = list(feed.target.stored_columns(), |column| quote(&column.name));
         let written = list(&Slot::all(feed, &feed.written), Slot::name);
         for (columns, which) in [(stored, "TRUE"), (written, "NULL")] {
             let sql =

@@ -5,18 +5,12 @@ use mysql_async::Value as Parameter;
 use super::fit::Slot;
 use super::kind::Kind;
 use crate::feed::{Feed, Lookup};
-use crate::subscriber::{TargetColumn, TargetName};
 
 /// True for a parked row that came from the target, and so has values for the columns that only the subscriber has.
 pub(super) const MOVED: &str = "`walrace moved`";
 
 pub(super) fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
-}
-
-/// Not quoted.
-pub(super) fn table_name(name: &TargetName) -> String {
-    if name.schema == "public" { name.name.clone() } else { format!("{}__{}", name.schema, name.name) }
 }
 
 /// For DDL, which takes no parameters. What a `sql_mode` or the catalog's character set could change goes as hex.
@@ -39,11 +33,6 @@ pub(super) fn list<T>(items: impl IntoIterator<Item = T>, spell: impl FnMut(T) -
 /// True if there are none.
 pub(super) fn all(conditions: impl IntoIterator<Item = String>) -> String {
     conditions.into_iter().reduce(|all, next| format!("{all} AND {next}")).unwrap_or_else(|| "TRUE".to_owned())
-}
-
-/// The columns that hold a value of their own.
-pub(super) fn stored_columns(feed: &Feed) -> impl Iterator<Item = &TargetColumn> {
-    feed.target.columns.iter().filter(|column| !column.generated)
 }
 
 /// The columns of an index, if there is one and all of them are written.

@@ -1,14 +1,16 @@
 //! Creating tables and side tables, and advancing counters.
 
 use async_trait::async_trait;
-use walrace_event::{Table, TableId};
+use walrace_event::{ColumnName, Counter, Table, TableId};
 
-use super::sql::{self, MOVED, list, quote, stored_columns, table_name};
-use super::{Mysql, fault, layout};
+use super::sql::{MOVED, list, quote};
+use super::{Mysql, layout};
+use crate::Error;
+use crate::error::Rejection;
 use crate::evolve::Alteration;
 use crate::feed::Feed;
-use crate::subscriber::{Place, Tables, Target, TargetColumn, TargetIndex, TargetName};
-use crate::{Counter, Error};
+use crate::subscriber::flat::flat_name;
+use crate::subscriber::{Place, Tables, Target, TargetColumn, TargetName};
 
 #[async_trait]
 impl Tables for Mysql {
@@ -21,11 +23,12 @@ impl Tables for Mysql {
     }
 
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Error> {
-        Ok(self.storage(&table_name(name)).await?.is_some())
+        self.owners.claim(name)?;
+        Ok(self.storage(&flat_name(name)).await?.is_some())
     }
 
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Error> {
-        let table = table_name(&target.name);
+        let table = flat_name(&target.name);
         // Only the writer sees what it has not committed.
         let connection = if self.has_touched(&table) { &mut self.writer } else { &mut self.aside };
         Ok(connection.first::<u8>(&format!("SELECT 1 FROM {} LIMIT 1", quote(&table)), vec![]).await?.is_some())
@@ -34,7 +37,7 @@ impl Tables for Mysql {
     /// With its indexes, which could not be added in the transaction that ends the load.
     async fn create(&mut self, table: &Table) -> Result<(), Error> {
         let sql = layout::create(table, self.collation().await?)?;
-        self.run_ddl(&table_name(&TargetName::of(table)), &sql).await
+        self.run_ddl(&flat_name(&TargetName::of(table)), &sql).await
     }
 
     /// Only a key that changed while the table was being reloaded can be missing.
@@ -42,7 +45,7 @@ impl Tables for Mysql {
         let Some(target) = self.read_target(&TargetName::of(table)).await? else { return Ok(()) };
         let additions: Vec<_> = layout::indexes(table).cloned().map(Alteration::AddIndex).collect();
         for sql in self.spell(&target, table, &additions, false).await? {
-            self.run_ddl_soon(&table_name(&target.name), sql).await?;
+            self.run_ddl_soon(&flat_name(&target.name), sql).await?;
         }
         Ok(())
     }
@@ -69,16 +72,14 @@ impl Tables for Mysql {
     }
 
     async fn open_side(&mut self, feed: &Feed, side: Place) -> Result<(), Error> {
-        let (name, index) = (self.name(feed, side), side_index(feed, side));
+        let (name, index) = (self.name(feed, side), feed.side_index(side));
         let definition = |column: &TargetColumn| {
             // A unique index with no NULLs is the one that InnoDB stores the rows in.
-            let in_key = index
-                .as_ref()
-                .is_some_and(|index| index.unique && index.columns.iter().any(|part| part.0 == column.name));
+            let in_key = index.as_ref().is_some_and(|index| index.has_unique(&column.name));
             format!("{} {} {}NULL", quote(&column.name), column.bare_type, if in_key { "NOT " } else { "" })
         };
         let mut parts: Vec<_> = match side {
-            Place::Parked => stored_columns(feed).map(definition).chain([format!("{MOVED} BOOL")]).collect(),
+            Place::Parked => feed.target.stored_columns().map(definition).chain([format!("{MOVED} BOOL")]).collect(),
             _ => feed.written.iter().map(|&at| definition(feed.column(at))).collect(),
         };
         parts.extend(index.map(|index| {
@@ -104,28 +105,15 @@ impl Tables for Mysql {
         Ok(())
     }
 
-    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<Target, Error> {
-        let name = TargetName { schema: "public".to_owned(), name: self.name(feed, Place::Scratch) };
-        let index = side_index(feed, Place::Scratch);
-        let in_key =
-            |name: &str| index.iter().any(|index| index.unique && index.columns.iter().any(|part| part.0 == name));
-        let columns = feed.written.iter().map(|&at| feed.column(at).clone());
-        let columns = columns.map(|column| TargetColumn { guarded: in_key(&column.name), ..column }).collect();
-        Ok(Target {
-            name,
-            partitioned: false,
-            columns,
-            indexes: index.into_iter().collect(),
-            triggered: false,
-            is_postgres: false,
-        })
+    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<TargetName, Error> {
+        Ok(TargetName { schema: "public".to_owned(), name: self.name(feed, Place::Scratch) })
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {
         let mut lines = Vec::new();
         for counter in counters.iter().filter(|counter| counter.ascending) {
-            for (schema, name, column) in &counter.columns {
-                let table = table_name(&TargetName { schema: schema.clone(), name: name.clone() });
+            for ColumnName { schema, table, column } in &counter.columns {
+                let table = flat_name(&TargetName { schema: schema.clone(), name: table.clone() });
                 let Some(now) = self.counter(&table, column).await? else { continue };
                 let next = u64::try_from(counter.value).map_or(now, |last| now.max(last + 1));
                 if next > now {
@@ -147,18 +135,6 @@ impl Mysql {
                 return Ok(name);
             }
         }
-        Err(fault::rejected(crate::error::Rejection::Other, "Walrace needs MariaDB 10.6 or MySQL 8.0.17, or later"))
+        Err(Error::rejected(Rejection::Other, "Walrace needs MariaDB 10.6 or MySQL 8.0.17, or later"))
     }
-}
-
-/// A copy of the index that the feed finds rows by. Only a parked table may repeat a key.
-fn side_index(feed: &Feed, side: Place) -> Option<TargetIndex> {
-    let index = feed.index.as_ref().filter(|index| sql::indexed(feed, Some(index)).is_some())?;
-    let columns = index.columns.iter().map(|(at, prefix)| (feed.column(*at).name.clone(), prefix.clone())).collect();
-    Some(TargetIndex {
-        columns,
-        primary: false,
-        unique: feed.key().is_some() && side != Place::Parked,
-        deferrable: false,
-    })
 }

@@ -6,7 +6,7 @@ use walrace_postgres::{quote_ident, quote_literal, quote_qualified};
 
 use super::{Postgres, qualified};
 use crate::Error;
-use crate::error::{EngineError, Rejection};
+use crate::error::Rejection;
 use crate::evolve::{Alteration, renamed_labels};
 use crate::subscriber::{Books, Target, TargetName};
 
@@ -43,7 +43,8 @@ impl Postgres {
                 plain(format!("RENAME COLUMN {} TO {}", quote_ident(from), quote_ident(to)))
             }
             Alteration::Retype { from, to, discard } => {
-                // A column to which the user gave a type of their own keeps it.
+                // A column to which the user gave a type of their own keeps it. One that is not there yet is about to
+                // get this name by a rename.
                 let has_old_type = target.columns.iter().any(|theirs| theirs.type_name == from.type_name);
                 let is_as_published =
                     target.column(&to.name).map_or(has_old_type, |theirs| theirs.type_name == from.type_name);
@@ -73,9 +74,7 @@ impl Postgres {
     pub(super) async fn run_ddl(&mut self, ddl: &Ddl) -> Result<(), Error> {
         let (sql, otherwise) = match ddl {
             Ddl::Plain(sql) => return self.run(sql).await,
-            Ddl::Apart(sql) => {
-                return Ok(self.server.connect("walrace apply").await?.execute_typed(sql, &[]).await.map(drop)?);
-            }
+            Ddl::Apart(sql) => return self.run_apart(sql).await,
             Ddl::OverRows(sql, otherwise) => (sql, otherwise),
         };
         self.savepoint().await?;
@@ -89,14 +88,23 @@ impl Postgres {
                 self.end_savepoint(false).await?;
                 match otherwise {
                     Some(sql) => self.run(sql).await,
-                    None => Err(Error::Engine(EngineError {
-                        message: error.to_string(),
-                        rejection: Some(Rejection::InUse),
-                    })),
+                    None => Err(Error::rejected(Rejection::InUse, error.to_string())),
                 }
             }
             Err(error) => Err(error),
             Ok(()) => self.end_savepoint(true).await,
+        }
+    }
+
+    /// The lock that it waits for may be the open transaction's own, in a deadlock that the server cannot see.
+    async fn run_apart(&self, sql: &str) -> Result<(), Error> {
+        let apart = self.server.connect("walrace apply").await?;
+        apart.batch_execute("SET lock_timeout = '2s'").await?;
+        match apart.execute_typed(sql, &[]).await {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                Err(Error::rejected(Rejection::InUse, "an open transaction has altered one of its types"))
+            }
+            ran => Ok(ran.map(drop)?),
         }
     }
 
@@ -141,7 +149,7 @@ impl Postgres {
                 )));
             }
         }
-        // The other connection would wait for ever behind this transaction's lock on a type.
+        // The other connection would wait behind this transaction's lock on a type.
         ddl.sort_by_key(|ddl| !matches!(ddl, Ddl::Apart(_)));
         Ok(ddl)
     }

@@ -35,16 +35,10 @@ impl Books for Postgres {
     async fn stored(&mut self) -> Result<Stored, Error> {
         const SQL: &str = "SELECT NULL, progress FROM walrace.subscription WHERE name = $1 \
                            UNION ALL SELECT key, value FROM walrace.ledger WHERE subscription = $1";
-        let mut stored = Stored::default();
-        if self.has_books().await? {
-            for row in self.client.query(SQL, &[&self.subscription]).await? {
-                match row.get(0) {
-                    None => stored.progress = row.get(1),
-                    Some(key) => stored.entries.push((key, row.get(1))),
-                }
-            }
+        if !self.has_books().await? {
+            return Ok(Stored::default());
         }
-        Ok(stored)
+        Ok(self.client.query(SQL, &[&self.subscription]).await?.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -100,7 +94,7 @@ impl Books for Postgres {
 
     async fn place_order(&mut self, order: &str) -> Result<(), Error> {
         if self.id().await?.is_none() {
-            return Err(Error::unfit("the subscription has never run on this subscriber", "start `walrace apply`"));
+            return Err(Error::never_ran());
         }
         self.client.batch_execute("SET synchronous_commit TO DEFAULT").await?;
         self.client

@@ -79,12 +79,7 @@ impl Postgres {
         );
         let mut found = Differences::default();
         for row in self.client.query_typed(&sql, &[]).await? {
-            let kind = match row.get::<_, i32>(0) {
-                0 => &mut found.missing,
-                1 => &mut found.extra,
-                _ => &mut found.different,
-            };
-            *kind = Difference { rows: row.get::<_, i64>(1).cast_unsigned(), samples: row.get(2) };
+            *found.of_kind(row.get(0)) = Difference { rows: row.get::<_, i64>(1).cast_unsigned(), samples: row.get(2) };
         }
         Ok(found)
     }

@@ -256,9 +256,9 @@ impl Postgres {
                 feed.target.name
             );
             let found = self.client.query_typed(&sql, &input.typed()).await;
-            if !found.map_err(|error| Error::from(error).in_table(feed.id(), &misfit))?.is_empty() {
+            if !found.map_err(|error| Error::from(error).in_table(feed.id.table, &misfit))?.is_empty() {
                 return Err(Error::row(
-                    feed.id(),
+                    feed.id.table,
                     Rejection::Other,
                     format!("{misfit}: it would be rounded or cut; widen the column"),
                 ));
@@ -279,31 +279,6 @@ impl Postgres {
             sink.send(chunk).await?;
         }
         sink.finish().await
-    }
-
-    /// Users' triggers and statements expect the search path of their role. Walrace's own statements run under a pinned one.
-    pub(super) async fn with_users_path<T, E>(
-        &self,
-        triggered: bool,
-        work: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, Error>
-    where
-        Error: From<E>,
-    {
-        if !triggered {
-            return Ok(work.await?);
-        }
-        self.loosen_path().await?;
-        let done = work.await?;
-        self.pin_path().await.map(|()| done)
-    }
-
-    async fn loosen_path(&self) -> Result<(), Error> {
-        Ok(self.client.batch_execute("SET LOCAL search_path TO DEFAULT").await?)
-    }
-
-    async fn pin_path(&self) -> Result<(), Error> {
-        Ok(self.client.batch_execute("SET LOCAL search_path TO pg_catalog").await?)
     }
 }
 

@@ -189,7 +189,7 @@ pub(super) fn locate(feed: &Feed, scope: &str, olds: &[&Edit], wanted: &[Value])
 
 /// The quoted names of all the target's columns that hold a value of their own.
 pub(super) fn stored_columns(feed: &Feed) -> Vec<String> {
-    feed.target.columns.iter().filter(|column| !column.generated).map(|column| quote_ident(&column.name)).collect()
+    feed.target.stored_columns().map(|column| quote_ident(&column.name)).collect()
 }
 
 pub(super) fn of_target(feed: &Feed, columns: &[usize]) -> Vec<String> {

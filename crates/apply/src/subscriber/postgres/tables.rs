@@ -1,15 +1,15 @@
 //! Creating tables and side tables, and advancing sequences.
 
 use async_trait::async_trait;
-use walrace_event::{Column, IndexKind, Table, TableId};
+use walrace_event::{Column, Counter, IndexKind, Table, TableId};
 use walrace_postgres::{quote_ident, quote_qualified};
 
 use super::statement::MOVED;
 use super::{Postgres, names, qualified, scope};
+use crate::Error;
 use crate::evolve::{Alteration, is_wanted};
 use crate::feed::Feed;
-use crate::subscriber::{Books, Place, Tables, Target, TargetIndex, TargetName};
-use crate::{Counter, Error};
+use crate::subscriber::{Books, Place, Tables, Target, TargetName};
 
 #[async_trait]
 impl Tables for Postgres {
@@ -100,7 +100,7 @@ impl Tables for Postgres {
         let columns = match side {
             Place::Parked => {
                 // A parked insert has no value for the subscriber's own columns, which a domain may not allow.
-                let stored = feed.target.columns.iter().filter(|column| !column.generated);
+                let stored = feed.target.stored_columns();
                 let plain = stored.map(|column| format!("{}::{}", quote_ident(&column.name), column.base_type));
                 plain.chain([format!("NULL::boolean AS {MOVED}")]).collect()
             }
@@ -113,7 +113,7 @@ impl Tables for Postgres {
             scope(&feed.target)
         ))
         .await?;
-        if side == Place::Parked && self.index_side(feed, side).await?.is_some() {
+        if side == Place::Parked && self.index_side(feed, side).await? {
             self.unanalyzed.push(feed.id);
         }
         Ok(())
@@ -123,27 +123,10 @@ impl Tables for Postgres {
         self.drop_stages_named(&format!("stage_{}_{table}_", self.lease.id())).await
     }
 
-    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<Target, Error> {
+    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<TargetName, Error> {
         let name = TargetName { schema: "pg_temp".to_owned(), name: format!("walrace_scratch_{}", feed.suffix()) };
-        let index = self.index_side(feed, Place::Scratch).await?;
-        self.run(&format!("ANALYZE {}", qualified(&name))).await?;
-        let in_key = |name: &str| {
-            feed.key().and(index.as_ref()).is_some_and(|index| index.columns.iter().any(|column| column.0 == name))
-        };
-        let columns = feed.written.iter().map(|&at| feed.column(at).clone());
-        let columns = columns.map(|column| crate::subscriber::TargetColumn {
-            fixed: false,
-            guarded: in_key(&column.name),
-            ..column
-        });
-        Ok(Target {
-            name,
-            partitioned: false,
-            columns: columns.collect(),
-            indexes: index.into_iter().collect(),
-            triggered: false,
-            is_postgres: true,
-        })
+        self.index_side(feed, Place::Scratch).await?;
+        self.run(&format!("ANALYZE {}", qualified(&name))).await.map(|()| name)
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {
@@ -166,7 +149,7 @@ impl Tables for Postgres {
         let (statement, mut lines) = (self.client.prepare(ADVANCE).await?, Vec::new());
         for counter in counters {
             let (tables, columns): (Vec<_>, Vec<_>) =
-                counter.columns.iter().map(|(schema, table, name)| (quote_qualified(schema, table), name)).unzip();
+                counter.columns.iter().map(|it| (quote_qualified(&it.schema, &it.table), &it.column)).unzip();
             let name = quote_qualified(&counter.schema, &counter.name);
             for row in
                 self.client.query(&statement, &[&name, &tables, &columns, &counter.value, &counter.ascending]).await?
@@ -200,24 +183,12 @@ impl Postgres {
         Ok(())
     }
 
-    /// Gives a side table the index that the feed finds rows by. Only a parked table may repeat a key.
-    pub(super) async fn index_side(&self, feed: &Feed, side: Place) -> Result<Option<TargetIndex>, Error> {
-        let Some(index) =
-            feed.index.as_ref().filter(|index| index.columns.iter().all(|column| feed.written.contains(&column.0)))
-        else {
-            return Ok(None);
-        };
-        let unique = feed.key().is_some() && side != Place::Parked;
-        let columns = names(feed, &index.columns.iter().map(|column| column.0).collect::<Vec<_>>()).join(", ");
-        self.run(&format!(
-            "CREATE {}INDEX ON {} ({columns})",
-            if unique { "UNIQUE " } else { "" },
-            self.table(feed, side)
-        ))
-        .await?;
-        let columns =
-            index.columns.iter().map(|(at, equals)| (feed.column(*at).name.clone(), equals.clone())).collect();
-        Ok(Some(TargetIndex { columns, primary: false, unique, deferrable: false }))
+    /// False if the feed has no index to give it.
+    pub(super) async fn index_side(&self, feed: &Feed, side: Place) -> Result<bool, Error> {
+        let Some(index) = feed.side_index(side) else { return Ok(false) };
+        let (table, kind) = (self.table(feed, side), if index.unique { "UNIQUE INDEX" } else { "INDEX" });
+        let columns: Vec<_> = index.columns.iter().map(|(name, _)| quote_ident(name)).collect();
+        self.run(&format!("CREATE {kind} ON {table} ({})", columns.join(", "))).await.map(|()| true)
     }
 
     /// Defaults are left out: every row arrives whole, and they would need the publisher's sequences and functions.

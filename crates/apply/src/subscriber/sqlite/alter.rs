@@ -6,8 +6,7 @@
 use walrace_event::{Column, Table};
 
 use super::cell::{Affinity, Cell, declared_type, has_zone};
-use super::describe::Layout;
-use super::failure::refusal;
+use super::describe::StoredTable;
 use super::syntax::quote;
 use super::{Sqlite, flat_name};
 use crate::Error;
@@ -31,7 +30,7 @@ impl Sqlite {
         let done = alterations.into_iter().try_for_each(|alteration| {
             for sql in self.spell(&self.layout(name)?, table, alteration)? {
                 self.run(&sql).map_err(|error| match error.rejection() {
-                    Rejection::Collision | Rejection::Conflict => refusal(Rejection::InUse, error.to_string()),
+                    Rejection::Collision | Rejection::Conflict => Error::rejected(Rejection::InUse, error.to_string()),
                     _ => error,
                 })?;
                 statements.push(sql);
@@ -47,7 +46,7 @@ impl Sqlite {
         done.and_then(|()| Ok(ended.map(|()| statements)?))
     }
 
-    fn spell(&self, layout: &Layout, table: &Table, alteration: &Alteration) -> Result<Vec<String>, Error> {
+    fn spell(&self, layout: &StoredTable, table: &Table, alteration: &Alteration) -> Result<Vec<String>, Error> {
         let alter = |action: String| format!("ALTER TABLE {} {action}", quote(&layout.name));
         let droppable = layout.indexes.iter().filter(|index| index.sql.is_some());
         let drop = |name: &String| format!("DROP INDEX {}", quote(name));
@@ -106,7 +105,7 @@ impl Sqlite {
     fn spell_default(&self, column: &Column) -> Result<String, Error> {
         let Some(text) = &column.missing_value else { return Ok(String::new()) };
         let unfit = || {
-            refusal(
+            Error::rejected(
                 Rejection::Other,
                 format!(
                     "SQLite cannot read the default of column {} exactly; convert it in a mapping",
@@ -122,7 +121,7 @@ impl Sqlite {
     }
 
     /// Under UTC, the publisher changes between the two kinds of timestamp with no rewrite, and yet their text changes.
-    fn spell_zone(&self, layout: &Layout, from: &Column, to: &Column) -> Result<Vec<String>, Error> {
+    fn spell_zone(&self, layout: &StoredTable, from: &Column, to: &Column) -> Result<Vec<String>, Error> {
         let column = quote(&to.name);
         let (value, stale) = match (has_zone(from), has_zone(to)) {
             (Some(false), Some(true)) => (
@@ -140,7 +139,7 @@ impl Sqlite {
     /// `None` if no row is `stale`, as when the user has run it already.
     pub(super) fn spell_update(
         &self,
-        layout: &Layout,
+        layout: &StoredTable,
         column: &str,
         value: &str,
         stale: &str,

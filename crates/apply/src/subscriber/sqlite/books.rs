@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use rusqlite::{OpenFlags, OptionalExtension, params};
 use walrace_event::Timestamp;
 
-use super::failure::{of_file, refusal};
+use super::fault::of_file;
 use super::{Sqlite, blocking, open};
 use crate::Error;
 use crate::error::Rejection;
@@ -31,18 +31,12 @@ impl Books for Sqlite {
         const SQL: &str = "SELECT NULL, progress FROM walrace_subscription WHERE name = ?1 \
                            UNION ALL SELECT key, value FROM walrace_ledger WHERE subscription = ?1";
         blocking(|| {
-            let mut stored = Stored::default();
-            if self.id()?.is_some() {
-                let mut statement = self.db.prepare_cached(SQL)?;
-                let mut rows = statement.query([&self.subscription])?;
-                while let Some(row) = rows.next()? {
-                    match row.get(0)? {
-                        None => stored.progress = row.get(1)?,
-                        Some(key) => stored.entries.push((key, row.get(1)?)),
-                    }
-                }
+            if self.id()?.is_none() {
+                return Ok(Stored::default());
             }
-            Ok(stored)
+            let mut statement = self.db.prepare_cached(SQL)?;
+            let rows = statement.query_map([&self.subscription], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok(rows.collect::<Result<_, _>>()?)
         })
     }
 
@@ -96,7 +90,7 @@ impl Books for Sqlite {
         const SQL: &str = "INSERT INTO walrace_orders (subscription, body) VALUES (?1, ?2)";
         blocking(|| {
             if self.id()?.is_none() {
-                return Err(Error::unfit("the subscription has never run on this subscriber", "start `walrace apply`"));
+                return Err(Error::never_ran());
             }
             self.durably(|| Ok(self.db.execute(SQL, [&self.subscription, order]).map(drop)?))
         })
@@ -203,7 +197,7 @@ impl Sqlite {
         if self.db.is_autocommit() {
             let problem =
                 "a trigger or a mapping's statement rolled the transaction back; make it use ABORT, not ROLLBACK";
-            return Err(refusal(Rejection::Other, problem));
+            return Err(Error::rejected(Rejection::Other, problem));
         }
         Ok(())
     }

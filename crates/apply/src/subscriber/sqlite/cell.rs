@@ -9,7 +9,6 @@ use rusqlite::ToSql;
 use rusqlite::types::{Assign, ValueRef};
 use walrace_event::{Column, Double, Encoding, Row, Value};
 
-use super::failure::refusal;
 use super::list;
 use super::syntax::{literal, quote};
 use crate::Error;
@@ -126,7 +125,7 @@ impl<'a> Cell<'a> {
                 "SQLite cannot hold a value of column {name} ({kind}) exactly; convert it in a mapping, under \
                  [table.columns], or give the subscriber's column the type TEXT"
             );
-            refusal(Rejection::Other, problem)
+            Error::rejected(Rejection::Other, problem)
         })
     }
 

@@ -9,13 +9,14 @@ use super::syntax::{Token, definition, quote, tokens};
 use super::{ROW, Sqlite, TEMPORARY, books, flat_name};
 use crate::Error;
 use crate::feed::Feed;
+use crate::subscriber::flat::name_clash;
 use crate::subscriber::{Place, Target, TargetColumn, TargetIndex, TargetName};
 
 /// The collation under which only the same bytes are equal.
 pub(super) const BINARY: &str = "BINARY";
 
 /// A table as the catalog has it.
-pub(super) struct Layout {
+pub(super) struct StoredTable {
     pub(super) name: String,
     pub(super) sql: String,
     pub(super) columns: Vec<TargetColumn>,
@@ -73,12 +74,10 @@ impl Sqlite {
         let flat = flat_name(name);
         let (folded, found) = (flat.to_ascii_lowercase(), self.strings(SQL, [&flat])?.pop());
         let is_reserved = ["sqlite_", "walrace_stage_"].iter().any(|start| folded.starts_with(start));
-        let owner = self.owners.entry(flat.clone()).or_insert_with(|| name.clone());
         let clash = match &found {
             _ if is_reserved || books::TABLES.contains(&folded.as_str()) => "which is reserved".to_owned(),
             Some(other) if *other != flat => format!("which differs only in case from {}", quote(other)),
-            _ if owner != name => format!("and so would {owner}"),
-            _ => return Ok(found.is_some()),
+            _ => return self.owners.claim(name).map(|()| found.is_some()),
         };
         Err(name_clash(name, &clash))
     }
@@ -95,7 +94,7 @@ impl Sqlite {
         Ok(self.access.entry(name.clone()).or_insert(access).clone())
     }
 
-    pub(super) fn layout(&self, target: &TargetName) -> Result<Layout, Error> {
+    pub(super) fn layout(&self, target: &TargetName) -> Result<StoredTable, Error> {
         const TABLE: &str = "SELECT s.sql, t.wr, t.strict FROM pragma_table_list(?1) t, main.sqlite_schema s \
                              WHERE t.schema = 'main' AND t.type = 'table' AND s.type = 'table' AND s.name = t.name";
         const COLUMNS: &str = r#"SELECT name, type, "notnull", dflt_value IS NOT NULL, hidden > 1, pk > 0
@@ -109,7 +108,7 @@ impl Sqlite {
             ));
         };
         let indexes = self.read_indexes(&name)?;
-        let mut layout = Layout { name, sql, columns: Vec::new(), indexes, row_id: None, without_row_id };
+        let mut layout = StoredTable { name, sql, columns: Vec::new(), indexes, row_id: None, without_row_id };
         let mut statement = self.db.prepare_cached(COLUMNS)?;
         let mut rows = statement.query([&layout.name])?;
         while let Some(row) = rows.next()? {
@@ -150,7 +149,7 @@ impl Sqlite {
     }
 }
 
-impl Layout {
+impl StoredTable {
     pub(super) fn place(&self, column: &str) -> Option<usize> {
         self.columns.iter().position(|theirs| theirs.name == column)
     }
@@ -201,11 +200,6 @@ impl StoredIndex {
             }
         }
     }
-}
-
-pub(super) fn name_clash(name: &TargetName, clash: &str) -> Error {
-    let problem = format!("in SQLite, {name} would be called {}, {clash}", quote(&flat_name(name)));
-    Error::unfit(problem, "give it another `target` in a mapping")
 }
 
 fn mentions(tokens: &[Token<'_>], name: &str) -> bool {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use rusqlite::OptionalExtension;
 
 use super::Sqlite;
-use super::failure::of_file;
+use super::fault::of_file;
 use crate::Error;
 
 pub(super) struct Lease {

@@ -1,7 +1,6 @@
 //! Changing a column's type, for which SQLite has no statement: the table is made again from its own text.
 
-use super::describe::Layout;
-use super::failure::refusal;
+use super::describe::StoredTable;
 use super::syntax::{definition, literal, quote, tokens};
 use super::{Sqlite, list};
 use crate::Error;
@@ -13,7 +12,7 @@ impl Sqlite {
     /// The column's type is one word. With `discard`, a value that does not convert becomes NULL.
     pub(super) fn spell_rebuild(
         &self,
-        layout: &Layout,
+        layout: &StoredTable,
         place: usize,
         kind: &str,
         discard: bool,
@@ -24,7 +23,7 @@ impl Sqlite {
         let (table, column) = (quote(&layout.name), quote(&theirs.name));
         let (Some(body), [_, old_kind, ..]) = (tokens.iter().find(|token| token.is("(")), definition(&tokens, place))
         else {
-            return Err(refusal(
+            return Err(Error::rejected(
                 Rejection::Other,
                 format!("cannot find the type of column {column}; change it by hand"),
             ));
@@ -33,7 +32,10 @@ impl Sqlite {
         let is_exact = format!("CAST({converted} AS {}) IS {column} COLLATE BINARY", theirs.type_name);
         let loses = self.db.prepare(&format!("SELECT 1 FROM {table} WHERE NOT ({is_exact})"))?.exists([])?;
         if loses && !discard {
-            return Err(refusal(Rejection::InUse, format!("column {column} has values that do not convert to {kind}")));
+            return Err(Error::rejected(
+                Rejection::InUse,
+                format!("column {column} has values that do not convert to {kind}"),
+            ));
         }
 
         let (before, after) = (&layout.sql[body.span.start..old_kind.span.start], &layout.sql[old_kind.span.end..]);

@@ -6,7 +6,7 @@ use super::syntax::quote;
 use super::{ROW, Sqlite, list, names, stored_columns};
 use crate::feed::Feed;
 use crate::subscriber::Place;
-use crate::{Difference, Differences, Error};
+use crate::{Differences, Error};
 
 /// The SQL fragments for one target `t` and its side table `s`.
 struct Pair<'a> {
@@ -84,11 +84,7 @@ impl Sqlite {
         let (mut found, mut statement) = (Differences::default(), self.db.prepare(&sql)?);
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let kind: &mut Difference = match row.get(0)? {
-                0 => &mut found.missing,
-                1 => &mut found.extra,
-                _ => &mut found.different,
-            };
+            let kind = found.of_kind(row.get(0)?);
             kind.rows += row.get::<_, i64>(2)?.cast_unsigned();
             if kind.samples.len() < samples {
                 let key = row.get_ref(1)?.as_bytes().unwrap_or_default();

@@ -2,16 +2,16 @@
 
 use walrace_event::{Table, UserType};
 
-use super::describe::Layout;
+use super::describe::StoredTable;
 use super::syntax::{literal, quote, tokens};
 use super::{Sqlite, list};
 use crate::Error;
-use crate::evolve::renamed_labels;
+use crate::evolve::{in_array_form, renamed_labels};
 
 impl Sqlite {
     pub(super) fn spell_labels(
         &self,
-        layout: &Layout,
+        layout: &StoredTable,
         table: &Table,
         before: &[UserType],
     ) -> Result<Vec<String>, Error> {
@@ -49,17 +49,11 @@ fn in_array(column: &str, pairs: &[(&str, &str)]) -> String {
     };
     let mut text = fence(column.to_owned());
     for (from, to) in pairs {
-        text =
-            replace(text, &format!("char(1) || {} || char(2)", fence(literal(&element(from)))), &literal(&element(to)));
+        text = replace(
+            text,
+            &format!("char(1) || {} || char(2)", fence(literal(&in_array_form(from)))),
+            &literal(&in_array_form(to)),
+        );
     }
     replace(replace(text, "char(1)", "''"), "char(2)", "''")
-}
-
-/// As PostgreSQL writes it in an array.
-fn element(label: &str) -> String {
-    let is_special = |c: char| matches!(c, '{' | '}' | ',' | '"' | '\\' | ' ' | '\t'..='\r');
-    match label.is_empty() || label.eq_ignore_ascii_case("null") || label.contains(is_special) {
-        true => format!("\"{}\"", label.replace('\\', "\\\\").replace('"', "\\\"")),
-        false => label.to_owned(),
-    }
 }

@@ -7,7 +7,6 @@ use walrace_transform::{Part, Statement};
 
 use super::books::time_text;
 use super::cell::{Affinity, Cell, Cells};
-use super::failure::refusal;
 use super::find::Finder;
 use super::{MOVED, ROW, Sqlite, blocking, list, names, qualified, stored_columns};
 use crate::error::Rejection;
@@ -220,7 +219,7 @@ impl Sqlite {
         let cells = arguments.iter().map(|argument| match argument {
             Argument::Column(at, value) => match feed.table.carried().nth(*at) {
                 Some(column) => Cell::new(value, column, Affinity::None),
-                None => Err(refusal(Rejection::Other, "a parameter names no column")),
+                None => Err(Error::rejected(Rejection::Other, "a parameter names no column")),
             },
             Argument::Text(text) => Ok(Cell::text(text.clone())),
             Argument::Time(time) => Ok(Cell::text(time_text(*time))),

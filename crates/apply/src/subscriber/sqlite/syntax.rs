@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
+pub(super) use walrace_postgres::quote_ident as quote;
+
 #[derive(Debug)]
 pub(super) struct Token<'a> {
     pub(super) span: Range<usize>,
     text: &'a str,
-}
-
-pub(super) fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 pub(super) fn literal(text: &str) -> String {

@@ -1,16 +1,17 @@
 //! Creating tables and side tables, and advancing counters.
 
 use async_trait::async_trait;
-use walrace_event::{Index, IndexKind, Table, TableId};
+use walrace_event::{ColumnName, Counter, Index, IndexKind, Table, TableId};
 
 use super::cell::declared_type;
-use super::describe::{BINARY, Layout, StoredIndex, name_clash};
+use super::describe::{StoredIndex, StoredTable};
 use super::syntax::{quote, tokens};
-use super::{MOVED, ROW, Sqlite, TEMPORARY, blocking, flat_name, list, names, qualified};
+use super::{MOVED, ROW, Sqlite, TEMPORARY, blocking, flat_name, list, qualified};
+use crate::Error;
 use crate::evolve::{Alteration, is_wanted};
 use crate::feed::Feed;
-use crate::subscriber::{Place, Tables, Target, TargetColumn, TargetIndex, TargetName};
-use crate::{Counter, Error};
+use crate::subscriber::flat::name_clash;
+use crate::subscriber::{Place, Tables, Target, TargetColumn, TargetName};
 
 #[async_trait]
 impl Tables for Sqlite {
@@ -93,7 +94,7 @@ impl Tables for Sqlite {
     async fn open_side(&mut self, feed: &Feed, side: Place) -> Result<(), Error> {
         let (table, parked) = (self.table(feed, side), side == Place::Parked);
         let columns: Vec<&TargetColumn> = match parked {
-            true => feed.target.columns.iter().filter(|column| !column.generated).collect(),
+            true => feed.target.stored_columns().collect(),
             false => feed.written.iter().map(|&at| feed.column(at)).collect(),
         };
         // The same affinities, so that values compare as they do in the target, and none of its constraints.
@@ -102,7 +103,7 @@ impl Tables for Sqlite {
         blocking(|| {
             self.run(&format!("DROP TABLE IF EXISTS {table}"))?;
             self.run(&format!("CREATE TABLE {table} ({ROW} INTEGER PRIMARY KEY{columns}{mark})"))?;
-            if parked { self.index_side(feed, side).map(drop) } else { Ok(()) }
+            if parked { self.index_side(feed, side) } else { Ok(()) }
         })
     }
 
@@ -110,21 +111,9 @@ impl Tables for Sqlite {
         blocking(|| self.drop_stages_named(&format!("{}{table}_", self.stage_prefix())))
     }
 
-    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<Target, Error> {
-        let name = TargetName { schema: TEMPORARY.to_owned(), name: format!("walrace_scratch_{}", feed.suffix()) };
-        let index = blocking(|| self.index_side(feed, Place::Scratch))?;
-        let in_key =
-            |name: &str| index.iter().any(|index| index.unique && index.columns.iter().any(|part| part.0 == name));
-        let columns = feed.written.iter().map(|&at| feed.column(at));
-        let columns = columns.map(|column| TargetColumn { guarded: in_key(&column.name), ..column.clone() }).collect();
-        Ok(Target {
-            name,
-            partitioned: false,
-            columns,
-            indexes: index.into_iter().collect(),
-            triggered: false,
-            is_postgres: false,
-        })
+    async fn adopt_scratch(&mut self, feed: &Feed) -> Result<TargetName, Error> {
+        blocking(|| self.index_side(feed, Place::Scratch))?;
+        Ok(TargetName { schema: TEMPORARY.to_owned(), name: format!("walrace_scratch_{}", feed.suffix()) })
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {
@@ -132,7 +121,7 @@ impl Tables for Sqlite {
             self.durably(|| {
                 let mut lines = Vec::new();
                 for counter in counters.iter().filter(|counter| counter.ascending) {
-                    for (schema, table, column) in &counter.columns {
+                    for ColumnName { schema, table, column } in &counter.columns {
                         let name = TargetName { schema: schema.clone(), name: table.clone() };
                         lines.extend(self.raise_counter(&self.layout(&name)?, column, counter.value)?);
                     }
@@ -151,22 +140,17 @@ impl Sqlite {
             .try_for_each(|stage| self.run(&format!("DROP TABLE main.{}", quote(stage))).map(drop))
     }
 
-    /// Gives a side table the index that the feed finds rows by. Only a parked table may repeat a key.
-    pub(super) fn index_side(&self, feed: &Feed, side: Place) -> Result<Option<TargetIndex>, Error> {
-        let columns: Vec<_> = feed.index.iter().flat_map(|index| &index.columns).map(|column| column.0).collect();
-        if columns.is_empty() || !columns.iter().all(|at| feed.written.contains(at)) {
-            return Ok(None);
-        }
-        let (table, unique) = (self.table(feed, side), feed.key().is_some() && side != Place::Parked);
-        let (bare, kind) =
-            (table.rsplit('.').next().unwrap_or_default(), if unique { "UNIQUE INDEX" } else { "INDEX" });
-        self.run(&format!("CREATE {kind} IF NOT EXISTS {table}_key ON {bare} ({})", names(feed, &columns).join(", ")))?;
-        let columns = columns.iter().map(|&at| (feed.column(at).name.clone(), BINARY.to_owned())).collect();
-        Ok(Some(TargetIndex { columns, primary: false, unique, deferrable: false }))
+    /// The index compares bytes, whatever the collation of the target's.
+    pub(super) fn index_side(&self, feed: &Feed, side: Place) -> Result<(), Error> {
+        let Some(index) = feed.side_index(side) else { return Ok(()) };
+        let (table, kind) = (self.table(feed, side), if index.unique { "UNIQUE INDEX" } else { "INDEX" });
+        let bare = table.rsplit('.').next().unwrap_or_default();
+        let columns = list(&index.columns, ", ", |(name, _)| quote(name));
+        self.run(&format!("CREATE {kind} IF NOT EXISTS {table}_key ON {bare} ({columns})")).map(drop)
     }
 
     /// `None` if the table has the index already, or if it has no counterpart here.
-    pub(super) fn spell_index(&self, table: &Layout, index: &Index) -> Result<Option<String>, Error> {
+    pub(super) fn spell_index(&self, table: &StoredTable, index: &Index) -> Result<Option<String>, Error> {
         let is_ordered = match index.kind {
             IndexKind::Primary | IndexKind::Unique => true,
             IndexKind::Plain => index.sql.starts_with("USING btree"),
@@ -187,7 +171,7 @@ impl Sqlite {
     }
 
     /// Only an INTEGER PRIMARY KEY makes its own values, and only with AUTOINCREMENT does it keep a counter.
-    fn raise_counter(&self, table: &Layout, column: &str, value: i64) -> Result<Option<String>, Error> {
+    fn raise_counter(&self, table: &StoredTable, column: &str, value: i64) -> Result<Option<String>, Error> {
         const ADD: &str = "INSERT INTO main.sqlite_sequence SELECT ?1, 0 \
                            WHERE NOT EXISTS (SELECT 1 FROM main.sqlite_sequence WHERE name = ?1)";
         const RAISE: &str = "UPDATE main.sqlite_sequence SET seq = max(seq, ?2) WHERE name = ?1 RETURNING seq";

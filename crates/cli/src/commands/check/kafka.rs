@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::Serialize;
-use walrace_distribution::{Distribution, Error, Topic};
+use walrace_distribution::{Distribution, Error, Topic, TopicSettings};
 
 use super::report::Section;
-use crate::config::Topics;
 use crate::terminal::duration;
 
 /// The commands that give one publication its topics and rights.
@@ -44,7 +43,7 @@ impl Needs {
     }
 }
 
-pub(super) async fn check(distribution: &Distribution, wanted: &Topics) -> Section {
+pub(super) async fn check(distribution: &Distribution, wanted: &TopicSettings) -> Section {
     let mut section = Section::new(format!("topics of {}", distribution.publication()));
     let (mut missing, mut present) = (Vec::new(), Vec::new());
     for topic in Topic::ALL {
@@ -82,7 +81,7 @@ pub(super) async fn check(distribution: &Distribution, wanted: &Topics) -> Secti
 async fn check_settings(
     distribution: &Distribution,
     topic: Topic,
-    wanted: &Topics,
+    wanted: &TopicSettings,
     section: &mut Section,
 ) -> Result<(), Error> {
     let names = ["min.insync.replicas", "unclean.leader.election.enable", "retention.ms", "retention.bytes"];

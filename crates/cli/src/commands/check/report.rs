@@ -8,8 +8,8 @@ use super::kafka::Needs;
 use crate::failure::Failure;
 use crate::terminal::say;
 
-/// How every crate's errors set off their advice.
-const REMEDY: &str = "\n  mend it:  ";
+/// How errors set off their advice. The second is for those that point at a line.
+const REMEDIES: [&str; 2] = ["\n  mend it:  ", "\n  help: "];
 
 pub(super) struct Report {
     pub(super) sections: Vec<Section>,
@@ -59,7 +59,8 @@ impl Report {
         let mut findings = Vec::new();
         for section in &self.sections {
             for (severity, message) in &section.findings {
-                let (problem, remedy) = message.split_once(REMEDY).map_or((&**message, None), |(a, b)| (a, Some(b)));
+                let split = REMEDIES.iter().find_map(|mark| message.split_once(mark));
+                let (problem, remedy) = split.map_or((&**message, None), |(a, b)| (a, Some(b)));
                 let (severity, subject) = (severity.name(), &section.subject);
                 findings.push(json!({"severity": severity, "subject": subject, "problem": problem, "remedy": remedy}));
             }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use walrace_event::Table;
 
+use crate::config::{parse_table_name, unquoted};
+
 const OURS: &str = "#:";
 
 const HEAD: &str = "\
@@ -29,21 +31,24 @@ pub(super) fn refresh(text: &str, tables: &[Arc<Table>]) -> Result<String, Strin
     let text = if is_new { HEAD } else { text };
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let (mut out, mut listed) = (String::new(), Vec::new());
-    let mut in_string = false;
-    for line in text.lines() {
-        if !in_string && line.trim_start().starts_with(OURS) {
+    let text = text.replace("\r\n", "\n").trim_end_matches('\n').to_owned() + "\n";
+    let line_ends: Vec<_> = unquoted(&text).filter(|(_, letter)| *letter == '\n').map(|(at, _)| at + 1).collect();
+    if line_ends.last() != Some(&text.len()) {
+        return Err("a string does not end".to_owned());
+    }
+    // A string of several lines stays in one piece with the line that it begins on.
+    for (start, end) in [0].iter().chain(&line_ends).zip(&line_ends) {
+        let line = &text[*start..*end];
+        if line.trim_start().starts_with(OURS) {
             continue;
         }
-        out.extend([line, "\n"]);
-        if let Some(source) = source_of(line).filter(|_| !in_string) {
-            let table = tables.iter().find(|table| is_named(table, &source));
+        out += line;
+        if let Some(source) = source_of(line) {
+            let name = parse_table_name(&source).unwrap_or_default();
+            let table = tables.iter().find(|table| (&table.schema, &table.name) == (&name.0, &name.1));
             listed.extend(table.map(|table| table.id));
             out += &table.map_or(format!("{OURS} this table is not in the publication\n"), |table| columns(table));
         }
-        in_string ^= (line.matches("\"\"\"").count() + line.matches("'''").count()) % 2 == 1;
-    }
-    if in_string {
-        return Err("a string of several lines does not end".to_owned());
     }
     for table in tables.iter().filter(|table| !listed.contains(&table.id)) {
         let (source, off) = (serde_json::Value::from(table.to_string()), if is_new { "" } else { "# " });
@@ -63,16 +68,6 @@ fn source_of(line: &str) -> Option<String> {
     Some(entry.get("source")?.as_str()?.trim().to_owned())
 }
 
-fn is_named(table: &Table, source: &str) -> bool {
-    let source = if source.contains('"') { source.to_owned() } else { source.to_lowercase() };
-    let quote = walrace_postgres::quote_ident;
-    let names = [table.name.clone(), quote(&table.name)];
-    let prefixes = [format!("{}.", table.schema), format!("{}.", quote(&table.schema))].into_iter();
-    prefixes
-        .chain((table.schema == "public").then(String::new))
-        .any(|prefix| names.iter().any(|name| prefix.clone() + name == source))
-}
-
 fn columns(table: &Table) -> String {
     let line = |column: &walrace_event::Column| {
         let text =
@@ -80,4 +75,27 @@ fn columns(table: &Table) -> String {
         text.replace(char::is_control, " ") + "\n"
     };
     table.carried().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_are_read_as_the_loader_reads_them() {
+        let table = |id, schema: &str, name: &str| {
+            Arc::new(Table { id, schema: schema.into(), name: name.into(), ..Table::default() })
+        };
+        let text = r#"[[table]]
+source = 'Crm."Order Lines"'
+where = "replace(name, '''', '') <> ''"
+create = """
+#: not ours
+source = "inside"
+"""
+[[table]]
+source = "Ärzte"
+"#;
+        assert_eq!(refresh(text, &[table(1, "crm", "Order Lines"), table(2, "public", "Ärzte")]).as_deref(), Ok(text));
+    }
 }

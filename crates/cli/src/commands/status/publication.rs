@@ -115,7 +115,7 @@ impl Source {
     fn broken(&self, slot: Option<&Slot>, is_expected: bool) -> Option<String> {
         let problem = match slot {
             Some(slot) if !slot.ours => "belongs to another database or program",
-            Some(slot) if slot.lost => "is lost: the publisher removed WAL that it needed",
+            Some(slot) if slot.lost => "is lost: the publisher invalidated it",
             None if is_expected => "no longer exists",
             _ => return None,
         };

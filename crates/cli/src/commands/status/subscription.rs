@@ -9,9 +9,10 @@ use super::publication::PublicationStatus;
 use super::{PATIENCE, known};
 use crate::commands::progress::{Pace, Progress};
 use crate::commands::within;
+use crate::config::{self, ConfigError};
 
 /// What could not be found out is `None`.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(super) struct SubscriptionStatus {
     pub(super) name: String,
     pub(super) publication: String,
@@ -30,7 +31,7 @@ pub(super) struct SubscriptionStatus {
     pub(super) unknown: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(super) struct TableState {
     pub(super) name: String,
     pub(super) state: &'static str,
@@ -83,6 +84,14 @@ async fn backlog(distribution: &Distribution, offset: Offset) -> Result<Backlog,
     }
 }
 
+impl SubscriptionStatus {
+    pub(super) fn unbuilt(section: config::Subscription, error: &ConfigError) -> Self {
+        let (subscriber, unknown) = ("an unknown subscriber".to_owned(), vec![format!("configuration: {error}")]);
+        let config::Subscription { name, publication, .. } = section;
+        Self { name, publication, subscriber, state: "unknown", unknown, ..Self::default() }
+    }
+}
+
 impl Look<'_> {
     pub(super) fn judge(self, publications: &[PublicationStatus], pace: &mut Pace) -> SubscriptionStatus {
         let Subscription { name, distribution, destination, .. } = self.subscription;
@@ -123,7 +132,7 @@ impl Look<'_> {
             let copy = pace.measure(name, &table);
             found.tables.push(TableState {
                 name: table.name.to_string(),
-                state: table.state,
+                state: table.state.name(),
                 copy,
                 withheld: table.withheld,
                 error: table.error,

@@ -8,7 +8,7 @@ const MAX_BYTES: usize = 63;
 const EXPECTED: &str =
     r#"expected table or schema.table, with double quotes round an unusual name: 'crm."Order Lines"'"#;
 
-pub(super) fn parse(text: &str) -> Result<Name, &'static str> {
+pub(crate) fn parse(text: &str) -> Result<Name, &'static str> {
     let (first, rest) = part(text)?;
     if rest.is_empty() {
         return Ok(("public".to_owned(), first));

@@ -18,7 +18,7 @@ fn load(file: &str) -> Result<Mapping, String> {
         fs::write(folder.path().join(name), text).unwrap();
     }
     let config = Config::load_with(&folder.path().join("walrace.toml"), environment).unwrap();
-    config.mapping(config.subscriptions(&[]).unwrap()[0]).map_err(|error| error.to_string())
+    config.mapping(&config.subscriptions(&[]).unwrap()[0]).map_err(|error| error.to_string())
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn too_deep(text: &str) -> Option<usize> {
 
 /// The characters outside strings and comments. A string that lacks its closing quote runs on into the next line,
 /// as its author probably meant it to.
-pub(super) fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
+pub(crate) fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {

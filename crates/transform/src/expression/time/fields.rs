@@ -10,7 +10,7 @@ use crate::expression::{Checked, ExpressionError};
 pub(in crate::expression) fn extract(arguments: &[Typed]) -> Checked<Typed> {
     let (unit, operand) = (unit(&arguments[0])?, arguments[1].clone());
     if !operand.ty.is_time() {
-        return Err(ExpressionError::saying(format!("extract needs a date or timestamp, but found {}", operand.ty)));
+        return Err(ExpressionError::new(format!("extract needs a date or timestamp, but found {}", operand.ty)));
     }
     let timed = operand.ty != Type::Date;
     let (field, scale): (fn(Moment) -> i128, i64) = match unit.as_str() {
@@ -33,7 +33,7 @@ pub(in crate::expression) fn extract(arguments: &[Typed]) -> Checked<Typed> {
         "decade" => (|at| at.civil().year.div_euclid(10).into(), 0),
         "century" => (|at| period(at, 100), 0),
         "millennium" => (|at| period(at, 1000), 0),
-        _ => return Err(ExpressionError::saying(format!("cannot extract \"{unit}\" from a {}", operand.ty))),
+        _ => return Err(ExpressionError::new(format!("cannot extract \"{unit}\" from a {}", operand.ty))),
     };
     let grows = matches!(unit.as_str(), "epoch" | "year" | "isoyear" | "decade" | "century" | "millennium");
     Typed::strict(Type::Numeric, vec![operand], move |v| {
@@ -60,7 +60,7 @@ pub(in crate::expression) fn date_trunc(arguments: &[Typed]) -> Checked<Typed> {
         "decade" => |at| Moment::midnight(at.civil().year.div_euclid(10) * 10, 1, 1),
         "century" => |at| Moment::midnight((at.civil().year - 1).div_euclid(100) * 100 + 1, 1, 1),
         "millennium" => |at| Moment::midnight((at.civil().year - 1).div_euclid(1000) * 1000 + 1, 1, 1),
-        unit => return Err(ExpressionError::saying(format!("date_trunc has no unit \"{unit}\""))),
+        unit => return Err(ExpressionError::new(format!("date_trunc has no unit \"{unit}\""))),
     };
     let ty = if arguments[1].ty == Type::Timestamp { Type::Timestamp } else { Type::Timestamptz };
     Typed::strict(ty.clone(), vec![arguments[1].clone().coerced(&ty)?], move |v| {

@@ -4,11 +4,12 @@ use walrace_event::{Column, Index, IndexKind, Table};
 
 use crate::Error;
 use crate::evolve::Alteration;
+use crate::subscriber::flat::flat_name;
 use crate::subscriber::mysql::describe::Key;
 use crate::subscriber::mysql::fit::{fit, misfit};
 use crate::subscriber::mysql::kind::{Kind, modifiers};
 use crate::subscriber::mysql::layout::{self, collated, column_type};
-use crate::subscriber::mysql::sql::{literal, quote, table_name};
+use crate::subscriber::mysql::sql::{literal, quote};
 use crate::subscriber::{Target, TargetName};
 
 pub(super) struct Draft<'a> {
@@ -112,7 +113,7 @@ impl<'a> Draft<'a> {
     }
 
     fn rename_table(&mut self, to: &TargetName) {
-        self.clauses.push(format!("RENAME TO {}", quote(&table_name(to))));
+        self.clauses.push(format!("RENAME TO {}", quote(&flat_name(to))));
     }
 
     fn drop_keys(&mut self, unwanted: impl Fn(&Key) -> bool) {

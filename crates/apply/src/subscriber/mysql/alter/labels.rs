@@ -2,12 +2,18 @@
 
 use walrace_event::{Column, Table, UserType};
 
-use crate::evolve::renamed_labels;
+use crate::evolve::{in_array_form, renamed_labels};
 use crate::subscriber::mysql::layout::is_type;
-use crate::subscriber::mysql::sql::{list, literal, quote};
+use crate::subscriber::mysql::sql::{all, list, literal, quote};
 
-/// The UPDATE that renames the labels in columns of an enum, and of an array of one.
-pub(super) fn rename(name: &str, table: &Table, before: &[UserType]) -> Option<String> {
+pub(super) struct Relabelling {
+    pub(super) update: String,
+    /// Gives a row if the update would change any.
+    pub(super) any_stale: String,
+}
+
+/// Renames the labels in columns of an enum, and of an array of one.
+pub(super) fn rename(name: &str, table: &Table, before: &[UserType]) -> Option<Relabelling> {
     let renamed = renamed_labels(before, &table.types);
     let assignment = |column: &Column| {
         let element = column.base_type.trim_end_matches("[]");
@@ -15,10 +21,16 @@ pub(super) fn rename(name: &str, table: &Table, before: &[UserType]) -> Option<S
         let labels: Vec<_> = labels.collect();
         let name = quote(&column.name);
         let value = if element == column.base_type { of_label(&name, &labels) } else { of_array(&name, &labels) };
-        (!labels.is_empty()).then(|| format!("{name} = {value}"))
+        (!labels.is_empty()).then_some((name, value))
     };
-    let assignments = list(table.carried().filter_map(assignment), |assignment| assignment);
-    (!assignments.is_empty()).then(|| format!("UPDATE {} SET {assignments}", quote(name)))
+    let (assignments, name): (Vec<_>, _) = (table.carried().filter_map(assignment).collect(), quote(name));
+    let same = |(column, value): &(String, String)| {
+        format!("CAST(CONVERT({column} USING utf8mb4) AS BINARY) <=> CAST({value} AS BINARY)")
+    };
+    (!assignments.is_empty()).then(|| Relabelling {
+        update: format!("UPDATE {name} SET {}", list(&assignments, |(column, value)| format!("{column} = {value}"))),
+        any_stale: format!("SELECT 1 FROM {name} WHERE NOT ({}) LIMIT 1", all(assignments.iter().map(same))),
+    })
 }
 
 fn of_label(column: &str, labels: &[(&str, &str)]) -> String {
@@ -32,7 +44,8 @@ fn of_array(column: &str, labels: &[(&str, &str)]) -> String {
     let (mut value, place) =
         (format!("CONVERT({column} USING utf8mb4) COLLATE utf8mb4_bin"), |at: usize| text(&format!("\0{at}\0")));
     for (at, (from, _)) in labels.iter().enumerate() {
-        let escaped: String = element(from).chars().map(|letter| format!("\\x{{{:x}}}", u32::from(letter))).collect();
+        let escaped: String =
+            in_array_form(from).chars().map(|letter| format!("\\x{{{:x}}}", u32::from(letter))).collect();
         // The lookahead counts the quotes that follow, to pass over what is inside another element.
         let pattern = format!(r#"(?<=[{{,]){escaped}(?=[,}}](?:[^"]|"(?:[^"\\]|\\.)*")*$)"#);
         value = format!("REGEXP_REPLACE({value}, {}, {})", text(&pattern), place(at));
@@ -40,16 +53,7 @@ fn of_array(column: &str, labels: &[(&str, &str)]) -> String {
     labels
         .iter()
         .enumerate()
-        .fold(value, |value, (at, (_, to))| format!("REPLACE({value}, {}, {})", place(at), text(&element(to))))
-}
-
-/// A label as PostgreSQL writes it in an array.
-fn element(label: &str) -> String {
-    let is_special = |letter: char| "{},\"\\ \t\n\r\x0B\x0C".contains(letter);
-    match label.is_empty() || label.eq_ignore_ascii_case("null") || label.contains(is_special) {
-        true => format!("\"{}\"", label.replace('\\', "\\\\").replace('"', "\\\"")),
-        false => label.to_owned(),
-    }
+        .fold(value, |value, (at, (_, to))| format!("REPLACE({value}, {}, {})", place(at), text(&in_array_form(to))))
 }
 
 fn text(value: &str) -> String {

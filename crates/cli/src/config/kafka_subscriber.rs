@@ -5,7 +5,7 @@ use walrace_debezium::{DecimalMode, Format, Settings, TimeMode};
 use walrace_event::Lsn;
 
 use super::Config;
-use super::kafka::{read_properties, resolve_properties};
+use super::properties::{read_properties, resolve_properties};
 use super::setting::{Located, Setting, Text, parse_boolean, parse_count, parse_word};
 use super::toml_file::{ConfigError, Place, Table};
 

@@ -1,44 +1,12 @@
-//! What commands read from the publisher directly, outside any snapshot.
+//! What `cutover` reads from the publisher.
 
-use std::pin::pin;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures_util::TryStreamExt;
-use walrace_event::Table;
+use walrace_event::{ColumnName, Counter, Table};
 
-use crate::snapshot::worker::select;
 use crate::{Capture, Error, catalog};
 
-/// A sequence that has given out a value.
-#[derive(Debug)]
-pub struct Sequence {
-    pub schema: String,
-    pub name: String,
-    pub value: i64,
-    pub ascending: bool,
-    /// The schema, table and name of each column that owns it or takes its default from it.
-    pub columns: Vec<(String, String, String)>,
-}
-
 impl Capture {
-    /// Some rows of each wanted table, in PostgreSQL's COPY text format.
-    pub async fn sample(
-        &self,
-        wanted: impl Fn(&Table) -> bool,
-        rows: usize,
-    ) -> Result<Vec<(Arc<Table>, Bytes)>, Error> {
-        let client = self.publisher.connect("walrace").await?;
-        let reading = catalog::read(&client, self.distribution.publication(), None).await?;
-        let mut samples = Vec::new();
-        for published in reading.tables.values().filter(|published| wanted(&published.table)) {
-            let copy = format!("COPY ({} LIMIT {rows}) TO STDOUT", select(published, None));
-            let lines: Vec<Bytes> = pin!(client.copy_out(&copy).await?).try_collect().await?;
-            samples.push((published.table.clone(), lines.concat().into()));
-        }
-        Ok(samples)
-    }
-
     /// The published tables on which some open transaction has written, or is about to.
     pub async fn tables_being_written(&self) -> Result<Vec<Arc<Table>>, Error> {
         const SQL: &str = "
@@ -54,14 +22,16 @@ impl Capture {
     }
 
     /// Fails if the role may not read one that a published table uses.
-    pub async fn sequences(&self) -> Result<Vec<Sequence>, Error> {
+    pub async fn sequences(&self) -> Result<Vec<Counter>, Error> {
         let client = self.publisher.connect("walrace").await?;
         let mut sequences = Vec::new();
         for row in client.query(include_str!("sequences.sql"), &[&self.distribution.publication()]).await? {
             let (schema, name): (String, String) = (row.get("schema"), row.get("name"));
             let users: Vec<String> = row.get("users");
-            let columns: Vec<_> =
-                users.chunks_exact(3).map(|user| (user[0].clone(), user[1].clone(), user[2].clone())).collect();
+            let columns: Vec<_> = users
+                .chunks_exact(3)
+                .map(|it| ColumnName { schema: it[0].clone(), table: it[1].clone(), column: it[2].clone() })
+                .collect();
             let quoted = walrace_postgres::quote_qualified(&schema, &name);
             if !row.get::<_, bool>("readable") {
                 let remedy =
@@ -77,7 +47,7 @@ impl Capture {
             let (stored, called, step): (i64, bool, i64) = (state.get(0), state.get(1), row.get("step"));
             if called || stored != row.get::<_, i64>("first") {
                 let value = if called { stored } else { stored.saturating_sub(step) };
-                sequences.push(Sequence { schema, name, value, ascending: step > 0, columns });
+                sequences.push(Counter { schema, name, value, ascending: step > 0, columns });
             }
         }
         Ok(sequences)

@@ -43,7 +43,7 @@ pub(crate) struct Links {
     pub(crate) poller: Arc<Poller>,
     pub(crate) durable: watch::Sender<Lsn>,
     /// A committed position at or near the end of the log.
-    pub(crate) log_end: watch::Sender<Option<Position>>,
+    pub(crate) committed: watch::Sender<Option<Position>>,
     pub(crate) meters: Hop,
 }
 
@@ -159,7 +159,7 @@ impl LogThread {
     fn take(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
         let message = match *frame {
             Frame::Data { message, .. } => pgoutput::parse(message)?,
-            Frame::Keepalive { wal_end, .. } => {
+            Frame::Keepalive { wal_end } => {
                 if self.between_transactions() {
                     self.checkpoint.lsn = self.checkpoint.lsn.max(wal_end);
                 }
@@ -179,7 +179,7 @@ impl LogThread {
             Message::Delete { relation, old } => self.change(relation, Op::Delete, Some(old), None)?,
             Message::Truncate { relations } => self.truncate(&relations)?,
             Message::Logical { transactional: true, prefix, content } if prefix == MESSAGE_PREFIX.as_bytes() => {
-                self.poll(content)?
+                self.take_poll(content)?
             }
             Message::Logical { .. } | Message::Ignored => {}
         }
@@ -237,14 +237,19 @@ impl LogThread {
         }
         // A key tuple says NULL for the columns outside the key, which is not their value.
         let before = old.map(|OldTuple { key_only, tuple }| {
-            tuple.cells().zip(&relation.columns).map(move |(value, column)| match cell(value) {
+            tuple.cells().zip(&relation.columns).map(move |(value, column)| match value {
                 _ if key_only && !column.key => Cell::Absent,
                 Cell::Unchanged => Cell::Absent,
                 known => known,
             })
         });
-        let after = new.map(|tuple| tuple.cells().map(cell));
-        let size = self.writer.append(*header, |out| encoder.encode(out, op, before, after).map_err(Error::from))?;
+        let after = new.map(|tuple| tuple.cells());
+        let invalid = |error| {
+            let Relation { schema, name, .. } = relation;
+            let problem = format!("in {schema}.{name}, in the transaction that committed at {}, {error}", header.lsn);
+            Error::unfit(problem, "mend the row on the publisher, then `walrace reset` the publication")
+        };
+        let size = self.writer.append(*header, |out| encoder.encode(out, op, before, after).map_err(invalid))?;
         let batch = self.batch.get_or_insert_with(Batch::new);
         batch.bytes += size;
         batch.rows[op as usize] += 1;
@@ -264,7 +269,7 @@ impl LogThread {
         if tables.is_empty() { Ok(()) } else { self.write(&Body::Truncate(tables)) }
     }
 
-    fn poll(&mut self, content: &[u8]) -> Result<(), Error> {
+    fn take_poll(&mut self, content: &[u8]) -> Result<(), Error> {
         let Some(poll) = self.links.poller.arrived(content) else { return Ok(()) };
         let Update { records, stale } = self.baseline.compare(&poll.reading);
         if stale {
@@ -341,7 +346,7 @@ impl LogThread {
 
     fn commit(&mut self) -> Result<(), Error> {
         if let Some(position) = self.writer.commit(&mut self.checkpoint)? {
-            self.links.log_end.send_replace(Some(position));
+            self.links.committed.send_replace(Some(position));
         }
         self.links.durable.send_if_modified(|durable| {
             // The stream's timer picks it up; waking it for each commit would gain nothing.
@@ -372,13 +377,5 @@ const OUTSIDE: Error = Error::Protocol("a change came outside a transaction");
 impl Batch {
     fn new() -> Self {
         Self { began: Instant::now(), bytes: 0, rows: [0; 3], transactions: 0 }
-    }
-}
-
-fn cell(cell: pgoutput::Cell<'_>) -> Cell<'_> {
-    match cell {
-        pgoutput::Cell::Null => Cell::Null,
-        pgoutput::Cell::Unchanged => Cell::Unchanged,
-        pgoutput::Cell::Text(text) => Cell::Text(text),
     }
 }

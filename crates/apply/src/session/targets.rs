@@ -35,7 +35,7 @@ impl Session<'_> {
 
     /// Whether rows that were loaded cannot be taken back, so that the whole table must be in Kafka before the first.
     pub(super) fn loads_for_good(&self, table: TableId) -> bool {
-        self.outlets(table).is_ok_and(|outlets| outlets.iter().any(is_for_good))
+        self.outlets(table).is_ok_and(|outlets| outlets.iter().any(cannot_undo_load))
     }
 
     async fn create_target(&mut self, outlet: &Outlet) -> Result<(), Error> {
@@ -54,20 +54,21 @@ impl Session<'_> {
                 )),
             };
         }
-        let layout = Outlet::all(self.subscription, &self.ledger, &outlet.source)?[outlet.id.1].layout();
+        let layout = Outlet::all(self.subscription, &self.ledger, &outlet.source)?[outlet.id.entry].layout();
         self.db.create(&layout).await?;
         // Statements and other feeds may count on the keys.
-        if is_for_good(outlet) {
+        if cannot_undo_load(outlet) {
             self.db.create_indexes(&layout).await?;
         }
-        self.ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !is_for_good(outlet)));
+        self.ledger
+            .update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !cannot_undo_load(outlet)));
         Ok(())
     }
 
     async fn choose_place(&mut self, outlet: &Outlet, feed: &Feed) -> Result<LoadInto, Error> {
         let (name, has_target) = (outlet.target(), outlet.projection.has_target);
         let claim = self.ledger.claim(&name).cloned();
-        let tracked = self.ledger.table(feed.id()).expect("the table is loading");
+        let tracked = self.ledger.table(feed.id.table).expect("the table is loading");
         let resync = tracked.resync || claim.as_ref().is_some_and(|claim| claim.resync);
         let initial = if tracked.initial && !resync { self.subscription.initial } else { Initial::Copy };
         let was_fed = claim.as_ref().is_some_and(|claim| claim.layout(outlet).is_some());
@@ -83,11 +84,12 @@ impl Session<'_> {
                 "its insert statements have been run before, and a new copy would run them for every row again";
             return Err(Error::unfit(problem, format!("if that is wanted: {again}")));
         }
+        // Another source has just filled this shared target, so its rows are no obstacle.
         let siblings_loaded = outlet.shared && claim.is_some() && !was_fed;
         if !has_target || calls && resync || siblings_loaded {
             return Ok(LoadInto::Target);
         }
-        if half_loaded && !is_for_good(outlet) || initial == Initial::Truncate && !was_fed {
+        if half_loaded && !cannot_undo_load(outlet) || initial == Initial::Truncate && !was_fed {
             self.db.truncate(&[&feed.target]).await?;
         } else if self.db.has_rows(&feed.target).await? {
             if resync || was_fed && feed.is_mirror() {
@@ -145,7 +147,7 @@ impl Session<'_> {
     }
 }
 
-fn is_for_good(outlet: &Outlet) -> bool {
+fn cannot_undo_load(outlet: &Outlet) -> bool {
     outlet.shared || outlet.relayed || matches!(outlet.projection.on.insert, Handler::Statements(_))
 }
 

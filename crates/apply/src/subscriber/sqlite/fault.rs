@@ -14,20 +14,22 @@ impl From<rusqlite::Error> for Error {
             rusqlite::Error::SqliteFailure(code, message) => (code, message.unwrap_or_else(|| code.to_string())),
             // Its display has the whole statement, in which a default is a value.
             rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg),
-            other => return refusal(Rejection::Other, other.to_string()),
+            other => return Error::rejected(Rejection::Other, other.to_string()),
         };
         let rejection = match (code.code, code.extended_code.get()) {
             (_, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_ROWID) => {
                 Some(Rejection::Collision)
             }
             (_, ffi::SQLITE_CONSTRAINT_DATATYPE) | (ErrorCode::TypeMismatch | ErrorCode::TooBig, _) => {
-                return refusal(Rejection::Other, format!("{message}; convert the value in a mapping"));
+                return Error::rejected(Rejection::Other, format!("{message}; convert the value in a mapping"));
             }
             // A trigger can make its message out of the row.
-            (_, ffi::SQLITE_CONSTRAINT_TRIGGER) => return refusal(Rejection::Conflict, "a trigger refused the change"),
+            (_, ffi::SQLITE_CONSTRAINT_TRIGGER) => {
+                return Error::rejected(Rejection::Conflict, "a trigger refused the change");
+            }
             (ErrorCode::AuthorizationForStatementDenied, _) => {
                 let message = "a mapping's SQL must not begin or end a transaction, set a PRAGMA or attach a database";
-                return refusal(Rejection::Other, message);
+                return Error::rejected(Rejection::Other, message);
             }
             (ErrorCode::ConstraintViolation, _) => Some(Rejection::Conflict),
             (
@@ -46,12 +48,8 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-pub(super) fn refusal(rejection: Rejection, message: impl Into<String>) -> Error {
-    Error::Engine(EngineError { message: message.into(), rejection: Some(rejection) })
-}
-
 pub(super) fn of_file(path: &Path, error: &io::Error) -> Error {
-    Error::Engine(EngineError { message: format!("{}: {error}", path.display()), rejection: None })
+    Error::passing(format!("{}: {error}", path.display()))
 }
 
 /// Functions quote the argument that they refuse. A constraint's message quotes only names.
