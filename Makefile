@@ -43,7 +43,8 @@ test-packages: build ## Test the archive, cargo install and cargo package
 	CARGO_PROFILE_DEV_DEBUG=false cargo package --workspace --locked
 
 soak: build ## Inject 500 faults; SOAK="--help" lists its options
-	$(LOCAL)/with-postgres 18 cargo run --locked --workspace --bin soak -- $(SOAK)
+	cargo build --locked --workspace --all-targets
+	$(LOCAL)/with-postgres 18 target/debug/soak $(SOAK)
 
 dist: build ## Pack the release archive into target/dist
 	@deploy/dist

@@ -10,7 +10,7 @@ use walrace_tests::{Database, Kafka, MariaDb, sqlite};
 
 use crate::workload::Repeating;
 
-const LOOK_EVERY: Duration = Duration::from_millis(400);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Each engine reads one statement at one moment. The three parts are 0 in every state that the publisher had.
 const IMBALANCE: &str = "
@@ -40,7 +40,7 @@ pub(crate) struct Watch {
 impl Subscribers {
     fn ask(&self, query: &str) -> [(&'static str, Result<String, String>); 3] {
         [
-            ("PostgreSQL", self.postgres.try_session().and_then(|session| session.try_rows(query))),
+            ("PostgreSQL", self.postgres.try_sql(query)),
             ("MariaDB", self.mariadb.try_sql(query)),
             ("SQLite", sqlite(&self.sqlite, query).map_err(|error| error.to_string())),
         ]

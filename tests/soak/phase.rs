@@ -60,12 +60,8 @@ impl Phase {
     /// As the PostgreSQL subscriber shows it.
     pub(crate) fn has_ended(self, episode: &Episode<'_, '_>) -> bool {
         let count = |rows: &str| {
-            let counted = episode
-                .rig
-                .subscriber
-                .try_session()
-                .and_then(|it| it.try_value(&format!("SELECT count(*) FROM {rows}")));
-            counted.ok().flatten().map_or(0, |count| count.parse().unwrap())
+            let counted = episode.rig.subscriber.try_sql(&format!("SELECT count(*) FROM {rows}"));
+            counted.map_or(0, |count| count.parse().unwrap())
         };
         match self {
             Self::FirstCopy | Self::Repair => count("stock") == STOCK,

@@ -50,7 +50,7 @@ pub(crate) const HUGE: &str = "
     INSERT INTO mark VALUES ('huge');
     COMMIT;";
 
-const PAUSE: Duration = Duration::from_millis(60);
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// A thread that repeats something until it is dropped.
 pub(crate) struct Repeating {
@@ -92,7 +92,7 @@ fn statement(random: &mut fastrand::Rng) -> String {
     let doc = random.u32(1..=5);
     // A copy holds its tables' locks.
     let alter = "SET LOCAL lock_timeout = '100ms'; ALTER TABLE doc";
-    match random.u32(..200) {
+    match random.u32(..100) {
         0 => format!("{alter} ADD IF NOT EXISTS extra{doc} int DEFAULT {}", random.u8(..)),
         1 => format!("{alter} DROP IF EXISTS extra{doc}"),
         2 if doc == 1 => format!("{alter} ALTER n TYPE bigint USING n + 1"),

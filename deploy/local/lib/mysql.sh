@@ -52,7 +52,8 @@ mysql_create() {
   shift
   rm -rf "$draft"
   install -d -m 700 -o "$MYSQL_OWNER" "$draft"
-  (cd / && "$MYSQL_INSTALLER" --no-defaults "$@" --basedir="$(dirname "$MYSQL_BIN")" --datadir="$draft/data" \
+  # A server that starts deletes the temporary tables in its tmpdir, whichever server made them.
+  (cd / && TMPDIR=$draft "$MYSQL_INSTALLER" --no-defaults "$@" --basedir="$(dirname "$MYSQL_BIN")" --datadir="$draft/data" \
     --auth-root-authentication-method=normal --skip-name-resolve --skip-test-db) >"$home.log" 2>&1 ||
     die_with_log "mariadb-install-db failed" "$home.log"
   install -m 600 -o "$MYSQL_OWNER" "$STACK_DIR/tls/server.pem" "$draft"
