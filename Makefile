@@ -4,7 +4,7 @@ LOCAL := deploy/local
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-debezium test-deploy test-packages soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-debezium test-deploy test-packages test-versions soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,6 +41,9 @@ test-deploy: build ## Test the chart, alerts and dashboard against a real API se
 test-packages: build ## Test the archive, cargo install and cargo package
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- --test-threads 1 packages::
 	CARGO_PROFILE_DEV_DEBUG=false cargo package --workspace --locked
+
+test-versions: ## Run the tests on PostgreSQL 14, on 18, and from 14 to 18
+	for versions in 14 18 14-18; do $(LOCAL)/with-postgres $$versions $(MAKE) test || exit; done
 
 soak: build ## Inject 500 faults; SOAK="--help" lists its options
 	cargo build --locked --workspace --all-targets

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
-use walrace_tests::{Database, Kafka, MariaDb, sqlite};
+use walrace_tests::{Database, Kafka, MariaDb, Session, sqlite};
 
 use crate::workload::Repeating;
 
@@ -38,9 +38,11 @@ pub(crate) struct Watch {
 }
 
 impl Subscribers {
-    fn ask(&self, query: &str) -> [(&'static str, Result<String, String>); 3] {
+    /// `kept` is a connection to use again, for as long as it works.
+    fn ask(&self, query: &str, kept: &mut Option<Session>) -> [(&'static str, Result<String, String>); 3] {
+        let session = kept.take().map_or_else(|| self.postgres.try_session(), Ok);
         [
-            ("PostgreSQL", self.postgres.try_sql(query)),
+            ("PostgreSQL", session.and_then(|session| session.try_rows(query).inspect(|_| *kept = Some(session)))),
             ("MariaDB", self.mariadb.try_sql(query)),
             ("SQLite", sqlite(&self.sqlite, query).map_err(|error| error.to_string())),
         ]
@@ -48,9 +50,9 @@ impl Subscribers {
 
     pub(crate) fn watch(&self) -> Watch {
         let found = Arc::new(Mutex::new(Ok(0)));
-        let (subscribers, shared) = (self.clone(), found.clone());
+        let (subscribers, shared, mut session) = (self.clone(), found.clone(), None);
         let thread = Repeating::start(LOOK_EVERY, move || {
-            for (engine, answer) in subscribers.ask(IMBALANCE) {
+            for (engine, answer) in subscribers.ask(IMBALANCE, &mut session) {
                 let mut found = shared.lock().unwrap();
                 match (&mut *found, answer.as_deref().map(str::trim_end)) {
                     (Ok(looks), Ok("0|0|0")) => *looks += 1,
@@ -66,9 +68,10 @@ impl Subscribers {
     }
 
     pub(crate) fn compare(&self, publisher: &Database) -> Result<(), String> {
+        let mut session = None;
         for query in [LEDGER, ACCOUNTS, SEATS].into_iter().chain(OTHERS) {
             let wanted = publisher.sql(query);
-            for (engine, rows) in self.ask(query) {
+            for (engine, rows) in self.ask(query, &mut session) {
                 same(engine, query, &rows?, &wanted)?;
             }
         }

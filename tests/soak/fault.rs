@@ -58,12 +58,16 @@ impl Fault {
         Self::RefuseWrites,
     ];
 
+    pub(crate) fn strikes_every_site(self) -> bool {
+        matches!(self, Self::CrashBroker | Self::LoseLeader)
+    }
+
     /// Does what would otherwise outlast the phase.
     pub(crate) fn prepare<'b>(self, episode: &mut Episode<'_, 'b>) -> Option<Turn<'b>> {
         if self == Self::Failover {
             episode.site.add_standby(&episode.rig.slot());
         }
-        matches!(self, Self::CrashBroker | Self::LoseLeader).then(|| episode.site.brokers.take_turn())
+        self.strikes_every_site().then(|| episode.site.brokers.take_turn())
     }
 
     /// Returns what the seed chose about it. A broker stays down while `turn` lasts.

@@ -75,6 +75,8 @@ impl Phase {
 fn await_loading(episode: &Episode<'_, '_>) {
     let apply = episode.apply.as_ref().expect("the first copy comes first");
     eventually("a copy begins", || {
+        // A look is dear, and the sites share the cores.
+        sleep(Duration::from_millis(250));
         apply.metric(r#"walrace_apply_tables{state="loading"}"#) > Some(0.0) || Phase::Repair.has_ended(episode)
     });
 }

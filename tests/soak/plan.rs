@@ -11,12 +11,16 @@ pub(crate) struct Plan {
     pub(crate) steps: Vec<(Fault, Phase)>,
 }
 
-/// A Latin square: any run of as many steps as there are kinds has each kind once, and as many episodes as there are
-/// kinds have each kind in each phase.
+/// Each round is a Latin square, which has each kind once in each phase. A broker's fault strikes every site, so those
+/// kinds come in one round of as many as there are sites.
 pub(crate) fn draw(arguments: &Arguments) -> Vec<Plan> {
-    let (mut random, mut kinds) = (fastrand::Rng::with_seed(arguments.seed), arguments.kinds.clone());
-    let mut steps = Vec::new();
-    while steps.len() < arguments.faults {
+    let (mut random, mut steps) = (fastrand::Rng::with_seed(arguments.seed), Vec::new());
+    for round in 0.. {
+        if steps.len() >= arguments.faults {
+            break;
+        }
+        let mut kinds = arguments.kinds.clone();
+        kinds.retain(|kind| !kind.strikes_every_site() || round % arguments.sites == 0);
         random.shuffle(&mut kinds);
         // With a number of kinds that the phases divide, the cycles would stay in step.
         let shifts = kinds.len() % Phase::ALL.len() == 0;

@@ -50,7 +50,7 @@ pub(crate) const HUGE: &str = "
     INSERT INTO mark VALUES ('huge');
     COMMIT;";
 
-const PAUSE: Duration = Duration::from_millis(250);
+const PAUSE: Duration = Duration::from_millis(400);
 
 /// A thread that repeats something until it is dropped.
 pub(crate) struct Repeating {

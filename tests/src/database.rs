@@ -136,6 +136,14 @@ impl Session {
         Ok(self.query(query)?.first().and_then(|row| row.try_get(0).ok()?.map(str::to_owned)))
     }
 
+    /// As lines of `|`-separated values.
+    pub fn try_rows(&self, query: &str) -> Result<String, String> {
+        let line = |row: &SimpleQueryRow| {
+            (0..row.len()).map(|at| row.get(at).unwrap_or("<null>")).collect::<Vec<_>>().join("|") + "\n"
+        };
+        Ok(self.query(query)?.iter().map(line).collect())
+    }
+
     fn query(&self, query: &str) -> Result<Vec<SimpleQueryRow>, String> {
         let reply =
             self.runtime.block_on(async { tokio::time::timeout(patience(), self.client.simple_query(query)).await });

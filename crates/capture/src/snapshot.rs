@@ -115,6 +115,7 @@ impl Snapshots<'_> {
         });
         let requests = requests.iter().map(|request| request.id).collect();
         output.write(Body::Begin(Begin { requests, lsn: exported.lsn, log, tables: listing.collect() })).await?;
+        // Only the tables that will be copied have an estimate. The others end here.
         for table in tables.iter().map(|published| published.table.id).filter(|id| !estimates.contains_key(id)) {
             let failed = |Refusal { reason, retry }| Body::TableFailed { table, reason, retry };
             output.write(refused.remove(&table).map_or(Body::TableEnd { table, rows: 0 }, failed)).await?;

@@ -95,6 +95,7 @@ async fn acknowledge(sender: &mut Sender, mut durable: watch::Receiver<Lsn>) -> 
     for count in (0..STATUSES_PER_PING).cycle() {
         let closed = tokio::select! {
             _ = timer.tick() => false,
+            // Only when the log thread has ended.
             _ = durable.wait_for(|_| false) => true,
         };
         let lsn = *durable.borrow();

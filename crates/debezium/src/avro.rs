@@ -93,6 +93,7 @@ fn default(schema: &Schema) -> Value {
 
 pub(crate) fn write(schema: &Schema, datum: &Datum, out: &mut Vec<u8>) {
     if schema.optional {
+        // The union's branch: null comes first, unless there is a default.
         put_long(out, ((*datum == Datum::Null) == schema.default.is_some()).into());
     }
     match (datum, &schema.kind) {

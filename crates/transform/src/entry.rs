@@ -21,6 +21,7 @@ pub struct Entry {
     pub columns: Vec<(String, Written)>,
     pub new_columns: Option<Written<NewColumns>>,
     pub create: Option<Written>,
+    /// A bounded update may run as the delete and insert statements.
     pub pairs: bool,
     pub on: Actions,
 }

@@ -169,6 +169,7 @@ fn parameter<'a>(
             .error(format!("a truncate has no row to take {} from", name.text))
             .help("it has :meta.op, :meta.lsn and :meta.commit_time")),
         Operation::Insert if old => Err(origin.error("an insert has no old row").help(format!("write :{}", name.text))),
+        // A delete has only an old row.
         _ => Ok((Piece::Column { name, old: old || operation == Operation::Delete }, length)),
     }
 }

@@ -18,12 +18,12 @@ postgres_start() {
     data=$STACK_DIR/$name
     POSTMASTERS[$name]=$(cluster_pid "$name") && continue
     say "Starting the $name"
-    [[ -d $data ]] || cluster_create "$data"
+    [[ -d $data ]] || cluster_create "$data" "$(cluster_bin "$name")"
     claim_port "$name"
     # PostgreSQL would take any process that reused the pid for a running server. It still finds
     # surviving backends by their shared memory.
     rm -f "$data/postmaster.pid"
-    detach "$data.log" "${AS_PG_OWNER[@]}" "$PG_BIN/postgres" -D "$data" -p "$(port_of "$name")"
+    detach "$data.log" "${AS_PG_OWNER[@]}" "$(cluster_bin "$name")/postgres" -D "$data" -p "$(port_of "$name")"
     POSTMASTERS[$name]=$!
   done
 }
@@ -62,18 +62,23 @@ postgres_run() {
   PATH=$PG_BIN:$PATH exec "${AS_PG_OWNER[@]}" "$@"
 }
 
+cluster_bin() {
+  if [[ $1 == subscriber ]]; then echo "${SUBSCRIBER_PG_BIN:-$PG_BIN}"; else echo "$PG_BIN"; fi
+}
+
 cluster_pid() {
   own_pid "$STACK_DIR/$1/postmaster.pid" postgres "$STACK_DIR/$1"
 }
 
-# The cluster takes its name only when it is whole, so an interrupted start leaves nothing to trip on.
+# cluster_create FOLDER PROGRAMS: the folder takes its name only when it is whole, so an interrupted
+# start leaves nothing to trip on.
 cluster_create() {
   local data=$1 draft=$1.draft locale=C
   ! grep -qix 'C\.UTF-\?8' <(locale -a) || locale=C.UTF-8
   rm -rf "$draft"
   postgres_folder "$draft"
   install -m 600 -o "$PG_OWNER" "$STACK_DIR/password" "$draft/password"
-  (cd / && "${AS_PG_OWNER[@]}" "$PG_BIN/initdb" --pgdata "$draft/data" --no-sync \
+  (cd / && "${AS_PG_OWNER[@]}" "$2/initdb" --pgdata "$draft/data" --no-sync \
     --username postgres --pwfile "$draft/password" --auth scram-sha-256 \
     --encoding UTF8 --locale "$locale") >"$data.log" 2>&1 ||
     die_with_log "initdb failed" "$data.log"

@@ -35,6 +35,7 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
             (Some((before, _)), None) => before.number,
             (None, Some(now)) if unchanged_since => now.column.number,
             (_, Some(now)) if in_time(now) => now.column.number,
+            // Unknown, which puts the table in doubt.
             _ => 0,
         };
         let of_type = |attribute: &&Attribute| (attribute.type_id, attribute.type_modifier) == column_type(wanted);

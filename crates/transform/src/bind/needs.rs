@@ -22,6 +22,7 @@ impl Binder<'_> {
             return Ok(());
         }
         let (published, actions) = (self.table.operations, &self.entry.on);
+        // An update that crosses the filter becomes an insert or a delete, and one that is paired becomes both.
         let crosses = published.update && filter.is_some_and(|filter| !filter.program.inputs().is_empty());
         let updates = published.update && on.update != Handler::Skip;
         let paired = updates
