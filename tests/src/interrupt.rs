@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,6 +21,8 @@ pub fn catch() {
                 _ = terminate.recv() => {}
             }
         });
+        // Cleaning up after a fault that was cut short may meet a server that never answers.
+        crate::set_default_patience(Duration::from_secs(5));
         INTERRUPTED.store(true, Ordering::Relaxed);
     });
 }

@@ -149,7 +149,8 @@ fn text(verdict: &Verdict) -> String {
     let findings = match &verdict.outcome {
         Err(_) => " not compared".to_owned(),
         Ok(differences) if differences.is_empty() => {
-            format!(" equal ({} rows on the publisher)", HumanCount(verdict.rows))
+            let noun = if verdict.rows == 1 { "row" } else { "rows" };
+            format!(" equal ({} {noun} on the publisher)", HumanCount(verdict.rows))
         }
         Ok(differences) => {
             let found = kinds(differences).into_iter().filter(|(_, found)| found.rows > 0);

@@ -83,7 +83,7 @@ impl<'a> Datum<'a> {
             Self::Integer(value) => value.to_string().into(),
             Self::Float(value) => float::to_text(*value, *ty == Type::Real).into(),
             Self::Numeric(value) => value.to_text().into(),
-            Self::Bytes(bytes) => format!("\\x{}", hex::encode(bytes)).into(),
+            Self::Bytes(bytes) => format!("\\x{}", super::masking::to_hex(bytes)).into(),
             Self::Text(text) => Cow::Borrowed(text),
         }
     }
