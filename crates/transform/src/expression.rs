@@ -142,13 +142,11 @@ impl ExpressionError {
     }
 
     fn suggesting<'a>(self, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        let name = name.to_lowercase();
-        let distances = known.map(|known| (strsim::damerau_levenshtein(&name, &known.to_lowercase()), known));
-        match distances.min().filter(|(distance, _)| *distance <= name.len().div_ceil(3)) {
-            Some((_, near)) if near.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) => {
+        match crate::error::closest(name, known) {
+            Some(near) if near.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) => {
                 self.help(format!("did you mean `{near}`?"))
             }
-            Some((_, near)) => self.help(format!("did you mean `{}`?", crate::lexer::quote(near))),
+            Some(near) => self.help(format!("did you mean `{}`?", crate::lexer::quote(near))),
             None => self,
         }
     }
