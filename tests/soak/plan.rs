@@ -23,7 +23,7 @@ pub(crate) fn draw(arguments: &Arguments) -> Vec<Plan> {
         kinds.retain(|kind| !kind.strikes_every_site() || round % arguments.sites == 0);
         random.shuffle(&mut kinds);
         // With a number of kinds that the phases divide, the cycles would stay in step.
-        let shifts = kinds.len() % Phase::ALL.len() == 0;
+        let shifts = kinds.len().is_multiple_of(Phase::ALL.len());
         for at in 0..kinds.len() * Phase::ALL.len() {
             let shift = if shifts { at / kinds.len() } else { 0 };
             steps.push((kinds[(at + shift) % kinds.len()], Phase::ALL[at % Phase::ALL.len()]));

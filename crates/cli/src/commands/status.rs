@@ -12,7 +12,6 @@ use tokio::time::MissedTickBehavior;
 use self::publication::{PublicationStatus, Source};
 use self::subscription::SubscriptionStatus;
 use super::progress::Pace;
-use crate::config;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{Screen, say};
@@ -49,11 +48,13 @@ struct Overview {
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
     // A host that runs only one service may share the file, and not have the other's passwords.
-    let sections = deployment.config.subscriptions(&[])?;
-    let build = |section: config::Subscription| {
-        deployment.subscription(&section.name).map_err(|error| SubscriptionStatus::unbuilt(section, &error))
-    };
-    let subscriptions: Vec<_> = sections.into_iter().map(build).collect();
+    let (mut subscriptions, mut unbuilt) = (Vec::new(), Vec::new());
+    for section in deployment.config.subscriptions(&[])? {
+        match deployment.subscription(&section.name) {
+            Ok(subscription) => subscriptions.push(subscription),
+            Err(error) => unbuilt.push(SubscriptionStatus::unbuilt(section, &error)),
+        }
+    }
     let mut sources = Vec::new();
     for distribution in deployment.distributions()? {
         let capture = match deployment.config.has_publisher() {
@@ -73,10 +74,10 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         ticks.tick().await;
         let (publications, looks) = tokio::join!(
             join_all(sources.iter().map(Source::look)),
-            join_all(subscriptions.iter().flatten().map(subscription::look))
+            join_all(subscriptions.iter().map(subscription::look))
         );
-        let unbuilt = subscriptions.iter().filter_map(|built| built.as_ref().err().cloned());
-        let subscriptions = looks.into_iter().map(|look| look.judge(&publications, &mut pace)).chain(unbuilt).collect();
+        let judged = looks.into_iter().map(|look| look.judge(&publications, &mut pace));
+        let subscriptions = judged.chain(unbuilt.iter().cloned()).collect();
         let overview = Overview { publications, subscriptions };
         let text = || text::lines(&overview, arguments.tables).join("\n");
         match &screen {
