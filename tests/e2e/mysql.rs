@@ -1,6 +1,6 @@
 //! What only a MySQL or MariaDB subscriber has to mind.
 
-use walrace_tests::Rig;
+use walrace_tests::{MariaDb, Rig};
 
 use crate::engines::{Engine, Subscriber};
 
@@ -106,8 +106,9 @@ fn a_value_that_would_change_is_a_stop() {
         rig.run(&["resume", "s", "--skip", lsn]).exits(0);
     }
     // Together they exceed a packet, and then one does alone.
-    rig.publisher.sql("INSERT INTO t (big) SELECT repeat('x', 6 << 20) FROM generate_series(1, 3)");
-    rig.publisher.sql("INSERT INTO t (big) VALUES (repeat('x', 17 << 20))");
+    let packet = db.sql("SELECT @@max_allowed_packet");
+    rig.publisher.sql(&format!("INSERT INTO t (big) SELECT repeat('x', {packet} / 3 + 1) FROM generate_series(1, 3)"));
+    rig.publisher.sql(&format!("INSERT INTO t (big) VALUES (repeat('x', {packet} + 1))"));
     rig.assert_stops(&["SET GLOBAL max_allowed_packet"]);
     assert_eq!(db.sql("SELECT count(*) FROM t; SELECT count(*) FROM walrace_skipped"), "3 5");
 }
@@ -146,4 +147,23 @@ fn two_tables_are_not_flattened_into_one() {
     let _db = Subscriber::of(Engine::MariaDb, &mut rig, "");
     rig.start();
     rig.assert_stops(&["would be called", "sales__orders", "another `target`"]);
+}
+
+#[test]
+fn check_prints_each_grant_that_is_missing() {
+    let server;
+    let mut rig = Rig::new(KEYED);
+    let name = rig.name.clone();
+    server = MariaDb::create(&name);
+    server.sql(&format!("CREATE USER {name} IDENTIFIED BY '{name}'; GRANT SELECT ON {name}.* TO {name}"));
+    let place = server.url().split_once('@').unwrap().1.to_owned();
+    rig.config.set("subscriptions.s", "url", &format!("mysql://{name}:{name}@{place}"));
+    rig.publish();
+    for _ in 0..if server.sql("SELECT 0 /*!80029 + 1 */").trim() == "1" { 2 } else { 1 } {
+        let report = rig.run(&["check"]).exits(1).text();
+        let grant = report.split_once("on the subscriber, ").expect(&report).1.split_once(';').unwrap().0;
+        server.sql(grant);
+    }
+    rig.run(&["check"]).exits(0);
+    server.sql(&format!("DROP USER {name}"));
 }

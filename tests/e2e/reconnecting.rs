@@ -1,6 +1,6 @@
 //! A service outlives its connections.
 
-use walrace_tests::{Cluster, MariaDb, Proxy, Rig};
+use walrace_tests::{Cluster, MariaDb, Proxy, Rig, eventually};
 
 use crate::bank;
 
@@ -67,4 +67,16 @@ fn apply_gives_up_connections_that_have_fallen_silent() {
     rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
     rig.assert_same();
     apply.await_log(&["fallen silent"]);
+}
+
+/// It takes two minutes.
+#[test]
+fn capture_gives_up_a_stream_that_has_fallen_silent() {
+    let mut rig = Rig::new(crate::ONE_ROW);
+    let proxy = Proxy::before(rig.publisher.url());
+    rig.config.set("publisher", "url", &proxy.reroute(rig.publisher.url()));
+    rig.start_live();
+    proxy.half_open(Some(1));
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    eventually("the row arrives", || rig.subscriber.holds("SELECT count(*) = 2 FROM t"));
 }

@@ -109,6 +109,7 @@ fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
     rig.config.set("publications.p.snapshot", "max_rate", "1MB/s");
     // Root would be let through a read-only server.
     mariadb.sql(&format!("CREATE USER {name} IDENTIFIED BY '{name}'; GRANT ALL ON {name}.* TO {name}"));
+    mariadb.sql(&format!("/*!80029 GRANT SESSION_VARIABLES_ADMIN ON *.* TO {name} */"));
     let [to_postgres, to_mariadb] = &site.to_subscribers;
     let mapping =
         |tables: &[&str]| tables.iter().map(|table| format!("[[table]]\nsource = '{table}'\n")).collect::<String>();

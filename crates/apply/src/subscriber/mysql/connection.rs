@@ -9,16 +9,17 @@ use mysql_async::{Conn, Opts, OptsBuilder, Value};
 use percent_encoding::percent_decode_str;
 
 use super::fault;
+use super::sql::quote;
 use crate::Error;
 use crate::error::Rejection;
 
-/// Only MySQL reads the comments. Without the first, it allows no temporary table in an XA transaction.
+/// Only MySQL reads the comment.
 const SETTINGS: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_bin; \
     SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ERROR_FOR_DIVISION_BY_ZERO', \
     time_zone = '+00:00', foreign_key_checks = 0, unique_checks = 1, autocommit = 1, lc_messages = 'en_US', \
     sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, sql_notes = 1, sql_quote_show_create = 1, \
     wait_timeout = 2147483, lock_wait_timeout = 15 \
-    /*!80029 , xa_detach_on_prepare = 0 */ /*!80003 , information_schema_stats_expiry = 0 */; \
+    /*!80003 , information_schema_stats_expiry = 0 */; \
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
 /// A URL parameter that the driver lacks.
@@ -89,6 +90,7 @@ impl Server {
         driver.query_drop(SETTINGS).await?;
         let mut connection = Connection { driver, max_packet: MOST_BYTES };
         connection.max_packet = connection.first("SELECT @@max_allowed_packet", vec![]).await?.unwrap_or(MOST_BYTES);
+        connection.allow_temporary_tables().await?;
         Ok(connection)
     }
 }
@@ -120,6 +122,13 @@ impl Connection {
         Ok(self.all(sql, values).await?.into_iter().next())
     }
 
+    /// As GRANT names it.
+    pub(super) async fn account(&mut self) -> Result<String, Error> {
+        let account: String = self.first("SELECT CURRENT_USER()", vec![]).await?.unwrap_or_default();
+        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+        Ok(format!("{}@{}", quote(user), quote(host)))
+    }
+
     /// Sends rows of one width in as few statements as the limits allow. `head` is all that comes before VALUES.
     pub(super) async fn insert(
         &mut self,
@@ -146,6 +155,23 @@ impl Connection {
         let columns = if columns.is_empty() { String::new() } else { format!("({})", columns.join(", ")) };
         self.run(&format!("DROP TEMPORARY TABLE IF EXISTS {table}")).await?;
         self.run(&format!("CREATE TEMPORARY TABLE {table} {columns} ENGINE = InnoDB {query}")).await
+    }
+
+    /// By default, MySQL allows none in an XA transaction. To change that takes a right, so it is done only if need be.
+    async fn allow_temporary_tables(&mut self) -> Result<(), Error> {
+        if self.first("SELECT 0 /*!80029 OR @@xa_detach_on_prepare */", vec![]).await? != Some(true) {
+            return Ok(());
+        }
+        match self.try_run("SET SESSION xa_detach_on_prepare = OFF").await {
+            Err(error) if fault::code(&error) == Some(fault::LACKS_GLOBAL_RIGHT) => Err(Error::unfit(
+                "xa_detach_on_prepare is on, which forbids Walrace's temporary tables, and the user may not turn it off",
+                format!(
+                    "on the subscriber, GRANT SESSION_VARIABLES_ADMIN ON *.* TO {}; or SET PERSIST xa_detach_on_prepare = OFF;",
+                    self.account().await?
+                ),
+            )),
+            set => Ok(set.map(drop)?),
+        }
     }
 
     async fn insert_once(&mut self, head: &str, values: Vec<Value>, rows: usize) -> Result<u64, Error> {

@@ -121,12 +121,10 @@ impl Mysql {
     }
 
     pub(super) async fn lacks_rights(&mut self, denial: &mysql_async::Error) -> Result<Error, Error> {
-        let account: String = self.aside.first("SELECT CURRENT_USER()", vec![]).await?.unwrap_or_default();
-        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-        let [database, user, host] = [self.server.database(), user, host].map(quote);
+        let (database, account) = (quote(self.server.database()), self.aside.account().await?);
         Ok(Error::unfit(
             fault::words(denial),
-            format!("on the subscriber, GRANT {RIGHTS} ON {database}.* TO {user}@{host};"),
+            format!("on the subscriber, GRANT {RIGHTS} ON {database}.* TO {account};"),
         ))
     }
 

@@ -6,6 +6,7 @@ use crate::Error;
 use crate::error::{EngineError, Rejection};
 
 pub(super) const LOCK_TIMEOUT: u16 = 1205;
+pub(super) const LACKS_GLOBAL_RIGHT: u16 = 1227;
 pub(super) const TRUNCATED: u16 = 1265;
 const WOULD_END_TRANSACTION: u16 = 1399;
 const DUPLICATES: [u16; 4] = [1022, 1062, 1169, 1586];
