@@ -12,11 +12,19 @@ CREATE PUBLICATION p FOR TABLE m;
 -- @publisher
 UPDATE m SET id = 150 WHERE id = 1;
 CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (200) TO (300);
+INSERT INTO m4 VALUES (5, 303);
 ALTER TABLE m ATTACH PARTITION m4 FOR VALUES FROM (300) TO (400);
 INSERT INTO m VALUES (201, 5), (302, 6);
 TRUNCATE m1;
 ALTER TABLE m DETACH PARTITION m2;
+-- @before 15
+-- @wait
+-- @any
+-- @publisher
 DELETE FROM m2;
+-- @same
+-- @publisher
+UPDATE m SET v = 0;
 -- @same
 -- @expect
 TABLE m2;

@@ -53,6 +53,7 @@ cases! {
     publication_operations_changed_unseen,
     publication_partitions,
     publication_partitions_by_leaf,
+    publication_partitions_loaded_then_attached,
     publication_recreated_and_renamed,
     publication_rolled_back_alter,
     publication_schemas,

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use walrace_tests::{Rig, assert_same_query};
+use walrace_tests::{Rig, assert_same_query, eventually};
 
 use crate::bank;
 
@@ -73,4 +73,30 @@ fn a_half_published_transaction_is_abandoned_and_sent_again_whole() {
     assert!(abandoned.iter().filter(|record| record.kind == "Change").all(|record| record.fields["last"] == false));
     rig.wait();
     assert_same_query(&rig.publisher, &rig.subscriber, "SELECT n, hashtext(filler) FROM entry");
+}
+
+/// A crash of the publisher can move the slot back. The new connection then sees the table as it was before.
+#[test]
+fn a_partition_stays_published_when_its_attachment_is_read_again() {
+    let rig = Rig::new(
+        "CREATE TABLE m(id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE m1(LIKE m INCLUDING ALL);
+         CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)",
+    );
+    let (capture, slot) = (rig.start_live().capture, rig.slot());
+    rig.publisher.sql(&format!(
+        "SELECT pg_copy_logical_replication_slot('{slot}', '{slot}_old');
+         INSERT INTO m1 VALUES (1);
+         ALTER TABLE m ATTACH PARTITION m1 DEFAULT"
+    ));
+    rig.assert_same();
+    capture.kill();
+    let drop = format!("SELECT pg_drop_replication_slot('{slot}')");
+    eventually("the slot is free", || rig.publisher.try_sql(&drop).is_ok());
+    rig.publisher.sql(&format!(
+        "SELECT pg_copy_logical_replication_slot('{slot}_old', '{slot}');
+         SELECT pg_drop_replication_slot('{slot}_old');
+         INSERT INTO m VALUES (2)"
+    ));
+    rig.spawn(&["capture"]);
+    rig.assert_same();
 }

@@ -39,6 +39,8 @@ pub(crate) struct Update {
     pub(crate) records: Vec<Body>,
     /// The reading was too old for some table, so another is needed.
     pub(crate) stale: bool,
+    /// A partition may have been attached or detached.
+    pub(crate) repartitioned: bool,
 }
 
 impl Baseline {
@@ -53,6 +55,10 @@ impl Baseline {
 
     pub(crate) fn describes(&self, relation: &Relation) -> bool {
         self.tables.get(&relation.id).is_some_and(|known| relation::matches(relation, known))
+    }
+
+    pub(crate) fn has_partitions(&self) -> bool {
+        self.tables.values().any(Known::involves_partitions)
     }
 
     /// Takes in a relation message from transaction `xid`, with the help of the catalog as it is now.
@@ -82,11 +88,12 @@ impl Baseline {
     /// Takes in a reading of the catalog.
     pub(crate) fn compare(&mut self, reading: &Reading) -> Update {
         self.observed.retain(|_, xid| !reading.visibility.sees(*xid));
-        let mut update = Update { records: Vec::new(), stale: !self.observed.is_empty() };
+        let mut update = Update { stale: !self.observed.is_empty(), ..Update::default() };
         // Removals come first, because another table may be taking over the name.
         let gone = |id: &TableId, _: &mut Known| !reading.tables.contains_key(id) && !self.observed.contains_key(id);
         for (id, known) in self.tables.extract_if(.., gone) {
             update.records.push(Body::Removed(Box::new(known.table.table_name())));
+            update.repartitioned |= known.involves_partitions();
             self.changed.insert(id);
         }
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
@@ -97,7 +104,10 @@ impl Baseline {
             if last.is_none_or(|last| last.table != now.table) {
                 update.records.push(Body::Definition(now.table.clone()));
             }
-            update.records.extend(reason_to_doubt(last, now).map(|reason| doubt(&now.table, reason)));
+            if let Some(reason) = reason_to_doubt(last, now) {
+                update.records.push(doubt(&now.table, reason));
+                update.repartitioned |= now.marks.involve_partitions(*id);
+            }
             let marks = Some(now.marks.clone());
             self.tables.insert(*id, Known { table: now.table.clone(), column_types: now.column_types.clone(), marks });
             self.changed.insert(*id);
@@ -108,6 +118,12 @@ impl Baseline {
     /// The tables to store or forget since the last call.
     pub(crate) fn take_changed(&mut self) -> Vec<(TableId, Option<Known>)> {
         std::mem::take(&mut self.changed).into_iter().map(|id| (id, self.tables.get(&id).cloned())).collect()
+    }
+}
+
+impl Known {
+    fn involves_partitions(&self) -> bool {
+        self.marks.as_ref().is_some_and(|marks| marks.involve_partitions(self.table.id))
     }
 }
 

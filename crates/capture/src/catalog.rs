@@ -45,7 +45,8 @@ pub(crate) struct Published {
 /// What changes in the catalog when a table's rows change behind the stream's back.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Marks {
-    /// One name for each way in which the table is a member. Leaving and joining again makes a new one.
+    /// One name for each way in which the table is a member. Leaving and joining again makes a new one. A slash
+    /// marks each step up to a parent.
     pub(crate) routes: Vec<String>,
     /// The table itself, or each leaf of a partitioned one.
     pub(crate) storage: Vec<Storage>,
@@ -67,6 +68,13 @@ pub(crate) struct Glimpse {
     pub(crate) operations: Operations,
     pub(crate) attributes: Vec<Attribute>,
     pub(crate) types: Types,
+}
+
+impl Marks {
+    /// Whether the table is published as a root, or because it is a partition.
+    pub(crate) fn involve_partitions(&self, table: TableId) -> bool {
+        self.routes.iter().any(|route| route.contains('/')) || !matches!(&self.storage[..], [own] if own.table == table)
+    }
 }
 
 /// Apply keeps its positions in this schema. A database that is also a subscriber must not pass them on.

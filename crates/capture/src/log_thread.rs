@@ -3,6 +3,10 @@
 //! `checkpoint.lsn` moves only at the end of a source transaction, or on a keepalive between two, and reaches the
 //! publisher only after Kafka has committed it. Transactions are told apart by commit LSN alone: those below the
 //! checkpoint are passed over, and one that was cut short is abandoned and sent again whole.
+//!
+//! PostgreSQL 14 decides once for each connection whether a table is published and under which name, and does not think
+//! again when it is attached or detached. So the thread leaves a stream that may have decided by older partitions than
+//! the log knows of, and goes on with a new one. The changes up to there are made good by the doubt that it has written.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -40,8 +44,8 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
 /// What the thread shares with the rest of the session.
 pub(crate) struct Links {
     pub(crate) publisher: Server,
+    pub(crate) version: u32,
     pub(crate) poller: Arc<Poller>,
-    pub(crate) durable: watch::Sender<Lsn>,
     /// A committed position at or near the end of the log.
     pub(crate) committed: watch::Sender<Option<Position>>,
     pub(crate) meters: Hop,
@@ -53,6 +57,10 @@ pub(crate) struct LogThread {
     baseline: Baseline,
     links: Links,
     runtime: Handle,
+    /// How far the present stream may acknowledge.
+    durable: watch::Sender<Lsn>,
+    /// The present stream may be wrong about a partition.
+    is_outdated: bool,
     /// For looking up a changed table. The poller's connection may be waiting behind a lock.
     lookups: Option<Connection>,
     relations: HashMap<TableId, Streamed>,
@@ -95,6 +103,8 @@ impl LogThread {
             baseline,
             links,
             runtime: Handle::current(),
+            durable: watch::Sender::default(),
+            is_outdated: false,
             lookups: None,
             relations: HashMap::default(),
             announced: None,
@@ -104,8 +114,13 @@ impl LogThread {
         }
     }
 
-    /// Runs until `arrivals` is closed.
-    pub(crate) fn run(mut self, mut arrivals: mpsc::Receiver<Arrival>) -> Result<(), Error> {
+    /// Runs until `arrivals` is closed, or returns itself to be run again on a stream that begins at its `lsn`.
+    pub(crate) fn run(
+        mut self,
+        mut arrivals: mpsc::Receiver<Arrival>,
+        durable: watch::Sender<Lsn>,
+    ) -> Result<Option<Self>, Error> {
+        self.durable = durable;
         if self.checkpoint.open {
             tracing::info!("abandoning a transaction that was cut short; it will be sent again whole");
             self.write_alone(&Body::Abandon)?;
@@ -130,13 +145,28 @@ impl LogThread {
             match arrival {
                 Ok(Some(arrival)) => {
                     behind = arrival.behind;
-                    arrival.frames.iter().try_for_each(|frame| self.take(&frame))?;
+                    for frame in arrival.frames.iter() {
+                        self.take(&frame)?;
+                        if self.is_outdated && !matches!(self.transaction, Transaction::Open { .. }) {
+                            return self.leave_stream().map(Some);
+                        }
+                    }
                     self.tend(false)?;
                 }
-                Ok(None) => return self.tend(true),
+                Ok(None) => return self.tend(true).map(|()| None),
                 Err(()) => self.tend(true)?,
             }
         }
+    }
+
+    pub(crate) fn lsn(&self) -> Lsn {
+        self.checkpoint.lsn
+    }
+
+    fn leave_stream(mut self) -> Result<Self, Error> {
+        self.transaction = Transaction::None;
+        self.tend(true)?;
+        Ok(Self { durable: watch::Sender::default(), is_outdated: false, ..self })
     }
 
     /// Commits or sends a heartbeat, if either is due.
@@ -146,7 +176,7 @@ impl LogThread {
             Some(batch) if between => dry || batch.began.elapsed() >= BATCH_TIME,
             Some(batch) => batch.bytes >= SPLIT_BYTES || batch.began.elapsed() >= SPLIT_TIME,
             None => {
-                let advanced = self.checkpoint.lsn > *self.links.durable.borrow();
+                let advanced = self.checkpoint.lsn > *self.durable.borrow();
                 between && self.last_commit.elapsed() >= if advanced { ADVANCE_EVERY } else { HEARTBEAT_EVERY }
             }
         };
@@ -194,6 +224,7 @@ impl LogThread {
             true => Transaction::Repeated,
             false => Transaction::Open { header: self.header(lsn, xid, commit_time), has_rows: false },
         };
+        self.is_outdated |= lsn < self.checkpoint.lsn && self.links.version < 15 && self.baseline.has_partitions();
         Ok(())
     }
 
@@ -271,7 +302,8 @@ impl LogThread {
 
     fn take_poll(&mut self, content: &[u8]) -> Result<(), Error> {
         let Some(poll) = self.links.poller.arrived(content) else { return Ok(()) };
-        let Update { records, stale } = self.baseline.compare(&poll.reading);
+        let Update { records, stale, repartitioned } = self.baseline.compare(&poll.reading);
+        self.is_outdated |= repartitioned && self.links.version < 15;
         if stale {
             self.links.poller.insist();
         }
@@ -348,7 +380,7 @@ impl LogThread {
         if let Some(position) = self.writer.commit(&mut self.checkpoint)? {
             self.links.committed.send_replace(Some(position));
         }
-        self.links.durable.send_if_modified(|durable| {
+        self.durable.send_if_modified(|durable| {
             // The stream's timer picks it up; waking it for each commit would gain nothing.
             *durable = self.checkpoint.lsn;
             false

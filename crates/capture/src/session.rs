@@ -1,6 +1,7 @@
 //! One tenure as the active capture, from standing by to releasing the slot.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
@@ -32,7 +33,7 @@ pub(crate) async fn run(
 ) -> Result<(), Error> {
     let Some(prepared) = shutdown.run_until_cancelled(prepare(capture, meters, listener)).await else { return Ok(()) };
     let (client, largest_message, Started { stream, writer, checkpoint, tables }) = prepared?;
-    let Stream { arrivals, durable, task } = stream;
+    let version = client.version();
     let distribution = &capture.distribution;
     tracing::info!(slot = distribution.slot(), lsn = %checkpoint.lsn, "capturing");
     meters.connected.set(1);
@@ -43,8 +44,8 @@ pub(crate) async fn run(
     let (committed, noted) = watch::channel(None);
     let links = Links {
         publisher: capture.publisher.clone(),
+        version,
         poller: poller.clone(),
-        durable,
         committed,
         meters: meters.clone(),
     };
@@ -52,14 +53,13 @@ pub(crate) async fn run(
     let (requests, requested) = mpsc::channel(SNAPSHOT_REQUESTS);
     let snapshots = Snapshots { capture, poller: &poller, meters, largest_message, noted };
 
-    // The thread commits what it can and ends when the stream stops feeding it, whatever made that happen.
-    let thread_ended = CancellationToken::new();
+    let (thread_ended, stop) = (CancellationToken::new(), CancellationToken::new());
     let logging = async {
         let _ended = thread_ended.drop_guard_ref();
-        blocking(move || thread.run(arrivals)).await
+        log(capture, thread, stream, &stop).await
     };
     let serving = async {
-        let _stop = task.stop_reading.drop_guard_ref();
+        let _stop = stop.drop_guard_ref();
         tokio::select! {
             () = shutdown.cancelled() => Ok(()),
             () = thread_ended.cancelled() => Ok(()),
@@ -69,7 +69,6 @@ pub(crate) async fn run(
         }
     };
     let (logged, served) = tokio::join!(logging, serving);
-    let streamed = task.handle.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     if shutdown.is_cancelled() {
         tracing::warn!(
             "capture has stopped, and slot {} holds WAL on the publisher until it starts again; \
@@ -78,7 +77,34 @@ pub(crate) async fn run(
             distribution.publication(),
         );
     }
-    served.and(logged).and(streamed.map_err(|error| explain(error, distribution)))
+    served.and(logged)
+}
+
+/// The thread commits what it can and ends when the stream stops feeding it, whatever made that happen.
+async fn log(
+    capture: &Capture,
+    mut thread: LogThread,
+    mut stream: Stream,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    loop {
+        let Stream { arrivals, durable, task } = stream;
+        let mut running = pin!(blocking(move || thread.run(arrivals, durable)));
+        let logged = match stop.run_until_cancelled(&mut running).await {
+            Some(logged) => logged,
+            None => {
+                task.stop_reading.cancel();
+                running.await
+            }
+        };
+        let streamed = task.end().await.map_err(|error| explain(error, &capture.distribution));
+        let Some(unfinished) = logged? else { return streamed };
+        tracing::info!("reconnecting, so that PostgreSQL 14 notices its partitions");
+        let Some(renewed) = stop.run_until_cancelled(start::renew_stream(capture, unfinished.lsn())).await else {
+            return Ok(());
+        };
+        (thread, stream) = (unfinished, renewed?);
+    }
 }
 
 async fn prepare(

@@ -49,7 +49,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     let system = in_time(connection.identify()).await?;
     let ancestors = in_time(connection.timeline_history(system.timeline)).await?;
     let stream = match in_time(Slot::read(client, slot_name)).await? {
-        Some(slot) if !slot.lost => Some(in_time(Stream::start(connection, distribution)).await?),
+        Some(slot) if !slot.lost => Some(in_time(Stream::start(connection, distribution, Lsn::default())).await?),
         _ => None,
     };
     // Again, since its last holder may have advanced it until we took it.
@@ -124,7 +124,12 @@ async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn
     }
     tracing::info!(slot = name, "creating the slot, which waits for the publisher's open transactions to end");
     let lsn = connection.create_slot(name).await?;
-    Ok((Stream::start(connection, &capture.distribution).await?, lsn))
+    Ok((Stream::start(connection, &capture.distribution, lsn).await?, lsn))
+}
+
+/// Takes the slot again within a session. If another instance had it meanwhile, that one has fenced this one's writer.
+pub(crate) async fn renew_stream(capture: &Capture, from: Lsn) -> Result<Stream, Error> {
+    in_time(Stream::start(connect(capture).await?, &capture.distribution, from)).await
 }
 
 async fn connect(capture: &Capture) -> Result<replication::Client, Error> {

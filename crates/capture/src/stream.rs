@@ -40,13 +40,13 @@ pub(crate) struct Arrival {
 /// Once told to stop reading it closes `arrivals`, acknowledges until `durable` is dropped, and releases the slot.
 pub(crate) struct Task {
     pub(crate) stop_reading: CancellationToken,
-    pub(crate) handle: AbortOnDropHandle<Result<(), Error>>,
+    handle: AbortOnDropHandle<Result<(), Error>>,
 }
 
 impl Stream {
-    /// Takes the slot.
-    pub(crate) async fn start(client: Client, distribution: &Distribution) -> Result<Self, Error> {
-        let (receiver, mut sender) = client.start(distribution.slot(), distribution.publication()).await?;
+    /// Takes the slot, and reads from its position or from `from`, whichever is later.
+    pub(crate) async fn start(client: Client, distribution: &Distribution, from: Lsn) -> Result<Self, Error> {
+        let (receiver, mut sender) = client.start(distribution.slot(), distribution.publication(), from).await?;
         let (forward, arrivals) = mpsc::channel(ARRIVALS_AHEAD);
         let (durable, acknowledged) = watch::channel(Lsn::default());
         let stop_reading = CancellationToken::new();
@@ -68,8 +68,14 @@ impl Stream {
 
     pub(crate) async fn close(self) {
         drop((self.arrivals, self.durable));
-        self.task.stop_reading.cancel();
-        _ = self.task.handle.await;
+        _ = self.task.end().await;
+    }
+}
+
+impl Task {
+    pub(crate) async fn end(self) -> Result<(), Error> {
+        self.stop_reading.cancel();
+        self.handle.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }
 

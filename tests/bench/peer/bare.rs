@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use tokio::runtime::{Builder, Runtime};
-use walrace_event::Timestamp;
+use walrace_event::{Lsn, Timestamp};
 use walrace_postgres::Server;
 use walrace_postgres::replication::{Client, Frame, Pace};
 use walrace_tests::{Database, Rig};
@@ -34,7 +34,8 @@ impl Peer for Bare<'_> {
     fn start(&mut self) -> Instant {
         let (began, server) = (Instant::now(), Server::parse(self.rig.publisher.url()).unwrap());
         let runtime = self.runtime.insert(Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
-        let started = runtime.block_on(async { Client::connect(&server, "bare").await?.start(&self.slot, "p").await });
+        let started =
+            runtime.block_on(async { Client::connect(&server, "bare").await?.start(&self.slot, "p", Lsn(0)).await });
         let ((mut receiver, sender), changes) = (started.unwrap(), self.changes.clone());
         runtime.spawn(async move {
             let (_open, mut pace) = (sender, Pace::default());

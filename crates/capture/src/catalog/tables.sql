@@ -18,7 +18,7 @@ WITH RECURSIVE member AS (
     JOIN pg_publication_rel r ON r.prrelid = l.ancestor
     JOIN pg_publication p ON p.oid = r.prpubid AND p.pubname = $1
     UNION ALL
-    SELECT l.id, 'schema ' || s.oid || '/' || d.xmin || l.path, false
+    SELECT l.id, 'schema ' || s.oid || ' ' || d.xmin || l.path, false
     FROM pg_publication p
     JOIN pg_publication_namespace s ON s.pnpubid = p.oid
     JOIN pg_depend d ON (d.classid, d.refclassid, d.refobjid) = ('pg_class'::regclass, 'pg_namespace'::regclass, s.pnnspid)

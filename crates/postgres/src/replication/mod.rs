@@ -92,8 +92,8 @@ impl Client {
     }
 
     /// Takes the slot, and streams from its confirmed position.
-    pub async fn start(mut self, slot: &str, publication: &str) -> Result<(Receiver, Sender), Error> {
-        self.wire.start_copy_both(&start_command(slot, publication)).await?;
+    pub async fn start(mut self, slot: &str, publication: &str, from: Lsn) -> Result<(Receiver, Sender), Error> {
+        self.wire.start_copy_both(&start_command(slot, publication, from)).await?;
         let (stream, unread) = self.wire.into_parts();
         let (reader, writer) = tokio::io::split(stream);
         Ok((Receiver::new(reader, &unread), Sender::new(writer)))
@@ -120,12 +120,12 @@ impl Session for Client {
     }
 }
 
-fn start_command(slot: &str, publication: &str) -> String {
+fn start_command(slot: &str, publication: &str, from: Lsn) -> String {
     // Not `quote_literal`: the replication grammar has no E'' strings, and takes a backslash as it is.
     let names = quote_ident(publication).replace('\'', "''");
     let slot = quote_ident(slot);
     format!(
-        "START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names '{names}', messages 'true')"
+        "START_REPLICATION SLOT {slot} LOGICAL {from} (proto_version '1', publication_names '{names}', messages 'true')"
     )
 }
 
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn the_publication_is_an_identifier_inside_a_literal() {
-        assert!(start_command("s", r#"My "Pub's\"#).contains(r#"publication_names '"My ""Pub''s\"',"#));
+        assert!(start_command("s", r#"My "Pub's\"#, Lsn(0)).contains(r#"publication_names '"My ""Pub''s\"',"#));
     }
 
     #[test]
