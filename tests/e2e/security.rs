@@ -2,11 +2,13 @@
 
 mod rights;
 
+use std::net::TcpStream;
 use std::process::Command;
 
-use walrace_tests::{Cluster, MariaDb, Process, Rig, Services, setting};
+use walrace_tests::{Cluster, MariaDb, Process, Rig, Services, eventually, free_port, setting};
 
 use crate::ONE_ROW;
+use crate::kafka_subscriber::into_kafka;
 
 const WRONG_PASSWORD: &str = "not-the-password-7f3a";
 
@@ -29,6 +31,30 @@ fn a_certificate_from_another_authority_is_refused() {
 fn a_certificate_for_another_host_is_refused() {
     let cluster = Cluster::start_with_tls("DNS:elsewhere.test");
     assert_refuses_certificate(&verifying_rig(&cluster, &cluster.authority()));
+}
+
+#[test]
+fn both_sides_log_in_with_a_client_certificate() {
+    let cluster = Cluster::start_with_tls("IP:127.0.0.1");
+    let mut rig = verifying_rig(&cluster, &cluster.authority());
+    rig.publish();
+    rig.create_role(&rig.publisher, "SUPERUSER");
+    let certificate = cluster.certify(&rig.name);
+    let log_in = |rig: &mut Rig, parameters: &str| {
+        for (section, database) in [("publisher", &rig.publisher), ("subscriptions.s", &rig.subscriber)] {
+            let login = database.as_role(&rig.name, WRONG_PASSWORD);
+            rig.config.set(section, "url", &format!("{}?sslmode=require&{parameters}", login.url()));
+        }
+    };
+    log_in(&mut rig, "sslcert=missing.crt");
+    assert_check_blames(&rig, "missing.crt");
+    log_in(&mut rig, "connect_timeout=10");
+    assert_check_blames(&rig, "sslcert");
+
+    log_in(&mut rig, &certificate);
+    rig.start_live();
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    rig.assert_same();
 }
 
 fn verifying_rig(cluster: &Cluster, authority: &str) -> Rig {
@@ -113,6 +139,26 @@ fn kafka_is_reached_only_with_a_certificate_that_fits_and_the_right_password() {
 
     rig.config.set("kafka.properties", "ssl.ca.location", &stranger(&rig));
     assert_check_blames(&rig, "certificate verify failed");
+}
+
+/// The registry is a stand-in, which knows one answer.
+#[test]
+fn a_schema_registry_is_reached_only_with_a_certificate_that_fits() {
+    let mut rig = into_kafka(ONE_ROW, "avro");
+    rig.publish();
+    let port = free_port();
+    std::fs::write(rig.folder().join("subjects"), "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n[]").unwrap();
+    let (address, key) = (format!("127.0.0.1:{port}"), format!("{}/tls/server.pem", setting("STACK_DIR")));
+    let serve = ["s_server", "-HTTP", "-accept", &address, "-cert", &key];
+    let _registry = Process::spawn(Command::new("openssl").args(serve).current_dir(rig.folder()), "");
+    eventually("the registry listens", || TcpStream::connect(&address).is_ok());
+
+    rig.config.set("subscriptions.s.kafka", "registry", &format!("https://{address}"));
+    assert_check_blames(&rig, "certificate");
+    rig.environment.push(("SSL_CERT_FILE", setting("STACK_CA")));
+    rig.run(&["check"]).exits(0);
+    rig.config.set("subscriptions.s.kafka", "registry", &format!("https://localhost:{port}"));
+    assert_check_blames(&rig, "certificate");
 }
 
 #[track_caller]

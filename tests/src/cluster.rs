@@ -57,6 +57,19 @@ impl Cluster {
         format!("{}/{name}.crt", self.folder)
     }
 
+    /// Admits the role by certificate alone, and returns the URL parameters that name one.
+    pub fn certify(&self, role: &str) -> String {
+        self.shell(&format!(
+            "openssl req -new {NEW_KEY} -subj /CN={role} -keyout client.key -out client.csr
+             openssl x509 -req -days 2 -in client.csr -CA ca.crt -CAkey ca.key -out client.crt
+             sed -i '1i hostssl all,replication {role} 127.0.0.1/32 cert' data/pg_hba.conf
+             echo \"ssl_ca_file = '../ca.crt'\" >> data/postgresql.conf"
+        ));
+        self.server().sql("SELECT pg_reload_conf()");
+        eventually("the settings are read", || self.server().holds("SELECT current_setting('ssl_ca_file') <> ''"));
+        format!("sslcert={0}/client.crt&sslkey={0}/client.key", self.folder)
+    }
+
     /// The superuser's login.
     pub fn server(&self) -> Database {
         Database::new(format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port))

@@ -26,6 +26,8 @@ pub struct Rig {
     /// Each process gets the configuration as it is when that process starts.
     pub config: Config,
     pub binary: PathBuf,
+    /// Variables that each process gets.
+    pub environment: Vec<(&'static str, String)>,
     stack: Stack,
     folder: TempDir,
     services: RefCell<Vec<Service>>,
@@ -56,6 +58,7 @@ impl Rig {
             kafka: stack.kafka.clone(),
             config: Config::new(&name),
             binary: binary(),
+            environment: Vec::new(),
             folder: TempDir::with_prefix(&name).unwrap(),
             name,
             stack,
@@ -204,10 +207,9 @@ impl Rig {
         let draft = self.folder().join("walrace.draft");
         fs::write(&draft, self.config.to_string()).unwrap();
         fs::rename(draft, self.folder().join("walrace.toml")).unwrap();
-        Process::spawn(
-            Command::new(&self.binary).args(arguments).current_dir(self.folder()).env_remove("WALRACE_CONFIG"),
-            "",
-        )
+        let mut command = Command::new(&self.binary);
+        command.args(arguments).current_dir(self.folder()).env_remove("WALRACE_CONFIG").envs(self.environment.clone());
+        Process::spawn(&mut command, "")
     }
 
     fn print_logs(&self) {
