@@ -4,7 +4,7 @@ LOCAL := deploy/local
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-debezium test-deploy test-packages test-versions soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-debezium test-deploy test-packages test-versions test-mysql soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,6 +44,11 @@ test-packages: build ## Test the archive, cargo install and cargo package
 
 test-versions: ## Run the tests on PostgreSQL 14, on 18, and from 14 to 18
 	for versions in 14 18 14-18; do $(LOCAL)/with-postgres $$versions $(MAKE) test || exit; done
+
+test-mysql: build ## Test the MySQL subscriber on MySQL 8.0, 8.4 and 9
+	for version in 8.0.19 8.4 9.6; do \
+	  $(LOCAL)/with-mysql $$version cargo test --workspace --locked --test e2e -- mysql:: mariadb || exit; \
+	done
 
 soak: build ## Inject 500 faults; SOAK="--help" lists its options
 	cargo build --locked --workspace --all-targets

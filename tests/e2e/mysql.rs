@@ -167,3 +167,46 @@ fn check_prints_each_grant_that_is_missing() {
     rig.run(&["check"]).exits(0);
     server.sql(&format!("DROP USER {name}"));
 }
+
+/// A keyless table is matched by every value. MySQL's JSON is a type of its own, where MariaDB's is text.
+#[test]
+fn each_type_arrives_and_finds_its_row_again() {
+    let mut rig = Rig::new(
+        r#"CREATE TYPE mood AS ENUM ('ok', 'so so');
+           CREATE TABLE made AS SELECT n AS id, true AS b, 0.1::real AS r, 1e300::float8 AS f, 1.50::numeric(5,2) AS d,
+               -0.000001 AS u, date '0001-01-01' AS day, time '24:00' AS t, timestamp '2026-03-29 02:30:00.5' AS at,
+               timestamptz '2026-03-29 02:30+02' AS tz, md5('')::uuid AS uid, 'é 🦭 '::varchar(9) AS v, 'a'::char(3) AS c,
+               '\x00ff'::bytea AS raw, '{"b": [1.0], "a": "🦭"}'::json AS j, interval '1 day' AS i, '{1,NULL}'::int[] AS a,
+               'so so'::mood AS m, B'101' AS bits
+           FROM generate_series(1, 40) n;
+           CREATE TABLE own AS SELECT id, b, r, d, day, at, tz, c, raw, j, m, bits FROM made;
+           CREATE TABLE keyed AS TABLE own; ALTER TABLE keyed ADD PRIMARY KEY (id);
+           ALTER TABLE made REPLICA IDENTITY FULL; ALTER TABLE own REPLICA IDENTITY FULL;"#,
+    );
+    let db = Subscriber::of(
+        Engine::MariaDb,
+        &mut rig,
+        "CREATE TABLE own(id int unsigned, b bit(1), r float, d decimal(6,3), day date, at datetime(1), tz timestamp NULL,
+             c char(3), raw varbinary(9), j json, m enum('ok', 'so so'), bits bit(3));
+         CREATE TABLE keyed LIKE own; ALTER TABLE keyed ADD PRIMARY KEY (id)",
+    );
+    rig.start_live();
+    for change in
+        ["UPDATE % SET d = 2 WHERE id = 1", "UPDATE % SET id = id + 100 WHERE id > 9", "DELETE FROM % WHERE id > 110"]
+    {
+        rig.publisher.sql(&["made", "own", "keyed"].map(|table| change.replace('%', table)).join(";"));
+        rig.wait();
+    }
+    rig.run(&["verify", "s"]).exits(0);
+    assert_eq!(
+        db.sql("SELECT b, r, d, day, t, at, tz, hex(v), hex(raw), i, a, m FROM made WHERE id = 1"),
+        "1|0.1|2.00|0001-01-01|24:00:00.000000|2026-03-29 02:30:00.500000|2026-03-29 00:30:00.000000|C3A920F09FA6AD20|00FF|1 day|{1,NULL}|so so",
+    );
+    db.sql(r#"UPDATE own SET j = '{"a": 1}' WHERE id = 2; UPDATE keyed SET j = '{"a": 1}' WHERE id = 2"#);
+    rig.run(&["verify", "s"]).exits(3);
+    rig.run(&["verify", "s", "--repair"]).exits(0);
+    assert_eq!(
+        db.sql("SELECT count(*), sum(json_extract(j, '$.b[0]')) FROM own JOIN (SELECT id FROM keyed) k USING (id)"),
+        "10|10"
+    );
+}
