@@ -27,4 +27,7 @@ UPDATE t SET id = 0;
 DELETE FROM t WHERE other = 2;
 -- @same
 -- @same
-SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 't'::regclass;
+SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 't'::regclass AND contype <> 'n';
+-- @same
+-- NOT NULL is in pg_constraint only from PostgreSQL 18 on.
+SELECT attname, attnotnull FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0;
