@@ -110,8 +110,13 @@ impl Cluster {
 
     /// Starts a stopped cluster on a new timeline, which forks where its WAL ends.
     pub fn promote(&mut self) {
-        self.shell("touch data/recovery.signal; echo \"restore_command = 'false'\" >> data/postgresql.conf");
+        // The server takes read-only connections while it searches the archive, which is slow here as it is in life.
+        self.shell(
+            "touch data/recovery.signal
+             echo \"restore_command = 'sleep 0.2; false'\" >> data/postgresql.conf",
+        );
         self.resume();
+        eventually("the cluster takes writes", || self.server().holds("SELECT NOT pg_is_in_recovery()"));
     }
 
     /// A streaming standby on a physical slot, which keeps copies of failover slots. It needs PostgreSQL 17.
