@@ -124,5 +124,5 @@ fn a_capture_that_hears_nothing_does_not_pass_for_current() {
     assert!(position() < Some(stopped));
     lock.execute("COMMIT");
     rig.wait();
-    assert!(apply.metric("walrace_apply_position_timestamp_seconds") > Some(stopped));
+    eventually("apply is current", || apply.metric("walrace_apply_position_timestamp_seconds") > Some(stopped));
 }

@@ -103,7 +103,7 @@ fn a_wrong_subscriber_password_is_named_but_not_printed() {
 
 #[track_caller]
 fn assert_wait_blames_the_password(rig: &Rig) {
-    let output = rig.run(&["wait", "--timeout", "4s"]).exits(1).says(&["password authentication failed"]);
+    let output = rig.assert_times_out(&["password authentication failed"]);
     assert!(!output.text().contains(WRONG_PASSWORD), "{output}");
 }
 

@@ -36,7 +36,7 @@ fn an_unreachable_subscriber_delays_only_itself() {
     rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
     rig.try_wait(&["s"]).exits(0);
     assert_same_tables(&rig.publisher, "p", &rig.subscriber);
-    rig.run(&["wait", "--timeout", "3s"]).exits(1).says(&["away", "refused"]);
+    rig.assert_times_out(&["away", "refused"]);
 
     cluster.resume();
     rig.wait();

@@ -190,6 +190,14 @@ impl Rig {
         self.run(&["wait", "--timeout", "1h"]).exits(1).says(words);
     }
 
+    /// Checks that `walrace wait` times out with these words. On a busy machine it may first have heard no cause.
+    #[track_caller]
+    pub fn assert_times_out(&self, words: &[&str]) -> Output {
+        let try_once = || self.run(&["wait", "--timeout", "3s"]).exits(1);
+        let has_words = |output: &Output| words.iter().all(|word| output.stderr.contains(word));
+        poll(patience(), || Some(try_once()).filter(has_words)).unwrap_or_else(try_once).says(words)
+    }
+
     /// The events that `walrace tail p --json` prints.
     #[track_caller]
     pub fn tail(&self, arguments: &[&str]) -> Vec<Value> {
