@@ -15,7 +15,8 @@ use crate::wait::patience;
 /// Sees only what Kafka has committed.
 pub struct LogReader {
     consumer: BaseConsumer,
-    decoder: GenericSingleObjectReader,
+    /// One for each version of the format.
+    decoders: [GenericSingleObjectReader; 2],
     kinds: Vec<String>,
 }
 
@@ -35,9 +36,12 @@ impl LogReader {
         partitions.add_partition_offset(topic, 0, Offset::Beginning).unwrap();
         consumer.assign(&partitions).unwrap();
 
-        let schema = fs::read_to_string(repository().join("schemas/event.avsc")).unwrap();
-        let decoder = GenericSingleObjectReader::builder().schema(Schema::parse_str(&schema).unwrap()).build().unwrap();
-        Self { consumer, decoder, kinds: body_kinds(&schema) }
+        let schemas = ["event.avsc", "event.v2.avsc"]
+            .map(|file| fs::read_to_string(repository().join("schemas").join(file)).unwrap());
+        let decoder = |schema: &String| {
+            GenericSingleObjectReader::builder().schema(Schema::parse_str(schema).unwrap()).build().unwrap()
+        };
+        Self { consumer, decoders: schemas.each_ref().map(decoder), kinds: body_kinds(&schemas[1]) }
     }
 
     /// Reads on, up to and including the next record of this kind.
@@ -54,9 +58,13 @@ impl LogReader {
         records
     }
 
-    fn decode(&self, mut payload: &[u8]) -> Record {
-        let value = self.decoder.read_value(&mut payload).unwrap();
-        assert!(payload.is_empty(), "bytes follow the Avro value");
+    fn decode(&self, payload: &[u8]) -> Record {
+        let read = |decoder: &GenericSingleObjectReader| {
+            let mut rest = payload;
+            decoder.read_value(&mut rest).ok().map(|value| (value, rest))
+        };
+        let (value, rest) = self.decoders.iter().find_map(read).expect("a schema file reads the record");
+        assert!(rest.is_empty(), "bytes follow the Avro value");
         let Avro::Record(fields) = &value else { panic!("an event is a record") };
         let Some((_, Avro::Union(branch, _))) = fields.iter().find(|(name, _)| name == "body") else {
             panic!("an event has a body")

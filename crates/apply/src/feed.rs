@@ -78,6 +78,7 @@ impl Feed {
             indexes: Vec::new(),
             triggered: false,
             is_postgres: false,
+            created_by_walrace: false,
         };
         let target = target.unwrap_or_else(nowhere);
         let carried: Vec<&Column> = table.carried().collect();

@@ -112,6 +112,13 @@ pub(crate) trait Books {
     /// Needs no lease, and creates nothing.
     async fn stored(&mut self) -> Result<Stored, Error>;
 
+    /// What the subscriber's other subscriptions have stored under this key of their ledgers, each with its name. Needs no
+    /// lease, and creates nothing. With `lock`, which is for use in a transaction, it sees all that is committed, and
+    /// any other subscription that asks for the same key with `lock` waits until that transaction has ended.
+    async fn entries_of_others(&mut self, _key: &str, _lock: bool) -> Result<Vec<(String, String)>, Error> {
+        Ok(Vec::new())
+    }
+
     async fn begin(&mut self) -> Result<(), Error>;
     /// Begins a transaction, without the lease, that sees the bookkeeping and every target as they are at one moment,
     /// writes only to scratch tables, and holds up no writer. It ends with `rollback`.

@@ -13,6 +13,7 @@ mod hazards;
 mod history;
 mod log_thread;
 mod metrics;
+mod obstacle;
 mod poller;
 mod publications;
 mod sample;

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
-use walrace_distribution::{Checkpoint, Hop, LogWriter};
+use walrace_distribution::{Checkpoint, Commit, Hop, LogWriter};
 use walrace_event::{Body, Cell, ChangeEncoder, Header, Lsn, Op, Position, Sequence, TableId, TableName, Timestamp};
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
@@ -239,6 +239,7 @@ impl LogThread {
             self.batch.get_or_insert_with(Batch::new);
         }
         (self.checkpoint.lsn, self.checkpoint.time) = (end_lsn, header.commit_time);
+        self.checkpoint.last_commit = Some(Commit { lsn: header.lsn, time: header.commit_time });
         let Some(batch) = &mut self.batch else { return Ok(()) };
         batch.transactions += u64::from(has_rows);
         if batch.bytes >= BATCH_BYTES || batch.began.elapsed() >= BATCH_TIME { self.commit() } else { Ok(()) }

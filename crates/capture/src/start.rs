@@ -13,7 +13,7 @@ use walrace_postgres::replication;
 
 use crate::baseline::Known;
 use crate::error::in_time;
-use crate::history::{self, Break, Present};
+use crate::history::{self, Present};
 use crate::stream::Stream;
 use crate::{Capture, Error, Slot};
 
@@ -75,10 +75,6 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
             let slot = slot.as_ref().filter(|slot| slot.lost || stream.is_some());
             let present = Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end };
             if let Err(cause) = history::check(&checkpoint, &present) {
-                if let (Break::Rewound { found, .. }, None) = (&cause, checkpoint.rewound_to) {
-                    let amended = Checkpoint { rewound_to: Some(*found), ..checkpoint };
-                    blocking(move || writer.amend(&amended)).await?;
-                }
                 return Err(broken(cause));
             }
             let checkpoint = Checkpoint { timeline: system.timeline, ..checkpoint };
@@ -109,6 +105,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         log_end,
         time: Timestamp::now(),
         rewound_to: None,
+        last_commit: None,
     };
     writer.resume(&checkpoint);
     let forget =

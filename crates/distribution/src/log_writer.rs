@@ -6,9 +6,9 @@ use rdkafka::producer::BaseRecord;
 use serde::Serialize;
 use walrace_event::{Body, Fragment, Generation, Header, Offset, Position, Sequence, TableId};
 
-use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, table_key, versioned};
+use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, OWNER_KEY, table_key, versioned};
 use crate::topics::LARGEST_MESSAGE;
-use crate::{Checkpoint, Claim, Distribution, Error, Topic, Transactions};
+use crate::{Checkpoint, Claim, Distribution, Error, Owner, Topic, Transactions};
 
 /// Room for a fragment's own header and for Kafka's framing of a record and its batch.
 pub(crate) const FRAMING: usize = 512;
@@ -90,9 +90,9 @@ impl LogWriter {
         self.put_state(DATABASE_KEY, Some(versioned(&name)))
     }
 
-    /// Commits a checkpoint as it is, by itself.
-    pub fn amend(&mut self, checkpoint: &Checkpoint) -> Result<(), Error> {
-        self.put_state(CHECKPOINT_KEY, Some(versioned(checkpoint)))?;
+    /// Commits the topics' owner by itself.
+    pub fn record_owner(&mut self, owner: &Owner) -> Result<(), Error> {
+        self.put_state(OWNER_KEY, Some(versioned(owner)))?;
         self.commit_kafka_transaction()
     }
 

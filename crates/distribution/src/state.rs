@@ -6,11 +6,12 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 
-use crate::{Distribution, Error, Topic, blocking, new_id};
+use crate::{Distribution, Error, Owner, Source, Topic, blocking, new_id};
 
 pub(crate) const CLAIM_KEY: &str = "claim";
 pub(crate) const CHECKPOINT_KEY: &str = "checkpoint";
 pub(crate) const DATABASE_KEY: &str = "database";
+pub(crate) const OWNER_KEY: &str = "owner";
 const TABLE_PREFIX: &str = "table/";
 const FORMAT_VERSION: u32 = 1;
 
@@ -21,6 +22,7 @@ pub struct State<T = IgnoredAny> {
     pub checkpoint: Option<Checkpoint>,
     /// The name of the publisher's database.
     pub database: Option<String>,
+    owner: Option<Owner>,
     pub tables: BTreeMap<TableId, T>,
 }
 
@@ -50,15 +52,31 @@ pub struct Checkpoint {
     pub time: Timestamp,
     /// The publisher's WAL was once seen to end here, short of `lsn`. Its growing past `lsn` again mends nothing.
     pub rewound_to: Option<Lsn>,
+    /// The newest transaction that the stream brought, which a publisher with the same history brings again.
+    pub last_commit: Option<Commit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub lsn: Lsn,
+    pub time: Timestamp,
 }
 
 impl<T> Default for State<T> {
     fn default() -> Self {
-        Self { claim: None, checkpoint: None, database: None, tables: BTreeMap::new() }
+        Self { claim: None, checkpoint: None, database: None, owner: None, tables: BTreeMap::new() }
     }
 }
 
 impl<T> State<T> {
+    /// Topics that have no such record yet belong to the database that their checkpoint came from.
+    pub fn owner(&self) -> Option<Owner> {
+        self.owner.clone().or_else(|| {
+            let source = Source { system: self.checkpoint?.system, database: self.database.clone()?, database_id: 0 };
+            Some(Owner { log: 0, source, address: String::new() })
+        })
+    }
+
     /// The claim, if capture has yet to begin its generation.
     pub fn pending_claim(&self) -> Option<Claim> {
         self.claim.filter(|claim| self.checkpoint.is_none_or(|checkpoint| checkpoint.generation != claim.generation))
@@ -99,11 +117,16 @@ impl Distribution {
         blocking(move || this.read_state_blocking(true)).await
     }
 
-    /// Asks capture for a new slot and a new generation.
-    pub async fn request_reset(&self) -> Result<Generation, Error> {
+    /// Asks capture for a new slot and a new generation. With an `owner`, the topics pass to it.
+    pub async fn request_reset(&self, owner: Option<Owner>) -> Result<Generation, Error> {
         self.prepare().await?;
         let (this, claim) = (self.clone(), Claim { generation: Generation(new_id()), reset: true });
-        blocking(move || this.cluster().append(this.topic(Topic::State), CLAIM_KEY, &versioned(&claim))).await?;
+        blocking(move || {
+            let append = |key, value: Vec<u8>| this.cluster().append(this.topic(Topic::State), key, &value);
+            owner.iter().try_for_each(|owner| append(OWNER_KEY, versioned(owner)))?;
+            append(CLAIM_KEY, versioned(&claim))
+        })
+        .await?;
         Ok(claim.generation)
     }
 
@@ -129,6 +152,7 @@ impl<T: DeserializeOwned> State<T> {
         match str::from_utf8(key).unwrap_or_default() {
             CLAIM_KEY => self.claim = value.map(unversioned).transpose()?,
             CHECKPOINT_KEY => self.checkpoint = value.map(unversioned).transpose()?,
+            OWNER_KEY => self.owner = value.map(unversioned).transpose()?,
             DATABASE_KEY => self.database = value.map(unversioned).transpose()?,
             key => match (key.strip_prefix(TABLE_PREFIX).and_then(|id| id.parse().ok()), value) {
                 (Some(table), Some(value)) => _ = self.tables.insert(table, unversioned(value)?),

@@ -17,9 +17,11 @@ use crate::Table;
 /// The two bytes of single-object encoding, then the schema's fingerprint.
 pub(crate) type Marker = [u8; 10];
 
-const EVENT_SCHEMA: &str = include_str!("../schemas/event.avsc");
+/// Version 2 adds a table's facts, at the very end of its record. A record is written in the oldest version that holds it.
+const EVENT_SCHEMA: &str = include_str!("../schemas/event.v2.avsc");
 
-pub(crate) static EVENT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(EVENT_SCHEMA));
+pub(crate) static EVENT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(include_str!("../schemas/event.avsc")));
+pub(crate) static EVENT_V2_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(EVENT_SCHEMA));
 pub(crate) static SNAPSHOT_MARKER: LazyLock<Marker> =
     LazyLock::new(|| marker(include_str!("../schemas/snapshot.avsc")));
 
@@ -84,6 +86,10 @@ pub(crate) fn put_array<T>(out: &mut Vec<u8>, items: &[T], mut put: impl FnMut(&
 pub(crate) fn put_table(out: &mut Vec<u8>, table: &Table) {
     let writer = GenericDatumWriter::builder(&TABLE_SCHEMA).build().expect("the Table schema is complete");
     writer.write_ser(out, table).expect("Table matches its schema");
+    if table.facts.is_empty() {
+        // Without the empty map, which is one byte, it is version 1.
+        out.pop();
+    }
 }
 
 /// Reads one record. Every length is checked against the bytes that are left before it is used.
@@ -169,9 +175,14 @@ impl<'a> Decoder<'a> {
         Ok(items)
     }
 
+    /// Reads a table of either version. Nothing else may follow it.
     pub(crate) fn table(&mut self) -> Result<Table, DecodeError> {
         let reader = GenericDatumReader::builder(&TABLE_SCHEMA).build().expect("the Table schema is complete");
-        reader.read_deser(&mut self.rest).map_err(|_| DecodeError::Damaged("a table definition cannot be read"))
+        let with_no_facts = [self.rest, &[0]].concat();
+        let mut unread = &with_no_facts[..];
+        let table = reader.read_deser(&mut unread);
+        self.rest = &self.rest[self.rest.len() - unread.len().saturating_sub(1)..];
+        table.map_err(|_| DecodeError::Damaged("a table definition cannot be read"))
     }
 
     pub(crate) fn remainder(&mut self) -> Bytes {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::avro::{Decoder, EVENT_MARKER, put_array, put_bytes, put_long, put_table};
+use crate::avro::{Decoder, EVENT_MARKER, EVENT_V2_MARKER, put_array, put_bytes, put_long, put_table};
 use crate::{Change, DecodeError, Fragment, Generation, Lsn, Sequence, Table, TableName, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,9 @@ pub enum Body {
     Fragment(Fragment),
 }
 
+/// The reason of a doubt that no subscriber may settle by itself: leaving out operations is also how an archive is made.
+pub const OPERATIONS_IN_DOUBT: &str = "the publication was altered, and may have left out some operations for a while";
+
 pub(crate) const CHANGE: i64 = 0;
 const TRUNCATE: i64 = 1;
 const DEFINITION: i64 = 2;
@@ -50,7 +53,8 @@ const FRAGMENT: i64 = 8;
 impl Event {
     /// Reads a record. A change's rows are left for `Change` to read.
     pub fn decode(bytes: &Bytes) -> Result<Self, DecodeError> {
-        let mut input = Decoder::after_marker(bytes, &EVENT_MARKER)?;
+        let mut input =
+            Decoder::after_marker(bytes, &EVENT_MARKER).or_else(|_| Decoder::after_marker(bytes, &EVENT_V2_MARKER))?;
         let header = Header {
             last: input.boolean()?,
             generation: Generation(input.long()?),
@@ -95,6 +99,7 @@ impl Header {
 }
 
 impl Body {
+    /// Ends the record that `out` holds.
     pub fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Change(change) => change.encode(out),
@@ -103,6 +108,9 @@ impl Body {
                 put_array(out, tables, put_name);
             }
             Self::Definition(table) => {
+                if !table.facts.is_empty() {
+                    out[..EVENT_V2_MARKER.len()].copy_from_slice(&*EVENT_V2_MARKER);
+                }
                 put_long(out, DEFINITION);
                 put_table(out, table);
             }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Encoding;
+use crate::{Encoding, Facts};
 
 /// A published table, as its rows look at some place in the log.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub indexes: Vec<Index>,
     pub types: Vec<UserType>,
+    #[serde(default)]
+    pub facts: Facts,
 }
 
 /// The table's OID on the publisher.

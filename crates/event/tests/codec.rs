@@ -99,6 +99,7 @@ fn table(name: &str, encodings: impl Iterator<Item = Encoding>) -> Table {
         row_filter: Some("(id > 1)".into()),
         column_list: true,
         defect: None,
+        facts: Facts::default(),
         columns: encodings.enumerate().map(column).collect(),
         indexes: vec![Index {
             name: "i".into(),

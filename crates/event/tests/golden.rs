@@ -19,6 +19,9 @@ fn records_of_version_1_are_read_whole() {
         assert_eq!(event.header, header);
         read += &match &event.body {
             Body::Change(change) => format!("{:?} {:?}\n", change.op, change.named().unwrap()),
+            Body::Definition(table) => {
+                format!("{:?}\n", event.body).replace(&format!(", facts: {:?}", table.facts), "")
+            }
             body => format!("{body:?}\n"),
         };
 

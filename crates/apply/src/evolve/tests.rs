@@ -29,6 +29,7 @@ fn alterations(old: &str, new: &str, subscriber: &str, mirror: bool) -> String {
         indexes: Vec::new(),
         triggered: false,
         is_postgres: true,
+        created_by_walrace: false,
     };
     let Evolution { alterations, doubt } =
         evolve(&table(old), &table(new), &target, Licence { created: true, mirror, reloading: false });

@@ -41,6 +41,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         indexes: keyed.then_some(key).into_iter().collect(),
         triggered,
         is_postgres: true,
+        created_by_walrace: false,
     };
     let source = Arc::new(source);
     let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[]).unwrap().remove(0));

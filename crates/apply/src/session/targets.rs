@@ -41,6 +41,11 @@ impl Session<'_> {
     async fn create_target(&mut self, outlet: &Outlet) -> Result<(), Error> {
         let name = outlet.target();
         if self.db.exists(&name).await? {
+            let is_forgotten =
+                self.ledger.claim(&name).is_none_or(|claim| !claim.created && claim.layout(outlet).is_none());
+            if is_forgotten && self.db.describe(&name).await?.is_some_and(|target| target.created_by_walrace) {
+                self.ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, true));
+            }
             return Ok(());
         }
         self.ledger.release(&name);

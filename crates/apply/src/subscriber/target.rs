@@ -22,6 +22,8 @@ pub(crate) struct Target {
     pub(crate) triggered: bool,
     /// A remedy can be given as PostgreSQL's DDL.
     pub(crate) is_postgres: bool,
+    /// It bears Walrace's mark. An engine whose DDL commits by itself leaves one, as the ledger may be rolled back.
+    pub(crate) created_by_walrace: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -64,6 +64,7 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
         columns,
         indexes: Vec::new(),
         types: present.types.needed_by(&type_ids),
+        facts: walrace_event::Facts::default(),
     };
     if let Some(last) = last {
         keep_the_rest(&mut table, &last.table, present, certain);

@@ -74,6 +74,7 @@ impl Parts {
             indexes: indexes.filter_map(index).collect(),
             types: self.types.needed_by(&type_ids),
             columns,
+            facts: walrace_event::Facts::default(),
         };
         Published { table: Arc::new(table), column_types, partitioned: member.get("partitioned"), marks }
     }

@@ -26,7 +26,7 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
             .to_owned(),
     ];
     confirm(&plan, arguments.yes)?;
-    let generation = distribution.request_reset().await?;
+    let generation = distribution.request_reset(None).await?;
     let sender = distribution.control_sender()?;
     sender.post(&Message::Reset);
     sender.flush().await?;

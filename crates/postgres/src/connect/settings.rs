@@ -28,6 +28,7 @@ const PINNED: &str = "\
     SET bytea_output = hex; \
     SET lc_monetary = 'C'; \
     SET standard_conforming_strings = on; \
+    SET quote_all_identifiers = off; \
     SET array_nulls = on; \
     SET xmloption = content";
 

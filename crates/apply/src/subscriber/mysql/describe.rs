@@ -56,7 +56,15 @@ impl Mysql {
             columns: key.parts,
         };
         let indexes = keys.into_iter().filter(|key| key.finds_rows && !key.has("")).map(index).collect();
-        Ok(Some(Target { name: name.clone(), partitioned: false, columns, indexes, triggered, is_postgres: false }))
+        Ok(Some(Target {
+            name: name.clone(),
+            partitioned: false,
+            columns,
+            indexes,
+            triggered,
+            is_postgres: false,
+            created_by_walrace: false,
+        }))
     }
 
     pub(super) async fn storage(&mut self, table: &str) -> Result<Option<Storage>, Error> {

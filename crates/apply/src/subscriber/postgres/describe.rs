@@ -38,6 +38,7 @@ impl Postgres {
             indexes,
             triggered,
             is_postgres: true,
+            created_by_walrace: false,
         }))
     }
 

@@ -65,6 +65,7 @@ impl Sqlite {
             indexes,
             triggered,
             is_postgres: false,
+            created_by_walrace: false,
         }))
     }
 
