@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use walrace_event::{Lsn, Offset, TableId, TableName, Timestamp};
 
-use crate::feed::{Outlet, is_mirror};
+use crate::feed::Outlet;
 use crate::ledger::{self, Ledger, Phase, TableState, Tracked};
 use crate::orders::Order;
-use crate::{Error, Subscription};
+use crate::subscriber::Subscriber;
+use crate::{Error, Subscription, sharing};
 
 #[derive(Debug)]
 pub struct Status {
@@ -18,6 +19,8 @@ pub struct Status {
     pub lsn: Lsn,
     /// Why it is stopped, or was when it last ran.
     pub stop: Option<String>,
+    /// What it waits for on the subscriber.
+    pub obstacle: Option<String>,
     pub tables: Vec<TableStatus>,
 }
 
@@ -27,6 +30,8 @@ pub struct TableStatus {
     pub state: TableState,
     /// It has no row that the publisher lacks, unless something else has written to it.
     pub mirror: bool,
+    /// It is a mirror, but perhaps for rows that it began with.
+    pub should_be_equal: bool,
     /// It is a mirror, or would be after a resync, which therefore deletes the rows that the publisher lacks.
     pub resync_deletes: bool,
     /// New columns that the mapping keeps from the subscriber.
@@ -46,13 +51,29 @@ impl Subscription {
     pub async fn status(&self) -> Result<Status, Error> {
         let mut db = self.connect().await?;
         let ledger = Ledger::decode(&db.stored().await?)?;
+        self.require_publication(&ledger.progress)?;
+        self.status_of(&mut *db, &ledger).await
+    }
+
+    /// The status, for a command that will act on it. It takes longer, to learn who else has a say.
+    pub async fn inspect(&self) -> Result<Status, Error> {
+        let mut db = self.connect().await?;
+        let mut ledger = self.own_ledger(&mut *db).await?;
+        for target in ledger.claimed() {
+            sharing::look(&mut *db, &mut ledger, &target, false).await?;
+        }
+        self.status_of(&mut *db, &ledger).await
+    }
+
+    async fn status_of(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<Status, Error> {
         let progress = &ledger.progress;
         Ok(Status {
+            obstacle: db.obstacle().await?,
             running: db.is_leased().await?,
             offset: progress.position.map(|position| position.offset),
             lsn: progress.lsn,
             stop: progress.stop.as_ref().map(|stop| stop.cause.clone()),
-            tables: ledger.tables().map(|tracked| self.table_status(&ledger, tracked)).collect(),
+            tables: ledger.tables().map(|tracked| self.table_status(ledger, tracked)).collect(),
         })
     }
 
@@ -63,7 +84,8 @@ impl Subscription {
             name: tracked.definition.table_name(),
             state: ledger.state(tracked),
             mirror: every(Outlet::is_mirror),
-            resync_deletes: every(|it| !it.relayed && is_mirror(&it.projection, it.source.operations, it.shared)),
+            should_be_equal: every(Outlet::should_be_equal),
+            resync_deletes: every(Outlet::resync_deletes),
             withheld: outlets.iter().flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
             loading: match tracked.phase {
                 Phase::Loading { rows, estimated_rows, began, .. } => {
@@ -78,7 +100,7 @@ impl Subscription {
     /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
     pub async fn resume(&self, skip: Option<Lsn>) -> Result<(), Error> {
         let mut db = self.connect().await?;
-        let stop = Ledger::decode(&db.stored().await?)?.progress.stop;
+        let stop = self.own_ledger(&mut *db).await?.progress.stop;
         let stopped_at = stop.as_ref().and_then(|stop| stop.lsn);
         if let Some(skip) = skip.filter(|skip| stopped_at != Some(*skip)) {
             let at = stopped_at
@@ -93,12 +115,12 @@ impl Subscription {
         db.place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping })).await
     }
 
-    /// Orders a new copy of these tables, or with none of every table.
+    /// Orders a new copy of these tables, or with none of every table. Call `inspect` first.
     pub async fn resync(&self, tables: Vec<TableId>) -> Result<(), Error> {
         self.connect().await?.place_order(&ledger::json(&Order::Resync { tables })).await
     }
 
-    /// Removes the subscription's bookkeeping from the subscriber. Its tables stay.
+    /// Removes the subscription's bookkeeping from the subscriber. Its tables stay. Call `inspect` first.
     pub async fn teardown(&self) -> Result<(), Error> {
         let mut db = self.connect().await?;
         if db.is_leased().await? {
@@ -107,8 +129,12 @@ impl Subscription {
                 "stop `walrace apply` first",
             ));
         }
+        // Bookkeeping that cannot be read must still be removable.
+        let ledger = Ledger::decode(&db.stored().await?).unwrap_or_default();
+        let has_read_log = ledger.progress.position.is_some();
+        self.take_leave(&mut *db, ledger).await?;
         db.forget().await?;
-        if let Err(error) = self.distribution.delete_bookmark(&self.name).await {
+        if has_read_log && let Err(error) = self.distribution.delete_bookmark(&self.name).await {
             tracing::warn!("{error}; Kafka forgets it after offsets.retention.minutes");
         }
         Ok(())

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use walrace_event::{ColumnName, Counter, Table};
 
 use crate::feed::Outlet;
-use crate::ledger::Ledger;
 use crate::{Error, Subscription};
 
 impl Subscription {
     /// Returns a line about each counter of the subscriber that stands for one of these.
     pub async fn advance_counters(&self, mut counters: Vec<Counter>) -> Result<Vec<String>, Error> {
         let mut db = self.connect().await?;
-        let ledger = Ledger::decode(&db.stored().await?)?;
+        let ledger = self.own_ledger(&mut *db).await?;
         for counter in &mut counters {
             let mut mapped = Vec::new();
             for ColumnName { schema, table, column } in &counter.columns {

@@ -21,7 +21,12 @@ pub enum Error {
     Stop { message: String, lsn: Lsn, awaits_consent: Option<TableId> },
     #[error("its mapping has changed for {}", .0.join(", "))]
     MappingChanged(Vec<String>),
-    #[error("another instance has taken the subscription's lease")]
+    /// The log or the bookkeeping is another's. With the remedy.
+    #[error("{0}")]
+    Foreign(String),
+    #[error("capture has not begun the log yet")]
+    NoLog,
+    #[error("another instance has taken the subscription's lease, or the subscriber was restored from a backup")]
     Fenced,
     #[error("the connection that holds the subscription's lease has closed or fallen silent")]
     Silent,
@@ -71,8 +76,8 @@ impl Error {
             Self::Postgres(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
             Self::Engine(error) => error.rejection.is_none(),
-            Self::Fenced | Self::Silent | Self::Interrupted => true,
-            Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) => false,
+            Self::NoLog | Self::Fenced | Self::Silent | Self::Interrupted => true,
+            Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) | Self::Foreign(_) => false,
         }
     }
 

@@ -9,7 +9,7 @@ use walrace_event::{Column, Identity, Op, Operations, RowChange, Table, TableId,
 use walrace_postgres::{quote_ident, quote_qualified};
 use walrace_transform::{Handler, Projection, Statement};
 
-pub(crate) use self::binding::{Binding, Outlet, is_mirror};
+pub(crate) use self::binding::{Binding, Others, Outlet};
 use crate::Error;
 use crate::error::Rejection;
 use crate::plan::Edit;
@@ -46,6 +46,8 @@ pub(crate) struct Feed {
     pub(crate) operations: Operations,
     /// Other feeds write to the target too.
     pub(crate) shared: bool,
+    pub(crate) others: Others,
+    outlives_truncates: bool,
     /// The target is a scratch table, which is given the rows that statements would be called with.
     redirected: bool,
 }
@@ -69,7 +71,7 @@ pub(crate) enum Strength {
 impl Feed {
     /// Refuses a target that could not take every change which the publisher can send.
     pub(crate) fn bind(outlet: &Outlet, target: Option<Target>) -> Result<Self, Error> {
-        let Outlet { id, source, projection, operations, shared, relayed } = outlet.clone();
+        let Outlet { id, source, projection, operations, shared, others, outlives_truncates, relayed } = outlet.clone();
         let table = projection.output.clone();
         let nowhere = || Target {
             name: TargetName::of(&table),
@@ -118,6 +120,8 @@ impl Feed {
             index,
             operations,
             shared,
+            others,
+            outlives_truncates,
             redirected: false,
         };
         if relayed {
@@ -144,6 +148,8 @@ impl Feed {
             projection: projection.clone(),
             operations: *operations,
             shared: false,
+            others: Others::None,
+            outlives_truncates: true,
             relayed: false,
         };
         let index = self.side_index(Place::Scratch);
@@ -231,9 +237,16 @@ impl Feed {
         !self.guarded.is_empty() && (self.statements(Op::Update).is_none() || self.pairs_by_statement())
     }
 
-    /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
-    pub(crate) fn is_mirror(&self) -> bool {
-        is_mirror(&self.projection, self.operations, self.shared)
+    /// Why a truncate that the mapping says nothing about must not empty the target.
+    pub(crate) fn keeps_from_truncate(&self) -> Option<&'static str> {
+        match self.others {
+            _ if self.redirected => None,
+            _ if self.shared => Some("has other sources' rows too"),
+            Others::Subscription => Some("has another subscription's rows too"),
+            _ if !matches!(self.handler(Op::Delete), Handler::Default) => Some("may keep rows that were deleted"),
+            Others::Unknown => Some("may have rows that this subscription did not write, until it is resynced"),
+            Others::None => None,
+        }
     }
 
     pub(crate) fn truncation(&self) -> &Handler {
@@ -251,8 +264,12 @@ impl Feed {
 
     /// A new row may meet an old one whose removal was never applied. Where updates are applied, rows stand for the
     /// present and the new one takes over. Where they are not, the old one is history, and the two conflict.
+    ///
+    /// Among several sources the old row may be another's, so a truncate that was only to be skipped is not reason enough.
     pub(crate) fn expects_stale_rows(&self) -> bool {
-        self.operations.update && !(self.operations.delete && self.operations.truncate)
+        let is_alone = !self.shared && self.others != Others::Subscription;
+        let missed_truncate = !self.operations.truncate && (is_alone || self.outlives_truncates);
+        self.operations.update && (!self.operations.delete || missed_truncate)
     }
 
     /// Whether an update changes a guarded column, if its old row can tell.

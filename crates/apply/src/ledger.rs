@@ -1,15 +1,20 @@
 //! What a subscription knows about itself. It lives in the subscriber, as JSON, and commits with the rows.
 
+mod claim;
+mod columns;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use walrace_distribution::SnapshotCursor;
-use walrace_event::{Lsn, Operations, Position, Table, TableId, Timestamp};
+use walrace_distribution::{Owner, SnapshotCursor};
+use walrace_event::{Lsn, Position, Sequence, Table, TableId, Timestamp};
+use walrace_transform::{Mapping, Name};
 
+pub(crate) use self::claim::Claim;
+use self::columns::FirstColumns;
 use crate::Error;
-use crate::feed::Outlet;
 use crate::subscriber::{Stored, TargetName};
 
 const FORMAT_VERSION: u32 = 1;
@@ -27,6 +32,8 @@ pub(crate) struct Ledger {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub(crate) publication: Option<String>,
+    /// Whose log it follows.
+    pub(crate) log: Option<Owner>,
     /// The main cursor. It has no place until a snapshot of every table gives it one.
     pub(crate) position: Option<Position>,
     /// Of the last record that the main cursor passed.
@@ -35,6 +42,8 @@ pub(crate) struct Progress {
     /// The first snapshot has begun, so `initial` has had its say.
     pub(crate) started: bool,
     pub(crate) round: Option<Round>,
+    /// Whose rows the round has asked for, until its snapshot begins. The mapping may have changed by then.
+    pub(crate) rows_asked: Option<RowsAsked>,
     /// A transaction to record instead of applying.
     pub(crate) skip: Option<Lsn>,
     pub(crate) stop: Option<Stop>,
@@ -47,6 +56,14 @@ pub(crate) enum Round {
     Asking {
         cursor: SnapshotCursor,
     },
+    /// The snapshot has begun at `until`, and waits while the second cursor, at `position`, sends a journal the changes
+    /// before it that are [`Unsent`]. `log` is the snapshot's place in the log.
+    SendingUnsent {
+        cursor: SnapshotCursor,
+        until: Lsn,
+        log: Position,
+        position: Position,
+    },
     /// `log` is where the changes that the snapshot lacks begin.
     Loading {
         cursor: SnapshotCursor,
@@ -55,6 +72,22 @@ pub(crate) enum Round {
     CatchingUp {
         position: Position,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RowsAsked {
+    All,
+    Only(BTreeSet<Name>),
+}
+
+/// Where the changes begin that a journal has not been sent, because their table waits for a new snapshot.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Unsent {
+    /// Where to read from.
+    pub(crate) position: Position,
+    /// The first record that counts.
+    pub(crate) from: Sequence,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +116,7 @@ pub(crate) struct Tracked {
     pub(crate) resync: bool,
     /// The fingerprint of the mapping that its rows were written under. `None` accepts the present one.
     pub(crate) mapping: Option<String>,
+    pub(crate) unsent: Option<Unsent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,39 +152,6 @@ pub(crate) enum LoadInto {
     /// A side table, with which the target is reconciled at the end.
     Stage,
     Nowhere,
-}
-
-/// A subscriber table that this subscription has fed. It outlives the published table, and the generation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Claim {
-    /// Walrace created the table.
-    pub(crate) created: bool,
-    /// It was created for a load, and its indexes are still to be built.
-    pub(crate) lacks_indexes: bool,
-    /// It was empty when a load began, and that load has not ended.
-    pub(crate) half_loaded: bool,
-    /// An operator asked for the whole subscription to be copied again, whatever this table holds.
-    pub(crate) resync: bool,
-    /// The operations that were published all along. If that is all of them, the table is a mirror.
-    pub(crate) operations: Operations,
-    alignments: Vec<Alignment>,
-}
-
-/// The layout that a target was last aligned with, for one mapping entry of one published table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Alignment {
-    source: TargetName,
-    entry: usize,
-    layout: Arc<Table>,
-}
-
-/// A table's columns when a mapping first listed it. Any other column is new, and may have to be withheld.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct FirstColumns {
-    table: TableId,
-    /// The fingerprint of the mapping that last saw them.
-    mapping: String,
-    columns: Vec<(i32, String)>,
 }
 
 /// A table's state, as operators see it.
@@ -233,7 +234,10 @@ impl Ledger {
     }
 
     pub(crate) fn set_phase(&mut self, id: TableId, phase: Phase) {
-        self.update(id, |tracked| tracked.phase = phase);
+        self.update(id, |tracked| {
+            tracked.unsent = tracked.unsent.filter(|_| phase != Phase::Unmapped);
+            tracked.phase = phase;
+        });
     }
 
     /// Moves every table whose phase is `wanted` to `phase`.
@@ -257,6 +261,7 @@ impl Ledger {
                 initial: false,
                 resync: false,
                 mapping: None,
+                unsent: None,
             },
         );
     }
@@ -269,55 +274,36 @@ impl Ledger {
     /// Forgets the log and its tables, so that a snapshot of everything comes next. The claims stay.
     pub(crate) fn start_over(&mut self) {
         self.ids_where(|_| true).into_iter().for_each(|id| self.remove(id));
-        self.progress = Progress { started: self.progress.started, ..Progress::default() };
+        let Progress { publication, log, started, .. } = std::mem::take(&mut self.progress);
+        self.progress = Progress { publication, log, started, ..Progress::default() };
     }
 
-    pub(crate) fn claim(&self, target: &TargetName) -> Option<&Claim> {
-        self.claims.get(target)
+    /// The same at an operator's word, so that every target is copied again whatever it holds.
+    pub(crate) fn start_over_by_order(&mut self, mapping: &Mapping) {
+        // The tables are about to be forgotten, so it is their targets that remember the order.
+        let targets = self.tables().flat_map(|tracked| mapping.targets(&tracked.definition));
+        let targets: Vec<_> = targets.map(|(schema, name)| TargetName { schema, name }).chain(self.claimed()).collect();
+        targets.iter().for_each(|target| self.update_claim(target, |claim| claim.resync = true));
+        self.start_over();
     }
 
-    pub(crate) fn claimed(&self) -> Vec<TargetName> {
-        self.claims.keys().cloned().collect()
-    }
-
-    /// Changes the claim on `target`, making one if there is none.
-    pub(crate) fn update_claim(&mut self, target: &TargetName, change: impl FnOnce(&mut Claim)) {
-        let new = Claim {
-            created: false,
-            lacks_indexes: false,
-            half_loaded: false,
-            resync: false,
-            operations: Operations::ALL,
-            alignments: Vec::new(),
+    /// Call as the cursor that serves a journal's table is about to leave it, before the record `from` if one is given.
+    pub(crate) fn note_unsent(&mut self, id: TableId, from: Option<Sequence>) {
+        let Some(tracked) = self.table(id) else { return };
+        let position = match (&tracked.phase, &self.progress.round) {
+            (Phase::Following, _) => self.progress.position,
+            (Phase::Loaded, Some(Round::CatchingUp { position } | Round::Loading { log: position, .. })) => {
+                Some(*position)
+            }
+            (Phase::Requested { .. }, Some(Round::SendingUnsent { position, .. })) => {
+                tracked.unsent.filter(|unsent| unsent.from < position.sequence).map(|_| *position)
+            }
+            _ => None,
         };
-        change(self.claims.entry(target.clone()).or_insert(new));
-        self.changed.insert(Key::Target(target.clone()));
-    }
-
-    pub(crate) fn release(&mut self, target: &TargetName) -> Option<Claim> {
-        self.changed.insert(Key::Target(target.clone()));
-        self.claims.remove(target)
-    }
-
-    /// The number and name of each of the table's columns that its mapping was written for.
-    pub(crate) fn known_columns(&self, source: &Table, mapping: &str) -> Vec<(i32, String)> {
-        let all = source.columns.iter().map(|column| (column.number, column.name.clone()));
-        match self.first_columns.get(&TargetName::of(source)) {
-            Some(first) if first.table == source.id && first.mapping == mapping => first.columns.clone(),
-            // Whoever changed the mapping meant the columns by their present names.
-            Some(first) if first.table == source.id => all
-                .filter(|(number, name)| first.columns.iter().any(|known| known.0 == *number || known.1 == *name))
-                .collect(),
-            // The table was created again, and its columns numbered afresh.
-            Some(first) => all.filter(|(_, name)| first.columns.iter().any(|known| known.1 == *name)).collect(),
-            None => all.collect(),
+        if let Some(position) = position {
+            let from = from.unwrap_or(position.sequence);
+            self.update(id, |tracked| tracked.unsent = Some(Unsent { position, from }));
         }
-    }
-
-    pub(crate) fn remember_columns(&mut self, source: &Table, mapping: String) {
-        let first = FirstColumns { table: source.id, columns: self.known_columns(source, &mapping), mapping };
-        self.first_columns.insert(TargetName::of(source), first);
-        self.changed.insert(Key::Source(TargetName::of(source)));
     }
 
     pub(crate) fn is_live(&self, tracked: &Tracked) -> bool {
@@ -343,21 +329,12 @@ impl Ledger {
     }
 }
 
-impl Claim {
-    pub(crate) fn layout(&self, outlet: &Outlet) -> Option<&Arc<Table>> {
-        self.alignments.iter().find(|alignment| alignment.is_for(outlet)).map(|alignment| &alignment.layout)
-    }
-
-    pub(crate) fn set_layout(&mut self, outlet: &Outlet, layout: Arc<Table>) {
-        self.alignments.retain(|alignment| !alignment.is_for(outlet));
-        self.alignments.push(Alignment { source: TargetName::of(&outlet.source), entry: outlet.id.entry, layout });
-    }
-}
-
-impl Alignment {
-    /// A target that is not shared has one, whatever fed it before.
-    fn is_for(&self, outlet: &Outlet) -> bool {
-        !outlet.shared || self.source == TargetName::of(&outlet.source) && self.entry == outlet.id.entry
+impl RowsAsked {
+    pub(crate) fn includes(&self, table: &Table) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.contains(&(table.schema.clone(), table.name.clone())),
+        }
     }
 }
 

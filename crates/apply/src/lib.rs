@@ -8,6 +8,7 @@
 //! on the subscriber is a *feed*. A table's feeds are its *binding*. A *claim* is what the *ledger* remembers of a target.
 
 mod admin;
+mod circle;
 mod copy;
 mod cursor;
 mod cutover;
@@ -16,10 +17,13 @@ mod evolve;
 mod feed;
 mod ledger;
 mod metrics;
+mod money;
 mod orders;
+mod ownership;
 mod plan;
 mod rehearsal;
 mod session;
+mod sharing;
 mod subscriber;
 mod verify;
 mod write;
@@ -29,20 +33,23 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
-use walrace_distribution::{Backoff, Distribution, Hop};
+use walrace_distribution::{Backoff, Distribution, Hop, Owner};
 use walrace_transform::Mapping;
 
 pub use admin::{Loading, Status, TableStatus};
 pub use error::Error;
 pub use ledger::TableState;
+pub use ownership::{Judgement, Publisher};
 pub use rehearsal::Preview;
 pub use subscriber::{Destination, Registry, Topics};
 pub use verify::{Difference, Differences, Verdict};
 
+use ledger::Ledger;
 use metrics::Meters;
 use session::Session;
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
+const CAPTURE_POLL: Duration = Duration::from_millis(500);
 /// For each step towards the lease, which may wait for the last holder's connections to end.
 const LEASE_PATIENCE: Duration = Duration::from_secs(70);
 
@@ -52,6 +59,8 @@ pub struct Subscription {
     pub deployment: String,
     pub name: String,
     pub distribution: Distribution,
+    /// `None` if the configuration names none, or its URL cannot be read here.
+    pub publisher: Option<Box<dyn Publisher>>,
     pub destination: Destination,
     pub mapping: Mapping,
     pub initial: Initial,
@@ -90,6 +99,7 @@ struct Control {
     sender: Sender,
     listener: Listener,
     subscription: String,
+    subscriber: String,
 }
 
 impl Subscription {
@@ -97,16 +107,17 @@ impl Subscription {
     pub async fn run(&self, hop: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
         let meters = Meters::start(self, hop);
         let (sender, listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
-        let mut control = Control { sender, listener, subscription: self.name.clone() };
-        let mut backoff = Backoff::default();
+        let mut control =
+            Control { sender, listener, subscription: self.name.clone(), subscriber: self.destination.to_string() };
+        let (mut backoff, mut awaited_capture) = (Backoff::default(), false);
         while !shutdown.is_cancelled() {
             let began = Instant::now();
             let ended = match shutdown.run_until_cancelled(self.take_lease(&mut control, &meters)).await {
                 None => break,
-                Some(Ok(db)) => {
+                Some(Ok((db, owner))) => {
                     // Dropping a session is as safe as a crash.
                     let lost = db.lease_lost().unwrap_or_default();
-                    let session = Session::run(self, db, &mut control, &meters, shutdown);
+                    let session = Session::run(self, db, owner, &mut control, &meters, shutdown);
                     lost.run_until_cancelled(session).await.unwrap_or(Err(Error::Silent))
                 }
                 Some(Err(error)) => Err(error),
@@ -115,13 +126,17 @@ impl Subscription {
             let Err(error) = ended else { continue };
             hop.errors.inc();
             hop.connected.set(0);
+            let awaits_capture =
+                matches!(error, Error::NoLog | Error::Kafka(walrace_distribution::Error::NoTopic { .. }));
             let delay = backoff.after(began.elapsed());
+            let delay = if awaits_capture { delay.min(CAPTURE_POLL) } else { delay };
             // A session reports its own stops. One that could not even begin is tried again, since it holds nothing.
             let outcome = if error.is_transient() { Outcome::Waiting } else { Outcome::Stopped };
             hop.stopped.set((!error.is_transient()).into());
-            match &error {
-                Error::Kafka(walrace_distribution::Error::NoTopic { .. }) => tracing::info!("waiting: {error}"),
-                _ => tracing::warn!("{error}; trying again in {delay:.1?}"),
+            match awaits_capture {
+                true if std::mem::replace(&mut awaited_capture, true) => {}
+                true => tracing::info!("waiting: {error}"),
+                false => tracing::warn!("{error}; trying again in {delay:.1?}"),
             }
             let answering = control.answer_all(Some(outcome(format!("subscription \"{}\": {error}", self.name))));
             shutdown.run_until_cancelled(tokio::time::timeout(delay, answering)).await;
@@ -129,20 +144,32 @@ impl Subscription {
         Ok(())
     }
 
+    /// Also returns the log's owner.
     async fn take_lease(
         &self,
         control: &mut Control,
         meters: &Meters,
-    ) -> Result<Box<dyn subscriber::Subscriber>, Error> {
-        let mut db = in_time(self.connect()).await?;
-        if !in_time(db.try_lease()).await? {
-            tracing::info!("standing by: another instance holds the lease");
-            meters.stand_by();
-            while !in_time(db.try_lease()).await? {
+    ) -> Result<(Box<dyn subscriber::Subscriber>, Option<Owner>), Error> {
+        let (mut db, mut stood_by) = (in_time(self.connect()).await?, false);
+        loop {
+            let progress = Ledger::decode(&in_time(db.stored()).await?)?.progress;
+            let owner = self.admit(&progress).await?;
+            // Until the holder has said whose log it follows, it may be another configuration's.
+            let tries = if progress.log.is_some() { usize::MAX } else { 10 };
+            for _ in 0..tries {
+                if in_time(db.try_lease()).await? {
+                    let now = Ledger::decode(&in_time(db.stored()).await?)?.progress;
+                    let is_unchanged =
+                        !stood_by && (&now.publication, &now.log) == (&progress.publication, &progress.log);
+                    return Ok((db, if is_unchanged { owner } else { self.admit(&now).await? }));
+                }
+                if !std::mem::replace(&mut stood_by, true) {
+                    tracing::info!("standing by: another instance holds the lease");
+                    meters.stand_by();
+                }
                 _ = tokio::time::timeout(STANDBY_POLL, control.answer_all(None)).await;
             }
         }
-        Ok(db)
     }
 
     async fn connect(&self) -> Result<Box<dyn subscriber::Subscriber>, Error> {
@@ -157,7 +184,8 @@ async fn in_time<T>(step: impl Future<Output = Result<T, Error>>) -> Result<T, E
 
 impl Control {
     fn report(&self, tracer: i64, outcome: Outcome) {
-        self.sender.post(&Message::Report { tracer, subscription: Some(self.subscription.clone()), outcome });
+        let (subscription, server) = (Some(self.subscription.clone()), Some(self.subscriber.clone()));
+        self.sender.post(&Message::Report { tracer, subscription, server, outcome });
     }
 
     /// Safe to cancel.

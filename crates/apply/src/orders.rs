@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Lsn, TableId};
-use walrace_transform::Mapping;
 
+use crate::Subscription;
 use crate::ledger::{Ledger, Phase};
 use crate::subscriber::TargetName;
 
@@ -13,12 +13,15 @@ use crate::subscriber::TargetName;
 pub(crate) enum Order {
     /// `consent` names the doubt that the operator saw, so that the order cannot accept a later one.
     Resume { skip: Option<Lsn>, consent: Option<(TableId, Lsn)>, accepts_mapping: bool },
-    /// With no tables, the subscription starts over.
+    /// With no tables, all of them.
     Resync { tables: Vec<TableId> },
+    /// From a subscription that is being removed, and leaves its rows in these tables.
+    Left { targets: Vec<TargetName> },
 }
 
 impl Order {
-    pub(crate) fn carry_out(&self, ledger: &mut Ledger, mapping: &Mapping) {
+    pub(crate) fn carry_out(&self, ledger: &mut Ledger, subscription: &Subscription) {
+        let is_journal = subscription.destination.is_journal();
         match self {
             Self::Resume { skip, consent, accepts_mapping } => {
                 for table in ledger.ids_where(|_| *accepts_mapping) {
@@ -29,18 +32,22 @@ impl Order {
                     ledger.update(table, |tracked| tracked.consent = lsn);
                 }
             }
-            Self::Resync { tables } if tables.is_empty() => {
-                // The tables are about to be forgotten, so it is their targets that remember the order.
-                let sources = ledger.tables().map(|tracked| &tracked.definition);
-                let targets = sources.flat_map(|source| mapping.targets(&source.schema, &source.name));
-                let targets: Vec<_> =
-                    targets.map(|(schema, name)| TargetName { schema, name }).chain(ledger.claimed()).collect();
-                targets.iter().for_each(|target| ledger.update_claim(target, |claim| claim.resync = true));
-                ledger.start_over();
+            // A journal keeps its place, since it is owed every change that the log has.
+            Self::Resync { tables } if tables.is_empty() && !(is_journal && ledger.progress.position.is_some()) => {
+                ledger.start_over_by_order(&subscription.mapping)
             }
             Self::Resync { tables } => {
-                for table in tables {
-                    ledger.update(*table, |tracked| (tracked.phase, tracked.resync) = (Phase::Pending, true));
+                let is_meant = |id: TableId| tables.is_empty() || tables.contains(&id);
+                for table in ledger.ids_where(|tracked| is_meant(tracked.definition.id)) {
+                    if is_journal {
+                        ledger.note_unsent(table, None);
+                    }
+                    ledger.update(table, |tracked| (tracked.phase, tracked.resync) = (Phase::Pending, true));
+                }
+            }
+            Self::Left { targets } => {
+                for target in targets {
+                    ledger.update_claim(target, |claim| claim.foreign_rows = Some(true));
                 }
             }
         }

@@ -94,12 +94,16 @@ impl Planner {
         if feed.skips(edit.op) {
             return Ok(());
         }
+        if feed.shared && self.fold_of.get(&feed.id).is_some_and(|at| !self.folds[*at].accepts(&edit)) {
+            self.end_folds()?;
+        }
         let at = *self.fold_of.entry(feed.id).or_insert_with(|| {
             self.folds.push(Fold::of_source(feed.clone()));
             self.folds.len() - 1
         });
         if !self.folds[at].accepts(&edit) {
-            self.steps.push(net_step(std::mem::replace(&mut self.folds[at], Fold::of_source(feed.clone())))?);
+            let (feed, net) = net_effect(std::mem::replace(&mut self.folds[at], Fold::of_source(feed.clone())))?;
+            self.steps.push(Step::Net(feed, net));
         }
         self.folds[at].add(edit);
         Ok(())
@@ -121,7 +125,20 @@ impl Planner {
 
     fn end_folds(&mut self) -> Result<(), Error> {
         self.fold_of.clear();
-        self.folds.drain(..).try_for_each(|fold| net_step(fold).map(|step| self.steps.push(step)))
+        // A row may have moved between two sources of one target, so all of them free their keys before any takes one.
+        let (mut updates, mut inserts) = (Vec::new(), Vec::new());
+        for fold in self.folds.drain(..) {
+            let (feed, mut net) = net_effect(fold)?;
+            if feed.shared {
+                updates
+                    .push(Step::Net(feed.clone(), Net { updates: std::mem::take(&mut net.updates), ..Net::default() }));
+                inserts
+                    .push(Step::Net(feed.clone(), Net { inserts: std::mem::take(&mut net.inserts), ..Net::default() }));
+            }
+            self.steps.push(Step::Net(feed, net));
+        }
+        self.steps.extend(updates.into_iter().chain(inserts));
+        Ok(())
     }
 
     fn add_to_run(&mut self, feed: &Arc<Feed>, transaction: Lsn, edit: &Edit) -> Option<usize> {
@@ -147,12 +164,12 @@ impl Planner {
     }
 }
 
-fn net_step(fold: Fold) -> Result<Step, Error> {
+fn net_effect(fold: Fold) -> Result<(Arc<Feed>, Net), Error> {
     let ((feed, edits), mut net) = (fold.finish(), Net::default());
     for edit in edits {
         feed.map(edit)?.into_iter().for_each(|edit| net.push(edit));
     }
-    Ok(Step::Net(feed, net))
+    Ok((feed, net))
 }
 
 impl From<&Header> for Stamp {

@@ -9,7 +9,7 @@ use crate::error::Rejection;
 use crate::feed::{Feed, Outlet};
 use crate::ledger::Ledger;
 use crate::plan::Edit;
-use crate::{Error, Initial, Subscription, copy};
+use crate::{Error, Initial, Subscription, copy, money, sharing};
 
 pub struct Preview {
     pub target: Arc<Table>,
@@ -35,23 +35,48 @@ impl Subscription {
         Outlet::all(self, &Ledger::default(), source)?.into_iter().map(preview).collect()
     }
 
-    /// What would keep these published tables from being replicated. Changes nothing.
-    pub async fn check(&self, tables: &[Arc<Table>]) -> Result<Vec<Error>, Error> {
+    /// What would keep these published tables from being replicated. Changes nothing. `is_publisher` says that the
+    /// subscriber is the database that they are in.
+    pub async fn check(&self, tables: &[Arc<Table>], is_publisher: bool) -> Result<Vec<Error>, Error> {
         let mut db = self.connect().await?;
-        let ledger = Ledger::decode(&db.stored().await?)?;
+        let mut ledger = self.own_ledger(&mut *db).await?;
         let (mut faults, mut outlets, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        let is_published = |id| tables.iter().any(|table| table.id == id);
+        for id in ledger.ids_where(|tracked| !is_published(tracked.definition.id)) {
+            ledger.remove(id);
+        }
+        tables.iter().for_each(|table| ledger.add(ledger.with_former_ancestor(table, &self.mapping)));
+        faults.extend(
+            ledger
+                .require_matches(&self.mapping)
+                .err()
+                .map(|error| Error::unfit(error.to_string(), "edit the mapping")),
+        );
         for table in tables.iter().filter(|table| table.defect.is_none()) {
-            match Outlet::all(self, &ledger, table) {
-                Ok(bound) => outlets.extend(bound.into_iter().filter(|outlet| outlet.projection.has_target)),
+            let published = if is_publisher { tables } else { &[] };
+            let circle = self.refuse_circle(&mut *db, &ledger, table, published).await;
+            match circle.and_then(|()| Outlet::all(self, &ledger, table)) {
+                Ok(bound) => outlets.extend(bound),
                 Err(error) => faults.push(error),
             }
         }
         for outlet in &outlets {
             let name = outlet.target();
+            if !outlet.projection.has_target {
+                let feed = Feed::bind(outlet, None).ok();
+                faults.extend(feed.and_then(|feed| money::require_same_amounts(&feed, db.money_scale()).err()));
+                continue;
+            }
+            let is_new = ledger.claim(&name).is_none_or(|claim| !claim.is_fed());
+            let others = sharing::look(&mut *db, &mut ledger, &name, false).await?;
+            if is_new {
+                faults.extend(sharing::refuse_doubling(&mut *db, &ledger, outlet, &others).await.err());
+            }
             match db.describe(&name).await {
                 Ok(Some(target)) => {
-                    let is_new = ledger.claim(&name).is_none();
                     if is_new
+                        && others.is_empty()
+                        && ledger.claim(&name).is_none()
                         && (ledger.progress.started || self.initial == Initial::Copy)
                         && db.has_rows(&target).await?
                     {
@@ -68,7 +93,9 @@ impl Subscription {
                         faults.push(Error::unfit(format!("{name} has rows already"), remedy));
                     }
                     // A table that apply feeds may be about to be altered by it.
-                    faults.extend(Feed::bind(outlet, Some(target)).err().filter(|_| {
+                    let bound = Feed::bind(outlet, Some(target))
+                        .and_then(|feed| money::require_same_amounts(&feed, db.money_scale()));
+                    faults.extend(bound.err().filter(|_| {
                         is_new || ledger.claim(&name).and_then(|claim| claim.layout(outlet)) == Some(&outlet.layout())
                     }));
                 }

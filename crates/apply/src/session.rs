@@ -4,6 +4,7 @@ mod bind;
 mod conflict;
 mod draft;
 mod follow;
+mod guards;
 mod intake;
 mod load;
 mod news;
@@ -12,15 +13,18 @@ mod sync;
 mod takeover;
 mod targets;
 mod tracers;
+mod unsent;
 
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
+use walrace_distribution::Owner;
 use walrace_event::{Lsn, TableId, Timestamp};
 
 use self::conflict::Foresight;
 use self::follow::{Lane, Which};
+use self::guards::Guards;
 use self::sync::{TableSync, Turn};
 use crate::feed::Binding;
 use crate::ledger::{self, Ledger, Phase};
@@ -47,6 +51,7 @@ pub(crate) struct Session<'a> {
     main: Option<Lane>,
     sync: TableSync,
     foresight: Foresight,
+    guards: Guards,
     /// Tracers that are applied, with their capture times, and wait for every table to be live.
     tracers: Vec<(i64, Timestamp)>,
 }
@@ -56,11 +61,14 @@ impl<'a> Session<'a> {
     pub(crate) async fn run(
         subscription: &'a Subscription,
         mut db: Box<dyn Subscriber>,
+        owner: Option<Owner>,
         control: &'a mut Control,
         meters: &'a Meters,
         shutdown: &'a CancellationToken,
     ) -> Result<(), Error> {
-        let ledger = Ledger::decode(&db.stored().await?)?;
+        let mut ledger = Ledger::decode(&db.stored().await?)?;
+        ledger.progress.publication = Some(subscription.distribution.publication().to_owned());
+        ledger.progress.log = owner.or(ledger.progress.log);
         let mut session = Self {
             subscription,
             db,
@@ -74,6 +82,7 @@ impl<'a> Session<'a> {
             main: None,
             sync: TableSync::default(),
             foresight: Foresight::default(),
+            guards: Guards::new(),
             tracers: Vec::new(),
         };
         meters.hop.active.set(1);
@@ -110,6 +119,7 @@ impl<'a> Session<'a> {
             if (look_for_orders || self.tracers.len() > tracers) && self.db.has_orders().await? {
                 break;
             }
+            self.check_entries()?;
             self.answer_tracers();
         }
         Ok(())
@@ -121,10 +131,12 @@ impl<'a> Session<'a> {
         let obeyed = orders.iter().map(|order| self.obey(order)).fold(Ok(()), Result::and);
         self.ledger.progress.stop = None;
         self.ledger.move_all(|phase| matches!(phase, Phase::Failed { .. }), &Phase::Pending);
-        let fit = obeyed.and_then(|()| self.check_publication()).and_then(|()| self.check_mapping());
+        let fit = obeyed.and_then(|()| self.check_mapping());
+        self.forget_vague_request();
         // The orders go whatever came of them. One that stayed would end the stop at once, again and again.
         self.commit(true).await?;
         fit?;
+        self.check_targets().await?;
         self.meters.hop.stopped.set(0);
         self.control.listener.open().await?;
         self.meters.hop.connected.set(1);
@@ -136,19 +148,8 @@ impl<'a> Session<'a> {
     fn obey(&mut self, order: &str) -> Result<(), Error> {
         tracing::info!(order, "carrying out an order");
         let unreadable = |_| Error::unfit("an order cannot be read", "give it again with this version of Walrace");
-        ledger::parse::<Order>(order).map_err(unreadable)?.carry_out(&mut self.ledger, &self.subscription.mapping);
+        ledger::parse::<Order>(order).map_err(unreadable)?.carry_out(&mut self.ledger, self.subscription);
         Ok(())
-    }
-
-    fn check_publication(&mut self) -> Result<(), Error> {
-        let publication = self.subscription.distribution.publication();
-        let followed = self.ledger.progress.publication.get_or_insert_with(|| publication.to_owned());
-        if followed == publication {
-            return Ok(());
-        }
-        let problem =
-            format!("it has followed publication \"{followed}\", and is now told to follow \"{publication}\"");
-        Err(Error::unfit(problem, format!("walrace resync {}", self.subscription.name)))
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -160,6 +161,9 @@ impl<'a> Session<'a> {
     }
 
     async fn commit(&mut self, durable: bool) -> Result<(), Error> {
+        if std::mem::take(&mut self.guards.inflows_changed) {
+            self.db.announce(&self.subscription.inflows(&self.ledger)).await?;
+        }
         self.db.commit(&self.ledger.take_changes(), durable).await?;
         self.meters.show(&self.ledger);
         Ok(())

@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::Distribution;
-use walrace_event::{Counter, Lsn, Op, Table, TableId, TableName, Timestamp, Value};
+use walrace_event::{Counter, Inflow, Lsn, Op, Table, TableId, TableName, Timestamp, Upstream, Value};
 use walrace_postgres::Server;
 use walrace_transform::Statement;
 
@@ -62,6 +62,10 @@ impl Destination {
     /// Whether it passes changes on, and keeps no rows.
     pub fn is_journal(&self) -> bool {
         matches!(self.0, Engine::Kafka(_))
+    }
+
+    pub fn postgres(&self) -> Option<&Server> {
+        if let Engine::Postgres(server) = &self.0 { Some(server) } else { None }
     }
 
     pub(crate) fn start_lsn(&self) -> Option<Lsn> {
@@ -119,6 +123,16 @@ pub(crate) trait Books {
         Ok(Vec::new())
     }
 
+    /// Tells a capture of the subscriber's database where its tables' rows come from, within the open transaction.
+    async fn announce(&mut self, _inflows: &[Inflow]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// What the holder of the lease is waiting for on the subscriber, if that can be seen from outside.
+    async fn obstacle(&mut self) -> Result<Option<String>, Error> {
+        Ok(None)
+    }
+
     async fn begin(&mut self) -> Result<(), Error>;
     /// Begins a transaction, without the lease, that sees the bookkeeping and every target as they are at one moment,
     /// writes only to scratch tables, and holds up no writer. It ends with `rollback`.
@@ -149,6 +163,21 @@ pub(crate) trait Books {
 pub(crate) trait Tables {
     /// Fails if the table is there but Walrace cannot write to it as it must.
     async fn describe(&mut self, name: &TargetName) -> Result<Option<Target>, Error>;
+    /// Each way in which a capture of the subscriber's database might read the rows that are written to this table.
+    async fn captured_as(&mut self, _name: &TargetName) -> Result<Vec<Upstream>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// The tables that a crash of the subscriber empties.
+    async fn unlogged(&mut self) -> Result<Vec<TargetName>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// The decimal places that the subscriber's users take `money` to have.
+    fn money_scale(&self) -> u8 {
+        crate::money::USUAL_SCALE
+    }
+
     /// What would keep Walrace from creating its bookkeeping and these tables.
     async fn obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Error>, Error>;
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Error>;

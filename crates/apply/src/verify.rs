@@ -31,6 +31,10 @@ const PATIENCE: Duration = Duration::from_mins(2);
 /// Each scratch table holds a few locks, and a server has room for only some thousands.
 const TABLES_AT_ONCE: usize = 200;
 
+/// For a table that is altered or truncated while it is compared.
+const ATTEMPTS: usize = 3;
+const ALTERED: &str = "it was altered or truncated while being compared; run it again";
+
 /// How a subscriber table differs from what it should hold.
 #[derive(Debug, Default)]
 pub struct Differences {
@@ -52,8 +56,6 @@ pub struct Difference {
 pub struct Verdict {
     pub source: TableName,
     pub target: String,
-    /// Only a mirror should be equal, and only a mirror can be repaired.
-    pub mirror: bool,
     /// The rows in the snapshot.
     pub rows: u64,
     /// Or why it could not be compared.
@@ -99,10 +101,21 @@ impl Subscription {
     ) -> Result<Vec<Verdict>, Error> {
         let mut verdicts = Vec::new();
         for tables in tables.chunks(TABLES_AT_ONCE) {
-            let (db, sender) = (self.connect().await?, self.distribution.control_sender()?);
-            let mut verifier = Verifier { subscription: self, db, sender, subjects: BTreeMap::new() };
-            let begin = verifier.load(tables, progress).await?;
-            verdicts.extend(verifier.compare(&begin).await?);
+            let mut tables = tables.to_vec();
+            for attempt in 1..=ATTEMPTS {
+                let (db, sender) = (self.connect().await?, self.distribution.control_sender()?);
+                let mut verifier = Verifier { subscription: self, db, sender, subjects: BTreeMap::new() };
+                let begin = verifier.load(&tables, progress).await?;
+                let mut found = verifier.compare(&begin).await?;
+                let is_altered =
+                    |verdict: &&Verdict| attempt < ATTEMPTS && verdict.outcome.as_ref().is_err_and(|it| it == ALTERED);
+                tables = found.iter().filter(is_altered).map(|verdict| verdict.source.id).collect();
+                found.retain(|verdict| !tables.contains(&verdict.source.id));
+                verdicts.extend(found);
+                if tables.is_empty() {
+                    break;
+                }
+            }
         }
         Ok(verdicts)
     }
@@ -143,7 +156,9 @@ impl Verifier<'_> {
                     snapshot::Body::TableEnd { table, .. } => {
                         _ = self.subjects.entry(table).and_modify(|subject| subject.loading = false)
                     }
-                    snapshot::Body::TableFailed { table, reason, .. } => self.give_up(table, reason),
+                    snapshot::Body::TableFailed { table, reason, retry } => {
+                        self.give_up(table, if retry { ALTERED.to_owned() } else { reason })
+                    }
                     snapshot::Body::Interrupted { reason } if begun.is_some() => {
                         return Err(Error::unfit(format!("the snapshot was interrupted: {reason}"), "run it again"));
                     }
@@ -157,21 +172,21 @@ impl Verifier<'_> {
 
     /// Returns the number of rows to expect.
     async fn open(&mut self, begin: &Begin, tables: &[TableId]) -> Result<u64, Error> {
-        let ledger = Ledger::decode(&self.db.stored().await?)?;
+        let ledger = self.subscription.own_ledger(&mut *self.db).await?;
         let mut expected = 0;
         for table in begin.tables.iter().filter(|table| tables.contains(&table.definition.id)) {
             let binding = match Binding::resolve(self.subscription, &mut *self.db, &ledger, &table.definition).await {
                 Err(error) if error.is_transient() => return Err(error),
                 bound => bound.map_err(|error| error.to_string()),
             };
-            for feed in binding.iter().flat_map(comparable) {
-                self.db.open_side(feed, Place::Scratch).await?;
-            }
+            let feeds: Vec<_> = binding.iter().flat_map(comparable).cloned().collect();
             expected += table.estimated_rows;
-            self.subjects.insert(
-                table.definition.id,
-                Subject { name: table.definition.table_name(), binding, rows: 0, loading: true },
-            );
+            let name = table.definition.table_name();
+            self.subjects.insert(name.id, Subject { name, loading: binding.is_ok(), binding, rows: 0 });
+            for feed in feeds {
+                let opened = self.db.open_side(&feed, Place::Scratch).await;
+                self.unless_refused(feed.id.table, opened)?;
+            }
         }
         Ok(expected)
     }
@@ -181,49 +196,83 @@ impl Verifier<'_> {
         let chunks = [data];
         let count = copy::count(&chunks);
         *rows += count;
-        for feed in comparable(binding) {
-            copy::load(&mut *self.db, feed, Place::Scratch, &chunks).await?;
+        for feed in comparable(binding).cloned().collect::<Vec<_>>() {
+            let loaded = copy::load(&mut *self.db, &feed, Place::Scratch, &chunks).await;
+            self.unless_refused(table, loaded)?;
         }
         Ok(count)
     }
 
     async fn compare(mut self, begin: &Begin) -> Result<Vec<Verdict>, Error> {
         let mut shadows: BTreeMap<TableId, Vec<Arc<Feed>>> = BTreeMap::new();
-        for (id, subject) in &self.subjects {
-            for feed in subject.binding.iter().flat_map(comparable) {
-                let scratch = self.db.adopt_scratch(feed).await?;
-                shadows.entry(*id).or_default().push(Arc::new(feed.redirect(scratch)?));
+        for feed in self.feeds() {
+            let shadow = self.db.adopt_scratch(&feed).await.and_then(|scratch| feed.redirect(scratch));
+            let shadow = self.unless_refused(feed.id.table, shadow)?;
+            shadows.entry(feed.id.table).or_default().extend(shadow.map(Arc::new));
+        }
+        let position = loop {
+            shadows.retain(|id, _| self.subjects[id].binding.is_ok());
+            let (ledger, position) = self.freeze_past(begin).await?;
+            for id in
+                shadows.keys().filter(|id| ledger.table(**id).is_none_or(|it| ledger.state(it) != TableState::Live))
+            {
+                self.give_up(*id, "it is not live".to_owned());
             }
-        }
-        let (ledger, position) = self.freeze_past(begin).await?;
-        for id in shadows
-            .keys()
-            .filter(|id| ledger.table(**id).is_none_or(|tracked| ledger.state(tracked) != TableState::Live))
-        {
-            self.give_up(*id, "it is not live".to_owned());
-        }
-        self.replay(&shadows, begin, position).await?;
-
-        let mut verdicts = Vec::new();
-        for Subject { name, binding, rows, .. } in self.subjects.into_values() {
-            let verdict =
-                |target: String, mirror, outcome| Verdict { source: name.clone(), target, mirror, rows, outcome };
-            match binding {
-                Err(reason) => verdicts.push(verdict(name.to_string(), true, Err(reason))),
-                Ok(binding) => {
-                    for feed in comparable(&binding) {
-                        let differences = self.db.compare(feed, SAMPLES).await?;
-                        verdicts.push(verdict(
-                            TargetName::of(&feed.table).to_string(),
-                            feed.is_mirror(),
-                            Ok(differences),
-                        ));
-                    }
+            match self.replay(&shadows, begin, position).await {
+                Err(Error::Row(error)) if shadows.contains_key(&error.table) => {
+                    self.give_up(error.table, error.to_string());
+                    self.db.rollback().await?;
                 }
+                replayed => break replayed.map(|()| position)?,
             }
+        };
+
+        let mut found = Vec::new();
+        for feed in self.feeds() {
+            self.db.savepoint().await?;
+            let compared = self.db.compare(&feed, SAMPLES).await;
+            let compared = self.unless_refused(feed.id.table, compared)?;
+            self.db.end_savepoint(compared.is_some()).await?;
+            found.extend(compared.map(|differences| (feed, differences)));
         }
         self.db.rollback().await?;
-        Ok(verdicts)
+        if found.iter().any(|(_, differences)| !differences.is_empty()) {
+            self.discount_truncated(position, &found).await?;
+        }
+
+        let verdict = |subject: &Subject, target, outcome| Verdict {
+            source: subject.name.clone(),
+            target,
+            rows: subject.rows,
+            outcome,
+        };
+        let compared = found.into_iter().filter_map(|(feed, differences)| {
+            let subject = Some(&self.subjects[&feed.id.table]).filter(|subject| subject.binding.is_ok())?;
+            Some(verdict(subject, TargetName::of(&feed.table).to_string(), Ok(differences)))
+        });
+        let spoiled = self.subjects.values().filter_map(|subject| {
+            Some(verdict(subject, subject.name.to_string(), Err(subject.binding.as_ref().err()?.clone())))
+        });
+        Ok(compared.chain(spoiled).collect())
+    }
+
+    /// A truncate or a rewrite shows even to a view that was frozen before it, as an empty table.
+    async fn discount_truncated(&mut self, frozen: Position, found: &[(Arc<Feed>, Differences)]) -> Result<(), Error> {
+        let differs = |id: &TableId| found.iter().any(|(feed, found)| feed.id.table == *id && !found.is_empty());
+        let applied = Ledger::decode(&self.db.stored().await?)?.progress.position.unwrap_or(frozen);
+        let (mut reader, mut next) = (self.subscription.distribution.read_log(frozen), frozen.sequence);
+        while next < applied.sequence {
+            for entry in reader.next().await?.items {
+                next = entry.next.sequence;
+                let altered = match &entry.event.body {
+                    Body::Truncate(tables) => tables.iter().map(|table| table.id).collect(),
+                    Body::Definition(table) => vec![table.id],
+                    _ => Vec::new(),
+                };
+                altered.into_iter().filter(differs).for_each(|id| self.give_up(id, ALTERED.to_owned()));
+            }
+        }
+        Ok(())
     }
 
     /// Opens a frozen view of the subscriber once it holds all that the snapshot does.
@@ -306,7 +355,7 @@ impl Verifier<'_> {
             Body::Removed(table) | Body::Doubt { table, .. } => table.id,
             _ => return Ok(()),
         };
-        self.give_up(changed, "it was altered while being compared; run it again".to_owned());
+        self.give_up(changed, ALTERED.to_owned());
         Ok(())
     }
 
@@ -324,8 +373,24 @@ impl Verifier<'_> {
         Ok(ranges)
     }
 
+    fn feeds(&self) -> Vec<Arc<Feed>> {
+        self.subjects.values().flat_map(|subject| &subject.binding).flat_map(comparable).cloned().collect()
+    }
+
+    /// What the subscriber refuses, such as a value that it cannot hold, spoils the comparison of that table alone.
+    fn unless_refused<T>(&mut self, table: TableId, outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+        match outcome {
+            Err(error) if !error.is_transient() => {
+                self.give_up(table, error.to_string());
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// The first reason stands.
     fn give_up(&mut self, table: TableId, reason: String) {
-        if let Some(subject) = self.subjects.get_mut(&table) {
+        if let Some(subject) = self.subjects.get_mut(&table).filter(|subject| subject.binding.is_ok()) {
             (subject.binding, subject.loading) = (Err(reason), false);
         }
     }

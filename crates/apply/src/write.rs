@@ -72,14 +72,16 @@ impl Writer {
         for feed in feeds {
             self.unpark(db, Some(feed.id.table)).await?;
             match feed.truncation() {
-                Handler::Default if feed.shared => {
-                    let problem = format!(
-                        "{} was truncated, and {} has other sources' rows too; set `truncate` under [table.on]",
-                        feed.source, feed.target.name
-                    );
-                    return Err(Error::row(feed.id.table, Rejection::Other, problem));
-                }
-                Handler::Default => emptied.push(feed),
+                Handler::Default => match feed.keeps_from_truncate() {
+                    Some(reason) => {
+                        let problem = format!(
+                            "{} was truncated, and {} {reason}; in a mapping, set `truncate` under [table.on] to a statement or \"skip\"",
+                            feed.source, feed.target.name
+                        );
+                        return Err(Error::row(feed.id.table, Rejection::Other, problem));
+                    }
+                    None => emptied.push(feed),
+                },
                 Handler::Skip | Handler::Statements(_) => pipeline.push_calls(feed, None, stamp)?,
             }
         }

@@ -16,6 +16,9 @@ pub enum Error {
         "{cause}\n  changes may be missing, so this log cannot go on\n  start a new one:  walrace reset {publication}"
     )]
     Broken { cause: Break, publication: String },
+    /// The topics belong to another publisher. With the remedy.
+    #[error("{0}")]
+    Foreign(String),
     #[error("the publisher has sent nothing for {} seconds", SILENCE_LIMIT.as_secs())]
     Silent,
     #[error("the publisher broke the replication protocol: {0}")]
@@ -30,7 +33,7 @@ impl Error {
             Self::Publisher(error) => error.is_transient() || error.is_connect(),
             Self::Kafka(error) => error.is_transient(),
             Self::Silent => true,
-            Self::Unfit { .. } | Self::Broken { .. } | Self::Protocol(_) => false,
+            Self::Unfit { .. } | Self::Broken { .. } | Self::Foreign(_) | Self::Protocol(_) => false,
         }
     }
 

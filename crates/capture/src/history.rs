@@ -3,7 +3,7 @@
 //! PostgreSQL does not complain when asked to stream from below a slot's position: it starts later. So every way in
 //! which changes could have gone missing is looked for here, before a record is written.
 
-use walrace_distribution::Checkpoint;
+use walrace_distribution::{Checkpoint, Commit};
 use walrace_event::{Lsn, Offset};
 use walrace_postgres::replication::System;
 
@@ -21,6 +21,10 @@ pub enum Break {
         "the publisher's WAL went back to {found}, before {lsn}, which the log has reached: it was restored from a backup"
     )]
     Rewound { found: Lsn, lsn: Lsn },
+    #[error(
+        "the publisher's WAL before {lsn}, which the log has reached, has other transactions than it had: it was restored from a backup"
+    )]
+    Rewritten { lsn: Lsn },
     #[error("the replication slot {slot} no longer exists")]
     SlotMissing { slot: String },
     #[error(
@@ -78,5 +82,38 @@ pub(crate) fn check_unused(slot_name: &str, slot: Option<&Slot>, log_end: Offset
         Some(_) => Err(Break::StateMissing { slot: slot_name.to_owned() }),
         None if log_end > Offset(0) => Err(Break::CheckpointMissing),
         None => Ok(()),
+    }
+}
+
+/// Compares what a slot that is behind the checkpoint sends again with what the log was sent.
+///
+/// A publisher that was restored from its files keeps its identifier, timeline and slot, and in time its WAL grows past
+/// the checkpoint. But its slot is back where it was, and what lies between is not what lay there.
+pub(crate) struct Replay {
+    end: Lsn,
+    last: Commit,
+    /// The slot is past the log's last transaction, or has brought it.
+    has_last: bool,
+}
+
+impl Replay {
+    /// `None` if there is nothing to compare.
+    pub(crate) fn of(checkpoint: &Checkpoint, confirmed: Lsn) -> Option<Self> {
+        let last = checkpoint.last_commit.filter(|_| confirmed < checkpoint.lsn)?;
+        Some(Self { end: checkpoint.lsn, last, has_last: confirmed > last.lsn })
+    }
+
+    /// Takes a transaction of the stream. Returns whether the comparison has ended.
+    pub(crate) fn on_transaction(&mut self, commit: Commit) -> Result<bool, Break> {
+        self.has_last |= commit == self.last;
+        if commit != self.last && (self.last.lsn..self.end).contains(&commit.lsn) {
+            return Err(Break::Rewritten { lsn: self.end });
+        }
+        self.on_progress(commit.lsn)
+    }
+
+    /// The stream has brought every transaction that committed below `lsn`.
+    pub(crate) fn on_progress(&self, lsn: Lsn) -> Result<bool, Break> {
+        if lsn >= self.end && !self.has_last { Err(Break::Rewritten { lsn: self.end }) } else { Ok(lsn >= self.end) }
     }
 }

@@ -14,6 +14,7 @@ mod history;
 mod log_thread;
 mod metrics;
 mod obstacle;
+mod owner;
 mod poller;
 mod publications;
 mod sample;
@@ -76,7 +77,7 @@ impl Capture {
             if error.is_transient() {
                 let delay = backoff.after(began.elapsed());
                 tracing::warn!("{error}; trying again in {delay:.1?}");
-                let waiting = tokio::time::timeout(delay, answer_tracers(&mut listener, &sender, &error));
+                let waiting = tokio::time::timeout(delay, self.answer_tracers(&mut listener, &sender, &error));
                 shutdown.run_until_cancelled(waiting).await;
                 continue;
             }
@@ -87,7 +88,7 @@ impl Capture {
             meters.stopped.set(1);
             // A tracer is answered only by an attempt made after it, so that a cause already mended is not reported.
             if let Some(tracer) = asking {
-                sender.post(&Message::Report { tracer, subscription: None, outcome: Outcome::Stopped(cause) });
+                sender.post(&self.report(tracer, Outcome::Stopped(cause)));
             }
             let nudged = tokio::time::timeout(RECHECK, next_nudge(&mut listener));
             asking = shutdown.run_until_cancelled(nudged).await.and_then(|nudged| nudged.ok().flatten());
@@ -108,14 +109,17 @@ impl Capture {
         }
         Ok(ours)
     }
-}
 
-async fn answer_tracers(listener: &mut Listener, sender: &Sender, error: &Error) -> Infallible {
-    loop {
-        if let Message::Tracer { id } = listener.next().await {
-            let outcome = Outcome::Waiting(format!("capture is retrying: {error}"));
-            sender.post(&Message::Report { tracer: id, subscription: None, outcome });
+    async fn answer_tracers(&self, listener: &mut Listener, sender: &Sender, error: &Error) -> Infallible {
+        loop {
+            if let Message::Tracer { id } = listener.next().await {
+                sender.post(&self.report(id, Outcome::Waiting(format!("capture is retrying: {error}"))));
+            }
         }
+    }
+
+    fn report(&self, tracer: i64, outcome: Outcome) -> Message {
+        Message::Report { tracer, subscription: None, server: Some(self.publisher.to_string()), outcome }
     }
 }
 

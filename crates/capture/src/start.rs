@@ -1,21 +1,25 @@
 //! Becoming the one active capture: take the slot, fence the last writer, then read the state.
 //!
 //! The slot comes first because PostgreSQL gives it to one holder, so two instances never fence each other in turn.
-//! The state comes last because only after the fence can nobody add to it.
+//! The state comes last because only after the fence can nobody add to it. It is also read beforehand, so that the
+//! writer of another publisher's topics is never fenced.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio_postgres::Client;
-use walrace_distribution::{Checkpoint, Claim, LogWriter, State, Topic, blocking, new_id};
+use walrace_distribution::control::{Message, Outcome};
+use walrace_distribution::{Checkpoint, Claim, Commit, LogWriter, State, Topic, blocking, new_id};
 use walrace_event::{Generation, Lsn, Sequence, TableId, Timestamp};
-use walrace_postgres::replication;
+use walrace_postgres::pgoutput;
+use walrace_postgres::replication::{self, Frame};
 
 use crate::baseline::Known;
 use crate::error::in_time;
-use crate::history::{self, Present};
+use crate::history::{self, Present, Replay};
 use crate::stream::Stream;
-use crate::{Capture, Error, Slot};
+use crate::{Capture, Error, Slot, obstacle, owner};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
@@ -45,6 +49,13 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     let slot_name = distribution.slot();
     let broken = |cause| Error::Broken { cause, publication: distribution.publication().to_owned() };
 
+    let source = in_time(owner::read_source(client)).await?;
+    if let Some(owner) = distribution.read_state().await.map_err(|error| explain_damage(capture, error))?.owner() {
+        capture.require_source(&owner, &source)?;
+        if capture.has_moved_from(&owner) {
+            capture.require_owner(&owner).await?;
+        }
+    }
     let mut connection = connect(capture).await?;
     let system = in_time(connection.identify()).await?;
     let ancestors = in_time(connection.timeline_history(system.timeline)).await?;
@@ -57,13 +68,14 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
 
     let fenced = distribution.clone();
     let mut writer = blocking(move || LogWriter::fence(&fenced, largest_message)).await?;
-    let state: State<Known> = distribution.read_settled_state().await.map_err(|error| match error {
-        walrace_distribution::Error::Record { .. } => Error::unfit(
-            error.to_string(),
-            format!("if a later Walrace wrote it, run that; otherwise, walrace reset {}", distribution.publication()),
-        ),
-        error => error.into(),
-    })?;
+    let state: State<Known> =
+        distribution.read_settled_state().await.map_err(|error| explain_damage(capture, error))?;
+    let earlier = state.owner();
+    earlier.iter().try_for_each(|owner| capture.require_source(owner, &source))?;
+    let owner = Some(capture.owner_record(source, earlier.as_ref())).filter(|owner| earlier.as_ref() != Some(owner));
+    let record_owner = |mut writer: LogWriter| {
+        blocking(move || owner.iter().try_for_each(|it| writer.record_owner(it)).map(|()| writer))
+    };
     let log_end = distribution.extent(Topic::Log).await?.end;
 
     let claim = match (state.pending_claim(), state.checkpoint) {
@@ -74,11 +86,14 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
             let system = replication::System { flushed, ..system };
             let slot = slot.as_ref().filter(|slot| slot.lost || stream.is_some());
             let present = Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end };
-            if let Err(cause) = history::check(&checkpoint, &present) {
-                return Err(broken(cause));
-            }
+            history::check(&checkpoint, &present).map_err(broken)?;
             let checkpoint = Checkpoint { timeline: system.timeline, ..checkpoint };
-            let stream = stream.expect("a slot that is neither missing nor lost was taken");
+            let mut stream = stream.expect("a slot that is neither missing nor lost was taken");
+            if let Some(replay) = slot.and_then(|slot| Replay::of(&checkpoint, slot.confirmed)) {
+                compare(capture, stream, replay, checkpoint.lsn).await?;
+                stream = renew_stream(capture, checkpoint.lsn).await?;
+            }
+            let mut writer = record_owner(writer).await?;
             writer.resume(&checkpoint);
             return Ok(Started { stream, writer, checkpoint, tables: state.tables });
         }
@@ -93,6 +108,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     if let Some(stream) = stream {
         stream.close().await;
     }
+    let mut writer = record_owner(writer).await?;
     let (stream, lsn) = replace_slot(capture, client).await?;
     tracing::info!(slot = slot_name, generation = %claim.generation, %lsn, "began a new log");
     let checkpoint = Checkpoint {
@@ -113,6 +129,63 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     Ok(Started { stream, writer: blocking(forget).await?, checkpoint, tables: BTreeMap::new() })
 }
 
+/// Reads the stream up to `end`, and if it is as it was, leaves the slot there.
+async fn compare(capture: &Capture, mut stream: Stream, mut replay: Replay, end: Lsn) -> Result<(), Error> {
+    let mut compared = Ok(false);
+    while compared == Ok(false)
+        && let Some(arrival) = stream.arrivals.recv().await
+    {
+        for frame in arrival.frames.iter() {
+            compared = match frame {
+                _ if compared != Ok(false) => break,
+                Frame::Keepalive { wal_end } => replay.on_progress(wal_end),
+                Frame::Data { message, .. } => match pgoutput::parse(message)? {
+                    pgoutput::Message::Begin { commit_lsn, commit_time, .. } => {
+                        replay.on_transaction(Commit { lsn: commit_lsn, time: commit_time })
+                    }
+                    _ => continue,
+                },
+            };
+        }
+    }
+    if compared == Ok(true) {
+        stream.durable.send_replace(end);
+    }
+    drop((stream.arrivals, stream.durable));
+    let streamed = stream.task.end().await;
+    match compared {
+        Err(cause) => Err(Error::Broken { cause, publication: capture.distribution.publication().to_owned() }),
+        Ok(true) => Ok(()),
+        Ok(false) => streamed.and(Err(Error::Silent)),
+    }
+}
+
+fn explain_damage(capture: &Capture, error: walrace_distribution::Error) -> Error {
+    match error {
+        walrace_distribution::Error::Record { .. } => Error::unfit(
+            error.to_string(),
+            format!(
+                "if a later Walrace wrote it, run that; otherwise, walrace reset {}",
+                capture.distribution.publication()
+            ),
+        ),
+        error => error.into(),
+    }
+}
+
+/// Tells whoever waits why the slot is not there yet.
+async fn name_obstacle(capture: &Capture, client: &Client) -> Result<Infallible, Error> {
+    tokio::time::sleep(STANDBY_POLL).await;
+    let (sender, mut listener) = (capture.distribution.control_sender()?, capture.distribution.control_listener());
+    loop {
+        if let Message::Tracer { id } = listener.next().await
+            && let Some(obstacle) = obstacle::open_transactions(client).await
+        {
+            sender.post(&capture.report(id, Outcome::Waiting(format!("capture's new slot waits for {obstacle}"))));
+        }
+    }
+}
+
 async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn), Error> {
     let name = capture.distribution.slot();
     let mut connection = connect(capture).await?;
@@ -120,7 +193,10 @@ async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn
         Slot::remove(client, name).await?;
     }
     tracing::info!(slot = name, "creating the slot, which waits for the publisher's open transactions to end");
-    let lsn = connection.create_slot(name).await?;
+    let lsn = tokio::select! {
+        created = connection.create_slot(name) => created?,
+        Err(error) = name_obstacle(capture, client) => return Err(error),
+    };
     Ok((Stream::start(connection, &capture.distribution, lsn).await?, lsn))
 }
 

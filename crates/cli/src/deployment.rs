@@ -1,13 +1,16 @@
 //! From the configuration's text to the things that it names. Nothing here touches a server.
 
+mod publisher;
+
 use std::collections::HashMap;
 
 use walrace_apply::{Destination, Initial, Subscription};
-use walrace_capture::Capture;
+use walrace_capture::{Capture, SnapshotSettings};
 use walrace_distribution::Distribution;
 use walrace_postgres::Server;
 use walrace_transform::Mapping;
 
+use self::publisher::NamedPublisher;
 use crate::config::{self, Config, ConfigError};
 use crate::failure::Failure;
 
@@ -92,6 +95,12 @@ impl Deployment {
         Ok(self.captures(&[publication.to_owned()])?.remove(0))
     }
 
+    /// A capture that is only asked about its publisher, so the publication needs no section.
+    pub(crate) fn observer(&mut self, publication: &str) -> Result<Capture, ConfigError> {
+        let snapshot = SnapshotSettings { workers: 1, max_rate: None };
+        Ok(Capture { publisher: self.publisher()?, distribution: self.distribution(publication)?, snapshot })
+    }
+
     /// For a command that needs the subscriber to hold rows.
     pub(crate) fn database_subscription(&mut self, name: &str) -> Result<Subscription, Failure> {
         let subscription = self.subscription(name)?;
@@ -114,7 +123,9 @@ impl Deployment {
             Some(topics) => Destination::kafka(topics),
             None => Destination::parse(&url.value, self.config.folder()).map_err(|error| url.error(error))?,
         };
+        let publisher = self.observer(&section.publication).ok();
         Ok(Subscription {
+            publisher: publisher.map(|capture| Box::new(NamedPublisher::new(capture)) as _),
             deployment: self.config.name().to_owned(),
             destination,
             distribution: self.distribution(&section.publication)?,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
-use walrace_event::{Offset, TableId, Timestamp};
+use walrace_event::{Offset, Position, TableId, Timestamp};
 
 use crate::client::REQUEST_TIMEOUT;
 use crate::producer::Producer;
@@ -31,6 +31,8 @@ pub enum Message {
     Report {
         tracer: i64,
         subscription: Option<String>,
+        /// The sender's subscriber or publisher, without its password. Another configuration may use the same names.
+        server: Option<String>,
         outcome: Outcome,
     },
 }
@@ -51,6 +53,10 @@ pub enum Outcome {
     Applied {
         captured: Timestamp,
         applied: Timestamp,
+        /// What the subscriber has stored, by which it can be told from another.
+        position: Option<Position>,
+        /// The address of the log's owner.
+        publisher: Option<String>,
     },
     /// Not yet, for this reason.
     Waiting(String),

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::future::{Ready, poll_fn, ready};
 use std::ops::Deref;
 
+use tokio::io::AsyncReadExt;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
@@ -30,6 +31,12 @@ impl Connection {
     /// The server's major version.
     pub fn version(&self) -> u32 {
         self.version
+    }
+
+    /// The same for two connections exactly if they lead to one database of one running server, and not to its clone.
+    pub async fn instance(&self) -> Result<String, Error> {
+        const SQL: &str = "SELECT current_database() || ' ' || pg_postmaster_start_time()";
+        Ok(self.query_typed_one(SQL, &[]).await?.get(0))
     }
 }
 
@@ -67,6 +74,14 @@ impl Session for Connection {
 
     fn version(&self) -> u32 {
         self.version
+    }
+
+    /// The driver tells it only in a request to cancel, as the third number, so one is written to memory.
+    async fn announced_pid(&mut self) -> Option<i32> {
+        let (stream, mut request) = Stream::in_memory();
+        self.cancel_token().cancel_query_raw(stream, Negotiated).await.ok()?;
+        request.read_u64().await.ok()?;
+        request.read_i32().await.ok()
     }
 
     async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error> {

@@ -12,6 +12,8 @@ pub type Name = (String, String);
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub source: Written<Name>,
+    /// The source need not be published.
+    pub optional: bool,
     pub target: Target,
     pub filter: Option<Written>,
     pub selection: Selection,
@@ -78,6 +80,7 @@ impl Entry {
         Self {
             target: Target::Table(source.value.clone()),
             source,
+            optional: false,
             filter: None,
             selection: Selection::Drop(Vec::new()),
             rename: Vec::new(),

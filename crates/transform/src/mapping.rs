@@ -1,12 +1,16 @@
 //! A subscription's whole mapping.
+//!
+//! A table with no entry of its own takes that of its nearest listed ancestor, so that rows which are masked under one
+//! name do not come through in the clear under another.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use walrace_event::Table;
+use walrace_event::{Ancestor, Table};
 
-use crate::{Entry, MappingError, Name, Projection, Secrets, bind, fingerprint};
+use crate::{Action, Entry, MappingError, Name, Projection, Secrets, Target, bind, fingerprint};
 
 #[derive(Clone)]
 pub struct Mapping {
@@ -48,8 +52,21 @@ impl Mapping {
     }
 
     /// Whether the subscriber gets anything of this source.
-    pub fn covers(&self, schema: &str, name: &str) -> bool {
-        self.covers_unlisted() || self.lists(schema, name)
+    pub fn covers(&self, table: &Table) -> bool {
+        self.covers_unlisted() || self.has_entry_for(table)
+    }
+
+    /// Whether it has an entry, its own or an ancestor's.
+    pub fn has_entry_for(&self, table: &Table) -> bool {
+        !self.governing(table).is_empty()
+    }
+
+    /// The ancestor whose entries the table takes. An inheriting table is not copied for its parent's sake.
+    pub fn listed_ancestor<'a>(&self, table: &'a Table) -> Option<&'a Ancestor> {
+        let counts = |ancestor: &&Ancestor| {
+            (ancestor.columns.is_none() || self.covers_unlisted()) && self.lists(&ancestor.schema, &ancestor.name)
+        };
+        table.facts.ancestors.iter().find(counts).filter(|_| !self.lists(&table.schema, &table.name))
     }
 
     /// Whether it covers the tables that it does not list.
@@ -69,11 +86,16 @@ impl Mapping {
     }
 
     /// The tables that this source feeds, in the order of its projections.
-    pub fn targets(&self, schema: &str, name: &str) -> Vec<Name> {
-        if self.copies_unlisted(schema, name) {
-            return vec![(schema.to_owned(), name.to_owned())];
+    pub fn targets(&self, table: &Table) -> Vec<Name> {
+        if self.copies_unlisted(table) {
+            return vec![(table.schema.clone(), table.name.clone())];
         }
-        self.entries_of(schema, name).into_iter().filter_map(Entry::target).cloned().collect()
+        self.governing(table).into_iter().filter_map(|entry| self.adapt(entry, table).target().cloned()).collect()
+    }
+
+    /// Whether an entry has a target of this name.
+    pub fn is_target(&self, schema: &str, name: &str) -> bool {
+        self.entries.iter().filter_map(Entry::target).any(|target| target.0 == schema && target.1 == name)
     }
 
     /// Whether several entries feed this target.
@@ -83,25 +105,85 @@ impl Mapping {
     }
 
     /// A hash of all that decides this source's rows on the subscriber. Empty for a table that is copied as it is.
-    pub fn fingerprint(&self, schema: &str, name: &str) -> String {
-        if self.copies_unlisted(schema, name) {
+    pub fn fingerprint(&self, table: &Table) -> String {
+        if self.copies_unlisted(table) {
             return String::new();
         }
-        fingerprint::of(&self.entries_of(schema, name), &self.secrets)
+        fingerprint::of(&self.governing(table), &self.secrets)
     }
 
     /// One projection for each entry of this source. `known` has the number and name of each column that the source
     /// had when this mapping was first bound to it.
     pub fn bind(&self, table: &Arc<Table>, known: &[(i32, String)]) -> Result<Vec<Projection>, MappingError> {
-        if self.copies_unlisted(&table.schema, &table.name) {
+        if self.copies_unlisted(table) {
             return Ok(vec![Projection::identity(table)]);
         }
-        let entries = self.entries_of(&table.schema, &table.name);
-        entries.into_iter().map(|entry| bind::bind(entry, table, known, &self.secrets)).collect()
+        let mut known = known.to_vec();
+        if let Some(inherited) = self.listed_ancestor(table).and_then(|parent| parent.columns.as_ref()) {
+            self.require_one_parent(table)?;
+            let is_own = |(number, _): &(i32, String)| {
+                table.columns.iter().any(|column| column.number == *number && !inherited.contains(&column.name))
+            };
+            known.retain(|column| !is_own(column));
+        }
+        let entries = self.governing(table).into_iter();
+        entries.map(|entry| bind::bind(&self.adapt(entry, table), table, &known, &self.secrets)).collect()
     }
 
-    fn copies_unlisted(&self, schema: &str, name: &str) -> bool {
-        self.unlisted == Unlisted::Copy && !self.lists(schema, name)
+    /// Fails if an entry that changes something matches none of the `published` tables while others are copied as they
+    /// are: the table that it was meant for may be among those. `was_matched` excuses a source that has gone.
+    pub fn require_matches<'a>(
+        &self,
+        published: impl Iterator<Item = &'a Table>,
+        was_matched: impl Fn(&Name) -> bool,
+    ) -> Result<(), MappingError> {
+        let (mut names, mut copies_some) = (HashSet::new(), false);
+        for table in published {
+            names.insert((&table.schema, &table.name));
+            names.extend(table.facts.ancestors.iter().map(|ancestor| (&ancestor.schema, &ancestor.name)));
+            copies_some = copies_some || self.copies_unlisted(table);
+        }
+        let is_unmatched = |entry: &&Entry| {
+            let source = &entry.source.value;
+            !(entry.optional || names.contains(&(&source.0, &source.1)) || was_matched(source))
+                && !fingerprint::of(&[entry], &self.secrets).is_empty()
+        };
+        let Some(entry) = self.entries.iter().find(is_unmatched).filter(|_| copies_some) else { return Ok(()) };
+        let error = entry
+            .source
+            .origin
+            .error("this entry matches no published table, and unlisted tables are copied as they are");
+        Err(error.help("correct its source or remove it; if the table is yet to come, add optional = true"))
+    }
+
+    fn copies_unlisted(&self, table: &Table) -> bool {
+        self.covers_unlisted() && !self.has_entry_for(table)
+    }
+
+    fn governing(&self, table: &Table) -> Vec<&Entry> {
+        match self.listed_ancestor(table) {
+            Some(ancestor) => self.entries_of(&ancestor.schema, &ancestor.name),
+            None => self.entries_of(&table.schema, &table.name),
+        }
+    }
+
+    /// Under an ancestor's entry a table keeps its own name, unless that entry names a target or has SQL that may.
+    fn adapt<'a>(&self, entry: &'a Entry, table: &Table) -> Cow<'a, Entry> {
+        let has_sql = entry.create.is_some() || entry.on.all().iter().any(|on| matches!(on.1, Action::Statements(_)));
+        if self.listed_ancestor(table).is_none() || has_sql || entry.target() != Some(&entry.source.value) {
+            return Cow::Borrowed(entry);
+        }
+        Cow::Owned(Entry { target: Target::Table((table.schema.clone(), table.name.clone())), ..entry.clone() })
+    }
+
+    /// One parent's entry would let through what another's holds back.
+    fn require_one_parent(&self, table: &Table) -> Result<(), MappingError> {
+        let mut listed =
+            table.facts.ancestors.iter().flat_map(|it| self.entries_of(&it.schema, &it.name).into_iter().take(1));
+        let Some(second) = listed.nth(1) else { return Ok(()) };
+        let error =
+            second.source.origin.error(format!("{table} inherits from this table, and from another that is listed"));
+        Err(error.help("give it an entry of its own"))
     }
 
     fn entries_of(&self, schema: &str, name: &str) -> Vec<&Entry> {

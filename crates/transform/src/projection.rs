@@ -68,6 +68,17 @@ impl Projection {
         self.shape.as_ref().is_some_and(|shape| shape.filter.is_some())
     }
 
+    /// Whether a filter or an expression reads the value at this place of a source row.
+    pub fn computes_with(&self, at: usize) -> bool {
+        self.shape.iter().any(|shape| {
+            let computed = shape.outputs.iter().filter(|output| matches!(output, Output::Computed(_)));
+            computed
+                .map(Output::inputs)
+                .chain(shape.filter.iter().map(|it| it.program.inputs()))
+                .any(|it| it.contains(&at))
+        })
+    }
+
     /// Gives nothing for a change outside the filter, or one whose operation is skipped. An update that enters the
     /// filter is an insert, and one that leaves it a delete.
     pub fn map(&self, change: RowChange) -> Result<Option<RowChange>, RowError> {

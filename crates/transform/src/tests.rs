@@ -262,8 +262,8 @@ fn parameters_are_found_only_in_code() {
 
 #[test]
 fn a_fingerprint_follows_meaning_and_not_layout() {
-    let print = |text, secret| mapping(text, secret).unwrap().fingerprint("public", "t");
-    assert_eq!(Mapping::identity().fingerprint("public", "t"), "");
+    let print = |text, secret| mapping(text, secret).unwrap().fingerprint(&table());
+    assert_eq!(Mapping::identity().fingerprint(&table()), "");
     assert_eq!(print("target t\nnew copy\ncreate CREATE TABLE t ()", ""), "");
     assert_eq!(
         print("drop n card\nset a upper(city)\nset b 1", "x"),

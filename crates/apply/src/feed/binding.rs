@@ -7,9 +7,9 @@ use walrace_transform::{Handler, Projection};
 
 use super::{Feed, FeedId};
 use crate::error::Rejection;
-use crate::ledger::Ledger;
+use crate::ledger::{Claim, Ledger};
 use crate::subscriber::{Subscriber, TargetName};
-use crate::{Error, Subscription};
+use crate::{Error, Initial, Subscription, money};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Binding {
@@ -25,8 +25,21 @@ pub(crate) struct Outlet {
     pub(crate) projection: Arc<Projection>,
     pub(crate) operations: Operations,
     pub(crate) shared: bool,
+    pub(crate) others: Others,
+    /// Its target may hold rows that a truncate would have removed.
+    pub(crate) outlives_truncates: bool,
     /// Its changes are passed on to a journal, so it has no target.
     pub(crate) relayed: bool,
+}
+
+/// Whose rows a target holds besides the subscription's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Others {
+    None,
+    /// Perhaps some that were there before, or that a source which has gone left behind.
+    Unknown,
+    /// Another subscription feeds it.
+    Subscription,
 }
 
 impl Binding {
@@ -49,7 +62,9 @@ impl Binding {
                     )
                 })?),
             };
-            feeds.push(Arc::new(Feed::bind(&outlet, target)?));
+            let feed = Feed::bind(&outlet, target)?;
+            money::require_same_amounts(&feed, db.money_scale())?;
+            feeds.push(Arc::new(feed));
         }
         Ok(Self { source: source.clone(), feeds })
     }
@@ -62,19 +77,17 @@ impl Outlet {
             return Err(refuse(format!("table {source}: {defect}")));
         }
         let mapping = &subscription.mapping;
-        let feeds_it = |(schema, name): &(String, String)| {
-            mapping.targets(schema, name).contains(&(source.schema.clone(), source.name.clone()))
-        };
+        let source = &ledger.with_former_ancestor(source, mapping);
         if !mapping.lists(&source.schema, &source.name)
-            && mapping.covers(&source.schema, &source.name)
-            && mapping.sources().iter().any(feeds_it)
+            && mapping.targets(source).contains(&(source.schema.clone(), source.name.clone()))
+            && mapping.is_target(&source.schema, &source.name)
         {
             return Err(refuse(format!(
                 "table {source} is unlisted, and its name is another table's target; give it a [[table]] entry"
             )));
         }
         let projections = mapping
-            .bind(source, &ledger.known_columns(source, &mapping.fingerprint(&source.schema, &source.name)))
+            .bind(source, &ledger.known_columns(source, mapping))
             .map_err(|error| refuse(format!("table {source}: {error}")))?;
         let relayed = subscription.destination.is_journal();
         if relayed && projections.iter().any(needs_sql) {
@@ -86,14 +99,21 @@ impl Outlet {
             let (name, on) = (TargetName::of(&projection.output), &projection.on);
             let [insert, update, delete, truncate] = on.all().map(|on| !matches!(on, Handler::Skip));
             let now = source.operations.and(Operations { insert, update, delete, truncate });
+            let claim = ledger.claim(&name).filter(|_| projection.has_target);
+            let merges_family = mapping.listed_ancestor(source).is_some() && name != TargetName::of(source)
+                || claim.is_some_and(|claim| claim.merges_family);
+            let began_unknown = |claim: &Claim| claim.is_fed() && subscription.initial == Initial::None;
             Self {
                 id: FeedId { table: source.id, entry: index },
                 source: source.clone(),
-                operations: ledger
-                    .claim(&name)
-                    .filter(|_| projection.has_target)
-                    .map_or(now, |claim| claim.operations.and(now)),
-                shared: projection.has_target && mapping.shares_target(&name.schema, &name.name),
+                operations: claim.map_or(now, |claim| claim.operations.and(now)),
+                shared: projection.has_target && (merges_family || mapping.shares_target(&name.schema, &name.name)),
+                others: match claim {
+                    Some(claim) if claim.co_fed => Others::Subscription,
+                    Some(claim) if claim.foreign_rows.unwrap_or_else(|| began_unknown(claim)) => Others::Unknown,
+                    _ => Others::None,
+                },
+                outlives_truncates: !source.operations.truncate || claim.is_some_and(|claim| claim.truncate_skipped),
                 projection: Arc::new(projection),
                 relayed,
             }
@@ -118,18 +138,25 @@ impl Outlet {
         }
     }
 
+    /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
     pub(crate) fn is_mirror(&self) -> bool {
-        !self.relayed && is_mirror(&self.projection, self.operations, self.shared)
+        self.should_be_equal() && self.others == Others::None
+    }
+
+    /// Whether it is a mirror, but perhaps for rows that it began with.
+    pub(crate) fn should_be_equal(&self) -> bool {
+        self.resync_deletes() && self.operations == Operations::ALL
+    }
+
+    /// A table that an operator has copied again needs only to be a mirror from now on.
+    pub(crate) fn resync_deletes(&self) -> bool {
+        let by_default = self.projection.on.all().iter().all(|on| matches!(on, Handler::Default));
+        let is_alone = !self.shared && self.others != Others::Subscription;
+        by_default && is_alone && !self.relayed && self.source.operations == Operations::ALL
     }
 }
 
 fn needs_sql(Projection { on, has_target, create, .. }: &Projection) -> bool {
     let calls = on.all().iter().any(|on| matches!(on, Handler::Statements(_)));
     calls || create.is_some() || !has_target
-}
-
-pub(crate) fn is_mirror(projection: &Projection, operations: Operations, shared: bool) -> bool {
-    let on = &projection.on;
-    let by_default = on.all().iter().all(|on| matches!(on, Handler::Default));
-    by_default && operations == Operations::ALL && !shared
 }

@@ -51,6 +51,8 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         projection,
         operations,
         shared: false,
+        others: crate::feed::Others::None,
+        outlives_truncates: false,
         relayed: false,
     };
     Arc::new(Feed::bind(&outlet, Some(target)).unwrap())

@@ -31,6 +31,10 @@ impl Session<'_> {
         if let Some(binding) = self.bindings.get(&table) {
             return Ok(binding.clone());
         }
+        // Which of two rows with one key gives way depends on whether the old one may be another subscription's.
+        if self.outlets(table)?.iter().any(|outlet| !outlet.operations.truncate) {
+            self.look_for_others(table, false).await?;
+        }
         self.align(table, Occasion::Use).await?;
         let source = self.definition(table);
         let bound = Binding::resolve(self.subscription, &mut *self.db, &self.ledger, &source).await;
@@ -147,10 +151,9 @@ impl Session<'_> {
     /// Records the mapping under which a table's rows are written from now on.
     pub(super) fn adopt_mapping(&mut self, source: &Arc<Table>) {
         let mapping = &self.subscription.mapping;
-        let fingerprint = mapping.fingerprint(&source.schema, &source.name);
-        self.ledger.update(source.id, |tracked| tracked.mapping = Some(fingerprint.clone()));
-        if mapping.lists(&source.schema, &source.name) {
-            self.ledger.remember_columns(source, fingerprint);
+        self.ledger.update(source.id, |tracked| tracked.mapping = Some(mapping.fingerprint(source)));
+        if mapping.has_entry_for(source) {
+            self.ledger.remember_columns(source, mapping);
         }
     }
 
@@ -159,14 +162,20 @@ impl Session<'_> {
         let mut changed = Vec::new();
         for tracked in self.ledger.tables().cloned().collect::<Vec<_>>() {
             let (source, mapping) = (&tracked.definition, &self.subscription.mapping);
-            match (&tracked.phase, mapping.covers(&source.schema, &source.name)) {
+            match (&tracked.phase, mapping.covers(source)) {
                 (Phase::Unmapped, true) => self.ledger.set_phase(source.id, Phase::Pending),
                 (Phase::Unmapped, false) | (Phase::Pending | Phase::Requested { .. } | Phase::Failed { .. }, true) => {}
                 (_, false) => self.ledger.set_phase(source.id, Phase::Unmapped),
                 _ if tracked.mapping.is_none() => self.adopt_mapping(source),
-                _ if tracked.mapping == Some(mapping.fingerprint(&source.schema, &source.name)) => {}
+                _ if tracked.mapping == Some(mapping.fingerprint(source)) => {}
                 (Phase::Loading { .. }, true) => self.ledger.set_phase(source.id, Phase::Pending),
-                (Phase::Loaded | Phase::Following, true) => changed.push(source.to_string()),
+                (Phase::Loaded | Phase::Following, true) => {
+                    // A slip of the pen may be what took its entry away.
+                    if !mapping.has_entry_for(source) {
+                        self.require_matches()?;
+                    }
+                    changed.push(source.to_string())
+                }
             }
         }
         if changed.is_empty() { Ok(()) } else { Err(Error::MappingChanged(changed)) }
@@ -189,7 +198,8 @@ impl Session<'_> {
             self.bindings.remove(&other);
         }
         let mapping = &self.subscription.mapping;
-        if from == to {
+        let keeps_targets = mapping.listed_ancestor(new).is_some() && mapping.targets(old) == mapping.targets(new);
+        if from == to || keeps_targets {
             return Ok(true);
         }
         // Under its new name it would be left out, or worse, copied with nothing masked.

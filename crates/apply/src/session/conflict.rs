@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use walrace_distribution::control::Message;
 use walrace_distribution::new_id;
-use walrace_event::{Body, Header, Lsn, Position, Sequence, Table, TableId};
+use walrace_event::{Body, Header, Lsn, OPERATIONS_IN_DOUBT, Position, Sequence, Table, TableId};
 
 use super::Session;
 use super::bind::Occasion;
@@ -118,6 +118,7 @@ impl Session<'_> {
 
     /// False if the table is no mirror.
     async fn set_aside(&mut self, id: TableId, reason: &str) -> Result<bool, Error> {
+        self.look_for_others(id, false).await?;
         if !self.is_mirror(id) {
             return Ok(false);
         }
@@ -139,7 +140,7 @@ impl Session<'_> {
             for entry in delivery.items {
                 foresight.until = entry.next.sequence;
                 match entry.event.body {
-                    Body::Doubt { table, reason } => {
+                    Body::Doubt { table, reason } if reason != OPERATIONS_IN_DOUBT => {
                         _ = foresight.doubts.insert(table.id, (entry.event.header.lsn, reason))
                     }
                     Body::Definition(table) => foresight.definitions.push((entry.event.header.lsn, table)),

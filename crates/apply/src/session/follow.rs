@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use walrace_distribution::{Entry, ROUTINE_TRACER};
 use walrace_event::{Body, Change, Header, Op, Position, Sequence, TableId, Timestamp, Value};
+use walrace_transform::Handler;
 
 use super::Session;
 use super::draft::Draft;
@@ -82,10 +83,12 @@ impl Lane {
 impl Session<'_> {
     /// Applies one batch from a lane that is ready.
     pub(super) async fn follow(&mut self, which: Which) -> Result<(), Error> {
-        let until = self.main.as_ref().filter(|_| which == Which::Second).map(|main| main.position.sequence);
+        let catches_up = which == Which::Second && matches!(self.ledger.progress.round, Some(Round::CatchingUp { .. }));
+        let until = self.main.as_ref().filter(|_| catches_up).map(|main| main.position.sequence);
         let mut lane = self.lane(which).take().expect("the lane was ready");
         let followed = self.follow_lane(which, &mut lane, until).await;
-        *self.lane(which) = Some(lane);
+        let has_ended = which == Which::Second && matches!(self.ledger.progress.round, Some(Round::Asking { .. }));
+        *self.lane(which) = (!has_ended).then_some(lane);
         followed
     }
 
@@ -245,7 +248,7 @@ impl Session<'_> {
         self.ledger.table(table).is_some_and(|tracked| {
             let ours =
                 matches!((which, &tracked.phase), (Which::Main, Phase::Following) | (Which::Second, Phase::Loaded));
-            ours && header.lsn >= tracked.snapshot_lsn
+            (ours || which == Which::Second && self.is_unsent(tracked, header)) && header.lsn >= tracked.snapshot_lsn
         })
     }
 
@@ -278,7 +281,14 @@ impl Session<'_> {
         let mut feeds = Vec::new();
         for id in tables {
             if self.ledger.progress.skip != Some(header.lsn) {
-                feeds.extend(self.binding(id).await?.feeds);
+                self.look_for_others(id, true).await?;
+                for feed in self.binding(id).await?.feeds {
+                    if matches!(feed.truncation(), Handler::Skip) && feed.projection.has_target {
+                        self.ledger.update_claim(&feed.target.name, |claim| claim.truncate_skipped = true);
+                        self.bindings.remove(&id);
+                    }
+                    feeds.push(feed);
+                }
             } else if let Some(tracked) = self.ledger.table(id) {
                 let (table, reason) = (tracked.definition.table_name(), SKIPPED_BY_ORDER.to_owned());
                 let Header { lsn, commit_time, .. } = *header;
@@ -321,7 +331,7 @@ impl Session<'_> {
             Which::Main => {
                 (progress.position, progress.lsn, progress.commit_time) = (Some(next), last.lsn, last.commit_time)
             }
-            Which::Second => progress.round = Some(Round::CatchingUp { position: next }),
+            Which::Second => self.advance_second(&last, next),
         }
         // Someone waits for a tracer, and may act on the answer.
         let awaited: Vec<_> = work.tracers.iter().filter(|(id, _)| *id != ROUTINE_TRACER).collect();
@@ -337,6 +347,7 @@ impl Session<'_> {
             meters.hop.lag.set(Timestamp::now().since(last.commit_time).as_secs_f64());
         }
         if let Some((_, captured)) = work.tracers.last() {
+            self.guards.on_tracer(*captured);
             meters.hop.tracer_latency.set(Timestamp::now().since(*captured).as_secs_f64());
         }
         if !awaited.is_empty() {

@@ -1,20 +1,21 @@
 //! Loading a snapshot. Rows commit with the place in the snapshots topic that follows them, so a load resumes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use foldhash::HashSet;
 use walrace_distribution::{Delivery, SnapshotEntry};
 use walrace_event::snapshot::{Begin, Body};
-use walrace_event::{Generation, Header, Op, Sequence, TableId, Timestamp};
+use walrace_event::{Generation, Header, Op, Sequence, Table, TableId, Timestamp};
 
 use super::Session;
-use crate::ledger::{LoadInto, Phase, Round};
+use crate::ledger::{LoadInto, Phase, Round, RowsAsked};
 use crate::plan::Planner;
 use crate::subscriber::{Place, TargetName};
 use crate::write::Writer;
-use crate::{Error, copy};
+use crate::{Error, Initial, copy};
 
 /// Each table takes a few locks until its transaction ends, and a server has room for only some thousands.
 const TABLES_PER_TRANSACTION: usize = 50;
@@ -76,6 +77,9 @@ impl Session<'_> {
         let mut interrupted = false;
         while portions.len() < TABLES_PER_TRANSACTION && !interrupted {
             let Some(SnapshotEntry { body, next }) = entries.next() else { break };
+            if matches!(&body, Body::Begin(begin) if self.puts_off(begin)) {
+                break;
+            }
             if let Some(Round::Asking { cursor } | Round::Loading { cursor, .. }) = &mut self.ledger.progress.round {
                 *cursor = next;
             }
@@ -147,48 +151,74 @@ impl Session<'_> {
         let everything = self.main.is_none();
         let initial = !std::mem::replace(&mut self.ledger.progress.started, true);
         self.sync.hindrance = None;
-        for table in &begin.tables {
-            let (definition, id) = (&table.definition, table.definition.id);
-            match self.ledger.table(id).map(|tracked| &tracked.phase) {
-                Some(Phase::Requested { .. }) => {}
-                None if everything => self.ledger.add(definition.clone()),
-                _ => continue,
-            }
-            self.db.savepoint().await?;
-            let renamed = self.follow_rename(&self.definition(id), definition).await;
-            self.db.end_savepoint(renamed.is_ok()).await?;
-            if let Err(error) = renamed {
-                self.fail(id, &error.to_string(), error.is_transient()).await?;
-                continue;
-            }
-            if !self.subscription.mapping.covers(&definition.schema, &definition.name) {
-                self.track(definition.clone());
-                continue;
-            }
-            self.adopt_mapping(definition);
-            self.bindings.remove(&id);
+        let asked = self.ledger.progress.rows_asked.take().unwrap_or(RowsAsked::All);
+        let awaited = self.redefine_awaited(begin, everything).await?;
+        let unmatched = self.require_matches().err().map(|error| error.to_string());
+        self.look_for_publisher().await?;
+        self.guards.inflows_changed = true;
+        for (definition, estimated_rows) in &awaited {
+            let (id, mapping) = (definition.id, &self.subscription.mapping);
             // The first source to fill a shared target takes the order off it.
-            let targets = self.subscription.mapping.targets(&definition.schema, &definition.name);
-            let ordered = targets.into_iter().any(|(schema, name)| {
+            let ordered = mapping.targets(definition).into_iter().any(|(schema, name)| {
                 self.ledger.claim(&TargetName { schema, name }).is_some_and(|claim| claim.resync)
             });
+            let mut needs_rows = true;
             self.ledger.update(id, |tracked| {
-                tracked.phase = Phase::Loading {
-                    into: None,
-                    rows: 0,
-                    estimated_rows: table.estimated_rows,
-                    began: Timestamp::now(),
-                };
-                tracked.definition = definition.clone();
+                (tracked.initial, tracked.resync) = (tracked.initial || initial, tracked.resync || ordered);
+                needs_rows = self.subscription.initial != Initial::None || !tracked.initial || tracked.resync;
+            });
+            let refusal = match self.refuse_circle(definition).await {
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => Some(error.to_string()),
+                Ok(()) => unmatched.clone().filter(|_| !mapping.has_entry_for(definition)),
+            };
+            if let Some(reason) = refusal {
+                self.fail(id, &reason, false).await?;
+                continue;
+            }
+            if needs_rows && !asked.includes(definition) {
+                self.fail(id, "its rows were not asked for", true).await?;
+                continue;
+            }
+            self.look_for_others(id, false).await?;
+            self.adopt_mapping(definition);
+            self.bindings.remove(&id);
+            self.ledger.update(id, |tracked| {
+                tracked.phase =
+                    Phase::Loading { into: None, rows: 0, estimated_rows: *estimated_rows, began: Timestamp::now() };
                 tracked.snapshot_lsn = start_lsn.filter(|_| earlier.contains(&id)).unwrap_or(begin.lsn);
-                tracked.initial |= initial;
-                tracked.resync |= ordered;
             });
         }
         for unpublished in self.ledger.ids_where(|table| table.phase == Phase::Requested { mentioned: false }) {
             self.ledger.remove(unpublished);
         }
         Ok(())
+    }
+
+    /// Gives the tables that wait for this snapshot its definitions. Returns those that the mapping covers, each with an
+    /// estimate of its rows.
+    async fn redefine_awaited(&mut self, begin: &Begin, everything: bool) -> Result<Vec<(Arc<Table>, u64)>, Error> {
+        let (mapping, mut awaited) = (&self.subscription.mapping, Vec::new());
+        for table in &begin.tables {
+            let (definition, id) = (self.ledger.with_former_ancestor(&table.definition, mapping), table.definition.id);
+            match self.ledger.table(id).map(|tracked| &tracked.phase) {
+                Some(Phase::Requested { .. }) => {}
+                None if everything => self.ledger.add(definition.clone()),
+                _ => continue,
+            }
+            self.db.savepoint().await?;
+            let renamed = self.follow_rename(&self.definition(id), &definition).await;
+            self.db.end_savepoint(renamed.is_ok()).await?;
+            if let Err(error) = renamed {
+                self.fail(id, &error.to_string(), error.is_transient()).await?;
+            } else if mapping.covers(&definition) {
+                self.ledger.update(id, |tracked| tracked.definition = definition.clone());
+                awaited.push((definition, table.estimated_rows));
+            } else {
+                self.track(definition);
+            }
+        }
+        Ok(awaited)
     }
 
     /// Reads on without loading, to see which of the unproven tables are whole.

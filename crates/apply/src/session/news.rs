@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Body, Change, Header, Table, TableId, TableName};
+use walrace_event::{Body, Change, Header, OPERATIONS_IN_DOUBT, Table, TableId, TableName};
 
 use super::Session;
 use super::bind::Occasion;
@@ -46,17 +46,27 @@ impl Session<'_> {
         reason: &str,
     ) -> Result<(), Error> {
         let table = self.definition(id);
-        if self.is_mirror(id) {
+        if self.awaits_snapshot(id) {
+            return Ok(());
+        }
+        self.look_for_others(id, false).await?;
+        let may_be_archive = reason == OPERATIONS_IN_DOUBT;
+        if self.is_mirror(id) && !may_be_archive {
             self.settle_table(work, header, id).await?;
             self.reconcile_later(&table, reason);
             return Ok(());
         }
         if self.ledger.table(id).is_some_and(|tracked| header.lsn <= tracked.consent) {
+            // The operator has chosen to keep the rows that the publisher may have lost.
+            for outlet in self.outlets(id)?.iter().filter(|_| may_be_archive) {
+                self.ledger.update_claim(&outlet.target(), |claim| claim.foreign_rows = Some(true));
+            }
+            self.bindings.remove(&id);
             return Ok(());
         }
-        let problem = format!(
-            "{table} may differ from the publisher: {reason}. It is no mirror, so it is not reconciled unasked"
-        );
+        let why = if may_be_archive { "That is how an archive is made" } else { "It is no mirror" };
+        let problem =
+            format!("{table} may differ from the publisher: {reason}. {why}, so it is not reconciled unasked");
         Err(Error::row(id, Rejection::Doubt, problem))
     }
 
@@ -76,7 +86,8 @@ impl Session<'_> {
 
     /// Starts to track a table, which needs a snapshot unless the mapping leaves it out.
     pub(super) fn track(&mut self, table: Arc<Table>) {
-        let (id, covered) = (table.id, self.subscription.mapping.covers(&table.schema, &table.name));
+        let table = self.ledger.with_former_ancestor(&table, &self.subscription.mapping);
+        let (id, covered) = (table.id, self.subscription.mapping.covers(&table));
         self.ledger.add(table);
         if !covered {
             self.ledger.set_phase(id, Phase::Unmapped);
@@ -86,8 +97,10 @@ impl Session<'_> {
     /// News of a table that no cursor serves at this place. A snapshot, past or to come, has the better word.
     fn note_news(&mut self, id: TableId, body: &Body) {
         let phase = self.ledger.table(id).map(|tracked| tracked.phase.clone());
+        let has_unsent = self.ledger.table(id).is_some_and(|tracked| tracked.unsent.is_some());
         match (phase, body) {
             (Some(Phase::Loading { .. } | Phase::Loaded | Phase::Following), _) | (None, Body::Removed(_)) => {}
+            (Some(_), Body::Removed(_)) if has_unsent => {}
             (Some(_), Body::Removed(_)) => self.ledger.remove(id),
             (None | Some(Phase::Unmapped), Body::Definition(table)) => self.track(table.clone()),
             (None, Body::Doubt { table, .. }) => self.track(placeholder(table)),
@@ -99,17 +112,39 @@ impl Session<'_> {
     }
 
     async fn redefine(&mut self, work: &mut Work, header: &Header, new: &Arc<Table>) -> Result<(), Error> {
-        let old = self.definition(new.id);
+        let mapping = &self.subscription.mapping;
+        let (old, new) = (self.definition(new.id), &self.ledger.with_former_ancestor(new, mapping));
         if old == *new {
             return Ok(());
         }
         self.settle_table(work, header, new.id).await?;
         self.redefined_at = header.lsn;
+        if (&old.schema, &old.name, &old.facts) != (&new.schema, &new.name, &new.facts) {
+            self.refuse_circle(new).await.map_err(|error| error.in_table(new.id, format!("cannot follow {new}")))?;
+            self.guards.inflows_changed = true;
+        }
+        self.look_for_others(new.id, true).await?;
         let kept_targets = self.follow_rename(&old, new).await?;
         self.ledger.update(new.id, |tracked| tracked.definition = new.clone());
-        if !kept_targets {
-            self.reconcile_later(new, "it took the name of another table");
+        if self.awaits_snapshot(new.id) {
             return Ok(());
+        }
+        let same_entry =
+            mapping.listed_ancestor(new).is_none() || mapping.fingerprint(&old) == mapping.fingerprint(new);
+        if !kept_targets || !same_entry {
+            if self.subscription.destination.is_journal() {
+                self.ledger.note_unsent(new.id, Some(header.sequence.next()));
+            }
+            let reason = if kept_targets {
+                "it came under the mapping's entry for its parent"
+            } else {
+                "it took the name of another table"
+            };
+            self.reconcile_later(new, reason);
+            return Ok(());
+        }
+        if mapping.listed_ancestor(&old) != mapping.listed_ancestor(new) {
+            self.adopt_mapping(new);
         }
         let doubt = self.align(new.id, Occasion::Definition).await?;
         match doubt.or(self.relabelled(&old, new).await?) {
@@ -129,6 +164,11 @@ impl Session<'_> {
             feed.projection.is_identity() && feed.table.carried().enumerate().all(same_type)
         });
         Ok((!follows).then(|| format!("a label of the enum {} was renamed", renamed.name)))
+    }
+
+    /// Whether it is served only for its unsent changes.
+    fn awaits_snapshot(&self, id: TableId) -> bool {
+        self.ledger.table(id).is_some_and(|tracked| matches!(tracked.phase, Phase::Requested { .. }))
     }
 
     /// Writes all that is planned or parked for a table, whose binding is about to change.

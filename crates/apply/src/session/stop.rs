@@ -9,7 +9,7 @@ use super::sync::TableSync;
 use super::{Session, TICK};
 use crate::Error;
 use crate::error::Rejection;
-use crate::ledger::{Ledger, Stop};
+use crate::ledger::{Ledger, Phase, Stop};
 
 /// How often it looks for a reset.
 const RESET_POLL: Duration = Duration::from_secs(10);
@@ -22,6 +22,15 @@ impl Session<'_> {
         self.ledger = Ledger::decode(&self.db.stored().await?)?;
         if self.follow_reset().await? {
             return Ok(());
+        }
+        // A journal that is resynced keeps its place for as long as the log goes on from there.
+        let is_all_ordered = self.ledger.tables().any(|tracked| tracked.resync)
+            && self.ledger.tables().all(|tracked| tracked.resync || tracked.phase == Phase::Unmapped);
+        let has_place = self.subscription.destination.is_journal() && self.ledger.progress.position.is_some();
+        if matches!(error, Error::Kafka(_)) && is_all_ordered && has_place {
+            tracing::warn!("giving up its place in the log: {error}");
+            self.ledger.start_over_by_order(&self.subscription.mapping);
+            return self.save().await;
         }
         let stop = self.describe_stop(error);
         let cause = stop.cause.clone();

@@ -12,7 +12,7 @@ use walrace_event::{Position, TableId};
 
 use super::Session;
 use super::follow::{Lane, Which};
-use crate::ledger::{Phase, Round};
+use crate::ledger::{Phase, Round, RowsAsked};
 use crate::{Error, Initial};
 
 const ASK_AGAIN: Duration = Duration::from_secs(5);
@@ -67,6 +67,7 @@ impl Session<'_> {
             {
                 self.cut_short("it fell silent").await?;
             }
+            Some(Round::SendingUnsent { position, .. }) if self.sync.second.is_none() => self.open_unsent(position),
             Some(Round::CatchingUp { position }) => self.tend_catch_up(position).await?,
             Some(_) => {}
         }
@@ -100,6 +101,7 @@ impl Session<'_> {
         let cursor = self.subscription.distribution.new_snapshot_cursor().await?;
         self.ledger.move_all(|phase| *phase == Phase::Pending, &Phase::Requested { mentioned: false });
         self.ledger.progress.round = Some(Round::Asking { cursor });
+        self.ledger.progress.rows_asked = Some(self.rows_wanted());
         self.sync.proven = false;
         self.save().await?;
         self.read_snapshot(cursor);
@@ -120,13 +122,36 @@ impl Session<'_> {
         untouched.into_iter().filter(|table| self.loads_for_good(*table)).collect()
     }
 
+    /// A table that turns out to need rows besides these gets them from the next snapshot.
+    fn rows_wanted(&self) -> RowsAsked {
+        let mapping = &self.subscription.mapping;
+        if self.subscription.initial == Initial::None && !self.ledger.progress.started {
+            return RowsAsked::Only(Default::default());
+        } else if mapping.covers_unlisted() {
+            return RowsAsked::All;
+        }
+        let requested =
+            self.ledger.tables().filter(|it| matches!(it.phase, Phase::Requested { .. })).map(|it| &it.definition);
+        let covered =
+            requested.filter(|table| mapping.covers(table)).map(|table| (table.schema.clone(), table.name.clone()));
+        RowsAsked::Only(covered.chain(mapping.sources()).collect())
+    }
+
+    /// A request of format version 1 does not say whose rows it asked for, so its answer cannot be trusted.
+    pub(super) fn forget_vague_request(&mut self) {
+        let progress = &mut self.ledger.progress;
+        if matches!(progress.round, Some(Round::Asking { .. })) && progress.rows_asked.is_none() {
+            progress.round = None;
+            self.ledger.move_all(|phase| matches!(phase, Phase::Requested { .. }), &Phase::Pending);
+        }
+    }
+
     fn ask(&mut self, cursor: SnapshotCursor) {
         let tables =
             self.main.is_some().then(|| self.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { .. })));
-        let mapping = &self.subscription.mapping;
-        let rows_of = match self.subscription.initial {
-            Initial::None if !self.ledger.progress.started => Some(Vec::new()),
-            _ => (!mapping.covers_unlisted()).then(|| mapping.sources()),
+        let rows_of = match &self.ledger.progress.rows_asked {
+            Some(RowsAsked::Only(names)) => Some(names.iter().cloned().collect()),
+            _ => None,
         };
         self.control.sender.post(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of }));
         self.sync.contact = Some(Instant::now());

@@ -8,24 +8,34 @@ use walrace_transform::Handler;
 
 use super::Session;
 use super::bind::Occasion;
-use crate::feed::{Feed, Outlet};
+use crate::feed::{Feed, Others, Outlet};
 use crate::ledger::{LoadInto, Phase};
 use crate::subscriber::Place;
-use crate::{Error, Initial};
+use crate::{Error, Initial, sharing};
 
 impl Session<'_> {
     /// Decides, for each feed, what to do about the rows that its target has. Nothing has been written to it yet.
     pub(super) async fn prepare_targets(&mut self, table: TableId) -> Result<Vec<LoadInto>, Error> {
         let outlets = self.outlets(table)?;
         for outlet in outlets.iter().filter(|outlet| outlet.projection.has_target) {
+            let others = sharing::look(&mut *self.db, &mut self.ledger, &outlet.target(), true).await?;
+            sharing::refuse_doubling(&mut *self.db, &self.ledger, outlet, &others).await?;
             self.create_target(outlet).await?;
         }
+        self.bindings.remove(&table);
         self.align(table, Occasion::Snapshot).await?;
+        let outlets = self.outlets(table)?;
         let mut places = Vec::new();
         for (outlet, feed) in outlets.iter().zip(self.binding(table).await?.feeds) {
             let into = self.choose_place(outlet, &feed).await?;
+            let has_rows = outlet.projection.has_target && self.db.has_rows(&feed.target).await?;
+            let source = self.ledger.progress.log.as_ref().map(|log| log.source.clone());
+            let takes_entry = self.subscription.mapping.listed_ancestor(&outlet.source).is_some();
             self.ledger.update_claim(&outlet.target(), |claim| {
-                claim.half_loaded = into == LoadInto::Target;
+                let is_unknown = has_rows && (!claim.is_fed() || outlet.others == Others::Unknown);
+                claim.foreign_rows = Some(is_unknown || outlet.shared || claim.co_fed);
+                claim.merges_family |= takes_entry && outlet.shared;
+                (claim.half_loaded, claim.source) = (into == LoadInto::Target, source);
                 claim.set_layout(outlet, outlet.layout());
             });
             places.push(into);
@@ -48,7 +58,10 @@ impl Session<'_> {
             }
             return Ok(());
         }
-        self.ledger.release(&name);
+        let co_fed = self.ledger.release(&name).is_some_and(|claim| claim.co_fed);
+        if co_fed {
+            self.ledger.update_claim(&name, |claim| claim.co_fed = true);
+        }
         if let Some(script) = &outlet.projection.create {
             self.db.run_script(script).await?;
             return match self.db.exists(&name).await? {
@@ -90,18 +103,20 @@ impl Session<'_> {
             return Err(Error::unfit(problem, format!("if that is wanted: {again}")));
         }
         // Another source has just filled this shared target, so its rows are no obstacle.
-        let siblings_loaded = outlet.shared && claim.is_some() && !was_fed;
+        let is_fed_by_others = outlet.shared && claim.is_some() || outlet.others == Others::Subscription;
+        let siblings_loaded = is_fed_by_others && !was_fed && !(resync && outlet.others == Others::Subscription);
         if !has_target || calls && resync || siblings_loaded {
             return Ok(LoadInto::Target);
         }
-        if half_loaded && !cannot_undo_load(outlet) || initial == Initial::Truncate && !was_fed {
+        let is_all_ours = half_loaded && !cannot_undo_load(outlet) && outlet.others == Others::None;
+        if is_all_ours || initial == Initial::Truncate && !was_fed {
             self.db.truncate(&[&feed.target]).await?;
         } else if self.db.has_rows(&feed.target).await? {
-            if resync || was_fed && feed.is_mirror() {
+            if resync || was_fed && outlet.is_mirror() {
                 self.db.open_side(feed, Place::Stage).await?;
                 return Ok(LoadInto::Stage);
             }
-            let effect = if may_delete(feed) {
+            let effect = if outlet.resync_deletes() {
                 "make it equal to the publisher's"
             } else {
                 "add and update rows, deleting none"
@@ -115,10 +130,14 @@ impl Session<'_> {
     }
 
     pub(super) async fn finish_targets(&mut self, table: TableId, places: &[LoadInto], rows: u64) -> Result<(), Error> {
-        for (feed, into) in self.binding(table).await?.feeds.iter().zip(places) {
+        self.look_for_others(table, true).await?;
+        let is_ordered = self.ledger.table(table).is_some_and(|tracked| tracked.resync);
+        for ((feed, into), outlet) in self.binding(table).await?.feeds.iter().zip(places).zip(self.outlets(table)?) {
             let name = &feed.target.name;
+            let deletes =
+                *into == LoadInto::Stage && outlet.resync_deletes() && (is_ordered || outlet.others == Others::None);
             if *into == LoadInto::Stage {
-                let found = self.db.reconcile(feed, may_delete(feed)).await?;
+                let found = self.db.reconcile(feed, deletes).await?;
                 let (inserted, updated, deleted) = (found.missing.rows, found.different.rows, found.extra.rows);
                 tracing::info!(table = %name, rows, inserted, updated, deleted, "reconciled");
             } else if *into == LoadInto::Target {
@@ -126,7 +145,8 @@ impl Session<'_> {
             }
             // The table now stands for the present, whatever was or was not published before.
             self.ledger.update_claim(name, |claim| {
-                (claim.half_loaded, claim.resync, claim.operations) = (false, false, Operations::ALL)
+                (claim.half_loaded, claim.resync, claim.operations) = (false, false, Operations::ALL);
+                claim.foreign_rows = if deletes { Some(false) } else { claim.foreign_rows };
             });
         }
         for outlet in self.outlets(table)?.iter().filter(|outlet| outlet.projection.has_target) {
@@ -146,17 +166,14 @@ impl Session<'_> {
             self.db.drop_stages(table).await?;
         }
         self.bindings.remove(&table);
-        self.ledger
-            .update(table, |tracked| (tracked.phase, tracked.initial, tracked.resync) = (Phase::Loaded, false, false));
+        self.ledger.update(table, |tracked| {
+            (tracked.phase, tracked.initial, tracked.resync, tracked.unsent) = (Phase::Loaded, false, false, None)
+        });
         Ok(())
     }
 }
 
 fn cannot_undo_load(outlet: &Outlet) -> bool {
-    outlet.shared || outlet.relayed || matches!(outlet.projection.on.insert, Handler::Statements(_))
-}
-
-/// A table that is to be copied again anyway needs only to be a mirror from now on.
-fn may_delete(feed: &Feed) -> bool {
-    crate::feed::is_mirror(&feed.projection, feed.source.operations, feed.shared)
+    let has_others = outlet.shared || outlet.others == Others::Subscription;
+    has_others || outlet.relayed || matches!(outlet.projection.on.insert, Handler::Statements(_))
 }

@@ -5,7 +5,7 @@ use walrace_event::Timestamp;
 
 use super::Session;
 use crate::Error;
-use crate::ledger::{Phase, TableState};
+use crate::ledger::{Phase, Progress, TableState};
 
 /// Whoever waits for a tracer sends more, so only the newest need an answer.
 const TRACERS_HELD: usize = 64;
@@ -46,7 +46,9 @@ impl Session<'_> {
             return;
         }
         for (tracer, captured) in self.tracers.drain(..) {
-            let applied = Outcome::Applied { captured, applied: Timestamp::now() };
+            let Progress { position, log, .. } = &self.ledger.progress;
+            let publisher = log.as_ref().map(|log| log.address.clone());
+            let applied = Outcome::Applied { captured, applied: Timestamp::now(), position: *position, publisher };
             self.control.report(tracer, failure.clone().map_or(applied, Outcome::Stopped));
         }
     }

@@ -4,22 +4,26 @@ mod alter;
 mod books;
 mod describe;
 mod fit;
+mod flow;
 mod input;
 mod lease;
+mod locks;
 mod reconcile;
 mod rows;
+mod sequences;
 mod statement;
 mod tables;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use tokio_postgres::Statement;
+use tokio_postgres::{SimpleQueryMessage, Statement};
 use walrace_postgres::{Connection, Server, quote_ident, quote_qualified};
 
 use self::lease::Lease;
 use super::{Place, Target, TargetName};
 use crate::Error;
 use crate::feed::{Feed, FeedId};
+use crate::money::USUAL_SCALE;
 
 /// Commits need not wait for the disk, since the position is in them. A batch reaches its rows by index however many
 /// there are, and a join of a whole table with a batch must fit in memory.
@@ -34,6 +38,11 @@ pub(super) struct Postgres {
     /// Foreign keys and ordinary triggers are off.
     is_replica: bool,
     lease: Lease,
+    /// The progress as it was when the lease was taken, or as this connection has committed it since.
+    progress: Option<String>,
+    /// The targets whose constraints, defaults or indexes call functions of the user's.
+    calling: BTreeSet<TargetName>,
+    money_scale: u8,
     /// For ordered changes. Set-based statements are planned afresh, for the size of their batch.
     prepared: HashMap<String, Statement>,
     /// Parked tables that have no statistics yet.
@@ -42,8 +51,12 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub(super) async fn connect(server: &Server, subscription: &str) -> Result<Self, Error> {
-        let client = server.connect("walrace apply").await?;
-        client.batch_execute(SETTINGS).await?;
+        const MONEY_SCALE: &str = "SET LOCAL lc_monetary TO DEFAULT; SELECT scale(0::money::numeric)";
+        let client = open(server, "walrace apply").await?;
+        let money_scale = client.simple_query(MONEY_SCALE).await?.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+            _ => None,
+        });
         // Without the right, tables that need it are refused one by one, and the others work.
         let is_replica = match client.batch_execute("SET session_replication_role = replica").await.map_err(Error::from)
         {
@@ -56,6 +69,9 @@ impl Postgres {
             subscription: subscription.to_owned(),
             is_replica,
             lease: Lease::default(),
+            progress: None,
+            calling: BTreeSet::new(),
+            money_scale: money_scale.unwrap_or(USUAL_SCALE),
             prepared: HashMap::new(),
             unanalyzed: Vec::new(),
         })
@@ -76,26 +92,39 @@ impl Postgres {
         if place == Place::Target { scope(&feed.target) } else { self.table(feed, place) }
     }
 
-    /// Users' triggers and statements expect the search path of their role. Walrace's own statements run under a pinned one.
-    async fn with_users_path<T, E>(&self, triggered: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
+    /// Whether writing a feed's rows, to its target or to a side table, can run code of the user's.
+    fn runs_users_code(&self, feed: &Feed) -> bool {
+        feed.target.triggered || self.calling.contains(&TargetName::of(&feed.table))
+    }
+
+    /// Users' code expects the search path of its role. Walrace's own statements run under a pinned one.
+    async fn with_users_path<T, E>(&self, wanted: bool, work: impl Future<Output = Result<T, E>>) -> Result<T, Error>
     where
         Error: From<E>,
     {
-        if !triggered {
+        if !wanted {
             return Ok(work.await?);
         }
         self.loosen_path().await?;
-        let done = work.await?;
-        self.pin_path().await.map(|()| done)
+        let done = work.await;
+        // In a transaction that has failed this fails too, and the rollback pins the path.
+        let pinned = self.pin_path().await;
+        Ok(done?).and_then(|done| pinned.map(|()| done))
     }
 
     async fn loosen_path(&self) -> Result<(), Error> {
-        Ok(self.client.batch_execute("SET LOCAL search_path TO DEFAULT").await?)
+        Ok(self.client.batch_execute("SET search_path TO DEFAULT").await?)
     }
 
     async fn pin_path(&self) -> Result<(), Error> {
-        Ok(self.client.batch_execute("SET LOCAL search_path TO pg_catalog").await?)
+        Ok(self.client.batch_execute("SET search_path TO pg_catalog").await?)
     }
+}
+
+async fn open(server: &Server, application_name: &str) -> Result<Connection, Error> {
+    let client = server.connect(application_name).await?;
+    client.batch_execute(SETTINGS).await?;
+    Ok(client)
 }
 
 fn qualified(name: &TargetName) -> String {

@@ -41,6 +41,9 @@ async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Bre
     let Ok(Ok((state, log_end))) = tokio::time::timeout(KAFKA_PATIENCE, read_log(&capture.distribution)).await else {
         return Ok(lost);
     };
+    if let Some(owner) = state.owner() {
+        capture.require_owner(&owner).await?;
+    }
     let checkpoint = match state.checkpoint {
         _ if state.pending_claim().is_some() => return Ok(None),
         Some(checkpoint) => checkpoint,

@@ -63,8 +63,15 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
                     tables.extend(within(PATIENCE, capture.tables()).await.map(|found| (name, found)));
                 }
             }
+            let instance = match captures.first().filter(|_| !tables.is_empty()) {
+                Some(capture) => within(PATIENCE, capture.instance()).await.ok(),
+                None => None,
+            };
             let tables_of = |s: &Subscription| tables.get(s.distribution.publication()).map(Vec::as_slice);
-            (sections, join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s)))).await)
+            (
+                sections,
+                join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s), instance.as_ref()))).await,
+            )
         };
         let topics = join_all(distributions.iter().map(|distribution| kafka::check(distribution, &settings)));
         let ((publishing, subscribing), topics) = tokio::join!(databases, topics);
@@ -85,9 +92,20 @@ fn section(subject: String, found: Result<Findings, String>) -> Section {
     section
 }
 
-async fn check_subscription(subscription: &Subscription, tables: Option<&[Arc<Table>]>) -> Section {
+async fn check_subscription(
+    subscription: &Subscription,
+    tables: Option<&[Arc<Table>]>,
+    publisher: Option<&String>,
+) -> Section {
     let mut section = Section::new(format!("subscription {} on {}", subscription.name, subscription.destination));
-    match within(PATIENCE, subscription.check(tables.unwrap_or_default())).await {
+    let is_publisher = match subscription.destination.postgres().zip(publisher) {
+        Some((server, publisher)) => {
+            let instance = async { server.connect("walrace check").await?.instance().await };
+            within(PATIENCE, instance).await.as_ref() == Ok(publisher)
+        }
+        None => false,
+    };
+    match within(PATIENCE, subscription.check(tables.unwrap_or_default(), is_publisher)).await {
         Ok(faults) => faults.iter().for_each(|fault| section.error(fault)),
         Err(error) => {
             section.error(error);
@@ -97,13 +115,15 @@ async fn check_subscription(subscription: &Subscription, tables: Option<&[Arc<Ta
     if tables.is_none() {
         section.note("its tables were not compared with the publisher's");
     }
-    for table in
-        tables.unwrap_or_default().iter().filter(|table| !subscription.mapping.covers(&table.schema, &table.name))
-    {
+    for table in tables.unwrap_or_default().iter().filter(|table| !subscription.mapping.covers(table)) {
         section.note(format!("the mapping leaves out {table}"));
     }
     for (schema, name) in subscription.mapping.sources() {
-        if tables.is_some_and(|tables| !tables.iter().any(|table| (&table.schema, &table.name) == (&schema, &name))) {
+        let is_meant = |table: &Arc<Table>| {
+            let ancestors = table.facts.ancestors.iter().map(|ancestor| (&ancestor.schema, &ancestor.name));
+            ancestors.chain([(&table.schema, &table.name)]).any(|named| named == (&schema, &name))
+        };
+        if tables.is_some_and(|tables| !tables.iter().any(is_meant)) {
             section.warning(format!("the mapping names {schema}.{name}, which is not in the publication"));
         }
     }

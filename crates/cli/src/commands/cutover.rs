@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use walrace_apply::TableState;
 use walrace_capture::Capture;
 use walrace_distribution::{Distribution, Topic};
 use walrace_event::{Body, Offset};
@@ -31,6 +32,7 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     let subscription = deployment.database_subscription(&arguments.subscription)?;
     let capture = deployment.capture_of(&subscription)?;
     let (names, distribution) = ([subscription.name.clone()], &subscription.distribution);
+    subscription.inspect().await?;
 
     require_no_writer(&capture).await?;
     catch_up(&mut deployment, &names, arguments.timeout).await?;
@@ -41,6 +43,12 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     require_no_writer(&capture).await?;
     catch_up(&mut deployment, &names, arguments.timeout).await?;
     require_no_change(distribution, quiet_since).await?;
+    if subscription.inspect().await?.tables.iter().all(|table| table.state != TableState::Live) {
+        return Err(Failure::Failed(format!(
+            "subscription \"{}\" has fed no table of {}",
+            subscription.name, subscription.destination
+        )));
+    }
 
     for line in subscription.advance_counters(sequences).await? {
         say!("{line}")?;

@@ -93,7 +93,7 @@ async fn preview(
 ) -> Result<(), Failure> {
     let subscription = deployment.subscription(name)?;
     let is_wanted = |table: &Table| {
-        subscription.mapping.covers(&table.schema, &table.name)
+        subscription.mapping.covers(table)
             && (wanted.is_empty() || wanted.iter().any(|name| is_named(&table.table_name(), name)))
     };
     let samples = deployment.capture_of(&subscription)?.sample(is_wanted, rows).await?;

@@ -8,7 +8,7 @@ use crate::terminal::{confirm, say};
 /// Copy tables again, for one subscriber
 ///
 /// Each table is compared with a new snapshot, and only the rows that differ are written, in one transaction.
-/// Rows that the publisher lacks are deleted only if the publication publishes every operation.
+/// Rows that the publisher lacks are deleted only if every operation is published, and the table has no other source.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  walrace resync reporting public.orders\n  walrace resync reporting --yes")]
 pub(crate) struct Arguments {
@@ -16,6 +16,9 @@ pub(crate) struct Arguments {
     /// As `walrace status` names them; the schema may be left out [default: all]
     #[arg(value_name = "TABLE")]
     tables: Vec<String>,
+    /// Take the place of a subscription of the same name that has followed another publication or publisher
+    #[arg(long, conflicts_with = "tables")]
+    take_over: bool,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -23,7 +26,19 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
     let subscription = deployment.subscription(&arguments.subscription)?;
-    let known = subscription.status().await?.tables;
+    if arguments.take_over {
+        let plan = [
+            format!(
+                "give up whatever log subscription \"{}\" has followed on {}",
+                subscription.name, subscription.destination
+            ),
+            "copy every table again, deleting from mirrors the rows that this publisher lacks".to_owned(),
+        ];
+        confirm(&plan, arguments.yes)?;
+        subscription.take_over().await?;
+        return Ok(say!("subscription \"{}\" will copy again when apply next tries", subscription.name)?);
+    }
+    let known = subscription.inspect().await?.tables;
     let named: Vec<_> = arguments.tables.iter().map(|name| find(&known, name)).collect::<Result<_, _>>()?;
     let affected = if named.is_empty() { known.iter().collect() } else { named.clone() };
 

@@ -1,3 +1,4 @@
+mod answers;
 mod publication;
 mod subscription;
 mod text;
@@ -12,11 +13,12 @@ use tokio::time::MissedTickBehavior;
 use self::publication::{PublicationStatus, Source};
 use self::subscription::SubscriptionStatus;
 use super::progress::Pace;
+use super::tracer::witness::Witness;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{Screen, say};
 
-/// For each question to a server. The servers are asked at once, and then a capture that seems to be down.
+/// For each question to a server. The servers are asked at once, and then the services.
 const PATIENCE: Duration = Duration::from_secs(4);
 const REFRESH: Duration = Duration::from_secs(1);
 
@@ -67,17 +69,34 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         return Err(Failure::Usage("the configuration has no publication or subscription".to_owned()));
     }
 
+    let names: Vec<_> = subscriptions.iter().map(|subscription| subscription.name.clone()).collect();
+    let witness = Witness::new(&mut deployment, &names);
     let screen = (arguments.watch && !arguments.json && io::stdout().is_terminal()).then(Screen::stdout).flatten();
     let (mut pace, mut ticks) = (Pace::default(), tokio::time::interval(REFRESH));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let (publications, looks) = tokio::join!(
+        let (mut publications, looks) = tokio::join!(
             join_all(sources.iter().map(Source::look)),
             join_all(subscriptions.iter().map(subscription::look))
         );
         let judged = looks.into_iter().map(|look| look.judge(&publications, &mut pace));
-        let subscriptions = judged.chain(unbuilt.iter().cloned()).collect();
+        let mut subscriptions: Vec<_> = judged.collect();
+        let asking = sources.iter().zip(&publications).map(async |(source, publication)| {
+            let readers = || subscriptions.iter().filter(|it| it.publication == publication.name);
+            let seems_well = publication.state == "running" && readers().all(SubscriptionStatus::seems_well);
+            // A tracer is a write on the publisher, which is too much to ask every second.
+            if !publication.can_be_asked || seems_well && arguments.watch {
+                return answers::Answers::default();
+            }
+            let names: Vec<_> = readers().map(|it| it.name.as_str()).collect();
+            answers::ask(&source.distribution, &witness, &names, publication.state == "running").await
+        });
+        for (mut answers, publication) in join_all(asking).await.into_iter().zip(&mut publications) {
+            publication.hear(answers.capture);
+            subscriptions.iter_mut().for_each(|it| it.hear(answers.subscriptions.remove(&it.name)));
+        }
+        subscriptions.extend(unbuilt.iter().cloned());
         let overview = Overview { publications, subscriptions };
         let text = || text::lines(&overview, arguments.tables).join("\n");
         match &screen {

@@ -1,6 +1,7 @@
-use walrace_capture::Slot;
+use walrace_capture::{Capture, Slot};
 use walrace_distribution::Topic;
 
+use super::reset::owner_of;
 use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{confirm, say};
@@ -74,8 +75,18 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
         }
     }
 
+    // Whose the bookkeeping is can be told only while the topics are there.
+    let (mut failures, mut ours) = (Vec::new(), Vec::new());
+    for subscription in &subscriptions {
+        match subscription.inspect().await {
+            Err(walrace_apply::Error::Foreign(problem)) => {
+                failures.push(format!("left subscription \"{}\": {problem}", subscription.name))
+            }
+            _ => ours.push(subscription),
+        }
+    }
+
     // A closed output must not leave the work half done.
-    let mut failures = Vec::new();
     for capture in &captures {
         match capture.drop_slot().await {
             Ok(dropped) => _ = dropped.then(|| say!("dropped the slot {}", capture.distribution.slot())),
@@ -84,12 +95,12 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
                 continue;
             }
         }
-        match capture.distribution.delete().await {
+        match delete_topics(capture).await {
             Ok(topics) => _ = topics.iter().try_for_each(|topic| say!("deleted the topic {topic}")),
             Err(error) => failures.push(error.to_string()),
         }
     }
-    for subscription in &subscriptions {
+    for subscription in ours {
         match subscription.teardown().await {
             Ok(()) => _ = say!("removed subscription \"{}\"", subscription.name),
             Err(error) => failures.push(error.to_string()),
@@ -100,6 +111,15 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     } else {
         Err(Failure::Failed(format!("{}\n  run it again to finish", failures.join("\n  "))))
     }
+}
+
+async fn delete_topics(capture: &Capture) -> Result<Vec<String>, walrace_capture::Error> {
+    if capture.distribution.creates_topics()
+        && let Some(owner) = owner_of(&capture.distribution).await?
+    {
+        capture.require_owner(&owner).await?;
+    }
+    Ok(capture.distribution.delete().await?)
 }
 
 /// A server takes a moment to notice that a service which was just stopped has gone.

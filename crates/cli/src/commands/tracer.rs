@@ -1,5 +1,7 @@
 //! Sending tracers until subscriptions have caught up.
 
+pub(super) mod witness;
+
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError};
@@ -11,6 +13,7 @@ use walrace_distribution::control::{Message, Outcome};
 use walrace_distribution::{Distribution, new_id};
 use walrace_event::Timestamp;
 
+use self::witness::Witness;
 use super::progress::{self, Pace};
 use crate::deployment::Deployment;
 use crate::failure::Failure;
@@ -56,7 +59,8 @@ pub(super) async fn catch_up(
     }
     let mut traces = Vec::new();
     for (publication, names) in by_publication {
-        traces.push(trace(deployment.distribution(&publication)?, names, &board));
+        let witness = Witness::new(deployment, &names);
+        traces.push(trace(deployment.distribution(&publication)?, names, witness, &board));
     }
     let traced = tokio::select! {
         traced = timeout(limit, try_join_all(traces)) => traced,
@@ -67,14 +71,23 @@ pub(super) async fn catch_up(
     for (name, standing) in standings {
         match standing {
             Standing::Arrived(arrival) => arrived.push(arrival),
-            Standing::Waiting(reason) => waiting += &format!("\n  {name}: {reason}"),
+            Standing::Waiting(reason) if traced.is_err() => {
+                let obstacle = Witness::new(deployment, std::slice::from_ref(&name)).obstacle(&name).await;
+                waiting += &format!("\n  {name}: {}", obstacle.unwrap_or(reason));
+            }
+            Standing::Waiting(_) => {}
         }
     }
     traced.map_err(|_| Failure::Failed(format!("timed out after {limit:?}{waiting}")))??;
     Ok(arrived)
 }
 
-async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board) -> Result<(), Failure> {
+async fn trace(
+    distribution: Distribution,
+    mut names: Vec<String>,
+    witness: Witness,
+    board: &Board,
+) -> Result<(), Failure> {
     let tell_all = |names: &[String], reason: &str| {
         names.iter().for_each(|name| board.post(name, Standing::Waiting(reason.to_owned())))
     };
@@ -100,10 +113,13 @@ async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board
         while !names.is_empty()
             && let Ok(message) = timeout_at(resend, listener.next()).await
         {
-            let Message::Report { tracer, subscription, outcome } = message else { continue };
+            let Message::Report { tracer, subscription, server, outcome } = message else { continue };
             let Some(&requested) = sent.get(&tracer) else { continue };
+            if subscription.as_ref().is_some_and(|name| !names.contains(name)) {
+                continue;
+            }
+            let outcome = witness.weigh(subscription.as_deref(), server.as_deref(), outcome).await;
             match (subscription, outcome) {
-                (Some(name), _) if !names.contains(&name) => {}
                 (_, Outcome::Stopped(cause)) => return Err(Failure::Failed(cause)),
                 (None, Outcome::Waiting(reason)) => {
                     capture_stuck = Some(Instant::now());
@@ -112,7 +128,7 @@ async fn trace(distribution: Distribution, mut names: Vec<String>, board: &Board
                 (Some(_), Outcome::Waiting(_))
                     if capture_stuck.is_some_and(|heard| heard.elapsed() < 3 * LONGEST_INTERVAL) => {}
                 (Some(name), Outcome::Waiting(reason)) => board.post(&name, Standing::Waiting(reason)),
-                (Some(name), Outcome::Applied { captured, applied }) => {
+                (Some(name), Outcome::Applied { captured, applied, .. }) => {
                     let (capture, apply) = (captured.since(requested).as_millis(), applied.since(captured).as_millis());
                     board.post(&name, Standing::Arrived(Arrival { name: name.clone(), capture, apply }));
                     names.retain(|waiting| *waiting != name);

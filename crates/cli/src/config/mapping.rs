@@ -15,6 +15,7 @@ use super::toml_file::{self, ConfigError, Entry, Place, Source, Table, quote};
 
 const ENTRY_KEYS: &[&str] = &[
     "source",
+    "optional",
     "target",
     "where",
     "keep",
@@ -60,6 +61,7 @@ fn read_entry(entry: &Entry) -> Result<walrace_transform::Entry, ConfigError> {
     Ok(walrace_transform::Entry {
         target: table.get("target").map_or_else(|| Ok(Target::Table(source.value.clone())), |entry| target(&entry))?,
         source,
+        optional: table.get("optional").as_ref().map_or(Ok(false), boolean)?,
         filter: table.get("where").as_ref().map(string).transpose()?,
         selection: selection(&table)?,
         rename: strings_by_key(&table, "rename")?,
@@ -77,6 +79,10 @@ fn target(entry: &Entry) -> Result<Target, ConfigError> {
         (_, Ok("false")) => Ok(Target::None(origin(&entry.place))),
         _ => Err(entry.place.error("\"target\" must be a table's name, or false")),
     }
+}
+
+fn boolean(entry: &Entry) -> Result<bool, ConfigError> {
+    entry.scalar()?.parse().map_err(|_| entry.place.error(format!("{} must be true or false", quote(entry.key))))
 }
 
 fn table_name(entry: &Entry) -> Result<Name, ConfigError> {

@@ -3,6 +3,7 @@
 
 mod certificate;
 mod passfile;
+mod pooler;
 mod settings;
 mod stream;
 mod tls;
@@ -26,6 +27,11 @@ pub(crate) trait Session: Sized {
 
     /// The server's major version.
     fn version(&self) -> u32;
+
+    /// The process id that the other end gave at login. A pooler gives one of its own making.
+    async fn announced_pid(&mut self) -> Option<i32> {
+        None
+    }
 
     /// Runs the statements, and returns the first value of the last row, if there is one.
     async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error>;
@@ -79,7 +85,9 @@ async fn try_host<S: Session>(server: &Server, host: &Host, name: &str, target: 
     for address in addresses {
         let route = Route::new(server, host, address, S::WINDOW);
         let attempt = async {
-            let mut session = log_in(&login, route, credentials.tls.clone()).await?;
+            let mut session = log_in(&login, route.clone(), credentials.tls.clone()).await?;
+            pooler::refuse_shared_sessions(&mut session, Box::pin(log_in(&login, route, credentials.tls.clone())))
+                .await?;
             settings::pin(&mut session).await?;
             settings::check_target(&mut session, target).await?;
             Ok(session)

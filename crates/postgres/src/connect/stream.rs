@@ -154,7 +154,6 @@ impl Stream {
         Self { io: Box::new(io), encrypted: false, binding: None }
     }
 
-    #[cfg(test)]
     pub(crate) fn in_memory() -> (Self, tokio::io::DuplexStream) {
         let (ours, theirs) = tokio::io::duplex(16 << 20);
         (Self::plain(ours), theirs)

@@ -32,6 +32,11 @@ enum Kind {
     Unavailable(String),
     #[error("{0}")]
     Unusable(String),
+    #[error(
+        "it is a pooler in transaction mode, behind which Walrace's settings and locks would pass to other clients; \
+         connect to the server itself, or to a pool in session mode"
+    )]
+    Pooled,
     #[error("unexpected reply from PostgreSQL: {0}")]
     Protocol(String),
     #[error("cannot connect to PostgreSQL at {server}: {cause}{}", cause.remedy().map_or(String::new(), |r| format!("; {r}")))]
@@ -64,9 +69,9 @@ impl Error {
         }
     }
 
-    /// Whether it arose while connecting.
+    /// Whether the server refused a connection, or could not be reached. That is often mended without a word to Walrace.
     pub fn is_connect(&self) -> bool {
-        matches!(*self.0, Kind::Connect { .. } | Kind::Several { .. })
+        matches!(*self.0, Kind::Connect { .. } | Kind::Several { .. }) && !matches!(self.cause(), Kind::Pooled)
     }
 
     pub(crate) fn is_tls(&self) -> bool {
@@ -108,6 +113,10 @@ impl Error {
 
     pub(crate) fn protocol(message: impl ToString) -> Self {
         Self::new(Kind::Protocol(message.to_string()))
+    }
+
+    pub(crate) fn pooled() -> Self {
+        Self::new(Kind::Pooled)
     }
 
     pub(crate) fn closed() -> Self {

@@ -8,7 +8,7 @@ use super::{Postgres, qualified};
 use crate::Error;
 use crate::error::Rejection;
 use crate::evolve::{Alteration, renamed_labels};
-use crate::subscriber::{Books, Target, TargetName};
+use crate::subscriber::{Target, TargetName};
 
 /// One statement, and how to run it.
 pub(super) enum Ddl {
@@ -73,33 +73,28 @@ impl Postgres {
 
     pub(super) async fn run_ddl(&mut self, ddl: &Ddl) -> Result<(), Error> {
         let (sql, otherwise) = match ddl {
-            Ddl::Plain(sql) => return self.run(sql).await,
+            Ddl::Plain(sql) => return self.run_briefly(sql, false).await,
             Ddl::Apart(sql) => return self.run_apart(sql).await,
             Ddl::OverRows(sql, otherwise) => (sql, otherwise),
         };
-        self.savepoint().await?;
-        let ran = self.run(sql).await;
         let is_about_rows = |code: &SqlState| {
             matches!(&code.code()[..2], "22" | "23")
                 || [SqlState::CANNOT_COERCE, SqlState::DATATYPE_MISMATCH].contains(code)
         };
-        match ran {
-            Err(Error::Postgres(error)) if error.code().is_some_and(is_about_rows) => {
-                self.end_savepoint(false).await?;
-                match otherwise {
-                    Some(sql) => self.run(sql).await,
-                    None => Err(Error::rejected(Rejection::InUse, error.to_string())),
-                }
-            }
-            Err(error) => Err(error),
-            Ok(()) => self.end_savepoint(true).await,
+        // Checks and indexes may call functions of the user's.
+        match self.run_briefly(sql, true).await {
+            Err(Error::Postgres(error)) if error.code().is_some_and(is_about_rows) => match otherwise {
+                Some(sql) => self.run_briefly(sql, true).await,
+                None => Err(Error::rejected(Rejection::InUse, error.to_string())),
+            },
+            ran => ran,
         }
     }
 
     /// The lock that it waits for may be the open transaction's own, in a deadlock that the server cannot see.
     async fn run_apart(&self, sql: &str) -> Result<(), Error> {
-        let apart = self.server.connect("walrace apply").await?;
-        apart.batch_execute("SET lock_timeout = '2s'").await?;
+        let apart = super::open(&self.server, "walrace apply").await?;
+        apart.batch_execute("SET lock_timeout = '2s'; SET synchronous_commit TO DEFAULT").await?;
         match apart.execute_typed(sql, &[]).await {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
                 Err(Error::rejected(Rejection::InUse, "an open transaction has altered one of its types"))

@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_util::sync::CancellationToken;
+use walrace_event::Inflow;
 use walrace_postgres::quote_ident;
 
 use super::Postgres;
-use super::lease::{BOOKS_LOCK, Lease};
+use super::lease::{BOOKS_LOCK, KEY_LOCK, Lease};
 use crate::Error;
 use crate::subscriber::{Books, Skip, Stored};
 
@@ -18,7 +19,12 @@ impl Books for Postgres {
             let id = self.register().await?;
             self.lease = Lease::seek(&self.server, id).await?;
         }
-        self.lease.try_take(&self.client).await
+        let taken = self.lease.try_take(&self.client).await?;
+        if taken {
+            const SQL: &str = "SELECT progress FROM walrace.subscription WHERE name = $1";
+            self.progress = self.client.query_one(SQL, &[&self.subscription]).await?.get(0);
+        }
+        Ok(taken)
     }
 
     fn lease_lost(&self) -> Option<CancellationToken> {
@@ -41,6 +47,31 @@ impl Books for Postgres {
         Ok(self.client.query(SQL, &[&self.subscription]).await?.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
+    async fn entries_of_others(&mut self, key: &str, lock: bool) -> Result<Vec<(String, String)>, Error> {
+        const SQL: &str = "SELECT name, value FROM walrace.subscription, \
+                           LATERAL (SELECT value FROM walrace.ledger WHERE (subscription, key) = (name, $2) LIMIT 1) entry \
+                           WHERE name <> $1";
+        if lock {
+            let key = [(&key as _, Type::TEXT)];
+            self.client.execute_typed(&format!("SELECT pg_advisory_xact_lock({KEY_LOCK}, hashtext($1))"), &key).await?;
+        } else if !self.has_books().await? {
+            return Ok(Vec::new());
+        }
+        let rows = self.client.query_typed(SQL, &[(&self.subscription, Type::TEXT), (&key, Type::TEXT)]).await?;
+        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+    }
+
+    async fn announce(&mut self, inflows: &[Inflow]) -> Result<(), Error> {
+        self.write_inflows(inflows).await
+    }
+
+    async fn obstacle(&mut self) -> Result<Option<String>, Error> {
+        match self.id().await? {
+            Some(id) => self.writers_obstacle(id).await,
+            None => Ok(None),
+        }
+    }
+
     async fn begin(&mut self) -> Result<(), Error> {
         Ok(self.client.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await?)
     }
@@ -56,11 +87,13 @@ impl Books for Postgres {
             )
             INSERT INTO walrace.ledger SELECT $1, key, value FROM entry WHERE value IS NOT NULL
             ON CONFLICT (subscription, key) DO UPDATE SET value = excluded.value";
-        const PROGRESS: &str =
-            "UPDATE walrace.subscription SET progress = $1 WHERE name = $2 AND id = $3 AND epoch = $4";
+        // A restored backup has an earlier progress, and may have the same epoch.
+        const PROGRESS: &str = "UPDATE walrace.subscription SET progress = $1 \
+                                WHERE name = $2 AND id = $3 AND epoch = $4 AND progress IS NOT DISTINCT FROM $5";
         let (name, id, epoch) = (self.subscription.clone(), self.lease.id(), self.lease.epoch()?);
-        let progress = self.prepare(PROGRESS).await?;
-        if self.client.execute(&progress, &[&changes.progress, &name, &id, &epoch]).await? != 1 {
+        let progress = self.prepare(PROGRESS).await.map_err(lost_books)?;
+        let updated = self.client.execute(&progress, &[&changes.progress, &name, &id, &epoch, &self.progress]).await;
+        if updated.map_err(|error| lost_books(error.into()))? != 1 {
             return Err(Error::Fenced);
         }
         if !changes.entries.is_empty() {
@@ -69,10 +102,11 @@ impl Books for Postgres {
                 .execute_typed(ENTRIES, &[(&name, Type::TEXT), (&keys, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)])
                 .await?;
         }
-        Ok(self
-            .client
-            .batch_execute(if durable { "SET LOCAL synchronous_commit TO DEFAULT; COMMIT" } else { "COMMIT" })
-            .await?)
+        // Deferred triggers run now.
+        let durability = if durable { "SET LOCAL synchronous_commit TO DEFAULT; " } else { "" };
+        self.client.batch_execute(&format!("{durability}SET LOCAL search_path TO DEFAULT; COMMIT")).await?;
+        self.progress.clone_from(&changes.progress);
+        Ok(())
     }
 
     async fn rollback(&mut self) -> Result<(), Error> {
@@ -105,8 +139,10 @@ impl Books for Postgres {
 
     async fn has_orders(&mut self) -> Result<bool, Error> {
         self.lease.epoch()?;
-        let statement = self.prepare("SELECT EXISTS (SELECT FROM walrace.orders WHERE subscription = $1)").await?;
-        Ok(self.client.query_one(&statement, &[&self.subscription]).await?.get(0))
+        const SQL: &str = "SELECT EXISTS (SELECT FROM walrace.orders WHERE subscription = $1)";
+        let statement = self.prepare(SQL).await.map_err(lost_books)?;
+        let found = self.client.query_one(&statement, &[&self.subscription]).await;
+        Ok(found.map_err(|error| lost_books(error.into()))?.get(0))
     }
 
     async fn take_orders(&mut self) -> Result<Vec<String>, Error> {
@@ -142,6 +178,7 @@ impl Books for Postgres {
             ))
             .await?;
         self.drop_stages_named(&format!("stage_{id}_")).await?;
+        self.run(&format!("DROP VIEW IF EXISTS walrace.inflow_{id}")).await?;
         for rows in ["subscription WHERE name", "ledger WHERE subscription", "orders WHERE subscription"] {
             client.execute(&format!("DELETE FROM walrace.{rows} = $1"), &[&self.subscription]).await?;
         }
@@ -223,5 +260,13 @@ impl Postgres {
         let row =
             self.client.query_opt("SELECT id FROM walrace.subscription WHERE name = $1", &[&self.subscription]).await?;
         Ok(row.map(|row| row.get(0)))
+    }
+}
+
+/// A restore drops the tables before it makes them again.
+fn lost_books(error: Error) -> Error {
+    match &error {
+        Error::Postgres(cause) if cause.code() == Some(&SqlState::UNDEFINED_TABLE) => Error::Fenced,
+        _ => error,
     }
 }

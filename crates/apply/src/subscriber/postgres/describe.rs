@@ -14,6 +14,9 @@ struct Description {
     kind: char,
     /// When its triggers, foreign keys and rules fire: O at the origin, R on a replica, A always, D never.
     reactions: Vec<char>,
+    calls_functions: bool,
+    /// It, or a partition, is unlogged or foreign, and so does not keep its rows with the position.
+    volatile: bool,
     row_security: bool,
     schema_usable: bool,
     rights_lacking: Vec<String>,
@@ -29,6 +32,7 @@ impl Postgres {
         if let Some(fault) = self.fault(name, &found).await? {
             return Err(fault);
         }
+        _ = if found.calls_functions { self.calling.insert(name.clone()) } else { self.calling.remove(name) };
         let triggered = found.reactions.iter().any(|when| matches!(when, 'R' | 'A'));
         let Description { kind, columns, indexes, .. } = found;
         Ok(Some(Target {
@@ -45,6 +49,17 @@ impl Postgres {
     async fn fault(&self, name: &TargetName, found: &Description) -> Result<Option<Error>, Error> {
         if !matches!(found.kind, 'r' | 'p') {
             return Ok(Some(Error::unfit(format!("{name} is not a table on the subscriber"), "drop or rename it")));
+        }
+        if found.volatile {
+            return Ok(Some(Error::unfit(
+                format!(
+                    "{name} or one of its partitions is unlogged or foreign on the subscriber, so a crash would lose its rows"
+                ),
+                format!(
+                    "on the subscriber, ALTER TABLE {} SET LOGGED; if it was fed before, resync it",
+                    qualified(name)
+                ),
+            )));
         }
         let needs_replica = !self.is_replica && found.reactions.iter().any(|when| matches!(when, 'O' | 'R'));
         if found.schema_usable && found.rights_lacking.is_empty() && !found.row_security && !needs_replica {

@@ -39,6 +39,20 @@ WITH RECURSIVE target AS (
 SELECT jsonb_build_object(
     'kind', t.relkind,
     'reactions', ARRAY(SELECT enabled::text FROM reaction),
+    -- Built-in functions and operators have no entries in pg_depend.
+    'calls_functions', EXISTS (
+        SELECT FROM (
+            SELECT 'pg_class'::regclass, id FROM tree
+            UNION ALL SELECT 'pg_class'::regclass, indexrelid FROM tree JOIN pg_index ON indrelid = id
+            UNION ALL SELECT 'pg_attrdef'::regclass, e.oid FROM tree JOIN pg_attrdef e ON adrelid = id
+            UNION ALL SELECT 'pg_constraint'::regclass, k.oid FROM tree JOIN pg_constraint k ON conrelid = id
+            UNION ALL SELECT 'pg_constraint'::regclass, k.oid FROM pg_constraint k
+            WHERE conrelid = 0 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = t.oid AND atttypid >= 16384)
+        ) AS part(class, id)
+        JOIN pg_depend d ON (d.classid, d.objid) = (part.class, part.id)
+        WHERE d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)),
+    'volatile', EXISTS (
+        SELECT FROM tree JOIN pg_class c ON c.oid = tree.id WHERE c.relkind = 'f' OR c.relkind = 'r' AND c.relpersistence = 'u'),
     'row_security', row_security_active(t.oid),
     'schema_usable', has_schema_privilege(t.relnamespace, 'USAGE'),
     'rights_lacking', ARRAY(
@@ -70,7 +84,9 @@ SELECT jsonb_build_object(
             'unique', i.indisunique,
             'deferrable', NOT i.indimmediate,
             'columns', ARRAY(
-                SELECT jsonb_build_array(a.attname, format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname))
+                SELECT jsonb_build_array(a.attname, format(
+                    '%s OPERATOR(%s.%s)', 'COLLATE ' || nullif(nullif(i.indcollation[place], 0), a.attcollation)::regcollation,
+                    o.oprnamespace::regnamespace, o.oprname))
                 FROM generate_series(0, i.indnkeyatts - 1) place
                 JOIN pg_attribute a ON (a.attrelid, a.attnum) = (t.oid, i.indkey[place])
                 JOIN pg_opclass c ON c.oid = i.indclass[place]

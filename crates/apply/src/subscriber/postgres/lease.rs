@@ -14,9 +14,11 @@ use crate::subscriber::pulse::{Pulse, SILENCE_ALLOWED};
 /// The first halves of Walrace's advisory locks. The second is the subscription's id.
 pub(super) const BOOKS_LOCK: i32 = 0x7761_6C00;
 const LEASE_LOCK: i32 = 0x7761_6C01;
-const WRITER_LOCK: i32 = 0x7761_6C02;
+pub(super) const WRITER_LOCK: i32 = 0x7761_6C02;
+/// Its second half is a hash of a ledger's key.
+pub(super) const KEY_LOCK: i32 = 0x7761_6C03;
 
-const HOLDERS: &str = "FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2 \
+pub(super) const HOLDERS: &str = "FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2 \
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) \
     AND classid = $1::int4::oid AND objid = $2::int4::oid";
 

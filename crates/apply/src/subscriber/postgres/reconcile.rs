@@ -1,6 +1,6 @@
 //! Comparing a target with a side table that holds a snapshot, and writing only the rows that differ.
 
-use super::statement::{Move, as_text, delete_and_insert, of_target};
+use super::statement::{Move, as_text, delete_and_insert, of_target, same_key};
 use super::{Postgres, column_list, names, scope};
 use crate::feed::Feed;
 use crate::subscriber::Place;
@@ -91,7 +91,7 @@ impl Postgres {
                 let pairs = names(feed, &columns)
                     .into_iter()
                     .zip(&key.columns)
-                    .map(|(name, (_, equals))| format!("t.{name} {equals} s.{name}"));
+                    .map(|(name, (at, how))| same_key(feed.column(*at), how, &format!("s.{name}")));
                 (columns, pairs.collect::<Vec<_>>().join(" AND "))
             });
         Pair { feed, scope: scope(&feed.target), side: self.table(feed, side), key }

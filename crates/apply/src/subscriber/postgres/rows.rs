@@ -18,7 +18,7 @@ use super::{Postgres, column_list, fit, names, scope};
 use crate::error::Rejection;
 use crate::feed::Feed;
 use crate::plan::Edit;
-use crate::subscriber::{Action, Argument, Books, Found, Place, Replay, Rows, Target};
+use crate::subscriber::{Action, Argument, Found, Place, Replay, Rows, Target};
 use crate::{Differences, Error};
 
 /// COPY takes two more round trips than an INSERT, and is faster for each row.
@@ -44,7 +44,7 @@ impl Rows for Postgres {
         let mut statement = match action {
             Action::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
                 let chunks = copy_text(feed, edits);
-                return self.with_users_path(feed.target.triggered, self.copy(feed, &table, chunks)).await;
+                return self.with_users_path(self.runs_users_code(feed), self.copy(feed, &table, chunks)).await;
             }
             Action::Insert => Statement::new(feed, edits, Input::of_rows(edits.len())),
             Action::Move => self.finding(feed, Place::Target, edits).await?,
@@ -56,7 +56,8 @@ impl Rows for Postgres {
             Action::Delete => statement.delete(&scope),
             Action::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
         };
-        self.with_users_path(feed.target.triggered, self.client.execute_typed(&sql, &statement.input.typed())).await
+        self.with_users_path(self.runs_users_code(feed), self.client.execute_typed(&sql, &statement.input.typed()))
+            .await
     }
 
     async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Error> {
@@ -67,7 +68,7 @@ impl Rows for Postgres {
         let mut statement = self.finding(feed, place, edits).await?;
         let sql = statement.probe(&self.scope(feed, place));
         let mut found = vec![Found::Still; edits.len()];
-        for row in self.client.query_typed(&sql, &statement.input.typed()).await? {
+        for row in self.select(feed, &sql, &statement.input).await? {
             found[ordinal(&row)] = if row.get(1) { Found::Missing } else { Found::Moving };
         }
         Ok(found)
@@ -101,16 +102,18 @@ impl Rows for Postgres {
     async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Error> {
         let triggered = targets.iter().any(|target| target.triggered);
         let scopes: Vec<_> = targets.iter().map(|target| scope(target)).collect();
-        self.savepoint().await?;
-        let truncated = self.with_users_path(triggered, self.run(&format!("TRUNCATE {}", scopes.join(", ")))).await;
-        // A table outside the set refers to one in it, or the role may only delete, or triggers are pending.
-        let refused = [SqlState::FEATURE_NOT_SUPPORTED, SqlState::INSUFFICIENT_PRIVILEGE, SqlState::OBJECT_IN_USE];
-        if !matches!(&truncated, Err(Error::Postgres(error)) if error.code().is_some_and(|code| refused.contains(code)))
-        {
-            truncated?;
-            return self.end_savepoint(true).await;
+        // A table outside the set refers to one in it, or the role may only delete, or triggers are pending, or somebody
+        // is reading.
+        let refused = [
+            SqlState::FEATURE_NOT_SUPPORTED,
+            SqlState::INSUFFICIENT_PRIVILEGE,
+            SqlState::OBJECT_IN_USE,
+            SqlState::LOCK_NOT_AVAILABLE,
+        ];
+        match self.run_briefly(&format!("TRUNCATE {}", scopes.join(", ")), triggered).await {
+            Err(Error::Postgres(error)) if error.code().is_some_and(|code| refused.contains(code)) => {}
+            truncated => return truncated,
         }
-        self.end_savepoint(false).await?;
         for scope in scopes {
             self.with_users_path(triggered, self.run(&format!("DELETE FROM {scope}"))).await?;
         }
@@ -127,23 +130,29 @@ impl Rows for Postgres {
             return Ok(false);
         }
         let table = self.table(feed, place);
-        self.with_users_path(feed.target.triggered, self.copy(feed, &table, chunks.iter().cloned())).await.map(|_| true)
+        self.with_users_path(self.runs_users_code(feed), self.copy(feed, &table, chunks.iter().cloned()))
+            .await
+            .map(|_| true)
     }
 
     async fn unpark(&mut self, feed: &Feed) -> Result<(), Error> {
         let (target, parked) = (self.table(feed, Place::Target), self.table(feed, Place::Parked));
-        for (columns, which) in [(statement::stored_columns(feed), "TRUE"), (names(feed, &feed.written), "NULL")] {
+        let mut kinds = vec![(statement::stored_columns(feed), String::new())];
+        if statement::has_own_columns(feed) {
+            kinds[0].1 = format!("WHERE {MOVED}");
+            kinds.push((names(feed, &feed.written), format!("WHERE {MOVED} IS NULL")));
+        }
+        for (columns, which) in kinds {
             let (list, values) = (column_list(&columns), columns.join(", "));
-            let sql = format!(
-                "INSERT INTO {target}{list} OVERRIDING SYSTEM VALUE SELECT {values} FROM {parked} WHERE {MOVED} IS {which}"
-            );
-            self.with_users_path(feed.target.triggered, self.run(&sql)).await?;
+            let sql =
+                format!("INSERT INTO {target}{list} OVERRIDING SYSTEM VALUE SELECT {values} FROM {parked} {which}");
+            self.with_users_path(self.runs_users_code(feed), self.run(&sql)).await?;
         }
         self.run(&format!("DROP TABLE {parked}")).await
     }
 
     async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
-        self.with_users_path(feed.target.triggered, self.reconcile_with_stage(feed, delete)).await
+        self.with_users_path(self.runs_users_code(feed), self.reconcile_with_stage(feed, delete)).await
     }
 
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error> {
@@ -162,6 +171,11 @@ impl Postgres {
         let statement = self.client.prepare(sql).await?;
         self.prepared.insert(sql.to_owned(), statement.clone());
         Ok(statement)
+    }
+
+    /// Reading a value as a domain runs that domain's checks.
+    async fn select(&self, feed: &Feed, sql: &str, input: &Input) -> Result<Vec<tokio_postgres::Row>, Error> {
+        self.with_users_path(self.runs_users_code(feed), self.client.query_typed(sql, &input.typed())).await
     }
 
     async fn prepare_edit(&mut self, feed: &Feed, edit: &Edit) -> Result<Prepared, Error> {
@@ -232,7 +246,7 @@ impl Postgres {
         let wanted: Vec<_> = groups.iter().map(|group| Value::Long(group.len() as i64)).collect();
         let (sql, input) = statement::locate(feed, &self.scope(feed, place), &olds, &wanted);
         let mut addresses = vec![[Value::Null, Value::Null]; edits.len()];
-        for row in self.client.query_typed(&sql, &input.typed()).await? {
+        for row in self.select(feed, &sql, &input).await? {
             if let Some(at) = groups[ordinal(&row)].pop() {
                 addresses[at] = [1, 2].map(|part| Value::Text(row.get::<_, String>(part).into()));
             }
@@ -255,8 +269,8 @@ impl Postgres {
                 column.type_name,
                 feed.target.name
             );
-            let found = self.client.query_typed(&sql, &input.typed()).await;
-            if !found.map_err(|error| Error::from(error).in_table(feed.id.table, &misfit))?.is_empty() {
+            let found = self.select(feed, &sql, &input).await;
+            if !found.map_err(|error| error.in_table(feed.id.table, &misfit))?.is_empty() {
                 return Err(Error::row(
                     feed.id.table,
                     Rejection::Other,

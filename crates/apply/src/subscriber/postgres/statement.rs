@@ -7,6 +7,7 @@ use super::input::Input;
 use super::{column_list, names};
 use crate::feed::{Feed, Strength};
 use crate::plan::Edit;
+use crate::subscriber::TargetColumn;
 
 /// True for a parked row that came from the target, and so has values for the columns that only the subscriber has.
 pub(super) const MOVED: &str = "\"walrace moved\"";
@@ -19,6 +20,9 @@ pub(super) struct Statement<'a> {
     condition: String,
     /// The columns whose old values are in the input, and are their new values too.
     kept: Vec<(usize, String)>,
+    /// The input's column that has, for each edit, a letter for each value: `u` if it is unchanged. A flag of its own for
+    /// each would be too many columns for a wide table.
+    unchanged: Option<String>,
 }
 
 /// A row's table and place in it, as text, or NULL.
@@ -26,7 +30,7 @@ pub(super) type Address = [Value; 2];
 
 impl<'a> Statement<'a> {
     pub(super) fn new(feed: &'a Feed, edits: &'a [Edit], input: Input) -> Self {
-        Self { feed, edits, input, condition: String::new(), kept: Vec::new() }
+        Self { feed, edits, input, condition: String::new(), kept: Vec::new(), unchanged: None }
     }
 
     /// Finds rows by the feed's key.
@@ -35,7 +39,7 @@ impl<'a> Statement<'a> {
         let mut conditions = Vec::new();
         for (at, equals) in feed.key().iter().flat_map(|key| &key.columns) {
             let (column, old) = (feed.column(*at), self.input.add(edits.iter().map(|edit| &edit.old[*at])));
-            conditions.push(format!("t.{} {equals} {old}::{}", quote_ident(&column.name), column.bare_type));
+            conditions.push(same_key(column, equals, &parse(&old, column, &column.bare_type)));
             if edits.iter().all(|edit| edit.new.get(*at) == Some(&edit.old[*at])) {
                 self.kept.push((*at, old));
             }
@@ -111,18 +115,48 @@ impl<'a> Statement<'a> {
         let column = self.feed.column(at);
         let cast = if in_full { &column.type_name } else { &column.bare_type };
         if let Some((_, old)) = self.kept.iter().find(|kept| kept.0 == at) {
-            return format!("{old}::{cast}");
+            return parse(old, column, cast);
         }
-        let stays = |edit: &Edit| edit.new[at] == Value::Unchanged;
-        if !self.edits.iter().any(stays) {
-            return format!("{}::{cast}", self.input.add(self.edits.iter().map(|edit| &edit.new[at])));
+        let edits = self.edits;
+        let value = parse(&self.input.add(edits.iter().map(|edit| &edit.new[at])), column, cast);
+        if edits.iter().all(|edit| edit.new[at] != Value::Unchanged) {
+            return value;
         }
-        let flags: Vec<_> = self.edits.iter().map(|edit| Value::Boolean(stays(edit))).collect();
-        let flag = self.input.add(flags.iter());
-        let value = self.input.add(self.edits.iter().map(|edit| &edit.new[at]));
+        let letters = self.unchanged.get_or_insert_with(|| {
+            let letter = |value: &Value| if *value == Value::Unchanged { 'u' } else { '-' };
+            let letters = |edit: &Edit| Value::Text(edit.new.iter().map(letter).collect::<String>().into());
+            self.input.add(edits.iter().map(letters).collect::<Vec<_>>().iter())
+        });
         // The cast is inside the CASE, since a domain may refuse the NULL that stands for an unchanged value.
-        format!("CASE {flag} WHEN 't' THEN t.{} ELSE {value}::{cast} END", quote_ident(&column.name))
+        let name = quote_ident(&column.name);
+        format!("CASE pg_catalog.substr({letters}, {}, 1) WHEN 'u' THEN t.{name} ELSE {value} END", at + 1)
     }
+}
+
+/// Reads text as a type of the column's. The cast to `regclass` takes only names, where its output may be a number.
+fn parse(text: &str, column: &TargetColumn, type_name: &str) -> String {
+    match column.base_type.as_str() {
+        "regclass" => format!("pg_catalog.regclassin({text}::pg_catalog.cstring)::{type_name}"),
+        _ => format!("{text}::{type_name}"),
+    }
+}
+
+/// Compares the column of `t` with `value` as an index does. `how` is that index's collation, if it has its own, and
+/// its operator. The operators of enums do not take a domain.
+pub(super) fn same_key(column: &TargetColumn, how: &str, value: &str) -> String {
+    let is_domain = column.base_type != column.type_name && column.base_type.contains('.');
+    let base = if is_domain { format!("::{}", column.base_type) } else { String::new() };
+    format!("t.{}{base} {how} {value}{base}", quote_ident(&column.name))
+}
+
+/// The part of an index's `how` that gives its collation.
+pub(super) fn collation(how: &str) -> &str {
+    how.rsplit_once(" OPERATOR(").map_or("", |(collation, _)| collation)
+}
+
+/// Whether the target has columns that the publisher does not fill.
+pub(super) fn has_own_columns(feed: &Feed) -> bool {
+    feed.target.stored_columns().count() > feed.written.len()
 }
 
 pub(super) struct Move<'a> {
@@ -143,7 +177,7 @@ pub(super) fn delete_and_insert(feed: &Feed, sql: &Move<'_>, values: &[(usize, S
         None => format!("t.{name}"),
     };
     let mut returned: Vec<_> = columns.iter().map(value).collect();
-    if *parks {
+    if *parks && has_own_columns(feed) {
         columns.push(MOVED.to_owned());
         returned.push("true".to_owned());
     }
@@ -167,9 +201,9 @@ pub(super) fn locate(feed: &Feed, scope: &str, olds: &[&Edit], wanted: &[Value])
     let index = feed.index.as_ref().filter(|index| index.columns.iter().all(|column| never_null(column.0)));
     for &at in &columns {
         let (column, old) = (feed.column(at), input.add(olds.iter().map(|edit| &edit.old[at])));
-        ours.push(format!("{old}::{}", column.type_name));
+        ours.push(parse(&old, column, &column.type_name));
         if let Some((_, equals)) = index.iter().flat_map(|index| &index.columns).find(|column| column.0 == at) {
-            conditions.push(format!("t.{} {equals} {old}::{}", quote_ident(&column.name), column.bare_type));
+            conditions.push(same_key(column, equals, &parse(&old, column, &column.bare_type)));
         }
     }
     let equal = format!("{} = {}", as_text(&of_target(feed, &columns)), as_text(&ours));

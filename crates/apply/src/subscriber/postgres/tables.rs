@@ -1,20 +1,39 @@
-//! Creating tables and side tables, and advancing sequences.
+//! Creating tables and side tables.
 
 use async_trait::async_trait;
-use walrace_event::{Column, Counter, IndexKind, Table, TableId};
-use walrace_postgres::{quote_ident, quote_qualified};
+use walrace_event::{Column, Counter, IndexKind, Table, TableId, Upstream};
+use walrace_postgres::quote_ident;
 
-use super::statement::MOVED;
+use super::statement::{MOVED, collation, has_own_columns};
 use super::{Postgres, names, qualified, scope};
 use crate::Error;
 use crate::evolve::{Alteration, is_wanted};
 use crate::feed::Feed;
-use crate::subscriber::{Books, Place, Tables, Target, TargetName};
+use crate::subscriber::{Place, Tables, Target, TargetName};
 
 #[async_trait]
 impl Tables for Postgres {
     async fn describe(&mut self, name: &TargetName) -> Result<Option<Target>, Error> {
         self.read_target(name).await
+    }
+
+    async fn captured_as(&mut self, name: &TargetName) -> Result<Vec<Upstream>, Error> {
+        self.read_captures(name).await
+    }
+
+    async fn unlogged(&mut self) -> Result<Vec<TargetName>, Error> {
+        const SQL: &str = "
+            WITH RECURSIVE lost(id) AS (
+                SELECT oid FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r'
+                UNION SELECT inhparent FROM lost JOIN pg_inherits ON inhrelid = id JOIN pg_class c ON c.oid = id AND relispartition
+            )
+            SELECT nspname::text, relname::text FROM lost JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace";
+        let rows = self.client.query_typed(SQL, &[]).await?;
+        Ok(rows.iter().map(|row| TargetName { schema: row.get(0), name: row.get(1) }).collect())
+    }
+
+    fn money_scale(&self) -> u8 {
+        self.money_scale
     }
 
     async fn obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Error>, Error> {
@@ -48,13 +67,8 @@ impl Tables for Postgres {
         for index in table.indexes.iter().filter(|index| is_wanted(index, table)) {
             let Some(sql) = self.spell_index(&name, index).await? else { continue };
             // One that needs a function or extension which the subscriber lacks is no reason to go without the rows.
-            self.savepoint().await?;
-            let failure = self.run(&sql).await.err();
-            match failure {
-                Some(error) if error.is_transient() => return Err(error),
-                _ => self.end_savepoint(failure.is_none()).await?,
-            }
-            match failure {
+            match self.run_briefly(&sql, true).await.err() {
+                Some(error) if error.is_transient() => return Err(self.name_holder(error, &name).await),
                 Some(error) if index.kind == IndexKind::Primary => return Err(error),
                 Some(error) => tracing::warn!(table = %name, index = index.name, "left out an index: {error}"),
                 None => {}
@@ -80,8 +94,8 @@ impl Tables for Postgres {
         self.prepared.clear();
         for alteration in alterations {
             for ddl in self.spell(target, table, alteration).await? {
-                if run {
-                    self.run_ddl(&ddl).await?;
+                if run && let Err(error) = self.run_ddl(&ddl).await {
+                    return Err(self.name_holder(error, &target.name).await);
                 }
                 statements.push(ddl.into_sql());
             }
@@ -92,7 +106,7 @@ impl Tables for Postgres {
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Error> {
         // The planner needs only a rough picture now, and autovacuum draws a better one soon.
         let sql = format!("SET LOCAL default_statistics_target = 10; ANALYZE (SKIP_LOCKED) {}", qualified(name));
-        Ok(self.client.batch_execute(&sql).await?)
+        self.with_users_path(self.calling.contains(name), self.client.batch_execute(&sql)).await
     }
 
     async fn open_side(&mut self, feed: &Feed, side: Place) -> Result<(), Error> {
@@ -102,7 +116,7 @@ impl Tables for Postgres {
                 // A parked insert has no value for the subscriber's own columns, which a domain may not allow.
                 let stored = feed.target.stored_columns();
                 let plain = stored.map(|column| format!("{}::{}", quote_ident(&column.name), column.base_type));
-                plain.chain([format!("NULL::boolean AS {MOVED}")]).collect()
+                plain.chain(has_own_columns(feed).then(|| format!("NULL::boolean AS {MOVED}"))).collect()
             }
             _ => names(feed, &feed.written),
         };
@@ -130,32 +144,10 @@ impl Tables for Postgres {
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<Vec<String>, Error> {
-        const ADVANCE: &str = "
-            SELECT s.seqrelid::regclass::text, CASE
-                WHEN (now IS NULL OR CASE WHEN $5 THEN now < $4 ELSE now > $4 END) AND CASE WHEN $5 THEN $4 >= seqmin ELSE $4 <= seqmax END
-                THEN setval(s.seqrelid, $4) ELSE coalesce(now, seqstart) END
-            FROM pg_sequence s, pg_sequence_last_value(s.seqrelid) now
-            WHERE s.seqrelid = ANY (ARRAY(
-                SELECT to_regclass($1)::oid
-                UNION
-                SELECT CASE WHEN d.classid = 'pg_class'::regclass THEN d.objid ELSE d.refobjid END
-                FROM unnest($2::text[], $3::text[]) wanted(target, name)
-                JOIN pg_attribute a ON a.attrelid = to_regclass(wanted.target) AND a.attname = wanted.name
-                LEFT JOIN pg_attrdef e ON (e.adrelid, e.adnum) = (a.attrelid, a.attnum)
-                JOIN pg_depend d ON (d.classid, d.objid, d.refclassid) = ('pg_attrdef'::regclass, e.oid, 'pg_class'::regclass)
-                    OR (d.classid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum)
-            ))";
         self.client.batch_execute("SET synchronous_commit TO DEFAULT").await?;
-        let (statement, mut lines) = (self.client.prepare(ADVANCE).await?, Vec::new());
+        let mut lines = Vec::new();
         for counter in counters {
-            let (tables, columns): (Vec<_>, Vec<_>) =
-                counter.columns.iter().map(|it| (quote_qualified(&it.schema, &it.table), &it.column)).unzip();
-            let name = quote_qualified(&counter.schema, &counter.name);
-            for row in
-                self.client.query(&statement, &[&name, &tables, &columns, &counter.value, &counter.ascending]).await?
-            {
-                lines.push(format!("sequence {} is at {}", row.get::<_, &str>(0), row.get::<_, i64>(1)));
-            }
+            lines.extend(self.advance_sequences(counter).await?);
         }
         Ok(lines)
     }
@@ -187,7 +179,8 @@ impl Postgres {
     pub(super) async fn index_side(&self, feed: &Feed, side: Place) -> Result<bool, Error> {
         let Some(index) = feed.side_index(side) else { return Ok(false) };
         let (table, kind) = (self.table(feed, side), if index.unique { "UNIQUE INDEX" } else { "INDEX" });
-        let columns: Vec<_> = index.columns.iter().map(|(name, _)| quote_ident(name)).collect();
+        let columns: Vec<_> =
+            index.columns.iter().map(|(name, how)| format!("{} {}", quote_ident(name), collation(how))).collect();
         self.run(&format!("CREATE {kind} ON {table} ({})", columns.join(", "))).await.map(|()| true)
     }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use walrace_capture::{Capture, Slot};
-use walrace_distribution::control::{Message, Outcome};
-use walrace_distribution::{Checkpoint, Distribution, Error, Topic, new_id};
+use walrace_distribution::control::Outcome;
+use walrace_distribution::{Checkpoint, Distribution, Error, Topic};
 use walrace_event::{Lsn, Timestamp};
 
 use super::{PATIENCE, known};
@@ -35,6 +35,10 @@ pub(super) struct PublicationStatus {
     /// Also `None` if the log is kept for ever.
     pub(super) retention_seconds: Option<f64>,
     pub(super) error: Option<String>,
+    /// What holds it up while it runs.
+    pub(super) waiting: Option<String>,
+    #[serde(skip)]
+    pub(super) can_be_asked: bool,
     /// Why some of this is missing.
     pub(super) unknown: Vec<String>,
 }
@@ -67,12 +71,9 @@ impl Source {
             true => slot.as_ref().is_some_and(|slot| slot.ours && slot.holder.is_some()),
             false => age.is_some_and(|age| age < LONGEST_SILENCE),
         };
-        let told = if running || log.is_none() { None } else { within(PATIENCE, ask(distribution)).await.ok() };
         let broken = self.broken(slot.as_ref(), publisher_seen && checkpoint.is_some());
-        let (state, error) = match (told, broken) {
-            (Some(Outcome::Applied { .. }), _) => ("running", None),
-            (Some(Outcome::Stopped(cause)), _) | (_, Some(cause)) => ("stopped", Some(cause)),
-            (Some(Outcome::Waiting(reason)), _) => ("retrying", Some(reason)),
+        let (state, error) = match broken {
+            Some(cause) => ("stopped", Some(cause)),
             _ if running => ("running", None),
             _ if log.is_some() && checkpoint.is_none() => ("not-started", None),
             _ if publisher_seen => ("not-running", None),
@@ -81,6 +82,8 @@ impl Source {
 
         let slot = slot.filter(|slot| slot.ours);
         let lsn = checkpoint.map(|checkpoint| checkpoint.lsn).or(slot.as_ref().map(|slot| slot.confirmed));
+        // A slot that is still being created has no position.
+        let lsn = lsn.filter(|lsn| *lsn > Lsn(0));
         let lag_bytes = slot.as_ref().zip(lsn).map(|(slot, lsn)| slot.wal_end.0.saturating_sub(lsn.0));
         let log_age_seconds = age.map(|age| age.as_secs_f64());
         PublicationStatus {
@@ -99,6 +102,8 @@ impl Source {
             }),
             retention_seconds: retention.ok().flatten().and_then(|ms| ms.parse::<u64>().ok()).map(|ms| ms as f64 / 1e3),
             error,
+            waiting: None,
+            can_be_asked: log.is_some(),
             unknown,
         }
     }
@@ -130,17 +135,17 @@ async fn checkpoint(distribution: &Distribution) -> Result<Option<Checkpoint>, E
     }
 }
 
-/// A capture that has stopped keeps the cause in memory only, and gives it in answer to a tracer.
-async fn ask(distribution: &Distribution) -> Result<Outcome, Error> {
-    let (sender, mut listener, id) = (distribution.control_sender()?, distribution.control_listener(), new_id());
-    listener.open().await?;
-    sender.post(&Message::Tracer { id });
-    loop {
-        if let Message::Report { tracer, subscription, outcome } = listener.next().await
-            && tracer == id
-            && (subscription.is_none() || matches!(outcome, Outcome::Applied { .. }))
-        {
-            return Ok(outcome);
+impl PublicationStatus {
+    /// Takes in capture's own word.
+    pub(super) fn hear(&mut self, answer: Option<Outcome>) {
+        match answer {
+            Some(Outcome::Applied { .. }) => (self.state, self.error) = ("running", None),
+            Some(Outcome::Stopped(cause)) => (self.state, self.error) = ("stopped", Some(cause)),
+            Some(Outcome::Waiting(reason)) if self.state == "running" => self.waiting = Some(reason),
+            Some(Outcome::Waiting(reason)) if self.state != "stopped" => {
+                (self.state, self.error) = ("retrying", Some(reason))
+            }
+            _ => {}
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Serialize, Serializer};
 use walrace_apply::{Status, Subscription};
-use walrace_distribution::{Distribution, Error, ROUTINE_TRACER};
+use walrace_distribution::control::Outcome;
+use walrace_distribution::{Distribution, Error};
 use walrace_event::{Body, Lsn, Offset, Timestamp};
 
 use super::publication::PublicationStatus;
@@ -27,6 +28,8 @@ pub(super) struct SubscriptionStatus {
     pub(super) retention_left_seconds: Option<f64>,
     pub(super) tables: Vec<TableState>,
     pub(super) error: Option<String>,
+    /// What holds it up while it runs.
+    pub(super) waiting: Option<String>,
     /// Why some of this is missing.
     pub(super) unknown: Vec<String>,
 }
@@ -49,7 +52,7 @@ pub(super) struct Look<'a> {
 }
 
 enum Backlog {
-    /// The commit times of the first record that is not applied, and of the first that is no heartbeat.
+    /// The commit times of the first record that is not applied, and of the first that is no heartbeat or tracer.
     From {
         record: Option<Timestamp>,
         change: Option<Timestamp>,
@@ -76,7 +79,7 @@ async fn backlog(distribution: &Distribution, offset: Offset) -> Result<Backlog,
         let mut events = delivery.items.iter().map(|entry| &entry.event).peekable();
         record = record.or(events.peek().map(|event| event.header.commit_time));
         let change = events
-            .find(|event| !matches!(event.body, Body::Heartbeat | Body::Tracer { id: ROUTINE_TRACER, .. }))
+            .find(|event| !matches!(event.body, Body::Heartbeat | Body::Tracer { .. }))
             .map(|event| event.header.commit_time);
         if change.is_some() || delivery.at_end {
             return Ok(Backlog::From { record, change });
@@ -89,6 +92,22 @@ impl SubscriptionStatus {
         let (subscriber, unknown) = ("an unknown subscriber".to_owned(), vec![format!("configuration: {error}")]);
         let config::Subscription { name, publication, .. } = section;
         Self { name, publication, subscriber, state: "unknown", unknown, ..Self::default() }
+    }
+
+    pub(super) fn seems_well(&self) -> bool {
+        self.state == "running" && !self.tables.is_empty() && self.tables.iter().all(|table| table.state != "pending")
+    }
+
+    /// Takes in apply's own word. One that keeps failing holds the lease only now and then.
+    pub(super) fn hear(&mut self, answer: Option<Outcome>) {
+        match answer {
+            Some(Outcome::Waiting(reason)) if self.state == "running" => _ = self.waiting.get_or_insert(reason),
+            Some(Outcome::Waiting(reason)) => (self.state, self.error) = ("retrying", Some(reason)),
+            Some(Outcome::Stopped(cause)) if self.state != "running" => {
+                (self.state, self.error) = ("stopped", Some(cause))
+            }
+            _ => {}
+        }
     }
 }
 
@@ -104,7 +123,7 @@ impl Look<'_> {
         };
         let Some(status) = known(self.status, "subscriber", &mut found.unknown) else { return found };
         found.lsn = status.offset.map(|_| status.lsn);
-        found.error = status.stop;
+        (found.error, found.waiting) = (status.stop, status.obstacle);
 
         let log = publications.iter().find(|publication| publication.name == found.publication);
         match self.backlog.and_then(|backlog| known(backlog, "Kafka", &mut found.unknown)) {

@@ -42,6 +42,7 @@ impl Lines {
         );
         let log = status.lsn.zip(status.log_age_seconds);
         self.field("log", log.map(|(lsn, age)| format!("at {lsn}, as of {} ago", seconds(age))));
+        self.field("waiting", &status.waiting);
         self.field("error", &status.error);
         self.field("unknown", &status.unknown);
     }
@@ -64,6 +65,7 @@ impl Lines {
         let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
         self.field("copying", progress::bars(copies.collect()));
         let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
+        self.field("waiting", &status.waiting);
         self.field("error", &status.error);
         self.field("error", failures.by_ref().take(if all_tables { usize::MAX } else { MOST_FAILURES }));
         self.field("", failures.next().map(|_| "and more; see them with --tables"));

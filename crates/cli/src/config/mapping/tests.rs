@@ -34,8 +34,9 @@ fn every_example_in_the_docs_loads() {
 #[test]
 fn names_are_read_as_sql_reads_them() {
     let mapping = load("\u{feff}[[table]]\r\nsource = ' Orders '\r\ntarget = '\"a.b\" . \"C\"\"${x}\"'\r\n").unwrap();
-    assert_eq!(mapping.targets("public", "orders"), [("a.b".to_owned(), "C\"${x}".to_owned())]);
-    assert!(!mapping.covers("public", "other"));
+    let table = |name: &str| walrace_event::Table { schema: "public".into(), name: name.into(), ..Default::default() };
+    assert_eq!(mapping.targets(&table("orders")), [("a.b".to_owned(), "C\"${x}".to_owned())]);
+    assert!(!mapping.covers(&table("other")));
 }
 
 #[test]

@@ -1,0 +1,89 @@
+//! What a mapping's entry was written for, so that a later change on the publisher cannot slip past it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use walrace_event::{Ancestor, Table, TableId};
+use walrace_transform::{Mapping, MappingError, Name};
+
+use super::{Key, Ledger};
+use crate::subscriber::TargetName;
+
+/// Stands for an ancestor that is not published itself.
+const NO_TABLE: TableId = 0;
+
+/// A table's columns when a mapping first listed it. Any other column is new, and may have to be withheld.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct FirstColumns {
+    table: TableId,
+    /// The fingerprint of the mapping that last saw them.
+    mapping: String,
+    columns: Vec<(i32, String)>,
+    /// Whose entry it took.
+    ancestor: Option<Ancestor>,
+}
+
+impl Ledger {
+    /// The number and name of each of the table's columns that its mapping was written for.
+    pub(crate) fn known_columns(&self, source: &Table, mapping: &Mapping) -> Vec<(i32, String)> {
+        let all = source.columns.iter().map(|column| (column.number, column.name.clone()));
+        // A column that is new to the older partitions is new to this one too.
+        let of_family = || self.first_columns.get(&name_of(mapping.listed_ancestor(source)?));
+        match self.first_columns.get(&TargetName::of(source)).or_else(of_family) {
+            Some(first) if first.table == source.id && first.mapping == mapping.fingerprint(source) => {
+                first.columns.clone()
+            }
+            // Whoever changed the mapping meant the columns by their present names.
+            Some(first) if first.table == source.id => all
+                .filter(|(number, name)| first.columns.iter().any(|known| known.0 == *number || known.1 == *name))
+                .collect(),
+            // It is another table, whose columns are numbered afresh.
+            Some(first) => all.filter(|(_, name)| first.columns.iter().any(|known| known.1 == *name)).collect(),
+            None => all.collect(),
+        }
+    }
+
+    pub(crate) fn remember_columns(&mut self, source: &Table, mapping: &Mapping) {
+        let first = FirstColumns {
+            table: source.id,
+            columns: self.known_columns(source, mapping),
+            mapping: mapping.fingerprint(source),
+            ancestor: mapping.listed_ancestor(source).cloned(),
+        };
+        let family = first.ancestor.as_ref().map(name_of).filter(|name| !self.first_columns.contains_key(name));
+        let family = family.map(|name| (name, FirstColumns { table: NO_TABLE, ancestor: None, ..first.clone() }));
+        for (name, first) in family.into_iter().chain([(TargetName::of(source), first)]) {
+            self.changed.insert(Key::Source(name.clone()));
+            self.first_columns.insert(name, first);
+        }
+    }
+
+    /// A table keeps the entry that it took from an ancestor when it is detached, or that ancestor is renamed.
+    pub(crate) fn with_former_ancestor(&self, table: &Arc<Table>, mapping: &Mapping) -> Arc<Table> {
+        let former =
+            self.first_columns.values().filter(|first| first.table == table.id).filter_map(|it| it.ancestor.as_ref());
+        match former.into_iter().find(|former| mapping.lists(&former.schema, &former.name)) {
+            Some(former) if !mapping.has_entry_for(table) => {
+                let mut table = Table::clone(table);
+                table.facts.ancestors.push(former.clone());
+                Arc::new(table)
+            }
+            _ => table.clone(),
+        }
+    }
+
+    /// Fails if an entry matches none of the tracked tables, unless its table was there once and has gone.
+    pub(crate) fn require_matches(&self, mapping: &Mapping) -> Result<(), MappingError> {
+        mapping.require_matches(self.tables().map(|tracked| &*tracked.definition), |name| self.has_lost(name))
+    }
+
+    /// Whether the mapping was bound to a table of this name, which is no longer published under any.
+    fn has_lost(&self, (schema, name): &Name) -> bool {
+        let first = self.first_columns.get(&TargetName { schema: schema.clone(), name: name.clone() });
+        first.is_some_and(|first| first.table != NO_TABLE && self.table(first.table).is_none())
+    }
+}
+
+fn name_of(ancestor: &Ancestor) -> TargetName {
+    TargetName { schema: ancestor.schema.clone(), name: ancestor.name.clone() }
+}

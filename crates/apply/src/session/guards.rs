@@ -1,0 +1,125 @@
+//! What a session makes sure of, so that it harms no rows but its own and lets none through unmasked.
+
+use std::sync::Arc;
+
+use walrace_event::{Table, TableId, Timestamp};
+
+use super::Session;
+use crate::feed::Others;
+use crate::ledger::{Claim, Phase};
+use crate::subscriber::TargetName;
+use crate::{Error, sharing};
+
+pub(super) struct Guards {
+    /// The subscriber is the publisher's own database.
+    writes_to_publisher: bool,
+    /// The next commit announces them.
+    pub(super) inflows_changed: bool,
+    entries: Entries,
+}
+
+/// The mapping's entries can be compared with the tables only once the ledger has those that exist now.
+enum Entries {
+    AwaitTracer { after: Timestamp },
+    Due,
+    Checked,
+}
+
+impl Guards {
+    pub(super) fn new() -> Self {
+        Self {
+            writes_to_publisher: false,
+            inflows_changed: false,
+            entries: Entries::AwaitTracer { after: Timestamp::now() },
+        }
+    }
+
+    pub(super) fn on_tracer(&mut self, captured: Timestamp) {
+        if matches!(self.entries, Entries::AwaitTracer { after } if captured >= after) {
+            self.entries = Entries::Due;
+        }
+    }
+}
+
+impl Session<'_> {
+    /// As the session begins, looks at the targets that earlier ones have fed.
+    pub(super) async fn check_targets(&mut self) -> Result<(), Error> {
+        self.db.begin().await?;
+        self.look_for_publisher().await?;
+        let (unlogged, published) = (self.db.unlogged().await?, self.own_tables());
+        for table in
+            self.ledger.ids_where(|it| matches!(it.phase, Phase::Loading { .. } | Phase::Loaded | Phase::Following))
+        {
+            let source = self.definition(table);
+            self.subscription.refuse_circle(&mut *self.db, &self.ledger, &source, &published).await?;
+            for (schema, name) in self.subscription.mapping.targets(&source) {
+                let target = TargetName { schema, name };
+                if unlogged.contains(&target) {
+                    // It refuses the table, in the engine's words.
+                    self.db.describe(&target).await?;
+                }
+                if self.ledger.claim(&target).is_some_and(|claim| claim.is_fed() && claim.source.is_none()) {
+                    self.complete_claim(table, &target).await?;
+                }
+            }
+        }
+        self.guards.inflows_changed = true;
+        self.commit(false).await
+    }
+
+    /// Gives a claim of format version 1 what that did not record.
+    async fn complete_claim(&mut self, table: TableId, target: &TargetName) -> Result<(), Error> {
+        let others = sharing::look(&mut *self.db, &mut self.ledger, target, false).await?;
+        // A table that cannot be bound says so when it is next written.
+        for outlet in self.outlets(table).iter().flatten().filter(|outlet| outlet.target() == *target) {
+            sharing::refuse_doubling(&mut *self.db, &self.ledger, outlet, &others).await?;
+            let source = self.ledger.progress.log.as_ref().map(|log| log.source.clone());
+            let complete =
+                |claim: &mut Claim| (claim.source, claim.foreign_rows) = (source, Some(outlet.others != Others::None));
+            self.ledger.update_claim(target, complete);
+        }
+        Ok(())
+    }
+
+    /// The slot by which it is known may be younger than the session.
+    pub(super) async fn look_for_publisher(&mut self) -> Result<(), Error> {
+        self.guards.writes_to_publisher = self.subscription.writes_to_publisher(&mut *self.db, &self.ledger).await?;
+        Ok(())
+    }
+
+    pub(super) async fn refuse_circle(&mut self, source: &Table) -> Result<(), Error> {
+        let published = self.own_tables();
+        self.subscription.refuse_circle(&mut *self.db, &self.ledger, source, &published).await
+    }
+
+    /// Learns whether other subscriptions feed the table's targets. With `lock`, that holds until the transaction ends.
+    pub(super) async fn look_for_others(&mut self, table: TableId, lock: bool) -> Result<(), Error> {
+        for (schema, name) in self.subscription.mapping.targets(&self.definition(table)) {
+            let target = TargetName { schema, name };
+            let was_co_fed = self.ledger.claim(&target).is_some_and(|claim| claim.co_fed);
+            if was_co_fed == sharing::look(&mut *self.db, &mut self.ledger, &target, lock).await?.is_empty() {
+                self.bindings.remove(&table);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_entries(&mut self) -> Result<(), Error> {
+        if matches!(self.guards.entries, Entries::Due) {
+            self.guards.entries = Entries::Checked;
+            return self.require_matches();
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_matches(&self) -> Result<(), Error> {
+        let matched = self.ledger.require_matches(&self.subscription.mapping);
+        matched.map_err(|error| Error::unfit(error.to_string(), "edit the mapping, and restart apply"))
+    }
+
+    /// The published tables, if they are in the subscriber's database.
+    fn own_tables(&self) -> Vec<Arc<Table>> {
+        let tables = self.ledger.tables().take_while(|_| self.guards.writes_to_publisher);
+        tables.map(|tracked| tracked.definition.clone()).collect()
+    }
+}

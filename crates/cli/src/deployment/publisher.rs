@@ -1,0 +1,46 @@
+//! Letting a subscription learn whether a log is that of the configuration's publisher.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+use walrace_apply::{Judgement, Publisher};
+use walrace_capture::{Capture, Error};
+use walrace_distribution::Owner;
+
+/// Apply may well be unable to reach the publisher. At the owner's own address it is then taken to be the owner.
+const AT_SAME_ADDRESS: Duration = Duration::from_secs(3);
+/// Telling a clone from its original takes a while.
+const ELSEWHERE: Duration = Duration::from_secs(30);
+
+pub(super) struct NamedPublisher {
+    capture: Capture,
+    approved: Mutex<Option<Owner>>,
+}
+
+impl NamedPublisher {
+    pub(super) fn new(capture: Capture) -> Self {
+        Self { capture, approved: Mutex::default() }
+    }
+}
+
+#[async_trait]
+impl Publisher for NamedPublisher {
+    async fn judge(&self, owner: &Owner) -> Judgement {
+        let mut approved = self.approved.lock().await;
+        if approved.as_ref() == Some(owner) {
+            return Judgement::Ours;
+        }
+        let limit = if self.capture.has_moved_from(owner) { ELSEWHERE } else { AT_SAME_ADDRESS };
+        let is_same_address = owner.address == self.capture.publisher.to_string();
+        match tokio::time::timeout(limit, self.capture.require_owner(owner)).await {
+            Ok(Err(Error::Foreign(problem))) => Judgement::Foreign(problem),
+            Ok(Err(error)) if !is_same_address => Judgement::Unknown(error.to_string()),
+            Err(_) if !is_same_address => Judgement::Unknown(format!("the publisher gave no answer in {limit:?}")),
+            _ => {
+                *approved = Some(owner.clone());
+                Judgement::Ours
+            }
+        }
+    }
+}
