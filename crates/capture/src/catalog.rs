@@ -2,6 +2,7 @@
 
 mod assemble;
 mod attributes;
+mod facts;
 mod fitness;
 mod types;
 mod visibility;
@@ -15,6 +16,7 @@ use walrace_event::{Operations, Table, TableId};
 use walrace_postgres::Connection;
 
 pub(crate) use attributes::Attribute;
+pub(crate) use facts::Surroundings;
 pub(crate) use fitness::{operations, require_fit, server_faults};
 pub(crate) use types::Types;
 pub(crate) use visibility::Visibility;
@@ -68,6 +70,7 @@ pub(crate) struct Glimpse {
     pub(crate) operations: Operations,
     pub(crate) attributes: Vec<Attribute>,
     pub(crate) types: Types,
+    pub(crate) surroundings: Surroundings,
 }
 
 impl Marks {
@@ -114,7 +117,8 @@ pub(crate) async fn read(
 pub(crate) async fn glimpse(client: &Connection, publication: &str, table: TableId) -> Result<Glimpse, Error> {
     let attributes = attributes::read(client, &[table]).await?.remove(&table).unwrap_or_default();
     let types = Types::read(client, attributes.iter().map(|attribute| attribute.type_id).collect()).await?;
-    Ok(Glimpse { operations: fitness::operations(client, publication).await?, attributes, types })
+    let surroundings = Surroundings::read(client, &[table]).await?;
+    Ok(Glimpse { operations: fitness::operations(client, publication).await?, attributes, types, surroundings })
 }
 
 async fn read_tables(client: &Connection, publication: &str) -> Result<BTreeMap<TableId, Arc<Published>>, Error> {
@@ -132,6 +136,7 @@ async fn read_tables(client: &Connection, publication: &str) -> Result<BTreeMap<
         streams_generated: client.version() >= 18,
         types: Types::read(client, attributes.values().flatten().map(|attribute| attribute.type_id).collect()).await?,
         attributes,
+        surroundings: Surroundings::read(client, &ids).await?,
         expressions: by_table(client, include_str!("catalog/generated.sql"), &ids).await?,
         indexes: by_table(client, include_str!("catalog/indexes.sql"), &ids).await?,
         storage: by_table(client, include_str!("catalog/storage.sql"), &ids).await?,

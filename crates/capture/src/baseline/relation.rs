@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Column, Encoding, Identity, Table};
+use walrace_event::{Ancestor, Column, Encoding, Identity, Table};
 use walrace_postgres::pgoutput::{Relation, RelationColumn};
 
 use super::Known;
@@ -52,6 +52,7 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
     let certain = columns.iter().all(|column| column.number > 0) && columns.is_sorted_by(|a, b| a.number < b.number);
 
     let type_ids: Vec<_> = relation.columns.iter().map(|column| column.type_id).collect();
+    let name = std::iter::once((&*relation.schema, &*relation.name));
     let mut table = Table {
         id: relation.id,
         schema: relation.schema.clone(),
@@ -64,7 +65,7 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
         columns,
         indexes: Vec::new(),
         types: present.types.needed_by(&type_ids),
-        facts: walrace_event::Facts::default(),
+        facts: present.surroundings.facts(relation.id, name, &present.types, &type_ids),
     };
     if let Some(last) = last {
         keep_the_rest(&mut table, &last.table, present, certain);
@@ -80,6 +81,14 @@ fn keep_the_rest(table: &mut Table, last: &Table, present: &Glimpse, numbered: b
     table.column_list = last.column_list;
     table.defect.clone_from(&last.defect);
     table.indexes.clone_from(&last.indexes);
+    table.facts.upstream.clone_from(&last.facts.upstream);
+    // A column that an heir gains or renames is most often its parent's.
+    for now in std::mem::replace(&mut table.facts.ancestors, last.facts.ancestors.clone()) {
+        let is_same = |kept: &&mut Ancestor| (&kept.schema, &kept.name) == (&now.schema, &now.name);
+        if let Some(kept) = table.facts.ancestors.iter_mut().find(is_same) {
+            *kept = now;
+        }
+    }
     for kept in &mut table.types {
         if let Some(earlier) = last.types.iter().find(|earlier| earlier.id == kept.id) {
             *kept = earlier.clone();

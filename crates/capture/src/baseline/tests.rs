@@ -2,7 +2,7 @@ use walrace_event::{Column, Encoding, Operations};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, Types, Visibility};
+use crate::catalog::{Attribute, Surroundings, Types, Visibility};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
 fn attributes(columns: &str) -> Vec<Attribute> {
@@ -71,7 +71,12 @@ fn observe(baseline: &mut Baseline, names: &str, xid: u32, present: &str) -> Str
         identity: b'n',
         columns: names.split(' ').map(column).collect(),
     };
-    let present = Glimpse { operations: Operations::ALL, attributes: attributes(present), types: Types::default() };
+    let present = Glimpse {
+        operations: Operations::ALL,
+        attributes: attributes(present),
+        types: Types::default(),
+        surroundings: Surroundings::default(),
+    };
     words(&baseline.observe(&relation, &present, xid))
 }
 

@@ -7,12 +7,13 @@ use tokio_postgres::Row;
 use walrace_event::{Identity, Index, IndexKind, Operations, Table, TableId, TableName};
 use walrace_postgres::quote_qualified;
 
-use super::{Attribute, Marks, Published, Storage, Types};
+use super::{Attribute, Marks, Published, Storage, Surroundings, Types};
 
 pub(super) struct Parts {
     pub(super) operations: Operations,
     pub(super) streams_generated: bool,
     pub(super) types: Types,
+    pub(super) surroundings: Surroundings,
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
     pub(super) expressions: HashMap<TableId, Vec<Row>>,
     pub(super) indexes: HashMap<TableId, Vec<Row>>,
@@ -62,6 +63,7 @@ impl Parts {
             })
             .collect();
         let identifies = self.operations.update || self.operations.delete;
+        let names = storage.iter().map(|row| (row.get("schema"), row.get("name")));
         let table = Table {
             id,
             schema: member.get("schema"),
@@ -74,7 +76,7 @@ impl Parts {
             indexes: indexes.filter_map(index).collect(),
             types: self.types.needed_by(&type_ids),
             columns,
-            facts: walrace_event::Facts::default(),
+            facts: self.surroundings.facts(id, names, &self.types, &type_ids),
         };
         Published { table: Arc::new(table), column_types, partitioned: member.get("partitioned"), marks }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tokio_postgres::types::Type;
 use walrace_event::{TypeKind, UserType};
 use walrace_postgres::Connection;
 
@@ -60,6 +61,14 @@ impl Types {
         let (mut seen, mut ordered) = (HashSet::new(), Vec::new());
         self.visit(column_types, &mut seen, &mut ordered);
         ordered
+    }
+
+    /// Whether `money` is anywhere in these types.
+    pub(super) fn hold_money(&self, ids: &[u32]) -> bool {
+        ids.iter().any(|id| match self.0.get(id) {
+            Some(node) => self.hold_money(&node.parts),
+            None => [Type::MONEY.oid(), Type::MONEY_ARRAY.oid()].contains(id),
+        })
     }
 
     fn visit(&self, ids: &[u32], seen: &mut HashSet<u32>, ordered: &mut Vec<UserType>) {

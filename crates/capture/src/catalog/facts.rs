@@ -1,0 +1,77 @@
+//! What a definition says of a table beyond its columns. None of it needs a lock on a table.
+
+use std::collections::{BTreeSet, HashMap};
+
+use tokio_postgres::SimpleQueryMessage;
+use walrace_event::{Ancestor, Facts, Inflow, TableId, Upstream};
+use walrace_postgres::Connection;
+
+use super::Types;
+use crate::Error;
+
+/// The decimal places of `money` in every session of Walrace's.
+const PINNED_MONEY_SCALE: u8 = 2;
+
+#[derive(Debug, Default)]
+pub(crate) struct Surroundings {
+    ancestors: HashMap<TableId, Vec<Ancestor>>,
+    money_scale: Option<u8>,
+    /// By the schema and name of the table that is written.
+    inflows: HashMap<(String, String), Vec<Upstream>>,
+}
+
+impl Surroundings {
+    pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<Self, Error> {
+        let mut ancestors: HashMap<_, Vec<_>> = HashMap::new();
+        for row in client.query(include_str!("ancestors.sql"), &[&ids]).await? {
+            let ancestor = Ancestor { schema: row.get("schema"), name: row.get("name"), columns: row.get("columns") };
+            ancestors.entry(row.get("id")).or_default().push(ancestor);
+        }
+        Ok(Self { ancestors, money_scale: money_scale(client).await?, inflows: inflows(client).await? })
+    }
+
+    /// `names` has the schema and name of the table, and of each of its partitions.
+    pub(crate) fn facts<'a>(
+        &'a self,
+        id: TableId,
+        names: impl Iterator<Item = (&'a str, &'a str)>,
+        types: &Types,
+        column_types: &[u32],
+    ) -> Facts {
+        let ancestors = self.ancestors.get(&id).map_or(&[][..], Vec::as_slice);
+        let related = names.chain(ancestors.iter().map(|ancestor| (&*ancestor.schema, &*ancestor.name)));
+        let inflows = related.filter_map(|(schema, name)| self.inflows.get(&(schema.to_owned(), name.to_owned())));
+        let upstream: BTreeSet<_> = inflows.flatten().cloned().collect();
+        Facts {
+            ancestors: ancestors.to_vec(),
+            money_scale: self.money_scale.filter(|_| types.hold_money(column_types)),
+            upstream: upstream.into_iter().collect(),
+        }
+    }
+}
+
+async fn money_scale(client: &Connection) -> Result<Option<u8>, Error> {
+    const SQL: &str = "SET LOCAL lc_monetary TO DEFAULT; SELECT scale(0::money::numeric); SET LOCAL lc_monetary = 'C'";
+    let scale = client.simple_query(SQL).await?.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+        _ => None,
+    });
+    Ok(scale.filter(|scale| *scale != PINNED_MONEY_SCALE))
+}
+
+async fn inflows(client: &Connection) -> Result<HashMap<(String, String), Vec<Upstream>>, Error> {
+    const SQL: &str = "
+        SELECT d.description
+        FROM pg_namespace n
+        JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind = 'v' AND starts_with(c.relname, 'inflow_')
+        JOIN pg_description d ON (d.objoid, d.classoid, d.objsubid) = (c.oid, 'pg_class'::regclass, 0)
+        WHERE n.nspname = 'walrace'";
+    let mut inflows: HashMap<_, Vec<_>> = HashMap::new();
+    for row in client.query_typed(SQL, &[]).await? {
+        // A comment that is no list of inflows is somebody else's.
+        for Inflow { schema, name, upstream } in serde_json::from_str::<Vec<_>>(row.get(0)).unwrap_or_default() {
+            inflows.entry((schema, name)).or_default().extend(upstream);
+        }
+    }
+    Ok(inflows)
+}
