@@ -1,5 +1,7 @@
 //! What only a MySQL or MariaDB subscriber has to mind.
 
+mod restores;
+
 use walrace_tests::{MariaDb, Rig};
 
 use crate::engines::{Engine, Subscriber};

@@ -1,5 +1,7 @@
 //! What only a SQLite subscriber has to mind.
 
+mod restores;
+
 use walrace_tests::Rig;
 
 use crate::engines::{Engine, Subscriber};

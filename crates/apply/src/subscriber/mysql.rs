@@ -54,6 +54,8 @@ struct Transaction {
     ran_users_code: bool,
     /// A rollback leaves temporary tables in place.
     parked: BTreeSet<String>,
+    /// The named locks on keys of the ledger, which do not end with a transaction by themselves.
+    locked_entries: BTreeSet<u32>,
     /// DDL that has to wait for the commit, and its table.
     afterwards: Vec<(String, String)>,
 }
@@ -101,7 +103,7 @@ impl Mysql {
 
     async fn run_ddl(&mut self, table: &str, sql: &str) -> Result<(), Error> {
         let in_use = || Error::rejected(Rejection::InUse, format!("the open transaction has used table {table}"));
-        self.lease.epoch()?;
+        self.require_lease().await?;
         if self.has_touched(table) {
             return Err(in_use());
         }

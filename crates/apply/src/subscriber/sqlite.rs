@@ -8,6 +8,7 @@ mod books;
 mod cell;
 mod describe;
 mod fault;
+mod files;
 mod find;
 mod lease;
 mod rebuild;
@@ -29,6 +30,7 @@ use rusqlite::{Connection, OpenFlags, Params};
 use tokio::task::block_in_place as blocking;
 
 use self::describe::Access;
+use self::files::OpenFile;
 use self::lease::Lease;
 use self::syntax::quote;
 use super::flat::{Owners, flat_name};
@@ -55,6 +57,9 @@ pub(super) struct Sqlite {
     path: PathBuf,
     /// An empty database in memory stands for a file that is not there, until the lease is sought.
     db: Connection,
+    file: Option<OpenFile>,
+    /// Known once the lease is sought.
+    logs: Vec<OpenFile>,
     subscription: String,
     lease: Option<Lease>,
     /// The SQL that is being run is a mapping's.
@@ -83,6 +88,8 @@ impl Sqlite {
         })?;
         Ok(Self {
             path: path.to_owned(),
+            file: OpenFile::at(path.to_owned()),
+            logs: Vec::new(),
             db,
             subscription: subscription.to_owned(),
             lease: None,

@@ -5,11 +5,13 @@ use mysql_async::Value as Parameter;
 use tokio_util::sync::CancellationToken;
 
 use super::calls::datetime;
-use super::lease::{Lease, await_lock, unlock};
+use super::lease::{AS_LEFT, Lease, await_lock, unlock};
 use super::sql::quote;
 use super::{Mysql, Transaction, fault};
 use crate::Error;
 use crate::subscriber::{Books, Skip, Stored};
+
+pub(super) const TABLES: [&str; 4] = ["walrace_subscription", "walrace_ledger", "walrace_orders", "walrace_skipped"];
 
 #[async_trait]
 impl Books for Mysql {
@@ -37,6 +39,19 @@ impl Books for Mysql {
         Ok(self.writer.all(SQL, vec![self.who(), self.who()]).await?.into_iter().collect())
     }
 
+    async fn entries_of_others(&mut self, key: &str, lock: bool) -> Result<Vec<(String, String)>, Error> {
+        const SQL: &str = "SELECT s.name, l.value FROM walrace_subscription s STRAIGHT_JOIN walrace_ledger l \
+                           ON l.subscription = s.name AND l.entry = ? WHERE s.name <> ? ORDER BY s.name";
+        let entry = crc32fast::hash(key.as_bytes());
+        if lock && self.transaction.as_mut().is_some_and(|transaction| transaction.locked_entries.insert(entry)) {
+            await_lock(&mut self.writer, "entry", entry).await?;
+        }
+        if !self.has_books().await? {
+            return Ok(Vec::new());
+        }
+        self.writer.all(SQL, vec![key.into(), self.who()]).await
+    }
+
     async fn begin(&mut self) -> Result<(), Error> {
         if self.transaction.is_none() {
             self.writer.run(&format!("XA START {}", self.xid())).await?;
@@ -55,10 +70,9 @@ impl Books for Mysql {
 
     /// How durable a commit is, is a setting of the whole server.
     async fn commit(&mut self, changes: &Stored, _durable: bool) -> Result<(), Error> {
-        const PROGRESS: &str = "UPDATE walrace_subscription SET progress = ? WHERE name = ? AND id = ? AND epoch = ?";
-        let values =
-            vec![changes.progress.as_deref().into(), self.who(), self.lease.id().into(), self.lease.epoch()?.into()];
-        if self.writer.execute(PROGRESS, values).await? != 1 {
+        let sql = format!("UPDATE walrace_subscription SET progress = ? WHERE {AS_LEFT}");
+        let values = [vec![changes.progress.as_deref().into()], self.as_left()?].concat();
+        if self.writer.execute(&sql, values).await? != 1 {
             return Err(Error::Fenced);
         }
         for (key, value) in &changes.entries {
@@ -69,7 +83,10 @@ impl Books for Mysql {
             self.writer.execute(sql, [self.who(), key.into()].into_iter().chain(value).collect()).await?;
         }
         self.writer.run(&format!("XA END {0}; XA COMMIT {0} ONE PHASE", self.xid())).await?;
-        for (table, sql) in self.transaction.take().unwrap_or_default().afterwards {
+        self.lease.note_commit(changes.progress.as_ref());
+        let transaction = self.transaction.take().unwrap_or_default();
+        self.unlock_entries(&transaction).await?;
+        for (table, sql) in transaction.afterwards {
             if let Err(error) = self.run_ddl(&table, &sql).await {
                 tracing::warn!(table, "run this on the subscriber: {sql}; it failed with: {error}");
             }
@@ -86,6 +103,7 @@ impl Books for Mysql {
             _ = self.writer.run(&format!("XA END {}", self.xid())).await;
             self.writer.run(&format!("XA ROLLBACK {}", self.xid())).await?;
         }
+        self.unlock_entries(&transaction).await?;
         for table in transaction.parked {
             self.writer.run(&format!("DROP TEMPORARY TABLE IF EXISTS {}", quote(&table))).await?;
         }
@@ -116,7 +134,7 @@ impl Books for Mysql {
     }
 
     async fn has_orders(&mut self) -> Result<bool, Error> {
-        self.lease.epoch()?;
+        self.require_lease().await?;
         let sql = "SELECT 1 FROM walrace_orders WHERE subscription = ? LIMIT 1";
         Ok(self.writer.first::<u8>(sql, vec![self.who()]).await?.is_some())
     }
@@ -179,15 +197,25 @@ impl Books for Mysql {
 impl Mysql {
     /// Creates the tables if they are missing, and returns the subscription's id in them.
     pub(super) async fn register(&mut self) -> Result<u32, Error> {
-        if let Some(id) = self.id().await? {
+        if let Some(id) = self.id().await?
+            && !self.may_create_books().await?
+        {
             return Ok(id);
         }
         self.lock_books().await?;
-        if !self.has_books().await? {
+        if self.may_create_books().await? {
             match self.writer.try_run(include_str!("books.sql")).await {
                 Err(error) if fault::is_denial(&error) => return Err(self.lacks_rights(&error).await?),
                 created => created?,
             };
+        }
+        // A dump restores the ledger first. A row made now would be in the way of the one that it is about to insert.
+        let orphans = "SELECT 1 FROM walrace_ledger WHERE subscription = ? LIMIT 1";
+        if self.id().await?.is_none() && self.writer.first::<u8>(orphans, vec![self.who()]).await?.is_some() {
+            return Err(Error::passing(
+                "walrace_ledger has rows of this subscription and walrace_subscription has none; \
+                 let the restore finish, or else delete those rows",
+            ));
         }
         let sql = "INSERT INTO walrace_subscription (name) VALUES (?) ON DUPLICATE KEY UPDATE id = id";
         self.writer.execute(sql, vec![self.who()]).await?;
@@ -197,6 +225,20 @@ impl Mysql {
 
     pub(super) async fn has_books(&mut self) -> Result<bool, Error> {
         Ok(self.storage("walrace_subscription").await?.is_some())
+    }
+
+    /// Whether tables are missing that can be made anew. An empty ledger beside an old position would be a false one.
+    async fn may_create_books(&mut self) -> Result<bool, Error> {
+        let present = self.tables_named("walrace_").await?;
+        let [subscription, ledger, orders, skipped] = TABLES.map(|table| present.iter().any(|name| name == table));
+        Ok(!subscription || ledger && !(orders && skipped))
+    }
+
+    async fn unlock_entries(&mut self, transaction: &Transaction) -> Result<(), Error> {
+        for entry in &transaction.locked_entries {
+            unlock(&mut self.writer, "entry", *entry).await?;
+        }
+        Ok(())
     }
 
     /// Keeps one subscription from dropping the tables while another joins them.
@@ -211,7 +253,7 @@ impl Mysql {
         self.aside.first("SELECT id FROM walrace_subscription WHERE name = ?", vec![self.who()]).await
     }
 
-    fn who(&self) -> Parameter {
+    pub(super) fn who(&self) -> Parameter {
         self.subscription.as_str().into()
     }
 

@@ -2,21 +2,24 @@
 
 use mysql_async::{DriverError, Error as DriverFault, ServerError};
 
+use super::books;
 use crate::Error;
 use crate::error::{EngineError, Rejection};
 
 pub(super) const LOCK_TIMEOUT: u16 = 1205;
 pub(super) const LACKS_GLOBAL_RIGHT: u16 = 1227;
 pub(super) const TRUNCATED: u16 = 1265;
+const NO_SUCH_TABLE: u16 = 1146;
 const WOULD_END_TRANSACTION: u16 = 1399;
 const DUPLICATES: [u16; 4] = [1022, 1062, 1169, 1586];
 const FAILED_CHECKS: [u16; 2] = [3819, 4025];
 const WRONG_VALUES: [u16; 3] = [1292, 1366, 1367];
 /// Too many connections, a full disk or lock table, a read-only server, a killed or timed-out statement, a table that
-/// changed under a statement, and an XA transaction that the server rolled back.
-const PASSING: [u16; 21] = [
+/// changed under a statement, a database that is being restored, and an XA transaction that the server rolled back.
+const PASSING: [u16; 23] = [
     1021,
     1040,
+    1049,
     1053,
     1114,
     1203,
@@ -35,6 +38,7 @@ const PASSING: [u16; 21] = [
     1836,
     1927,
     1969,
+    3058,
     4031,
 ];
 /// These quote only names.
@@ -83,6 +87,8 @@ pub(super) fn words(error: &DriverFault) -> String {
 fn rejection(error: &ServerError) -> Option<Rejection> {
     match error.code {
         code if PASSING.contains(&code) || error.state.starts_with("08") => None,
+        // A restore drops and creates them. The next session reads what it has left.
+        NO_SUCH_TABLE if books::TABLES.iter().any(|table| error.message.contains(&format!(".{table}'"))) => None,
         code if DUPLICATES.contains(&code) => Some(Rejection::Collision),
         // An ambiguous column has the state of a broken constraint.
         1052 => Some(Rejection::Other),

@@ -2,14 +2,19 @@
 //!
 //! A named lock chooses the holder, on a connection of its own that the server ends if it falls silent. The lock only
 //! keeps instances out of each other's way. What makes a stale one harmless is the epoch, which each new holder raises
-//! and each commit must match.
+//! and each commit must match. A commit must also find the progress that the last one left, which a restore from a backup
+//! takes back.
 
+use mysql_async::Value as Parameter;
 use tokio_util::sync::CancellationToken;
 
 use super::Mysql;
 use super::connection::Connection;
 use crate::Error;
 use crate::subscriber::pulse::{Pulse, SILENCE_ALLOWED};
+
+/// Finds the subscription's row only if it is as this holder left it.
+pub(super) const AS_LEFT: &str = "name = ? AND id = ? AND epoch = ? AND CAST(progress AS BINARY) <=> CAST(? AS BINARY)";
 
 #[derive(Default)]
 pub(super) enum Lease {
@@ -22,6 +27,8 @@ pub(super) enum Lease {
     Held {
         id: u32,
         epoch: u64,
+        /// As it was when the lease was taken, or as the last commit wrote it.
+        progress: Option<String>,
         pulse: Pulse,
     },
 }
@@ -51,9 +58,26 @@ impl Mysql {
             await_lock(connection, role, id).await?;
         }
         self.writer.execute("UPDATE walrace_subscription SET epoch = epoch + 1 WHERE id = ?", vec![id.into()]).await?;
-        let epoch = self.writer.first("SELECT epoch FROM walrace_subscription WHERE id = ?", vec![id.into()]).await?;
-        self.lease = Lease::Held { id, epoch: epoch.ok_or(Error::Fenced)?, pulse };
+        let sql = "SELECT epoch, progress FROM walrace_subscription WHERE id = ?";
+        let (epoch, progress) = self.writer.first(sql, vec![id.into()]).await?.ok_or(Error::Fenced)?;
+        self.lease = Lease::Held { id, epoch, progress, pulse };
         Ok(true)
+    }
+
+    /// For work that no commit will check. Outside a transaction too.
+    pub(super) async fn require_lease(&mut self) -> Result<(), Error> {
+        let (sql, values) = (format!("SELECT 1 FROM walrace_subscription WHERE {AS_LEFT}"), self.as_left()?);
+        self.aside.first::<u8>(&sql, values).await?.map(drop).ok_or(Error::Fenced)
+    }
+
+    /// The values for `AS_LEFT`.
+    pub(super) fn as_left(&self) -> Result<Vec<Parameter>, Error> {
+        match &self.lease {
+            Lease::Held { id, epoch, progress, pulse } if !pulse.lost.is_cancelled() => {
+                Ok(vec![self.who(), id.into(), epoch.into(), progress.as_deref().into()])
+            }
+            _ => Err(Error::Fenced),
+        }
     }
 }
 
@@ -62,10 +86,9 @@ impl Lease {
         Ok(holder(connection, "lease", id).await?.is_some())
     }
 
-    pub(super) fn epoch(&self) -> Result<u64, Error> {
-        match self {
-            Self::Held { epoch, pulse, .. } if !pulse.lost.is_cancelled() => Ok(*epoch),
-            _ => Err(Error::Fenced),
+    pub(super) fn note_commit(&mut self, committed: Option<&String>) {
+        if let Self::Held { progress, .. } = self {
+            *progress = committed.cloned();
         }
     }
 

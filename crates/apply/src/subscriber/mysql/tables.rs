@@ -52,7 +52,7 @@ impl Tables for Mysql {
 
     /// On a connection of its own, so that whatever it sets goes with it.
     async fn run_script(&mut self, script: &str) -> Result<(), Error> {
-        self.lease.epoch()?;
+        self.require_lease().await?;
         self.server.connect().await?.run(script).await.map(drop)
     }
 

@@ -7,6 +7,7 @@ use rusqlite::{OpenFlags, OptionalExtension, params};
 use walrace_event::Timestamp;
 
 use super::fault::of_file;
+use super::files::{OpenFile, beside};
 use super::{Sqlite, blocking, open};
 use crate::Error;
 use crate::error::Rejection;
@@ -40,6 +41,20 @@ impl Books for Sqlite {
         })
     }
 
+    /// A transaction shuts out every other writer from its start, so there is nothing more to lock.
+    async fn entries_of_others(&mut self, key: &str, _lock: bool) -> Result<Vec<(String, String)>, Error> {
+        const SQL: &str = "SELECT s.name, l.value FROM walrace_subscription s CROSS JOIN walrace_ledger l \
+                           ON l.subscription = s.name AND l.key = ?1 WHERE s.name <> ?2 ORDER BY s.name";
+        blocking(|| {
+            if !self.has_own_table("walrace_subscription")? {
+                return Ok(Vec::new());
+            }
+            let mut statement = self.db.prepare_cached(SQL)?;
+            let rows = statement.query_map([key, &self.subscription], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })
+    }
+
     async fn begin(&mut self) -> Result<(), Error> {
         Ok(blocking(|| self.db.execute_batch("BEGIN IMMEDIATE"))?)
     }
@@ -50,14 +65,14 @@ impl Books for Sqlite {
     }
 
     async fn commit(&mut self, changes: &Stored, durable: bool) -> Result<(), Error> {
-        const PROGRESS: &str =
-            "UPDATE walrace_subscription SET progress = ?1 WHERE name = ?2 AND id = ?3 AND epoch = ?4";
+        const PROGRESS: &str = "UPDATE walrace_subscription SET progress = ?1 WHERE name = ?2 AND id = ?3 AND epoch = ?4 AND progress IS ?5";
         const PUT: &str = "INSERT OR REPLACE INTO walrace_ledger VALUES (?1, ?2, ?3)";
         const REMOVE: &str = "DELETE FROM walrace_ledger WHERE subscription = ?1 AND key = ?2";
         blocking(|| {
             self.require_transaction()?;
             let (name, lease) = (&self.subscription, self.lease.as_ref().ok_or(Error::Fenced)?);
-            if self.db.prepare_cached(PROGRESS)?.execute(params![changes.progress, name, lease.id, lease.epoch])? != 1 {
+            let values = params![changes.progress, name, lease.id, lease.epoch, lease.progress];
+            if self.db.prepare_cached(PROGRESS)?.execute(values)? != 1 {
                 return Err(Error::Fenced);
             }
             for (key, value) in &changes.entries {
@@ -66,7 +81,9 @@ impl Books for Sqlite {
                     None => self.db.prepare_cached(REMOVE)?.execute([name, key])?,
                 };
             }
+            self.require_same_files()?;
             self.db.execute_batch("COMMIT")?;
+            self.lease.iter_mut().for_each(|lease| lease.progress.clone_from(&changes.progress));
             if durable { self.sync_log() } else { Ok(()) }
         })
     }
@@ -97,12 +114,15 @@ impl Books for Sqlite {
     }
 
     async fn has_orders(&mut self) -> Result<bool, Error> {
-        const HELD: &str = "SELECT 1 FROM walrace_subscription WHERE id = ?1 AND epoch = ?2";
-        blocking(|| match &self.lease {
-            Some(lease) if self.finds(HELD, [lease.id, lease.epoch])? => {
-                self.finds("SELECT 1 FROM walrace_orders WHERE subscription = ?1", [&self.subscription])
+        const HELD: &str = "SELECT 1 FROM walrace_subscription WHERE id = ?1 AND epoch = ?2 AND progress IS ?3";
+        blocking(|| {
+            self.require_same_files()?;
+            match &self.lease {
+                Some(lease) if self.finds(HELD, params![lease.id, lease.epoch, lease.progress])? => {
+                    self.finds("SELECT 1 FROM walrace_orders WHERE subscription = ?1", [&self.subscription])
+                }
+                _ => Err(Error::Fenced),
             }
-            _ => Err(Error::Fenced),
         })
     }
 
@@ -170,22 +190,31 @@ impl Sqlite {
     fn register(&mut self) -> Result<i64, Error> {
         if self.db.path().is_some_and(str::is_empty) {
             self.db = open(&self.path, OpenFlags::SQLITE_OPEN_CREATE, &self.restricted)?;
+            self.file = OpenFile::at(self.path.clone());
         }
+        self.require_same_files()?;
         // In any other mode readers and the writer shut each other out.
         if self.db.query_row("PRAGMA main.journal_mode = WAL", [], |row| row.get::<_, String>(0))? != "wal" {
             let problem = format!("{} cannot be put in WAL mode", self.path.display());
             return Err(Error::unfit(problem, "keep it on a local file system"));
         }
-        if self.id()?.is_none() {
+        // An empty ledger beside an old position would be a false one, so that table alone is never made anew.
+        let [_, ledger, orders, skipped] = TABLES.map(|table| self.has_own_table(table));
+        if self.id()?.is_none() || ledger? && !(orders? && skipped?) {
             self.db.execute_batch(concat!("BEGIN IMMEDIATE;", include_str!("books.sql")))?;
             self.db.execute("INSERT OR IGNORE INTO walrace_subscription (name) VALUES (?1)", [&self.subscription])?;
             self.db.execute_batch("COMMIT")?;
         }
+        self.logs = OpenFile::logs_of(&self.path);
         self.id()?.ok_or(Error::Fenced)
     }
 
+    fn has_own_table(&self, table: &str) -> Result<bool, Error> {
+        self.finds("SELECT 1 FROM main.sqlite_schema WHERE name = ?1", [table])
+    }
+
     fn id(&self) -> Result<Option<i64>, Error> {
-        if !self.finds("SELECT 1 FROM main.sqlite_schema WHERE name = 'walrace_subscription'", [])? {
+        if !self.has_own_table("walrace_subscription")? {
             return Ok(None);
         }
         let sql = "SELECT id FROM walrace_subscription WHERE name = ?1";
@@ -205,7 +234,7 @@ impl Sqlite {
     /// `PRAGMA synchronous` cannot change once a transaction has begun. SQLite holds no lock on the log's file, so
     /// closing another handle to it releases none.
     fn sync_log(&self) -> Result<(), Error> {
-        let path = self.beside("-wal");
+        let path = beside(&self.path, "-wal");
         File::open(&path).and_then(|log| log.sync_data()).map_err(|error| of_file(&path, &error))
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rusqlite::{ErrorCode, ffi};
 
+use super::books;
 use crate::Error;
 use crate::error::{EngineError, Rejection};
 
@@ -31,6 +32,8 @@ impl From<rusqlite::Error> for Error {
                 let message = "a mapping's SQL must not begin or end a transaction, set a PRAGMA or attach a database";
                 return Error::rejected(Rejection::Other, message);
             }
+            // A restore took it away. The next session reads what that has left.
+            _ if message.strip_prefix("no such table: ").is_some_and(|table| books::TABLES.contains(&table)) => None,
             (ErrorCode::ConstraintViolation, _) => Some(Rejection::Conflict),
             (
                 ErrorCode::DatabaseBusy
