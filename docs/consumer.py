@@ -2,6 +2,7 @@
 """Prints a publication's row changes as JSON, one whole transaction to a line.
 
 Usage: consumer.py BROKERS TOPIC schemas/event.avsc
+The later versions of the schema are read from beside that file.
 Needs: pip install confluent-kafka fastavro
 """
 
@@ -10,6 +11,7 @@ import json
 import sys
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import fastavro
@@ -35,13 +37,16 @@ def records(brokers: str, topic: str) -> Iterator[bytes]:
             yield message.value() or b""
 
 
-def events(values: Iterator[bytes], schema: Any) -> Iterator[Event]:
+def marker(schema: Any) -> bytes:
+    return b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+
+def events(values: Iterator[bytes], schemas: dict[bytes, Any]) -> Iterator[Event]:
     """Checks that no record is missing, and joins fragments."""
-    marker = b"\xc3\x01" + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
 
     def decode(value: bytes) -> Event:
-        if not value.startswith(marker):
-            sys.exit("a record was not written with this schema")
+        if (schema := schemas.get(value[:10])) is None:
+            sys.exit("a record was written with a schema that is not among the files")
         event: Any = fastavro.schemaless_reader(io.BytesIO(value[10:]), schema, None, return_record_name=True)
         kind, body = event["body"]
         return {**event, "kind": kind.removeprefix("walrace."), "body": body}
@@ -81,7 +86,8 @@ def main() -> None:
     if len(sys.argv) != 4:
         sys.exit(__doc__)
     brokers, topic, path = sys.argv[1:]
-    for transaction in transactions(events(records(brokers, topic), load_schema(path))):
+    schemas = [load_schema(str(file)) for file in (path, *Path(path).parent.glob("event.v*.avsc"))]
+    for transaction in transactions(events(records(brokers, topic), {marker(it): it for it in schemas})):
         changes = [{event["kind"]: event["body"]} for event in transaction if event["kind"] in ("Change", "Truncate")]
         if changes:
             print(json.dumps({"lsn": transaction[0]["lsn"], "changes": changes}, default=bytes.hex), flush=True)

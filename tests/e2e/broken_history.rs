@@ -102,7 +102,8 @@ fn another_cluster_stops_capture() {
     rig.create_database(&other.server(), "publisher", "").sql(ONE_ROW);
     repoint(&mut rig, &other);
     assert_refuses(&rig, "another cluster");
-    assert_recovers(&rig, RESET);
+    rig.run(RESET).exits(1).says(&["--take-over"]);
+    assert_recovers(&rig, &["reset", "p", "--take-over", "--yes"]);
 }
 
 #[test]
@@ -150,6 +151,16 @@ fn a_restored_publisher_is_still_refused_once_its_wal_has_passed_the_log() {
     assert_refuses(&rig, "restored");
     write_much_wal(&rig);
     rig.assert_stops(&["walrace reset p"]);
+}
+
+#[test]
+fn a_restored_publisher_is_refused_though_its_wal_has_passed_the_log_unseen() {
+    let (_primary, mut restored, mut rig) = copied_before_the_last_row();
+    restored.resume();
+    repoint(&mut rig, &restored);
+    write_much_wal(&rig);
+    assert_refuses(&rig, "restored");
+    assert_recovers(&rig, RESET);
 }
 
 #[test]

@@ -33,6 +33,14 @@ impl Subscriber {
         subscriber
     }
 
+    pub(crate) fn url(&self) -> String {
+        match self {
+            Self::Postgres(database) => database.url().to_owned(),
+            Self::Sqlite(path) => format!("sqlite:{}", path.display()),
+            Self::MariaDb(database) => database.url(),
+        }
+    }
+
     /// Rows are separated by spaces, and values by bars.
     #[track_caller]
     pub(crate) fn sql(&self, script: &str) -> String {

@@ -34,7 +34,7 @@ fn values(rig: &Rig, table: &str, count: usize) -> Vec<Value> {
 
 /// Checks the operation and id of each record of table `t`.
 #[track_caller]
-fn assert_events(rig: &Rig, expected: &str) {
+pub(crate) fn assert_events(rig: &Rig, expected: &str) {
     rig.wait();
     let event = |value: &Value| match value["op"].as_str() {
         None => "tombstone".to_owned(),

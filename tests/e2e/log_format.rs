@@ -48,8 +48,22 @@ fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
 }
 
 #[test]
+fn a_definition_with_facts_is_read_with_the_second_schema_file() {
+    let rig =
+        Rig::new("CREATE TABLE a(id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE b PARTITION OF a DEFAULT");
+    rig.start_live();
+    let records = rig.kafka.read_log(&rig.topic()).read_through("Table");
+    let facts = &records.last().unwrap().fields["body"]["facts"];
+    let ancestors: serde_json::Value = facts["ancestors"].as_str().unwrap().parse().unwrap();
+    assert_eq!(ancestors, json!([{"schema": "public", "name": "a", "columns": null}]));
+}
+
+#[test]
 fn the_python_consumer_prints_whole_transactions() {
-    let rig = Rig::new("CREATE TABLE doc(id int PRIMARY KEY, body text, raw bytea)");
+    // A table that inherits has facts, so its definition is in the second version.
+    let rig = Rig::new(
+        "CREATE TABLE doc(id int PRIMARY KEY, body text, raw bytea); CREATE TABLE a(); CREATE TABLE b() INHERITS (a)",
+    );
     rig.start_live();
     rig.publisher.sql(
         r"BEGIN;

@@ -66,15 +66,26 @@ fn a_conflict_stops_only_its_subscription_until_it_is_mended() {
 
 #[test]
 fn an_order_that_mends_nothing_is_carried_out_once() {
-    let mut rig = Rig::new(&format!("{} CREATE PUBLICATION q FOR ALL TABLES;", crate::ONE_ROW));
+    let mut rig = Rig::new(ONE_ROW);
+    rig.start_live().apply.kill();
+    rig.set_mapping("unlisted = 'copy'\n[[table]]\nsource = 'misspelt'\ndrop = ['v']");
+    let apply = rig.spawn(&["apply"]);
+    rig.assert_stops(&["matches no published table"]);
+    rig.run(&["resume", "s"]).exits(0);
+    rig.assert_stops(&["matches no published table"]);
+    assert_eq!(apply.stderr().matches("carrying out an order").count(), 1);
+}
+
+#[test]
+fn another_publication_is_followed_only_after_a_take_over() {
+    let mut rig = Rig::new(&format!("{ONE_ROW} CREATE PUBLICATION q FOR ALL TABLES;"));
     rig.config.add_publication("q");
     rig.start_live().apply.kill();
     rig.config.set("subscriptions.s", "publication", "q");
-    let apply = rig.spawn(&["apply"]);
-    rig.assert_stops(&["has followed publication", "walrace resync s"]);
-    rig.run(&["resume", "s"]).exits(0);
-    rig.assert_stops(&["has followed publication"]);
-    assert_eq!(apply.stderr().matches("carrying out an order").count(), 1);
-    rig.run(&["resync", "s", "--yes"]).exits(0);
+    rig.spawn(&["apply"]);
+    rig.assert_stops(&["has followed publication", "walrace resync s --take-over"]);
+    rig.run(&["resume", "s"]).exits(1);
+    rig.run(&["resync", "s", "--take-over", "--yes"]).exits(0);
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
     rig.assert_same();
 }

@@ -77,7 +77,7 @@ impl Case {
             "subscriber" => _ = rig.subscriber.sql(body),
             "both" => _ = (rig.publisher.sql(body), rig.subscriber.sql(body)),
             "subscription" => rig.config.append("subscriptions.s", body),
-            "mapping" => self.mapping(body),
+            "mapping" => rig.set_mapping(body),
             "start" => _ = rig.start(),
             "kill" => rig.kill(),
             "wait" => rig.wait(),
@@ -95,11 +95,6 @@ impl Case {
             "cli" => _ = rig.run(&words[1..]).exits(words[0].parse().unwrap()),
             _ => panic!("there is no step @{name}"),
         }
-    }
-
-    fn mapping(&mut self, text: &str) {
-        fs::write(self.rig.folder().join("mapping.toml"), text).unwrap();
-        self.rig.config.set("subscriptions.s", "mapping", "mapping.toml");
     }
 
     fn always(&self, query: &str) {

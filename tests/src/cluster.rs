@@ -20,6 +20,8 @@ pub struct Cluster {
     folder: String,
     pub port: u16,
     password: String,
+    /// A folder with locales of its own.
+    locales: Option<String>,
     postmaster: Option<Process>,
 }
 
@@ -27,6 +29,15 @@ impl Cluster {
     /// Takes SCRAM logins without TLS.
     pub fn start() -> Self {
         let mut cluster = Self::create("host");
+        cluster.resume();
+        cluster
+    }
+
+    /// Has a locale of this name whose currency has no decimal places.
+    pub fn start_with_locale_without_cents(name: &str) -> Self {
+        let mut cluster = Self::create("host");
+        cluster.shell(&format!("localedef -i ja_JP -f UTF-8 ./{name}"));
+        cluster.locales = Some(cluster.folder.clone());
         cluster.resume();
         cluster
     }
@@ -91,7 +102,8 @@ impl Cluster {
     /// Starts the server, always on the same port.
     pub fn resume(&mut self) {
         let (data, port, server) = (format!("{}/data", self.folder), self.port.to_string(), self.server());
-        let postmaster = Process::spawn(&mut as_owner(&["postgres", "-D", &data, "-p", &port]), "");
+        let mut command = as_owner(&["postgres", "-D", &data, "-p", &port]);
+        let postmaster = Process::spawn(command.envs(self.locales.iter().map(|folder| ("LOCPATH", folder))), "");
         let postmaster = self.postmaster.insert(postmaster);
         eventually("the cluster takes connections", || {
             assert!(postmaster.is_running(), "PostgreSQL ended: {}", postmaster.finish());
@@ -134,7 +146,7 @@ impl Cluster {
     fn without_data(password: String) -> Self {
         let template = format!("{}/cluster.XXXXXX", scratch().display());
         let folder = Process::spawn(&mut as_owner(&["mktemp", "-d", &template]), "").finish().exits(0).stdout;
-        Self { folder: folder.trim().to_owned(), port: free_port(), password, postmaster: None }
+        Self { folder: folder.trim().to_owned(), port: free_port(), password, locales: None, postmaster: None }
     }
 
     fn create(connection_type: &str) -> Self {

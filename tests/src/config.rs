@@ -21,6 +21,11 @@ impl Config {
         Self { name: name.to_owned(), sections: BTreeMap::new() }
     }
 
+    /// Gives it another `name` than its rig's.
+    pub fn rename(&mut self, name: &str) {
+        self.name = name.to_owned();
+    }
+
     /// Sets or replaces a string, as in `set("subscriptions.s", "initial", "none")`.
     pub fn set(&mut self, section: &str, key: &str, value: &str) {
         self.section(section).strings.insert(key.to_owned(), value.to_owned());

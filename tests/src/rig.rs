@@ -98,6 +98,12 @@ impl Rig {
         database.as_role(&self.name, &password)
     }
 
+    /// Gives subscription `s` a mapping, in place of any that it had.
+    pub fn set_mapping(&mut self, text: &str) {
+        fs::write(self.folder().join("mapping.toml"), text).unwrap();
+        self.config.set("subscriptions.s", "mapping", "mapping.toml");
+    }
+
     /// The working directory of every `walrace` process.
     pub fn folder(&self) -> &Path {
         self.folder.path()

@@ -1,0 +1,81 @@
+//! Several subscriptions that feed one table.
+
+use walrace_tests::{Rig, Signal};
+
+use crate::ONE_ROW;
+use crate::engines::{Engine, Subscriber};
+
+const IDS: &str = "SELECT id FROM t ORDER BY id";
+
+/// Two publishers with one row each, merged into one table.
+fn shards(engine: Engine) -> ([Rig; 2], Subscriber) {
+    let (mut one, mut two) = (Rig::new(ONE_ROW), Rig::new(&ONE_ROW.replace("(1,", "(101,")));
+    let subscriber = Subscriber::of(engine, &mut one, "");
+    two.config.set("subscriptions.s", "url", &subscriber.url());
+    two.config.set("subscriptions.s", "initial", "truncate");
+    ([one, two], subscriber)
+}
+
+fn shards_keep_each_others_rows(engine: Engine) {
+    let ([one, two], subscriber) = shards(engine);
+    one.start_live();
+    two.publish();
+    two.run(&["check"]).exits(0);
+    two.start_live();
+    one.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    one.wait();
+    assert_eq!(subscriber.sql(IDS), "1 2 101");
+
+    one.publisher.sql("ALTER TABLE t ALTER v TYPE text USING v || '!'");
+    one.assert_stops(&["no mirror"]);
+    assert!(one.run(&["resync", "s", "--yes"]).exits(0).text().contains("deleting none"));
+    one.wait();
+    assert_eq!(subscriber.sql("SELECT v FROM t ORDER BY id"), "copied! streamed! copied");
+
+    two.publisher.sql("TRUNCATE t");
+    two.assert_stops(&["another subscription's rows"]);
+    one.run(&["verify", "s"]).exits(1).says(&["nothing was compared"]);
+    assert_eq!(subscriber.sql(IDS), "1 2 101");
+}
+
+#[test]
+fn shards_keep_each_others_rows_on_postgres() {
+    shards_keep_each_others_rows(Engine::Postgres);
+}
+
+#[test]
+fn shards_keep_each_others_rows_on_sqlite() {
+    shards_keep_each_others_rows(Engine::Sqlite);
+}
+
+#[test]
+fn shards_keep_each_others_rows_on_mariadb() {
+    shards_keep_each_others_rows(Engine::MariaDb);
+}
+
+#[test]
+fn the_rows_of_a_shard_that_came_and_went_unseen_are_kept() {
+    let ([one, two], subscriber) = shards(Engine::Postgres);
+    one.start_live().apply.end(Signal::Term).exits(0);
+    two.start_live().apply.end(Signal::Term).exits(0);
+    two.run(&["teardown", "--subscription", "s", "--yes"]).exits(0);
+
+    one.spawn(&["apply"]);
+    one.publisher.sql("ALTER TABLE t ALTER id TYPE bigint");
+    one.assert_stops(&["no mirror"]);
+    assert_eq!(subscriber.sql(IDS), "1 101");
+}
+
+#[test]
+fn the_same_rows_are_not_written_twice() {
+    let mut rig = Rig::new("CREATE TABLE t(v int); ALTER TABLE t REPLICA IDENTITY FULL");
+    rig.subscriber.sql("CREATE TABLE t(v int)");
+    rig.start_live();
+    rig.config.add_subscription("again", "p", &rig.subscriber.clone());
+    assert!(rig.run(&["check"]).exits(1).text().contains("would be doubled"));
+    rig.spawn(&["apply", "again"]);
+    rig.assert_stops(&["again", "would be doubled"]);
+    rig.publisher.sql("INSERT INTO t VALUES (1)");
+    rig.try_wait(&["s"]).exits(0);
+    assert_eq!(rig.subscriber.count("t"), 1);
+}
