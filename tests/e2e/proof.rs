@@ -1,6 +1,6 @@
 //! When `wait`, `verify` or `cutover` succeeds, it is true of the database that the configuration names.
 
-use walrace_tests::{Load, Rig, eventually};
+use walrace_tests::{Cluster, Rig, Signal, eventually};
 
 use crate::ONE_ROW;
 
@@ -33,22 +33,31 @@ fn other_spellings_of_the_addresses_are_approved() {
 
 #[test]
 fn a_truncate_during_verify_is_no_difference() {
-    let rig = Rig::new(
-        "CREATE TABLE a(id int PRIMARY KEY); CREATE TABLE b AS TABLE a; INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)",
-    );
-    rig.start_live();
-    // The view is frozen once `verify` has begun to replay the log or to compare. It then waits for the first table.
-    let blocker = rig.subscriber.session();
-    let load = Load::at_rate(&rig.publisher, 20, 60, "BEGIN; TRUNCATE b; INSERT INTO b VALUES (1); COMMIT;");
+    let cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher
+        .sql("CREATE TABLE a(id int PRIMARY KEY); CREATE TABLE b(id int PRIMARY KEY); INSERT INTO b VALUES (1)");
+    let apply = rig.start_live().apply;
+    let (writer, blocker) = (rig.publisher.session(), rig.subscriber.session());
+
+    // Holds `verify` before it freezes its view, and then at the first table, until the second has been truncated.
+    writer.execute("BEGIN; SELECT txid_current()");
     let verify = rig.spawn(&["verify", "s"]);
-    eventually("verify ends", || {
-        blocker.execute("BEGIN; LOCK a; SELECT pg_sleep(0.3); COMMIT");
-        !verify.is_running()
+    eventually("its snapshot waits", || rig.publisher.count("pg_replication_slots") == 2);
+    apply.signal(Signal::Stop);
+    writer.execute("COMMIT");
+    eventually("it has scratch tables", || {
+        rig.subscriber.holds("SELECT count(*) = 2 FROM pg_tables WHERE starts_with(tablename, 'walrace_scratch')")
     });
-    load.stop();
-    let output = verify.finish();
-    assert!(output.stdout.contains("public.a: equal") && !output.stdout.contains("missing"), "{output}");
-    rig.run(&["verify", "s"]).exits(0);
+    blocker.execute("BEGIN; LOCK a");
+    apply.signal(Signal::Cont);
+    eventually("it compares", || {
+        rig.subscriber.holds("SELECT true FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted")
+    });
+    rig.publisher.sql("BEGIN; TRUNCATE b; INSERT INTO b VALUES (2); COMMIT");
+    eventually("the truncate is applied", || rig.subscriber.sql("TABLE b") == "2");
+    blocker.execute("COMMIT");
+    verify.finish().exits(0);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::follow::{Which, Work};
 use crate::Error;
 use crate::error::Rejection;
 use crate::evolve::renamed_labels;
-use crate::ledger::Phase;
+use crate::ledger::{Phase, Tracked};
 
 impl Session<'_> {
     pub(super) async fn take_news(&mut self, work: &mut Work, header: &Header, body: &Body) -> Result<(), Error> {
@@ -56,7 +56,9 @@ impl Session<'_> {
             self.reconcile_later(&table, reason);
             return Ok(());
         }
-        if self.ledger.table(id).is_some_and(|tracked| header.lsn <= tracked.consent) {
+        // One answer serves all the tables of a publication that was altered.
+        let has_consent = |tracked: &Tracked| header.lsn <= tracked.consent;
+        if self.ledger.table(id).is_some_and(has_consent) || may_be_archive && self.ledger.tables().any(has_consent) {
             // The operator has chosen to keep the rows that the publisher may have lost.
             for outlet in self.outlets(id)?.iter().filter(|_| may_be_archive) {
                 self.ledger.update_claim(&outlet.target(), |claim| claim.foreign_rows = Some(true));

@@ -2,6 +2,7 @@
 
 mod alter;
 mod books;
+mod deferred;
 mod describe;
 mod fit;
 mod flow;
@@ -43,6 +44,7 @@ pub(super) struct Postgres {
     /// The targets whose constraints, defaults or indexes call functions of the user's.
     calling: BTreeSet<TargetName>,
     money_scale: u8,
+    suspects: Vec<deferred::Suspect>,
     /// For ordered changes. Set-based statements are planned afresh, for the size of their batch.
     prepared: HashMap<String, Statement>,
     /// Parked tables that have no statistics yet.
@@ -71,6 +73,7 @@ impl Postgres {
             lease: Lease::default(),
             progress: None,
             calling: BTreeSet::new(),
+            suspects: Vec::new(),
             money_scale: money_scale.unwrap_or(USUAL_SCALE),
             prepared: HashMap::new(),
             unanalyzed: Vec::new(),

@@ -90,6 +90,7 @@ impl Books for Postgres {
         // A restored backup has an earlier progress, and may have the same epoch.
         const PROGRESS: &str = "UPDATE walrace.subscription SET progress = $1 \
                                 WHERE name = $2 AND id = $3 AND epoch = $4 AND progress IS NOT DISTINCT FROM $5";
+        self.refuse_duplicates().await?;
         let (name, id, epoch) = (self.subscription.clone(), self.lease.id(), self.lease.epoch()?);
         let progress = self.prepare(PROGRESS).await.map_err(lost_books)?;
         let updated = self.client.execute(&progress, &[&changes.progress, &name, &id, &epoch, &self.progress]).await;
@@ -112,6 +113,7 @@ impl Books for Postgres {
     async fn rollback(&mut self) -> Result<(), Error> {
         // A prepared statement may be what failed, after its table was altered.
         self.prepared.clear();
+        self.suspects.clear();
         Ok(self.client.batch_execute("ROLLBACK").await?)
     }
 

@@ -33,31 +33,11 @@ type Prepared = (tokio_postgres::Statement, Vec<Parameter>);
 #[async_trait]
 impl Rows for Postgres {
     async fn write(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error> {
-        if action != Action::Delete {
-            self.check_fit(feed, edits).await?;
+        let count = self.write_edits(feed, place, action, edits).await?;
+        if place == Place::Target && action != Action::Delete && !self.unenforced(feed).is_empty() {
+            self.note_duplicates(feed, Some(&edits.iter().collect::<Vec<_>>())).await?;
         }
-        if action == Action::Move && !self.is_replica && feed.target.name.schema != "pg_temp" {
-            // A foreign key that was added since the table was described would make these deletes cascade.
-            self.read_target(&feed.target.name).await?;
-        }
-        let (table, scope) = (self.table(feed, place), self.scope(feed, place));
-        let mut statement = match action {
-            Action::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
-                let chunks = copy_text(feed, edits);
-                return self.with_users_path(self.runs_users_code(feed), self.copy(feed, &table, chunks)).await;
-            }
-            Action::Insert => Statement::new(feed, edits, Input::of_rows(edits.len())),
-            Action::Move => self.finding(feed, Place::Target, edits).await?,
-            Action::Update | Action::Delete => self.finding(feed, place, edits).await?,
-        };
-        let sql = match action {
-            Action::Insert => statement.insert(&table),
-            Action::Update => statement.update(&scope, place != Place::Target),
-            Action::Delete => statement.delete(&scope),
-            Action::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
-        };
-        self.with_users_path(self.runs_users_code(feed), self.client.execute_typed(&sql, &statement.input.typed()))
-            .await
+        Ok(count)
     }
 
     async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Error> {
@@ -95,6 +75,18 @@ impl Rows for Postgres {
             }));
             counts.extend(sent.await.into_iter().collect::<Result<Vec<_>, _>>()?);
             self.pin_path().await.map_err(|error| (first, error))?;
+            let mut unchecked: HashMap<_, (&Feed, Vec<&Edit>)> = HashMap::default();
+            for replay in window {
+                if let Replay::Edit(feed, edit) = *replay
+                    && edit.op != Op::Delete
+                    && !self.unenforced(feed).is_empty()
+                {
+                    unchecked.entry(feed.id).or_insert((feed, Vec::new())).1.push(edit);
+                }
+            }
+            for (feed, edits) in unchecked.into_values() {
+                self.note_duplicates(feed, Some(&edits)).await.map_err(|error| (first, error))?;
+            }
         }
         Ok(counts)
     }
@@ -125,7 +117,11 @@ impl Rows for Postgres {
         let same = |(at, column): (usize, &Column)| {
             feed.written.contains(&at) && feed.column(at).base_type == column.base_type
         };
-        if feed.written.is_empty() || !feed.table.carried().enumerate().all(same) || fit::checks(feed).next().is_some()
+        let needs_check = place == Place::Target && !self.unenforced(feed).is_empty();
+        if needs_check
+            || feed.written.is_empty()
+            || !feed.table.carried().enumerate().all(same)
+            || fit::checks(feed).next().is_some()
         {
             return Ok(false);
         }
@@ -148,11 +144,14 @@ impl Rows for Postgres {
                 format!("INSERT INTO {target}{list} OVERRIDING SYSTEM VALUE SELECT {values} FROM {parked} {which}");
             self.with_users_path(self.runs_users_code(feed), self.run(&sql)).await?;
         }
+        self.note_duplicates(feed, None).await?;
         self.run(&format!("DROP TABLE {parked}")).await
     }
 
     async fn reconcile(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
-        self.with_users_path(self.runs_users_code(feed), self.reconcile_with_stage(feed, delete)).await
+        let done = self.with_users_path(self.runs_users_code(feed), self.reconcile_with_stage(feed, delete)).await?;
+        self.note_duplicates(feed, None).await?;
+        self.refuse_duplicates().await.map(|()| done)
     }
 
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error> {
@@ -161,6 +160,34 @@ impl Rows for Postgres {
 }
 
 impl Postgres {
+    async fn write_edits(&mut self, feed: &Feed, place: Place, action: Action, edits: &[Edit]) -> Result<u64, Error> {
+        if action != Action::Delete {
+            self.check_fit(feed, edits).await?;
+        }
+        if action == Action::Move && !self.is_replica && feed.target.name.schema != "pg_temp" {
+            // A foreign key that was added since the table was described would make these deletes cascade.
+            self.read_target(&feed.target.name).await?;
+        }
+        let (table, scope) = (self.table(feed, place), self.scope(feed, place));
+        let mut statement = match action {
+            Action::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
+                let chunks = copy_text(feed, edits);
+                return self.with_users_path(self.runs_users_code(feed), self.copy(feed, &table, chunks)).await;
+            }
+            Action::Insert => Statement::new(feed, edits, Input::of_rows(edits.len())),
+            Action::Move => self.finding(feed, Place::Target, edits).await?,
+            Action::Update | Action::Delete => self.finding(feed, place, edits).await?,
+        };
+        let sql = match action {
+            Action::Insert => statement.insert(&table),
+            Action::Update => statement.update(&scope, place != Place::Target),
+            Action::Delete => statement.delete(&scope),
+            Action::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
+        };
+        self.with_users_path(self.runs_users_code(feed), self.client.execute_typed(&sql, &statement.input.typed()))
+            .await
+    }
+
     pub(super) async fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, Error> {
         if let Some(statement) = self.prepared.get(sql) {
             return Ok(statement.clone());
@@ -174,7 +201,12 @@ impl Postgres {
     }
 
     /// Reading a value as a domain runs that domain's checks.
-    async fn select(&self, feed: &Feed, sql: &str, input: &Input) -> Result<Vec<tokio_postgres::Row>, Error> {
+    pub(super) async fn select(
+        &self,
+        feed: &Feed,
+        sql: &str,
+        input: &Input,
+    ) -> Result<Vec<tokio_postgres::Row>, Error> {
         self.with_users_path(self.runs_users_code(feed), self.client.query_typed(sql, &input.typed())).await
     }
 

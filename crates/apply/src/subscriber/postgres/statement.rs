@@ -134,7 +134,7 @@ impl<'a> Statement<'a> {
 }
 
 /// Reads text as a type of the column's. The cast to `regclass` takes only names, where its output may be a number.
-fn parse(text: &str, column: &TargetColumn, type_name: &str) -> String {
+pub(super) fn parse(text: &str, column: &TargetColumn, type_name: &str) -> String {
     match column.base_type.as_str() {
         "regclass" => format!("pg_catalog.regclassin({text}::pg_catalog.cstring)::{type_name}"),
         _ => format!("{text}::{type_name}"),

@@ -92,6 +92,7 @@ impl Tables for Postgres {
     ) -> Result<Vec<String>, Error> {
         let mut statements = Vec::new();
         self.prepared.clear();
+        self.refuse_duplicates().await?;
         for alteration in alterations {
             for ddl in self.spell(target, table, alteration).await? {
                 if run && let Err(error) = self.run_ddl(&ddl).await {
