@@ -1,7 +1,10 @@
 //! Metrics, health checks and logs.
 
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+
 use serde_json::Value;
-use walrace_tests::{Cluster, Rig, Services, Signal, eventually};
+use walrace_tests::{Cluster, Rig, Services, Signal, eventually, listening_port};
 
 use crate::ONE_ROW;
 
@@ -60,6 +63,26 @@ fn working_services_are_healthy_and_ready() {
         assert_eq!(service.get("/metrics").status, 200);
         assert_eq!(service.get("/elsewhere").status, 404);
     }
+}
+
+#[test]
+fn idle_connections_are_few_and_short_and_keep_no_probe_out() {
+    let rig = Rig::new("");
+    let apply = rig.spawn(&["apply"]);
+    assert_eq!(apply.get("/healthz").status, 200);
+    let port = listening_port(apply.pid()).unwrap();
+    let connect = |_| {
+        let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+        socket.write_all(b"GET /metrics HTTP/1.1\r\n").unwrap();
+        socket
+    };
+    let idle: Vec<_> = (0..120).map(connect).collect();
+    assert_eq!(apply.get("/metrics").status, 200);
+    let is_open =
+        |mut socket: &TcpStream| socket.read(&mut [0]).is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock);
+    idle.iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
+    assert!(idle.iter().filter(|socket| is_open(socket)).count() <= 32);
+    eventually("the rest are closed in time", || !idle.iter().any(is_open));
 }
 
 #[test]
