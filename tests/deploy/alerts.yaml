@@ -54,6 +54,57 @@ tests:
         exp_samples:
           - {labels: '{alertname="WalraceAbsent"}', value: 1}
 
+  - name: every apply pod is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x90}
+      - {series: 'walrace_capture_active{job="walrace", instance="a", publication="p"}', values: 1x90}
+      - {series: 'up{job="walrace", instance="b"}', values: 1x10 stale}
+      - {series: 'walrace_apply_active{job="walrace", instance="b", subscription="s"}', values: 1x10 stale}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriptionAbsent"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriptionAbsent"}', value: 1}
+
+  - name: every capture pod is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x10 stale}
+      - {series: 'walrace_capture_active{job="walrace", instance="a", publication="p"}', values: 1x10 stale}
+      - {series: 'up{job="walrace", instance="b"}', values: 1x90}
+      - {series: 'walrace_apply_active{job="walrace", instance="b", subscription="s"}', values: 1x90}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="WalraceCaptureAbsent"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="WalraceCaptureAbsent"}', value: 1}
+
+  - name: one pod takes the place of another
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x60}
+      - {series: 'walrace_apply_active{job="walrace", instance="b", subscription="s"}', values: 1x10 stale}
+      - {series: 'walrace_apply_active{job="walrace", instance="c", subscription="s"}', values: _x12 1x48}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
   - name: capture stops, and its slot fills
     interval: 1m
     input_series:

@@ -56,6 +56,7 @@ fn the_chart_is_accepted_and_its_pods_replicate_and_fill_the_dashboard() {
 
     let rules = cluster.get("prometheusrule shop-walrace")["spec"].clone();
     assert!(rules.to_string().contains("https://wiki.example.com/walrace#walraceabsent"));
+    assert!(rules.to_string().contains(r#"absent_over_time(walrace_apply_active{job=\"data/shop-walrace\"}"#));
     let job =
         cluster.get("servicemonitor shop-walrace")["spec"]["endpoints"][0]["relabelings"][0]["replacement"].clone();
     let prometheus = Prometheus::start(job.as_str().unwrap(), pods.iter().map(|pod| pod.port()), &rules);

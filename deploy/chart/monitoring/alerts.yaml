@@ -20,6 +20,17 @@ groups:
           summary: "No instance of Walrace answers."
           runbook_url: docs/runbook.md#walraceabsent
 
+      - alert: WalraceCaptureAbsent
+        # Without a process there is no series to be 0, so this compares with the last day.
+        expr: |
+          max by (job, publication) (max_over_time(walrace_capture_active{job=~".*walrace.*"}[1d]))
+          unless max by (job, publication) (walrace_capture_active{job=~".*walrace.*"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every instance that captured {{ $labels.publication }} is gone."
+          runbook_url: docs/runbook.md#walracecaptureabsent
+
       - alert: WalraceCaptureStopped
         expr: |
           max by (job, publication) (walrace_capture_stopped{job=~".*walrace.*"}) == 1
@@ -67,6 +78,17 @@ groups:
         annotations:
           summary: "The slot of {{ $labels.publication }} is lost after {{ $value | humanize1024 }}B more of WAL."
           runbook_url: docs/runbook.md#walraceslotnearlylost
+
+      - alert: WalraceSubscriptionAbsent
+        # Without a process there is no series to be 0, so this compares with the last day.
+        expr: |
+          max by (job, subscription) (max_over_time(walrace_apply_active{job=~".*walrace.*"}[1d]))
+          unless max by (job, subscription) (walrace_apply_active{job=~".*walrace.*"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every instance that applied {{ $labels.subscription }} is gone."
+          runbook_url: docs/runbook.md#walracesubscriptionabsent
 
       - alert: WalraceSubscriptionStopped
         expr: |
