@@ -1,5 +1,7 @@
 //! Kafka Connect's data model.
 
+use std::mem::discriminant;
+
 use bytes::Bytes;
 use bytestring::ByteString;
 
@@ -53,6 +55,18 @@ impl Schema {
     /// A type whose name gives its values a meaning.
     pub(crate) fn semantic(kind: Kind, name: &str) -> Self {
         Self { name: Some(name.to_owned()), ..Self::of(kind) }.version(1)
+    }
+
+    /// Whether both give their values the same form and meaning. They may differ in a default, in an enum's labels or
+    /// in a number's precision.
+    pub(crate) fn has_values_of(&self, other: &Self) -> bool {
+        let scale = |schema: &Self| schema.parameters.iter().find(|(name, _)| *name == "scale").cloned();
+        let same_kind = match (&self.kind, &other.kind) {
+            (Kind::Array(ours), Kind::Array(theirs)) => ours.has_values_of(theirs),
+            // A struct's name says what its fields are.
+            (ours, theirs) => discriminant(ours) == discriminant(theirs),
+        };
+        same_kind && (self.optional, &self.name, scale(self)) == (other.optional, &other.name, scale(other))
     }
 
     pub(crate) fn optional(self) -> Self {

@@ -3,7 +3,7 @@
 use walrace_event::{Identity, IndexKind, Op, Table, Value};
 
 use crate::column::Field;
-use crate::connect::{Datum, Schema};
+use crate::connect::{Datum, Kind, Schema};
 use crate::envelope::{Envelope, Origin};
 use crate::{Error, Format, Settings, avro, json};
 
@@ -67,6 +67,32 @@ impl Encoder {
             key_frame: Frame::new(key_schema, settings.format),
             value_frame: Frame::new(Envelope::schema(&namespace, row), settings.format),
         })
+    }
+
+    /// All of a table that its key's schema rests on, for `describe_key_as`.
+    pub fn key_columns(table: &Table) -> Table {
+        let carried: Vec<_> = table.carried().collect();
+        let columns: Vec<_> = key_of(table).into_iter().map(|at| carried[at].clone()).collect();
+        let is_used = |name: &str| columns.iter().any(|column| column.base_type.contains(name));
+        let types = table.types.iter().filter(|it| is_used(&it.name)).cloned().collect();
+        Table { columns, types, ..Table::default() }
+    }
+
+    /// Keeps the key's schema as those earlier columns had it. False, with nothing changed, if it would not describe
+    /// the present keys. Call it before `register`.
+    pub fn describe_key_as(&mut self, settings: &Settings, earlier: &Table) -> bool {
+        let then: Vec<_> = earlier.columns.iter().map(|column| Field::new(settings, earlier, column)).collect();
+        let now = self.key.iter().map(|&at| &self.fields[at]);
+        let fits = |(then, now): (&Field, &Field)| then.name == now.name && then.schema.has_values_of(&now.schema);
+        if then.len() != self.key.len() || !then.iter().zip(now).all(fits) {
+            return false;
+        }
+        let mut schema = self.key_frame.schema.clone();
+        if let Kind::Struct(members) = &mut schema.kind {
+            members.iter_mut().zip(then).for_each(|((_, member), then)| *member = then.schema);
+        }
+        self.key_frame = Frame::new(schema, settings.format);
+        true
     }
 
     /// Has `register` give each Avro schema its id. Call it once, before any record is made.
@@ -149,7 +175,7 @@ fn key_of(table: &Table) -> Vec<usize> {
 impl Frame {
     fn new(schema: Schema, format: Format) -> Self {
         let prefix = match format {
-            Format::Json => format!("{{\"schema\":{},\"payload\":", json::describe(&schema)).into_bytes(),
+            Format::Json => json::prefix(&schema),
             Format::SchemalessJson | Format::Avro => Vec::new(),
         };
         Self { schema, format, prefix }

@@ -6,7 +6,15 @@ use serde_json::{Map, Value, json};
 
 use crate::connect::{Datum, Kind, Schema};
 
-pub(crate) fn describe(schema: &Schema) -> Value {
+/// What stands before the payload in a record that holds its schema.
+pub(crate) fn prefix(schema: &Schema) -> Vec<u8> {
+    let mut out = b"{\"schema\":".to_vec();
+    write_value(&describe(schema), &mut out);
+    out.extend(b",\"payload\":");
+    out
+}
+
+fn describe(schema: &Schema) -> Value {
     let name = match schema.kind {
         Kind::Boolean => "boolean",
         Kind::Int16 => "int16",
@@ -95,8 +103,42 @@ fn enclose<T>(ends: [u8; 2], items: impl IntoIterator<Item = T>, out: &mut Vec<u
     out.push(ends[1]);
 }
 
+fn write_value(value: &Value, out: &mut Vec<u8>) {
+    match value {
+        Value::String(text) => write_text(text, out),
+        Value::Array(items) => enclose(*b"[]", items, out, write_value),
+        Value::Object(members) => enclose(*b"{}", members, out, |(name, value), out| {
+            write_text(name, out);
+            out.push(b':');
+            write_value(value, out);
+        }),
+        _ => match value.as_f64().filter(|_| value.is_f64()) {
+            Some(number) => write_float(&format!("{number:e}"), out),
+            None => out.extend(value.to_string().bytes()),
+        },
+    }
+}
+
+/// Jackson writes hex digits in upper case, and a character outside the Basic Multilingual Plane as two escapes.
 fn write_text(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("a Vec takes every write");
+    out.push(b'"');
+    let mut rest = text;
+    while let Some(at) = rest.bytes().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\' | 0xF0..)) {
+        out.extend(&rest.as_bytes()[..at]);
+        let mut letters = rest[at..].chars();
+        match letters.next().expect("a character starts there") {
+            letter @ ('"' | '\\') => out.extend([b'\\', letter as u8]),
+            '\u{8}' => out.extend(b"\\b"),
+            '\t' => out.extend(b"\\t"),
+            '\n' => out.extend(b"\\n"),
+            '\u{c}' => out.extend(b"\\f"),
+            '\r' => out.extend(b"\\r"),
+            letter => letter.encode_utf16(&mut [0; 2]).iter().for_each(|it| out.extend(format!("\\u{it:04X}").bytes())),
+        }
+        rest = letters.as_str();
+    }
+    out.extend(rest.as_bytes());
+    out.push(b'"');
 }
 
 /// Lays the shortest digits out as Java does: `0.001`, `1234567.0`, `1.0E7`.

@@ -52,6 +52,13 @@ fn edge_values_are_exact() {
         ("double precision", "10000000", "1.0E7"),
         ("real", "0.001", "0.001"),
         ("integer[]", "{NULL,1}", "[null,1]"),
+        (
+            "text",
+            "é\u{1F600}\u{1f}\u{7f}\"\\/\u{8}\t\n\u{c}\r",
+            "\"é\\uD83D\\uDE00\\u001F\u{7f}\\\"\\\\/\\b\\t\\n\\f\\r\"",
+        ),
+        (r#""date"[]"#, "{1970-01-02}", "[1]"),
+        (r#""char""#, "a", r#""a""#),
     ];
     for (sql, text, expected) in cases {
         assert_eq!(convert(sql, Value::Text(text.into())), expected, "{sql} {text}");

@@ -74,16 +74,18 @@ impl Form {
         let (size, scale) = (modifiers.next().flatten(), modifiers.next().flatten());
         let (plain, mode) = (|form, kind| (form, Schema::of(kind)), settings.time_mode);
         let coarse = size.is_some_and(|digits| digits <= 3);
-        match format!("{before}{after}").as_str() {
+        // A definition that was read under `quote_all_identifiers` has names such as "text".
+        match format!("{before}{after}").replace('"', "").as_str() {
             "boolean" => plain(Self::Boolean, Kind::Boolean),
             "smallint" => plain(Self::Integer, Kind::Int16),
             "integer" => plain(Self::Integer, Kind::Int32),
             "bigint" | "oid" => plain(Self::Integer, Kind::Int64),
             "real" => plain(Self::Float, Kind::Float32),
             "double precision" => plain(Self::Float, Kind::Float64),
-            "text" | "character varying" | "character" | "bpchar" | "name" | "\"char\"" | "inet" | "cidr"
-            | "macaddr" | "macaddr8" | "int4range" | "int8range" | "numrange" | "tsrange" | "tstzrange"
-            | "daterange" => plain(Self::Text, Kind::String),
+            "text" | "character varying" | "character" | "bpchar" | "name" | "char" | "inet" | "cidr" | "macaddr"
+            | "macaddr8" | "int4range" | "int8range" | "numrange" | "tsrange" | "tstzrange" | "daterange" => {
+                plain(Self::Text, Kind::String)
+            }
             "bytea" => plain(Self::Bytes, Kind::Bytes),
             "json" | "jsonb" => (Self::Json, data(Kind::String, "Json")),
             "uuid" => (Self::Uuid, data(Kind::String, "Uuid")),
