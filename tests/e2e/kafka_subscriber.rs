@@ -1,11 +1,15 @@
 //! A subscription into keyed topics. Its format is checked against Debezium's own in `debezium`.
 
+mod books;
+mod topics;
+
 use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::{Value, json};
 use walrace_tests::{Kafka, PrivateStack, Rig, Signal, eventually};
 
+pub(crate) use self::topics::assert_check_finds;
 use crate::{ONE_ROW, bank};
 
 const SETTINGS: &str = "subscriptions.s.kafka";

@@ -1,8 +1,12 @@
 //! Topics are created, or checked if they exist.
 
-use walrace_tests::Rig;
+use std::thread::sleep;
+use std::time::Duration;
 
-use crate::ONE_ROW;
+use walrace_tests::{Rig, Signal, eventually};
+
+use crate::kafka_subscriber::assert_check_finds;
+use crate::{ONE_ROW, bank};
 
 #[test]
 fn a_publication_gets_four_topics() {
@@ -58,4 +62,94 @@ fn a_definition_that_no_message_can_hold_is_a_stop() {
     let rig = Rig::new(&format!("CREATE TABLE wide(id int PRIMARY KEY{columns})"));
     rig.kafka.create_topic(&rig.topic(), 1, &[("max.message.bytes", "32768")]);
     rig.start().capture.await_log(&["stopped", "describe the table", "max.message.bytes"]);
+}
+
+#[test]
+fn a_topic_that_kafka_will_never_create_stops_capture() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.publish();
+    rig.config.set("kafka.topics", "replication_factor", "7");
+    assert_check_finds(&rig, &[&rig.topic(), "replication factor"]);
+    rig.spawn(&["capture"]).await_log(&["stopped", "replication factor"]);
+
+    rig.config.remove("kafka.topics");
+    let other = format!("{}_p", rig.name);
+    rig.kafka.create_topic(&other, 1, &[]);
+    assert_check_finds(&rig, &[&other, "for the same"]);
+    rig.spawn(&["capture"]).await_log(&["stopped", &other]);
+}
+
+#[test]
+fn segments_close_well_within_the_retention() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.publish();
+    rig.config.set("kafka.topics", "snapshot_retention", "2h");
+    let settings = |suffix: &str| rig.kafka.settings(&(rig.topic() + suffix));
+    rig.kafka.create_topic(&rig.topic(), 1, &[("retention.ms", "3600000"), ("max.message.bytes", "500000")]);
+    let remedy = format!("--topic {} --add-config segment.ms=900000", rig.topic());
+    assert!(rig.run(&["check"]).exits(0).stdout.contains(&remedy));
+
+    rig.start_live();
+    eventually("the log is put right", || settings("")["segment.ms"] == "900000");
+    let log = settings("");
+    assert_eq!([&log["retention.ms"], &log["max.message.bytes"]], ["3600000", "500000"]);
+    assert_eq!(settings(".snapshots")["segment.ms"], "1800000");
+    assert_eq!(settings(".state")["segment.bytes"], "52428800");
+}
+
+#[test]
+fn a_state_with_a_long_past_is_written_again_at_its_end() {
+    let rig = Rig::new(ONE_ROW);
+    let (mut capture, state) = (rig.start_live().capture, rig.topic() + ".state");
+    let count =
+        |prefix| rig.kafka.read(&state).iter().filter(|it| it.key.as_ref().unwrap().starts_with(prefix)).count();
+    let mut restart = |meanwhile: &dyn Fn()| {
+        capture.end(Signal::Term).exits(0);
+        meanwhile();
+        capture = rig.spawn(&["capture"]);
+        rig.publisher.sql("INSERT INTO t SELECT max(id) + 1 FROM t");
+        rig.assert_same();
+    };
+    let tables = count("table/");
+    restart(&|| rig.kafka.abort_records(&state, 20_000));
+    restart(&|| {});
+    assert_eq!((count("table/"), count("claim")), (tables + 1, 1));
+
+    // Apply follows a reset only if it finds the claim, which stays behind when the rest is written again.
+    rig.kill();
+    rig.await_free_slot();
+    rig.run(&["reset", "p", "--yes"]).exits(0);
+    rig.kafka.abort_records(&state, 20_000);
+    rig.spawn(&["capture"]).await_metric("walrace_capture_active", 1);
+    eventually("the new log knows the table", || count("table/") > tables + 2);
+    rig.publisher.sql("DELETE FROM t WHERE id = 1");
+    rig.spawn(&["apply"]).await_log(&["the publication was reset"]);
+    rig.assert_same();
+}
+
+#[test]
+fn a_commit_that_may_have_been_sent_twice_is_followed_by_a_new_fence() {
+    let rig = Rig::new(bank::TABLES);
+    rig.publish();
+    let capture = rig.spawn(&["capture", "--log-level", "debug"]);
+    rig.spawn(&["apply"]);
+    rig.wait();
+    let transfers = bank::start_transfers(&rig);
+    // To capture, a commit that it was frozen in took as long as one that was sent again.
+    eventually("a pause falls within a commit", || {
+        capture.signal(Signal::Stop);
+        sleep(Duration::from_millis(400));
+        capture.signal(Signal::Cont);
+        sleep(Duration::from_millis(100));
+        capture.stderr().contains("fencing again")
+    });
+    transfers.stop();
+    rig.assert_same();
+}
+
+#[test]
+fn a_reserved_property_is_refused_under_another_spelling() {
+    let mut rig = Rig::new("");
+    rig.config.set("kafka.properties", "topic.auto.offset.reset", "latest");
+    rig.run(&["check", "--offline"]).exits(2).says(&["guarantees"]);
 }

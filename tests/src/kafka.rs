@@ -1,8 +1,9 @@
 //! Managing a broker's topics behind Walrace's back.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
@@ -55,8 +56,44 @@ impl Kafka {
 
     /// Deletes every record that a topic has now, as retention would in time.
     pub fn delete_records(&self, topic: &str) {
+        self.delete_records_before(topic, Offset::End);
+    }
+
+    /// The same, but for those at its last `count` offsets.
+    pub fn delete_records_but(&self, topic: &str, count: u64) {
+        let end = self.watch_ends(vec![topic.to_owned()]).sum();
+        self.delete_records_before(topic, Offset::Offset((end - count) as i64));
+    }
+
+    /// Whether its own or the broker's defaults.
+    pub fn settings(&self, topic: &str) -> BTreeMap<String, String> {
+        let described = block_on(self.admin().describe_configs([&ResourceSpecifier::Topic(topic)], &options()));
+        let entries = described.unwrap().remove(0).unwrap().entries;
+        entries.into_iter().map(|entry| (entry.name, entry.value.unwrap_or_default())).collect()
+    }
+
+    /// Replaces all of a topic's own settings.
+    pub fn configure(&self, topic: &str, settings: &[(&str, &str)]) {
+        let change =
+            AlterConfig { specifier: ResourceSpecifier::Topic(topic), entries: settings.iter().copied().collect() };
+        block_on(self.admin().alter_configs([&change], &options())).unwrap();
+        eventually("the broker has the settings", || {
+            let present = self.settings(topic);
+            settings.iter().all(|(name, value)| present[*name] == *value)
+        });
+    }
+
+    /// Uses up offsets of the first partition with records that no reader is given, as transactions' markers do.
+    pub fn abort_records(&self, topic: &str, count: usize) {
+        let producer: BaseProducer = self.client_config().set("transactional.id", topic).create().unwrap();
+        producer.init_transactions(TIMEOUT).and_then(|()| producer.begin_transaction()).unwrap();
+        (0..count).for_each(|_| producer.send(BaseRecord::to(topic).partition(0).key("aborted").payload("")).unwrap());
+        producer.flush(TIMEOUT).and_then(|()| producer.abort_transaction(TIMEOUT)).unwrap();
+    }
+
+    fn delete_records_before(&self, topic: &str, offset: Offset) {
         let mut ends = TopicPartitionList::new();
-        ends.add_partition_offset(topic, 0, Offset::End).unwrap();
+        ends.add_partition_offset(topic, 0, offset).unwrap();
         let starts = block_on(self.admin().delete_records(&ends, &options())).unwrap();
         starts.elements().iter().for_each(|partition| partition.error().unwrap());
     }

@@ -65,6 +65,7 @@ impl Subscription {
             if !outlet.projection.has_target {
                 let feed = Feed::bind(outlet, None).ok();
                 faults.extend(feed.and_then(|feed| money::require_same_amounts(&feed, db.money_scale()).err()));
+                missing.extend(outlet.relayed.then_some(&*outlet.projection.output));
                 continue;
             }
             let is_new = ledger.claim(&name).is_none_or(|claim| !claim.is_fed());

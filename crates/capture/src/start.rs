@@ -68,8 +68,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
 
     let fenced = distribution.clone();
     let mut writer = blocking(move || LogWriter::fence(&fenced, largest_message)).await?;
-    let state: State<Known> =
-        distribution.read_settled_state().await.map_err(|error| explain_damage(capture, error))?;
+    let state: State<Known> = writer.state_at_fence().map_err(|error| explain_damage(capture, error))?;
     let earlier = state.owner();
     earlier.iter().try_for_each(|owner| capture.require_source(owner, &source))?;
     let owner = Some(capture.owner_record(source, earlier.as_ref())).filter(|owner| earlier.as_ref() != Some(owner));

@@ -13,27 +13,15 @@ use walrace_event::{Offset, Sequence};
 
 use crate::Error;
 use crate::producer::Producer;
+use crate::properties::{canonical, is_reserved};
 
 /// How long one request to the cluster may take.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Settings on which a promise rests, whether Walrace sets them or relies on the default.
-const RESERVED: [&str; 14] = [
-    "acks",
-    "request.required.acks",
-    "allow.auto.create.topics",
-    "auto.offset.reset",
-    "delivery.report.only.error",
-    "enable.auto.commit",
-    "enable.idempotence",
-    "enable.partition.eof",
-    "group.id",
-    "isolation.level",
-    "log.connection.close",
-    "log_level",
-    "message.max.bytes",
-    "transactional.id",
-];
+/// How long a transactional producer waits before it sends a request again. A commit that is much faster was sent once.
+pub(crate) const RETRY_BACKOFF: Duration = Duration::from_millis(500);
+/// The tag of a record in a writer's state topic.
+pub(crate) const STATE_RECORD: usize = usize::MAX;
 
 /// How to reach a Kafka cluster.
 #[derive(Clone)]
@@ -50,11 +38,11 @@ impl Kafka {
     /// Adds a librdkafka setting, which overrides Walrace's own default for it.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
         let refuse = |reason| Err(Error::Property { name: name.to_owned(), reason });
-        if RESERVED.contains(&name) {
+        if is_reserved(name) {
             return refuse("Walrace's guarantees depend on its value".to_owned());
         }
         match ClientConfig::new().set(name, value).create_native_config() {
-            Ok(_) => self.properties.push((name.to_owned(), value.to_owned())),
+            Ok(_) => self.properties.push((canonical(name).to_owned(), value.to_owned())),
             // The error's own text would repeat the value, which may be a secret.
             Err(KafkaError::ClientConfig(_, reason, _, _)) => {
                 return refuse(reason.replace(&format!("\"{value}\" "), ""));
@@ -86,7 +74,7 @@ impl Kafka {
         ];
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in common.into_iter().chain(settings.iter().copied()).chain(own) {
-            config.set(name, value);
+            config.set(canonical(name), value);
         }
         config.set_log_level(RDKafkaLogLevel::Info);
         config.create_with_context(context.clone()).map_err(|cause| context.failed("set up a Kafka client", cause))
@@ -120,6 +108,29 @@ impl Kafka {
 
     /// A producer whose records and batches stay within `largest_message` bytes.
     pub(crate) fn producer(&self, largest_message: usize, extra: &[(&str, &str)]) -> Result<Producer, Error> {
+        self.producer_with(largest_message, extra, Context::default())
+    }
+
+    /// It backs off by `RETRY_BACKOFF`, whatever the properties say.
+    pub(crate) fn transactional_producer(
+        &self,
+        id: &str,
+        largest_message: usize,
+        extra: &[(&str, &str)],
+        context: Context,
+    ) -> Result<Producer, Error> {
+        let (mut pinned, backoff) = (self.clone(), RETRY_BACKOFF.as_millis().to_string());
+        let settings = [("transactional.id", id), ("retry.backoff.ms", &backoff), ("retry.backoff.max.ms", "1000")];
+        pinned.properties.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        pinned.producer_with(largest_message, extra, context)
+    }
+
+    fn producer_with(
+        &self,
+        largest_message: usize,
+        extra: &[(&str, &str)],
+        context: Context,
+    ) -> Result<Producer, Error> {
         let largest_message = largest_message.to_string();
         let settings = [
             ("enable.idempotence", "true"),
@@ -131,7 +142,6 @@ impl Kafka {
             ("queue.buffering.max.messages", "50000"),
             ("retry.backoff.ms", "10"),
         ];
-        let context = Context::default();
         Ok(Producer { client: self.client(&[&settings, extra].concat(), context.clone())?, context })
     }
 }
@@ -149,13 +159,14 @@ pub(crate) struct Context(Arc<Mutex<Reports>>);
 pub(crate) struct Reports {
     /// A failed call says only "timed out"; the reason, such as a refused password, comes separately.
     last_complaint: Option<String>,
-    pub(crate) failed_delivery: Option<(String, KafkaError)>,
+    /// The topic, and the cause unless the broker merely never confirmed the record.
+    pub(crate) failed_delivery: Option<(String, Option<KafkaError>)>,
     /// What comes after the last record of the log that the broker acknowledged.
     pub(crate) log_end: Option<(Offset, Sequence)>,
     /// The log's offsets went backwards from here.
     pub(crate) log_shrank: Option<Offset>,
-    /// The connection that commits go over has broken.
-    pub(crate) lost_coordinator: bool,
+    /// What comes after the last record of the state topic that the broker acknowledged.
+    pub(crate) state_end: Offset,
 }
 
 impl Context {
@@ -171,9 +182,6 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "librdkafka: {message}");
-        if facility == "FAIL" && message.contains("TxnCoordinator") {
-            self.reports().lost_coordinator = true;
-        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -188,21 +196,25 @@ impl ClientContext for Context {
 impl ConsumerContext for Context {}
 
 impl ProducerContext for Context {
-    /// For a record of the log, the sequence number after its own; otherwise zero.
+    /// For a record of the log, the sequence number after its own; otherwise `STATE_RECORD` or zero.
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, next_sequence: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
+        let fail = |topic: &str, cause: Option<&KafkaError>| {
+            self.reports().failed_delivery.get_or_insert_with(|| (topic.to_owned(), cause.cloned()));
+        };
         match result {
-            Err((error, message)) => {
-                _ = self.reports().failed_delivery.get_or_insert_with(|| (message.topic().to_owned(), error.clone()))
-            }
-            // The broker gives no offset for a retry that it had already stored.
-            Ok(message) if next_sequence > 0 && message.offset() >= 0 => {
+            Err((error, message)) => fail(message.topic(), Some(error)),
+            // When a batch fails and the next succeeds, librdkafka reports both as written, the first with no offsets.
+            // But a leader that has no record of the producer yet accepts the second batch without the first.
+            Ok(message) if message.offset() < 0 => fail(message.topic(), None),
+            Ok(message) if tag == STATE_RECORD => self.reports().state_end = Offset(message.offset()).next(),
+            Ok(message) if tag > 0 => {
                 let (mut reports, offset) = (self.reports(), Offset(message.offset()));
                 if let Some((end, _)) = reports.log_end.filter(|(end, _)| offset < *end) {
                     reports.log_shrank = Some(end);
                 }
-                reports.log_end = Some((offset.next(), Sequence(next_sequence as i64)));
+                reports.log_end = Some((offset.next(), Sequence(tag as i64)));
             }
             Ok(_) => {}
         }

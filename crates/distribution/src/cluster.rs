@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::Message;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::BaseRecord;
 use walrace_event::{DecodeError, Offset};
 
 use crate::client::{Context, REQUEST_TIMEOUT, discard};
 use crate::error::is_unknown_topic;
-use crate::tap::{POLL, Polled, Tap, Until};
+use crate::tap::{Tap, Until};
 use crate::topics::LARGEST_MESSAGE;
 use crate::{Error, Kafka, blocking};
 
@@ -32,17 +33,10 @@ struct Shared {
 }
 
 /// The offsets that a partition holds: from `start`, up to but not including `end`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
     pub start: Offset,
     pub end: Offset,
-}
-
-/// How to create a topic. `None` takes the broker's default.
-pub struct Layout {
-    pub partitions: Option<u16>,
-    pub replication_factor: Option<u16>,
-    pub settings: Vec<(&'static str, String)>,
 }
 
 impl Cluster {
@@ -65,43 +59,29 @@ impl Cluster {
         }
     }
 
+    /// Every topic that the login may see.
+    pub fn topics(&self) -> Result<Vec<String>, Error> {
+        let metadata = self.0.probe.fetch_metadata(None, REQUEST_TIMEOUT);
+        let metadata = metadata.map_err(|cause| self.failed("reach Kafka".to_owned(), cause))?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
     /// Of the topic's first partition.
     pub fn extent(&self, topic: &str) -> Result<Extent, Error> {
+        self.extent_of(topic, 0)
+    }
+
+    /// Only the partition's leader answers.
+    pub(crate) fn extent_of(&self, topic: &str, partition: i32) -> Result<Extent, Error> {
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         loop {
             self.partitions(topic)?.ok_or_else(|| Error::NoTopic { topic: topic.to_owned() })?;
-            match self.0.probe.fetch_watermarks(topic, 0, ONE_LEADER) {
+            match self.0.probe.fetch_watermarks(topic, partition, ONE_LEADER) {
                 Ok((start, end)) => return Ok(Extent { start: Offset(start), end: Offset(end) }),
-                Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
+                Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(25)),
                 Err(cause) => return Err(self.failed(format!("read the offsets of topic {topic}"), cause)),
             }
         }
-    }
-
-    /// Creates the topic unless it is there, and returns once a broker knows it.
-    pub async fn provide(&self, topic: &str, layout: &Layout) -> Result<(), Error> {
-        if self.partitions_async(topic).await?.is_some() {
-            return Ok(());
-        }
-        let [partitions, replicas] = [layout.partitions, layout.replication_factor].map(|it| it.map_or(-1, i32::from));
-        let new = NewTopic::new(topic, partitions, TopicReplication::Fixed(replicas));
-        let new = layout.settings.iter().fold(new, |new, (name, value)| new.set(name, value));
-        let (admin, failed) = (self.admin()?, |cause| self.failed(format!("create topic {topic}"), cause));
-        match admin.create_topics([&new], &options()).await.map_err(failed)?.pop() {
-            Some(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => {}
-            Some(Err((_, code))) => return Err(failed(KafkaError::AdminOp(code))),
-            _ => tracing::info!(topic, "created topic"),
-        }
-        discard(admin);
-        // A broker learns of a new topic a moment after the controller does.
-        let deadline = Instant::now() + REQUEST_TIMEOUT;
-        while self.partitions_async(topic).await?.is_none() {
-            if Instant::now() > deadline {
-                return Err(failed(KafkaError::AdminOp(RDKafkaErrorCode::OperationTimedOut)));
-            }
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        Ok(())
     }
 
     /// Returns the names of the topics that were there.
@@ -121,37 +101,36 @@ impl Cluster {
         Ok(deleted)
     }
 
-    /// Gives `take` the offset, key and value of each committed record of the first partition, from `from` on. If
-    /// `settled`, first waits until no transaction is open on it: after a fence, that is the whole truth.
+    /// Gives `take` the offset and value of each committed record of the first partition, from `from` on. Returns what
+    /// the partition held when the reading began.
     pub fn read_to_end(
         &self,
         topic: &str,
         from: Offset,
+        mut take: impl FnMut(Offset, &[u8]) -> Result<(), DecodeError>,
+    ) -> Result<Extent, Error> {
+        self.scan(topic, from, false, |offset, message| {
+            let taken = take(offset, message.payload().unwrap_or_default());
+            taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
+        })
+    }
+
+    /// If `settled`, first waits until no transaction is open on the topic.
+    pub(crate) fn scan(
+        &self,
+        topic: &str,
+        from: Offset,
         settled: bool,
-        mut take: impl FnMut(Offset, &[u8], Option<&[u8]>) -> Result<(), DecodeError>,
-    ) -> Result<(), Error> {
-        let Extent { start, end } = self.extent(topic)?;
-        if start.max(from) >= end {
-            return Ok(());
+        mut take: impl FnMut(Offset, &BorrowedMessage<'_>) -> Result<(), Error>,
+    ) -> Result<Extent, Error> {
+        let extent @ Extent { start, end } = self.extent(topic)?;
+        if start.max(from) < end {
+            let until = if settled { Until::Settled(end) } else { Until::End };
+            let mut tap = Tap::open(self.clone(), topic, start.max(from), until)?;
+            tap.read_while(|offset, message| take(offset, message).map(|()| true))?;
+            discard(tap);
         }
-        let until = if settled { Until::Settled(end) } else { Until::End };
-        let mut tap = Tap::open(self.clone(), topic, start.max(from), until)?;
-        let timed_out = KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut);
-        let mut deadline = Instant::now() + REQUEST_TIMEOUT;
-        loop {
-            let polled = tap.poll(POLL, |offset, message| {
-                let taken = take(offset, message.key().unwrap_or_default(), message.payload());
-                taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
-            });
-            match polled? {
-                Polled::End => break,
-                Polled::Record => deadline = Instant::now() + REQUEST_TIMEOUT,
-                Polled::Nothing if Instant::now() > deadline => return Err(tap.failed(timed_out)),
-                Polled::Nothing => {}
-            }
-        }
-        discard(tap);
-        Ok(())
+        Ok(extent)
     }
 
     /// Writes one record to the first partition, outside any transaction.

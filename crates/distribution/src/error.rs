@@ -7,8 +7,12 @@ pub enum Error {
     Property { name: String, reason: String },
     #[error("cannot {action}: {cause}{}", hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default())]
     Kafka { action: String, cause: Box<KafkaError>, hint: Option<String> },
-    #[error("the connection to Kafka broke during a commit, so a stray copy of it has to be fenced off")]
+    #[error("a commit to Kafka was so slow that it may have been sent twice, and a stray copy has to be fenced off")]
     Resent,
+    #[error("Kafka did not confirm some records of topic {topic}, as can happen while a partition's leader changes")]
+    Unconfirmed { topic: String },
+    #[error("Kafka's ACLs do not let this login create topic {topic}\n  mend it:  grant Create and Write on it")]
+    Forbidden { topic: String },
     #[error("topic {topic} does not exist yet; `walrace capture` creates it")]
     NoTopic { topic: String },
     #[error("Kafka does not give the settings of topic {topic}\n  mend it:  grant DescribeConfigs on it")]
@@ -30,7 +34,8 @@ pub enum Error {
 impl Error {
     /// Whether trying again, unchanged, can succeed.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Kafka { .. } | Self::Resent | Self::NoTopic { .. } | Self::Undescribed { .. })
+        use Error::{Kafka, NoTopic, Resent, Unconfirmed, Undescribed};
+        matches!(self, Kafka { .. } | Resent | Unconfirmed { .. } | NoTopic { .. } | Undescribed { .. })
     }
 
     pub(crate) fn is_denial(&self) -> bool {
@@ -42,6 +47,12 @@ impl Error {
     pub fn is_refused_record(&self) -> bool {
         use RDKafkaErrorCode::{InvalidRecord, MessageSizeTooLarge};
         matches!(self, Self::Kafka { cause, .. } if matches!(cause.rdkafka_error_code(), Some(InvalidRecord | MessageSizeTooLarge)))
+    }
+
+    /// Whether Kafka refused a record, or a batch of several, for its size.
+    pub fn is_too_large(&self) -> bool {
+        let too_large = Some(RDKafkaErrorCode::MessageSizeTooLarge);
+        matches!(self, Self::Kafka { cause, .. } if cause.rdkafka_error_code() == too_large)
     }
 
     /// Whether the topic does not continue from the place where it was last read or written.

@@ -4,11 +4,13 @@
 
 use rdkafka::producer::BaseRecord;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use walrace_event::{Body, Fragment, Generation, Header, Offset, Position, Sequence, TableId};
 
-use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, OWNER_KEY, table_key, versioned};
+use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, OWNER_KEY, SHARED_KEYS, table_key, versioned};
 use crate::topics::LARGEST_MESSAGE;
-use crate::{Checkpoint, Claim, Distribution, Error, Owner, Topic, Transactions};
+use crate::transactions::Identity;
+use crate::{Checkpoint, Claim, Distribution, Error, Owner, State, Topic, Transactions};
 
 /// Room for a fragment's own header and for Kafka's framing of a record and its batch.
 pub(crate) const FRAMING: usize = 512;
@@ -30,17 +32,28 @@ pub struct LogWriter {
 impl LogWriter {
     /// Shuts out every earlier writer and settles the transaction that it left open.
     pub fn fence(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
-        let id = distribution.transactional_id();
-        let producer = distribution.kafka().producer(largest_message, &[("transactional.id", &id)])?;
+        let identity = Identity {
+            cluster: distribution.cluster().clone(),
+            id: distribution.transactional_id(),
+            state_topic: distribution.topic(Topic::State).to_owned(),
+            shared_keys: &SHARED_KEYS,
+            largest_message,
+            settings: &[],
+        };
         Ok(Self {
             distribution: distribution.clone(),
-            kafka: Transactions::fence(producer, &id, distribution.topic(Topic::Log))?,
+            kafka: Transactions::fence(identity)?,
             largest_record: largest_message - FRAMING,
             generation: Generation(0),
             sequence: Sequence(0),
             held: None,
             buffer: Vec::new(),
         })
+    }
+
+    /// The state as it was after the fence, which is the whole truth. Call it before anything is written.
+    pub fn state_at_fence<T: DeserializeOwned>(&mut self) -> Result<State<T>, Error> {
+        State::decode(self.distribution.topic(Topic::State), &mut self.kafka.state)
     }
 
     /// Says what comes next in the log, and how far the topic is known to reach.
@@ -103,7 +116,7 @@ impl LogWriter {
     }
 
     /// Commits all that was added, with `checkpoint`, whose place in the log it brings up to date. Returns the
-    /// position after the last record, unless that lies inside a transaction or the broker did not tell its offset.
+    /// position after the last record, unless that lies inside a transaction or this writer has added none.
     pub fn commit(&mut self, checkpoint: &mut Checkpoint) -> Result<Option<Position>, Error> {
         checkpoint.sequence = self.sequence;
         checkpoint.open = self.held.is_some();
@@ -149,9 +162,7 @@ impl LogWriter {
     }
 
     fn put_state(&mut self, key: &str, value: Option<Vec<u8>>) -> Result<(), Error> {
-        self.kafka.begin()?;
-        let record = BaseRecord::with_opaque_to(self.distribution.topic(Topic::State), 0).key(key);
-        self.kafka.producer.send(BaseRecord { payload: value.as_deref(), ..record })
+        self.kafka.put_state(key, value.as_deref())
     }
 
     fn commit_kafka_transaction(&mut self) -> Result<(), Error> {

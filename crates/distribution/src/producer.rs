@@ -74,6 +74,10 @@ impl Producer {
     /// An empty queue proves nothing: records also leave it by failing.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let failure = self.context.reports().failed_delivery.clone();
-        failure.map_or(Ok(()), |(topic, cause)| Err(self.context.failed(format!("write to topic {topic}"), cause)))
+        match failure {
+            None => Ok(()),
+            Some((topic, None)) => Err(Error::Unconfirmed { topic }),
+            Some((topic, Some(cause))) => Err(self.context.failed(format!("write to topic {topic}"), cause)),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use rdkafka::Message;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use walrace_event::Offset;
 
 use crate::tap::{POLL, Polled, Tap, Until};
@@ -19,6 +20,7 @@ const SLAB_BYTES: usize = 64 << 10;
 /// Reads a topic from an offset onwards. Its thread ends within one poll of the reader being dropped.
 pub struct Reader<T> {
     deliveries: mpsc::Receiver<Result<Delivery<T>, Error>>,
+    thread: Option<JoinHandle<()>>,
 }
 
 pub struct Delivery<T> {
@@ -35,21 +37,32 @@ impl<T: Send + 'static> Reader<T> {
         offset: Offset,
         decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error> + Send + 'static,
     ) -> Self {
-        let (sender, deliveries) = mpsc::channel(DELIVERIES_AHEAD);
         let (cluster, topic) = (distribution.cluster().clone(), distribution.topic(topic).to_owned());
-        tokio::task::spawn_blocking(move || match Tap::open(cluster, &topic, offset, Until::Dropped) {
+        Self::spawn(move |sender| match Tap::open(cluster, &topic, offset, Until::Dropped) {
             Ok(tap) => drain(tap, &sender, decode),
             Err(error) => _ = sender.blocking_send(Err(error)),
-        });
-        Self { deliveries }
+        })
     }
 
-    /// Waits for the next delivery. Safe to cancel. After an error there is nothing more to wait for.
+    fn spawn(read: impl FnOnce(mpsc::Sender<Result<Delivery<T>, Error>>) + Send + 'static) -> Self {
+        let (sender, deliveries) = mpsc::channel(DELIVERIES_AHEAD);
+        Self { deliveries, thread: Some(tokio::task::spawn_blocking(move || read(sender))) }
+    }
+
+    /// Waits for the next delivery. Safe to cancel. After an error there is nothing more to wait for. A panic
+    /// of the thread goes on here.
     pub async fn next(&mut self) -> Result<Delivery<T>, Error> {
-        match self.deliveries.recv().await {
-            Some(delivery) => delivery,
-            None => std::future::pending().await,
+        if let Some(delivery) = self.deliveries.recv().await {
+            return delivery;
         }
+        if let Some(thread) = &mut self.thread {
+            let ended = thread.await;
+            self.thread = None;
+            if let Err(Ok(panic)) = ended.map_err(|error| error.try_into_panic()) {
+                std::panic::resume_unwind(panic);
+            }
+        }
+        std::future::pending().await
     }
 
     /// The next delivery, if one is ready.
@@ -92,5 +105,17 @@ fn drain<T>(
             _ = sender.blocking_send(Err(error));
             return;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    #[should_panic(expected = "a broken invariant")]
+    async fn a_panic_of_the_thread_reaches_the_caller() {
+        let mut reader = Reader::<()>::spawn(|_| panic!("a broken invariant"));
+        _ = tokio::time::timeout(Duration::from_mins(1), reader.next()).await;
     }
 }

@@ -6,12 +6,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 
-use crate::{Distribution, Error, Owner, Source, Topic, blocking, new_id};
+use crate::{Distribution, Error, Latest, Owner, Source, Topic, blocking, new_id};
 
 pub(crate) const CLAIM_KEY: &str = "claim";
 pub(crate) const CHECKPOINT_KEY: &str = "checkpoint";
 pub(crate) const DATABASE_KEY: &str = "database";
 pub(crate) const OWNER_KEY: &str = "owner";
+/// The keys that commands append, besides capture.
+pub(crate) const SHARED_KEYS: [&str; 2] = [CLAIM_KEY, OWNER_KEY];
 const TABLE_PREFIX: &str = "table/";
 const FORMAT_VERSION: u32 = 1;
 
@@ -107,14 +109,9 @@ pub(crate) fn table_key(table: TableId) -> String {
 impl Distribution {
     /// Reads what is committed. A writer may be ahead of it.
     pub async fn read_state(&self) -> Result<State, Error> {
-        let this = self.clone();
-        blocking(move || this.read_state_blocking(false)).await
-    }
-
-    /// Reads the state once no transaction is open on it: after a fence, that is the whole truth.
-    pub async fn read_settled_state<T: DeserializeOwned + Send + 'static>(&self) -> Result<State<T>, Error> {
-        let this = self.clone();
-        blocking(move || this.read_state_blocking(true)).await
+        let (this, topic) = (self.clone(), self.topic(Topic::State));
+        let mut latest = blocking(move || this.cluster().read_latest(this.topic(Topic::State))).await?;
+        State::decode(topic, &mut latest)
     }
 
     /// Asks capture for a new slot and a new generation. With an `owner`, the topics pass to it.
@@ -129,36 +126,40 @@ impl Distribution {
         .await?;
         Ok(claim.generation)
     }
-
-    fn read_state_blocking<T: DeserializeOwned>(&self, settled: bool) -> Result<State<T>, Error> {
-        let mut state = State::default();
-        let (topic, mut damage) = (self.topic(Topic::State), BTreeMap::new());
-        // A damaged value matters only until its key has another, or a reset makes it history.
-        self.cluster().read_to_end(topic, Offset(0), settled, |offset, key, value| {
-            match state.take(key, value) {
-                Err(cause) => _ = damage.insert(key.to_vec(), Error::Record { topic: topic.to_owned(), offset, cause }),
-                Ok(()) if key == CLAIM_KEY.as_bytes() && state.claim.is_some_and(|claim| claim.reset) => damage.clear(),
-                Ok(()) => _ = damage.remove(key),
-            }
-            Ok(())
-        })?;
-        damage.into_values().next().map_or(Ok(state), Err)
-    }
 }
 
 impl<T: DeserializeOwned> State<T> {
+    /// A damaged value matters only until a reset makes it history. It is then dropped from `latest`.
+    pub(crate) fn decode(topic: &str, latest: &mut Latest) -> Result<Self, Error> {
+        let (mut state, mut damage, mut reset) = (Self::default(), Vec::new(), Offset(0));
+        for (key, offset, value) in latest.iter() {
+            match state.take(key, value) {
+                Err(cause) => damage.push((key.to_owned(), offset, cause)),
+                Ok(()) if key == CLAIM_KEY && state.claim.is_some_and(|claim| claim.reset) => reset = offset,
+                Ok(()) => {}
+            }
+        }
+        for (key, offset, cause) in damage {
+            if offset >= reset {
+                return Err(Error::Record { topic: topic.to_owned(), offset, cause });
+            }
+            latest.forget(&key);
+        }
+        Ok(state)
+    }
+
     /// A key that is not ours says nothing about our history, and is passed over.
-    fn take(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), DecodeError> {
-        match str::from_utf8(key).unwrap_or_default() {
-            CLAIM_KEY => self.claim = value.map(unversioned).transpose()?,
-            CHECKPOINT_KEY => self.checkpoint = value.map(unversioned).transpose()?,
-            OWNER_KEY => self.owner = value.map(unversioned).transpose()?,
-            DATABASE_KEY => self.database = value.map(unversioned).transpose()?,
-            key => match (key.strip_prefix(TABLE_PREFIX).and_then(|id| id.parse().ok()), value) {
-                (Some(table), Some(value)) => _ = self.tables.insert(table, unversioned(value)?),
-                (Some(table), None) => _ = self.tables.remove(&table),
-                (None, _) => {}
-            },
+    fn take(&mut self, key: &str, value: &[u8]) -> Result<(), DecodeError> {
+        match key {
+            CLAIM_KEY => self.claim = Some(unversioned(value)?),
+            CHECKPOINT_KEY => self.checkpoint = Some(unversioned(value)?),
+            OWNER_KEY => self.owner = Some(unversioned(value)?),
+            DATABASE_KEY => self.database = Some(unversioned(value)?),
+            key => {
+                if let Some(table) = key.strip_prefix(TABLE_PREFIX).and_then(|id| id.parse().ok()) {
+                    self.tables.insert(table, unversioned(value)?);
+                }
+            }
         }
         Ok(())
     }

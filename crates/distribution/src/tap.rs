@@ -13,6 +13,8 @@ use crate::error::is_unknown_topic;
 use crate::{Cluster, Error};
 
 pub(crate) const POLL: Duration = Duration::from_millis(200);
+/// While the broker answers. Aborted records are passed over with no sign of progress.
+const LONGEST_STANDSTILL: Duration = Duration::from_mins(2);
 
 pub(crate) struct Tap {
     consumer: BaseConsumer<Context>,
@@ -84,6 +86,40 @@ impl Tap {
             }
             _ => Err(self.failed(error)),
         }
+    }
+
+    /// Gives records to `take` until it says false, or the topic ends. It fails on a standstill, never for taking long.
+    pub(crate) fn read_while(
+        &mut self,
+        mut take: impl FnMut(Offset, &BorrowedMessage<'_>) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let (mut position, mut moved, mut asked) = (None, Instant::now(), Instant::now());
+        let mut wants_more = true;
+        while wants_more {
+            match self.poll(POLL, |offset, message| take(offset, message).map(|more| wants_more = more))? {
+                Polled::End => break,
+                Polled::Record => continue,
+                Polled::Nothing => {}
+            }
+            // Transactions' markers never reach the caller, and show only in the position.
+            let now = self.consumer.position().ok().and_then(|list| list.elements().first().map(|it| it.offset()));
+            if std::mem::replace(&mut position, now) != now {
+                (moved, asked) = (Instant::now(), Instant::now());
+            } else if moved.elapsed() > LONGEST_STANDSTILL || self.unreachable && moved.elapsed() > REQUEST_TIMEOUT {
+                return Err(self.failed(KafkaError::MessageConsumption(RDKafkaErrorCode::OperationTimedOut)));
+            } else if asked.elapsed() > REQUEST_TIMEOUT {
+                self.cluster.extent(&self.topic)?;
+                asked = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Only once it has been read from.
+    pub(crate) fn seek(&mut self, next: Offset) -> Result<(), Error> {
+        self.next = next;
+        let sought = self.consumer.seek(&self.topic, 0, rdkafka::Offset::Offset(next.0), REQUEST_TIMEOUT);
+        sought.map_err(|cause| self.failed(cause))
     }
 
     /// A `read_committed` consumer is told the last stable offset in place of the topic's end.

@@ -3,13 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, ConfigResource, ResourceSpecifier};
-use rdkafka::error::KafkaError;
-
-use crate::client::{Context, REQUEST_TIMEOUT, discard};
-use crate::cluster::options;
-use crate::error::is_unknown_topic;
-use crate::{Cluster, Error, Extent, Kafka, Layout, blocking, names};
+use crate::client::REQUEST_TIMEOUT;
+use crate::provision::segment_time;
+use crate::{Cluster, Error, Extent, Kafka, Layout, Settings, blocking, names};
 
 /// Larger messages would gain no speed, and would need a consumer to raise its own limits.
 pub(crate) const LARGEST_MESSAGE: usize = 1_000_000;
@@ -52,6 +48,13 @@ impl Topic {
 
     fn cleanup_policy(self) -> &'static str {
         if self == Self::State { "compact" } else { "delete" }
+    }
+
+    /// The `segment.ms` that the topic should have, if with its own it keeps records far longer than it is meant to.
+    pub fn better_segment_time(self, settings: &Settings) -> Option<u64> {
+        let retention = settings.number("retention.ms").filter(|_| self != Self::State)?;
+        let better = segment_time(Duration::from_millis(retention)).as_millis() as u64;
+        (settings.number("segment.ms")? > better.max(retention / 2)).then_some(better)
     }
 }
 
@@ -119,42 +122,54 @@ impl Distribution {
     /// Creates the topics that are missing, and checks them all. Returns the size of the largest message they take.
     pub async fn prepare(&self) -> Result<usize, Error> {
         let mut largest = LARGEST_MESSAGE;
-        let admin = self.cluster().admin()?;
         for topic in Topic::ALL {
-            if self.partitions(topic).await?.is_none() {
-                self.create(topic).await?;
+            self.provide(topic).await?;
+        }
+        // Another instance may have created them, and brokers learn of that one by one.
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        let all = loop {
+            match self.check_all(&Topic::ALL).await {
+                Err(Error::NoTopic { .. } | Error::Undescribed { .. }) if Instant::now() < deadline => {}
+                checked => break checked?,
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        };
+        for (topic, settings) in Topic::ALL.into_iter().zip(&all) {
+            largest = largest.min(settings.largest_message().unwrap_or(LARGEST_MESSAGE));
+            // A value that someone chose stays.
+            if self.creates_topics()
+                && !settings.is_own("segment.ms")
+                && let Some(better) = topic.better_segment_time(settings)
+                && let Err(error) =
+                    self.cluster().alter(self.topic(topic), settings, "segment.ms", &better.to_string()).await
+            {
+                tracing::debug!("{error}");
             }
         }
-        for topic in Topic::ALL {
-            // Another instance may have created it, and brokers learn of that one by one.
-            let deadline = Instant::now() + REQUEST_TIMEOUT;
-            let limit = loop {
-                match self.check_with(&admin, topic).await {
-                    Err(Error::NoTopic { .. } | Error::Undescribed { .. }) if Instant::now() < deadline => {}
-                    checked => break checked?,
-                }
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            };
-            largest = largest.min(limit);
-        }
-        discard(admin);
         // Compression makes random bytes slightly larger, and the broker measures after it.
         Ok(largest - largest / 16)
     }
 
     /// Fails unless the topic exists and would keep every record, in order. Changes nothing.
-    pub async fn check(&self, topic: Topic) -> Result<(), Error> {
-        self.check_with(&self.cluster().admin()?, topic).await.map(drop)
+    pub async fn check(&self, topic: Topic) -> Result<Settings, Error> {
+        Ok(self.check_all(&[topic]).await?.pop().unwrap_or_default())
+    }
+
+    /// Why Kafka would refuse to create the topic. Changes nothing.
+    pub async fn refusal(&self, topic: Topic) -> Result<Option<Error>, Error> {
+        Ok(self.cluster().refusals(&[self.topic(topic)], &self.layout(topic)).await?.pop())
     }
 
     /// A topic setting's value, whether its own or the broker's default.
     pub async fn setting(&self, topic: Topic, name: &str) -> Result<Option<String>, Error> {
-        Ok(self.describe(&self.cluster().admin()?, topic).await?.get(name).and_then(|entry| entry.value.clone()))
+        let missing = || Error::NoTopic { topic: self.topic(topic).to_owned() };
+        Ok(self.cluster().settings(self.topic(topic)).await?.ok_or_else(missing)?.get(name).map(str::to_owned))
     }
 
     /// The shell command that creates the topic as Walrace would.
     pub fn create_command(&self, topic: Topic) -> String {
-        let configs = self.configs(topic).into_iter().map(|(name, value)| format!(" --config {name}={value}"));
+        let Layout { settings, tuning, .. } = self.layout(topic);
+        let configs = settings.into_iter().chain(tuning).map(|(name, value)| format!(" --config {name}={value}"));
         let replicas = self.0.settings.replication_factor.map(|count| format!(" --replication-factor {count}"));
         let options: String = replicas.into_iter().chain(configs).collect();
         format!("kafka-topics.sh --create --topic {} --partitions 1{options}", self.topic(topic))
@@ -181,69 +196,54 @@ impl Distribution {
         self.cluster().partitions_async(self.topic(topic)).await
     }
 
-    async fn create(&self, topic: Topic) -> Result<(), Error> {
+    async fn provide(&self, topic: Topic) -> Result<(), Error> {
+        if self.partitions(topic).await?.is_some() {
+            return Ok(());
+        }
         if !self.creates_topics() {
             let problem = "does not exist, and kafka.topics.create is off";
             return Err(self.unfit(topic, problem, self.create_command(topic)));
         }
-        let (replication_factor, settings) = (self.0.settings.replication_factor, self.configs(topic));
-        self.cluster().provide(self.topic(topic), &Layout { partitions: Some(1), replication_factor, settings }).await
+        self.cluster().provide(self.topic(topic), &self.layout(topic)).await.map(drop)
     }
 
-    fn configs(&self, topic: Topic) -> Vec<(&'static str, String)> {
-        let retention = |time: Option<Duration>| {
-            let time = time.map_or("-1".to_owned(), |time| time.as_millis().to_string());
-            vec![("retention.ms", time), ("retention.bytes", "-1".to_owned())]
+    fn layout(&self, topic: Topic) -> Layout {
+        let replication_factor = self.0.settings.replication_factor;
+        let retention = match topic {
+            Topic::Log => self.0.settings.retention,
+            Topic::Snapshots => Some(self.0.settings.snapshot_retention),
+            Topic::Control => Some(Duration::from_hours(1)),
+            Topic::State => return Layout::compacted(replication_factor),
         };
-        let mut configs = match topic {
-            Topic::Log => retention(self.0.settings.retention),
-            Topic::Snapshots => retention(Some(self.0.settings.snapshot_retention)),
-            Topic::Control => retention(Some(Duration::from_hours(1))),
-            // Capture reads all of it at each start, and only closed segments are compacted.
-            Topic::State => vec![("segment.bytes", (4 << 20).to_string())],
-        };
-        configs.push(("cleanup.policy", topic.cleanup_policy().to_owned()));
-        configs
+        Layout::expiring(replication_factor, retention)
     }
 
-    async fn check_with(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<usize, Error> {
-        let name = self.topic(topic);
-        match self.partitions(topic).await? {
-            None => return Err(Error::NoTopic { topic: name.to_owned() }),
-            Some(1) => {}
-            Some(count) => {
-                let problem = format!("has {count} partitions, and only one keeps records in order");
-                return Err(self.unfit(topic, problem, format!("delete it, then {}", self.create_command(topic))));
+    async fn check_all(&self, topics: &[Topic]) -> Result<Vec<Settings>, Error> {
+        for &topic in topics {
+            match self.partitions(topic).await? {
+                None => return Err(Error::NoTopic { topic: self.topic(topic).to_owned() }),
+                Some(1) => {}
+                Some(count) => {
+                    let problem = format!("has {count} partitions, and only one keeps records in order");
+                    return Err(self.unfit(topic, problem, format!("delete it, then {}", self.create_command(topic))));
+                }
             }
         }
-        // The client library drops a refusal, and gives no settings, as for a topic that is not there.
-        let settings = self.describe(admin, topic).await.map_err(|error| match error {
-            Error::NoTopic { topic } => Error::Undescribed { topic },
-            other => other,
-        })?;
-        let setting = |name| settings.get(name).and_then(|entry| entry.value.as_deref()).unwrap_or_default();
-        let alter = |to: String| format!("kafka-configs.sh --alter --topic {name} --add-config {to}");
-        let (policy, wanted) = (setting("cleanup.policy"), topic.cleanup_policy());
-        if policy != wanted {
-            let problem = format!("has cleanup.policy={policy}, which would lose records");
-            return Err(self.unfit(topic, problem, alter(format!("cleanup.policy={wanted}"))));
-        }
-        let largest = setting("max.message.bytes").parse().unwrap_or(LARGEST_MESSAGE);
-        if largest < SMALLEST_MESSAGE_LIMIT {
-            let problem = format!("takes messages of only {largest} bytes");
-            return Err(self.unfit(topic, problem, alter(format!("max.message.bytes={LARGEST_MESSAGE}"))));
-        }
-        Ok(largest)
+        let names: Vec<_> = topics.iter().map(|topic| self.topic(*topic)).collect();
+        let described = self.cluster().settings_of(&names).await?;
+        topics.iter().zip(described).map(|(topic, settings)| self.check_settings(*topic, settings)).collect()
     }
 
-    async fn describe(&self, admin: &AdminClient<Context>, topic: Topic) -> Result<ConfigResource, Error> {
+    fn check_settings(&self, topic: Topic, settings: Option<Settings>) -> Result<Settings, Error> {
         let name = self.topic(topic);
-        let failed = |cause| self.cluster().failed(format!("read the settings of topic {name}"), cause);
-        match admin.describe_configs([&ResourceSpecifier::Topic(name)], &options()).await.map_err(failed)?.pop() {
-            Some(Ok(settings)) if !settings.entries.is_empty() => Ok(settings),
-            Some(Err(code)) if !is_unknown_topic(Some(code)) => Err(failed(KafkaError::AdminOp(code))),
-            _ => Err(Error::NoTopic { topic: name.to_owned() }),
+        let settings = settings.ok_or_else(|| Error::Undescribed { topic: name.to_owned() })?;
+        settings.require_policy(name, topic.cleanup_policy())?;
+        if let Some(largest) = settings.largest_message().filter(|largest| *largest < SMALLEST_MESSAGE_LIMIT) {
+            let remedy =
+                format!("kafka-configs.sh --alter --topic {name} --add-config max.message.bytes={LARGEST_MESSAGE}");
+            return Err(self.unfit(topic, format!("takes messages of only {largest} bytes"), remedy));
         }
+        Ok(settings)
     }
 
     fn unfit(&self, topic: Topic, problem: impl Into<String>, remedy: String) -> Error {

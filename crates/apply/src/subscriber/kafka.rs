@@ -4,7 +4,10 @@
 //! The clients block, so every call into them goes through `blocking`.
 
 mod books;
+mod claims;
+mod limits;
 mod no_tables;
+mod obstacles;
 mod records;
 mod registry;
 
@@ -14,13 +17,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::task::block_in_place as blocking;
 use walrace_distribution::{Cluster, Distribution, Kafka, Layout, Membership};
-use walrace_event::{Lsn, Table};
+use walrace_event::Lsn;
 
 use self::books::Tenure;
+use self::limits::AssumedLimit;
 use self::records::Channel;
 pub use self::registry::Registry;
 use crate::Error;
 use crate::feed::FeedId;
+use crate::subscriber::TargetName;
 
 const PLACEHOLDERS: [&str; 3] = ["{server}", "{schema}", "{table}"];
 
@@ -41,6 +46,7 @@ pub struct Topics {
     pub registry: Option<Registry>,
     /// The first start copies nothing, and begins with the first commit at or after this.
     pub start_lsn: Option<Lsn>,
+    pub assumed_limit: AssumedLimit,
 }
 
 pub(super) struct KafkaSubscriber {
@@ -54,6 +60,8 @@ pub(super) struct KafkaSubscriber {
     membership: Option<Membership>,
     database: Option<String>,
     channels: HashMap<FeedId, Channel>,
+    /// The `max.message.bytes` of each topic that it writes, if the login may read that.
+    limits: HashMap<String, Option<usize>>,
 }
 
 impl KafkaSubscriber {
@@ -68,6 +76,7 @@ impl KafkaSubscriber {
             membership: None,
             database: None,
             channels: HashMap::default(),
+            limits: HashMap::default(),
         })
     }
 }
@@ -83,14 +92,15 @@ impl Topics {
     }
 
     /// As in Debezium, a character that Kafka refuses becomes an underscore.
-    fn name(&self, table: &Table) -> String {
+    fn name(&self, table: &TargetName) -> String {
         let names = PLACEHOLDERS.iter().zip([&self.format.server_name, &table.schema, &table.name]);
         names.fold(self.template.clone(), |topic, (from, to)| topic.replace(from, &to.replace(|c| !is_legal(c), "_")))
     }
 
-    fn layout(&self, partitions: Option<u16>, settings: &[(&'static str, &str)]) -> Layout {
-        let settings = settings.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
-        Layout { partitions, replication_factor: self.replication_factor, settings }
+    /// Of a table's topic.
+    fn layout(&self) -> Layout {
+        let Self { partitions, replication_factor, .. } = *self;
+        Layout { partitions, replication_factor, settings: Vec::new(), tuning: Vec::new() }
     }
 }
 

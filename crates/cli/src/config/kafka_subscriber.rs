@@ -111,6 +111,7 @@ pub(super) fn resolve(
         truncates: resolver.get(&section.truncates)?.unwrap_or(true),
         registry,
         start_lsn: resolver.get(&section.start_lsn)?,
+        assumed_limit: Default::default(),
     }))
 }
 

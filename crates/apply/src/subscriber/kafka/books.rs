@@ -8,20 +8,20 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde_json::json;
-use walrace_distribution::{Membership, Outgoing, Transactions};
+use walrace_distribution::{Latest, Layout, Membership, Outgoing, Transactions, new_id};
 use walrace_event::{DecodeError, Offset};
 
-use super::records::refusal;
+use super::claims::is_claim;
 use super::{KafkaSubscriber, blocking};
 use crate::Error;
+use crate::ledger::Ledger;
 use crate::subscriber::{Books, Skip, Stored};
 
-/// The ledger's own keys are JSON, and so differ from these.
+/// The ledger's own keys are JSON, and so differ from these and from the claims'.
 const PROGRESS: &str = "progress";
 const NEXT_ORDER: &str = "next order";
-/// All of the books are read at each start, and only closed segments are compacted.
-const COMPACTED: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "4194304")];
-const KEPT: [(&str, &str); 3] = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
+/// How many other keys there are. It is written with every commit, so it outlasts any that retention deletes.
+const COUNT: &str = "count";
 
 /// A new group waits three seconds for more members, by default, before it assigns anything.
 const JOINING: Duration = Duration::from_secs(4);
@@ -32,6 +32,8 @@ pub(super) struct Tenure {
     pub(super) transactions: Transactions,
     /// What is committed.
     entries: Entries,
+    /// Claims for the next commit. They outlast a rollback, as do the topics that they are about.
+    notes: Entries,
     /// The open transaction has taken the orders before this.
     taken: Option<Offset>,
 }
@@ -41,10 +43,10 @@ impl Books for KafkaSubscriber {
     async fn try_lease(&mut self) -> Result<bool, Error> {
         let books = self.topic("books");
         if self.membership.is_none() {
-            self.cluster.provide(&self.topic("orders"), &self.topics.layout(Some(1), &KEPT)).await?;
-            self.cluster.provide(&books, &self.topics.layout(Some(1), &COMPACTED)).await?;
-            if blocking(|| self.cluster.partitions(&books))? != Some(1) {
-                return Err(Error::unfit(format!("topic {books} has several partitions"), "create it again with one"));
+            for (topic, layout) in self.own_topics() {
+                if !self.cluster.provide(&topic, &layout).await? {
+                    self.check_own_topic(&topic, &layout).await?;
+                }
             }
             self.membership = Some(Membership::join(&self.cluster, &books)?);
             let began = Instant::now();
@@ -53,6 +55,8 @@ impl Books for KafkaSubscriber {
             }
         }
         if self.tenure.is_none() && self.is_chosen()? {
+            // Nothing is awaited after the fence, so that the caller's timeout cannot discard a long first reading.
+            self.learn_limit(&books).await?;
             self.tenure = Some(self.fence()?);
         }
         Ok(self.tenure.is_some())
@@ -63,10 +67,10 @@ impl Books for KafkaSubscriber {
     }
 
     async fn stored(&mut self) -> Result<Stored, Error> {
-        let mut entries = self.tenure.as_ref().map_or_else(|| self.read_books(false), |it| Ok(it.entries.clone()))?;
-        entries.remove(NEXT_ORDER);
-        let progress = entries.remove(PROGRESS);
-        Ok(Stored { progress, entries: entries.into_iter().map(|(key, value)| (key, Some(value))).collect() })
+        Ok(match &self.tenure {
+            Some(tenure) => ledger_of(tenure.entries.clone()),
+            None => ledger_of(self.read_latest()?.as_ref().map(entries_of).unwrap_or_default()),
+        })
     }
 
     /// The first record begins it.
@@ -79,18 +83,24 @@ impl Books for KafkaSubscriber {
     }
 
     async fn commit(&mut self, changes: &Stored, _durable: bool) -> Result<(), Error> {
-        let (books, tenure) = (self.topic("books"), self.tenure()?);
-        let mut changed = changes.entries.clone();
-        changed.push((PROGRESS.to_owned(), changes.progress.clone()));
+        let tenure = self.tenure()?;
+        let mut changed: BTreeMap<_, _> = changes.entries.iter().cloned().collect();
+        changed.extend(tenure.notes.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+        changed.insert(PROGRESS.to_owned(), changes.progress.clone());
         changed.extend(tenure.taken.take().map(|next| (NEXT_ORDER.to_owned(), Some(next.to_string()))));
+        let known = changed.keys().map(String::as_str).chain([COUNT]).filter(|key| tenure.entries.contains_key(*key));
+        let count = tenure.entries.len() - known.count() + changed.values().flatten().count();
+        changed.insert(COUNT.to_owned(), Some(count.to_string()));
         let committed = blocking(|| {
             for (key, value) in &changed {
-                let (key, value) = (Some(key.as_bytes()), value.as_deref().map(str::as_bytes));
-                tenure.transactions.send(&books, Outgoing { key, value, header: None })?;
+                tenure.transactions.put_state(key, value.as_deref().map(str::as_bytes))?;
             }
             tenure.transactions.commit()
         });
-        committed.map_err(refusal)?;
+        if let Err(error) = committed {
+            return Err(self.refusal(error.into()).await);
+        }
+        tenure.notes.clear();
         changed.into_iter().for_each(|(key, value)| put(&mut tenure.entries, key, value));
         Ok(())
     }
@@ -101,8 +111,8 @@ impl Books for KafkaSubscriber {
         blocking(|| tenure.transactions.abort())?;
         if let Some(spoiled) = self.tenure.take_if(|tenure| tenure.transactions.is_spoiled()) {
             // Another instance may have come and committed in between.
-            self.tenure =
-                self.is_chosen()?.then(|| self.fence()).transpose()?.filter(|new| new.entries == spoiled.entries);
+            let new = self.is_chosen()?.then(|| self.fence()).transpose()?.filter(|new| new.entries == spoiled.entries);
+            self.tenure = new.map(|new| Tenure { notes: spoiled.notes, ..new });
         }
         self.tenure().map(drop)
     }
@@ -121,7 +131,8 @@ impl Books for KafkaSubscriber {
         if blocking(|| self.cluster.partitions(&orders))?.is_none() {
             return Err(Error::never_ran());
         }
-        Ok(blocking(|| self.cluster.append(&orders, "order", order.as_bytes()))?)
+        // With a key of its own, it is safe even if the topic is compacted.
+        Ok(blocking(|| self.cluster.append(&orders, &format!("order {}", new_id()), order.as_bytes()))?)
     }
 
     async fn has_orders(&mut self) -> Result<bool, Error> {
@@ -134,33 +145,29 @@ impl Books for KafkaSubscriber {
 
     async fn take_orders(&mut self) -> Result<Vec<String>, Error> {
         let (from, mut next, mut orders) = (self.tenure()?.next_order(), None, Vec::new());
-        blocking(|| {
-            self.cluster.read_to_end(&self.topic("orders"), from, false, |offset, _, value| {
+        let topic = self.topic("orders");
+        let extent = blocking(|| {
+            self.cluster.read_to_end(&topic, from, |offset, value| {
                 next = Some(offset.next());
-                text(value.unwrap_or_default()).map(|order| orders.push(order))
+                text(value).map(|order| orders.push(order))
             })
         })?;
+        // The next order, such as the `resume` that ends this stop, moves on.
+        if extent.start > from && orders.is_empty() {
+            return Err(Error::unfit(
+                format!("topic {topic} has deleted a `resync` or `resume` before it was carried out"),
+                format!("kafka-configs.sh --alter --topic {topic} --add-config retention.ms=-1, and give it again"),
+            ));
+        }
         self.tenure()?.taken = next;
         Ok(orders)
     }
 
     async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Error> {
-        let topic = self.topic("skipped");
-        self.cluster.provide(&topic, &self.topics.layout(Some(1), &KEPT)).await?;
-        let transactions = &mut self.tenure()?.transactions;
-        for Skip { lsn, commit_time, table, op, before, after, reason } in skips {
-            let mut skip = json!({
-                "version": 1, "lsn": lsn, "commit_time": format!("{commit_time:#}"), "schema": table.schema,
-                "table": table.name, "op": op, "reason": reason, "before": before, "after": after,
-            });
-            // Its size may be why it is passed over, so its rows stay in the log alone.
-            if skip.to_string().len() > 512 << 10 {
-                (skip["before"], skip["after"], skip["rows_left_out"]) = (json!(null), json!(null), json!(true));
-            }
-            let value = skip.to_string();
-            blocking(|| transactions.send(&topic, Outgoing { value: Some(value.as_bytes()), ..Outgoing::default() }))?;
+        match self.send_skips(skips).await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.refusal(error).await),
         }
-        Ok(())
     }
 
     /// Skipped changes are the user's data, and stay.
@@ -174,10 +181,80 @@ impl KafkaSubscriber {
         self.tenure.as_mut().ok_or(Error::Fenced)
     }
 
+    /// The orders' topic and the books', with their layouts.
+    pub(super) fn own_topics(&self) -> [(String, Layout); 2] {
+        let replicas = self.topics.replication_factor;
+        [(self.topic("orders"), Layout::expiring(replicas, None)), (self.topic("books"), Layout::compacted(replicas))]
+    }
+
+    /// If the login may not read its settings, a loss still shows in the books' count and the orders' offsets.
+    pub(super) async fn check_own_topic(&self, topic: &str, layout: &Layout) -> Result<(), Error> {
+        if *topic == self.topic("books") && blocking(|| self.cluster.partitions(topic))?.is_some_and(|count| count > 1)
+        {
+            return Err(Error::unfit(format!("topic {topic} has several partitions"), "create it again with one"));
+        }
+        let policy = layout.settings.iter().find(|(name, _)| *name == "cleanup.policy");
+        match self.cluster.settings(topic).await?.zip(policy) {
+            Some((settings, (_, policy))) => Ok(settings.require_policy(topic, policy)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Needs no lease. Fails if any entry has been lost.
+    pub(super) fn read_books(&self) -> Result<Entries, Error> {
+        self.read_latest()?.map_or(Ok(Entries::new()), |latest| self.whole_entries(&latest))
+    }
+
     fn fence(&self) -> Result<Tenure, Error> {
-        let transactions =
+        let mut transactions =
             blocking(|| Transactions::for_keyed_topics(&self.cluster, &self.name, &self.topic("books")))?;
-        Ok(Tenure { transactions, entries: self.read_books(true)?, taken: None })
+        self.apply_limits(&mut transactions);
+        let entries = self.whole_entries(transactions.state_at_fence())?;
+        let notes = match entries.contains_key(COUNT) {
+            true => Entries::new(),
+            false => self.first_claims(&Ledger::decode(&ledger_of(entries.clone()))?).into_iter().collect(),
+        };
+        Ok(Tenure { transactions, entries, notes, taken: None })
+    }
+
+    /// A table whose entry is lost would be copied again, and the deletes that it still has coming passed over.
+    fn whole_entries(&self, latest: &Latest) -> Result<Entries, Error> {
+        let entries = entries_of(latest);
+        let is_whole = match entries.get(COUNT).and_then(|count| count.parse::<usize>().ok()) {
+            Some(count) => entries.len() > count,
+            None => !latest.is_truncated() || entries.keys().any(|key| key != PROGRESS && key != NEXT_ORDER),
+        };
+        if is_whole {
+            return Ok(entries);
+        }
+        Err(Error::unfit(
+            format!("topic {} has lost entries, as it does unless its cleanup.policy is compact", self.topic("books")),
+            "stop apply, run `walrace teardown --subscription` and start it again, which sends every row anew; \
+             consumers get no delete for a row that has gone meanwhile",
+        ))
+    }
+
+    async fn send_skips(&mut self, skips: &[Skip]) -> Result<(), Error> {
+        let topic = self.topic("skipped");
+        if !self.limits.contains_key(&topic) {
+            self.cluster.provide(&topic, &Layout::expiring(self.topics.replication_factor, None)).await?;
+            self.learn_limit(&topic).await?;
+        }
+        let room = self.limits[&topic].map_or(512 << 10, |limit| (limit / 2).min(512 << 10));
+        let transactions = &mut self.tenure()?.transactions;
+        for Skip { lsn, commit_time, table, op, before, after, reason } in skips {
+            let mut skip = json!({
+                "version": 1, "lsn": lsn, "commit_time": format!("{commit_time:#}"), "schema": table.schema,
+                "table": table.name, "op": op, "reason": reason, "before": before, "after": after,
+            });
+            // Its size may be why it is passed over, so its rows stay in the log alone.
+            if skip.to_string().len() > room {
+                (skip["before"], skip["after"], skip["rows_left_out"]) = (json!(null), json!(null), json!(true));
+            }
+            let value = skip.to_string();
+            blocking(|| transactions.send(&topic, Outgoing { value: Some(value.as_bytes()), ..Outgoing::default() }))?;
+        }
+        Ok(())
     }
 
     fn is_chosen(&mut self) -> Result<bool, Error> {
@@ -188,23 +265,39 @@ impl KafkaSubscriber {
         format!("{}.{suffix}", self.name)
     }
 
-    fn read_books(&self, settled: bool) -> Result<Entries, Error> {
-        let mut entries = Entries::new();
-        let take = |_, key: &[u8], value: Option<&[u8]>| {
-            put(&mut entries, text(key)?, value.map(text).transpose()?);
-            Ok(())
-        };
-        match blocking(|| self.cluster.read_to_end(&self.topic("books"), Offset(0), settled, take)) {
-            Err(walrace_distribution::Error::NoTopic { .. }) if !settled => Ok(entries),
-            read => Ok(read.map(|()| entries)?),
+    fn read_latest(&self) -> Result<Option<Latest>, Error> {
+        match blocking(|| self.cluster.read_latest(&self.topic("books"))) {
+            Err(walrace_distribution::Error::NoTopic { .. }) => Ok(None),
+            read => Ok(Some(read?)),
         }
     }
 }
 
 impl Tenure {
+    pub(super) fn entry(&self, key: &str) -> Option<&String> {
+        self.notes.get(key).or_else(|| self.entries.get(key))
+    }
+
+    /// Stores a claim with the next commit.
+    pub(super) fn note(&mut self, key: String, value: String) {
+        if self.entry(&key) != Some(&value) {
+            self.notes.insert(key, value);
+        }
+    }
+
     fn next_order(&self) -> Offset {
         Offset(self.entries.get(NEXT_ORDER).and_then(|text| text.parse().ok()).unwrap_or_default())
     }
+}
+
+fn entries_of(latest: &Latest) -> Entries {
+    latest.iter().map(|(key, _, value)| (key.to_owned(), String::from_utf8_lossy(value).into_owned())).collect()
+}
+
+fn ledger_of(mut entries: Entries) -> Stored {
+    let progress = entries.remove(PROGRESS);
+    entries.retain(|key, _| key != NEXT_ORDER && key != COUNT && !is_claim(key));
+    Stored { progress, entries: entries.into_iter().map(|(key, value)| (key, Some(value))).collect() }
 }
 
 fn put(entries: &mut Entries, key: String, value: Option<String>) {

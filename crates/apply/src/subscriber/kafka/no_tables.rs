@@ -4,7 +4,7 @@
 use async_trait::async_trait;
 use walrace_event::{Counter, Table, TableId};
 
-use super::{KafkaSubscriber, Registry, blocking};
+use super::KafkaSubscriber;
 use crate::evolve::Alteration;
 use crate::feed::Feed;
 use crate::plan::Edit;
@@ -21,8 +21,8 @@ impl Tables for KafkaSubscriber {
         Ok(None)
     }
 
-    async fn obstacles(&mut self, _: &[&Table]) -> Result<Vec<Error>, Error> {
-        Ok(blocking(|| self.topics.registry.iter().map(Registry::check).filter_map(Result::err).collect()))
+    async fn obstacles(&mut self, tables: &[&Table]) -> Result<Vec<Error>, Error> {
+        self.find_obstacles(tables).await
     }
 
     async fn exists(&mut self, _: &TargetName) -> Result<bool, Error> {

@@ -13,7 +13,7 @@ use crate::Error;
 use crate::error::Rejection;
 use crate::feed::Feed;
 use crate::plan::{Edit, Stamp, Step};
-use crate::subscriber::Journal;
+use crate::subscriber::{Journal, TargetName};
 
 /// One mapped table's topic, for as long as its definition stays the same.
 pub(super) struct Channel {
@@ -45,7 +45,10 @@ impl Journal for KafkaSubscriber {
                 _ => self.open(feed).await.map_err(|error| blame(feed, error))?,
             }
         }
-        blocking(|| changes.into_iter().try_for_each(|(feed, edit, stamp)| self.send(feed, edit, stamp)))
+        match blocking(|| changes.into_iter().try_for_each(|(feed, edit, stamp)| self.send(feed, edit, stamp))) {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.refusal(error).await),
+        }
     }
 }
 
@@ -54,21 +57,37 @@ impl KafkaSubscriber {
         if self.database.is_none() {
             self.database = self.distribution.read_state().await?.database;
         }
-        let (database, topic) = (self.database.as_deref().unwrap_or_default(), self.topics.name(&feed.table));
-        if blocking(|| self.cluster.is_reserved(&topic))? || topic.starts_with(&format!("{}.", self.name)) {
-            return Err(Error::unfit(
-                format!("{topic} is one of Walrace's own topics"),
-                "set another `server_name` or `topic`",
-            ));
+        let (database, topic) =
+            (self.database.clone().unwrap_or_default(), self.topics.name(&TargetName::of(&feed.table)));
+        let exists = self.cluster.has_topic(&topic).await?;
+        if exists || self.is_named_as_own(&topic) {
+            self.require_foreign(&topic)?;
         }
-        let mut encoder = Encoder::new(&self.topics.format, database, &feed.table).map_err(|it| misfit(feed, &it))?;
+        let mut encoder = Encoder::new(&self.topics.format, &database, &feed.table).map_err(|it| misfit(feed, &it))?;
+        self.claim_topic(feed, &topic, exists)?;
+        self.keep_key_schema(&feed.table, &mut encoder, exists)?;
         if let Some(registry) = &self.topics.registry {
             let subject = |part| format!("{topic}-{}", if part == Part::Key { "key" } else { "value" });
             blocking(|| encoder.register(|part, schema| registry.register(&subject(part), schema)))?;
         }
-        self.cluster.provide(&topic, &self.topics.layout(self.topics.partitions, &[])).await?;
+        if !exists {
+            self.cluster.provide(&topic, &self.topics.layout()).await?;
+        }
+        self.learn_limit(&topic).await?;
         self.channels.insert(feed.id, Channel { table: feed.table.clone(), topic, encoder });
         Ok(())
+    }
+
+    pub(super) fn require_foreign(&self, topic: &str) -> Result<(), Error> {
+        if self.is_named_as_own(topic) || blocking(|| self.cluster.is_reserved(topic))? {
+            let problem = format!("{topic} is one of Walrace's own topics");
+            return Err(Error::unfit(problem, "set another `server_name` or `topic`"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_named_as_own(&self, topic: &str) -> bool {
+        topic.starts_with(&format!("{}.", self.name))
     }
 
     /// With no edit, a truncate.
@@ -85,24 +104,9 @@ impl KafkaSubscriber {
         for Record { key, value, header } in records.map_err(at)? {
             let header = header.as_ref().map(|(name, value)| (*name, value.as_slice()));
             let record = Outgoing { key: key.as_deref(), value: value.as_deref(), header };
-            tenure.as_mut().ok_or(Error::Fenced)?.transactions.send(topic, record).map_err(refusal)?;
+            tenure.as_mut().ok_or(Error::Fenced)?.transactions.send(topic, record)?;
         }
         Ok(())
-    }
-}
-
-/// Makes a stop of an error that no retry would mend. It may concern any record of the transaction.
-pub(super) fn refusal(error: walrace_distribution::Error) -> Error {
-    match error {
-        walrace_distribution::Error::Unfit { topic, problem, remedy } => {
-            Error::unfit(format!("topic {topic} {problem}"), remedy)
-        }
-        error if error.is_refused_record() => Error::unfit(
-            error.to_string(),
-            "raise the topic's max.message.bytes, up to 16 MiB, or drop the large column in a mapping; \
-             a compacted topic also refuses truncates, and the rows of a table with no key",
-        ),
-        error => error.into(),
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use serde::Serialize;
-use walrace_distribution::{Distribution, Error, Topic, TopicSettings};
+use walrace_distribution::{Distribution, Error, Settings, Topic, TopicSettings};
 
 use super::report::Section;
 use crate::terminal::duration;
@@ -49,16 +48,17 @@ pub(super) async fn check(distribution: &Distribution, wanted: &TopicSettings) -
     for topic in Topic::ALL {
         let name = distribution.topic(topic);
         match distribution.check(topic).await {
-            Ok(()) => present.push(topic),
-            Err(Error::NoTopic { .. }) if wanted.create => missing.push(name),
+            Ok(settings) => present.push((topic, settings)),
+            Err(Error::NoTopic { .. }) if wanted.create => match distribution.refusal(topic).await {
+                // Capture may have another login than this command.
+                Ok(None | Some(Error::Forbidden { .. })) => missing.push(name),
+                Ok(Some(error)) | Err(error) => section.error(error),
+            },
             Err(Error::NoTopic { .. }) => section.error(format!(
                 "topic {name} does not exist, and kafka.topics.create is off\n  mend it:  {}",
                 distribution.create_command(topic)
             )),
-            Err(error @ Error::Unfit { .. }) => {
-                section.error(error);
-                present.push(topic);
-            }
+            Err(error @ Error::Unfit { .. }) => section.error(error),
             // The other topics would only take as long to say the same.
             Err(error) => {
                 section.error(format!("{error}\n  mend it:  see to kafka.brokers, [kafka.properties] and the ACLs"));
@@ -70,26 +70,18 @@ pub(super) async fn check(distribution: &Distribution, wanted: &TopicSettings) -
         section.note(format!("capture will create {}", missing.join(", ")));
     }
     // Control messages are repeated until they are answered, so losing some does no harm.
-    for topic in present.into_iter().filter(|topic| *topic != Topic::Control) {
-        if let Err(error) = check_settings(distribution, topic, wanted, &mut section).await {
-            section.error(error);
-        }
+    for (topic, settings) in present.iter().filter(|(topic, _)| *topic != Topic::Control) {
+        check_settings(distribution.topic(*topic), *topic, settings, wanted, &mut section);
     }
     section
 }
 
-async fn check_settings(
-    distribution: &Distribution,
-    topic: Topic,
-    wanted: &TopicSettings,
-    section: &mut Section,
-) -> Result<(), Error> {
-    let names = ["min.insync.replicas", "unclean.leader.election.enable", "retention.ms", "retention.bytes"];
-    let values = join_all(names.map(|name| distribution.setting(topic, name))).await;
+fn check_settings(name: &str, topic: Topic, settings: &Settings, wanted: &TopicSettings, section: &mut Section) {
+    let names =
+        ["min.insync.replicas", "unclean.leader.election.enable", "retention.ms", "retention.bytes", "segment.ms"];
     let retention = if topic == Topic::Log { wanted.retention } else { Some(wanted.snapshot_retention) };
-    let name = distribution.topic(topic);
-    for (setting, value) in names.into_iter().zip(values) {
-        let Some(value) = value? else { continue };
+    for setting in names {
+        let Some(value) = settings.get(setting) else { continue };
         let finding = |effect: &str, better: &str| {
             format!(
                 "topic {name} has {setting}={value}: {effect}\n  \
@@ -122,8 +114,20 @@ async fn check_settings(
                 let better = retention.map_or("-1".to_owned(), |wanted| wanted.as_millis().to_string());
                 section.warning(finding(&format!("it keeps records for {kept}, less than is configured"), &better))
             }
+            ("retention.ms", ms)
+                if retention.is_some_and(|wanted| ms.is_none_or(|ms| Duration::from_millis(ms) > wanted)) =>
+            {
+                let better = retention.unwrap_or_default().as_millis().to_string();
+                section.note(finding("it keeps records for longer than is configured", &better))
+            }
+            ("segment.ms", Some(ms)) => {
+                if let Some(better) = topic.better_segment_time(settings) {
+                    let late = duration(Duration::from_millis(ms));
+                    let effect = format!("records can stay for {late} after their retention has ended");
+                    section.warning(finding(&effect, &better.to_string()))
+                }
+            }
             _ => {}
         }
     }
-    Ok(())
 }

@@ -1,0 +1,144 @@
+//! Which topic a table gets, what Kafka makes of it, and the keys in it.
+
+use std::fs;
+
+use walrace_tests::{Rig, Signal, eventually};
+
+use super::{SETTINGS, assert_events, into_kafka, records, values};
+use crate::ONE_ROW;
+
+#[test]
+fn the_first_batches_to_a_new_topic_all_arrive() {
+    let table = |n| format!("CREATE TABLE t{n}(id int PRIMARY KEY); INSERT INTO t{n} SELECT generate_series(1, 20);");
+    let mut rig = into_kafka(&(0..24).map(table).collect::<String>(), "json-schemaless");
+    for (name, value) in [("batch.num.messages", "1"), ("linger.ms", "0"), ("retry.backoff.ms", "1")] {
+        rig.config.set(&format!("{SETTINGS}.properties"), name, value);
+    }
+    rig.start_live();
+    for n in 0..24 {
+        let ids: Vec<_> = values(&rig, &format!("t{n}"), 1).iter().map(|value| value["after"]["id"].as_i64()).collect();
+        assert_eq!(ids, (1..=20).map(Some).collect::<Vec<_>>(), "t{n}");
+    }
+}
+
+#[test]
+fn a_topic_stays_with_its_table_across_a_restart_and_a_rename() {
+    let mut rig =
+        into_kafka(r#"CREATE TABLE "订单"(id int PRIMARY KEY); INSERT INTO "订单" VALUES (1)"#, "json-schemaless");
+    let apply = rig.start_live().apply;
+    rig.publisher.sql(r#"ALTER TABLE "订单" RENAME TO "发票"; INSERT INTO "发票" VALUES (2)"#);
+    rig.wait();
+    apply.end(Signal::Term).exits(0);
+
+    rig.publisher.sql(r#"CREATE TABLE "客户"(id int PRIMARY KEY); INSERT INTO "客户" VALUES (1)"#);
+    let words = ["客户", "发票", "would both be written to topic"];
+    assert_check_finds(&rig, &words);
+    let apply = rig.spawn(&["apply"]);
+    rig.assert_stops(&words);
+    apply.end(Signal::Term).exits(0);
+
+    rig.config.set("subscriptions.s", "mapping", "m.toml");
+    fs::write(rig.folder().join("m.toml"), "unlisted = 'copy'\n[[table]]\nsource = '\"客户\"'\ntarget = 't'").unwrap();
+    rig.run(&["check"]).exits(0);
+    rig.spawn(&["apply"]).await_metric("walrace_apply_connected", 1);
+    assert_events(&rig, "r1");
+    assert!(values(&rig, "__", 2).iter().all(|value| value["source"]["table"] != "客户"));
+}
+
+#[test]
+fn tables_share_a_topic_that_leaves_out_what_their_names_differ_in() {
+    let setup = "CREATE SCHEMA a; CREATE TABLE a.t(id int PRIMARY KEY); INSERT INTO a.t VALUES (2);";
+    let mut rig = into_kafka(&format!("{setup} {ONE_ROW}"), "json-schemaless");
+    rig.config.set(SETTINGS, "topic", "{server}.public.{table}");
+    rig.start_live();
+    rig.run(&["check"]).exits(0);
+    assert_eq!(values(&rig, "t", 2).len(), 2);
+}
+
+#[test]
+fn a_topic_that_kafka_will_never_create_is_a_stop() {
+    let setup =
+        "CREATE SCHEMA a; CREATE TABLE a.b_c AS SELECT 1 id; CREATE SCHEMA a_b; CREATE TABLE a_b.c AS SELECT 1 id;
+                 ALTER TABLE a.b_c ADD PRIMARY KEY (id); ALTER TABLE a_b.c ADD PRIMARY KEY (id)";
+    let mut rig = into_kafka(setup, "json-schemaless");
+    rig.publish();
+    rig.spawn(&["capture"]);
+    let long = format!("{{server}}.{}.{{table}}", "x".repeat(240));
+    for (key, value, cause) in [
+        ("topic", &*long, "longer than 249"),
+        ("topic", "{server}.{schema}.{table}", "takes . and _ for the same"),
+        ("replication_factor", "7", "replication factor"),
+    ] {
+        rig.run(&["teardown", "--subscription", "s", "--yes"]).exits(0);
+        eventually("its own topics go", || rig.kafka.topics(&format!("{}.s.", rig.name)).is_empty());
+        rig.config.set(SETTINGS, key, value);
+        assert_check_finds(&rig, &[cause]);
+        let apply = rig.spawn(&["apply"]);
+        rig.assert_stops(&[cause]);
+        apply.end(Signal::Term).exits(0);
+    }
+}
+
+#[test]
+fn small_records_reach_a_topic_with_a_small_limit_even_if_it_is_lowered() {
+    let rig = into_kafka("CREATE TABLE t(id int PRIMARY KEY, v text)", "json-schemaless");
+    let topic = format!("{}.public.t", rig.name);
+    rig.kafka.create_topic(&topic, 1, &[("max.message.bytes", "100000")]);
+    rig.start_live();
+    // Hashes hardly compress.
+    let insert = |first: u32| {
+        rig.publisher.sql(&format!(
+            "INSERT INTO t SELECT i, (SELECT string_agg(md5(i || '/' || j), '') FROM generate_series(1, 100) j)
+             FROM generate_series({first}, {first} + 299) i"
+        ));
+        rig.wait();
+    };
+    insert(1);
+    rig.kafka.configure(&topic, &[("max.message.bytes", "10000")]);
+    insert(301);
+    let ids: Vec<_> = values(&rig, "t", 600).iter().map(|value| value["after"]["id"].as_i64()).collect();
+    assert_eq!(ids, (1..=600).map(Some).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_key_keeps_its_bytes_when_a_default_or_an_enum_changes() {
+    let rig = into_kafka(
+        r"CREATE TYPE mood AS ENUM ('calm');
+          CREATE TABLE t(id text DEFAULT U&'\+01F600', mood mood, n int, PRIMARY KEY (id, mood));
+          INSERT INTO t VALUES (E'a\x1f', 'calm', 0)",
+        "json",
+    );
+    let apply = rig.start_live().apply;
+    rig.publisher.sql("ALTER TABLE t ALTER id SET DEFAULT 'other'; ALTER TYPE mood ADD VALUE 'glad'");
+    rig.wait();
+    rig.publisher.sql("UPDATE t SET n = 1");
+    rig.wait();
+    apply.end(Signal::Term).exits(0);
+    rig.spawn(&["apply"]);
+    rig.publisher.sql("UPDATE t SET n = 2");
+
+    let records = records(&rig.kafka, &format!("{}.public.t", rig.name), 3);
+    let key = records[0].key.as_ref().unwrap();
+    assert!(records.iter().all(|record| record.key.as_ref() == Some(key)), "{records:#?}");
+    assert!(key.contains(r#""default":"\uD83D\uDE00""#) && key.contains(r#""id":"a\u001F""#), "{key}");
+    assert!(records[2].value.as_ref().unwrap().contains("calm,glad"));
+}
+
+#[test]
+fn quote_all_identifiers_changes_no_type() {
+    let rig = into_kafka("CREATE TABLE t(id int PRIMARY KEY, a text, b date, c jsonb)", "json-schemaless");
+    rig.publisher.sql(r#"ALTER DATABASE :"DBNAME" SET quote_all_identifiers = on"#);
+    let insert = |id: u32| rig.publisher.sql(&format!("INSERT INTO t VALUES ({id}, 'a', '1970-01-03', '[]')"));
+    insert(1);
+    rig.start_live();
+    insert(2);
+    for (id, value) in (1..).zip(values(&rig, "t", 2)) {
+        assert_eq!(value["after"], serde_json::json!({"id": id, "a": "a", "b": 2, "c": "[]"}));
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_check_finds(rig: &Rig, words: &[&str]) {
+    let found = rig.run(&["check"]).exits(1).stdout;
+    assert!(words.iter().all(|word| found.contains(word)), "{found}");
+}
