@@ -4,7 +4,7 @@ LOCAL := deploy/local
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-debezium test-deploy test-packages test-versions test-mysql soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-upgrade test-debezium test-deploy test-packages test-versions test-mysql soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,7 +26,11 @@ lint: ## Check formatting, and run clippy, shellcheck, ruff and mypy
 
 test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
-	$(LOCAL)/with-stack cargo test --workspace --locked -- --skip debezium:: --skip deploy:: --skip packages::
+	$(LOCAL)/with-stack cargo test --workspace --locked -- --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade::
+
+test-upgrade: build ## Carry on from what the last release stored, and run what its manual shows
+	$(LOCAL)/released
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e upgrade::
 
 test-debezium: build ## Test the Kafka subscriber against real Debezium and a real schema registry
 	@$(LOCAL)/python --version

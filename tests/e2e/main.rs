@@ -45,6 +45,7 @@ mod subscriptions;
 mod tail;
 mod teardown;
 mod topics;
+mod upgrade;
 
 /// A table with one row, for tests in which the data hardly matters.
 const ONE_ROW: &str = "CREATE TABLE t(id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'copied');";
