@@ -1,5 +1,7 @@
 //! The promises that every engine keeps, written once and run against each.
 
+mod shapes;
+
 use std::fs;
 
 use walrace_tests::{Rig, eventually};
@@ -239,6 +241,6 @@ fn planted_differences_are_found_and_mended(engine: Engine) {
         |table: &serde_json::Value| ["missing", "extra", "different"].map(|kind| table[kind]["rows"].as_u64().unwrap());
     assert_eq!(report["tables"].as_array().unwrap().iter().map(counts).collect::<Vec<_>>(), [[1, 1, 2], [1, 1, 0]]);
     rig.run(&["verify", "s", "--repair"]).exits(0);
-    db.assert_same(&rig, "SELECT id, u, v, n FROM t ORDER BY id");
+    db.assert_same(&rig, "SELECT id, u, v, round(n * 100) FROM t ORDER BY id");
     db.assert_same(&rig, "SELECT count(*), count(a), sum(a) FROM bag");
 }

@@ -1,8 +1,9 @@
 //! What only a MySQL or MariaDB subscriber has to mind.
 
 mod restores;
+mod servers;
 
-use walrace_tests::{MariaDb, Rig};
+use walrace_tests::{MariaDb, Rig, eventually};
 
 use crate::engines::{Engine, Subscriber};
 
@@ -71,6 +72,9 @@ fn schema_changes_are_followed_and_counters_advanced() {
     assert_eq!(db.sql("SELECT a, b, c, n, m FROM t"), "b|a|it's 🦭|5000000000|all, right");
     rig.run(&["cutover", "s"]).exits(0);
     assert_eq!(db.sql("INSERT INTO own VALUES (); SELECT id >= 42 FROM own"), "1");
+    db.sql("DELETE FROM own; ALTER TABLE own AUTO_INCREMENT = 900");
+    rig.run(&["cutover", "s", "--quiet", "100ms"]).exits(0);
+    assert_eq!(db.sql("INSERT INTO own VALUES (); SELECT id FROM own"), "900");
 }
 
 #[test]
@@ -211,4 +215,74 @@ fn each_type_arrives_and_finds_its_row_again() {
         db.sql("SELECT count(*), sum(json_extract(j, '$.b[0]')) FROM own JOIN (SELECT id FROM keyed) k USING (id)"),
         "10|10"
     );
+}
+
+#[test]
+fn a_schema_change_behind_a_long_report_lets_other_readers_pass() {
+    let mut rig = Rig::new(crate::ONE_ROW);
+    let db = Subscriber::of(Engine::MariaDb, &mut rig, "");
+    let Subscriber::MariaDb(server) = &db else { unreachable!() };
+    rig.start_live();
+    let lock = format!("'{} report'", rig.name);
+    let _report = server.background(&format!("BEGIN; SELECT count(*) FROM t; DO GET_LOCK({lock}, 0); DO SLEEP(300)"));
+    let holder = || db.sql(&format!("SELECT IS_USED_LOCK({lock})"));
+    eventually("the report has begun", || holder() != "NULL");
+
+    rig.publisher.sql("ALTER TABLE t ADD n int; INSERT INTO t VALUES (2, 'later', 2)");
+    let waiting = "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'ALTER%'";
+    eventually("the change waits for the report", || db.sql(waiting) == "1");
+    assert_eq!(db.sql("SET lock_wait_timeout = 8; SELECT count(*) FROM t"), "1");
+    rig.assert_times_out(&["waits for a lock on table t", &format!("connection {} of user", holder())]);
+    db.sql(&format!("KILL {}", holder()));
+    db.assert_same(&rig, "SELECT id, n FROM t ORDER BY id");
+}
+
+#[test]
+fn a_table_is_still_walraces_own_after_its_first_load_failed() {
+    let mut rig =
+        Rig::new("CREATE TABLE t(id int PRIMARY KEY, f float8 NOT NULL UNIQUE); INSERT INTO t VALUES (1, 'NaN')");
+    let db = Subscriber::of(Engine::MariaDb, &mut rig, "");
+    rig.start();
+    rig.assert_stops(&["not a finite number"]);
+    rig.publisher.sql("UPDATE t SET f = 1");
+    rig.run(&["resume", "s"]).exits(0);
+    rig.wait();
+    rig.publisher
+        .sql("ALTER TABLE t DROP CONSTRAINT t_f_key, ALTER f DROP NOT NULL; INSERT INTO t VALUES (2, 1), (3, NULL)");
+    db.assert_same(&rig, "SELECT id, f FROM t ORDER BY id");
+}
+
+#[test]
+fn a_table_that_is_too_wide_is_refused_beforehand() {
+    let columns = |count, kind| (0..count).map(|n| format!("c{n} {kind}")).collect::<Vec<_>>().join(", ");
+    let mut rig = Rig::new(&format!(
+        "CREATE TABLE many({}); CREATE TABLE bulky({}); ALTER TABLE many REPLICA IDENTITY FULL; ALTER TABLE bulky REPLICA IDENTITY FULL",
+        columns(1100, "bool"),
+        columns(400, "numeric")
+    ));
+    let _db = Subscriber::of(Engine::MariaDb, &mut rig, "");
+    rig.publish();
+    let report = rig.run(&["check"]).exits(1).text();
+    let refusals = ["public.many is 1100 columns wide", "public.bulky, which is 400 columns wide", "two targets"];
+    assert!(refusals.iter().all(|words| report.contains(words)), "{report}");
+    let apply = rig.start().apply;
+    apply.await_log(&refusals);
+    rig.assert_stops(&["columns wide"]);
+}
+
+#[test]
+fn a_url_that_asks_for_verification_gets_it() {
+    let mut rig = Rig::new(KEYED);
+    let db = MariaDb::create(&rig.name);
+    rig.publish();
+    // No public authority vouches for the stack's certificate.
+    for (parameters, status, words) in [
+        ("verify_ca=true", 1, "certificate"),
+        ("verify_identity=true", 1, "certificate"),
+        ("verify_ca=true&require_ssl=false", 2, "require_ssl=false would prevent"),
+    ] {
+        rig.config.set("subscriptions.s", "url", &format!("{}?{parameters}", db.url()));
+        let report = rig.run(&["check"]).exits(status).text();
+        assert!(report.contains(words), "{report}");
+    }
 }

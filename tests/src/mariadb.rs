@@ -36,6 +36,11 @@ impl MariaDb {
         self.run(&format!("USE {}; {script}", self.name))
     }
 
+    /// Starts a script without waiting for it.
+    pub fn background(&self, script: &str) -> Process {
+        self.spawn(&format!("USE {}; {script}", self.name))
+    }
+
     fn from_settings(setting: impl Fn(&str) -> String, name: &str) -> Self {
         let database = Self { server: setting("MYSQL_URL"), programs: setting("MYSQL_BIN"), name: name.to_owned() };
         database.run(&format!("CREATE DATABASE {name} COLLATE utf8mb4_general_ci")).unwrap();
@@ -43,6 +48,11 @@ impl MariaDb {
     }
 
     fn run(&self, script: &str) -> Result<String, String> {
+        let output = self.spawn(script).try_finish().ok_or("it did not finish")?;
+        if output.status.success() { Ok(output.stdout.replace('\t', "|")) } else { Err(output.stderr) }
+    }
+
+    fn spawn(&self, script: &str) -> Process {
         let parts: Vec<_> = self.server.split([':', '@', '/']).filter(|part| !part.is_empty()).collect();
         let [_, user, password, host, port, _] = parts[..] else {
             panic!("MYSQL_URL is not mysql://USER:PASSWORD@HOST:PORT/DATABASE");
@@ -60,9 +70,7 @@ impl MariaDb {
             "-P",
             port,
         ]);
-        let output =
-            Process::spawn(command.env("MYSQL_PWD", password), script).try_finish().ok_or("it did not finish")?;
-        if output.status.success() { Ok(output.stdout.replace('\t', "|")) } else { Err(output.stderr) }
+        Process::spawn(command.env("MYSQL_PWD", password), script)
     }
 }
 

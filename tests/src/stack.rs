@@ -40,6 +40,7 @@ impl Stack {
 pub struct PrivateStack {
     state: TempDir,
     servers: &'static str,
+    mysql_option: &'static str,
 }
 
 impl PrivateStack {
@@ -49,7 +50,14 @@ impl PrivateStack {
 
     /// `servers` are some of `kafka postgres mysql`.
     pub fn of(servers: &'static str) -> Self {
-        let stack = Self { state: TempDir::new().unwrap(), servers };
+        let stack = Self { state: TempDir::new().unwrap(), servers, mysql_option: "" };
+        stack.resume();
+        stack
+    }
+
+    /// MariaDB or MySQL alone, with a command-line option.
+    pub fn mysql_with(mysql_option: &'static str) -> Self {
+        let stack = Self { state: TempDir::new().unwrap(), servers: "mysql", mysql_option };
         stack.resume();
         stack
     }
@@ -86,7 +94,11 @@ impl PrivateStack {
 
     fn spawn(&self, action: &str) -> Process {
         Process::spawn(
-            script().arg(action).env("STACK_STATE", self.state.path()).env("STACK_SERVERS", self.servers),
+            script()
+                .arg(action)
+                .env("STACK_STATE", self.state.path())
+                .env("STACK_SERVERS", self.servers)
+                .env("MYSQL_OPTION", self.mysql_option),
             "",
         )
     }

@@ -174,6 +174,11 @@ enum Key {
     Source(TargetName),
 }
 
+/// The targets that a stored ledger has a claim on.
+pub(crate) fn claimed_targets(stored: &Stored) -> impl Iterator<Item = TargetName> {
+    stored.entries.iter().filter_map(|(key, _)| if let Ok(Key::Target(name)) = parse(key) { Some(name) } else { None })
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     version: u32,

@@ -1,10 +1,12 @@
 //! What differs between subscribers. Planning, bounded updates and conflicts are written once, above these traits.
 
+mod domain;
 mod flat;
 mod kafka;
 mod mysql;
 mod postgres;
 mod pulse;
+mod skipped;
 mod sqlite;
 mod target;
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A MariaDB server to subscribe, or MySQL if MYSQLD names it. The client is MariaDB's either way.
-# Its settings are the defaults wherever a subscriber could notice them.
+# Its settings are the defaults wherever a subscriber could notice them, unless MYSQL_OPTION has one.
 
 mysql_prepare() {
   ensure MariaDB mysql_find 'mariadb-server-core mariadb-client' "$CACHE/mariadb" mariadb \
@@ -18,12 +18,12 @@ mysql_start() {
   MYSQL_PID=$(mysql_pid) && return
   say "Starting $MYSQL_NAME"
   ((EUID != 0)) || as_owner=(--user="$MYSQL_OWNER")
-  [[ -d $home ]] || mysql_create "$home" "${as_owner[@]}"
+  [[ -d $home ]] || mysql_create "$home" "${as_owner[@]}" ${MYSQL_OPTION:+"$MYSQL_OPTION"}
   claim_port mysql
   detach "$home.log" "${MYSQLD:-$MARIADBD}" --no-defaults "${as_owner[@]}" --datadir="$home/data" --tmpdir="$home" \
     --socket="$home/socket" --bind-address=127.0.0.1 --port="$(port_of mysql)" --skip-name-resolve \
     --init-file="$home/init.sql" --max-connections=500 --ssl-cert="$home/server.pem" --ssl-key="$home/server.pem" \
-    ${MYSQLD:+--mysqlx=OFF}
+    ${MYSQLD:+--mysqlx=OFF} ${MYSQL_OPTION:+"$MYSQL_OPTION"}
   MYSQL_PID=$!
   echo "$MYSQL_PID" >"$home.pid"
 }

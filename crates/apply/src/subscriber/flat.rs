@@ -2,18 +2,51 @@
 
 use std::collections::HashMap;
 
-use super::TargetName;
+use super::{Stored, TargetName};
 use crate::Error;
+use crate::ledger::claimed_targets;
+
+/// The one column of a table whose source has none, since neither MySQL nor SQLite allows that. It is always NULL.
+pub(super) const PLACEHOLDER: &str = "walrace_empty";
 
 /// The target that each flat name has stood for.
 #[derive(Default)]
-pub(super) struct Owners(HashMap<String, TargetName>);
+pub(super) struct Owners {
+    /// The server takes names that differ only in case for the same.
+    folds_case: bool,
+    asked_for: HashMap<String, TargetName>,
+    /// From the ledger, since a session may meet the second of two tables before the first has had a change.
+    fed: HashMap<String, Vec<TargetName>>,
+}
 
 impl Owners {
-    /// Fails if another target flattens to the same name, since each would take the other's rows for strays.
-    pub(super) fn claim(&mut self, name: &TargetName) -> Result<(), Error> {
-        let owner = self.0.entry(flat_name(name)).or_insert_with(|| name.clone());
-        if owner == name { Ok(()) } else { Err(name_clash(name, &format!("and so would {owner}"))) }
+    pub(super) fn new(folds_case: bool) -> Self {
+        Self { folds_case, ..Self::default() }
+    }
+
+    pub(super) fn recall(&mut self, stored: &Stored) {
+        self.fed.clear();
+        for name in claimed_targets(stored) {
+            self.fed.entry(self.key(&name)).or_default().push(name);
+        }
+    }
+
+    /// Fails if another target comes down to the same table, since each would take the other's rows for strays.
+    pub(super) fn claim(&mut self, name: &TargetName, exists: bool) -> Result<(), Error> {
+        let key = self.key(name);
+        let earlier = self.fed.get(&key).filter(|fed| exists && !fed.contains(name)).and_then(|fed| fed.first());
+        let owner = earlier.unwrap_or_else(|| self.asked_for.entry(key).or_insert_with(|| name.clone()));
+        match owner == name {
+            true => Ok(()),
+            false if flat_name(owner) == flat_name(name) => Err(name_clash(name, &format!("and so would {owner}"))),
+            false => Err(name_clash(name, &format!("which under lower_case_table_names is the table of {owner} too"))),
+        }
+    }
+
+    fn key(&self, name: &TargetName) -> String {
+        // Letter by letter, as the server does it.
+        let fold = |letter: char| letter.to_lowercase().next().filter(|_| self.folds_case).unwrap_or(letter);
+        flat_name(name).chars().map(fold).collect()
     }
 }
 

@@ -8,6 +8,7 @@ mod alter;
 mod books;
 mod calls;
 mod connection;
+mod ddl;
 mod describe;
 mod fault;
 mod fit;
@@ -17,8 +18,10 @@ mod lease;
 mod matching;
 mod reconcile;
 mod rows;
+mod settings;
 mod sql;
 mod tables;
+mod trial;
 
 use std::collections::BTreeSet;
 
@@ -29,7 +32,6 @@ use self::sql::quote;
 use super::Place;
 use super::flat::{Owners, flat_name};
 use crate::Error;
-use crate::error::Rejection;
 use crate::feed::Feed;
 
 pub(super) struct Mysql {
@@ -62,14 +64,17 @@ struct Transaction {
 
 impl Mysql {
     pub(super) async fn connect(server: &Server, subscription: &str) -> Result<Self, Error> {
+        let mut writer = server.connect().await?;
+        writer.refuse_galera().await?;
+        let owners = Owners::new(writer.folds_table_names().await?);
         Ok(Self {
             server: server.clone(),
-            writer: server.connect().await?,
+            writer,
             aside: server.connect().await?,
             subscription: subscription.to_owned(),
             lease: Lease::default(),
             transaction: None,
-            owners: Owners::default(),
+            owners,
         })
     }
 
@@ -99,29 +104,5 @@ impl Mysql {
 
     fn has_touched(&self, table: &str) -> bool {
         self.transaction.as_ref().is_some_and(|transaction| transaction.touched.contains(table))
-    }
-
-    async fn run_ddl(&mut self, table: &str, sql: &str) -> Result<(), Error> {
-        let in_use = || Error::rejected(Rejection::InUse, format!("the open transaction has used table {table}"));
-        self.require_lease().await?;
-        if self.has_touched(table) {
-            return Err(in_use());
-        }
-        let may_block_itself = self.transaction.as_ref().is_some_and(|transaction| transaction.ran_users_code);
-        match self.aside.try_run(sql).await {
-            Ok(_) => Ok(()),
-            Err(error) if may_block_itself && fault::code(&error) == Some(fault::LOCK_TIMEOUT) => Err(in_use()),
-            Err(error) if fault::is_about_rows(&error) => Err(Error::rejected(Rejection::InUse, fault::words(&error))),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// Runs DDL after the commit, or now if no transaction is open. A crash may lose it.
-    async fn run_ddl_soon(&mut self, table: &str, sql: String) -> Result<(), Error> {
-        match &mut self.transaction {
-            Some(transaction) => transaction.afterwards.push((table.to_owned(), sql)),
-            None => self.run_ddl(table, &sql).await?,
-        }
-        Ok(())
     }
 }

@@ -12,9 +12,9 @@ use walrace_event::Table;
 
 use self::draft::Draft;
 use self::labels::Relabelling;
-use super::Mysql;
 use super::connection::read;
 use super::sql::quote;
+use super::{Mysql, layout};
 use crate::Error;
 use crate::error::Rejection;
 use crate::evolve::Alteration;
@@ -74,9 +74,11 @@ impl Mysql {
         }
         let shown = self.aside.driver.query_first(format!("SHOW CREATE TABLE {}", quote(&name))).await?;
         let (_, shown): (String, String) = shown.map(read).transpose()?.unwrap_or_default();
-        let mut draft = Draft::new(target, table, &shown, self.keys(&name).await?, self.collation().await?);
+        let keys = self.keys(&name).await?;
+        let may_add_key = comment.starts_with(layout::CREATED) || keys.iter().any(|key| key.is_primary());
+        let mut draft = Draft::new(target, table, &shown, keys, self.collation().await?);
         alterations.iter().try_for_each(|alteration| draft.apply(alteration, discarding))?;
-        let (mut first, second) = draft.finish();
+        let (mut first, second) = draft.finish(may_add_key && self.aside.requires_primary_keys().await?);
         let marked = format!("{}{mark}", comment.split(MARK).next().unwrap_or_default());
         if !first.is_empty() && marked != comment {
             first.push(format!("COMMENT = {}", mysql_async::Value::from(marked).as_sql(false)));
@@ -86,8 +88,10 @@ impl Mysql {
     }
 
     async fn run_all(&mut self, table: &str, statements: &[String]) -> Result<(), Error> {
-        for sql in statements {
-            self.run_ddl(table, sql).await?;
+        let Some((first, others)) = statements.split_first() else { return Ok(()) };
+        self.run_ddl(table, first).await?;
+        for sql in others {
+            self.run_ddl_patiently(table, sql).await?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::lease::{AS_LEFT, Lease, await_lock, unlock};
 use super::sql::quote;
 use super::{Mysql, Transaction, fault};
 use crate::Error;
+use crate::subscriber::skipped::{SkippedRow, skipped_rows};
 use crate::subscriber::{Books, Skip, Stored};
 
 pub(super) const TABLES: [&str; 4] = ["walrace_subscription", "walrace_ledger", "walrace_orders", "walrace_skipped"];
@@ -36,7 +37,9 @@ impl Books for Mysql {
         if !self.has_books().await? {
             return Ok(Stored::default());
         }
-        Ok(self.writer.all(SQL, vec![self.who(), self.who()]).await?.into_iter().collect())
+        let stored = self.writer.all(SQL, vec![self.who(), self.who()]).await?.into_iter().collect();
+        self.owners.recall(&stored);
+        Ok(stored)
     }
 
     async fn entries_of_others(&mut self, key: &str, lock: bool) -> Result<Vec<(String, String)>, Error> {
@@ -87,7 +90,7 @@ impl Books for Mysql {
         let transaction = self.transaction.take().unwrap_or_default();
         self.unlock_entries(&transaction).await?;
         for (table, sql) in transaction.afterwards {
-            if let Err(error) = self.run_ddl(&table, &sql).await {
+            if let Err(error) = self.run_ddl_patiently(&table, &sql).await {
                 tracing::warn!(table, "run this on the subscriber: {sql}; it failed with: {error}");
             }
         }
@@ -151,22 +154,14 @@ impl Books for Mysql {
     async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Error> {
         const HEAD: &str = "INSERT INTO walrace_skipped \
                             (subscription, lsn, commit_time, schema_name, table_name, op, `before`, `after`, reason)";
-        let who = self.who();
-        let rows = (0..skips.len()).map(|at| {
-            let Skip { lsn, commit_time, table, op, before, after, reason } = &skips[at];
-            let [before, after] = [before, after].map(|row| row.as_ref().map(ToString::to_string).into());
-            let (lsn, time) = (lsn.to_string().into(), datetime(*commit_time));
-            Ok(vec![
-                who.clone(),
-                lsn,
-                time,
-                (&table.schema).into(),
-                (&table.name).into(),
-                op.into(),
-                before,
-                after,
-                reason.into(),
-            ])
+        let (who, most_bytes) = (self.who(), self.writer.max_packet);
+        let rows = (0..skips.len()).flat_map(|at| {
+            let values = |SkippedRow { skip, op, before, after, reason }| {
+                let (lsn, time) = (skip.lsn.to_string().into(), datetime(skip.commit_time));
+                let (schema, table) = ((&skip.table.schema).into(), (&skip.table.name).into());
+                Ok(vec![who.clone(), lsn, time, schema, table, op.into(), before.into(), after.into(), reason.into()])
+            };
+            skipped_rows(&skips[at], most_bytes).into_iter().map(values).collect::<Vec<_>>()
         });
         self.writer.insert(HEAD, rows).await.map(drop)
     }

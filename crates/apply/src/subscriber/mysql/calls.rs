@@ -13,6 +13,7 @@ use crate::Error;
 use crate::error::Rejection;
 use crate::feed::Feed;
 use crate::subscriber::Argument;
+use crate::subscriber::domain::base_encoding;
 
 impl Mysql {
     pub(super) async fn call(
@@ -43,7 +44,14 @@ impl Mysql {
 
     /// Where a statement puts its values is not known here, so the server's notes are all there is to go by.
     async fn refuse_truncation(&mut self) -> Result<(), Error> {
-        for row in self.writer.driver.query("SHOW WARNINGS").await? {
+        let warnings = self.writer.driver.query("SHOW WARNINGS").await?;
+        if warnings.is_empty() && self.writer.first("SELECT @@max_error_count = 0", vec![]).await? == Some(true) {
+            return Err(Error::unfit(
+                "the statement gave a warning, which may be of a value that was cut, and max_error_count = 0 hides it",
+                "on the subscriber, SET PERSIST max_error_count = 1024; and restart apply",
+            ));
+        }
+        for row in warnings {
             let (_, code, message): (String, u16, String) = read(row)?;
             if code == fault::TRUNCATED {
                 return Err(Error::rejected(
@@ -59,6 +67,7 @@ impl Mysql {
 fn bind(feed: &Feed, argument: &Argument) -> Result<(String, Parameter), Error> {
     let value = match argument {
         Argument::Column(at, value) => match feed.table.carried().nth(*at) {
+            Some(column) if is_held_as_text(feed, column) => value.to_text().into(),
             Some(column) => return bind_column(column, value),
             None => Parameter::NULL,
         },
@@ -67,6 +76,12 @@ fn bind(feed: &Feed, argument: &Argument) -> Result<(String, Parameter), Error> 
         Argument::Names(names) => serde_json::Value::from(names.as_slice()).to_string().into(),
     };
     Ok(("?".to_owned(), value))
+}
+
+/// Whether it is of a domain, whose values the target keeps as PostgreSQL's text and not as those of the base type.
+fn is_held_as_text(feed: &Feed, column: &Column) -> bool {
+    base_encoding(column) != column.encoding
+        && feed.target.column(&column.name).is_some_and(|theirs| Kind::of(&theirs.type_name).is_collated())
 }
 
 /// In the form that a created column would hold.

@@ -1,4 +1,4 @@
-//! URLs, session settings, and statements that fit the server's limits.
+//! URLs, and statements that fit the server's limits.
 
 use std::fmt;
 use std::path::Path;
@@ -9,18 +9,9 @@ use mysql_async::{Conn, Opts, OptsBuilder, Value};
 use percent_encoding::percent_decode_str;
 
 use super::fault;
-use super::sql::quote;
+use super::sql::{STORAGE, quote};
 use crate::Error;
 use crate::error::Rejection;
-
-/// Only MySQL reads the comment.
-const SETTINGS: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_bin; \
-    SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ERROR_FOR_DIVISION_BY_ZERO', \
-    time_zone = '+00:00', foreign_key_checks = 0, unique_checks = 1, autocommit = 1, lc_messages = 'en_US', \
-    sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, sql_notes = 1, sql_quote_show_create = 1, \
-    wait_timeout = 2147483, lock_wait_timeout = 15 \
-    /*!80003 , information_schema_stats_expiry = 0 */; \
-    SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
 /// A URL parameter that the driver lacks.
 const AUTHORITY: &str = "ssl_ca=";
@@ -37,7 +28,7 @@ pub(in crate::subscriber) struct Server(Opts);
 
 pub(super) struct Connection {
     pub(super) driver: Conn,
-    max_packet: usize,
+    pub(super) max_packet: usize,
 }
 
 impl Server {
@@ -58,6 +49,9 @@ impl Server {
         let (authorities, mut others): (Vec<_>, Vec<_>) =
             query.split_terminator('&').partition(|pair| pair.starts_with(AUTHORITY));
         others.extend(authorities.first().map(|_| "require_ssl=true&built_in_roots=false"));
+        if asks_for_verification(&others)? {
+            others.push("require_ssl=true");
+        }
         let options = Opts::from_url(&format!("mysql://{place}?{}", others.join("&"))).map_err(|_| malformed())?;
         let file = |pair: &&str| folder.join(&*percent_decode_str(&pair[AUTHORITY.len()..]).decode_utf8_lossy());
         let files: Vec<_> = authorities.iter().map(file).collect();
@@ -86,11 +80,10 @@ impl Server {
         let unreachable = |why: String| Error::passing(format!("cannot connect to {self}: {why}"));
         let driver = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(self.0.clone())).await;
         let driver = driver.map_err(|_| unreachable("it does not answer".to_owned()))?;
-        let mut driver = driver.map_err(|error| unreachable(fault::words(&error)))?;
-        driver.query_drop(SETTINGS).await?;
+        let driver = driver.map_err(|error| unreachable(fault::words(&error)))?;
         let mut connection = Connection { driver, max_packet: MOST_BYTES };
+        connection.pin_settings().await?;
         connection.max_packet = connection.first("SELECT @@max_allowed_packet", vec![]).await?.unwrap_or(MOST_BYTES);
-        connection.allow_temporary_tables().await?;
         Ok(connection)
     }
 }
@@ -150,28 +143,11 @@ impl Connection {
         Ok(written + if count > 0 { self.insert_once(head, values, count).await? } else { 0 })
     }
 
-    /// Makes a temporary table, in place of any of that name.
+    /// Makes a temporary table, in place of any of that name. `columns` must have a primary key, as a server may demand.
     pub(super) async fn temporary(&mut self, table: &str, columns: &[String], query: &str) -> Result<u64, Error> {
-        let columns = if columns.is_empty() { String::new() } else { format!("({})", columns.join(", ")) };
+        let columns = columns.join(", ");
         self.run(&format!("DROP TEMPORARY TABLE IF EXISTS {table}")).await?;
-        self.run(&format!("CREATE TEMPORARY TABLE {table} {columns} ENGINE = InnoDB {query}")).await
-    }
-
-    /// By default, MySQL allows none in an XA transaction. To change that takes a right, so it is done only if need be.
-    async fn allow_temporary_tables(&mut self) -> Result<(), Error> {
-        if self.first("SELECT 0 /*!80029 OR @@xa_detach_on_prepare */", vec![]).await? != Some(true) {
-            return Ok(());
-        }
-        match self.try_run("SET SESSION xa_detach_on_prepare = OFF").await {
-            Err(error) if fault::code(&error) == Some(fault::LACKS_GLOBAL_RIGHT) => Err(Error::unfit(
-                "xa_detach_on_prepare is on, which forbids Walrace's temporary tables, and the user may not turn it off",
-                format!(
-                    "on the subscriber, GRANT SESSION_VARIABLES_ADMIN ON *.* TO {}; or SET PERSIST xa_detach_on_prepare = OFF;",
-                    self.account().await?
-                ),
-            )),
-            set => Ok(set.map(drop)?),
-        }
+        self.run(&format!("CREATE TEMPORARY TABLE {table} ({columns}) {STORAGE} {query}")).await
     }
 
     async fn insert_once(&mut self, head: &str, values: Vec<Value>, rows: usize) -> Result<u64, Error> {
@@ -180,7 +156,7 @@ impl Connection {
     }
 
     /// The server answers a larger packet by hanging up, which would look like a fault worth retrying.
-    fn require_room(&self, values: &[Value]) -> Result<(), Error> {
+    pub(super) fn require_room(&self, values: &[Value]) -> Result<(), Error> {
         let (needed, allowed) = (size(values) + PACKET_OVERHEAD, self.max_packet);
         if needed <= allowed {
             return Ok(());
@@ -192,6 +168,19 @@ impl Connection {
                 needed.next_power_of_two().min(1 << 30)
             ),
         ))
+    }
+}
+
+/// The driver would pass over such a request unless told to use TLS as well.
+fn asks_for_verification(pairs: &[&str]) -> Result<bool, Error> {
+    let has = |wanted: &str| pairs.iter().any(|pair| percent_decode_str(pair).decode_utf8_lossy() == wanted);
+    let asks = has("verify_ca=true") || has("verify_identity=true");
+    match ["require_ssl=false", "verify_ca=false"].into_iter().find(|pair| asks && has(pair)) {
+        None => Ok(asks),
+        Some(pair) => Err(Error::unfit(
+            format!("the MySQL URL asks for the server's certificate to be verified, and {pair} would prevent that"),
+            "remove one of the two parameters",
+        )),
     }
 }
 

@@ -4,13 +4,17 @@ use mysql_async::Value as Parameter;
 use walrace_event::Table;
 
 use super::sql::quote;
-use super::{Mysql, fault, layout};
+use super::{Mysql, books, fault, layout};
 use crate::Error;
-use crate::subscriber::flat::flat_name;
+use crate::subscriber::flat::{flat_name, name_clash};
 use crate::subscriber::{Target, TargetColumn, TargetIndex, TargetName};
 
 const RIGHTS: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES";
 const OF_TABLE: &str = "table_schema = DATABASE() AND table_name = ?";
+
+/// A temporary table hides any other of its name.
+const TEMPORARY: [&str; 6] =
+    ["walrace_old", "walrace_new", "walrace_sought", "walrace_taken", "walrace_tally", "walrace_trial"];
 
 type ColumnRow = (String, String, String, Option<String>, bool, bool, String);
 
@@ -32,9 +36,8 @@ pub(super) struct Key {
 
 impl Mysql {
     pub(super) async fn read_target(&mut self, name: &TargetName) -> Result<Option<Target>, Error> {
-        self.owners.claim(name)?;
         let table = flat_name(name);
-        let Some(storage) = self.storage(&table).await? else { return Ok(None) };
+        let Some(storage) = self.claim(name).await? else { return Ok(None) };
         let Some(engine) = storage.engine else {
             return Err(Error::unfit(format!("{table} is not a table on the subscriber"), "drop or rename it"));
         };
@@ -50,7 +53,7 @@ impl Mysql {
         let triggers = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?";
         let triggered = self.aside.first::<u8>(triggers, vec![table.into()]).await?.is_some();
         let index = |key: Key| TargetIndex {
-            primary: key.is_primary(),
+            primary: key.is_primary() && key.surrogate().is_none(),
             unique: key.unique,
             deferrable: false,
             columns: key.parts,
@@ -63,8 +66,18 @@ impl Mysql {
             indexes,
             triggered,
             is_postgres: false,
-            created_by_walrace: false,
+            created_by_walrace: storage.comment.starts_with(layout::CREATED),
         }))
+    }
+
+    /// The target's table, if it has one. Fails if the name, once flattened, is not this target's alone.
+    pub(super) async fn claim(&mut self, name: &TargetName) -> Result<Option<Storage>, Error> {
+        let table = flat_name(name);
+        if books::TABLES.iter().chain(&TEMPORARY).any(|own| own.eq_ignore_ascii_case(&table)) {
+            return Err(name_clash(name, "which is reserved"));
+        }
+        let storage = self.storage(&table).await?;
+        self.owners.claim(name, storage.is_some()).map(|()| storage)
     }
 
     pub(super) async fn storage(&mut self, table: &str) -> Result<Option<Storage>, Error> {
@@ -110,7 +123,6 @@ impl Mysql {
     }
 
     pub(super) async fn find_obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Error>, Error> {
-        let mut obstacles: Vec<_> = missing.iter().filter_map(|table| layout::require_creatable(table).err()).collect();
         let mut trials = vec!["CREATE TEMPORARY TABLE walrace_trial (n INT PRIMARY KEY)"];
         if !missing.is_empty() || !self.has_books().await? {
             trials.push("CREATE TABLE walrace_trial (n INT PRIMARY KEY)");
@@ -119,11 +131,18 @@ impl Mysql {
             // Preparing a statement checks the rights that it needs, and creates nothing.
             match self.aside.try_run(&format!("PREPARE trial FROM '{trial}'")).await {
                 Err(error) if fault::is_denial(&error) => {
-                    obstacles.push(self.lacks_rights(&error).await?);
-                    break;
+                    let unfit = missing.iter().filter_map(|table| layout::require_creatable(table).err());
+                    return Ok(unfit.chain([self.lacks_rights(&error).await?]).collect());
                 }
                 prepared => prepared?,
             };
+        }
+        let mut obstacles = Vec::new();
+        for table in missing {
+            match self.try_out(table).await {
+                Err(error) if error.is_transient() => return Err(error),
+                tried => obstacles.extend(tried.err()),
+            }
         }
         Ok(obstacles)
     }
@@ -170,6 +189,12 @@ impl Mysql {
 impl Key {
     pub(super) fn is_primary(&self) -> bool {
         self.name == "PRIMARY"
+    }
+
+    /// The column of a primary key that is there only because the server demands one: Walrace's, or MySQL's own.
+    pub(super) fn surrogate(&self) -> Option<&'static str> {
+        let is_all_of_it = |name: &&str| self.is_primary() && self.parts.len() == 1 && self.has(name);
+        [layout::SURROGATE, "my_row_id"].into_iter().find(is_all_of_it)
     }
 
     pub(super) fn has(&self, column: &str) -> bool {

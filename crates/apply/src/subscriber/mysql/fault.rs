@@ -9,6 +9,7 @@ use crate::error::{EngineError, Rejection};
 pub(super) const LOCK_TIMEOUT: u16 = 1205;
 pub(super) const LACKS_GLOBAL_RIGHT: u16 = 1227;
 pub(super) const TRUNCATED: u16 = 1265;
+const ROW_TOO_LARGE: u16 = 1118;
 const NO_SUCH_TABLE: u16 = 1146;
 const WOULD_END_TRANSACTION: u16 = 1399;
 const DUPLICATES: [u16; 4] = [1022, 1062, 1169, 1586];
@@ -101,6 +102,12 @@ fn rejection(error: &ServerError) -> Option<Rejection> {
 fn without_values(ServerError { code, message, state }: &ServerError) -> String {
     if *code == WOULD_END_TRANSACTION {
         return "it would end the transaction, as COMMIT, ROLLBACK and DDL do".to_owned();
+    }
+    // The server's own advice is to use the types and the row format that Walrace has chosen already.
+    if *code == ROW_TOO_LARGE {
+        return "the row is too large for an InnoDB page, even with its long values stored apart; a mapping can drop \
+                columns, or share them out between two targets"
+            .to_owned();
     }
     if *code == SIGNALLED {
         return format!("a trigger or procedure signalled SQLSTATE {state}");

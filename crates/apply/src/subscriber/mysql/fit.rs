@@ -10,6 +10,7 @@ use crate::Error;
 use crate::error::Rejection;
 use crate::feed::Feed;
 use crate::subscriber::TargetColumn;
+use crate::subscriber::domain::base_value;
 
 type Fitted = Result<Parameter, &'static str>;
 
@@ -66,6 +67,12 @@ pub(super) fn misfit(column: &str, type_name: &str, why: &str) -> Error {
 }
 
 pub(super) fn fit(value: &Value, source: &Column, kind: &Kind) -> Fitted {
+    // A column for text gets a domain's value as the publisher wrote it.
+    if !kind.is_collated()
+        && let Some(value) = base_value(value, source)
+    {
+        return fit(&value, source, kind);
+    }
     let owned;
     let text = match (value, kind) {
         (Value::Absent | Value::Unchanged | Value::Null, _) => return Ok(Parameter::NULL),

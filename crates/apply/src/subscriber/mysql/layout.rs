@@ -3,12 +3,21 @@
 use walrace_event::{Column, Encoding, Index, IndexKind, Table, TypeKind, UserType};
 
 use super::kind::{Kind, modifiers};
-use super::sql::{list, quote};
+use super::sql::{STORAGE, list, quote};
 use crate::Error;
 use crate::evolve::is_wanted;
 use crate::subscriber::TargetName;
-use crate::subscriber::flat::flat_name;
+use crate::subscriber::domain::base_encoding;
+use crate::subscriber::flat::{PLACEHOLDER, flat_name};
 
+/// A created table's comment begins with it. CREATE TABLE commits by itself, so the ledger may not hear of the table.
+pub(super) const CREATED: &str = "Created by Walrace";
+/// The primary key of a table whose source has none, on a server that demands one.
+pub(super) const SURROGATE: &str = "walrace_row";
+pub(super) const SURROGATE_ATTRIBUTES: &str = " NOT NULL AUTO_INCREMENT /*!80023 INVISIBLE */ /*M! INVISIBLE */";
+
+/// InnoDB allows 1,017, and a side table has a few of its own.
+const MOST_COLUMNS: usize = 1012;
 const MOST_NAME_CHARS: usize = 64;
 const MOST_INDEXES: usize = 60;
 const MOST_KEY_PARTS: usize = 16;
@@ -17,11 +26,12 @@ const MOST_KEY_CHARS: usize = 768;
 /// No type but text and bytes takes more of a key.
 const FIXED_PART_CHARS: usize = 8;
 /// A VARCHAR counts in full towards the size of a row, which has room for this many of that length.
-const MOST_VARCHARS: usize = 30;
+pub(super) const MOST_VARCHARS: usize = 30;
 const MOST_VARCHAR_CHARS: usize = 255;
 const PREFIX_CHARS: usize = 100;
 
-pub(super) fn create(table: &Table, collation: &str) -> Result<String, Error> {
+/// All that follows the name in CREATE TABLE.
+pub(super) fn definition(table: &Table, collation: &str, requires_key: bool) -> Result<String, Error> {
     require_creatable(table)?;
     let column = |column: &Column| {
         let null = if column.not_null { " NOT NULL" } else { "" };
@@ -30,12 +40,15 @@ pub(super) fn create(table: &Table, collation: &str) -> Result<String, Error> {
     let kind = |name: &str| {
         table.carried().find(|column| column.name == name).map(|column| Kind::of(&column_type(table, column)))
     };
-    let parts = table.carried().map(column).chain(indexes(table).map(|index| index_sql(index, kind)));
-    Ok(format!(
-        "CREATE TABLE {} ({}) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE {collation}",
-        quote(&flat_name(&TargetName::of(table))),
-        list(parts, |part| part),
-    ))
+    let mut parts: Vec<_> = table.carried().map(column).collect();
+    if parts.is_empty() {
+        parts.push(format!("{PLACEHOLDER} tinyint"));
+    }
+    if requires_key && !indexes(table).any(|index| index.kind == IndexKind::Primary) {
+        parts.push(format!("{SURROGATE} bigint{SURROGATE_ATTRIBUTES}, PRIMARY KEY ({SURROGATE})"));
+    }
+    parts.extend(indexes(table).map(|index| index_sql(index, kind)));
+    Ok(format!("({}) {STORAGE} CHARACTER SET utf8mb4 COLLATE {collation} COMMENT '{CREATED}'", parts.join(", ")))
 }
 
 pub(super) fn require_creatable(table: &Table) -> Result<(), Error> {
@@ -44,10 +57,11 @@ pub(super) fn require_creatable(table: &Table) -> Result<(), Error> {
         let problem = format!("the name {name} is longer than the subscriber's limit of {MOST_NAME_CHARS} characters");
         return Err(Error::unfit(problem, "give the table another `target` in a mapping"));
     }
-    if table.carried().next().is_none() {
+    let columns = table.carried().count();
+    if columns > MOST_COLUMNS {
         return Err(Error::unfit(
-            format!("{table} has no columns, and a MySQL table needs one"),
-            "add one in a mapping",
+            format!("{table} is {columns} columns wide, and the subscriber has room for {MOST_COLUMNS}"),
+            "in a mapping, drop columns, or share them out between two targets",
         ));
     }
     Ok(())
@@ -113,7 +127,7 @@ pub(super) fn unbounded_type(column: &Column) -> String {
     let base = column.base_type.as_str();
     let (first, second) = modifiers(base);
     let name = if base.ends_with(']') { "" } else { base.split(['(', ' ']).next().unwrap_or_default() };
-    match (column.encoding, name) {
+    match (base_encoding(column), name) {
         (Encoding::Boolean, _) => "tinyint(1)".to_owned(),
         (Encoding::Bytes, _) => "longblob".to_owned(),
         // Clients are shown only six digits of a FLOAT.

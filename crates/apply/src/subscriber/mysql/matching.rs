@@ -7,7 +7,7 @@ use mysql_async::Value as Parameter;
 
 use super::Mysql;
 use super::fit::Slot;
-use super::sql::{self, MOVED, all, list, quote};
+use super::sql::{self, MOVED, ROW_KEY, all, list, quote};
 use crate::Error;
 use crate::feed::Feed;
 use crate::plan::Edit;
@@ -18,6 +18,8 @@ const N: &str = "`walrace n`";
 pub(super) const DIGEST: &str = "`walrace digest`";
 /// Numbers the rows that are equal to each other, from 1.
 pub(super) const NTH: &str = "`walrace nth`";
+/// A digit for each column that some edit leaves as it is. A column for each would not fit beside a wide table's own.
+const KEPT: &str = "`walrace kept`";
 
 /// Edits whose old rows are on the server.
 pub(super) struct Batch<'a> {
@@ -51,7 +53,9 @@ impl Mysql {
         let numbered = format!(
             "SELECT s.*, {theirs} AS {DIGEST}, ROW_NUMBER() OVER (PARTITION BY {theirs} ORDER BY {N}) AS {NTH} FROM walrace_old s"
         );
-        self.writer.temporary("walrace_sought", &[format!("KEY ({DIGEST}, {NTH})")], &numbered).await?;
+        self.writer
+            .temporary("walrace_sought", &[ROW_KEY.to_owned(), format!("KEY ({DIGEST}, {NTH})")], &numbered)
+            .await?;
         let equal = format!("s.{DIGEST} = {ours} AND s.{NTH} = 1");
         let join = match sql::indexed(feed, feed.index.as_ref()) {
             None => format!("{table} t STRAIGHT_JOIN walrace_sought s ON {equal}"),
@@ -163,7 +167,7 @@ impl Mysql {
         };
         let query =
             format!("SELECT {}, {place} FROM {}", list(batch.columns(), |name| format!("t.{name}")), batch.join);
-        self.writer.temporary("walrace_taken", &[], &query).await
+        self.writer.temporary("walrace_taken", &[ROW_KEY.to_owned()], &query).await
     }
 
     async fn send_olds_as(&mut self, slots: &[Slot<'_>], edits: &[Edit]) -> Result<(), Error> {
@@ -177,18 +181,19 @@ impl Mysql {
         let slots = Slot::all(batch.feed, columns);
         let is_kept = |at: &usize| batch.edits.iter().any(|edit| !edit.new[*at].is_known());
         let kept: Vec<_> = slots.iter().map(|slot| slot.at).filter(is_kept).collect();
-        let flag = |at: usize| format!("`walrace kept {at}`");
-        let definitions = slots.iter().map(definition).chain(kept.iter().map(|at| format!("{} BOOL", flag(*at))));
+        let flags = (!kept.is_empty()).then(|| format!("{KEPT} VARBINARY({})", kept.len()));
+        let definitions = slots.iter().map(definition).chain(flags);
         let row = |edit: &Edit, row: &mut Vec<Parameter>| {
             slots.iter().try_for_each(|slot| slot.stored(&edit.new).map(|value| row.push(value)))?;
-            row.extend(kept.iter().map(|at| Parameter::from(!edit.new[*at].is_known())));
+            let flags = kept.iter().map(|at| if edit.new[*at].is_known() { b'0' } else { b'1' });
+            row.extend((!kept.is_empty()).then(|| Parameter::Bytes(flags.collect())));
             Ok(())
         };
         self.send("walrace_new", definitions.collect(), batch.edits, row).await?;
         let assignment = |slot: Slot<'a>| {
-            let value = match kept.contains(&slot.at) {
-                true => format!("IF(v.{}, t.{1}, v.{1})", flag(slot.at), slot.name()),
-                false => format!("v.{}", slot.name()),
+            let value = match kept.iter().position(|at| *at == slot.at) {
+                Some(n) => format!("IF(SUBSTRING(v.{KEPT}, {}, 1) = '1', t.{1}, v.{1})", n + 1, slot.name()),
+                None => format!("v.{}", slot.name()),
             };
             (slot, value)
         };

@@ -6,7 +6,7 @@ use super::Mysql;
 use super::connection::read;
 use super::fit::Slot;
 use super::matching::{DIGEST, NTH, key};
-use super::sql::{self, all, list, quote};
+use super::sql::{self, ROW_KEY, all, list, quote};
 use crate::feed::Feed;
 use crate::subscriber::Place;
 use crate::{Differences, Error};
@@ -14,6 +14,9 @@ use crate::{Differences, Error};
 impl Mysql {
     /// In the order of a net step, and for the same reason. A row that stays keeps the subscriber's own columns.
     pub(super) async fn reconcile_with_stage(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
+        if feed.written.is_empty() {
+            return self.reconcile_count(feed, delete).await;
+        }
         let Some(key) = key(feed, Place::Target) else { return self.reconcile_multiset(feed, delete).await };
         let (target, stage) = (self.table(feed, Place::Target), self.table(feed, Place::Stage));
         let (same_key, part, written) = (sql::same_key(&key), first_name(&key), Slot::all(feed, &feed.written));
@@ -30,7 +33,9 @@ impl Mysql {
             let is_written = written.iter().any(|slot| slot.column.name == column.name);
             format!("{}.{}", if is_written { "s" } else { "t" }, quote(&column.name))
         });
-        if self.writer.temporary("walrace_taken", &[], &format!("SELECT {rebuilt} {moving}")).await? > 0 {
+        if self.writer.temporary("walrace_taken", &[ROW_KEY.to_owned()], &format!("SELECT {rebuilt} {moving}")).await?
+            > 0
+        {
             self.writer.run(&format!("DELETE t {moving}")).await?;
             done.different.rows = self.put_back(feed, &target).await?;
         }
@@ -51,6 +56,9 @@ impl Mysql {
 
     /// Only plain queries read the target: one that fills a table would lock rows, and see past the frozen view.
     pub(super) async fn compare_with_scratch(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Error> {
+        if feed.written.is_empty() {
+            return self.compare_counts(feed, Place::Scratch).await;
+        }
         let (target, scratch) = (self.table(feed, Place::Target), self.table(feed, Place::Scratch));
         let written = Slot::all(feed, &feed.written);
         // Each gives the kind of a difference, its key, and how many rows it stands for.
@@ -100,30 +108,51 @@ impl Mysql {
              GROUP BY {DIGEST} HAVING wanted <> held"
         );
         let mut done = Differences::default();
-        if self.writer.temporary("walrace_tally", &[format!("KEY ({DIGEST})")], &tally).await? == 0 {
+        if self.writer.temporary("walrace_tally", &[ROW_KEY.to_owned(), format!("KEY ({DIGEST})")], &tally).await? == 0
+        {
             return Ok(done);
         }
         let tallied = |table: &str, which: &str| {
             format!("{table} t STRAIGHT_JOIN walrace_tally s ON s.{DIGEST} = {digest} AND {which}")
         };
         // Of each set of equal rows, the first `most`.
-        let some = |columns: &str, from: &str, most: &str| {
+        let some = |columns: &[String], from: &str, most: &str| {
+            let (theirs, columns) = (list(columns, |name| format!("t.{name}")), columns.join(", "));
             format!(
-                "SELECT {columns} FROM (SELECT t.*, {most} AS `walrace most`, ROW_NUMBER() OVER (PARTITION BY s.{DIGEST}) AS {NTH} \
+                "SELECT {columns} FROM (SELECT {theirs}, {most} AS `walrace most`, ROW_NUMBER() OVER (PARTITION BY s.{DIGEST}) AS {NTH} \
                  FROM {from}) numbered WHERE {NTH} <= `walrace most`"
             )
         };
         if delete {
-            let stored = list(feed.target.stored_columns(), |column| quote(&column.name));
+            let stored: Vec<_> = feed.target.stored_columns().map(|column| quote(&column.name)).collect();
             let staying = some(&stored, &tallied(&target, "s.held > s.wanted AND s.wanted > 0"), "s.wanted");
-            self.writer.temporary("walrace_taken", &[], &staying).await?;
+            self.writer.temporary("walrace_taken", &[ROW_KEY.to_owned()], &staying).await?;
             let deleted = self.writer.run(&format!("DELETE t FROM {}", tallied(&target, "s.held > s.wanted"))).await?;
             done.extra.rows = deleted.saturating_sub(self.put_back(feed, &target).await?);
         }
-        let columns = list(&written, Slot::name);
+        let columns: Vec<_> = written.iter().map(Slot::name).collect();
         let missing = some(&columns, &tallied(&stage, "s.wanted > s.held"), "s.wanted - s.held");
-        done.missing.rows = self.writer.run(&format!("INSERT INTO {target} ({columns}) {missing}")).await?;
+        done.missing.rows =
+            self.writer.run(&format!("INSERT INTO {target} ({}) {missing}", columns.join(", "))).await?;
         Ok(done)
+    }
+
+    /// Rows that have no columns are all alike.
+    async fn compare_counts(&mut self, feed: &Feed, side: Place) -> Result<Differences, Error> {
+        let (target, side) = (self.table(feed, Place::Target), self.table(feed, side));
+        let sql = format!("SELECT (SELECT COUNT(*) FROM {target}), (SELECT COUNT(*) FROM {side})");
+        let (held, wanted): (u64, u64) = self.writer.first(&sql, vec![]).await?.unwrap_or_default();
+        let mut found = Differences::default();
+        (found.missing.rows, found.extra.rows) = (wanted.saturating_sub(held), held.saturating_sub(wanted));
+        Ok(found)
+    }
+
+    async fn reconcile_count(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
+        let (mut done, target) = (self.compare_counts(feed, Place::Stage).await?, self.table(feed, Place::Target));
+        let surplus = if delete { done.extra.rows } else { 0 };
+        done.extra.rows = self.writer.run(&format!("DELETE FROM {target} LIMIT {surplus}")).await?;
+        let rows = (0..done.missing.rows).map(|_| Ok(Vec::new()));
+        self.writer.insert(&format!("INSERT INTO {target} ()"), rows).await.map(|_| done)
     }
 
     async fn put_back(&mut self, feed: &Feed, target: &str) -> Result<u64, Error> {

@@ -9,6 +9,11 @@ use crate::feed::{Feed, Lookup};
 /// True for a parked row that came from the target, and so has values for the columns that only the subscriber has.
 pub(super) const MOVED: &str = "`walrace moved`";
 
+/// The primary key of a side table that has no other.
+pub(super) const ROW_KEY: &str = "`walrace row` BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY";
+/// The older row formats allow only short keys, and keep the start of every long value in the row.
+pub(super) const STORAGE: &str = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC";
+
 pub(super) fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

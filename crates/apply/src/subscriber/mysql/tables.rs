@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use walrace_event::{ColumnName, Counter, Table, TableId};
 
-use super::sql::{MOVED, list, quote};
+use super::ddl::SHORT_WAIT;
+use super::sql::{MOVED, ROW_KEY, STORAGE, list, quote};
 use super::{Mysql, layout};
 use crate::Error;
 use crate::error::Rejection;
@@ -23,8 +24,7 @@ impl Tables for Mysql {
     }
 
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Error> {
-        self.owners.claim(name)?;
-        Ok(self.storage(&flat_name(name)).await?.is_some())
+        Ok(self.claim(name).await?.is_some())
     }
 
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Error> {
@@ -36,8 +36,11 @@ impl Tables for Mysql {
 
     /// With its indexes, which could not be added in the transaction that ends the load.
     async fn create(&mut self, table: &Table) -> Result<(), Error> {
-        let sql = layout::create(table, self.collation().await?)?;
-        self.run_ddl(&flat_name(&TargetName::of(table)), &sql).await
+        if table.columns.len() > layout::MOST_VARCHARS {
+            self.try_out(table).await?;
+        }
+        let (name, definition) = (flat_name(&TargetName::of(table)), self.table_definition(table).await?);
+        self.run_ddl(&name, &format!("CREATE TABLE {} {definition}", quote(&name))).await
     }
 
     /// Only a key that changed while the table was being reloaded can be missing.
@@ -53,7 +56,9 @@ impl Tables for Mysql {
     /// On a connection of its own, so that whatever it sets goes with it.
     async fn run_script(&mut self, script: &str) -> Result<(), Error> {
         self.require_lease().await?;
-        self.server.connect().await?.run(script).await.map(drop)
+        let mut connection = self.server.connect().await?;
+        connection.run(SHORT_WAIT).await?;
+        connection.run(script).await.map(drop)
     }
 
     async fn alter(
@@ -74,7 +79,6 @@ impl Tables for Mysql {
     async fn open_side(&mut self, feed: &Feed, side: Place) -> Result<(), Error> {
         let (name, index) = (self.name(feed, side), feed.side_index(side));
         let definition = |column: &TargetColumn| {
-            // A unique index with no NULLs is the one that InnoDB stores the rows in.
             let in_key = index.as_ref().is_some_and(|index| index.has_unique(&column.name));
             format!("{} {} {}NULL", quote(&column.name), column.bare_type, if in_key { "NOT " } else { "" })
         };
@@ -82,9 +86,12 @@ impl Tables for Mysql {
             Place::Parked => feed.target.stored_columns().map(definition).chain([format!("{MOVED} BOOL")]).collect(),
             _ => feed.written.iter().map(|&at| definition(feed.column(at))).collect(),
         };
+        if !index.as_ref().is_some_and(|index| index.unique) {
+            parts.push(ROW_KEY.to_owned());
+        }
         parts.extend(index.map(|index| {
             let columns = list(&index.columns, |(name, prefix)| quote(name) + prefix);
-            format!("{}KEY ({columns})", if index.unique { "UNIQUE " } else { "" })
+            format!("{}KEY ({columns})", if index.unique { "PRIMARY " } else { "" })
         }));
         if let Some(transaction) = &mut self.transaction {
             transaction.afterwards.retain(|(table, _)| *table != name);
@@ -95,7 +102,7 @@ impl Tables for Mysql {
             return self.writer.temporary(&table, &parts, "").await.map(drop);
         }
         self.run_ddl(&name, &format!("DROP TABLE IF EXISTS {table}")).await?;
-        self.run_ddl(&name, &format!("CREATE TABLE {table} ({}) ENGINE = InnoDB", parts.join(", "))).await
+        self.run_ddl(&name, &format!("CREATE TABLE {table} ({}) {STORAGE}", parts.join(", "))).await
     }
 
     async fn drop_stages(&mut self, table: TableId) -> Result<(), Error> {
@@ -117,7 +124,8 @@ impl Tables for Mysql {
                 let Some(now) = self.counter(&table, column).await? else { continue };
                 let next = u64::try_from(counter.value).map_or(now, |last| now.max(last + 1));
                 if next > now {
-                    self.aside.run(&format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table))).await?;
+                    self.run_commands_ddl(&table, &format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table)))
+                        .await?;
                 }
                 lines.push(format!("AUTO_INCREMENT of {table} is at {next}"));
             }

@@ -3,7 +3,7 @@
 //! How an alteration is spelled depends on what the ones before it left. So DDL that is only to be printed is run all
 //! the same, and undone.
 
-use walrace_event::{Column, Table};
+use walrace_event::{Column, Encoding, Table};
 
 use super::cell::{Affinity, Cell, declared_type, has_zone};
 use super::describe::StoredTable;
@@ -13,6 +13,7 @@ use crate::Error;
 use crate::error::Rejection;
 use crate::evolve::Alteration;
 use crate::subscriber::TargetName;
+use crate::subscriber::flat::PLACEHOLDER;
 
 impl Sqlite {
     pub(super) fn alter_table(
@@ -67,37 +68,49 @@ impl Sqlite {
             }
             Alteration::DropColumn(name) => {
                 let indexes = droppable.filter(|index| index.may_use(name)).map(|index| drop(&index.name));
-                indexes.chain([alter(format!("DROP COLUMN {}", quote(name)))]).collect()
+                let is_last = layout.columns.iter().all(|column| column.generated || column.name == *name);
+                let placeholder = is_last.then(|| alter(format!("ADD COLUMN {PLACEHOLDER} INTEGER")));
+                indexes.chain(placeholder).chain([alter(format!("DROP COLUMN {}", quote(name)))]).collect()
             }
             Alteration::RenameColumn { from, to } => {
                 vec![alter(format!("RENAME COLUMN {} TO {}", quote(from), quote(to)))]
             }
-            Alteration::Retype { from, to, discard } => match layout.place(&to.name) {
-                // A column to which the user gave a type of their own keeps it.
-                Some(at)
-                    if layout.columns[at].generated
-                        || !layout.columns[at].type_name.eq_ignore_ascii_case(declared_type(from)) =>
-                {
-                    Vec::new()
-                }
-                Some(at) if declared_type(from) != declared_type(to) => {
-                    self.spell_rebuild(layout, at, declared_type(to), *discard)?
-                }
-                Some(_) => self.spell_zone(layout, from, to)?,
-                None => Vec::new(),
-            },
+            Alteration::Retype { from, to, discard } => self.spell_retype(layout, from, to, *discard)?,
             Alteration::AllowNull(name) => vec![alter(format!("ALTER COLUMN {} DROP NOT NULL", quote(name)))],
             Alteration::AddColumn(column) if column.generated.is_some() => Vec::new(),
             Alteration::AddColumn(column) => {
-                vec![alter(format!(
-                    "ADD COLUMN {} {}{}",
-                    quote(&column.name),
-                    declared_type(column),
-                    self.spell_default(column)?
-                ))]
+                let (kind, default) = (declared_type(column, layout.strict), self.spell_default(column)?);
+                let is_spare = layout.place(PLACEHOLDER).is_some() && table.carried().all(|it| it.name != PLACEHOLDER);
+                let spare = is_spare.then(|| alter(format!("DROP COLUMN {PLACEHOLDER}")));
+                [alter(format!("ADD COLUMN {} {kind}{default}", quote(&column.name)))]
+                    .into_iter()
+                    .chain(spare)
+                    .collect()
             }
             Alteration::AddIndex(index) => self.spell_index(layout, index)?.into_iter().collect(),
         })
+    }
+
+    /// A column to which the user gave a type of their own keeps it. So does one that holds a number's or a domain's
+    /// values as text, for as long as they come as text.
+    fn spell_retype(
+        &self,
+        layout: &StoredTable,
+        from: &Column,
+        to: &Column,
+        discard: bool,
+    ) -> Result<Vec<String>, Error> {
+        let Some(at) = layout.place(&to.name).filter(|at| !layout.columns[*at].generated) else {
+            return Ok(Vec::new());
+        };
+        let is = |kind: &str| layout.columns[at].type_name.eq_ignore_ascii_case(kind);
+        let kind = declared_type(to, layout.strict);
+        let ceases_to_be_text = is("TEXT") && from.encoding == Encoding::String && to.encoding != Encoding::String;
+        match is(declared_type(from, layout.strict)) || ceases_to_be_text {
+            false => Ok(Vec::new()),
+            true if is(kind) => self.spell_zone(layout, from, to),
+            true => self.spell_rebuild(layout, at, from, kind, discard),
+        }
     }
 
     /// A default fills the old rows without rewriting them or firing triggers. They read it from the table's definition,
@@ -114,7 +127,7 @@ impl Sqlite {
             )
         };
         let value = column.encoding.parse(text.clone().into()).map_err(|_| unfit())?;
-        let cell = Cell::new(&value, column, Affinity::of(declared_type(column), true))?;
+        let cell = Cell::new(&value, column, Affinity::of(declared_type(column, true), true))?;
         let literal = cell.to_literal();
         let is_exact = self.db.prepare(&format!("SELECT 1 WHERE {literal} IS ?1"))?.exists([&cell])?;
         if is_exact { Ok(format!(" DEFAULT {literal}")) } else { Err(unfit()) }

@@ -11,7 +11,11 @@ use super::files::{OpenFile, beside};
 use super::{Sqlite, blocking, open};
 use crate::Error;
 use crate::error::Rejection;
+use crate::subscriber::skipped::{SkippedRow, skipped_rows};
 use crate::subscriber::{Books, Skip, Stored};
+
+/// SQLITE_MAX_LENGTH.
+const MOST_ROW_BYTES: usize = 1_000_000_000;
 
 pub(super) const TABLES: [&str; 4] = ["walrace_subscription", "walrace_ledger", "walrace_orders", "walrace_skipped"];
 
@@ -31,14 +35,16 @@ impl Books for Sqlite {
     async fn stored(&mut self) -> Result<Stored, Error> {
         const SQL: &str = "SELECT NULL, progress FROM walrace_subscription WHERE name = ?1 \
                            UNION ALL SELECT key, value FROM walrace_ledger WHERE subscription = ?1";
-        blocking(|| {
+        let stored = blocking(|| {
             if self.id()?.is_none() {
-                return Ok(Stored::default());
+                return Ok::<_, Error>(Stored::default());
             }
             let mut statement = self.db.prepare_cached(SQL)?;
             let rows = statement.query_map([&self.subscription], |row| Ok((row.get(0)?, row.get(1)?)))?;
             Ok(rows.collect::<Result<_, _>>()?)
-        })
+        })?;
+        self.owners.recall(&stored);
+        Ok(stored)
     }
 
     /// A transaction shuts out every other writer from its start, so there is nothing more to lock.
@@ -141,8 +147,8 @@ impl Books for Sqlite {
             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"#;
         blocking(|| {
             let mut statement = self.db.prepare_cached(SQL)?;
-            for Skip { lsn, commit_time, table, op, before, after, reason } in skips {
-                let [before, after] = [before, after].map(|row| row.as_ref().map(ToString::to_string));
+            for row in skips.iter().flat_map(|skip| skipped_rows(skip, MOST_ROW_BYTES)) {
+                let SkippedRow { skip: Skip { lsn, commit_time, table, .. }, op, before, after, reason } = row;
                 let (name, lsn, time) = (&self.subscription, lsn.to_string(), time_text(*commit_time));
                 statement.execute(params![name, lsn, time, table.schema, table.name, op, before, after, reason])?;
             }

@@ -14,9 +14,16 @@ use super::syntax::{literal, quote};
 use crate::Error;
 use crate::error::Rejection;
 use crate::feed::Feed;
+use crate::subscriber::domain::{base_encoding, base_value};
 
 /// Every `f64` below this that has no fraction is an `i64`.
 const INTEGER_BOUND: f64 = 9_223_372_036_854_775_808.0;
+
+/// No two decimals of this many digits are the same `f64`.
+const REAL_DIGITS: i32 = 15;
+const INTEGER_DIGITS: i32 = 18;
+/// What `ANY` is in a table that is not STRICT, where that word would turn long decimals into rounded numbers.
+const LOOSE_ANY: &str = "NUMERIC_BLOB";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Cell<'a> {
@@ -35,6 +42,8 @@ pub(super) enum Affinity {
     Real,
     /// An INTEGER PRIMARY KEY, which makes up a number when it is given NULL.
     RowId,
+    /// It converts nothing, and is given a decimal as a number where one holds it exactly, and else as text.
+    Any,
     None,
 }
 
@@ -42,13 +51,29 @@ pub(super) enum Affinity {
 pub(super) struct Cells<'f>(Vec<(&'f Column, Affinity)>);
 
 /// The type of a column that Walrace creates.
-pub(super) fn declared_type(column: &Column) -> &'static str {
-    match column.encoding {
+pub(super) fn declared_type(column: &Column, strict: bool) -> &'static str {
+    match base_encoding(column) {
         Encoding::Boolean | Encoding::Long => "INTEGER",
         Encoding::Double => "REAL",
         Encoding::Bytes => "BLOB",
-        Encoding::String => "TEXT",
+        Encoding::String if !is_decimal(column) => "TEXT",
+        Encoding::String => match precision_and_scale(column) {
+            Some((precision, scale)) if scale <= 0 && precision - scale <= INTEGER_DIGITS => "INTEGER",
+            Some((..=REAL_DIGITS, 1..=300)) => "REAL",
+            _ if strict => "ANY",
+            _ => LOOSE_ANY,
+        },
     }
+}
+
+fn is_decimal(column: &Column) -> bool {
+    column.base_type == "numeric" || column.base_type.starts_with("numeric(") && column.base_type.ends_with(')')
+}
+
+fn precision_and_scale(column: &Column) -> Option<(i32, i32)> {
+    let modifiers = column.base_type.strip_prefix("numeric(")?.strip_suffix(')')?;
+    let (precision, scale) = modifiers.split_once(',').unwrap_or((modifiers, "0"));
+    Some((precision.trim().parse().ok()?, scale.trim().parse().ok()?))
 }
 
 /// `Some(true)` for a timestamp with a time zone, and `Some(false)` for one without.
@@ -65,7 +90,8 @@ impl Affinity {
         match declared.as_str() {
             _ if has(&["INT"]) => Self::Numeric,
             _ if has(&["CHAR", "CLOB", "TEXT"]) => Self::Text,
-            "ANY" if strict => Self::None,
+            "ANY" if strict => Self::Any,
+            LOOSE_ANY => Self::Any,
             _ if declared.is_empty() || has(&["BLOB"]) => Self::None,
             _ if has(&["REAL", "FLOA", "DOUB"]) => Self::Real,
             _ => Self::Numeric,
@@ -79,18 +105,31 @@ impl Affinity {
             Self::Numeric => "NUMERIC",
             Self::Real => "REAL",
             Self::RowId => "ROWID",
+            Self::Any => LOOSE_ANY,
             Self::None => "BLOB",
+        }
+    }
+
+    /// Of the target's column that takes this one's values.
+    pub(super) fn in_target(feed: &Feed, ours: &Column) -> Self {
+        match feed.target.column(&ours.name).map(|theirs| theirs.base_type.as_str()) {
+            Some(name) if name == Self::RowId.name() => Self::RowId,
+            name => Self::of(name.unwrap_or_default(), false),
+        }
+    }
+
+    /// For a statement's parameter. Where the target's column would not convert a value, it comes as that column holds it.
+    pub(super) fn of_parameter(feed: &Feed, ours: &Column) -> Self {
+        match Self::in_target(feed, ours) {
+            affinity @ (Self::Text | Self::Any) if ours.encoding == Encoding::String => affinity,
+            _ => Self::None,
         }
     }
 }
 
 impl<'f> Cells<'f> {
     pub(super) fn of(feed: &'f Feed) -> Self {
-        let affinity = |ours: &Column| match feed.target.column(&ours.name).map(|theirs| theirs.base_type.as_str()) {
-            Some(name) if name == Affinity::RowId.name() => Affinity::RowId,
-            name => Affinity::of(name.unwrap_or_default(), false),
-        };
-        Self(feed.table.carried().map(|ours| (ours, affinity(ours))).collect())
+        Self(feed.table.carried().map(|ours| (ours, Affinity::in_target(feed, ours))).collect())
     }
 
     pub(super) fn get<'a>(&self, row: &'a Row, at: usize) -> Result<Cell<'a>, Error> {
@@ -105,6 +144,12 @@ impl<'f> Cells<'f> {
 
 impl<'a> Cell<'a> {
     pub(super) fn new(value: &'a Value, column: &Column, affinity: Affinity) -> Result<Self, Error> {
+        // A column for text gets a domain's value as the publisher wrote it.
+        if affinity != Affinity::Text
+            && let Some(value) = base_value(value, column)
+        {
+            return Cell::new(&value, column, affinity).map(Cell::into_owned);
+        }
         let cell = match (value, affinity) {
             (Value::Null | Value::Absent | Value::Unchanged, _) => Some(Self::Null),
             (Value::Bytes(bytes), _) => Some(Self::Blob(Cow::Borrowed(bytes))),
@@ -112,7 +157,10 @@ impl<'a> Cell<'a> {
             (Value::Text(text), _) if text.ends_with("+00") && has_zone(column) == Some(true) => {
                 Some(Self::text(format!("{text}:00")))
             }
-            (Value::Text(text), Affinity::Text | Affinity::None) => Some(Self::Text(Cow::Borrowed(text.as_bytes()))),
+            (Value::Text(text), Affinity::Any) if is_decimal(column) => Some(Self::decimal(text, column)),
+            (Value::Text(text), Affinity::Text | Affinity::Any | Affinity::None) => {
+                Some(Self::Text(Cow::Borrowed(text.as_bytes())))
+            }
             (Value::Text(text), _) => Self::among_numbers(text, column, affinity),
             (_, Affinity::Text) => value.to_text().map(Self::text),
             (Value::Boolean(value), _) => Self::integer(i64::from(*value), affinity),
@@ -164,17 +212,27 @@ impl<'a> Cell<'a> {
     }
 
     fn real(value: f64, affinity: Affinity) -> Option<Self> {
-        if affinity != Affinity::None && value.fract() == 0.0 && value.abs() < INTEGER_BOUND {
+        if !matches!(affinity, Affinity::Any | Affinity::None) && value.fract() == 0.0 && value.abs() < INTEGER_BOUND {
             return Self::integer(value as i64, affinity);
         }
         // SQLite turns NaN into NULL.
         (!value.is_nan()).then(|| Self::Real(Double::new(value)))
     }
 
+    /// Text sorts after every number, which is NaN's place on the publisher too.
+    fn decimal(text: &'a str, column: &Column) -> Self {
+        match text {
+            "Infinity" => Self::Real(Double::new(f64::INFINITY)),
+            "-Infinity" => Self::Real(Double::new(f64::NEG_INFINITY)),
+            _ => Self::among_numbers(text, column, Affinity::Numeric)
+                .unwrap_or(Self::Text(Cow::Borrowed(text.as_bytes()))),
+        }
+    }
+
     /// Text that looks like a number becomes one, so it must be how that number is written. Only a decimal may have
     /// zeros after its fraction, which do not change what it is.
     fn among_numbers(text: &'a str, column: &Column, affinity: Affinity) -> Option<Self> {
-        let is_decimal = column.base_type.split('(').next() == Some("numeric");
+        let is_decimal = is_decimal(column);
         let Some(number) = text.trim().parse::<f64>().ok().filter(|_| text.contains(|c: char| c.is_ascii_digit()))
         else {
             return (!is_decimal).then_some(Self::Text(Cow::Borrowed(text.as_bytes())));

@@ -23,6 +23,7 @@ pub(super) struct StoredTable {
     pub(super) indexes: Vec<StoredIndex>,
     /// The column that is the INTEGER PRIMARY KEY.
     pub(super) row_id: Option<String>,
+    pub(super) strict: bool,
     without_row_id: bool,
 }
 
@@ -78,7 +79,7 @@ impl Sqlite {
         let clash = match &found {
             _ if is_reserved || books::TABLES.contains(&folded.as_str()) => "which is reserved".to_owned(),
             Some(other) if *other != flat => format!("which differs only in case from {}", quote(other)),
-            _ => return self.owners.claim(name).map(|()| found.is_some()),
+            _ => return self.owners.claim(name, found.is_some()).map(|()| found.is_some()),
         };
         Err(name_clash(name, &clash))
     }
@@ -109,7 +110,7 @@ impl Sqlite {
             ));
         };
         let indexes = self.read_indexes(&name)?;
-        let mut layout = StoredTable { name, sql, columns: Vec::new(), indexes, row_id: None, without_row_id };
+        let mut layout = StoredTable { name, sql, columns: Vec::new(), indexes, row_id: None, strict, without_row_id };
         let mut statement = self.db.prepare_cached(COLUMNS)?;
         let mut rows = statement.query([&layout.name])?;
         while let Some(row) = rows.next()? {

@@ -1,10 +1,14 @@
 //! Changing a column's type, for which SQLite has no statement: the table is made again from its own text.
 
+use walrace_event::{Column, Encoding};
+
+use super::cell::Affinity;
 use super::describe::StoredTable;
 use super::syntax::{definition, literal, quote, tokens};
 use super::{Sqlite, list};
 use crate::Error;
 use crate::error::Rejection;
+use crate::subscriber::domain::base_encoding;
 
 const REBUILT: &str = "walrace_rebuilt";
 
@@ -14,6 +18,7 @@ impl Sqlite {
         &self,
         layout: &StoredTable,
         place: usize,
+        from: &Column,
         kind: &str,
         discard: bool,
     ) -> Result<Vec<String>, Error> {
@@ -28,8 +33,7 @@ impl Sqlite {
                 format!("cannot find the type of column {column}; change it by hand"),
             ));
         };
-        let converted = format!("CAST({column} AS {kind})");
-        let is_exact = format!("CAST({converted} AS {}) IS {column} COLLATE BINARY", theirs.type_name);
+        let (converted, is_exact) = conversion(&column, from, &theirs.type_name, kind);
         let loses = self.db.prepare(&format!("SELECT 1 FROM {table} WHERE NOT ({is_exact})"))?.exists([])?;
         if loses && !discard {
             return Err(Error::rejected(
@@ -61,5 +65,32 @@ impl Sqlite {
         ]);
         ddl.extend(self.strings(DEPENDENTS, [&layout.name])?);
         Ok(ddl)
+    }
+}
+
+/// A column's value in the new type, and the condition under which that loses nothing.
+fn conversion(column: &str, from: &Column, old_kind: &str, kind: &str) -> (String, String) {
+    let cast = format!("CAST({column} AS {kind})");
+    match (Affinity::of(old_kind, true), Affinity::of(kind, true)) {
+        // Rows are matched by what a value is stored as, so each must become what it would be written as now.
+        (_, Affinity::Any) => {
+            let (whole, number) = (format!("CAST({column} AS INTEGER)"), format!("CAST({column} AS NUMERIC)"));
+            let converted = format!(
+                "CASE WHEN typeof({column}) = 'real' AND {column} = {whole} THEN {whole} \
+                 WHEN typeof({column}) = 'text' AND CAST({number} AS TEXT) = {column} THEN {number} ELSE {column} END"
+            );
+            (converted, "1".to_owned())
+        }
+        (Affinity::Any, _) => {
+            let is_exact = format!("(+{cast} IS {column} OR +CAST({cast} AS NUMERIC) IS {column})");
+            (cast, is_exact)
+        }
+        (Affinity::Text, Affinity::None) if base_encoding(from) == Encoding::Bytes => {
+            (format!("unhex(substr({column}, 3))"), "1".to_owned())
+        }
+        _ => {
+            let is_exact = format!("CAST({cast} AS {old_kind}) IS {column} COLLATE BINARY");
+            (cast, is_exact)
+        }
     }
 }

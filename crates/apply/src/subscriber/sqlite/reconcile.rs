@@ -20,6 +20,9 @@ struct Pair<'a> {
 impl Sqlite {
     /// In the order of a net step, and for the same reason. A row that stays keeps the subscriber's own columns.
     pub(super) fn reconcile_with_stage(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
+        if feed.written.is_empty() {
+            return self.reconcile_count(feed, delete);
+        }
         // A key that is narrower than the publisher's may not be unique in the snapshot, and a join would hide that.
         self.index_side(feed, Place::Stage)?;
         let (pair, access) = (self.pair(feed, Place::Stage), self.access(feed, Place::Target)?);
@@ -57,6 +60,9 @@ impl Sqlite {
     }
 
     pub(super) fn compare_with_scratch(&self, feed: &Feed, samples: usize) -> Result<Differences, Error> {
+        if feed.written.is_empty() {
+            return self.compare_counts(feed, Place::Scratch);
+        }
         let pair = self.pair(feed, Place::Scratch);
         let Pair { target, side, .. } = &pair;
         // Each row gives the kind of a difference, its key, and how many rows it stands for.
@@ -92,6 +98,26 @@ impl Sqlite {
             }
         }
         Ok(found)
+    }
+
+    /// Rows that have no columns are all alike.
+    fn compare_counts(&self, feed: &Feed, side: Place) -> Result<Differences, Error> {
+        let (target, side) = (self.table(feed, Place::Target), self.table(feed, side));
+        let sql = format!("SELECT (SELECT count(*) FROM {side}) - (SELECT count(*) FROM {target})");
+        let lacking: i64 = self.db.query_row(&sql, [], |row| row.get(0))?;
+        let mut found = Differences::default();
+        found.of_kind((lacking < 0).into()).rows = lacking.unsigned_abs();
+        Ok(found)
+    }
+
+    fn reconcile_count(&mut self, feed: &Feed, delete: bool) -> Result<Differences, Error> {
+        let (mut done, target) = (self.compare_counts(feed, Place::Stage)?, self.table(feed, Place::Target));
+        let address = list(&self.access(feed, Place::Target)?.address, ", ", |(name, _)| name.clone());
+        let surplus = format!("SELECT {address} FROM {target} LIMIT {}", if delete { done.extra.rows } else { 0 });
+        done.extra.rows = self.run(&format!("DELETE FROM {target} WHERE ({address}) IN ({surplus})"))?;
+        let mut insert = self.db.prepare(&format!("INSERT INTO {target} DEFAULT VALUES"))?;
+        (0..done.missing.rows).try_for_each(|_| insert.execute([]).map(drop))?;
+        Ok(done)
     }
 
     fn pair<'a>(&self, feed: &'a Feed, side: Place) -> Pair<'a> {

@@ -218,7 +218,7 @@ impl Sqlite {
             statement.parts.iter().map(|part| if let Part::Sql(text) = part { text } else { " ? " }).collect();
         let cells = arguments.iter().map(|argument| match argument {
             Argument::Column(at, value) => match feed.table.carried().nth(*at) {
-                Some(column) => Cell::new(value, column, Affinity::None),
+                Some(column) => Cell::new(value, column, Affinity::of_parameter(feed, column)),
                 None => Err(Error::rejected(Rejection::Other, "a parameter names no column")),
             },
             Argument::Text(text) => Ok(Cell::text(text.clone())),

@@ -10,7 +10,7 @@ use super::{MOVED, ROW, Sqlite, TEMPORARY, blocking, flat_name, list, qualified}
 use crate::Error;
 use crate::evolve::{Alteration, is_wanted};
 use crate::feed::Feed;
-use crate::subscriber::flat::name_clash;
+use crate::subscriber::flat::{PLACEHOLDER, name_clash};
 use crate::subscriber::{Place, Tables, Target, TargetColumn, TargetName};
 
 #[async_trait]
@@ -204,13 +204,15 @@ fn spell_table(table: &Table) -> Result<String, Error> {
         return Err(Error::unfit(problem, "rename it in a mapping"));
     }
     if seen.is_empty() {
-        return Err(Error::unfit(
-            format!("{table} has no columns, which SQLite forbids"),
-            "leave it out with a mapping",
-        ));
+        return Ok(format!("CREATE TABLE {} ({PLACEHOLDER} INTEGER) STRICT", qualified(&TargetName::of(table))));
     }
     let columns = list(table.carried(), ", ", |column| {
-        format!("{} {}{}", quote(&column.name), declared_type(column), if column.not_null { " NOT NULL" } else { "" })
+        format!(
+            "{} {}{}",
+            quote(&column.name),
+            declared_type(column, true),
+            if column.not_null { " NOT NULL" } else { "" }
+        )
     });
     Ok(format!("CREATE TABLE {} ({columns}) STRICT", qualified(&TargetName::of(table))))
 }

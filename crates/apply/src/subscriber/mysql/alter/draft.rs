@@ -4,11 +4,12 @@ use walrace_event::{Column, Index, IndexKind, Table};
 
 use crate::Error;
 use crate::evolve::Alteration;
-use crate::subscriber::flat::flat_name;
+use crate::subscriber::domain::base_encoding;
+use crate::subscriber::flat::{PLACEHOLDER, flat_name};
 use crate::subscriber::mysql::describe::Key;
 use crate::subscriber::mysql::fit::{fit, misfit};
 use crate::subscriber::mysql::kind::{Kind, modifiers};
-use crate::subscriber::mysql::layout::{self, collated, column_type};
+use crate::subscriber::mysql::layout::{self, SURROGATE, SURROGATE_ATTRIBUTES, collated, column_type};
 use crate::subscriber::mysql::sql::{literal, quote};
 use crate::subscriber::{Target, TargetName};
 
@@ -87,12 +88,21 @@ impl<'a> Draft<'a> {
     }
 
     /// The clauses, and those of a second statement that drops the defaults which filled the old rows.
-    pub(super) fn finish(mut self) -> (Vec<String>, Vec<String>) {
-        let added: Vec<_> = self
+    pub(super) fn finish(mut self, requires_key: bool) -> (Vec<String>, Vec<String>) {
+        let mut added: Vec<_> = self
             .added
             .iter()
             .map(|index| format!("ADD {}", layout::index_sql(index, |name| self.kind(name))))
             .collect();
+        self.keep_one_column();
+        let has_key =
+            self.keys.iter().any(Key::is_primary) || self.added.iter().any(|it| it.kind == IndexKind::Primary);
+        let is_changed = |column: &Drafted| column.redefined || column.was.as_ref() != Some(&column.name);
+        let alters = !self.clauses.is_empty() || !added.is_empty() || self.columns.iter().any(is_changed);
+        if requires_key && !has_key && alters {
+            self.add_own_column(SURROGATE, "bigint", SURROGATE_ATTRIBUTES);
+            added.push(format!("ADD PRIMARY KEY ({SURROGATE})"));
+        }
         let mut second = Vec::new();
         for Drafted { was, name, declared, attributes, redefined } in self.columns {
             let (was, name) = (was.as_deref().map(quote), quote(&name));
@@ -110,6 +120,30 @@ impl<'a> Draft<'a> {
             }
         }
         ([self.clauses, added].concat(), second)
+    }
+
+    /// A table needs a column, and one that is invisible does not count.
+    fn keep_one_column(&mut self) {
+        let surrogate = self.surrogate();
+        let is_real = |name: &str| self.is_published(name) || name != PLACEHOLDER && Some(name) != surrogate;
+        match (self.columns.iter().any(|column| is_real(&column.name)), self.kind(PLACEHOLDER).is_some()) {
+            (false, false) => self.add_own_column(PLACEHOLDER, "tinyint", ""),
+            (true, true) if !self.is_published(PLACEHOLDER) => self.drop_column(PLACEHOLDER),
+            _ => {}
+        }
+    }
+
+    fn surrogate(&self) -> Option<&'static str> {
+        self.keys.iter().find_map(Key::surrogate).filter(|name| !self.is_published(name))
+    }
+
+    fn is_published(&self, name: &str) -> bool {
+        self.table.carried().any(|column| column.name == name)
+    }
+
+    fn add_own_column(&mut self, name: &str, declared: &str, attributes: &str) {
+        let [name, declared, attributes] = [name, declared, attributes].map(str::to_owned);
+        self.columns.push(Drafted { was: None, name, declared, attributes, redefined: true });
     }
 
     fn rename_table(&mut self, to: &TargetName) {
@@ -175,15 +209,26 @@ impl<'a> Draft<'a> {
         let is_there = |key: &Key| {
             is_copy(key, index) || key.name == index.name || key.is_primary() && index.kind == IndexKind::Primary
         };
-        if self.keys.iter().any(is_there) || index.columns.iter().any(|name| self.kind(name).is_none()) {
+        if index.columns.iter().any(|name| self.kind(name).is_none()) {
+            return;
+        }
+        if let Some(surrogate) = self.surrogate().filter(|_| index.kind == IndexKind::Primary) {
+            self.drop_column(surrogate);
+        }
+        if self.keys.iter().any(is_there) {
             return;
         }
         // A key takes only text of a bounded length.
         for column in
             self.table.carried().filter(|column| index.kind != IndexKind::Plain && index.columns.contains(&column.name))
         {
-            if self.kind(&column.name) != Some(Kind::of(&column_type(self.table, column))) {
-                self.retype(column);
+            // A column that holds a domain's values as text keeps them so: the server would not convert them right.
+            let now = self.kind(&column.name);
+            let as_text = base_encoding(column) != column.encoding && now.as_ref().is_some_and(Kind::is_collated);
+            let base_type = if as_text { "text" } else { &column.base_type }.to_owned();
+            let column = Column { base_type, ..column.clone() };
+            if now != Some(Kind::of(&column_type(self.table, &column))) {
+                self.retype(&column);
             }
         }
         self.added.push(index);
