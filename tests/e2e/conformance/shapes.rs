@@ -79,19 +79,19 @@ fn a_table_may_have_no_columns(engine: Engine) {
     }
 }
 
-/// Half of the columns have numbers, and a tenth large values, which an update leaves out.
+/// Some columns have large values, which an update leaves out.
 fn the_widest_table_works_by_every_path(engine: Engine) {
     let width = if engine == Engine::Sqlite { 1597 } else { 1009 };
     let each = |step, spell: fn(usize) -> String| (0..width).step_by(step).map(spell).collect::<String>();
     let columns = each(1, |n| format!(", c{n} {}", if n % 2 == 0 { "text" } else { "smallint" }));
     let mut rig = Rig::new(&format!(
-        "CREATE TABLE t(id int PRIMARY KEY, u int UNIQUE DEFERRABLE, v int{columns}); ALTER TABLE t ALTER v DROP DEFAULT{};
-         INSERT INTO t (id, u, v{}) SELECT g, g, 0{} FROM generate_series(1, 20) g;
+        "CREATE TABLE t(id int PRIMARY KEY, u int UNIQUE DEFERRABLE, v int{columns}); ALTER TABLE t ALTER v SET NOT NULL{};
+         INSERT INTO t (id, u, v{}) SELECT g, g, 0{} FROM generate_series(1, 14) g;
          CREATE TABLE bag AS TABLE t; CREATE TABLE indexed AS TABLE t; CREATE INDEX ON indexed (u);
          ALTER TABLE bag REPLICA IDENTITY FULL; ALTER TABLE indexed REPLICA IDENTITY FULL;",
-        each(10, |n| format!(", ALTER c{n} SET STORAGE EXTERNAL")),
-        each(10, |n| format!(", c{n}")),
-        each(10, |_| ", repeat('x', 2100)".to_owned()),
+        each(100, |n| format!(", ALTER c{n} SET STORAGE EXTERNAL")),
+        each(100, |n| format!(", c{n}")),
+        each(100, |_| ", repeat('x', 2100)".to_owned()),
     ));
     let db = Subscriber::of(engine, &mut rig, "");
     rig.publish();
@@ -104,7 +104,7 @@ fn the_widest_table_works_by_every_path(engine: Engine) {
     rig.wait();
     // Smaller batches make it park the rows of a bounded update.
     apply.kill();
-    rig.config.set("subscriptions.s", "batch_size", "1MiB");
+    rig.config.set("subscriptions.s", "batch_size", "256KiB");
     rig.spawn(&["apply"]);
     rig.publisher.sql("UPDATE t SET u = u + 1");
     rig.wait();

@@ -36,7 +36,8 @@ fn limits_on_reads_and_demands_for_keys_change_nothing() {
         ],
     );
     rig.start_live();
-    let totals = "SELECT count(*), sum(id * u), sum(v) FROM (SELECT * FROM t UNION ALL SELECT * FROM bag) every";
+    let totals =
+        "SELECT count(*), sum(id * u), sum(v) FROM (SELECT id, u, v FROM t UNION ALL SELECT id, u, v FROM bag) every";
     for change in [
         "UPDATE t SET u = u + 1; UPDATE t SET u = u - 1 WHERE id < 20; UPDATE bag SET v = 1; DELETE FROM bag WHERE id < 20",
         "ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL",
