@@ -25,6 +25,7 @@ macro_rules! on_both_engines {
 on_both_engines! {
     a_domain_counts_as_its_base_type,
     a_renamed_label_is_followed_inside_a_composite,
+    a_value_that_does_not_fit_spoils_only_its_own_comparison,
     a_table_may_have_no_columns,
     the_widest_table_works_by_every_path,
 }
@@ -54,6 +55,18 @@ fn a_renamed_label_is_followed_inside_a_composite(engine: Engine) {
     rig.start_live();
     rig.publisher.sql("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
     db.assert_same(&rig, "SELECT e, es FROM t");
+}
+
+fn a_value_that_does_not_fit_spoils_only_its_own_comparison(engine: Engine) {
+    let mut rig = Rig::new(
+        "CREATE TABLE a(id int PRIMARY KEY, v float8); INSERT INTO a VALUES (1, 1), (2, 'NaN');
+         CREATE TABLE b(id int PRIMARY KEY); INSERT INTO b VALUES (4711);",
+    );
+    rig.config.set("subscriptions.s", "initial", "none");
+    let _db = Subscriber::of(engine, &mut rig, "");
+    rig.start_live();
+    let report = rig.run(&["verify", "s", "a", "b"]).exits(3).text();
+    assert!(report.contains("in a mapping") && report.contains("(4711)"), "{report}");
 }
 
 fn a_table_may_have_no_columns(engine: Engine) {
