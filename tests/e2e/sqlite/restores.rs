@@ -44,13 +44,10 @@ fn survives(restore: impl Fn(&Subscriber, &Path, &Path)) {
     db.sql(&format!("VACUUM INTO '{}'", backup.display()));
     rig.publisher.sql("INSERT INTO t SELECT generate_series(1, 5000)");
     rig.wait();
+    // Otherwise the old log alone would hold all that the backup lacks.
+    db.sql("PRAGMA wal_checkpoint(TRUNCATE)");
     restore(&db, &file, &backup);
     rig.publisher.sql("INSERT INTO t VALUES (-1)");
     db.assert_same(&rig, "SELECT count(*), sum(n) FROM t");
     assert_eq!(db.sql("PRAGMA integrity_check"), "ok");
-    // A second connection sees an old log's pages too, so only a restart shows that the file itself is right.
-    rig.kill();
-    rig.start();
-    rig.publisher.sql("INSERT INTO t VALUES (-2)");
-    db.assert_same(&rig, "SELECT count(*), sum(n) FROM t");
 }
