@@ -9,7 +9,7 @@ CREATE PUBLICATION p FOR TABLE t WITH (publish = 'insert, update');
 DELETE FROM t WHERE id = 1;
 ALTER PUBLICATION p SET (publish = 'insert, update, delete, truncate');
 -- @wait
--- @cli 0 verify s --repair
+-- @cli 1 verify s --repair
 -- @cli 1 verify s t --repair
 -- @expect
 SELECT count(*) FROM t;

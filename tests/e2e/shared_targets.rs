@@ -79,3 +79,13 @@ fn the_same_rows_are_not_written_twice() {
     rig.try_wait(&["s"]).exits(0);
     assert_eq!(rig.subscriber.count("t"), 1);
 }
+
+#[test]
+fn the_same_records_are_not_sent_twice() {
+    let mut rig = crate::kafka_subscriber::into_kafka(ONE_ROW, "json");
+    rig.config.set("subscriptions.again", "publication", "p");
+    rig.config.set("subscriptions.again", "url", &format!("kafka://{}", rig.kafka.brokers));
+    rig.run(&["apply"]).exits(2).says(&["the same topics"]);
+    rig.config.set("subscriptions.again.kafka", "server_name", "another");
+    rig.run(&["check", "--offline"]).exits(0);
+}

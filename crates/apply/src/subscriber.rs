@@ -121,9 +121,7 @@ pub(crate) trait Books {
     /// What the subscriber's other subscriptions have stored under this key of their ledgers, each with its name. Needs no
     /// lease, and creates nothing. With `lock`, which is for use in a transaction, it sees all that is committed, and
     /// any other subscription that asks for the same key with `lock` waits until that transaction has ended.
-    async fn entries_of_others(&mut self, _key: &str, _lock: bool) -> Result<Vec<(String, String)>, Error> {
-        Ok(Vec::new())
-    }
+    async fn entries_of_others(&mut self, key: &str, lock: bool) -> Result<Vec<(String, String)>, Error>;
 
     /// Tells a capture of the subscriber's database where its tables' rows come from, within the open transaction.
     async fn announce(&mut self, _inflows: &[Inflow]) -> Result<(), Error> {

@@ -75,6 +75,7 @@ impl Deployment {
     pub(crate) fn subscriptions(&mut self, names: &[String]) -> Result<Vec<Subscription>, ConfigError> {
         let sections = self.config.subscriptions(names)?;
         let build = |section| {
+            self.refuse_twin(&section)?;
             let mapping = self.config.mapping(&section)?;
             self.build(section, mapping)
         };
@@ -114,6 +115,26 @@ impl Deployment {
 
     pub(crate) fn subscription(&mut self, name: &str) -> Result<Subscription, ConfigError> {
         Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
+    }
+
+    /// Two subscriptions that send the same rows to the same topics would double every record.
+    fn refuse_twin(&self, section: &config::Subscription) -> Result<(), ConfigError> {
+        let config = &self.config;
+        let (Some(topics), mapping) = (config.subscriber_topics(section)?, config.mapping_path(section)?) else {
+            return Ok(());
+        };
+        // A section that cannot be read here is another process's.
+        let is_twin = |other: &config::Subscription| {
+            other.name != section.name
+                && other.publication == section.publication
+                && config.mapping_path(other).is_ok_and(|theirs| theirs == mapping)
+                && config.subscriber_topics(other).is_ok_and(|theirs| theirs.is_some_and(|it| it.are_the_same(&topics)))
+        };
+        let Some(twin) = config.subscriptions(&[]).unwrap_or_default().into_iter().find(is_twin) else { return Ok(()) };
+        let error = config
+            .subscriber_url(section)?
+            .error(format!("subscription \"{}\" writes the same records to the same topics", twin.name));
+        Err(error.help("give one of them another server_name or topic"))
     }
 
     fn build(&mut self, section: config::Subscription, mapping: Mapping) -> Result<Subscription, ConfigError> {

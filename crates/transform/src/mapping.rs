@@ -145,8 +145,8 @@ impl Mapping {
         }
         let is_unmatched = |entry: &&Entry| {
             let source = &entry.source.value;
-            !(entry.optional || names.contains(&(&source.0, &source.1)) || was_matched(source))
-                && !fingerprint::of(&[entry], &self.secrets).is_empty()
+            let is_excused = entry.optional || names.contains(&(&source.0, &source.1)) || was_matched(source);
+            !is_excused && !fingerprint::of(&[entry], &self.secrets).is_empty()
         };
         let Some(entry) = self.entries.iter().find(is_unmatched).filter(|_| copies_some) else { return Ok(()) };
         let error = entry

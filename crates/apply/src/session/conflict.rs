@@ -27,6 +27,22 @@ pub(super) struct Foresight {
     definitions: Vec<(Lsn, Arc<Table>)>,
     /// They explain failures of the records before this one.
     until: Sequence,
+    /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
+    outdated: Option<(TableId, Lsn)>,
+}
+
+impl Foresight {
+    /// A definition that comes with a change has the constraints of the last reading, which its transaction may have dropped.
+    pub(super) fn correct(&self, table: Arc<Table>, lsn: Lsn) -> Arc<Table> {
+        let loose = (self.outdated == Some((table.id, lsn))).then(|| self.loosened(&table, lsn)).flatten();
+        loose.unwrap_or(table)
+    }
+
+    /// The table with what the first definition after `since` that allows more allows.
+    fn loosened(&self, table: &Table, since: Lsn) -> Option<Arc<Table>> {
+        let mut later = self.definitions.iter().filter(|(lsn, later)| later.id == table.id && *lsn > since);
+        later.find_map(|(_, later)| loosened(table, later)).map(Arc::new)
+    }
 }
 
 impl Session<'_> {
@@ -93,9 +109,15 @@ impl Session<'_> {
         {
             return Ok(true);
         }
+        let mut own = self.foresight.definitions.iter().filter(|(lsn, table)| table.id == id && *lsn == failed.lsn);
+        if alone
+            && own.any(|(lsn, table)| self.foresight.loosened(table, *lsn).is_some())
+            && self.foresight.outdated.replace((id, failed.lsn)) != Some((id, failed.lsn))
+        {
+            return Ok(true);
+        }
         let old = self.definition(id);
-        let mut later = self.foresight.definitions.iter().filter(|(lsn, table)| table.id == id && *lsn > since);
-        let Some(loose) = later.find_map(|(_, later)| loosened(&old, later)).map(Arc::new) else { return Ok(false) };
+        let Some(loose) = self.foresight.loosened(&old, since) else { return Ok(false) };
         if !alone {
             return Ok(true);
         }

@@ -115,7 +115,8 @@ impl Session<'_> {
 
     async fn redefine(&mut self, work: &mut Work, header: &Header, new: &Arc<Table>) -> Result<(), Error> {
         let mapping = &self.subscription.mapping;
-        let (old, new) = (self.definition(new.id), &self.ledger.with_former_ancestor(new, mapping));
+        let new = &self.foresight.correct(self.ledger.with_former_ancestor(new, mapping), header.lsn);
+        let old = self.definition(new.id);
         if old == *new {
             return Ok(());
         }

@@ -82,6 +82,12 @@ impl KafkaSubscriber {
 }
 
 impl Topics {
+    /// Whether the two give each table the same topic.
+    pub fn are_the_same(&self, other: &Self) -> bool {
+        let pattern = |topics: &Self| topics.template.replace(PLACEHOLDERS[0], &topics.format.server_name);
+        self.brokers == other.brokers && pattern(self) == pattern(other)
+    }
+
     /// Its error says what is wrong with the text.
     pub fn parse_template(text: &str) -> Result<String, String> {
         let rest = PLACEHOLDERS.iter().fold(text.to_owned(), |rest, placeholder| rest.replace(placeholder, "_"));

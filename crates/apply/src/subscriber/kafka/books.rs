@@ -73,6 +73,11 @@ impl Books for KafkaSubscriber {
         })
     }
 
+    /// Each subscription has books of its own, and no subscription deletes from a topic.
+    async fn entries_of_others(&mut self, _key: &str, _lock: bool) -> Result<Vec<(String, String)>, Error> {
+        Ok(Vec::new())
+    }
+
     /// The first record begins it.
     async fn begin(&mut self) -> Result<(), Error> {
         Ok(())
