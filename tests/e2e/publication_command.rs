@@ -49,6 +49,28 @@ fn it_refuses_what_would_make_writes_fail_and_nothing_else() {
 }
 
 #[test]
+fn a_virtual_column_rules_out_full_identity_whatever_the_publication_sends() {
+    let rig = Rig::new(TABLES);
+    let (kind, options, refusal) = match rig.publisher.version() {
+        18.. => ("VIRTUAL", "WITH (publish_generated_columns = stored)", "virtual generated column"),
+        _ => ("STORED", "", ""),
+    };
+    rig.publisher.sql(&format!(
+        "ALTER TABLE whole ADD twice int GENERATED ALWAYS AS (id * 2) {kind}; CREATE PUBLICATION p FOR TABLE keyed {options}"
+    ));
+    rig.run(&["publication", "add-table", "p", "whole"]).exits((!refusal.is_empty()).into()).says(&[refusal]);
+    rig.publisher.sql("UPDATE whole SET id = 2");
+}
+
+#[test]
+fn it_names_the_lock_that_it_gives_up_on() {
+    let rig = Rig::new(&format!("{TABLES} CREATE PUBLICATION p FOR TABLE keyed"));
+    let holder = rig.publisher.session();
+    let pid = holder.value("BEGIN; LOCK whole IN SHARE MODE; SELECT pg_backend_pid()").unwrap();
+    rig.run(&["publication", "add-table", "p", "whole"]).exits(1).says(&[&format!("pid {pid} on public.whole")]);
+}
+
+#[test]
 fn it_removes_only_with_consent_and_sql_only_prints() {
     let rig = Rig::new(TABLES);
     let run = |arguments: &[&str]| rig.run(&[&["publication"], arguments].concat());

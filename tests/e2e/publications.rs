@@ -1,5 +1,7 @@
 //! Which publications a process captures, and what happens when they change. `tests/cases` has more.
 
+mod members;
+
 use walrace_tests::{Cluster, Database, Rig, Session, Stack, assert_same_query, assert_same_tables, eventually};
 
 use crate::ONE_ROW;
@@ -136,11 +138,11 @@ fn a_rewrite_between_a_snapshot_and_its_lock_does_not_empty_the_copy() {
     await_waiter(&rig.publisher, "transactionid");
     let rewrite = open_transaction(&rig.publisher, "ALTER TABLE added ALTER v TYPE int USING v + 100");
     second.execute("COMMIT");
-    await_waiter(&rig.publisher, "relation");
+    rig.assert_times_out(&["a snapshot is waiting for an exclusive lock on public.added"]);
     rewrite.execute("COMMIT");
 
     rig.assert_same();
-    assert!(rig.logs().contains("it changed as the snapshot began"));
+    assert!(rig.logs().contains("it will be copied from another snapshot"));
 }
 
 #[test]

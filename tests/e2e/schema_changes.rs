@@ -1,5 +1,7 @@
 //! Schema changes that need more than a case file.
 
+mod migrations;
+
 use walrace_tests::{Rig, eventually};
 
 use crate::ONE_ROW;

@@ -1,5 +1,7 @@
 //! The first copy, its hand-over to the log, and crashes in between.
 
+mod locks;
+
 use walrace_tests::{Rig, eventually};
 
 use crate::bank;

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-use crate::stack::{scratch, script};
+use crate::stack::{postgres_tool, scratch, script};
 use crate::{Database, Process, Signal, Stack, eventually};
 
 const NEW_KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
@@ -141,6 +141,14 @@ impl Cluster {
         ));
         standby.resume();
         standby
+    }
+
+    /// A standby that only stores the WAL, and confirms each commit at once.
+    pub fn start_receiver(&self) -> Process {
+        let folder = format!("{}/received", self.folder);
+        std::fs::create_dir(&folder).unwrap();
+        let mut receiver = postgres_tool("pg_receivewal");
+        Process::spawn(receiver.args(["--synchronous", "--directory", &folder, "--dbname", self.server().url()]), "")
     }
 
     fn without_data(password: String) -> Self {

@@ -3,6 +3,8 @@
 //! News comes from two sides. A relation message is exact about its place in the stream, and says little. A reading of
 //! the catalog says everything, about a moment shortly before its place in the stream.
 
+mod activity;
+mod doubt;
 mod relation;
 #[cfg(test)]
 mod tests;
@@ -14,7 +16,10 @@ use serde::{Deserialize, Serialize};
 use walrace_event::{Body, Table, TableId};
 use walrace_postgres::pgoutput::Relation;
 
+use self::activity::Activity;
+use self::doubt::{Comparison, Evidence};
 use crate::catalog::{Glimpse, Marks, Published, Reading, Storage};
+use crate::probe::Probes;
 
 const UNKNOWN_FILE: u32 = 0;
 
@@ -23,6 +28,8 @@ pub(crate) struct Baseline {
     /// Tables that a relation message changed, with its transaction. A reading that cannot see it is older news.
     observed: HashMap<TableId, u32>,
     changed: BTreeSet<TableId>,
+    activity: Activity,
+    horizon: Option<u32>,
 }
 
 /// Kept in the state topic.
@@ -32,6 +39,9 @@ pub(crate) struct Known {
     column_types: Vec<(u32, i32)>,
     /// As of the last reading. A table that only the stream has shown has none.
     marks: Option<Marks>,
+    /// Its leaves that are known to hold no row.
+    #[serde(default)]
+    empty: BTreeSet<TableId>,
 }
 
 #[derive(Debug, Default)]
@@ -44,8 +54,8 @@ pub(crate) struct Update {
 }
 
 impl Baseline {
-    pub(crate) fn new(tables: BTreeMap<TableId, Known>) -> Self {
-        Self { tables, observed: HashMap::new(), changed: BTreeSet::new() }
+    pub(crate) fn new(tables: BTreeMap<TableId, Known>, horizon: Option<u32>) -> Self {
+        Self { tables, observed: HashMap::new(), changed: BTreeSet::new(), activity: Activity::default(), horizon }
     }
 
     /// The definition of a table that the baseline `describes`, or has just observed.
@@ -67,7 +77,11 @@ impl Baseline {
         let (known, certain) = relation::merge(relation, last, present, xid);
         let mut records = vec![Body::Definition(known.table.clone())];
         if last.is_some() && !certain {
-            records.push(doubt(&known.table, "its columns changed more than once before capture could look"));
+            let reason = match present.too_early {
+                true => "its columns changed in a transaction that was still waiting for a synchronous standby",
+                false => "its columns changed more than once before capture could look",
+            };
+            records.push(doubt(&known.table, reason));
         }
         self.observed.insert(relation.id, xid);
         self.changed.insert(relation.id);
@@ -75,18 +89,53 @@ impl Baseline {
         records
     }
 
+    /// Notes a relation message, which comes before the first change to a table or partition.
+    pub(crate) fn observe_name(&mut self, table: TableId) {
+        self.activity.note_name(table);
+    }
+
+    /// Notes that transaction `xid` changes rows of the table.
+    pub(crate) fn observe_write(&mut self, table: TableId, xid: u32) {
+        self.activity.note_write(table, xid);
+        if self.tables.get_mut(&table).is_some_and(|known| known.empty.remove(&table)) {
+            self.changed.insert(table);
+        }
+    }
+
+    pub(crate) fn observe_truncate(&mut self, table: TableId, xid: u32) {
+        self.activity.note_truncate(table, xid);
+    }
+
     /// Notes a partition that has rows in the log, so that it is missed if it has gone by the next reading.
     pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32) {
-        let marks = self.tables.get_mut(&root).and_then(|known| known.marks.as_mut());
-        if let Some(marks) = marks.filter(|marks| marks.storage.iter().all(|storage| storage.table != leaf)) {
-            marks.storage.push(Storage { table: leaf, filenode: UNKNOWN_FILE, attached_by: None });
-            self.observed.insert(root, xid);
+        let has_leaf = |marks: &Marks| marks.storage.iter().any(|storage| storage.table == leaf);
+        let Some(known) = self.tables.get_mut(&root) else { return };
+        if known.empty.remove(&leaf) {
+            self.activity.note_first_write(leaf, xid);
             self.changed.insert(root);
+        }
+        match &mut known.marks {
+            Some(marks) if has_leaf(marks) => return,
+            Some(marks) => {
+                marks.storage.push(Storage { table: leaf, filenode: UNKNOWN_FILE, ..Storage::default() });
+                self.activity.note_first_write(leaf, xid);
+                self.observed.insert(root, xid);
+                self.changed.insert(root);
+            }
+            None => {}
+        }
+        // Its changes went under another name than before, so the table that had them has left the publication.
+        for (id, known) in self.tables.iter_mut().filter(|(id, _)| **id != root) {
+            if let Some(marks) = known.marks.as_mut().filter(|marks| has_leaf(marks)) {
+                marks.routes.clear();
+                self.observed.insert(*id, xid);
+                self.changed.insert(*id);
+            }
         }
     }
 
     /// Takes in a reading of the catalog.
-    pub(crate) fn compare(&mut self, reading: &Reading) -> Update {
+    pub(crate) fn compare(&mut self, reading: &Reading, probes: &Probes) -> Update {
         self.observed.retain(|_, xid| !reading.visibility.sees(*xid));
         let mut update = Update { stale: !self.observed.is_empty(), ..Update::default() };
         // Removals come first, because another table may be taking over the name.
@@ -96,23 +145,32 @@ impl Baseline {
             update.repartitioned |= known.involves_partitions();
             self.changed.insert(id);
         }
+        let evidence = Evidence { reading, probes, activity: &self.activity, horizon: self.horizon };
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
             let last = self.tables.get(id);
-            if last.is_some_and(|last| last.table == now.table && last.marks.as_ref() == Some(&now.marks)) {
-                continue;
+            if last.is_none_or(|last| last.table != now.table || last.marks.as_ref() != Some(&now.marks)) {
+                let known = update.bring_up(last, now, &evidence);
+                self.tables.insert(*id, known);
+                self.changed.insert(*id);
             }
-            if last.is_none_or(|last| last.table != now.table) {
-                update.records.push(Body::Definition(now.table.clone()));
-            }
-            if let Some(reason) = reason_to_doubt(last, now) {
-                update.records.push(doubt(&now.table, reason));
-                update.repartitioned |= now.marks.involve_partitions(*id);
-            }
-            let marks = Some(now.marks.clone());
-            self.tables.insert(*id, Known { table: now.table.clone(), column_types: now.column_types.clone(), marks });
-            self.changed.insert(*id);
+        }
+        if !update.stale {
+            self.activity.forget_before(*self.horizon.insert(reading.visibility.horizon()));
         }
         update
+    }
+
+    /// Every table is as a reading had it that saw all the transactions below this.
+    pub(crate) fn horizon(&self) -> Option<u32> {
+        self.horizon
+    }
+
+    pub(crate) fn marks(&self) -> impl Iterator<Item = (TableId, &Marks)> {
+        self.tables.iter().filter_map(|(id, known)| Some((*id, known.marks.as_ref()?)))
+    }
+
+    pub(crate) fn schema_of(&self, table: TableId) -> Option<&str> {
+        self.tables.get(&table).map(|known| &*known.table.schema)
     }
 
     /// The tables to store or forget since the last call.
@@ -121,44 +179,32 @@ impl Baseline {
     }
 }
 
+impl Update {
+    /// Adds the records that take one table from `last` to `now`.
+    fn bring_up(&mut self, last: Option<&Known>, now: &Published, evidence: &Evidence<'_>) -> Known {
+        let comparison = last.and_then(|last| Some(Comparison { evidence, last, before: last.marks.as_ref()?, now }));
+        let table =
+            comparison.as_ref().and_then(Comparison::with_old_values).map_or_else(|| now.table.clone(), Arc::new);
+        if last.is_none_or(|last| last.table != table) {
+            self.records.push(Body::Definition(table.clone()));
+        }
+        let mut empty = evidence.empty_leaves(now, last);
+        let reason = match &comparison {
+            Some(comparison) => comparison.reason_to_doubt().inspect(|_| empty.clear()),
+            // Every snapshot follows a reading, so a subscriber that has copied the table passes over this.
+            None => Some("it joined the publication, with any rows that it had"),
+        };
+        self.records.extend(reason.map(|reason| doubt(&table, reason)));
+        self.repartitioned |= reason.is_some() && now.marks.involve_partitions(table.id)
+            || comparison.is_some_and(|comparison| comparison.is_repartitioned());
+        Known { table, column_types: now.column_types.clone(), marks: Some(now.marks.clone()), empty }
+    }
+}
+
 impl Known {
     fn involves_partitions(&self) -> bool {
         self.marks.as_ref().is_some_and(|marks| marks.involve_partitions(self.table.id))
     }
-}
-
-fn reason_to_doubt(last: Option<&Known>, now: &Published) -> Option<&'static str> {
-    // Every snapshot follows a reading, so a subscriber that has copied the table passes over this.
-    let Some((last, before)) = last.and_then(|last| Some((&last.table, last.marks.as_ref()?))) else {
-        return Some("it joined the publication, with any rows that it had");
-    };
-    let after = &now.marks;
-    if !before.routes.iter().any(|route| after.routes.contains(route)) || last.row_filter != now.table.row_filter {
-        return Some("it left the publication and joined again, or its row filter or column list changed");
-    }
-    if last.defect.is_some() && now.table.defect.is_none() {
-        return Some("a partition's replica identity was too narrow");
-    }
-    let earlier: HashMap<_, _> = before.storage.iter().map(|storage| (storage.table, storage)).collect();
-    let pairs = || after.storage.iter().map(|storage| (earlier.get(&storage.table), storage));
-    let refiled = pairs()
-        .any(|(before, after)| before.is_some_and(|before| ![UNKNOWN_FILE, after.filenode].contains(&before.filenode)));
-    // A new file alone is VACUUM FULL, or a TRUNCATE that the stream reports.
-    if refiled && after.columns.iter().any(|column| !before.columns.contains(column)) {
-        return Some("ALTER TABLE rewrote its rows");
-    }
-    if !now.partitioned {
-        return None;
-    }
-    if pairs().filter(|(before, _)| before.is_some()).count() < earlier.len() {
-        return Some("a partition was detached or dropped");
-    }
-    if pairs()
-        .any(|(before, after)| after.attached_by.is_some() && before.is_none_or(|b| b.attached_by != after.attached_by))
-    {
-        return Some("a partition was attached");
-    }
-    refiled.then_some("a partition was truncated or rewritten")
 }
 
 fn doubt(table: &Table, reason: &str) -> Body {

@@ -11,6 +11,8 @@ use walrace_postgres::{Connection, Server};
 
 use crate::{Capture, Error, catalog};
 
+const APPLICATION_NAME: &str = "walrace check";
+
 /// Each says what is wrong, and how to mend it.
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -27,6 +29,7 @@ impl Capture {
             server::capacity(&client, captures, &mut findings).await,
             server::rights(&client, publisher, &mut findings).await,
             server::wal_limit(&client, &mut findings).await,
+            server::synchronous_standbys(&client, &mut findings).await,
         ];
         findings.errors.extend(parts.into_iter().filter_map(Result::err));
         Ok(findings)
@@ -50,14 +53,14 @@ impl Capture {
 }
 
 async fn read_tables(client: &Connection, publication: &str) -> Result<Vec<Arc<Table>>, Error> {
-    let reading = catalog::read(client, publication, None).await?;
+    let reading = catalog::read(client, publication).await?;
     let mut tables: Vec<_> = reading.tables.values().map(|published| published.table.clone()).collect();
     tables.sort_by(|a, b| (&a.schema, &a.name).cmp(&(&b.schema, &b.name)));
     Ok(tables)
 }
 
 async fn connect(publisher: &Server) -> Result<Connection, Error> {
-    let client = publisher.connect("walrace check").await?;
+    let client = publisher.connect(APPLICATION_NAME).await?;
     client.batch_execute("SET lock_timeout = '5s'").await?;
     Ok(client)
 }

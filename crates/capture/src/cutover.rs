@@ -14,7 +14,7 @@ impl Capture {
             WHERE l.mode = 'RowExclusiveLock' AND l.relation IS NOT NULL AND a.datname = current_database()
             UNION SELECT relation FROM pg_locks WHERE pid IS NULL AND relation IS NOT NULL";
         let client = self.publisher.connect("walrace").await?;
-        let reading = catalog::read(&client, self.distribution.publication(), None).await?;
+        let reading = catalog::read(&client, self.distribution.publication()).await?;
         let locked: Vec<u32> = client.query(SQL, &[]).await?.iter().map(|row| row.get(0)).collect();
         let written =
             reading.tables.values().filter(|table| table.marks.storage.iter().any(|leaf| locked.contains(&leaf.table)));

@@ -28,6 +28,8 @@ pub(crate) struct Leaf {
     key: Vec<String>,
     /// Only from PostgreSQL 18, which refuses writes if one of these is in the identity and is not published.
     generated: Vec<String>,
+    /// A column that is generated when it is read. It is never published, so it rules out FULL identity.
+    virtual_column: Option<String>,
     /// A unique index that could be the identity.
     candidate: Option<String>,
     /// Some publication has a column list for it.
@@ -62,6 +64,7 @@ impl Leaf {
             full: row.get("full"),
             key: row.get("key"),
             generated: row.get("generated"),
+            virtual_column: row.get("virtual"),
             candidate: row.get("candidate"),
             listed: row.get("listed"),
         }
@@ -80,6 +83,10 @@ impl Leaf {
         };
         if !self.full && self.key.is_empty() {
             return hazard("has no replica identity", self.identity_remedy(member));
+        }
+        if let Some(column) = self.virtual_column.as_ref().filter(|_| self.full) {
+            let problem = format!("has the virtual generated column {column} and REPLICA IDENTITY FULL");
+            return hazard(&problem, "give it a primary key, and REPLICA IDENTITY DEFAULT".to_owned());
         }
         if let Some(list) = &member.column_list {
             if self.full {

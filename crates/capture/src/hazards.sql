@@ -23,6 +23,9 @@ SELECT t.id, t.part, n.nspname AS schema, c.relname AS name, format('%I.%I', n.n
              AND current_setting('server_version_num')::int >= 180000
        ) AS generated,
        (
+           SELECT min(attname::text) FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped
+       ) AS virtual,
+       (
            SELECT quote_ident(x.relname)
            FROM pg_index i
            JOIN pg_class x ON x.oid = i.indexrelid

@@ -61,8 +61,10 @@ pub(crate) struct LogThread {
     durable: watch::Sender<Lsn>,
     /// The present stream may be wrong about a partition.
     is_outdated: bool,
-    /// For looking up a changed table. The poller's connection may be waiting behind a lock.
+    /// For looking up a changed table. The poller's connection may be busy with a long reading.
     lookups: Option<Connection>,
+    /// The last transaction that a look-up waited for.
+    awaited: Option<u32>,
     relations: HashMap<TableId, Streamed>,
     /// The table of the last relation message, until a change follows.
     announced: Option<TableId>,
@@ -93,6 +95,8 @@ struct Streamed {
     relation: Relation,
     /// Made when the first row comes, since a relation seen in a repeated transaction may be out of date by then.
     encoder: Option<ChangeEncoder>,
+    /// The last transaction that changed its rows.
+    writer: Option<u32>,
 }
 
 impl LogThread {
@@ -106,6 +110,7 @@ impl LogThread {
             durable: watch::Sender::default(),
             is_outdated: false,
             lookups: None,
+            awaited: None,
             relations: HashMap::default(),
             announced: None,
             transaction: Transaction::None,
@@ -197,10 +202,7 @@ impl LogThread {
             }
         };
         match message {
-            Message::Relation(relation) => {
-                self.announced = Some(relation.id);
-                self.relations.insert(relation.id, Streamed { relation, encoder: None });
-            }
+            Message::Relation(relation) => self.announce(relation),
             Message::Begin { commit_lsn, commit_time, xid } => self.begin(commit_lsn, commit_time, xid)?,
             Message::Commit { end_lsn } => self.end(end_lsn)?,
             _ if matches!(self.transaction, Transaction::Repeated) => self.announced = None,
@@ -214,6 +216,23 @@ impl LogThread {
             Message::Logical { .. } | Message::Ignored => {}
         }
         Ok(())
+    }
+
+    fn announce(&mut self, relation: Relation) {
+        let id = relation.id;
+        self.announced = Some(id);
+        self.baseline.observe_name(id);
+        self.relations.insert(id, Streamed { relation, encoder: None, writer: None });
+        if matches!(self.transaction, Transaction::Repeated) {
+            self.follow_schema(id);
+        }
+    }
+
+    /// Version 14 sends no relation message when a schema is renamed, so an older one must not pass for news.
+    fn follow_schema(&mut self, table: TableId) {
+        if let Some((streamed, schema)) = self.relations.get_mut(&table).zip(self.baseline.schema_of(table)) {
+            schema.clone_into(&mut streamed.relation.schema);
+        }
     }
 
     fn begin(&mut self, lsn: Lsn, commit_time: Timestamp, xid: u32) -> Result<(), Error> {
@@ -240,6 +259,7 @@ impl LogThread {
         }
         (self.checkpoint.lsn, self.checkpoint.time) = (end_lsn, header.commit_time);
         self.checkpoint.last_commit = Some(Commit { lsn: header.lsn, time: header.commit_time });
+        self.checkpoint.catalog_horizon = self.baseline.horizon();
         let Some(batch) = &mut self.batch else { return Ok(()) };
         batch.transactions += u64::from(has_rows);
         if batch.bytes >= BATCH_BYTES || batch.began.elapsed() >= BATCH_TIME { self.commit() } else { Ok(()) }
@@ -261,9 +281,13 @@ impl LogThread {
         if let Some(leaf) = self.announced.take().filter(|leaf| *leaf != table) {
             self.baseline.observe_leaf(table, leaf, header.xid);
         }
-        let Streamed { relation, encoder: Some(encoder) } = &self.relations[&table] else {
+        let Some(Streamed { relation, encoder: Some(encoder), writer }) = self.relations.get_mut(&table) else {
             unreachable!("it was introduced")
         };
+        if writer.replace(header.xid) != Some(header.xid) {
+            self.baseline.observe_write(table, header.xid);
+        }
+        let relation = &*relation;
         if old.iter().map(|old| old.tuple).chain(new).any(|tuple| tuple.len() != relation.columns.len()) {
             return Err(Error::Protocol("a row has other columns than its table"));
         }
@@ -291,9 +315,11 @@ impl LogThread {
 
     fn truncate(&mut self, relations: &[TableId]) -> Result<(), Error> {
         self.announced = None;
+        let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
         let mut tables = Vec::new();
         for &id in relations {
             if self.introduce(id)? {
+                self.baseline.observe_truncate(id, header.xid);
                 let Relation { schema, name, .. } = &self.relations[&id].relation;
                 tables.push(TableName { id, schema: schema.clone(), name: name.clone() });
             }
@@ -303,12 +329,15 @@ impl LogThread {
 
     fn take_poll(&mut self, content: &[u8]) -> Result<(), Error> {
         let Some(poll) = self.links.poller.arrived(content) else { return Ok(()) };
-        let Update { records, stale, repartitioned } = self.baseline.compare(&poll.reading);
+        let Update { records, stale, repartitioned } = self.baseline.compare(&poll.reading, &poll.probes);
         self.is_outdated |= repartitioned && self.links.version < 15;
         if stale {
             self.links.poller.insist();
         }
         for record in &records {
+            if let Body::Definition(table) = record {
+                self.follow_schema(table.id);
+            }
             self.write(record)?;
         }
         if !records.is_empty() {
@@ -335,23 +364,27 @@ impl LogThread {
         let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
         let relation = streamed.relation.clone();
         if !self.baseline.describes(&relation) {
-            let present = self.runtime.clone().block_on(in_time(self.look_up(table)))?;
+            let present = self.runtime.clone().block_on(in_time(self.look_up(table, header.xid)))?;
             for record in self.baseline.observe(&relation, &present, header.xid) {
                 self.write(&record)?;
             }
             self.links.poller.insist();
         }
         let encoder = Some(ChangeEncoder::new(self.baseline.table(table)));
-        self.relations.insert(table, Streamed { relation, encoder });
+        self.relations.insert(table, Streamed { relation, encoder, writer: None });
         Ok(true)
     }
 
-    async fn look_up(&mut self, table: TableId) -> Result<catalog::Glimpse, Error> {
+    async fn look_up(&mut self, table: TableId, xid: u32) -> Result<catalog::Glimpse, Error> {
         let client = match self.lookups.take().filter(|client| !client.is_closed()) {
             Some(client) => client,
             None => self.links.publisher.connect("walrace catalog").await?,
         };
-        catalog::glimpse(self.lookups.insert(client), self.links.poller.publication(), table).await
+        let client = self.lookups.insert(client);
+        if self.awaited.replace(xid) != Some(xid) {
+            catalog::await_commit(client, xid).await?;
+        }
+        catalog::glimpse(client, self.links.poller.publication(), table, xid).await
     }
 
     fn write(&mut self, body: &Body) -> Result<(), Error> {
@@ -381,11 +414,7 @@ impl LogThread {
         if let Some(position) = self.writer.commit(&mut self.checkpoint)? {
             self.links.committed.send_replace(Some(position));
         }
-        self.durable.send_if_modified(|durable| {
-            // The stream's timer picks it up; waking it for each commit would gain nothing.
-            *durable = self.checkpoint.lsn;
-            false
-        });
+        self.durable.send_replace(self.checkpoint.lsn);
         self.last_commit = Instant::now();
         let meters = &self.links.meters;
         if let Some(batch) = self.batch.take() {

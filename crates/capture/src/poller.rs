@@ -11,12 +11,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
+use walrace_distribution::control::{Message, Outcome, Sender};
 use walrace_distribution::{ROUTINE_TRACER, new_id};
 use walrace_postgres::Connection;
 
-use crate::Error;
-use crate::catalog::{self, Reading};
+use crate::catalog::{self, Reading, Spoilt};
 use crate::error::in_time;
+use crate::probe::{Prober, Probes};
+use crate::{Capture, Error, locks};
 
 pub(crate) const MESSAGE_PREFIX: &str = "walrace";
 
@@ -25,6 +27,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const PAUSE_PER_POLL: u32 = 50;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const TRACE_EVERY: Duration = Duration::from_secs(30);
+const TRACERS_ANSWERED: usize = 16;
 
 pub(crate) struct Poller {
     publication: String,
@@ -32,11 +35,17 @@ pub(crate) struct Poller {
     turn: tokio::sync::Mutex<Turn>,
     shared: Mutex<Shared>,
     wake: Notify,
+    reports: Sender,
+    /// The publisher, as reports name it.
+    server: String,
 }
 
 struct Turn {
     client: Connection,
+    prober: Prober,
     last: Option<Arc<Reading>>,
+    /// How long the last reading took, without the attempts that were thrown away.
+    took: Duration,
 }
 
 #[derive(Default)]
@@ -47,47 +56,77 @@ struct Shared {
     in_flight: HashMap<i64, Poll>,
     /// One has come through the stream.
     arrived: bool,
+    reading_obstacle: Option<String>,
+    snapshot_obstacle: Option<String>,
 }
 
 pub(crate) struct Poll {
     pub(crate) reading: Arc<Reading>,
+    pub(crate) probes: Arc<Probes>,
     pub(crate) tracers: Vec<i64>,
 }
 
 impl Poller {
-    pub(crate) async fn new(client: Connection, publication: &str) -> Result<Self, Error> {
+    pub(crate) async fn new(client: Connection, capture: &Capture, prober: Prober) -> Result<Self, Error> {
         // The stream reads only flushed WAL, and a message has no need to wait for a standby.
         client.batch_execute("SET synchronous_commit = local; SET default_transaction_read_only = off").await?;
-        let turn = tokio::sync::Mutex::new(Turn { client, last: None });
-        Ok(Self { publication: publication.to_owned(), turn, shared: Mutex::default(), wake: Notify::new() })
+        Ok(Self {
+            publication: capture.distribution.publication().to_owned(),
+            turn: tokio::sync::Mutex::new(Turn { client, prober, last: None, took: Duration::ZERO }),
+            shared: Mutex::default(),
+            wake: Notify::new(),
+            reports: capture.distribution.control_sender()?,
+            server: capture.publisher.to_string(),
+        })
     }
 
     pub(crate) async fn run(&self) -> Result<Infallible, Error> {
         let mut traced = Instant::now();
         loop {
-            let began = Instant::now();
             if traced.elapsed() >= TRACE_EVERY {
                 self.shared().tracers.push(ROUTINE_TRACER);
-                traced = began;
+                traced = Instant::now();
             }
             self.poll().await?;
-            let pause = (began.elapsed() * PAUSE_PER_POLL).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let pause = (self.turn.lock().await.took * PAUSE_PER_POLL).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             _ = tokio::time::timeout(pause, self.wake.notified()).await;
         }
     }
 
-    /// Reads the catalog. On return, whatever the reading shows is ordered in the stream before all later commits.
+    /// Reads the catalog, however many attempts that takes. On return, whatever the reading shows is ordered in the
+    /// stream before all later commits.
     pub(crate) async fn poll(&self) -> Result<Arc<Reading>, Error> {
         let mut turn = self.turn.lock().await;
-        let (tracers, insist) = {
-            let mut shared = self.shared();
-            (std::mem::take(&mut shared.tracers), std::mem::take(&mut shared.insist))
+        let (mut tracers, mut insist, mut hindered_since) = (Vec::new(), false, None);
+        let (reading, probes) = loop {
+            {
+                let mut shared = self.shared();
+                tracers.append(&mut shared.tracers);
+                insist |= std::mem::take(&mut shared.insist);
+            }
+            let (locked, obstacle) = match turn.read(&self.publication).await {
+                Ok(read) => break read,
+                Err(Spoilt::Failed(error)) => return Err(error),
+                Err(Spoilt::Locked(table, lock)) => (Some(table), lock),
+                Err(Spoilt::Changed(what)) => (None, what),
+            };
+            // DDL that has ended is gone at the next attempt, and not worth a word.
+            if locked.is_some() || hindered_since.get_or_insert_with(Instant::now).elapsed() >= SHORTEST_PAUSE {
+                self.note_obstacle(format!("capture is waiting for {obstacle}"), &tracers);
+            }
+            tokio::time::sleep(catalog::RETRY_PAUSE).await;
+            // Looking at the locks costs much less than a reading.
+            while let Some(table) = locked
+                && locks::exclusive(&turn.client).await?.get(&table) == Some(&obstacle)
+            {
+                tokio::time::sleep(catalog::RETRY_PAUSE).await;
+            }
         };
-        let reading = catalog::read(&turn.client, &self.publication, turn.last.as_ref()).await?;
+        self.shared().reading_obstacle = None;
         let news = turn.last.as_ref().is_none_or(|last| last.tables != reading.tables);
         if news || insist || !tracers.is_empty() {
             let id = new_id();
-            self.shared().in_flight.insert(id, Poll { reading: reading.clone(), tracers });
+            self.shared().in_flight.insert(id, Poll { reading: reading.clone(), probes, tracers });
             let emit = format!("SELECT pg_logical_emit_message(true, '{MESSAGE_PREFIX}', '{id}')");
             in_time(turn.client.batch_execute(&emit)).await?;
         }
@@ -95,12 +134,41 @@ impl Poller {
         Ok(reading)
     }
 
+    fn note_obstacle(&self, obstacle: String, taken: &[i64]) {
+        let mut shared = self.shared();
+        if shared.reading_obstacle.as_ref() != Some(&obstacle) {
+            tracing::info!("{obstacle}");
+            // Whoever waits sends more tracers, so only the newest need an answer.
+            let tracers = taken.iter().chain(&shared.tracers).filter(|tracer| **tracer != ROUTINE_TRACER);
+            tracers.rev().take(TRACERS_ANSWERED).for_each(|tracer| self.report(*tracer, &obstacle));
+            shared.reading_obstacle = Some(obstacle);
+        }
+    }
+
+    /// Tracers are told of it from now on.
+    pub(crate) fn set_snapshot_obstacle(&self, obstacle: Option<String>) {
+        self.shared().snapshot_obstacle = obstacle;
+    }
+
+    fn report(&self, tracer: i64, obstacle: &str) {
+        self.reports.post(&Message::Report {
+            tracer,
+            subscription: None,
+            server: Some(self.server.clone()),
+            outcome: Outcome::Waiting(obstacle.to_owned()),
+        });
+    }
+
     pub(crate) fn publication(&self) -> &str {
         &self.publication
     }
 
     pub(crate) fn trace(&self, tracer: i64) {
-        self.shared().tracers.push(tracer);
+        let mut shared = self.shared();
+        shared.tracers.push(tracer);
+        if let Some(obstacle) = shared.reading_obstacle.as_ref().or(shared.snapshot_obstacle.as_ref()) {
+            self.report(tracer, obstacle);
+        }
         self.wake.notify_one();
     }
 
@@ -125,5 +193,15 @@ impl Poller {
 
     fn shared(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Turn {
+    async fn read(&mut self, publication: &str) -> Result<(Arc<Reading>, Arc<Probes>), Spoilt> {
+        let began = Instant::now();
+        let reading = catalog::try_read(&self.client, publication, self.last.as_deref()).await?;
+        self.took = began.elapsed();
+        let probes = self.prober.probe(&self.client, &reading).await?;
+        Ok((Arc::new(reading), probes))
     }
 }

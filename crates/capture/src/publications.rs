@@ -1,14 +1,18 @@
 //! Listing and changing the publisher's publications, without ever making the application's writes fail.
 
+use std::time::Duration;
+
 use tokio_postgres::error::SqlState;
 use walrace_event::{Operations, TableId};
 use walrace_postgres::{Connection, Server, quote_ident};
 
 use crate::hazards::{self, Member};
-use crate::{Error, catalog};
+use crate::{Error, catalog, locks};
 
-/// DDL that waits for a lock makes others wait behind it.
-const LOCK_TIMEOUT: &str = "SET lock_timeout = '5s'";
+/// DDL that waits for a lock makes others wait behind it. Autovacuum gives up its own only after a second.
+const LOCK_TIMEOUT: &str = "SET lock_timeout = '1300ms'";
+const ATTEMPTS: u32 = 4;
+const PAUSE_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
 
 /// The publications of one database.
 pub struct Publications(Connection);
@@ -60,7 +64,7 @@ impl Publications {
                 let filter = table.row_filter.as_ref().map(|filter| format!(" WHERE {filter}")).unwrap_or_default();
                 format!("{table}{columns}{filter}")
             };
-            let reading = catalog::read(&self.0, &name, None).await?;
+            let reading = catalog::read(&self.0, &name).await?;
             let mut tables: Vec<_> = reading.tables.values().map(|published| describe(&published.table)).collect();
             tables.sort();
             let operations = catalog::operations(&self.0, &name).await?;
@@ -100,12 +104,22 @@ impl Publications {
 
     /// Runs what [`Publications::plan`] gave.
     pub async fn execute(&self, statement: &str) -> Result<(), Error> {
-        match self.0.execute(statement, &[]).await {
-            Ok(_) => Ok(()),
-            Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-                Err(Error::unfit(Error::from(error).to_string(), format!("as a role that may, run: {statement}")))
+        let mut attempt = 1;
+        loop {
+            let Err(error) = self.0.execute(statement, &[]).await.map_err(Error::from) else { return Ok(()) };
+            if locks::code(&error) == Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
+                return Err(Error::unfit(error.to_string(), format!("as a role that may, run: {statement}")));
             }
-            Err(error) => Err(error.into()),
+            if !locks::met_lock(&error) {
+                return Err(error);
+            }
+            if attempt == ATTEMPTS {
+                let obstacle = locks::against_ddl(&self.0).await?.unwrap_or_else(|| "a lock".to_owned());
+                let problem = format!("nothing was changed, since that would mean waiting for {obstacle}");
+                return Err(Error::unfit(problem, "try again when that has ended"));
+            }
+            attempt += 1;
+            tokio::time::sleep(PAUSE_BETWEEN_ATTEMPTS).await;
         }
     }
 

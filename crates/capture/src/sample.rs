@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use walrace_event::Table;
 
-use crate::snapshot::worker::select;
+use crate::snapshot::select;
 use crate::{Capture, Error, catalog};
 
 impl Capture {
@@ -18,10 +18,11 @@ impl Capture {
         rows: usize,
     ) -> Result<Vec<(Arc<Table>, Bytes)>, Error> {
         let client = self.publisher.connect("walrace").await?;
-        let reading = catalog::read(&client, self.distribution.publication(), None).await?;
+        let reading = catalog::read(&client, self.distribution.publication()).await?;
         let mut samples = Vec::new();
         for published in reading.tables.values().filter(|published| wanted(&published.table)) {
-            let copy = format!("COPY ({} LIMIT {rows}) TO STDOUT", select(published, None));
+            let query = select(published, &published.table.table_name(), std::iter::empty());
+            let copy = format!("COPY ({query} LIMIT {rows}) TO STDOUT");
             let lines: Vec<Bytes> = pin!(client.copy_out(&copy).await?).try_collect().await?;
             samples.push((published.table.clone(), lines.concat().into()));
         }

@@ -16,6 +16,7 @@ use crate::error::in_time;
 use crate::history::Break;
 use crate::log_thread::{Links, LogThread};
 use crate::poller::Poller;
+use crate::probe::Prober;
 use crate::snapshot::Snapshots;
 use crate::start::{self, Started};
 use crate::stream::Stream;
@@ -40,7 +41,8 @@ pub(crate) async fn run(
     meters.active.set(1);
     meters.stopped.set(0);
 
-    let poller = Arc::new(in_time(Poller::new(client, distribution.publication())).await?);
+    let baseline = Baseline::new(tables, checkpoint.catalog_horizon);
+    let poller = Arc::new(in_time(Poller::new(client, capture, Prober::new(baseline.marks()))).await?);
     let (committed, noted) = watch::channel(None);
     let links = Links {
         publisher: capture.publisher.clone(),
@@ -49,7 +51,7 @@ pub(crate) async fn run(
         committed,
         meters: meters.clone(),
     };
-    let thread = LogThread::new(writer, checkpoint, Baseline::new(tables), links);
+    let thread = LogThread::new(writer, checkpoint, baseline, links);
     let (requests, requested) = mpsc::channel(SNAPSHOT_REQUESTS);
     let snapshots = Snapshots { capture, poller: &poller, meters, largest_message, noted };
 

@@ -7,10 +7,13 @@
 //!    that are already open.
 //! 2. Note a committed position of the log.
 //! 3. Create a temporary slot, which waits for those writers and exports a snapshot.
-//! 4. Lock the tables, and read the catalog again. A table that changed in between is left for another snapshot,
-//!    because a rewrite makes it look empty to this one.
+//! 4. Read the catalog again. A table that changed in between is left for another snapshot, because it is not known
+//!    which of its definitions this one has.
+//! 5. Copy each table under its lock, unless it has changed by then: a rewrite makes it look empty to this snapshot.
 
-pub(crate) mod worker;
+mod lookout;
+mod ranges;
+mod worker;
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -26,7 +29,11 @@ use walrace_event::snapshot::{Begin, Body, SnapshotTable};
 use walrace_event::{Position, Table, TableId};
 use walrace_postgres::replication;
 
-use self::worker::{Piece, Range, Refusal, Worker};
+pub(crate) use ranges::select;
+
+use self::lookout::Lookout;
+use self::ranges::{Division, Queue, Range};
+use self::worker::{Job, Piece, Refusal, Worker};
 use crate::catalog::Published;
 use crate::poller::Poller;
 use crate::{Capture, Error};
@@ -56,7 +63,9 @@ impl Snapshots<'_> {
                 continue;
             }
             let began = Instant::now();
-            if let Err(error) = self.take(&requests).await {
+            let taken = self.take(&requests).await;
+            self.poller.set_snapshot_obstacle(None);
+            if let Err(error) = taken {
                 tracing::warn!("a snapshot failed, and subscribers will ask again: {error}");
                 self.meters.errors.inc();
                 requests.iter().for_each(|request| _ = served.remove(&request.id));
@@ -90,23 +99,26 @@ impl Snapshots<'_> {
             "taking a snapshot, which waits for the publisher's open transactions to end"
         );
         let mut exporter = replication::Client::connect(&self.capture.publisher, "walrace snapshot").await?;
-        let exported = exporter.export_snapshot(&format!("walrace_snapshot_{:x}", new_id())).await?;
+        let (lookout, slot) =
+            (Lookout::open(&self.capture.publisher).await?, format!("walrace_snapshot_{:x}", new_id()));
+        let exported = tokio::select! {
+            exported = exporter.export_snapshot(&slot) => exported?,
+            never = lookout.watch_transactions(self.poller) => match never {},
+        };
+        self.poller.set_snapshot_obstacle(None);
         let count = if copied.is_empty() { 0 } else { self.capture.snapshot.workers };
         let workers = try_join_all((0..count).map(|_| Worker::open(&self.capture.publisher, &exported.name))).await?;
         drop(exporter);
 
-        let mut refused: HashMap<_, _> =
-            try_join_all(workers.iter().map(|worker| worker.lock(&copied))).await?.into_iter().flatten().collect();
         let now = self.poller.poll().await?;
-        for table in tables.iter().filter(|table| now.tables.get(&table.table.id) != Some(table)) {
-            refused
-                .insert(table.table.id, Refusal { reason: "it changed as the snapshot began".to_owned(), retry: true });
-        }
-        let copied: Vec<_> = copied.into_iter().filter(|table| !refused.contains_key(&table.table.id)).collect();
-        let (ranges, estimates) = match workers.first() {
-            Some(worker) => worker.divide(&copied).await?,
-            None => Default::default(),
+        let is_same = |before: &Published| {
+            now.tables
+                .get(&before.table.id)
+                .is_some_and(|now| (&now.table, &now.marks) == (&before.table, &before.marks))
         };
+        let changed: HashSet<_> = tables.iter().filter(|table| !is_same(table)).map(|table| table.table.id).collect();
+        let copied: Vec<_> = copied.into_iter().filter(|table| !changed.contains(&table.table.id)).collect();
+        let Division { ranges, estimated_rows: estimates } = ranges::divide(&lookout.client, &copied).await?;
 
         let output = self.output()?;
         let listing = tables.iter().map(|published| SnapshotTable {
@@ -117,28 +129,34 @@ impl Snapshots<'_> {
         output.write(Body::Begin(Begin { requests, lsn: exported.lsn, log, tables: listing.collect() })).await?;
         // Only the tables that will be copied have an estimate. The others end here.
         for table in tables.iter().map(|published| published.table.id).filter(|id| !estimates.contains_key(id)) {
-            let failed = |Refusal { reason, retry }| Body::TableFailed { table, reason, retry };
-            output.write(refused.remove(&table).map_or(Body::TableEnd { table, rows: 0 }, failed)).await?;
+            let Refusal { reason, retry } = Refusal::changed();
+            let failed = changed.contains(&table).then_some(Body::TableFailed { table, reason, retry });
+            output.write(failed.unwrap_or(Body::TableEnd { table, rows: 0 })).await?;
         }
-        let rows = self.copy(&workers, &ranges, &output).await?;
+        let rows = self.copy(&workers, &lookout, ranges, &output).await?;
         output.finish().await?;
         tracing::info!(tables = copied.len(), rows, lsn = %exported.lsn, "snapshot written");
         Ok(())
     }
 
     /// Returns the number of rows.
-    async fn copy(&self, workers: &[Worker], ranges: &[Range], output: &Output) -> Result<u64, Error> {
+    async fn copy(
+        &self,
+        workers: &[Worker],
+        lookout: &Lookout,
+        ranges: Vec<Range<'_>>,
+        output: &Output,
+    ) -> Result<u64, Error> {
         let max_rate = self.capture.snapshot.max_rate;
         let chunk_bytes =
             max_rate.map_or(CHUNK_BYTES, |rate| CHUNK_BYTES.min(usize::try_from(rate / 4).unwrap_or(usize::MAX)));
         let (sender, mut pieces) = mpsc::channel(workers.len().max(1));
-        let queue = Mutex::new(ranges.iter());
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let copying = try_join_all(workers.iter().map(|worker| worker.copy(&next, chunk_bytes, sender.clone())));
+        let mut unfinished: HashMap<TableId, Tally> = HashMap::new();
+        ranges.iter().for_each(|range| unfinished.entry(range.published.table.id).or_default().ranges += 1);
+        let job = Job { queue: Queue::new(ranges), lookout, chunk_bytes };
+        let copying = try_join_all(workers.iter().map(|worker| worker.copy(&job, sender.clone())));
         drop(sender);
 
-        let mut unfinished: HashMap<TableId, Tally> = HashMap::new();
-        ranges.iter().for_each(|range| unfinished.entry(range.table).or_default().ranges += 1);
         let writing = async {
             let (mut total, mut not_before) = (0, Instant::now());
             while let Some((table, piece)) = pieces.recv().await {
@@ -166,7 +184,10 @@ impl Snapshots<'_> {
             }
             Ok(total)
         };
-        Ok(tokio::try_join!(copying, writing)?.1)
+        tokio::select! {
+            copied = async { tokio::try_join!(copying, writing) } => Ok(copied?.1),
+            Err(error) = lookout.watch_locks(workers, &job.queue, self.poller) => Err(error),
+        }
     }
 
     fn output(&self) -> Result<Output, Error> {

@@ -121,6 +121,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         time: Timestamp::now(),
         rewound_to: None,
         last_commit: None,
+        catalog_horizon: None,
     };
     writer.resume(&checkpoint);
     let forget =

@@ -98,19 +98,19 @@ async fn read(receiver: &mut Receiver, forward: mpsc::Sender<Arrival>) -> Result
 async fn acknowledge(sender: &mut Sender, mut durable: watch::Receiver<Lsn>) -> Result<(), Error> {
     let mut timer = interval(STATUS_EVERY);
     timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    for count in (0..STATUSES_PER_PING).cycle() {
-        let closed = tokio::select! {
-            _ = timer.tick() => false,
-            // Only when the log thread has ended.
-            _ = durable.wait_for(|_| false) => true,
+    let mut ticks = (0..STATUSES_PER_PING).cycle();
+    loop {
+        let (ping, closed) = tokio::select! {
+            _ = timer.tick() => (ticks.next() == Some(0), false),
+            // At once, since commits wait for it where capture is the only synchronous standby.
+            changed = durable.changed() => (false, changed.is_err()),
         };
-        let lsn = *durable.borrow();
-        in_time(sender.send_status(lsn, count == 0)).await?;
+        let lsn = *durable.borrow_and_update();
+        in_time(sender.send_status(lsn, ping)).await?;
         if closed {
-            break;
+            return Ok(());
         }
     }
-    Ok(())
 }
 
 async fn discard(receiver: &mut Receiver) -> Result<Infallible, Error> {

@@ -56,6 +56,8 @@ pub struct Checkpoint {
     pub rewound_to: Option<Lsn>,
     /// The newest transaction that the stream brought, which a publisher with the same history brings again.
     pub last_commit: Option<Commit>,
+    /// What is stored of the tables comes from a reading of the catalog that saw every transaction id below this.
+    pub catalog_horizon: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use walrace_event::{Ancestor, Column, Encoding, Identity, Table};
 use walrace_postgres::pgoutput::{Relation, RelationColumn};
 
 use super::Known;
-use crate::catalog::{Attribute, Glimpse, Visibility};
+use crate::catalog::{Attribute, Glimpse, Visibility, generated_key_defect};
 
 pub(super) fn matches(relation: &Relation, known: &Known) -> bool {
     let table = &known.table;
@@ -70,8 +70,18 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
     if let Some(last) = last {
         keep_the_rest(&mut table, &last.table, present, certain);
     }
+    let is_unsent =
+        |now: &&Attribute| now.generated && relation.columns.iter().all(|sent| sent.name != now.column.name);
+    let unsent_key = present.attributes.iter().filter(is_unsent).find(|now| present.key.contains(&now.column.name));
+    if let Some(unsent) = unsent_key
+        && table.identity != Identity::Full
+        && (table.operations.update || table.operations.delete)
+    {
+        table.defect = Some(generated_key_defect(&table.table_name(), &unsent.column));
+    }
     let column_types = relation.columns.iter().map(column_type).collect();
-    (Known { table: Arc::new(table), column_types, marks: last.and_then(|last| last.marks.clone()) }, certain)
+    let (marks, empty) = last.map(|last| (last.marks.clone(), last.empty.clone())).unwrap_or_default();
+    (Known { table: Arc::new(table), column_types, marks, empty }, certain)
 }
 
 /// Keeps what a relation message says nothing about, until the next reading of the catalog.

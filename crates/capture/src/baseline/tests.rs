@@ -1,8 +1,9 @@
-use walrace_event::{Column, Encoding, Operations};
+use walrace_event::{Column, Encoding, OPERATIONS_IN_DOUBT, TableName};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, Surroundings, Types, Visibility};
+use crate::catalog::{Attribute, Leaf, Publication, PublicationMark, Visibility};
+use crate::probe::{Contents, OldestRow};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
 fn attributes(columns: &str) -> Vec<Attribute> {
@@ -16,7 +17,14 @@ fn attributes(columns: &str) -> Vec<Attribute> {
             encoding: Encoding::Long,
             ..Column::default()
         };
-        Attribute { column, type_id: 23, type_modifier: -1, generated: false, written_by: parts[2].parse().unwrap() }
+        Attribute {
+            column,
+            type_id: 23,
+            type_modifier: -1,
+            generated: false,
+            stored: false,
+            written_by: parts[2].parse().unwrap(),
+        }
     };
     columns.split(' ').map(attribute).collect()
 }
@@ -32,22 +40,29 @@ fn published(columns: &str) -> Published {
     };
     let marks = Marks {
         routes: vec!["table 7".into()],
-        storage: vec![Storage { table: 1, filenode: 100, attached_by: None }],
+        storage: vec![Storage { table: 1, filenode: 100, ..Storage::default() }],
+        publication: Some(PublicationMark::default()),
+        composites: Vec::new(),
         columns: attributes.iter().map(|attribute| (attribute.column.number, attribute.written_by)).collect(),
     };
-    Published { table: Arc::new(table), column_types: vec![(23, -1); attributes.len()], partitioned: false, marks }
+    let leaves = vec![Leaf { name: table.table_name(), written_by: 10, truncated: false, attachments: Vec::new() }];
+    Published {
+        table: Arc::new(table),
+        column_types: vec![(23, -1); attributes.len()],
+        partitioned: false,
+        marks,
+        leaves,
+    }
 }
 
 /// A reading that sees the transactions below 50.
 fn reading(table: Option<Published>) -> Reading {
     let tables = table.into_iter().map(|table| (1, Arc::new(table))).collect();
-    Reading { visibility: Visibility { first_unborn: 50, running: Vec::new() }, tables }
+    Reading { visibility: Visibility { first_unborn: 50, running: Vec::new() }, tables, ..Reading::default() }
 }
 
 fn baseline(table: Published) -> Baseline {
-    let mut baseline = Baseline::new(BTreeMap::new());
-    baseline.compare(&reading(Some(table)));
-    baseline
+    Interval::new(table, Probes::new()).baseline
 }
 
 fn words(records: &[Body]) -> String {
@@ -71,43 +86,152 @@ fn observe(baseline: &mut Baseline, names: &str, xid: u32, present: &str) -> Str
         identity: b'n',
         columns: names.split(' ').map(column).collect(),
     };
-    let present = Glimpse {
-        operations: Operations::ALL,
-        attributes: attributes(present),
-        types: Types::default(),
-        surroundings: Surroundings::default(),
-    };
+    let present = Glimpse { attributes: attributes(present), ..Glimpse::default() };
     words(&baseline.observe(&relation, &present, xid))
 }
 
-fn after(partitioned: bool, columns: &str, change: impl FnOnce(&mut Marks)) -> String {
-    let mut now = Published { partitioned, ..published(columns) };
-    change(&mut now.marks);
-    words(&baseline(published("1:a:10")).compare(&reading(Some(now))).records)
+/// What happens to a table between two readings, of which the first saw the transactions below 50.
+struct Interval {
+    baseline: Baseline,
+    now: Published,
+    publication: Publication,
+    probes: Probes,
+}
+
+impl Interval {
+    fn new(before: Published, probes: Probes) -> Self {
+        let mut baseline = Baseline::new(BTreeMap::new(), None);
+        baseline.compare(&reading(Some(before.clone())), &probes);
+        Self { baseline, now: before, publication: Publication::default(), probes: Probes::new() }
+    }
+
+    fn of_table(route: &str) -> Self {
+        let mut table = published("1:a:10");
+        table.marks.routes = vec![route.into()];
+        Self::new(table, Probes::new())
+    }
+
+    /// Its leaf 2 has rows, and its leaf 3 is empty.
+    fn of_root() -> Self {
+        let mut root = Published { partitioned: true, leaves: Vec::new(), ..published("1:a:10") };
+        root.marks.storage.clear();
+        for leaf in [2, 3] {
+            add_leaf(&mut root, leaf, 10, false);
+        }
+        Self::new(root, Probes::from([(3, Contents::Empty)]))
+    }
+
+    /// Transaction 60 gives a leaf a new file, whose oldest row is from `oldest`.
+    fn refile(mut self, at: usize, oldest: Option<u32>) -> Self {
+        self.now.marks.storage[at].filenode += 100;
+        self.now.leaves[at].written_by = 60;
+        self.holding(at, oldest)
+    }
+
+    fn holding(mut self, at: usize, oldest: Option<u32>) -> Self {
+        let row = |written_by| Contents::Rows(OldestRow { written_by, begins_file: true, ..OldestRow::default() });
+        self.probes.insert(self.now.marks.storage[at].table, oldest.map_or(Contents::Empty, row));
+        self
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn records(mut self) -> String {
+        let visibility = Visibility { first_unborn: 90, running: Vec::new() };
+        let reading = Reading { visibility, publication: self.publication, ..reading(Some(self.now)) };
+        words(&self.baseline.compare(&reading, &self.probes).records)
+    }
+}
+
+fn add_leaf(table: &mut Published, id: TableId, link: u32, attached: bool) {
+    table.marks.storage.push(Storage { table: id, filenode: id, links: Some(vec![link]), ..Storage::default() });
+    let name = TableName { id, schema: "s".into(), name: "leaf".into() };
+    let attachments = if attached { vec![link] } else { Vec::new() };
+    table.leaves.push(Leaf { name, written_by: link, truncated: false, attachments });
 }
 
 #[test]
-fn a_new_file_is_a_doubt_only_with_a_changed_column() {
-    assert_eq!(after(false, "1:a:10", |_| {}), "");
-    assert_eq!(after(false, "1:a:10", |marks| marks.storage[0].filenode = 101), "");
-    assert_eq!(after(false, "1:a:11", |_| {}), "");
-    assert_eq!(after(false, "1:a:11", |marks| marks.storage[0].filenode = 101), "doubt: ALTER TABLE rewrote its rows");
+fn a_new_file_with_a_changed_column_is_a_doubt_unless_an_old_row_survives() {
+    let altered = || Interval::of_table("table 7").with(|it| it.now.marks.columns[0].1 = 60);
+    assert_eq!(Interval::of_table("table 7").refile(0, Some(60)).records(), "");
+    assert_eq!(altered().records(), "");
+    assert_eq!(altered().refile(0, Some(20)).records(), "");
+    assert_eq!(altered().refile(0, Some(60)).records(), "doubt: ALTER TABLE rewrote its rows");
+    // The transaction that rewrote them also wrote rows, and VACUUM FULL came after it.
+    let migrated = Interval::of_table("table 7").with(|it| {
+        it.now.marks.columns[0].1 = 55;
+        it.baseline.observe_write(1, 55);
+    });
+    assert_eq!(migrated.refile(0, Some(55)).records(), "doubt: ALTER TABLE rewrote its rows");
+}
+
+#[test]
+fn a_table_that_could_be_made_unlogged_must_account_for_its_new_file() {
+    let table = || Interval::of_table("all 7");
+    for oldest in [None, Some(55), Some(60)] {
+        assert!(table().refile(0, oldest).records().contains("unlogged"));
+    }
+    assert_eq!(table().refile(0, Some(20)).records(), "");
+    assert_eq!(table().with(|it| it.baseline.observe_write(1, 55)).refile(0, Some(55)).records(), "");
+    assert_eq!(table().with(|it| it.baseline.observe_truncate(1, 60)).refile(0, None).records(), "");
+    assert!(table().with(|it| it.baseline.observe_truncate(1, 60)).refile(0, Some(60)).records().contains("unlogged"));
 }
 
 #[test]
 fn leaving_and_joining_unseen_is_a_doubt_but_a_second_route_is_not() {
-    assert!(after(false, "1:a:10", |marks| marks.routes = vec!["table 8".into()]).contains("joined again"));
-    assert_eq!(after(false, "1:a:10", |marks| marks.routes.push("schema 9".into())), "");
+    let table = || Interval::of_table("table 7");
+    assert!(table().with(|it| it.now.marks.routes = vec!["table 8".into()]).records().contains("joined again"));
+    assert_eq!(table().with(|it| it.now.marks.routes.push("schema 9".into())).records(), "");
 }
 
 #[test]
-fn a_partition_that_began_empty_is_no_doubt() {
-    let add =
-        |attached_by| move |marks: &mut Marks| marks.storage.push(Storage { table: 2, filenode: 200, attached_by });
-    assert_eq!(after(true, "1:a:10", add(None)), "");
-    assert_eq!(after(true, "1:a:10", add(Some(20))), "doubt: a partition was attached");
-    assert!(after(true, "1:a:10", |marks| marks.storage.clear()).contains("detached"));
-    assert!(after(true, "1:a:10", |marks| marks.storage[0].filenode = 101).contains("truncated"));
+fn a_changed_value_explains_one_version_of_the_publication() {
+    let altered = |values: &str, place| {
+        let mark = PublicationMark { written_by: 60, values: values.into(), ..PublicationMark::default() };
+        let interval = Interval::of_table("table 7").with(|it| {
+            it.now.marks.publication = Some(mark.clone());
+            it.publication = Publication { mark, place, ..Publication::default() };
+        });
+        interval.records()
+    };
+    assert_eq!(altered("another owner", 1), "");
+    assert!(altered("another owner", 3).ends_with(OPERATIONS_IN_DOUBT));
+    assert!(altered("", 1).ends_with(OPERATIONS_IN_DOUBT));
+}
+
+#[test]
+fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
+    let add = |attached| Interval::of_root().with(|it| add_leaf(&mut it.now, 4, 60, attached));
+    assert_eq!(add(false).records(), "");
+    assert_eq!(add(true).holding(2, None).records(), "");
+    assert_eq!(add(true).holding(2, Some(60)).records(), "doubt: a partition was attached");
+    let filled_later = add(true).with(|it| it.baseline.observe_leaf(1, 4, 70));
+    assert_eq!(filled_later.holding(2, Some(70)).records(), "");
+
+    let remove = |at| move |it: &mut Interval| _ = (it.now.marks.storage.remove(at), it.now.leaves.remove(at));
+    assert!(Interval::of_root().with(remove(0)).records().contains("detached"));
+    assert_eq!(Interval::of_root().with(remove(1)).records(), "");
+    let filled = Interval::of_root().with(|it| it.baseline.observe_leaf(1, 3, 55));
+    assert!(filled.with(remove(1)).records().contains("detached"));
+
+    assert_eq!(Interval::of_root().refile(0, Some(20)).records(), "");
+    assert_eq!(Interval::of_root().refile(1, None).records(), "");
+    assert!(Interval::of_root().refile(0, None).records().contains("truncated"));
+}
+
+#[test]
+fn marks_without_the_newer_stamps_are_no_doubt() {
+    let mut root = Interval::of_root();
+    let stored = r#"{"routes": ["table 7"], "columns": [[1, 10]], "storage": [
+        {"table": 2, "filenode": 2, "attached_by": null}, {"table": 3, "filenode": 3, "attached_by": 10}]}"#;
+    root.baseline.horizon = None;
+    root.baseline.tables.get_mut(&1).unwrap().marks = serde_json::from_str(stored).unwrap();
+    root.now.marks.storage[1].attached_by = Some(10);
+    root.now.leaves[0].attachments.push(10);
+    assert_eq!(root.records(), "");
 }
 
 #[test]
@@ -115,7 +239,7 @@ fn a_reading_from_before_a_relation_message_does_not_undo_it() {
     let mut baseline = baseline(published("1:a:10"));
     assert_eq!(observe(&mut baseline, "a b", 60, "1:a:10 2:b:60"), "1:a 2:b");
     for old in [None, Some(published("1:a:10"))] {
-        let update = baseline.compare(&reading(old));
+        let update = baseline.compare(&reading(old), &Probes::new());
         assert!(update.stale && update.records.is_empty());
     }
 }

@@ -4,97 +4,149 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio_postgres::Row;
-use walrace_event::{Identity, Index, IndexKind, Operations, Table, TableId, TableName};
+use walrace_event::{Column, Identity, Table, TableId, TableName};
 use walrace_postgres::quote_qualified;
 
-use super::{Attribute, Marks, Published, Storage, Surroundings, Types};
+use super::{Attribute, Leaf, Marks, Printed, Publication, Published, Storage, Surroundings, Types};
 
 pub(super) struct Parts {
-    pub(super) operations: Operations,
+    pub(super) publication: Publication,
+    pub(super) members: Vec<Row>,
+    pub(super) ids: Vec<TableId>,
     pub(super) streams_generated: bool,
     pub(super) types: Types,
     pub(super) surroundings: Surroundings,
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
-    pub(super) expressions: HashMap<TableId, Vec<Row>>,
-    pub(super) indexes: HashMap<TableId, Vec<Row>>,
     pub(super) storage: HashMap<TableId, Vec<Row>>,
 }
 
 impl Parts {
-    pub(super) fn assemble(&self, member: &Row) -> Published {
-        let id: TableId = member.get("id");
-        let (listed, column_list): (Option<Vec<&str>>, bool) = (member.get("listed"), member.get("column_list"));
+    pub(super) fn assemble(&self, member: &Row, printed: &Printed) -> Published {
+        let table_name = name(member, "id");
+        let id = table_name.id;
+        let listed: Option<Vec<i32>> = member.get("listed");
         let storage = rows_of(&self.storage, id);
         let own = storage.iter().find(|row| row.get::<_, TableId>("part") == id);
         let key: Key<'_> = own.map_or(Key::Nothing, Key::of);
 
-        let (mut columns, mut column_types, mut marks) = (Vec::new(), Vec::new(), Marks::default());
-        let mut type_ids = Vec::new();
+        let (mut columns, mut column_types, mut column_marks) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut type_ids, mut unsent_key) = (Vec::new(), None);
         for attribute in rows_of(&self.attributes, id) {
             let mut column = attribute.column.clone();
-            let is_listed = listed.as_ref().is_none_or(|listed| listed.contains(&column.name.as_str()));
-            if is_listed && (!attribute.generated || self.streams_generated) {
+            if self.is_sent(attribute, listed.as_deref()) {
                 column.key = key.includes(&column.name);
                 column_types.push((attribute.type_id, attribute.type_modifier));
             } else {
+                if attribute.generated && matches!(key, Key::Columns(_)) && key.includes(&column.name) {
+                    unsent_key = Some(&attribute.column);
+                }
                 // Under a column list, the expression's inputs may be among the columns that are kept back.
-                let expression =
-                    rows_of(&self.expressions, id).iter().find(|row| row.get::<_, i32>("number") == column.number);
-                column.generated = expression.filter(|_| !column_list).and_then(|row| row.get("expression"));
+                column.generated = printed.expressions.get(&column.number).filter(|_| listed.is_none()).cloned();
                 if column.generated.is_none() {
                     continue;
                 }
             }
-            marks.columns.push((column.number, attribute.written_by));
+            column_marks.push((column.number, attribute.written_by));
             type_ids.push(attribute.type_id);
             columns.push(column);
         }
 
         let has_column = |number: &i32| columns.iter().any(|column| column.number == *number);
-        let indexes =
-            rows_of(&self.indexes, id).iter().filter(|row| row.get::<_, Vec<i32>>("uses").iter().all(has_column));
+        let indexes = printed.indexes.iter().filter(|(_, uses)| uses.iter().all(has_column));
         let leaves = || storage.iter().filter(|row| row.get("is_leaf"));
-        marks.routes = member.get("routes");
-        marks.storage = leaves()
-            .map(|row| Storage {
-                table: row.get("part"),
-                filenode: row.get("filenode"),
-                attached_by: row.get("attached_by"),
-            })
-            .collect();
-        let identifies = self.operations.update || self.operations.delete;
+        let operations = self.publication.operations;
+        let identity_defect = || {
+            // From version 18 the server refuses such updates and deletes itself.
+            let unsent = unsent_key.filter(|_| !self.streams_generated);
+            let unsent = unsent.map(|column| generated_key_defect(&table_name, column));
+            unsent.or_else(|| leaves().find_map(|leaf| key.defect_in(leaf)))
+        };
+        let identity_defect = (operations.update || operations.delete).then(identity_defect).flatten();
         let names = storage.iter().map(|row| (row.get("schema"), row.get("name")));
         let table = Table {
             id,
-            schema: member.get("schema"),
-            name: member.get("name"),
+            schema: table_name.schema,
+            name: table_name.name,
             identity: key.identity(),
-            operations: self.operations,
-            row_filter: member.get("row_filter"),
-            column_list,
-            defect: leaves().filter(|_| identifies).find_map(|leaf| key.defect_in(leaf)),
-            indexes: indexes.filter_map(index).collect(),
+            operations,
+            row_filter: printed.row_filter.clone().filter(|_| member.get("filtered")),
+            column_list: listed.is_some(),
+            defect: storage.iter().find_map(unstreamed_defect).or(identity_defect),
+            indexes: indexes.map(|(index, _)| index.clone()).collect(),
             types: self.types.needed_by(&type_ids),
             columns,
             facts: self.surroundings.facts(id, names, &self.types, &type_ids),
         };
-        Published { table: Arc::new(table), column_types, partitioned: member.get("partitioned"), marks }
+        let marks = Marks {
+            routes: member.get("routes"),
+            storage: leaves().map(storage_mark).collect(),
+            columns: column_marks,
+            publication: Some(self.publication.mark.clone()),
+            composites: self.types.fields_of(&table.types),
+        };
+        let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
+        Published { table: Arc::new(table), column_types, partitioned, marks, leaves }
+    }
+
+    fn is_sent(&self, attribute: &Attribute, listed: Option<&[i32]>) -> bool {
+        match listed {
+            _ if attribute.generated && !self.streams_generated => false,
+            Some(listed) => listed.contains(&attribute.column.number),
+            None => !attribute.generated || attribute.stored && self.publication.publishes_generated,
+        }
+    }
+}
+
+pub(super) fn name(row: &Row, id: &str) -> TableName {
+    TableName { id: row.get(id), schema: row.get("schema"), name: row.get("name") }
+}
+
+/// The rest of the key would pass for the whole, and find the wrong rows.
+pub(crate) fn generated_key_defect(table: &TableName, column: &Column) -> String {
+    format!(
+        "its replica identity has the generated column {}, which the publisher does not send\n  \
+         mend it:  ALTER TABLE {} REPLICA IDENTITY FULL",
+        column.name,
+        quote_qualified(&table.schema, &table.name)
+    )
+}
+
+/// A copy would have the partition's rows, and the stream none of its changes.
+fn unstreamed_defect(part: &Row) -> Option<String> {
+    let (kind, remedy) = match (part.get("unlogged"), part.get("foreign")) {
+        (true, _) => {
+            ("unlogged", format!("ALTER TABLE {} SET LOGGED", quote_qualified(part.get("schema"), part.get("name"))))
+        }
+        (_, true) => ("a foreign table", "detach it, or publish the other partitions by their own names".to_owned()),
+        _ => return None,
+    };
+    Some(format!(
+        "the partition {} is {kind}, so its changes never reach the stream\n  mend it:  {remedy}",
+        name(part, "part")
+    ))
+}
+
+fn storage_mark(row: &Row) -> Storage {
+    Storage {
+        table: row.get("part"),
+        filenode: row.get("filenode"),
+        attached_by: row.get("attached_by"),
+        links: row.get("links"),
+        toast: Some(row.get("toast")).filter(|toast| *toast != 0),
+    }
+}
+
+fn leaf(row: &Row) -> Leaf {
+    Leaf {
+        name: name(row, "part"),
+        written_by: row.get("written_by"),
+        truncated: row.get("truncated"),
+        attachments: row.get("attachments"),
     }
 }
 
 fn rows_of<T>(grouped: &HashMap<TableId, Vec<T>>, id: TableId) -> &[T] {
     grouped.get(&id).map_or(&[], Vec::as_slice)
-}
-
-fn index(row: &Row) -> Option<Index> {
-    let kinds = [("primary", IndexKind::Primary), ("exclusion", IndexKind::Exclusion), ("unique", IndexKind::Unique)];
-    Some(Index {
-        name: row.get("name"),
-        kind: kinds.into_iter().find(|(flag, _)| row.get(flag)).map_or(IndexKind::Plain, |(_, kind)| kind),
-        columns: row.get("columns"),
-        constraint: row.get("constraint"),
-        sql: row.get::<_, Option<String>>("sql")?,
-    })
 }
 
 /// A replica identity, by column name, since a partition may number its columns differently from its root.
@@ -137,7 +189,7 @@ impl<'a> Key<'a> {
             (Self::Columns(wanted), Key::Columns(logged)) => wanted.iter().any(|column| !logged.contains(column)),
             _ => false,
         };
-        let name = TableName { id: leaf.get("part"), schema: leaf.get("schema"), name: leaf.get("name") };
+        let name = name(leaf, "part");
         narrower.then(|| {
             let quoted = quote_qualified(&name.schema, &name.name);
             let identity =

@@ -13,6 +13,8 @@ pub(crate) struct Attribute {
     pub(crate) type_id: u32,
     pub(crate) type_modifier: i32,
     pub(crate) generated: bool,
+    /// Generated when a row is written, rather than when it is read.
+    pub(crate) stored: bool,
     /// The transaction that last wrote the column's catalog row.
     pub(crate) written_by: u32,
 }
@@ -20,6 +22,17 @@ pub(crate) struct Attribute {
 pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Attribute>>, Error> {
     let rows = super::by_table(client, include_str!("attributes.sql"), ids).await?;
     Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(attribute).collect())).collect())
+}
+
+/// The columns of the index that is the table's replica identity.
+pub(super) async fn key(client: &Connection, table: TableId) -> Result<Vec<String>, Error> {
+    const SQL: &str = "
+        SELECT a.attname::text
+        FROM pg_class c
+        JOIN pg_index i ON i.indrelid = c.oid
+        JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = ANY (i.indkey[0:i.indnkeyatts - 1])
+        WHERE c.oid = $1 AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END";
+    Ok(client.query(SQL, &[&table]).await?.iter().map(|row| row.get(0)).collect())
 }
 
 fn attribute(row: &Row) -> Attribute {
@@ -40,5 +53,5 @@ fn attribute(row: &Row) -> Attribute {
     };
     let (type_modifier, generated, written_by) =
         (row.get("type_modifier"), row.get("generated"), row.get("written_by"));
-    Attribute { column, type_id, type_modifier, generated, written_by }
+    Attribute { column, type_id, type_modifier, generated, stored: row.get("stored"), written_by }
 }

@@ -30,7 +30,8 @@ SELECT a.attrelid AS id, a.attnum::int4 AS number, a.attname AS name, a.atttypid
        ) AS not_null,
        a.attlen = -1 AND (c.reltoastrelid <> 0 OR c.relkind = 'p') AS toastable,
        nullif(nullif(a.attcollation, t.typcollation), 0)::regcollation::text AS collation,
-       a.attgenerated <> '' AS generated, m.value AS missing_value, a.xmin::text::oid AS written_by,
+       a.attgenerated <> '' AS generated, a.attgenerated = 's' AS stored,
+       m.value AS missing_value, a.xmin::text::oid AS written_by,
        -- A default names no column, so printing it needs no table.
        CASE a.attgenerated WHEN '' THEN pg_get_expr(d.adbin, 0) END AS default
 FROM pg_attribute a

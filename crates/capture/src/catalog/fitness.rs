@@ -1,8 +1,9 @@
 //! What capture needs of the publisher before it touches a slot.
 
 use walrace_event::Operations;
-use walrace_postgres::{Connection, quote_ident};
+use walrace_postgres::Connection;
 
+use super::Publication;
 use crate::Error;
 
 pub(crate) async fn require_fit(client: &Connection, publication: &str) -> Result<(), Error> {
@@ -37,11 +38,5 @@ pub(crate) async fn server_faults(client: &Connection) -> Result<Vec<Error>, Err
 }
 
 pub(crate) async fn operations(client: &Connection, publication: &str) -> Result<Operations, Error> {
-    const SQL: &str = "SELECT pubinsert, pubupdate, pubdelete, pubtruncate FROM pg_publication WHERE pubname = $1";
-    let row = client.query_opt(SQL, &[&publication]).await?.ok_or_else(|| {
-        let problem =
-            format!("the publication {} does not exist in the publisher's database", quote_ident(publication));
-        Error::unfit(problem, format!("CREATE PUBLICATION {} FOR TABLE ...", quote_ident(publication)))
-    })?;
-    Ok(Operations { insert: row.get(0), update: row.get(1), delete: row.get(2), truncate: row.get(3) })
+    Ok(Publication::read(client, publication).await?.operations)
 }

@@ -1,22 +1,28 @@
 -- Each of the tables $1 and each of its partitions, with its file and replica identity.
 -- pg_partition_tree would lock them.
-WITH RECURSIVE tree(id, part, attached_by) AS (
-    SELECT id, id, NULL::xid FROM unnest($1::oid[]) id
+WITH RECURSIVE tree(id, part, links, attachments, attached_by) AS (
+    SELECT id, id, '{}'::oid[], '{}'::oid[], NULL::oid FROM unnest($1::oid[]) id
     UNION ALL
-    -- ATTACH rewrites a table's pg_attribute rows. CREATE ... PARTITION OF writes them once, with its row type.
-    SELECT t.id, c.oid, CASE
-        WHEN i.xmin = y.xmin AND NOT EXISTS (
-            SELECT FROM pg_attribute a
-            WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-            HAVING bool_and(a.xmin = y.xmin AND NOT a.cmin = y.cmin)
-        ) THEN t.attached_by ELSE i.xmin END
+    SELECT t.id, c.oid, t.links || i.xmin::text::oid,
+           -- CREATE ... PARTITION OF writes a column's row together with the row type. ATTACH writes them all again.
+           CASE WHEN i.xmin = y.xmin AND EXISTS (
+               SELECT FROM pg_attribute a
+               WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = y.xmin AND a.cmin = y.cmin
+           ) THEN t.attachments ELSE t.attachments || i.xmin::text::oid END,
+           CASE WHEN i.xmin = y.xmin THEN t.attached_by ELSE i.xmin::text::oid END
     FROM tree t
-    JOIN pg_inherits i ON i.inhparent = t.part
+    JOIN pg_inherits i ON i.inhparent = t.part AND NOT i.inhdetachpending
     JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
     JOIN pg_type y ON y.oid = c.reltype
 )
-SELECT t.id, t.part, t.attached_by::text::oid, n.nspname AS schema, c.relname AS name,
-       c.relkind = 'r' AS is_leaf, c.relfilenode AS filenode, c.relreplident = 'f' AS full,
+SELECT t.id, t.part, t.links, t.attachments, t.attached_by, n.nspname AS schema, c.relname AS name,
+       c.relkind = 'r' AS is_leaf, c.relkind = 'f' AS foreign, c.relkind = 'r' AND c.relpersistence = 'u' AS unlogged,
+       c.relfilenode AS filenode, c.reltoastrelid AS toast, c.xmin::text::oid AS written_by, c.relreplident = 'f' AS full,
+       -- TRUNCATE numbers its files in a row. Whatever copies rows first makes a table, whose types take the next numbers.
+       c.relfilenode::int8 + 1 IN (
+           SELECT (SELECT relfilenode::int8 FROM pg_class WHERE oid = beside.file)
+           FROM (SELECT c.reltoastrelid UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = c.oid) beside(file)
+       ) IS TRUE AND c.relfilenode <> c.oid AS truncated,
        ARRAY(
            SELECT a.attname::text
            FROM pg_index i

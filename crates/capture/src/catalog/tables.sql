@@ -1,41 +1,36 @@
--- The tables of publication $1. Columns that only newer servers have are read through to_jsonb.
-WITH RECURSIVE member AS (
-    SELECT c.oid, c.relkind, t.schemaname, t.tablename, to_jsonb(t) AS listing
-    FROM pg_publication_tables t
-    JOIN pg_namespace n ON n.nspname = t.schemaname
-    JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, t.tablename)
-    WHERE t.pubname = $1
-), lineage(id, ancestor, path) AS (
-    SELECT oid, oid, '' FROM member
+-- The tables of the publication whose OID is $1, as pg_publication_tables lists them. That view would lock each one.
+WITH RECURSIVE publication AS (
+    SELECT oid, puballtables, pubviaroot FROM pg_publication WHERE oid = $1
+), publishable AS NOT MATERIALIZED (
+    SELECT * FROM pg_class WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND oid >= 16384
+), reached(id, route, depth, whole) AS (
+    SELECT r.prrelid, 'table ' || r.oid, 0, false FROM publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
     UNION ALL
-    SELECT l.id, i.inhparent, l.path || '/' || i.xmin
-    FROM lineage l
-    JOIN pg_class c ON c.oid = l.ancestor AND c.relispartition
-    JOIN pg_inherits i ON i.inhrelid = l.ancestor
-), route AS (
-    SELECT l.id, 'table ' || r.oid || l.path AS name, l.path = '' AND to_jsonb(r) ->> 'prattrs' IS NOT NULL AS column_list
-    FROM lineage l
-    JOIN pg_publication_rel r ON r.prrelid = l.ancestor
-    JOIN pg_publication p ON p.oid = r.prpubid AND p.pubname = $1
+    SELECT c.oid, 'schema ' || s.oid || ' ' || d.xmin, 0, true
+    FROM pg_publication_namespace s
+    JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_namespace'::regclass, s.pnnspid) AND d.classid = 'pg_class'::regclass
+    JOIN publishable c ON c.oid = d.objid
+    WHERE s.pnpubid = $1
     UNION ALL
-    SELECT l.id, 'schema ' || s.oid || ' ' || d.xmin || l.path, false
-    FROM pg_publication p
-    JOIN pg_publication_namespace s ON s.pnpubid = p.oid
-    JOIN pg_depend d ON (d.classid, d.refclassid, d.refobjid) = ('pg_class'::regclass, 'pg_namespace'::regclass, s.pnnspid)
-    JOIN lineage l ON l.ancestor = d.objid
-    WHERE p.pubname = $1
+    -- The path is spelt from the partition upwards.
+    SELECT c.oid, regexp_replace(r.route, '^[^/]*', '\&/' || i.xmin), r.depth + 1, false
+    FROM reached r
+    JOIN pg_inherits i ON i.inhparent = r.id AND NOT i.inhdetachpending
+    JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
+), member AS (
+    SELECT id, array_agg(route ORDER BY route) AS routes, max(depth) > 0 AS under_member, bool_or(whole) AS whole
+    FROM reached, publication p WHERE NOT p.puballtables GROUP BY id
     UNION ALL
-    SELECT m.oid, 'all ' || p.oid, false FROM member m, pg_publication p WHERE p.pubname = $1 AND p.puballtables
+    -- Such a publication lists only the tables that it leaves out, where the server can do that.
+    SELECT c.oid, ARRAY['all ' || p.oid], c.relispartition, true
+    FROM publishable c, publication p WHERE p.puballtables AND c.oid NOT IN (SELECT id FROM reached)
 )
-SELECT DISTINCT ON (m.oid)
-       m.oid AS id, m.schemaname AS schema, m.tablename AS name, m.relkind = 'p' AS partitioned,
-       m.listing ->> 'rowfilter' AS row_filter,
-       CASE jsonb_typeof(m.listing -> 'attnames')
-           WHEN 'array' THEN ARRAY(SELECT jsonb_array_elements_text(m.listing -> 'attnames'))
-           WHEN 'null' THEN '{}'
-       END AS listed,
-       coalesce(r.names, '{}') AS routes, coalesce(r.column_list, false) AS column_list
+SELECT m.id, n.nspname AS schema, c.relname AS name, c.relkind = 'p' AS partitioned, m.routes,
+       r.prqual IS NOT NULL AS filtered, string_to_array(r.prattrs::text, ' ')::int4[] AS listed
 FROM member m
-LEFT JOIN (
-    SELECT id, array_agg(name ORDER BY name) AS names, bool_or(column_list) AS column_list FROM route GROUP BY id
-) r ON r.id = m.oid
+CROSS JOIN publication p
+JOIN pg_class c ON c.oid = m.id
+JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN pg_publication_rel r ON (r.prrelid, r.prpubid) = (m.id, $1) AND NOT m.whole
+WHERE CASE WHEN p.pubviaroot THEN NOT m.under_member ELSE c.relkind <> 'p' END
+ORDER BY m.id

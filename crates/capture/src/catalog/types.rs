@@ -11,14 +11,16 @@ use crate::Error;
 /// Types with lower OIDs are on every server.
 const FIRST_USER_OID: u32 = 16384;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Types(HashMap<u32, Node>);
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Node {
     /// `None` for a type that PostgreSQL makes along with another.
     definition: Option<UserType>,
     parts: Vec<u32>,
+    /// The numbers of a composite's attributes.
+    fields: Vec<i32>,
 }
 
 impl Types {
@@ -51,7 +53,7 @@ impl Types {
                 });
                 let parts: Vec<u32> = row.get("parts");
                 wanted.extend(&parts);
-                types.insert(row.get("id"), Node { definition, parts });
+                types.insert(row.get("id"), Node { definition, parts, fields: row.get("fields") });
             }
         }
     }
@@ -61,6 +63,12 @@ impl Types {
         let (mut seen, mut ordered) = (HashSet::new(), Vec::new());
         self.visit(column_types, &mut seen, &mut ordered);
         ordered
+    }
+
+    /// The attributes of those of the types that have any.
+    pub(super) fn fields_of(&self, types: &[UserType]) -> Vec<(u32, Vec<i32>)> {
+        let fields = types.iter().filter_map(|of| Some((of.id, self.0.get(&of.id)?.fields.clone())));
+        fields.filter(|(_, fields)| !fields.is_empty()).collect()
     }
 
     /// Whether `money` is anywhere in these types.

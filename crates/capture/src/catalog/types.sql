@@ -17,6 +17,9 @@ SELECT t.oid AS id, n.nspname AS schema, t.typname AS name,
        END AS sql,
        e.extname::text AS extension,
        ARRAY(
+           SELECT attnum::int4 FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY 1
+       ) AS fields,
+       ARRAY(
            SELECT unnest(ARRAY[t.typelem, t.typbasetype])
            UNION SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped
            UNION SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid

@@ -1,6 +1,12 @@
+use std::time::{Duration, Instant};
+
 use walrace_postgres::Connection;
 
 use crate::Error;
+
+/// Every later commit waits as well, if the synchronous standby is capture after all.
+const STANDBY_WAIT: Duration = Duration::from_secs(10);
+const LONE_WAIT: Duration = Duration::from_secs(1);
 
 /// Which transactions a reading of the catalog could see. If two readings agree in this, nothing committed between.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -10,7 +16,7 @@ pub(crate) struct Visibility {
 }
 
 impl Visibility {
-    pub(super) async fn read(client: &Connection) -> Result<Self, Error> {
+    pub(crate) async fn read(client: &Connection) -> Result<Self, Error> {
         const SQL: &str = "SELECT pg_snapshot_xmax(s)::xid::text::oid, ARRAY(SELECT pg_snapshot_xip(s)::xid::text::oid) \
                            FROM pg_current_snapshot() s";
         let row = client.query_typed_one(SQL, &[]).await?;
@@ -21,8 +27,31 @@ impl Visibility {
         Self::precedes(xid, self.first_unborn) && !self.running.contains(&xid)
     }
 
+    /// Every transaction below this had ended.
+    pub(crate) fn horizon(&self) -> u32 {
+        let age = |xid: &u32| self.first_unborn.wrapping_sub(*xid);
+        self.running.iter().copied().max_by_key(age).unwrap_or(self.first_unborn)
+    }
+
     /// Transaction ids wrap around.
     pub(crate) fn precedes(earlier: u32, later: u32) -> bool {
         earlier.wrapping_sub(later).cast_signed() < 0
     }
+}
+
+/// Waits until a transaction that the stream has brought shows in the catalog. It does not while its commit waits for a
+/// synchronous standby. That may be capture itself, so the wait has an end, and DDL that stays hidden becomes a doubt.
+pub(crate) async fn await_commit(client: &Connection, xid: u32) -> Result<(), Error> {
+    const OTHER_STANDBYS: &str = "
+        SELECT count(*) > 0 FROM pg_stat_replication
+        WHERE pid NOT IN (SELECT active_pid FROM pg_replication_slots WHERE active AND slot_type = 'logical')";
+    let began = Instant::now();
+    while !Visibility::read(client).await?.sees(xid) {
+        let has_others: bool = client.query_typed_one(OTHER_STANDBYS, &[]).await?.get(0);
+        if began.elapsed() >= if has_others { STANDBY_WAIT } else { LONE_WAIT } {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(())
 }

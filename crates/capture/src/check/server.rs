@@ -71,3 +71,23 @@ pub(super) async fn wal_limit(client: &Connection, findings: &mut Findings) -> R
     }
     Ok(())
 }
+
+/// Capture leaves that place to any real standby, but a commit that it confirms first is released all the same.
+pub(super) async fn synchronous_standbys(client: &Connection, findings: &mut Findings) -> Result<(), Error> {
+    const SQL: &str = "SELECT current_setting('synchronous_standby_names'), current_setting('application_name')";
+    let row = client.query_one(SQL, &[]).await?;
+    let (setting, name): (&str, &str) = (row.get(0), row.get(1));
+    // The URL or the environment may give every connection another name.
+    let name = if name == super::APPLICATION_NAME { "walrace capture" } else { name };
+    let mut standbys = setting.split([',', '(', ')']).map(|standby| standby.trim().trim_matches('"'));
+    if standbys.any(|standby| standby == "*" || standby.eq_ignore_ascii_case(name)) {
+        findings.warnings.push(Error::unfit(
+            format!(
+                "synchronous_standby_names is '{setting}', so capture can count as a synchronous standby: \
+                 a commit may return once Kafka has it, before a real standby does"
+            ),
+            "list the real standbys by name in synchronous_standby_names",
+        ));
+    }
+    Ok(())
+}

@@ -1,26 +1,38 @@
 //! One connection that copies block ranges of tables under an exported snapshot.
+//!
+//! It holds a table's lock for one range at a time, and lets go in the middle of one when the application waits for it.
+//! The snapshot and the file are then the same as before, or the table fails, so the rest of the range is what the same
+//! scan yields after the rows that were sent.
 
-use std::collections::HashMap;
 use std::pin::pin;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_postgres::error::SqlState;
 use walrace_event::TableId;
 use walrace_postgres::{Connection, Server, quote_ident, quote_literal, quote_qualified};
 
-use crate::Error;
+use super::lookout::Lookout;
+use super::ranges::{Queue, Range};
 use crate::catalog::Published;
+use crate::{Error, locks};
 
-/// 32 MiB at the usual block size: small enough to share out a table, large enough that a query's cost is nothing.
-const BLOCKS_PER_RANGE: i64 = 4096;
+/// Only scans that yield rows in the order of the file.
+const PLANS: &str = "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; \
+                     SET enable_indexscan = off; SET enable_indexonlyscan = off";
 
-pub(super) struct Worker(Connection);
+pub(super) struct Worker {
+    client: Connection,
+    pub(super) pid: i32,
+    give_way: Notify,
+}
 
-pub(super) struct Range {
-    pub(super) table: TableId,
-    query: String,
+/// What the workers of one snapshot share.
+pub(super) struct Job<'a> {
+    pub(super) queue: Queue<'a>,
+    pub(super) lookout: &'a Lookout,
+    pub(super) chunk_bytes: usize,
 }
 
 pub(super) enum Piece {
@@ -28,123 +40,126 @@ pub(super) enum Piece {
     Failed(Refusal),
 }
 
+type Pieces = mpsc::Sender<(TableId, Piece)>;
+
 /// Why one table cannot be copied, while the others can.
 pub(super) struct Refusal {
     pub(super) reason: String,
     pub(super) retry: bool,
 }
 
+enum Attempt {
+    /// With the last piece, which can wait for its turn without the lock.
+    Done(Piece),
+    Postponed,
+}
+
+impl Refusal {
+    pub(super) fn changed() -> Self {
+        Self { reason: "it changed after the snapshot began".to_owned(), retry: true }
+    }
+}
+
 impl Worker {
     pub(super) async fn open(publisher: &Server, snapshot: &str) -> Result<Self, Error> {
         let client = publisher.connect("walrace snapshot").await?;
-        // DDL that queues behind one worker's lock blocks the next worker, in a deadlock that the server cannot see.
+        let pid = client.query_typed_one("SELECT pg_backend_pid()", &[]).await?.get(0);
         let begin = format!(
-            "SET lock_timeout = '2s'; SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; \
-             BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT {}; SAVEPOINT locked",
-            quote_literal(snapshot)
+            "{PLANS}; BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT {}; {}; \
+             SAVEPOINT unlocked",
+            quote_literal(snapshot),
+            locks::BRIEF_WAIT,
         );
         client.batch_execute(&begin).await?;
-        Ok(Self(client))
+        Ok(Self { client, pid, give_way: Notify::new() })
     }
 
-    /// Locks the tables against rewrites. Reading no rows also tries the role's rights, which LOCK would judge wrongly.
-    pub(super) async fn lock(&self, tables: &[&Published]) -> Result<Vec<(TableId, Refusal)>, Error> {
-        let mut refused = Vec::new();
-        for table in tables {
-            let lock = format!("{} LIMIT 0; RELEASE locked; SAVEPOINT locked", select(table, None));
-            if let Err(error) = self.0.batch_execute(&lock).await {
-                let mut refusal = self.recover(error.into()).await?;
-                if !refusal.retry {
-                    refusal.reason += &self.advice(table).await?;
-                }
-                refused.push((table.table.id, refusal));
-            }
-        }
-        Ok(refused)
-    }
-
-    /// Cuts the tables into ranges, and estimates each one's rows.
-    pub(super) async fn divide(&self, tables: &[&Published]) -> Result<(Vec<Range>, HashMap<TableId, u64>), Error> {
-        // A role with rights on some columns only may not read ctid, so it gets one range.
-        const SQL: &str = "
-            SELECT CASE WHEN has_table_privilege($1::oid, 'SELECT') THEN coalesce(max(blocks), 0) ELSE 0 END,
-                   coalesce(sum(CASE WHEN relpages > 0 AND reltuples > 0 THEN reltuples / relpages * blocks END), 0)::int8
-            FROM pg_class, LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::int AS blocks) size
-            WHERE oid = ANY ($2)";
-        let statement = self.0.prepare(SQL).await?;
-        let (mut ranges, mut estimates) = (Vec::new(), HashMap::new());
-        for published in tables {
-            let table = published.table.id;
-            let leaves: Vec<_> = published.marks.storage.iter().map(|storage| storage.table).collect();
-            let row = self.0.query_one(&statement, &[&table, &leaves]).await?;
-            let blocks: i64 = row.get(0);
-            estimates.insert(table, row.get::<_, i64>(1).max(0).cast_unsigned());
-            // Under a partitioned root, a range takes the same blocks of every leaf.
-            for first in (0..blocks.max(1)).step_by(BLOCKS_PER_RANGE as usize) {
-                let bounds = format!("ctid >= '({first},0)' AND ctid < '({},0)'", first + BLOCKS_PER_RANGE);
-                ranges.push(Range { table, query: select(published, (blocks > BLOCKS_PER_RANGE).then_some(bounds)) });
-            }
-        }
-        Ok((ranges, estimates))
+    pub(super) fn ask_to_give_way(&self) {
+        self.give_way.notify_waiters();
     }
 
     /// Copies ranges until there are no more.
-    pub(super) async fn copy<'a>(
-        &self,
-        next: &(impl Fn() -> Option<&'a Range> + Sync),
-        chunk_bytes: usize,
-        pieces: mpsc::Sender<(TableId, Piece)>,
-    ) -> Result<(), Error> {
-        while let Some(range) = next() {
-            if let Err(error) = self.copy_range(range, chunk_bytes, &pieces).await {
-                _ = pieces.send((range.table, Piece::Failed(self.recover(error.into()).await?))).await;
-            }
-        }
-        Ok(())
-    }
-
-    async fn copy_range(
-        &self,
-        range: &Range,
-        chunk_bytes: usize,
-        pieces: &mpsc::Sender<(TableId, Piece)>,
-    ) -> Result<(), tokio_postgres::Error> {
-        // The server sends each row as a message of its own.
-        let mut messages = pin!(self.0.copy_out(&format!("COPY ({}) TO STDOUT", range.query)).await?);
-        let mut ends_range = false;
-        while !ends_range {
-            let (mut data, mut rows) = (Vec::new(), 0);
-            while data.len() < chunk_bytes.max(1) && !ends_range {
-                match messages.try_next().await? {
-                    Some(row) => {
-                        data.extend_from_slice(&row);
-                        rows += 1;
+    pub(super) async fn copy(&self, job: &Job<'_>, pieces: Pieces) -> Result<(), Error> {
+        while let Some(mut range) = job.queue.next().await {
+            let table = range.published.table.id;
+            let attempt = tokio::select! {
+                attempt = self.attempt(job, &mut range, &pieces) => attempt,
+                () = self.give_way.notified() => job.lookout.cancel(self).await.map(|()| Attempt::Postponed),
+            };
+            let attempt = match attempt {
+                Err(error) if locks::met_lock(&error) => Ok(Attempt::Postponed),
+                Err(error) if error.is_transient() => return Err(error),
+                attempt => attempt,
+            };
+            self.unlock().await?;
+            let piece = match attempt {
+                Ok(Attempt::Done(piece)) => piece,
+                Ok(Attempt::Postponed) => match job.queue.postpone(range) {
+                    true => continue,
+                    false => {
+                        Piece::Failed(Refusal { reason: "it stayed locked on the publisher".to_owned(), retry: true })
                     }
-                    None => ends_range = true,
-                }
+                },
+                Err(error) => Piece::Failed(self.refusal(job, &range, &error).await?),
+            };
+            if matches!(piece, Piece::Failed(_)) {
+                job.queue.discard(table);
             }
-            _ = pieces.send((range.table, Piece::Rows { data: data.into(), rows, ends_range })).await;
+            _ = pieces.send((table, piece)).await;
         }
         Ok(())
     }
 
-    /// Goes on after an error that concerns one table.
-    async fn recover(&self, error: walrace_postgres::Error) -> Result<Refusal, Error> {
-        let retry = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED]
-            .iter()
-            .any(|code| error.code() == Some(code));
-        if error.is_transient() && !retry {
-            return Err(error.into());
+    /// Safe to cancel: `range` counts the rows that were handed on.
+    async fn attempt(&self, job: &Job<'_>, range: &mut Range<'_>, pieces: &Pieces) -> Result<Attempt, Error> {
+        // Reading no rows takes the lock with the role's rights, which LOCK would judge wrongly.
+        self.client.batch_execute(&format!("{} LIMIT 0", range.query)).await?;
+        job.queue.note_locked(range);
+        if !job.lookout.is_unchanged(range).await? {
+            return Ok(Attempt::Done(Piece::Failed(Refusal::changed())));
         }
-        self.0.batch_execute("ROLLBACK TO locked").await?;
-        Ok(Refusal { reason: format!("the publisher cannot copy it: {error}"), retry })
+        let offset = if range.sent == 0 { String::new() } else { format!(" OFFSET {}", range.sent) };
+        // The server sends each row as a message of its own.
+        let mut messages = pin!(self.client.copy_out(&format!("COPY ({}{offset}) TO STDOUT", range.query)).await?);
+        loop {
+            let (mut data, mut rows) = (Vec::new(), 0);
+            while data.len() < job.chunk_bytes.max(1) {
+                let Some(row) = messages.try_next().await? else {
+                    return Ok(Attempt::Done(Piece::Rows { data: data.into(), rows, ends_range: true }));
+                };
+                data.extend_from_slice(&row);
+                rows += 1;
+            }
+            _ = pieces
+                .send((range.published.table.id, Piece::Rows { data: data.into(), rows, ends_range: false }))
+                .await;
+            range.sent += rows;
+        }
+    }
+
+    async fn unlock(&self) -> Result<(), Error> {
+        const SQL: &str = "ROLLBACK TO unlocked";
+        match self.client.batch_execute(SQL).await {
+            // The cancel was meant for a COPY that had just ended.
+            Err(error) if error.code() == Some(&SqlState::QUERY_CANCELED) => Ok(self.client.batch_execute(SQL).await?),
+            unlocked => Ok(unlocked?),
+        }
+    }
+
+    async fn refusal(&self, job: &Job<'_>, range: &Range<'_>, error: &Error) -> Result<Refusal, Error> {
+        // The row filter may name a column that is not published.
+        if locks::code(error) == Some(&SqlState::UNDEFINED_COLUMN) || !job.lookout.is_unchanged(range).await? {
+            return Ok(Refusal::changed());
+        }
+        let advice = self.advice(range.published).await?;
+        Ok(Refusal { reason: format!("the publisher cannot copy it: {error}{advice}"), retry: false })
     }
 
     async fn advice(&self, published: &Published) -> Result<String, Error> {
         const SQL: &str = "SELECT quote_ident(current_user), row_security_active(oid), has_table_privilege(oid, 'SELECT'), \
                                   has_schema_privilege(relnamespace, 'USAGE') FROM pg_class WHERE oid = $1";
         let table = &published.table;
-        let Some(row) = self.0.query_opt(SQL, &[&table.id]).await? else { return Ok(String::new()) };
+        let Some(row) = self.client.query_opt(SQL, &[&table.id]).await? else { return Ok(String::new()) };
         let role: &str = row.get(0);
         let holds = |column| row.get::<_, Option<bool>>(column) == Some(true);
         let remedies = [
@@ -158,14 +173,4 @@ impl Worker {
             .map(|(_, sql)| format!("\n  on the publisher:  {sql};"))
             .collect())
     }
-}
-
-/// The rows and columns that the stream would carry. Children that inherit from a table are published by themselves.
-pub(crate) fn select(published: &Published, bounds: Option<String>) -> String {
-    let table = &published.table;
-    let columns: Vec<_> = table.carried().map(|column| quote_ident(&column.name)).collect();
-    let only = if published.partitioned { "" } else { "ONLY " };
-    let conditions: Vec<_> = bounds.iter().chain(&table.row_filter).map(|condition| format!("({condition})")).collect();
-    let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
-    format!("SELECT {} FROM {only}{}{filter}", columns.join(", "), quote_qualified(&table.schema, &table.name))
 }

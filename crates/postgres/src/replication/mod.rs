@@ -13,6 +13,7 @@ mod wire;
 
 use std::str::FromStr;
 
+use tokio_postgres::error::SqlState;
 use walrace_event::Lsn;
 
 pub use self::pace::Pace;
@@ -78,7 +79,7 @@ impl Client {
             17.. => "(SNAPSHOT 'nothing', FAILOVER true)",
         };
         let command = format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput {options}", quote_ident(name));
-        value(&self.wire.query(&command).await?, 1)
+        value(&self.await_slot(&command).await?, 1)
     }
 
     /// Creates a slot that lasts as long as this connection. Its snapshot can be imported only until the next
@@ -87,8 +88,18 @@ impl Client {
         let options = if self.version < 15 { "EXPORT_SNAPSHOT" } else { "(SNAPSHOT 'export')" };
         let command =
             format!("CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput {options}", quote_ident(slot_name));
-        let row = self.wire.query(&command).await?;
+        let row = self.await_slot(&command).await?;
         Ok(ExportedSnapshot { name: value(&row, 2)?, lsn: value(&row, 1)? })
+    }
+
+    /// A server that waits for writers does not read its socket, and would keep the slot and its WAL sender after this
+    /// process had gone. So it is told to watch the connection. Only SQL starts that timer, which then runs on.
+    async fn await_slot(&mut self, command: &str) -> Result<Row, Error> {
+        match self.wire.query("SET client_connection_check_interval = '1s'; SELECT").await {
+            // The server cannot do it on every operating system.
+            Err(error) if error.code() != Some(&SqlState::INVALID_PARAMETER_VALUE) => Err(error),
+            _ => self.wire.query(command).await,
+        }
     }
 
     /// Takes the slot, and streams from its confirmed position.

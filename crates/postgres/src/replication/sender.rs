@@ -27,16 +27,24 @@ impl Sender {
     }
 
     /// Lets the server forget everything up to `flushed`. Cancel-safe.
+    ///
+    /// A second status follows with no flushed position. The slot keeps what the first one confirmed, and the server
+    /// passes over such a client when it picks its synchronous standbys, so commits wait for a real one.
     pub async fn send_status(&mut self, flushed: Lsn, reply_wanted: bool) -> Result<(), Error> {
+        self.put_status([flushed; 3], false);
+        self.put_status([flushed, Lsn(0), flushed], reply_wanted);
+        self.flush().await
+    }
+
+    fn put_status(&mut self, written_flushed_applied: [Lsn; 3], reply_wanted: bool) {
         self.unsent.put_u8(b'd');
         self.unsent.put_u32(STATUS_LENGTH);
         self.unsent.put_u8(b'r');
-        for _written_flushed_applied in 0..3 {
-            self.unsent.put_u64(flushed.0);
+        for lsn in written_flushed_applied {
+            self.unsent.put_u64(lsn.0);
         }
         self.unsent.put_i64(Timestamp::now().0.saturating_sub(POSTGRES_EPOCH));
         self.unsent.put_u8(reply_wanted.into());
-        self.flush().await
     }
 
     /// Says goodbye, so that the server frees the slot without logging a lost connection. Best effort.

@@ -136,7 +136,8 @@ impl Sqlite {
 
     fn read_indexes(&self, table: &str) -> Result<Vec<StoredIndex>, Error> {
         const INDEXES: &str = r#"
-            SELECT i.name, (SELECT sql FROM main.sqlite_schema s WHERE s.type = 'index' AND s.name = i.name),
+            WITH s AS MATERIALIZED (SELECT * FROM main.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE)
+            SELECT i.name, (SELECT sql FROM s WHERE s.type = 'index' AND s.name = i.name),
                    i."unique", i.origin = 'pk', i.partial
             FROM pragma_index_list(?1, 'main') i ORDER BY i.origin <> 'pk', i.name"#;
         const PARTS: &str = "SELECT name, coll FROM pragma_index_xinfo(?1, 'main') WHERE key ORDER BY seqno";

@@ -53,8 +53,13 @@ impl Tables for Sqlite {
 
     async fn create_indexes(&mut self, table: &Table) -> Result<(), Error> {
         blocking(|| {
-            for index in table.indexes.iter().filter(|index| is_wanted(index, table)) {
-                if let Some(sql) = self.spell_index(&self.layout(&TargetName::of(table))?, index)? {
+            let mut layout = self.layout(&TargetName::of(table))?;
+            for (at, index) in table.indexes.iter().enumerate().filter(|(_, index)| is_wanted(index, table)) {
+                // Reading a layout scans the whole schema, and is needed only to find an index that was just made.
+                if table.indexes[..at].iter().any(|earlier| earlier.columns.first() == index.columns.first()) {
+                    layout = self.layout(&TargetName::of(table))?;
+                }
+                if let Some(sql) = self.spell_index(&layout, index)? {
                     self.run(&sql)?;
                 }
             }

@@ -1,0 +1,73 @@
+//! Which transactions the stream has shown at work on which tables, in this session. It is only ever evidence that a
+//! change is harmless, so forgetting it costs a doubt at worst.
+
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
+use walrace_event::TableId;
+
+use crate::catalog::Visibility;
+
+const WRITES_KEPT: usize = 1 << 17;
+
+#[derive(Default)]
+pub(super) struct Activity {
+    writes: VecDeque<(TableId, u32)>,
+    last_write: HashMap<TableId, u32>,
+    last_truncate: HashMap<TableId, u32>,
+    /// A partition is named before its first change only, so nothing is known of its later ones.
+    named: HashSet<TableId>,
+    /// The first transaction to write to a partition that was new or empty.
+    first_write: HashMap<TableId, u32>,
+}
+
+impl Activity {
+    pub(super) fn note_write(&mut self, table: TableId, xid: u32) {
+        if self.writes.len() == WRITES_KEPT {
+            self.writes.pop_front();
+        }
+        self.writes.push_back((table, xid));
+        self.last_write.insert(table, xid);
+    }
+
+    pub(super) fn note_truncate(&mut self, table: TableId, xid: u32) {
+        self.last_truncate.insert(table, xid);
+    }
+
+    pub(super) fn note_name(&mut self, table: TableId) {
+        self.named.insert(table);
+    }
+
+    pub(super) fn note_first_write(&mut self, leaf: TableId, xid: u32) {
+        self.first_write.insert(leaf, xid);
+    }
+
+    /// Forgets what a reading has accounted for.
+    pub(super) fn forget_before(&mut self, horizon: u32) {
+        let is_recent = |_: &TableId, xid: &mut u32| !Visibility::precedes(*xid, horizon);
+        self.writes.retain_mut(|(table, xid)| is_recent(table, xid));
+        self.last_write.retain(is_recent);
+        self.last_truncate.retain(is_recent);
+        self.first_write.retain(is_recent);
+    }
+
+    pub(super) fn wrote(&self, table: TableId, xid: u32) -> bool {
+        self.writes.contains(&(table, xid))
+    }
+
+    pub(super) fn last_write(&self, table: TableId) -> Option<u32> {
+        self.last_write.get(&table).copied()
+    }
+
+    pub(super) fn last_truncate(&self, table: TableId) -> Option<u32> {
+        self.last_truncate.get(&table).copied()
+    }
+
+    pub(super) fn is_named(&self, table: TableId) -> bool {
+        self.named.contains(&table)
+    }
+
+    pub(super) fn first_write(&self, leaf: TableId) -> Option<u32> {
+        self.first_write.get(&leaf).copied()
+    }
+}

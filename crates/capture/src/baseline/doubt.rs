@@ -1,0 +1,264 @@
+//! Whether a table's rows may have changed between two readings with nothing in the stream. No I/O.
+//!
+//! A version stamp that changed is doubt, unless there is evidence that the change was harmless.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use walrace_event::{Column, OPERATIONS_IN_DOUBT, Table, TableId};
+
+use super::activity::Activity;
+use super::{Known, UNKNOWN_FILE};
+use crate::catalog::{Leaf, Marks, Published, Reading, Storage, Visibility};
+use crate::probe::{Contents, OldestRow, Probes};
+
+/// More transactions than can begin between a reading and its probes.
+const XID_MARGIN: u32 = 1 << 26;
+
+const REWRITTEN: &str = "ALTER TABLE rewrote its rows";
+
+/// What is known of the time since the last reading.
+pub(super) struct Evidence<'a> {
+    pub(super) reading: &'a Reading,
+    pub(super) probes: &'a Probes,
+    pub(super) activity: &'a Activity,
+    /// The last reading saw every transaction below this.
+    pub(super) horizon: Option<u32>,
+}
+
+/// One table, at the last reading and now.
+pub(super) struct Comparison<'a> {
+    pub(super) evidence: &'a Evidence<'a>,
+    pub(super) last: &'a Known,
+    pub(super) before: &'a Marks,
+    pub(super) now: &'a Published,
+}
+
+impl Evidence<'_> {
+    /// The leaves that hold no row, as far as the stream has come. Those whose file is as `last` had it stay as they were.
+    pub(super) fn empty_leaves(&self, now: &Published, last: Option<&Known>) -> BTreeSet<TableId> {
+        let earlier = last.and_then(|last| last.marks.as_ref()).map(by_leaf).unwrap_or_default();
+        let is_empty = |storage: &&Storage| match earlier.get(&storage.table) {
+            Some(before) if (before.filenode, &before.links) == (storage.filenode, &storage.links) => {
+                last.is_some_and(|last| last.empty.contains(&storage.table))
+            }
+            _ => self.is_empty(now, storage.table),
+        };
+        // Without inserts, the stream would not tell when that ends.
+        let leaves = now.marks.storage.iter().filter(|_| now.table.operations.insert);
+        leaves.filter(is_empty).map(|storage| storage.table).collect()
+    }
+
+    fn is_empty(&self, table: &Published, leaf: TableId) -> bool {
+        let written_since = match table.partitioned {
+            true => self.activity.is_named(leaf),
+            false => self.activity.last_write(leaf).is_some_and(|xid| !self.reading.visibility.sees(xid)),
+        };
+        self.probes.get(&leaf) == Some(&Contents::Empty) && !written_since
+    }
+
+    fn oldest_row(&self, leaf: TableId) -> Option<&OldestRow> {
+        if let Some(Contents::Rows(oldest)) = self.probes.get(&leaf) { Some(oldest) } else { None }
+    }
+
+    /// A row from before the last reading, which no rewrite or truncation since would have left.
+    fn surviving_row(&self, leaf: TableId) -> Option<&OldestRow> {
+        let horizon = self.horizon?;
+        let span = self.reading.visibility.first_unborn.wrapping_sub(horizon).saturating_add(XID_MARGIN);
+        self.oldest_row(leaf).filter(|row| row.written_by.wrapping_sub(horizon) > span)
+    }
+}
+
+impl Comparison<'_> {
+    pub(super) fn reason_to_doubt(&self) -> Option<&'static str> {
+        let (last, before, after) = (&self.last.table, self.before, &self.now.marks);
+        if before.publication.as_ref().is_some_and(|mark| self.evidence.reading.publication.changed_unseen(mark)) {
+            return Some(OPERATIONS_IN_DOUBT);
+        }
+        let kept = before.routes.iter().filter(|route| after.routes.contains(route)).count();
+        let replaced = kept < before.routes.len() && kept < after.routes.len();
+        if kept == 0 || replaced || last.row_filter != self.now.table.row_filter {
+            return Some("it left the publication and joined again, or its row filter or column list changed");
+        }
+        if last.defect.is_some() && self.now.table.defect.is_none() {
+            return Some("its replica identity was too narrow, or a partition was outside the stream");
+        }
+        let is_reshaped =
+            |(id, fields): &(u32, Vec<i32>)| after.composites.iter().any(|now| now.0 == *id && now.1 != *fields);
+        if before.composites.iter().any(is_reshaped) {
+            return Some("a composite type in its columns gained or lost an attribute");
+        }
+        let reason = if self.now.partitioned { self.partitions() } else { self.own_file() };
+        let lost = || self.added_columns().any(|column| self.lost_old_value(column));
+        reason.or_else(|| lost().then_some("it was rewritten after a column was added, before capture could look"))
+    }
+
+    /// The definition, with what older rows hold in its new columns, where a new file has made the catalog forget that.
+    pub(super) fn with_old_values(&self) -> Option<Table> {
+        let mut table = None;
+        for column in self.added_columns().filter(|column| self.logged(column).is_none()) {
+            let Some(value @ Some(_)) = self.old_value(column) else { continue };
+            let columns = &mut table.get_or_insert_with(|| Table::clone(&self.now.table)).columns;
+            columns
+                .iter_mut()
+                .filter(|same| same.number == column.number)
+                .for_each(|same| same.missing_value.clone_from(value));
+        }
+        table
+    }
+
+    /// Whether a partition came or went.
+    pub(super) fn is_repartitioned(&self) -> bool {
+        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.marks));
+        let is_attached = |(storage, leaf): (&Storage, &Leaf)| {
+            !leaf.attachments.is_empty()
+                && earlier.get(&storage.table).is_none_or(|before| is_relinked(before, storage))
+        };
+        earlier.keys().any(|leaf| !later.contains_key(leaf)) || self.now.storage().any(is_attached)
+    }
+
+    fn own_file(&self) -> Option<&'static str> {
+        let (before, after, leaf) = self.refiled().next()?;
+        let (operations, altered) = (self.now.table.operations, self.column_writers().next().is_some());
+        // A table can be made unlogged and logged again, and that leaves no other trace in the catalog.
+        let may_have_been_unlogged = !self.now.marks.is_listed_by_name() && self.evidence.horizon.is_some();
+        let harmless = match before.toast.zip(after.toast) {
+            _ if !altered && !may_have_been_unlogged => true,
+            Some((before, after)) => before == after,
+            None => leaf.truncated && (operations.truncate || !altered) || self.stream_explains_rows(leaf),
+        };
+        let reason =
+            if altered { REWRITTEN } else { "its rows were rewritten, and it may have been unlogged for a while" };
+        (!harmless).then_some(reason)
+    }
+
+    /// Whether an ordinary table's new file holds what the stream would have it hold.
+    fn stream_explains_rows(&self, leaf: &Leaf) -> bool {
+        let (Evidence { activity, probes, .. }, id) = (self.evidence, leaf.name.id);
+        let (operations, truncate) = (self.now.table.operations, activity.last_truncate(id));
+        let explains_absent_rows =
+            self.last.empty.contains(&id) || truncate.is_some() || !operations.delete || !operations.truncate;
+        match probes.get(&id) {
+            None => false,
+            Some(Contents::Empty) => explains_absent_rows,
+            Some(_) if self.evidence.surviving_row(id).is_some() => true,
+            // A transaction that writes rows may also alter the table.
+            Some(Contents::Rows(OldestRow { written_by, .. })) if *written_by == leaf.written_by => {
+                truncate == Some(*written_by)
+                    && activity.wrote(id, *written_by)
+                    && self.column_writers().next().is_none()
+            }
+            Some(Contents::Rows(OldestRow { written_by, .. })) => {
+                activity.wrote(id, *written_by)
+                    && self.column_writers().all(|xid| xid == leaf.written_by)
+                    && (Visibility::precedes(*written_by, leaf.written_by) || explains_absent_rows)
+            }
+        }
+    }
+
+    fn partitions(&self) -> Option<&'static str> {
+        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.marks));
+        let was_empty = |leaf: &TableId| self.last.empty.contains(leaf);
+        if earlier.keys().any(|leaf| !later.contains_key(leaf) && !was_empty(leaf)) {
+            return Some("a partition was detached or dropped");
+        }
+        let known_links: HashSet<_> = self.before.storage.iter().flat_map(|storage| &storage.links).flatten().collect();
+        let mut reason = None;
+        for (after, leaf) in self.now.storage() {
+            let id = after.table;
+            let before = earlier.get(&id).filter(|before| before.filenode != UNKNOWN_FILE);
+            let is_empty = self.evidence.is_empty(self.now, id);
+            let attached = match before {
+                Some(before) => is_relinked(before, after) && !(was_empty(&id) && is_empty),
+                None if is_empty || self.is_filled_by_stream(leaf) => continue,
+                None => leaf.attachments.iter().any(|link| !known_links.contains(link)),
+            };
+            if attached {
+                return Some("a partition was attached");
+            }
+            // A table's first file has the table's own number.
+            let harmless = after.filenode == before.map_or(id, |before| before.filenode)
+                || was_empty(&id) && (is_empty || leaf.truncated)
+                || self.evidence.surviving_row(id).is_some()
+                || self.is_filled_by_stream(leaf)
+                || self.was_truncated_with_root(leaf);
+            if !harmless {
+                reason = Some("a partition was truncated or rewritten");
+            }
+        }
+        reason.map(|reason| if self.column_writers().next().is_some() { REWRITTEN } else { reason })
+    }
+
+    /// Whether the partition's file begins with the first row that the stream brought for it.
+    fn is_filled_by_stream(&self, leaf: &Leaf) -> bool {
+        self.evidence.oldest_row(leaf.name.id).is_some_and(|row| {
+            let is_recent =
+                |link: &&u32| self.evidence.horizon.is_none_or(|horizon| !Visibility::precedes(**link, horizon));
+            row.begins_file
+                && self.evidence.activity.first_write(leaf.name.id) == Some(row.written_by)
+                && leaf.attachments.iter().filter(is_recent).all(|link| Visibility::precedes(*link, row.written_by))
+                && row.written_by != leaf.written_by
+                && self.column_writers().all(|xid| xid != row.written_by)
+        })
+    }
+
+    /// A transaction that also wrote rows could have truncated the partition again, which the stream would not say.
+    fn was_truncated_with_root(&self, leaf: &Leaf) -> bool {
+        let (activity, root) = (self.evidence.activity, self.now.table.id);
+        activity.last_truncate(root) == Some(leaf.written_by)
+            && !activity.wrote(root, leaf.written_by)
+            && (leaf.truncated || self.evidence.probes.get(&leaf.name.id) == Some(&Contents::Empty))
+    }
+
+    /// The columns that are new, and for which the catalog has no value of older rows.
+    fn added_columns(&self) -> impl Iterator<Item = &Column> {
+        let last = self.before.last_column();
+        self.now.table.carried().filter(move |column| column.number > last && column.missing_value.is_none())
+    }
+
+    /// Whether the subscriber may have given older rows another value than they have.
+    fn lost_old_value(&self, column: &Column) -> bool {
+        let logged = self.logged(column).map(|logged| &logged.missing_value);
+        match (self.old_value(column), logged) {
+            (Some(value), logged) => logged.is_some_and(|logged| logged != value),
+            (None, Some(Some(_))) => false,
+            (None, _) => {
+                self.refiled().any(|(_, after, leaf)| !leaf.truncated && !self.last.empty.contains(&after.table))
+            }
+        }
+    }
+
+    fn old_value(&self, column: &Column) -> Option<&Option<String>> {
+        self.refiled().find_map(|(_, after, _)| self.evidence.surviving_row(after.table)?.added.get(&column.number))
+    }
+
+    /// The column, if a relation message has brought it into the log already.
+    fn logged(&self, column: &Column) -> Option<&Column> {
+        self.last.table.columns.iter().find(|logged| logged.number == column.number)
+    }
+
+    fn refiled(&self) -> impl Iterator<Item = (&Storage, &Storage, &Leaf)> {
+        let earlier = by_leaf(self.before);
+        let pairs =
+            self.now.storage().filter_map(move |(after, leaf)| Some((*earlier.get(&after.table)?, after, leaf)));
+        pairs.filter(|(before, after, _)| ![UNKNOWN_FILE, after.filenode].contains(&before.filenode))
+    }
+
+    /// The transactions that wrote a column's catalog row since the last reading.
+    fn column_writers(&self) -> impl Iterator<Item = u32> {
+        self.now.marks.columns.iter().filter(|column| !self.before.columns.contains(column)).map(|(_, xid)| *xid)
+    }
+}
+
+fn by_leaf(marks: &Marks) -> HashMap<TableId, &Storage> {
+    marks.storage.iter().map(|storage| (storage.table, storage)).collect()
+}
+
+/// Whether the partition, or an ancestor, was detached and attached again.
+fn is_relinked(before: &Storage, after: &Storage) -> bool {
+    match (&before.links, &after.links) {
+        (Some(before), Some(after)) => before != after,
+        (_, links) => {
+            after.attached_by.is_some() && !links.iter().flatten().any(|link| Some(*link) == before.attached_by)
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Version stamps: what changes in the catalog when a table's rows change behind the stream's back.
+
+use serde::{Deserialize, Serialize};
+use walrace_event::{TableId, TableName};
+
+/// Kept in the state topic.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Marks {
+    /// One name for each way in which the table is a member. Leaving and joining again makes a new one. A slash
+    /// marks each step up to a parent.
+    pub(crate) routes: Vec<String>,
+    /// The table itself, or each leaf of a partitioned one.
+    pub(crate) storage: Vec<Storage>,
+    /// Each column's number, and the transaction that last wrote its catalog row.
+    pub(crate) columns: Vec<(i32, u32)>,
+    #[serde(default)]
+    pub(crate) publication: Option<PublicationMark>,
+    /// Each composite type in its columns, with the numbers of its attributes. Old values gain and lose fields with it.
+    #[serde(default)]
+    pub(crate) composites: Vec<(u32, Vec<i32>)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Storage {
+    pub(crate) table: TableId,
+    pub(crate) filenode: u32,
+    /// The nearest transaction that attached it or an ancestor, some time after creating that table.
+    pub(crate) attached_by: Option<u32>,
+    /// The transactions that made it and its ancestors partitions, from the root down.
+    #[serde(default)]
+    pub(crate) links: Option<Vec<u32>>,
+    /// Its TOAST table, which `ALTER TABLE` replaces in a rewrite, while `VACUUM FULL` and `TRUNCATE` keep it.
+    #[serde(default)]
+    pub(crate) toast: Option<u32>,
+}
+
+/// The publication's row in the catalog, which holds its name, owner and options.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PublicationMark {
+    pub(crate) id: u32,
+    pub(crate) written_by: u32,
+    pub(crate) values: String,
+    /// The last place in `pg_publication` that any publication's row has.
+    pub(crate) last_place: u32,
+}
+
+/// What tells how one [`Storage`] came to be as it is. It is not kept.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Leaf {
+    pub(crate) name: TableName,
+    /// The transaction that last wrote its row in `pg_class`, as one that gives it a new file does.
+    pub(crate) written_by: u32,
+    /// Its file is known to be one that `TRUNCATE` made.
+    pub(crate) truncated: bool,
+    /// Those of its links that may have brought rows with them.
+    pub(crate) attachments: Vec<u32>,
+}
+
+impl Marks {
+    /// Whether the table is published as a root, or because it is a partition.
+    pub(crate) fn involve_partitions(&self, table: TableId) -> bool {
+        self.routes.iter().any(|route| route.contains('/')) || !matches!(&self.storage[..], [own] if own.table == table)
+    }
+
+    /// The server refuses to make such a table unlogged.
+    pub(crate) fn is_listed_by_name(&self) -> bool {
+        self.routes.iter().any(|route| route.starts_with("table ") && !route.contains('/'))
+    }
+
+    /// A column that is added later has a higher one.
+    pub(crate) fn last_column(&self) -> i32 {
+        self.columns.iter().map(|(number, _)| *number).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,62 @@
+//! Keeping out of the publisher's lock queues. Only an exclusive lock shuts out a reader, whether it is held or awaited.
+
+use std::collections::HashMap;
+
+use tokio_postgres::error::SqlState;
+use walrace_event::{TableId, TableName};
+use walrace_postgres::Connection;
+
+use crate::Error;
+use crate::error::in_time;
+
+/// For a lock that was taken just after we had looked.
+pub(crate) const BRIEF_WAIT: &str = "SET LOCAL lock_timeout = '100ms'";
+
+/// The tables that cannot be read now, each with words for the lock on it or on one of its indexes.
+pub(crate) async fn exclusive(client: &Connection) -> Result<HashMap<TableId, String>, Error> {
+    const SQL: &str = "
+        SELECT DISTINCT ON (c.oid) c.oid, n.nspname, c.relname, l.pid, l.granted
+        FROM pg_locks l
+        JOIN pg_class c ON c.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = l.relation), l.relation)
+        JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+          AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        ORDER BY c.oid, NOT l.granted";
+    let mut locks = HashMap::new();
+    for row in in_time(client.query_typed(SQL, &[])).await? {
+        let table = TableName { id: row.get(0), schema: row.get(1), name: row.get(2) };
+        let holder =
+            row.get::<_, Option<i32>>(3).map_or("a prepared transaction".to_owned(), |pid| format!("pid {pid}"));
+        let how = if row.get(4) { "holds" } else { "is waiting for" };
+        locks.insert(table.id, format!("an exclusive lock on {table}, which {holder} on the publisher {how}"));
+    }
+    Ok(locks)
+}
+
+/// The locks on tables that keep a publication from taking them in or letting them go, in words.
+pub(crate) async fn against_ddl(client: &Connection) -> Result<Option<String>, Error> {
+    const SQL: &str = "
+        SELECT string_agg(DISTINCT format('the lock of %s on %s', coalesce('pid ' || l.pid, 'a prepared transaction'),
+                                          l.relation::regclass), ' or ')
+        FROM pg_locks l JOIN pg_class c ON c.oid = l.relation AND c.relkind IN ('r', 'p')
+        WHERE l.granted AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock')
+          AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    Ok(client.query_typed_one(SQL, &[]).await?.get(0))
+}
+
+/// Does `work` in a transaction that gives up on a lock almost at once.
+pub(crate) async fn briefly<T>(client: &Connection, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let begin = format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {BRIEF_WAIT}");
+    in_time(client.batch_execute(&begin)).await?;
+    let done = work.await;
+    in_time(client.batch_execute("ROLLBACK")).await?;
+    done
+}
+
+pub(crate) fn code(error: &Error) -> Option<&SqlState> {
+    if let Error::Publisher(error) = error { error.code() } else { None }
+}
+
+pub(crate) fn met_lock(error: &Error) -> bool {
+    code(error).is_some_and(|code| [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED].contains(code))
+}

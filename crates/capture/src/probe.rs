@@ -1,0 +1,156 @@
+//! Looking at the first rows of a table whose file is new. The catalog says that it is new, and the rows can tell why:
+//! `VACUUM FULL` keeps each row's transaction id, where `ALTER TABLE` gives them all its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+use walrace_event::{Column, TableId};
+use walrace_postgres::{Connection, quote_ident, quote_qualified};
+
+use crate::catalog::{Leaf, Marks, Published, Reading, Spoilt, Storage};
+use crate::error::in_time;
+use crate::{Error, locks};
+
+const ROWS: usize = 200;
+/// A file may begin with any number of dead rows.
+const SETTINGS: &str = "SET LOCAL statement_timeout = '1s'; SET LOCAL synchronize_seqscans = off; \
+                        SET LOCAL max_parallel_workers_per_gather = 0";
+
+/// What a leaf held, some time between a reading and its place in the stream.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Contents {
+    Empty,
+    Rows(OldestRow),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct OldestRow {
+    pub(crate) written_by: u32,
+    pub(crate) begins_file: bool,
+    /// Its value in each column that was added since the last look, by the column's number.
+    pub(crate) added: HashMap<i32, Option<String>>,
+}
+
+/// By leaf. One that is missing has not changed, or could not be read.
+pub(crate) type Probes = HashMap<TableId, Contents>;
+
+/// Remembers which files it has looked at.
+#[derive(Default)]
+pub(crate) struct Prober {
+    files: HashMap<TableId, Storage>,
+    last_columns: HashMap<TableId, i32>,
+    probes: Arc<Probes>,
+}
+
+impl Prober {
+    pub(crate) fn new<'a>(tables: impl Iterator<Item = (TableId, &'a Marks)>) -> Self {
+        let mut prober = Self::default();
+        for (table, marks) in tables {
+            prober.files.extend(marks.storage.iter().map(|storage| (storage.table, storage.clone())));
+            prober.last_columns.insert(table, marks.last_column());
+        }
+        prober
+    }
+
+    /// What it found is repeated for as long as the file lasts, since the log may pass over a reading.
+    pub(crate) async fn probe(&mut self, client: &Connection, reading: &Reading) -> Result<Arc<Probes>, Spoilt> {
+        let (mut probes, mut changed) = (Probes::new(), Vec::new());
+        for published in reading.tables.values() {
+            for (storage, leaf) in published.storage() {
+                match self.files.get(&storage.table) {
+                    Some(known) if (known.filenode, &known.links) == (storage.filenode, &storage.links) => {
+                        probes.extend(self.probes.get(&storage.table).map(|found| (storage.table, found.clone())))
+                    }
+                    // Version 14 may go on withholding an attached table's changes, however empty it is now.
+                    _ if client.version() < 15 && self.is_attached(storage, leaf) => {}
+                    _ => changed.push((published, storage, leaf)),
+                }
+            }
+        }
+        let locks = if changed.is_empty() { HashMap::new() } else { locks::exclusive(client).await? };
+        for (published, storage, leaf) in changed {
+            let last_column = self.last_columns.get(&published.table.id).copied();
+            let found = match locks.get(&storage.table) {
+                Some(lock) => Err(Spoilt::Locked(storage.table, lock.clone())),
+                None => look(client, published, storage, leaf, last_column).await,
+            };
+            match found {
+                Ok(found) => probes.extend(found.map(|found| (storage.table, found))),
+                // Nothing waits for these, so a table that is reloaded without a pause cannot hold readings up.
+                Err(Spoilt::Locked(..) | Spoilt::Changed(_)) if last_column.is_none() || leaf.truncated => {}
+                Err(spoilt) => return Err(spoilt),
+            }
+        }
+        let marks = reading.tables.iter().map(|(id, published)| (*id, &published.marks));
+        *self = Self { probes: Arc::new(probes), ..Self::new(marks) };
+        Ok(self.probes.clone())
+    }
+
+    fn is_attached(&self, storage: &Storage, leaf: &Leaf) -> bool {
+        !leaf.attachments.is_empty() && self.files.get(&storage.table).is_none_or(|known| known.links != storage.links)
+    }
+}
+
+async fn look(
+    client: &Connection,
+    published: &Published,
+    storage: &Storage,
+    leaf: &Leaf,
+    last_column: Option<i32>,
+) -> Result<Option<Contents>, Spoilt> {
+    // A role with rights on some columns only may not read xmin.
+    const SQL: &str = "
+        SELECT pg_relation_size(oid) = 0, pg_relation_filenode(oid),
+               has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE') AND NOT row_security_active(oid)
+        FROM pg_class WHERE oid = $1";
+    let changed = || Spoilt::Changed(format!("DDL on {} to pause", leaf.name));
+    let file = async {
+        let row = client.query_typed_opt(SQL, &[(&storage.table, Type::OID)]).await?;
+        Ok(row.filter(|row| row.get::<_, Option<u32>>(1) == Some(storage.filenode)))
+    };
+    let file = in_time(locks::briefly(client, file)).await?.ok_or_else(changed)?;
+    match (file.get(0), file.get(2)) {
+        (Some(true), _) => return Ok(Some(Contents::Empty)),
+        (_, Some(true)) => {}
+        _ => return Ok(None),
+    }
+    let is_added = |column: &&Column| last_column.is_some_and(|last| column.number > last);
+    let added: Vec<_> = published.table.carried().filter(is_added).collect();
+    match in_time(locks::briefly(client, first_rows(client, storage, leaf, &added))).await {
+        Err(error) if locks::code(&error) == Some(&SqlState::QUERY_CANCELED) => Ok(None),
+        found => found?.ok_or_else(changed).map(Some),
+    }
+}
+
+/// `None` if the name no longer leads to that file.
+async fn first_rows(
+    client: &Connection,
+    storage: &Storage,
+    leaf: &Leaf,
+    added: &[&Column],
+) -> Result<Option<Contents>, Error> {
+    let table = quote_qualified(&leaf.name.schema, &leaf.name.name);
+    let names: Vec<_> = added.iter().map(|column| quote_ident(&column.name)).collect();
+    let value = |name: &String| format!("CASE num_nulls({name}) WHEN 0 THEN format('%s', {name}) END");
+    let (values, columns) = (names.iter().map(value).collect::<Vec<_>>().join(", "), names.join(", "));
+    // A frozen row keeps its id, whose age turns negative in time.
+    let sql = format!(
+        "SELECT pg_relation_filenode($1::regclass), oldest.* FROM (SELECT) one LEFT JOIN (
+             SELECT xmin::text::oid, ctid = '(0,1)', ARRAY[{values}]::text[]
+             FROM (SELECT xmin, ctid{}{columns} FROM ONLY {table} LIMIT {ROWS}) first
+             ORDER BY abs(age(first.xmin)::int8) DESC, first.ctid LIMIT 1
+         ) oldest ON true",
+        if added.is_empty() { "" } else { ", " },
+    );
+    client.batch_execute(SETTINGS).await?;
+    let row = client.query_typed_one(&sql, &[(&table, Type::TEXT)]).await?;
+    let oldest = |written_by| {
+        let values: Vec<Option<String>> = row.get(3);
+        let added = added.iter().map(|column| column.number).zip(values).collect();
+        Contents::Rows(OldestRow { written_by, begins_file: row.get(2), added })
+    };
+    let is_same_file = row.get::<_, Option<u32>>(0) == Some(storage.filenode);
+    Ok(is_same_file.then(|| row.get::<_, Option<u32>>(1).map_or(Contents::Empty, oldest)))
+}

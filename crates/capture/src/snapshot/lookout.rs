@@ -1,0 +1,90 @@
+//! The snapshot's connection to the present: the workers see only the past, and may be stalled in a COPY.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio_postgres::Statement;
+use walrace_postgres::{Connection, Server};
+
+use super::ranges::{Queue, Range};
+use super::worker::Worker;
+use crate::error::in_time;
+use crate::poller::Poller;
+use crate::{Error, locks, obstacle};
+
+/// How long the application may wait for a table before its worker hears of it.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+pub(super) struct Lookout {
+    pub(super) client: Connection,
+    unchanged: Statement,
+}
+
+impl Lookout {
+    pub(super) async fn open(publisher: &Server) -> Result<Self, Error> {
+        let client = publisher.connect("walrace snapshot").await?;
+        let unchanged = in_time(client.prepare(include_str!("unchanged.sql"))).await?;
+        Ok(Self { client, unchanged })
+    }
+
+    /// Has tracers told which transaction the snapshot's slot waits for.
+    pub(super) async fn watch_transactions(&self, poller: &Poller) -> Infallible {
+        loop {
+            tokio::time::sleep(2 * LOOK_EVERY).await;
+            let open = obstacle::open_transactions(&self.client).await;
+            poller.set_snapshot_obstacle(open.map(|open| format!("a snapshot is waiting for {open}")));
+        }
+    }
+
+    /// Tells each worker when the application waits for its lock, and tracers when a worker waits for the application's.
+    pub(super) async fn watch_locks(
+        &self,
+        workers: &[Worker],
+        queue: &Queue<'_>,
+        poller: &Poller,
+    ) -> Result<Infallible, Error> {
+        const BLOCKERS: &str = "
+            SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks
+            WHERE NOT granted AND locktype = 'relation' AND mode = 'AccessExclusiveLock'";
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let blockers: Vec<i32> =
+                in_time(self.client.query_typed(BLOCKERS, &[])).await?.iter().map(|row| row.get(0)).collect();
+            workers.iter().filter(|worker| blockers.contains(&worker.pid)).for_each(Worker::ask_to_give_way);
+
+            let locked_out = queue.locked_out();
+            let locks = if locked_out.is_empty() { Default::default() } else { locks::exclusive(&self.client).await? };
+            let lock = locked_out.iter().find_map(|table| locks.get(table));
+            poller.set_snapshot_obstacle(lock.map(|lock| format!("a snapshot is waiting for {lock}")));
+        }
+    }
+
+    /// Whether the range's query still reads the rows and columns that the snapshot has. A rewritten or truncated table
+    /// would look empty to it. The answer holds for as long as the table stays locked.
+    pub(super) async fn is_unchanged(&self, range: &Range<'_>) -> Result<bool, Error> {
+        let (table, source) = (&range.published.table, &range.source);
+        let (numbers, names): (Vec<_>, Vec<_>) = table.carried().map(|column| (column.number, &column.name)).unzip();
+        let (types, modifiers): (Vec<_>, Vec<_>) = range.published.column_types.iter().copied().unzip();
+        let (leaves, files): (Vec<_>, Vec<_>) = range.storage.iter().map(|leaf| (leaf.table, leaf.filenode)).unzip();
+        let links: Vec<_> =
+            range.storage.iter().map(|leaf| leaf.links.as_ref().and_then(|links| links.last())).collect();
+        let parameters: [&(dyn tokio_postgres::types::ToSql + Sync); _] = [
+            &table.id,
+            &numbers,
+            &names,
+            &types,
+            &modifiers,
+            &source.id,
+            &source.schema,
+            &source.name,
+            &leaves,
+            &files,
+            &links,
+        ];
+        Ok(in_time(self.client.query_one(&self.unchanged, &parameters)).await?.get(0))
+    }
+
+    pub(super) async fn cancel(&self, worker: &Worker) -> Result<(), Error> {
+        in_time(self.client.execute("SELECT pg_cancel_backend($1)", &[&worker.pid])).await.map(drop)
+    }
+}

@@ -1,0 +1,39 @@
+-- A table that is no mirror would stop at any doubt.
+-- @publisher
+CREATE TABLE m(id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+CREATE TABLE m0 PARTITION OF m FOR VALUES FROM (0) TO (100);
+CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (100) TO (200);
+CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (200) TO (300);
+CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (300) TO (400) PARTITION BY RANGE (id);
+CREATE TABLE m4(LIKE m INCLUDING ALL);
+CREATE TABLE m5(LIKE m INCLUDING ALL);
+INSERT INTO m VALUES (1, 1);
+CREATE PUBLICATION p FOR TABLE m WITH (publish = 'insert, update, truncate', publish_via_partition_root);
+-- @start
+-- @wait
+-- @publisher
+VACUUM FULL m;
+CLUSTER m0 USING m0_pkey;
+TRUNCATE m1;
+ALTER TABLE m DETACH PARTITION m2;
+CREATE TABLE m3a PARTITION OF m3 DEFAULT;
+INSERT INTO m VALUES (301, 1);
+-- @same
+-- @publisher
+DROP TABLE m1;
+-- @from 15
+-- @kill
+-- @publisher
+ALTER TABLE m ATTACH PARTITION m4 FOR VALUES FROM (400) TO (500);
+ALTER TABLE m ATTACH PARTITION m5 FOR VALUES FROM (500) TO (600);
+INSERT INTO m VALUES (501, 1);
+-- @start
+-- @any
+-- @same
+-- @publisher
+TRUNCATE m;
+INSERT INTO m VALUES (2, 2);
+-- @same
+-- @publisher
+TRUNCATE m0;
+-- @stops truncated
