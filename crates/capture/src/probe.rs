@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio_postgres::error::SqlState;
+use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 use walrace_event::{Column, TableId};
 use walrace_postgres::{Connection, quote_ident, quote_qualified};
@@ -70,11 +70,24 @@ impl Prober {
             }
         }
         let locks = if changed.is_empty() { HashMap::new() } else { locks::exclusive(client).await? };
+        let free: Vec<_> =
+            changed.iter().map(|(_, storage, _)| storage.table).filter(|id| !locks.contains_key(id)).collect();
+        let files = if free.is_empty() { HashMap::new() } else { files(client, &free).await? };
         for (published, storage, leaf) in changed {
             let last_column = self.last_columns.get(&published.table.id).copied();
-            let found = match locks.get(&storage.table) {
-                Some(lock) => Err(Spoilt::Locked(storage.table, lock.clone())),
-                None => look(client, published, storage, leaf, last_column).await,
+            let is_refiled = self.files.get(&storage.table).is_some_and(|known| known.filenode != storage.filenode);
+            let file = files.get(&storage.table).filter(|file| file.filenode == Some(storage.filenode));
+            let found = match (locks.get(&storage.table), file) {
+                (Some(lock), _) => Err(Spoilt::Locked(storage.table, lock.clone())),
+                (_, None) => Err(changed_meanwhile(leaf)),
+                (_, Some(file)) if file.is_empty => Ok(Some(Contents::Empty)),
+                // Only a partition, or a table without a TOAST table, gains from being known as empty.
+                (_, Some(file))
+                    if file.is_readable && (is_refiled || published.partitioned || storage.toast.is_none()) =>
+                {
+                    look(client, published, storage, leaf, last_column).await
+                }
+                _ => Ok(None),
             };
             match found {
                 Ok(found) => probes.extend(found.map(|found| (storage.table, found))),
@@ -93,6 +106,24 @@ impl Prober {
     }
 }
 
+struct File {
+    filenode: Option<u32>,
+    is_empty: bool,
+    /// A role with rights on some columns only may not read xmin.
+    is_readable: bool,
+}
+
+async fn files(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, File>, Error> {
+    const SQL: &str = "
+        SELECT oid, (pg_relation_size(oid) = 0) IS TRUE, pg_relation_filenode(oid),
+               (has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
+                AND NOT row_security_active(oid)) IS TRUE
+        FROM pg_class WHERE oid = ANY ($1)";
+    let rows = locks::briefly(client, in_time(client.query(SQL, &[&ids]))).await?;
+    let file = |row: &Row| File { is_empty: row.get(1), filenode: row.get(2), is_readable: row.get(3) };
+    Ok(rows.iter().map(|row| (row.get(0), file(row))).collect())
+}
+
 async fn look(
     client: &Connection,
     published: &Published,
@@ -100,28 +131,17 @@ async fn look(
     leaf: &Leaf,
     last_column: Option<i32>,
 ) -> Result<Option<Contents>, Spoilt> {
-    // A role with rights on some columns only may not read xmin.
-    const SQL: &str = "
-        SELECT pg_relation_size(oid) = 0, pg_relation_filenode(oid),
-               has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE') AND NOT row_security_active(oid)
-        FROM pg_class WHERE oid = $1";
-    let changed = || Spoilt::Changed(format!("DDL on {} to pause", leaf.name));
-    let file = async {
-        let row = client.query_typed_opt(SQL, &[(&storage.table, Type::OID)]).await?;
-        Ok(row.filter(|row| row.get::<_, Option<u32>>(1) == Some(storage.filenode)))
-    };
-    let file = in_time(locks::briefly(client, file)).await?.ok_or_else(changed)?;
-    match (file.get(0), file.get(2)) {
-        (Some(true), _) => return Ok(Some(Contents::Empty)),
-        (_, Some(true)) => {}
-        _ => return Ok(None),
-    }
     let is_added = |column: &&Column| last_column.is_some_and(|last| column.number > last);
     let added: Vec<_> = published.table.carried().filter(is_added).collect();
-    match in_time(locks::briefly(client, first_rows(client, storage, leaf, &added))).await {
-        Err(error) if locks::code(&error) == Some(&SqlState::QUERY_CANCELED) => Ok(None),
-        found => found?.ok_or_else(changed).map(Some),
+    match locks::briefly(client, in_time(first_rows(client, storage, leaf, &added))).await.map_err(Spoilt::from) {
+        // Whatever the server has against it, a time-out for one, leaves only less evidence.
+        Err(Spoilt::Failed(error)) if locks::code(&error).is_some() => Ok(None),
+        found => found?.ok_or_else(|| changed_meanwhile(leaf)).map(Some),
     }
+}
+
+fn changed_meanwhile(leaf: &Leaf) -> Spoilt {
+    Spoilt::Changed(format!("DDL on {} to pause", leaf.name))
 }
 
 /// `None` if the name no longer leads to that file.
