@@ -38,6 +38,19 @@ fn a_configuration_with_the_same_name_neither_reads_nor_disturbs_the_topics() {
 }
 
 #[test]
+fn an_apply_that_knows_no_publisher_does_not_begin_on_contested_topics() {
+    let cluster = Cluster::start();
+    let production = Rig::new(ONE_ROW);
+    production.start_live();
+    let mut staging = namesake(&production, cluster.servers());
+    staging.publish();
+    staging.spawn(&["capture"]).await_log(&["another cluster"]);
+    staging.config.remove("publisher");
+    staging.spawn(&["apply"]).await_log(&["wants it too"]);
+    assert_eq!(staging.subscriber.count("t"), 0);
+}
+
+#[test]
 fn a_clone_of_the_publisher_is_told_from_it() {
     let mut original = Cluster::start();
     let production = Rig::on(Stack { publisher: original.server(), ..Stack::shared() }, "");

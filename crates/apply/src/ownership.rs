@@ -6,12 +6,17 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use walrace_distribution::Owner;
+use tokio::time::{Instant, timeout, timeout_at};
+use walrace_distribution::control::{Message, Outcome};
+use walrace_distribution::{Owner, new_id};
 use walrace_event::Position;
 
 use crate::ledger::{Ledger, Progress};
 use crate::subscriber::Subscriber;
 use crate::{Error, Subscription};
+
+/// Of a second each. A refused capture answers once it has tried again.
+const CONTEST_ROUNDS: usize = 5;
 
 /// The publisher that the configuration names. Apply learns nothing of it but this.
 #[async_trait]
@@ -42,6 +47,9 @@ impl Subscription {
             return if has_begun { Ok(None) } else { Err(Error::NoLog) };
         };
         let is_followed = self.require_log(progress, &owner)?;
+        if self.publisher.is_none() && !is_followed {
+            self.require_uncontested(&owner).await?;
+        }
         match self.judge(&owner).await? {
             Some(reason) if !is_followed => {
                 Err(Error::passing(format!("cannot tell if the log is its publisher's: {reason}")))
@@ -118,8 +126,35 @@ impl Subscription {
         }
     }
 
+    /// With no publisher to compare, a second capture that is being refused these topics is the only sign that this
+    /// configuration may not be their owner's.
+    async fn require_uncontested(&self, owner: &Owner) -> Result<(), Error> {
+        let (sender, mut listener, id) =
+            (self.distribution.control_sender()?, self.distribution.control_listener(), new_id());
+        listener.open().await?;
+        for _ in 0..CONTEST_ROUNDS {
+            sender.post(&Message::Tracer { id });
+            let round_ends = Instant::now() + Duration::from_secs(1);
+            while let Ok(message) = timeout_at(round_ends, listener.next()).await {
+                if let Message::Report {
+                    subscription: None, server: Some(server), outcome: Outcome::Stopped(_), ..
+                } = message
+                    && server != owner.address
+                {
+                    return Err(Error::unfit(
+                        format!(
+                            "the log belongs to {owner}, but a capture of {server} wants it too, and either may be this configuration's"
+                        ),
+                        "give one of the two configurations another `name`, or stop the capture that is refused",
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn owner(&self) -> Option<Owner> {
-        tokio::time::timeout(Duration::from_secs(10), self.distribution.read_state()).await.ok()?.ok()?.owner()
+        timeout(Duration::from_secs(10), self.distribution.read_state()).await.ok()?.ok()?.owner()
     }
 
     /// Returns the reason if it cannot be told.

@@ -33,10 +33,24 @@ impl Connection {
         self.version
     }
 
+    /// The decimal places of `money` under the role's own `lc_monetary`, unless they are the two of Walrace's sessions.
+    pub async fn unusual_money_scale(&self) -> Result<Option<u8>, Error> {
+        const SQL: &str =
+            "SET LOCAL lc_monetary TO DEFAULT; SELECT nullif(scale(0::money::numeric), 2); SET LOCAL lc_monetary = 'C'";
+        Ok(self.last_value(SQL).await?.and_then(|scale| scale.parse().ok()))
+    }
+
     /// The same for two connections exactly if they lead to one database of one running server, and not to its clone.
     pub async fn instance(&self) -> Result<String, Error> {
         const SQL: &str = "SELECT current_database() || ' ' || pg_postmaster_start_time()";
         Ok(self.query_typed_one(SQL, &[]).await?.get(0))
+    }
+
+    async fn last_value(&self, sql: &str) -> Result<Option<String>, Error> {
+        Ok(self.simple_query(sql).await?.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(str::to_owned),
+            _ => None,
+        }))
     }
 }
 
@@ -85,10 +99,7 @@ impl Session for Connection {
     }
 
     async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error> {
-        Ok(self.simple_query(sql).await?.iter().rev().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(str::to_owned),
-            _ => None,
-        }))
+        self.last_value(sql).await
     }
 }
 

@@ -17,7 +17,7 @@ mod tables;
 
 use std::collections::{BTreeSet, HashMap};
 
-use tokio_postgres::{SimpleQueryMessage, Statement};
+use tokio_postgres::Statement;
 use walrace_postgres::{Connection, Server, quote_ident, quote_qualified};
 
 use self::lease::Lease;
@@ -53,12 +53,8 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub(super) async fn connect(server: &Server, subscription: &str) -> Result<Self, Error> {
-        const MONEY_SCALE: &str = "SET LOCAL lc_monetary TO DEFAULT; SELECT scale(0::money::numeric)";
         let client = open(server, "walrace apply").await?;
-        let money_scale = client.simple_query(MONEY_SCALE).await?.iter().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
-            _ => None,
-        });
+        let money_scale = client.unusual_money_scale().await?;
         // Without the right, tables that need it are refused one by one, and the others work.
         let is_replica = match client.batch_execute("SET session_replication_role = replica").await.map_err(Error::from)
         {

@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tokio_postgres::SimpleQueryMessage;
 use walrace_event::{Ancestor, Facts, Inflow, TableId, Upstream};
 use walrace_postgres::Connection;
 
 use super::Types;
 use crate::Error;
-
-/// The decimal places of `money` in every session of Walrace's.
-const PINNED_MONEY_SCALE: u8 = 2;
 
 #[derive(Debug, Default)]
 pub(crate) struct Surroundings {
@@ -27,7 +23,7 @@ impl Surroundings {
             let ancestor = Ancestor { schema: row.get("schema"), name: row.get("name"), columns: row.get("columns") };
             ancestors.entry(row.get("id")).or_default().push(ancestor);
         }
-        Ok(Self { ancestors, money_scale: money_scale(client).await?, inflows: inflows(client).await? })
+        Ok(Self { ancestors, money_scale: client.unusual_money_scale().await?, inflows: inflows(client).await? })
     }
 
     /// `names` has the schema and name of the table, and of each of its partitions.
@@ -48,15 +44,6 @@ impl Surroundings {
             upstream: upstream.into_iter().collect(),
         }
     }
-}
-
-async fn money_scale(client: &Connection) -> Result<Option<u8>, Error> {
-    const SQL: &str = "SET LOCAL lc_monetary TO DEFAULT; SELECT scale(0::money::numeric); SET LOCAL lc_monetary = 'C'";
-    let scale = client.simple_query(SQL).await?.iter().find_map(|message| match message {
-        SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
-        _ => None,
-    });
-    Ok(scale.filter(|scale| *scale != PINNED_MONEY_SCALE))
 }
 
 async fn inflows(client: &Connection) -> Result<HashMap<(String, String), Vec<Upstream>>, Error> {

@@ -14,6 +14,9 @@ use crate::commands::tracer::witness::Witness;
 /// How long services that seem well are given to say otherwise.
 const BRIEFLY: Duration = Duration::from_millis(1500);
 
+/// A service that keeps failing answers only between its attempts.
+const RESEND: Duration = Duration::from_millis(700);
+
 #[derive(Default)]
 pub(super) struct Answers {
     pub(super) capture: Option<Outcome>,
@@ -35,11 +38,14 @@ pub(super) async fn ask(
     if !matches!(timeout_at(deadline, listener.open()).await, Ok(Ok(()))) {
         return answers;
     }
-    sender.post(&Message::Tracer { id });
-    while !answers.are_complete(subscriptions, seems_well)
-        && let Ok(message) = timeout_at(deadline, listener.next()).await
-    {
-        if let Message::Report { tracer, subscription, server, outcome } = message
+    let mut resend = Instant::now();
+    while !answers.are_complete(subscriptions, seems_well) && Instant::now() < deadline {
+        if Instant::now() >= resend {
+            sender.post(&Message::Tracer { id });
+            resend = Instant::now() + RESEND;
+        }
+        if let Ok(Message::Report { tracer, subscription, server, outcome }) =
+            timeout_at(deadline.min(resend), listener.next()).await
             && tracer == id
             && witness.is_same_server(subscription.as_deref(), server.as_deref())
         {
