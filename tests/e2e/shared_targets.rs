@@ -89,3 +89,45 @@ fn the_same_records_are_not_sent_twice() {
     rig.config.set("subscriptions.again.kafka", "server_name", "another");
     rig.run(&["check", "--offline"]).exits(0);
 }
+
+#[test]
+fn one_shards_migration_leaves_the_others_values_alone() {
+    let ([one, two], subscriber) = shards(Engine::Postgres);
+    one.start_live();
+    two.start_live();
+    let migrate = |rig: &Rig, ddl: &str| _ = rig.publisher.sql(&format!("ALTER TABLE t {ddl}"));
+    migrate(&one, "ALTER v TYPE varchar(2) USING left(v, 2)");
+    one.assert_stops(&["no mirror"]);
+    one.run(&["resync", "s", "t", "--yes"]).exits(0);
+    one.wait();
+    assert_eq!(subscriber.sql("SELECT v FROM t ORDER BY id"), "co copied");
+
+    migrate(&one, "DROP v, ADD v text");
+    one.assert_stops(&["no mirror"]);
+    one.run(&["resync", "s", "t", "--yes"]).exits(0);
+    one.wait();
+    assert_eq!(subscriber.sql("SELECT v FROM t ORDER BY id"), "NULL copied");
+
+    for (ddl, words) in [("RENAME v TO w", "other sources"), ("RENAME TO u", "another subscription")] {
+        for rig in [&one, &two] {
+            migrate(rig, ddl);
+            rig.assert_stops(&[words]);
+        }
+        subscriber.sql(&format!("ALTER TABLE t {ddl}"));
+        for rig in [&one, &two] {
+            rig.run(&["resume", "s"]).exits(0);
+            rig.wait();
+        }
+    }
+    assert_eq!(subscriber.sql("SELECT w FROM u ORDER BY id"), "NULL copied");
+}
+
+#[test]
+fn a_key_of_another_shard_is_a_conflict_that_no_new_copy_is_offered_for() {
+    let ([one, two], _) = shards(Engine::Postgres);
+    one.start_live();
+    two.start_live();
+    one.publisher.sql("INSERT INTO t VALUES (101, 'clash')");
+    let stop = one.try_wait(&[]).exits(1).says(&["public.t", "--skip"]);
+    assert!(!stop.stderr.contains("resync"), "{stop}");
+}

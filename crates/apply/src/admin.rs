@@ -34,6 +34,7 @@ pub struct TableStatus {
     pub should_be_equal: bool,
     /// It is a mirror, or would be after a resync, which therefore deletes the rows that the publisher lacks.
     pub resync_deletes: bool,
+    pub has_other_sources: bool,
     /// New columns that the mapping keeps from the subscriber.
     pub withheld: Vec<String>,
     pub loading: Option<Loading>,
@@ -86,6 +87,7 @@ impl Subscription {
             mirror: every(Outlet::is_mirror),
             should_be_equal: every(Outlet::should_be_equal),
             resync_deletes: every(Outlet::resync_deletes),
+            has_other_sources: outlets.iter().any(Outlet::has_other_sources),
             withheld: outlets.iter().flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
             loading: match tracked.phase {
                 Phase::Loading { rows, estimated_rows, began, .. } => {

@@ -30,6 +30,11 @@ pub(crate) enum Alteration {
         to: Column,
         discard: bool,
     },
+    /// Only if the column has the expression `from`.
+    SetExpression {
+        from: String,
+        to: Column,
+    },
     AllowNull(String),
     /// The rows that are there get its `missing_value`.
     AddColumn(Column),
@@ -97,6 +102,11 @@ pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence
             plan.done.doubt = Some(format!("column {} is no longer generated", after.name));
             continue;
         }
+        if let (Some(from), Some(to)) = (&before.generated, &after.generated)
+            && from != to
+        {
+            plan.push(Alteration::SetExpression { from: from.clone(), to: after.clone() });
+        }
         if (&before.type_name, &before.base_type) != (&after.type_name, &after.base_type) {
             let discard = licence.reloading && licence.mirror && !after.key;
             plan.push(Alteration::Retype {
@@ -119,6 +129,51 @@ pub(crate) fn evolve(old: &Table, new: &Table, target: &Target, licence: Licence
         );
     }
     plan.done
+}
+
+impl Alteration {
+    /// Whether it could round, cut or reinterpret the values that are there.
+    pub(crate) fn may_change_values(&self) -> bool {
+        matches!(self, Self::Retype { from, to, .. } if !widens(&from.base_type, &to.base_type))
+    }
+
+    /// Whether rows that were written under the old names of columns or labels could no longer be. `table` is what it leads to.
+    pub(crate) fn takes_a_name(&self, table: &Table) -> bool {
+        match self {
+            Self::Types { before } => !renamed_labels(before, &table.types).is_empty(),
+            Self::DropColumn(_) | Self::RenameColumn { .. } | Self::SetExpression { .. } => true,
+            _ => false,
+        }
+    }
+}
+
+/// Whether one column gives up a name and another takes it.
+pub(crate) fn reuses_name(alterations: &[Alteration]) -> bool {
+    let is_freed = |name: &String| {
+        alterations.iter().any(
+            |it| matches!(it, Alteration::DropColumn(from) | Alteration::RenameColumn { from, .. } if from == name),
+        )
+    };
+    alterations.iter().any(|it| matches!(it, Alteration::AddColumn(Column { name, .. }) | Alteration::RenameColumn { to: name, .. } if is_freed(name)))
+}
+
+/// Whether the type `to` is known to hold every value of `from` as it is.
+fn widens(from: &str, to: &str) -> bool {
+    let parts = |name: &str| -> (String, Vec<i64>) {
+        let (kind, rest) = name.split_once('(').unwrap_or((name, ""));
+        let (modifiers, suffix) = rest.split_once(')').unwrap_or_default();
+        (format!("{kind}{suffix}"), modifiers.split(',').filter_map(|number| number.parse().ok()).collect())
+    };
+    let ((from, had), (to, has)) = (parts(from), parts(to));
+    let rank = |kind: &str| ["smallint", "integer", "bigint", "numeric"].iter().position(|known| *known == kind);
+    match (&had[..], &has[..]) {
+        (_, []) => from == to || to == "text" || rank(&from).zip(rank(&to)).is_some_and(|(from, to)| from < to),
+        ([had], [has]) => from == to && had <= has,
+        ([digits, scale], [more_digits, more_scale]) => {
+            from == to && scale <= more_scale && digits - scale <= more_digits - more_scale
+        }
+        _ => false,
+    }
 }
 
 /// `old`, with whatever `later` allows that it does not: the labels, NULLs and duplicates that DDL can let in without a

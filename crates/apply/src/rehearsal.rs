@@ -46,12 +46,7 @@ impl Subscription {
             ledger.remove(id);
         }
         tables.iter().for_each(|table| ledger.add(ledger.with_former_ancestor(table, &self.mapping)));
-        faults.extend(
-            ledger
-                .require_matches(&self.mapping)
-                .err()
-                .map(|error| Error::unfit(error.to_string(), "edit the mapping")),
-        );
+        faults.extend(ledger.require_matches(&self.mapping, []).err());
         for table in tables.iter().filter(|table| table.defect.is_none()) {
             let published = if is_publisher { tables } else { &[] };
             let circle = self.refuse_circle(&mut *db, &ledger, table, published).await;

@@ -79,6 +79,13 @@ impl Mapping {
         !self.entries_of(schema, name).is_empty()
     }
 
+    /// Whether an entry for this source holds back or replaces any of its rows or values.
+    pub fn hides_some_of(&self, schema: &str, name: &str) -> bool {
+        self.entries_of(schema, name)
+            .iter()
+            .any(|entry| !entry.selection.admits_all() || entry.expressions().next().is_some())
+    }
+
     /// The sources that entries name, each once, in the file's order.
     pub fn sources(&self) -> Vec<Name> {
         let mut seen = HashSet::new();

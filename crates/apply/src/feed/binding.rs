@@ -143,6 +143,10 @@ impl Outlet {
         self.should_be_equal() && self.others == Others::None
     }
 
+    pub(crate) fn has_other_sources(&self) -> bool {
+        self.shared || self.others == Others::Subscription
+    }
+
     /// Whether it is a mirror, but perhaps for rows that it began with.
     pub(crate) fn should_be_equal(&self) -> bool {
         self.resync_deletes() && self.operations == Operations::ALL
@@ -151,8 +155,7 @@ impl Outlet {
     /// A table that an operator has copied again needs only to be a mirror from now on.
     pub(crate) fn resync_deletes(&self) -> bool {
         let by_default = self.projection.on.all().iter().all(|on| matches!(on, Handler::Default));
-        let is_alone = !self.shared && self.others != Others::Subscription;
-        by_default && is_alone && !self.relayed && self.source.operations == Operations::ALL
+        by_default && !self.has_other_sources() && !self.relayed && self.source.operations == Operations::ALL
     }
 }
 

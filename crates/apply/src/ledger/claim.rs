@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use walrace_distribution::Source;
-use walrace_event::{Operations, Table};
+use walrace_event::{Column, Operations, Table};
 
 use super::{Key, Ledger, json};
 use crate::feed::Outlet;
@@ -36,6 +36,9 @@ pub(crate) struct Claim {
     /// The mapping has skipped a truncate, so keys that it holds may come again.
     #[serde(default)]
     pub(crate) truncate_skipped: bool,
+    /// Columns that the publisher has dropped, and that it keeps under their names.
+    #[serde(default)]
+    retired: Vec<Column>,
     alignments: Vec<Alignment>,
 }
 
@@ -91,6 +94,18 @@ impl Claim {
         self.alignments
             .iter()
             .any(|it| it.source == name || is_part_of(table, &it.source) || is_part_of(&it.layout, &name))
+    }
+
+    /// The retired columns whose names this layout wants.
+    pub(crate) fn returning(&self, layout: &Table) -> Vec<Column> {
+        self.retired.iter().filter(|old| layout.columns.iter().any(|new| new.name == old.name)).cloned().collect()
+    }
+
+    /// Call when it has gone from one layout to another. A `mirror` has dropped what the new one lacks.
+    pub(crate) fn note_retired(&mut self, before: &Table, after: &Table, mirror: bool) {
+        let is_gone = |old: &Column| after.columns.iter().all(|new| new.number != old.number);
+        self.retired.extend(before.columns.iter().filter(|old| !mirror && is_gone(old)).cloned());
+        self.retired.retain(|old| before.id == after.id && after.columns.iter().all(|new| new.name != old.name));
     }
 
     pub(crate) fn layout(&self, outlet: &Outlet) -> Option<&Arc<Table>> {

@@ -1,12 +1,14 @@
 //! What a mapping's entry was written for, so that a later change on the publisher cannot slip past it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Ancestor, Table, TableId};
-use walrace_transform::{Mapping, MappingError, Name};
+use walrace_transform::{Mapping, Name};
 
 use super::{Key, Ledger};
+use crate::Error;
 use crate::subscriber::TargetName;
 
 /// Stands for an ancestor that is not published itself.
@@ -21,6 +23,11 @@ pub(super) struct FirstColumns {
     columns: Vec<(i32, String)>,
     /// Whose entry it took.
     ancestor: Option<Ancestor>,
+    /// What its nearest ancestor was last called.
+    parent: Option<TargetName>,
+    /// The names of the columns that it last had.
+    #[serde(default)]
+    latest: BTreeSet<String>,
 }
 
 impl Ledger {
@@ -49,6 +56,8 @@ impl Ledger {
             columns: self.known_columns(source, mapping),
             mapping: mapping.fingerprint(source),
             ancestor: mapping.listed_ancestor(source).cloned(),
+            parent: source.facts.ancestors.first().map(name_of),
+            latest: column_names(source),
         };
         let family = first.ancestor.as_ref().map(name_of).filter(|name| !self.first_columns.contains_key(name));
         let family = family.map(|name| (name, FirstColumns { table: NO_TABLE, ancestor: None, ..first.clone() }));
@@ -58,11 +67,13 @@ impl Ledger {
         }
     }
 
-    /// A table keeps the entry that it took from an ancestor when it is detached, or that ancestor is renamed.
+    /// A table keeps the entry that it took from an ancestor when it is detached, or that ancestor is renamed. So do the
+    /// tables that then join it.
     pub(crate) fn with_former_ancestor(&self, table: &Arc<Table>, mapping: &Mapping) -> Arc<Table> {
-        let former =
-            self.first_columns.values().filter(|first| first.table == table.id).filter_map(|it| it.ancestor.as_ref());
-        match former.into_iter().find(|former| mapping.lists(&former.schema, &former.name)) {
+        let parent = table.facts.ancestors.first().map(name_of);
+        let is_kin = |first: &&FirstColumns| first.table == table.id || parent.is_some() && first.parent == parent;
+        let mut former = self.first_columns.values().filter(is_kin).filter_map(|first| first.ancestor.as_ref());
+        match former.find(|former| mapping.lists(&former.schema, &former.name)) {
             Some(former) if !mapping.has_entry_for(table) => {
                 let mut table = Table::clone(table);
                 table.facts.ancestors.push(former.clone());
@@ -72,9 +83,28 @@ impl Ledger {
         }
     }
 
-    /// Fails if an entry matches none of the tracked tables, unless its table was there once and has gone.
-    pub(crate) fn require_matches(&self, mapping: &Mapping) -> Result<(), MappingError> {
-        mapping.require_matches(self.tables().map(|tracked| &*tracked.definition), |name| self.has_lost(name))
+    /// The masked source whose very columns an unlisted table has. It may be a partition of that, its root, or it under
+    /// another name, and the catalog keeps no trace of which.
+    pub(crate) fn lookalike(&self, table: &Table, mapping: &Mapping) -> Option<TargetName> {
+        let columns = column_names(table);
+        self.first_columns.iter().find_map(|(name, first)| {
+            let is_alike = first.latest == columns
+                || first.columns.len() == columns.len() && first.columns.iter().all(|known| columns.contains(&known.1));
+            let listed = is_alike.then(|| first.ancestor.as_ref().map_or(name.clone(), name_of))?;
+            mapping.hides_some_of(&listed.schema, &listed.name).then_some(listed)
+        })
+    }
+
+    /// Fails if an entry matches none of the tracked tables and none of the `newer`, unless its table was there once and
+    /// has gone.
+    pub(crate) fn require_matches<'a>(
+        &'a self,
+        mapping: &Mapping,
+        newer: impl IntoIterator<Item = &'a Table>,
+    ) -> Result<(), Error> {
+        let tables = self.tables().map(|tracked| &*tracked.definition).chain(newer);
+        let matched = mapping.require_matches(tables, |name| self.has_lost(name));
+        matched.map_err(|error| Error::unfit(error.to_string(), "edit the mapping, and restart apply"))
     }
 
     /// Whether the mapping was bound to a table of this name, which is no longer published under any.
@@ -86,4 +116,8 @@ impl Ledger {
 
 fn name_of(ancestor: &Ancestor) -> TargetName {
     TargetName { schema: ancestor.schema.clone(), name: ancestor.name.clone() }
+}
+
+fn column_names(table: &Table) -> BTreeSet<String> {
+    table.columns.iter().map(|column| column.name.clone()).collect()
 }

@@ -9,11 +9,11 @@ use walrace_event::{Table, TableId};
 
 use super::Session;
 use crate::error::Rejection;
-use crate::evolve::{Alteration, Evolution, Licence, evolve};
-use crate::feed::{Binding, Outlet};
+use crate::evolve::{Alteration, Evolution, Licence, evolve, reuses_name};
+use crate::feed::{Binding, Others, Outlet};
 use crate::ledger::Phase;
 use crate::subscriber::{Target, TargetName};
-use crate::{Error, OnSchemaChange};
+use crate::{Error, OnSchemaChange, sharing};
 
 /// Why a table is being aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +66,7 @@ impl Session<'_> {
     async fn align_outlet(&mut self, outlet: &Outlet, occasion: Occasion) -> Result<Option<String>, Error> {
         let (name, layout) = (outlet.target(), outlet.layout());
         let Some(claim) = self.ledger.claim(&name) else { return Ok(None) };
+        let returning = claim.returning(&layout);
         let (Some(before), created) = (claim.layout(outlet).cloned(), claim.created && !outlet.shared) else {
             return Ok(None);
         };
@@ -74,7 +75,8 @@ impl Session<'_> {
         }
         let in_table = |error: Error| error.in_table(outlet.id.table, format!("cannot alter {name}"));
         let Some(target) = self.db.describe(&name).await.map_err(in_table)? else { return Ok(None) };
-        let follows = self.subscription.on_schema_change == OnSchemaChange::Follow;
+        // A column that was kept when the publisher dropped it is no place for a new one of its name.
+        let before = Table { columns: [before.columns.clone(), returning].concat(), ..Table::clone(&before) };
         let licence = Licence {
             created,
             mirror: outlet.is_mirror() && occasion != Occasion::Use,
@@ -84,17 +86,25 @@ impl Session<'_> {
         // The old rows need not satisfy a new key until they have been reconciled.
         let lacks_indexes = licence.reloading
             && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
-        if !follows && self.was_made_by_hand(outlet.id.table, &alterations) {
-            (alterations, doubt) = (
-                Vec::new(),
-                Some("columns exchanged their names, which the subscriber's table cannot show".to_owned()),
-            );
+        // The partitions of one table change together. Any other sources have values of their own in these columns.
+        let is_family = self.subscription.mapping.listed_ancestor(&outlet.source).is_some();
+        let has_others = outlet.others == Others::Subscription || outlet.shared && !is_family;
+        alterations.retain(|change| !(has_others && change.may_change_values()));
+        let affects_others = has_others && alterations.iter().any(|change| change.takes_a_name(&layout));
+        let objection =
+            self.objection().or(affects_others.then_some("it has other sources too, which must all change first"));
+        if reuses_name(&alterations) && (has_others || objection.is_some() && self.has_consent(outlet.id.table)) {
+            alterations.clear();
+            doubt = Some("a column took the name of another, which the subscriber's table cannot show".to_owned());
         }
-        self.alter(outlet.id.table, &target, &layout, &alterations).await?;
+        self.alter(outlet.id.table, &target, &layout, &alterations, objection).await?;
         if !outlet.projection.withheld.is_empty() {
             tracing::warn!(table = %outlet.source, "the mapping withholds the new columns {}", outlet.projection.withheld.join(", "));
         }
         self.ledger.update_claim(&name, |claim| {
+            if !outlet.shared {
+                claim.note_retired(&before, &layout, licence.mirror);
+            }
             claim.set_layout(outlet, layout);
             claim.operations = claim.operations.and(outlet.operations);
             claim.lacks_indexes |= lacks_indexes;
@@ -104,33 +114,30 @@ impl Session<'_> {
 
     /// DDL that leaves a table with the same column names looks undone however often it is run, so the operator's
     /// `resume` has to stand for it.
-    fn was_made_by_hand(&self, table: TableId, alterations: &[Alteration]) -> bool {
-        let leaves = |change: &Alteration, name: &String| matches!(change, Alteration::DropColumn(from) | Alteration::RenameColumn { from, .. } if from == name);
-        let reuses_name = alterations.iter().any(|change| match change {
-            Alteration::AddColumn(walrace_event::Column { name, .. }) | Alteration::RenameColumn { to: name, .. } => {
-                alterations.iter().any(|other| leaves(other, name))
-            }
-            _ => false,
-        });
-        reuses_name
-            && self
-                .ledger
-                .table(table)
-                .is_some_and(|tracked| tracked.consent >= self.redefined_at || tracked.phase != Phase::Following)
+    fn has_consent(&self, table: TableId) -> bool {
+        self.ledger
+            .table(table)
+            .is_some_and(|tracked| tracked.consent >= self.redefined_at || tracked.phase != Phase::Following)
     }
 
-    /// Runs DDL, or under `on_schema_change = "stop"` stops and prints it.
+    /// Why all DDL is left to the operator.
+    fn objection(&self) -> Option<&'static str> {
+        (self.subscription.on_schema_change == OnSchemaChange::Stop).then_some("on_schema_change is \"stop\"")
+    }
+
+    /// Runs DDL, or if there is an `objection` stops and prints it.
     pub(super) async fn alter(
         &mut self,
         table: TableId,
         target: &Target,
         layout: &Table,
         alterations: &[Alteration],
+        objection: Option<&str>,
     ) -> Result<(), Error> {
         if alterations.is_empty() {
             return Ok(());
         }
-        let (name, run) = (&target.name, self.subscription.on_schema_change == OnSchemaChange::Follow);
+        let (name, run, objection) = (&target.name, objection.is_none(), objection.unwrap_or_default());
         let statements = self.db.alter(target, layout, alterations, run).await;
         let statements = statements.map_err(|error| error.in_table(table, format!("cannot alter {name}")))?;
         match statements.len() {
@@ -140,7 +147,7 @@ impl Session<'_> {
             _ => {
                 let ddl: String = statements.iter().map(|statement| format!("\n    {statement};")).collect();
                 let problem = format!(
-                    "the publisher changed the schema of {name}, and on_schema_change is \"stop\"; on the subscriber, run:{ddl}"
+                    "the publisher changed the schema of {name}, and {objection}; on the subscriber, run:{ddl}"
                 );
                 return Err(Error::row(table, Rejection::Schema, problem));
             }
@@ -169,13 +176,11 @@ impl Session<'_> {
                 _ if tracked.mapping.is_none() => self.adopt_mapping(source),
                 _ if tracked.mapping == Some(mapping.fingerprint(source)) => {}
                 (Phase::Loading { .. }, true) => self.ledger.set_phase(source.id, Phase::Pending),
-                (Phase::Loaded | Phase::Following, true) => {
-                    // A slip of the pen may be what took its entry away.
-                    if !mapping.has_entry_for(source) {
-                        self.require_matches()?;
-                    }
-                    changed.push(source.to_string())
+                // A slip of the pen may be what took its entry away, or it has been renamed. A snapshot will tell.
+                _ if !mapping.has_entry_for(source) && self.require_matches().is_err() => {
+                    self.withdraw(source, None, "the mapping has no entry for it any more")
                 }
+                (Phase::Loaded | Phase::Following, true) => changed.push(source.to_string()),
             }
         }
         if changed.is_empty() { Ok(()) } else { Err(Error::MappingChanged(changed)) }
@@ -207,7 +212,7 @@ impl Session<'_> {
             let problem = format!(
                 "{from} was renamed to {to}, which the mapping does not list; change its `source`, and restart apply"
             );
-            return Err(Error::row(new.id, Rejection::Other, problem));
+            return Err(Error::row(new.id, Rejection::Schema, problem));
         }
         if mapping.lists(&from.schema, &from.name)
             || mapping.lists(&to.schema, &to.name)
@@ -217,7 +222,16 @@ impl Session<'_> {
         }
         match (self.db.describe(&from).await?, self.db.exists(&to).await?) {
             (Some(_), true) => return Ok(false),
-            (Some(target), false) => self.alter(new.id, &target, new, &[Alteration::RenameTable(to.clone())]).await?,
+            (Some(_), false) if !sharing::look(&mut *self.db, &mut self.ledger, &from, true).await?.is_empty() => {
+                let problem = format!(
+                    "{from} was renamed to {to}, but another subscription feeds the subscriber's table too; rename it there \
+                     once every source has the new name, or give {to} a `target` in a mapping"
+                );
+                return Err(Error::row(new.id, Rejection::Schema, problem));
+            }
+            (Some(target), false) => {
+                self.alter(new.id, &target, new, &[Alteration::RenameTable(to.clone())], self.objection()).await?
+            }
             (None, _) => {}
         }
         if let Some(moved) = self.ledger.release(&from) {

@@ -85,6 +85,9 @@ impl Session<'_> {
             lane.care.narrow = Some(policy);
         } else {
             self.meters.conflicts.inc_by(kind.is_conflict().into());
+            if let Some(table) = table.filter(|id| self.ledger.table(*id).is_some()) {
+                self.look_for_others(table, false).await?;
+            }
             return Err(self.stop_at(&error, first));
         }
         Ok(())

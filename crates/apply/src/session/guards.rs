@@ -6,7 +6,7 @@ use walrace_event::{Table, TableId, Timestamp};
 
 use super::Session;
 use crate::feed::Others;
-use crate::ledger::{Claim, Phase};
+use crate::ledger::{Claim, Phase, Tracked};
 use crate::subscriber::TargetName;
 use crate::{Error, sharing};
 
@@ -105,7 +105,9 @@ impl Session<'_> {
     }
 
     pub(super) fn check_entries(&mut self) -> Result<(), Error> {
-        if matches!(self.guards.entries, Entries::Due) {
+        // A table that waits for a snapshot may have another name by now.
+        let is_stale = |tracked: &Tracked| matches!(tracked.phase, Phase::Pending | Phase::Requested { .. });
+        if matches!(self.guards.entries, Entries::Due) && !self.ledger.tables().any(is_stale) {
             self.guards.entries = Entries::Checked;
             return self.require_matches();
         }
@@ -113,8 +115,21 @@ impl Session<'_> {
     }
 
     pub(super) fn require_matches(&self) -> Result<(), Error> {
-        let matched = self.ledger.require_matches(&self.subscription.mapping);
-        matched.map_err(|error| Error::unfit(error.to_string(), "edit the mapping, and restart apply"))
+        self.ledger.require_matches(&self.subscription.mapping, [])
+    }
+
+    /// Refuses an unlisted table that came after the first snapshot, if it may hold rows that an entry masks.
+    pub(super) fn refuse_lookalike(&self, table: &Table) -> Result<(), Error> {
+        let mapping = &self.subscription.mapping;
+        let is_new = self.ledger.table(table.id).is_some_and(|tracked| !tracked.initial)
+            && !self.ledger.claim(&TargetName::of(table)).is_some_and(Claim::is_fed);
+        match (is_new && !mapping.has_entry_for(table)).then(|| self.ledger.lookalike(table, mapping)).flatten() {
+            None => Ok(()),
+            Some(masked) => Err(Error::unfit(
+                format!("it has the columns of {masked}, which the mapping masks, and would be copied as it is"),
+                "give it a [[table]] entry, and restart apply; one with only `source` copies it as it is",
+            )),
+        }
     }
 
     /// The published tables, if they are in the subscriber's database.

@@ -77,7 +77,9 @@ impl Session<'_> {
         let mut interrupted = false;
         while portions.len() < TABLES_PER_TRANSACTION && !interrupted {
             let Some(SnapshotEntry { body, next }) = entries.next() else { break };
-            if matches!(&body, Body::Begin(begin) if self.puts_off(begin)) {
+            if let Body::Begin(begin) = &body
+                && self.puts_off(begin)?
+            {
                 break;
             }
             if let Some(Round::Asking { cursor } | Round::Loading { cursor, .. }) = &mut self.ledger.progress.round {
@@ -167,7 +169,7 @@ impl Session<'_> {
                 (tracked.initial, tracked.resync) = (tracked.initial || initial, tracked.resync || ordered);
                 needs_rows = self.subscription.initial != Initial::None || !tracked.initial || tracked.resync;
             });
-            let refusal = match self.refuse_circle(definition).await {
+            let refusal = match self.refuse_circle(definition).await.and_then(|()| self.refuse_lookalike(definition)) {
                 Err(error) if error.is_transient() => return Err(error),
                 Err(error) => Some(error.to_string()),
                 Ok(()) => unmatched.clone().filter(|_| !mapping.has_entry_for(definition)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Body, Change, Header, OPERATIONS_IN_DOUBT, Table, TableId, TableName};
+use walrace_event::{Body, Change, Header, OPERATIONS_IN_DOUBT, Sequence, Table, TableId, TableName};
 
 use super::Session;
 use super::bind::Occasion;
@@ -77,6 +77,14 @@ impl Session<'_> {
         self.ledger.set_phase(table.id, Phase::Pending);
     }
 
+    /// The same for a table that may be a journal's, which is then owed the changes from the record `from` on.
+    pub(super) fn withdraw(&mut self, table: &Table, from: Option<Sequence>, reason: &str) {
+        if self.subscription.destination.is_journal() {
+            self.ledger.note_unsent(table.id, from);
+        }
+        self.reconcile_later(table, reason);
+    }
+
     /// A change to a table that the subscription has not heard of, as when it joined while another snapshot was taken.
     pub(super) fn notice_stranger(&mut self, change: &Change) {
         if self.ledger.table(change.table).is_none()
@@ -135,18 +143,15 @@ impl Session<'_> {
         let same_entry =
             mapping.listed_ancestor(new).is_none() || mapping.fingerprint(&old) == mapping.fingerprint(new);
         if !kept_targets || !same_entry {
-            if self.subscription.destination.is_journal() {
-                self.ledger.note_unsent(new.id, Some(header.sequence.next()));
-            }
             let reason = if kept_targets {
                 "it came under the mapping's entry for its parent"
             } else {
                 "it took the name of another table"
             };
-            self.reconcile_later(new, reason);
+            self.withdraw(new, Some(header.sequence.next()), reason);
             return Ok(());
         }
-        if mapping.listed_ancestor(&old) != mapping.listed_ancestor(new) {
+        if mapping.has_entry_for(new) {
             self.adopt_mapping(new);
         }
         let doubt = self.align(new.id, Occasion::Definition).await?;

@@ -9,6 +9,7 @@ use super::sync::TableSync;
 use super::{Session, TICK};
 use crate::Error;
 use crate::error::Rejection;
+use crate::feed::Outlet;
 use crate::ledger::{Ledger, Phase, Stop};
 
 /// How often it looks for a reset.
@@ -118,7 +119,11 @@ impl Session<'_> {
             lines.push(format!("see it:      walrace tail {publication} --lsn {lsn}"));
             lines.push(format!("once mended: walrace resume {name}"));
             lines.push(format!("or skip it:  walrace resume {name} --skip {lsn}"));
-            lines.push(format!("or recopy:   {resync}"));
+            // A new copy would overwrite the row that is in the way, which may be another source's.
+            let outlets = table.and_then(|table| self.outlets(table.id).ok()).unwrap_or_default();
+            if error.rejection() != Rejection::Collision || !outlets.iter().any(Outlet::has_other_sources) {
+                lines.push(format!("or recopy:   {resync}"));
+            }
         }
         Error::Stop { message: lines.join("\n  "), lsn, awaits_consent }
     }

@@ -104,7 +104,7 @@ impl Session<'_> {
         }
         // Another source has just filled this shared target, so its rows are no obstacle.
         let is_fed_by_others = outlet.shared && claim.is_some() || outlet.others == Others::Subscription;
-        let siblings_loaded = is_fed_by_others && !was_fed && !(resync && outlet.others == Others::Subscription);
+        let siblings_loaded = is_fed_by_others && !was_fed;
         if !has_target || calls && resync || siblings_loaded {
             return Ok(LoadInto::Target);
         }
@@ -121,10 +121,8 @@ impl Session<'_> {
             } else {
                 "add and update rows, deleting none"
             };
-            return Err(Error::unfit(
-                format!("{name} has rows already"),
-                format!("empty it; or, to {effect}: {again}"),
-            ));
+            let first = if is_fed_by_others { "" } else { "empty it; or, " };
+            return Err(Error::unfit(format!("{name} has rows already"), format!("{first}to {effect}: {again}")));
         }
         Ok(LoadInto::Target)
     }
@@ -174,6 +172,5 @@ impl Session<'_> {
 }
 
 fn cannot_undo_load(outlet: &Outlet) -> bool {
-    let has_others = outlet.shared || outlet.others == Others::Subscription;
-    has_others || outlet.relayed || matches!(outlet.projection.on.insert, Handler::Statements(_))
+    outlet.has_other_sources() || outlet.relayed || matches!(outlet.projection.on.insert, Handler::Statements(_))
 }

@@ -10,19 +10,21 @@ use walrace_event::{Header, Lsn, Position};
 
 use super::Session;
 use super::follow::Lane;
+use crate::Error;
 use crate::ledger::{Phase, Round, Tracked, Unsent};
 
 impl Session<'_> {
     /// Puts the snapshot off if changes before it are unsent. It is read again afterwards.
-    pub(super) fn puts_off(&mut self, begin: &Begin) -> bool {
-        let Some(Round::Asking { cursor }) = self.ledger.progress.round else { return false };
+    pub(super) fn puts_off(&mut self, begin: &Begin) -> Result<bool, Error> {
+        let Some(Round::Asking { cursor }) = self.ledger.progress.round else { return Ok(false) };
         let unsent = self.ledger.tables().filter_map(|tracked| unsent_before(tracked, begin.lsn));
         let Some(position) = unsent.map(|unsent| unsent.position).min_by_key(|position| position.sequence) else {
-            return false;
+            return Ok(false);
         };
+        self.ledger.require_matches(&self.subscription.mapping, begin.tables.iter().map(|table| &*table.definition))?;
         self.ledger.progress.round = Some(Round::SendingUnsent { cursor, until: begin.lsn, log: begin.log, position });
         self.sync.snapshot = None;
-        true
+        Ok(true)
     }
 
     pub(super) fn open_unsent(&mut self, position: Position) {

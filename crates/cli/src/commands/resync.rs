@@ -49,6 +49,9 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
     let mapped = affected.iter().filter(|table| table.state != TableState::Unmapped);
     plan.extend(mapped.map(|table| match table.resync_deletes {
         true => format!("make {} equal to the publisher's, deleting rows that only the subscriber has", table.name),
+        false if table.has_other_sources => {
+            format!("add and update rows of {}, deleting none, but overwriting another source's row that has one of its keys", table.name)
+        }
         false => format!("add and update rows of {}, deleting none", table.name),
     }));
     confirm(&plan, arguments.yes)?;

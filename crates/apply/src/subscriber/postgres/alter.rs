@@ -63,6 +63,19 @@ impl Postgres {
                 let emptied = discard.then(|| format!("{alter} ALTER COLUMN {column} DROP NOT NULL, ALTER COLUMN {column} DROP DEFAULT, {retype} USING NULL"));
                 vec![Ddl::OverRows(format!("{alter} {retype}{using}"), emptied)]
             }
+            Alteration::SetExpression { from, to } => {
+                // A renamed column changes the text too, and has by now done so here.
+                const SQL: &str = "SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) \
+                                   WHERE adrelid = to_regclass($1) AND attname = $2 AND pg_get_expr(adbin, adrelid) = $3";
+                let (column, expression) = (quote_ident(&to.name), to.generated.as_deref().unwrap_or_default());
+                match self.client.query_opt(SQL, &[&qualified(&target.name), &to.name, from]).await? {
+                    None => Vec::new(),
+                    Some(_) if self.client.version() >= 17 => {
+                        plain(format!("ALTER COLUMN {column} SET EXPRESSION AS ({expression})"))
+                    }
+                    Some(_) => plain(format!("DROP COLUMN {column}, ADD COLUMN {}", self.column_sql(to).await?)),
+                }
+            }
             Alteration::AllowNull(name) => plain(format!("ALTER COLUMN {} DROP NOT NULL", quote_ident(name))),
             Alteration::AddColumn(column) => self.spell_column(&alter, column).await?,
             Alteration::AddIndex(index) => {

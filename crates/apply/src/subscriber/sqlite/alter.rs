@@ -76,6 +76,8 @@ impl Sqlite {
                 vec![alter(format!("RENAME COLUMN {} TO {}", quote(from), quote(to)))]
             }
             Alteration::Retype { from, to, discard } => self.spell_retype(layout, from, to, *discard)?,
+            // A generated column here is the user's own.
+            Alteration::SetExpression { .. } => Vec::new(),
             Alteration::AllowNull(name) => vec![alter(format!("ALTER COLUMN {} DROP NOT NULL", quote(name)))],
             Alteration::AddColumn(column) if column.generated.is_some() => Vec::new(),
             Alteration::AddColumn(column) => {

@@ -75,6 +75,8 @@ impl<'a> Draft<'a> {
                 false => self.retype(to),
             },
             Alteration::Retype { .. } => {}
+            // A generated column here is the user's own.
+            Alteration::SetExpression { .. } => {}
             Alteration::AllowNull(name) => {
                 if let Some(column) = self.columns.iter_mut().find(|column| column.name == *name) {
                     (column.attributes, column.redefined) = (column.attributes.replacen(" NOT NULL", " NULL", 1), true);
