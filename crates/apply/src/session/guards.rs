@@ -114,6 +114,11 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Whether an entry matches nothing, and a later tracer has yet to show if it ever will.
+    pub(super) fn doubts_entries(&self) -> bool {
+        !matches!(self.guards.entries, Entries::Checked) && self.require_matches().is_err()
+    }
+
     pub(super) fn require_matches(&self) -> Result<(), Error> {
         self.ledger.require_matches(&self.subscription.mapping, [])
     }

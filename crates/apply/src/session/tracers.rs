@@ -41,7 +41,7 @@ impl Session<'_> {
         }
         let failure = self.failure();
         let all_live = self.main.is_some() && self.ledger.tables().all(|table| self.ledger.is_live(table));
-        if failure.is_none() && !all_live {
+        if failure.is_none() && (!all_live || self.doubts_entries()) {
             self.tracers.drain(..self.tracers.len().saturating_sub(TRACERS_HELD));
             return;
         }
