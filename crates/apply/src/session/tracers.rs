@@ -47,7 +47,7 @@ impl Session<'_> {
         }
         for (tracer, captured) in self.tracers.drain(..) {
             let Progress { position, log, .. } = &self.ledger.progress;
-            let publisher = log.as_ref().map(|log| log.address.clone());
+            let publisher = log.as_ref().map(|log| log.address.clone()).filter(|address| !address.is_empty());
             let applied = Outcome::Applied { captured, applied: Timestamp::now(), position: *position, publisher };
             self.control.report(tracer, failure.clone().map_or(applied, Outcome::Stopped));
         }
