@@ -109,9 +109,9 @@ impl Subscription {
         let (sender, listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
         let mut control =
             Control { sender, listener, subscription: self.name.clone(), subscriber: self.destination.to_string() };
-        let (mut backoff, mut awaited_capture) = (Backoff::default(), false);
+        let (mut backoff, mut awaited_capture, mut asking) = (Backoff::default(), false, Vec::new());
         while !shutdown.is_cancelled() {
-            let began = Instant::now();
+            let (began, asked) = (Instant::now(), std::mem::take(&mut asking));
             let ended = match shutdown.run_until_cancelled(self.take_lease(&mut control, &meters)).await {
                 None => break,
                 Some(Ok((db, owner))) => {
@@ -131,15 +131,22 @@ impl Subscription {
             let delay = backoff.after(began.elapsed());
             let delay = if awaits_capture { delay.min(CAPTURE_POLL) } else { delay };
             // A session reports its own stops. One that could not even begin is tried again, since it holds nothing.
-            let outcome = if error.is_transient() { Outcome::Waiting } else { Outcome::Stopped };
             hop.stopped.set((!error.is_transient()).into());
             match awaits_capture {
                 true if std::mem::replace(&mut awaited_capture, true) => {}
                 true => tracing::info!("waiting: {error}"),
                 false => tracing::warn!("{error}; trying again in {delay:.1?}"),
             }
-            let answering = control.answer_all(Some(outcome(format!("subscription \"{}\": {error}", self.name))));
-            shutdown.run_until_cancelled(tokio::time::timeout(delay, answering)).await;
+            let cause = format!("subscription \"{}\": {error}", self.name);
+            if error.is_transient() {
+                let answering = control.answer_all(Some(Outcome::Waiting(cause)));
+                shutdown.run_until_cancelled(tokio::time::timeout(delay, answering)).await;
+                continue;
+            }
+            // A tracer is answered only by an attempt made after it, so that a cause already mended is not reported.
+            asked.into_iter().for_each(|tracer| control.report(tracer, Outcome::Stopped(cause.clone())));
+            let heard = shutdown.run_until_cancelled(tokio::time::timeout(delay, control.next_tracers())).await;
+            asking = heard.and_then(Result::ok).unwrap_or_default();
         }
         Ok(())
     }
@@ -195,6 +202,16 @@ impl Control {
                 return id;
             }
         }
+    }
+
+    /// The next tracer, and any others that have been heard by then. Safe to cancel.
+    async fn next_tracers(&mut self) -> Vec<i64> {
+        let first = self.next_tracer().await;
+        let others = std::iter::from_fn(|| self.listener.ready());
+        others
+            .filter_map(|message| if let Message::Tracer { id } = message { Some(id) } else { None })
+            .chain([first])
+            .collect()
     }
 
     async fn answer_all(&mut self, outcome: Option<Outcome>) -> Infallible {
