@@ -85,14 +85,10 @@ impl<'a, 'b> Episode<'a, 'b> {
         }
     }
 
-    /// From now on, the PostgreSQL subscriber's rows commit without their position.
-    pub(crate) fn break_position(&self) {
-        self.rig.subscriber.sql(
-            "CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.progress = OLD.progress; RETURN NEW; END';
-             CREATE TRIGGER forget BEFORE UPDATE ON walrace.subscription FOR EACH ROW EXECUTE FUNCTION forget();
-             ALTER TABLE walrace.subscription ENABLE ALWAYS TRIGGER forget;
-             SELECT pg_sleep(1);",
-        );
+    /// Gives the PostgreSQL subscriber one change a second time, behind apply's back.
+    pub(crate) fn double_a_row(&self) {
+        const DOUBLE: &str = "INSERT INTO ledger SELECT * FROM ledger LIMIT 1 RETURNING true";
+        eventually("the ledger has a row", || self.rig.subscriber.holds(DOUBLE));
     }
 
     fn keep_logs(&self) {

@@ -50,13 +50,10 @@ fn main() -> ExitCode {
             scope.spawn(move || serve(number, brokers, plans, report));
         }
     });
-    let caught = catches_a_broken_position(&mut Site::start(0, &brokers));
+    let caught = catches_a_doubled_row(&mut Site::start(0, &brokers));
     let report = report.into_inner().unwrap();
     println!("Seed {}, {} minutes.\n\n{report}", arguments.seed, began.elapsed().as_secs().div_ceil(60));
-    println!(
-        "With the position's write broken on purpose, the checker said: {}",
-        caught.as_deref().unwrap_or("nothing")
-    );
+    println!("With a row doubled on purpose, the checker said: {}", caught.as_deref().unwrap_or("nothing"));
     if report.is_clean() && caught.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
@@ -84,10 +81,10 @@ fn serve(number: usize, brokers: &Brokers, plans: &Mutex<impl Iterator<Item = Pl
 }
 
 /// A checker that cannot fail proves nothing.
-fn catches_a_broken_position(site: &mut Site<'_>) -> Option<String> {
+fn catches_a_doubled_row(site: &mut Site<'_>) -> Option<String> {
     let mut episode = Episode::begin(site, 0);
     episode.step(Fault::KillCapture, phase::Phase::FirstCopy);
-    episode.break_position();
+    episode.double_a_row();
     episode.step(Fault::KillApply, phase::Phase::CatchingUp);
     episode.finish().err()
 }
