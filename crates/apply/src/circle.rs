@@ -29,8 +29,7 @@ impl Subscription {
         if published.is_empty() && source.facts.upstream.is_empty() {
             return Ok(());
         }
-        for (schema, name) in self.mapping.targets(source) {
-            let target = TargetName { schema, name };
+        for target in TargetName::fed_by(source, &self.mapping) {
             let captures = db.captured_as(&target).await?;
             if let Some(origin) = captures.iter().find(|capture| source.facts.upstream.contains(capture)) {
                 return Err(Error::unfit(

@@ -286,8 +286,8 @@ impl Ledger {
     /// The same at an operator's word, so that every target is copied again whatever it holds.
     pub(crate) fn start_over_by_order(&mut self, mapping: &Mapping) {
         // The tables are about to be forgotten, so it is their targets that remember the order.
-        let targets = self.tables().flat_map(|tracked| mapping.targets(&tracked.definition));
-        let targets: Vec<_> = targets.map(|(schema, name)| TargetName { schema, name }).chain(self.claimed()).collect();
+        let targets = self.tables().flat_map(|tracked| TargetName::fed_by(&tracked.definition, mapping));
+        let targets: Vec<_> = targets.chain(self.claimed()).collect();
         targets.iter().for_each(|target| self.update_claim(target, |claim| claim.resync = true));
         self.start_over();
     }

@@ -37,8 +37,8 @@ pub(crate) fn require_same_amounts(feed: &Feed, scale: u8) -> Result<(), Error> 
 /// Goes by name, and errs on the side of yes.
 fn holds_money(table: &Table, type_name: &str) -> bool {
     let mentions = |sql: &str, word: &str| sql.split(|c: char| " ,()[]\"".contains(c)).any(|found| found == word);
-    let made_of_others = table.types.iter().filter(|known| !matches!(known.kind, TypeKind::Enum | TypeKind::Other));
+    let mut made_of_others = table.types.iter().filter(|known| !matches!(known.kind, TypeKind::Enum | TypeKind::Other));
     mentions(type_name, "money")
         || table.types.iter().any(|known| mentions(&known.sql, "money"))
-            && made_of_others.into_iter().any(|known| type_name.contains(&known.name))
+            && made_of_others.any(|known| type_name.contains(&known.name))
 }

@@ -52,8 +52,7 @@ impl Session<'_> {
         {
             let source = self.definition(table);
             self.subscription.refuse_circle(&mut *self.db, &self.ledger, &source, &published).await?;
-            for (schema, name) in self.subscription.mapping.targets(&source) {
-                let target = TargetName { schema, name };
+            for target in TargetName::fed_by(&source, &self.subscription.mapping) {
                 if unlogged.contains(&target) {
                     // It refuses the table, in the engine's words.
                     self.db.describe(&target).await?;
@@ -94,8 +93,7 @@ impl Session<'_> {
 
     /// Learns whether other subscriptions feed the table's targets. With `lock`, that holds until the transaction ends.
     pub(super) async fn look_for_others(&mut self, table: TableId, lock: bool) -> Result<(), Error> {
-        for (schema, name) in self.subscription.mapping.targets(&self.definition(table)) {
-            let target = TargetName { schema, name };
+        for target in TargetName::fed_by(&self.definition(table), &self.subscription.mapping) {
             let was_co_fed = self.ledger.claim(&target).is_some_and(|claim| claim.co_fed);
             if was_co_fed == sharing::look(&mut *self.db, &mut self.ledger, &target, lock).await?.is_empty() {
                 self.bindings.remove(&table);

@@ -161,9 +161,9 @@ impl Session<'_> {
         for (definition, estimated_rows) in &awaited {
             let (id, mapping) = (definition.id, &self.subscription.mapping);
             // The first source to fill a shared target takes the order off it.
-            let ordered = mapping.targets(definition).into_iter().any(|(schema, name)| {
-                self.ledger.claim(&TargetName { schema, name }).is_some_and(|claim| claim.resync)
-            });
+            let ordered = TargetName::fed_by(definition, mapping)
+                .iter()
+                .any(|target| self.ledger.claim(target).is_some_and(|claim| claim.resync));
             let mut needs_rows = true;
             self.ledger.update(id, |tracked| {
                 (tracked.initial, tracked.resync) = (tracked.initial || initial, tracked.resync || ordered);

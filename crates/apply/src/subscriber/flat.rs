@@ -6,6 +6,9 @@ use super::{Stored, TargetName};
 use crate::Error;
 use crate::ledger::claimed_targets;
 
+/// The tables that hold the bookkeeping.
+pub(super) const BOOKS: [&str; 4] = ["walrace_subscription", "walrace_ledger", "walrace_orders", "walrace_skipped"];
+
 /// The one column of a table whose source has none, since neither MySQL nor SQLite allows that. It is always NULL.
 pub(super) const PLACEHOLDER: &str = "walrace_empty";
 

@@ -53,7 +53,7 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub(super) async fn connect(server: &Server, subscription: &str) -> Result<Self, Error> {
-        let client = open(server, "walrace apply").await?;
+        let client = open(server).await?;
         let money_scale = client.unusual_money_scale().await?;
         // Without the right, tables that need it are refused one by one, and the others work.
         let is_replica = match client.batch_execute("SET session_replication_role = replica").await.map_err(Error::from)
@@ -120,8 +120,8 @@ impl Postgres {
     }
 }
 
-async fn open(server: &Server, application_name: &str) -> Result<Connection, Error> {
-    let client = server.connect(application_name).await?;
+async fn open(server: &Server) -> Result<Connection, Error> {
+    let client = server.connect("walrace apply").await?;
     client.batch_execute(SETTINGS).await?;
     Ok(client)
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Table, TableName};
+use walrace_transform::Mapping;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct TargetName {
@@ -73,6 +74,11 @@ impl TargetIndex {
 impl TargetName {
     pub(crate) fn of(table: &Table) -> Self {
         Self { schema: table.schema.clone(), name: table.name.clone() }
+    }
+
+    /// The tables that this source feeds.
+    pub(crate) fn fed_by(source: &Table, mapping: &Mapping) -> Vec<Self> {
+        mapping.targets(source).into_iter().map(|(schema, name)| Self { schema, name }).collect()
     }
 }
 

@@ -102,7 +102,7 @@ async fn sizes(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, 
         ) size(blocks, toast)
         WHERE oid = ANY ($1)";
     let locked: Vec<TableId> = locks::exclusive(client).await?.into_keys().collect();
-    let rows = locks::briefly(client, async { in_time(client.query(SQL, &[&ids, &locked])).await }).await?;
+    let rows = locks::briefly(client, in_time(client.query(SQL, &[&ids, &locked]))).await?;
     let size = |row: &tokio_postgres::Row| Size {
         blocks: row.get(1),
         all_blocks: row.get(2),

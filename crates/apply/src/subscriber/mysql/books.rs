@@ -9,10 +9,9 @@ use super::lease::{AS_LEFT, Lease, await_lock, unlock};
 use super::sql::quote;
 use super::{Mysql, Transaction, fault};
 use crate::Error;
+use crate::subscriber::flat::BOOKS;
 use crate::subscriber::skipped::{SkippedRow, skipped_rows};
 use crate::subscriber::{Books, Skip, Stored};
-
-pub(super) const TABLES: [&str; 4] = ["walrace_subscription", "walrace_ledger", "walrace_orders", "walrace_skipped"];
 
 #[async_trait]
 impl Books for Mysql {
@@ -225,7 +224,7 @@ impl Mysql {
     /// Whether tables are missing that can be made anew. An empty ledger beside an old position would be a false one.
     async fn may_create_books(&mut self) -> Result<bool, Error> {
         let present = self.tables_named("walrace_").await?;
-        let [subscription, ledger, orders, skipped] = TABLES.map(|table| present.iter().any(|name| name == table));
+        let [subscription, ledger, orders, skipped] = BOOKS.map(|table| present.iter().any(|name| name == table));
         Ok(!subscription || ledger && !(orders && skipped))
     }
 

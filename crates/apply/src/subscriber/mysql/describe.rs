@@ -4,9 +4,9 @@ use mysql_async::Value as Parameter;
 use walrace_event::Table;
 
 use super::sql::quote;
-use super::{Mysql, books, fault, layout};
+use super::{Mysql, fault, layout};
 use crate::Error;
-use crate::subscriber::flat::{flat_name, name_clash};
+use crate::subscriber::flat::{BOOKS, flat_name, name_clash};
 use crate::subscriber::{Target, TargetColumn, TargetIndex, TargetName};
 
 const RIGHTS: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES";
@@ -73,7 +73,7 @@ impl Mysql {
     /// The target's table, if it has one. Fails if the name, once flattened, is not this target's alone.
     pub(super) async fn claim(&mut self, name: &TargetName) -> Result<Option<Storage>, Error> {
         let table = flat_name(name);
-        if books::TABLES.iter().chain(&TEMPORARY).any(|own| own.eq_ignore_ascii_case(&table)) {
+        if BOOKS.iter().chain(&TEMPORARY).any(|own| own.eq_ignore_ascii_case(&table)) {
             return Err(name_clash(name, "which is reserved"));
         }
         let storage = self.storage(&table).await?;

@@ -2,9 +2,9 @@
 
 use mysql_async::{DriverError, Error as DriverFault, ServerError};
 
-use super::books;
 use crate::Error;
 use crate::error::{EngineError, Rejection};
+use crate::subscriber::flat::BOOKS;
 
 pub(super) const LOCK_TIMEOUT: u16 = 1205;
 pub(super) const LACKS_GLOBAL_RIGHT: u16 = 1227;
@@ -89,7 +89,7 @@ fn rejection(error: &ServerError) -> Option<Rejection> {
     match error.code {
         code if PASSING.contains(&code) || error.state.starts_with("08") => None,
         // A restore drops and creates them. The next session reads what it has left.
-        NO_SUCH_TABLE if books::TABLES.iter().any(|table| error.message.contains(&format!(".{table}'"))) => None,
+        NO_SUCH_TABLE if BOOKS.iter().any(|table| error.message.contains(&format!(".{table}'"))) => None,
         code if DUPLICATES.contains(&code) => Some(Rejection::Collision),
         // An ambiguous column has the state of a broken constraint.
         1052 => Some(Rejection::Other),

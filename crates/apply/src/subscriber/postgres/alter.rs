@@ -106,7 +106,7 @@ impl Postgres {
 
     /// The lock that it waits for may be the open transaction's own, in a deadlock that the server cannot see.
     async fn run_apart(&self, sql: &str) -> Result<(), Error> {
-        let apart = super::open(&self.server, "walrace apply").await?;
+        let apart = super::open(&self.server).await?;
         apart.batch_execute("SET lock_timeout = '2s'; SET synchronous_commit TO DEFAULT").await?;
         match apart.execute_typed(sql, &[]).await {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {

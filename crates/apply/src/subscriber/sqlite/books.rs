@@ -11,13 +11,12 @@ use super::files::{OpenFile, beside};
 use super::{Sqlite, blocking, open};
 use crate::Error;
 use crate::error::Rejection;
+use crate::subscriber::flat::BOOKS;
 use crate::subscriber::skipped::{SkippedRow, skipped_rows};
 use crate::subscriber::{Books, Skip, Stored};
 
 /// SQLITE_MAX_LENGTH.
 const MOST_ROW_BYTES: usize = 1_000_000_000;
-
-pub(super) const TABLES: [&str; 4] = ["walrace_subscription", "walrace_ledger", "walrace_orders", "walrace_skipped"];
 
 #[async_trait]
 impl Books for Sqlite {
@@ -167,7 +166,7 @@ impl Books for Sqlite {
                 if !self.finds("SELECT 1 FROM walrace_subscription", [])? {
                     // Skipped changes are the user's data, and may be the only copy.
                     let has_skips = self.finds("SELECT 1 FROM walrace_skipped", [])?;
-                    for table in TABLES.iter().filter(|table| !has_skips || **table != "walrace_skipped") {
+                    for table in BOOKS.iter().filter(|table| !has_skips || **table != "walrace_skipped") {
                         self.run(&format!("DROP TABLE {table}"))?;
                     }
                 }
@@ -205,7 +204,7 @@ impl Sqlite {
             return Err(Error::unfit(problem, "keep it on a local file system"));
         }
         // An empty ledger beside an old position would be a false one, so that table alone is never made anew.
-        let [_, ledger, orders, skipped] = TABLES.map(|table| self.has_own_table(table));
+        let [_, ledger, orders, skipped] = BOOKS.map(|table| self.has_own_table(table));
         if self.id()?.is_none() || ledger? && !(orders? && skipped?) {
             self.db.execute_batch(concat!("BEGIN IMMEDIATE;", include_str!("books.sql")))?;
             self.db.execute("INSERT OR IGNORE INTO walrace_subscription (name) VALUES (?1)", [&self.subscription])?;

@@ -6,10 +6,10 @@ use rusqlite::OptionalExtension;
 
 use super::cell::Affinity;
 use super::syntax::{Token, definition, quote, tokens};
-use super::{ROW, Sqlite, TEMPORARY, books, flat_name};
+use super::{ROW, Sqlite, TEMPORARY, flat_name};
 use crate::Error;
 use crate::feed::Feed;
-use crate::subscriber::flat::name_clash;
+use crate::subscriber::flat::{BOOKS, name_clash};
 use crate::subscriber::{Place, Target, TargetColumn, TargetIndex, TargetName};
 
 /// The collation under which only the same bytes are equal.
@@ -77,7 +77,7 @@ impl Sqlite {
         let (folded, found) = (flat.to_ascii_lowercase(), self.strings(SQL, [&flat])?.pop());
         let is_reserved = ["sqlite_", "walrace_stage_"].iter().any(|start| folded.starts_with(start));
         let clash = match &found {
-            _ if is_reserved || books::TABLES.contains(&folded.as_str()) => "which is reserved".to_owned(),
+            _ if is_reserved || BOOKS.contains(&folded.as_str()) => "which is reserved".to_owned(),
             Some(other) if *other != flat => format!("which differs only in case from {}", quote(other)),
             _ => return self.owners.claim(name, found.is_some()).map(|()| found.is_some()),
         };

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use rusqlite::{ErrorCode, ffi};
 
-use super::books;
 use crate::Error;
 use crate::error::{EngineError, Rejection};
+use crate::subscriber::flat::BOOKS;
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
@@ -33,7 +33,7 @@ impl From<rusqlite::Error> for Error {
                 return Error::rejected(Rejection::Other, message);
             }
             // A restore took it away. The next session reads what that has left.
-            _ if message.strip_prefix("no such table: ").is_some_and(|table| books::TABLES.contains(&table)) => None,
+            _ if message.strip_prefix("no such table: ").is_some_and(|table| BOOKS.contains(&table)) => None,
             (ErrorCode::ConstraintViolation, _) => Some(Rejection::Conflict),
             (
                 ErrorCode::DatabaseBusy
