@@ -1,7 +1,5 @@
 //! The promises that every engine keeps, written once and run against each.
 
-mod shapes;
-
 use std::fs;
 
 use walrace_tests::{Rig, eventually};
@@ -9,30 +7,24 @@ use walrace_tests::{Rig, eventually};
 use crate::bank;
 use crate::engines::{Engine, Subscriber};
 
-macro_rules! on_every_engine {
-    ($($scenario:ident,)*) => {$(
-        mod $scenario {
-            use super::Engine;
-
+macro_rules! on_engines {
+    ($engines:tt $($scenario:ident,)*) => {
+        $(on_engines!(@one $scenario $engines);)*
+    };
+    (@one $scenario:ident [$($test:ident: $engine:ident),*]) => {
+        mod $scenario {$(
             #[test]
-            fn postgres() {
-                super::$scenario(Engine::Postgres);
+            fn $test() {
+                super::$scenario(super::Engine::$engine);
             }
-
-            #[test]
-            fn sqlite() {
-                super::$scenario(Engine::Sqlite);
-            }
-
-            #[test]
-            fn mariadb() {
-                super::$scenario(Engine::MariaDb);
-            }
-        }
-    )*};
+        )*}
+    };
 }
 
-on_every_engine! {
+mod shapes;
+
+on_engines! {
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
     transactions_arrive_whole_and_once_through_crashes,
     random_changes_and_migrations_end_equal,
     a_row_is_not_mistaken_for_one_that_takes_over_its_identity,

@@ -4,25 +4,8 @@ use walrace_tests::Rig;
 
 use crate::engines::{Engine, Subscriber};
 
-macro_rules! on_both_engines {
-    ($($scenario:ident,)*) => {$(
-        mod $scenario {
-            use super::Engine;
-
-            #[test]
-            fn sqlite() {
-                super::$scenario(Engine::Sqlite);
-            }
-
-            #[test]
-            fn mariadb() {
-                super::$scenario(Engine::MariaDb);
-            }
-        }
-    )*};
-}
-
-on_both_engines! {
+on_engines! {
+    [sqlite: Sqlite, mariadb: MariaDb]
     a_domain_counts_as_its_base_type,
     a_renamed_label_is_followed_inside_a_composite,
     a_value_that_does_not_fit_spoils_only_its_own_comparison,
