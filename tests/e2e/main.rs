@@ -1,51 +1,79 @@
 //! The end-to-end tests. `make test` runs them; after `make stack-up build`, so does `cargo test -p walrace-tests`.
 
-mod bad_input;
 mod bank;
-mod bounded_updates;
-mod broken_history;
-mod broker_outage;
 mod cases;
-mod check;
-mod commands;
-mod conflicts;
-mod conformance;
-mod crashes;
-mod debezium;
-mod deploy;
 mod engines;
-mod expressions;
-mod finding_rows;
-mod kafka_resync;
-mod kafka_subscriber;
-mod log_format;
-mod mappings;
-mod memory;
 mod modes;
-mod monitoring;
-mod mysql;
-mod obstacles;
-mod ownership;
-mod packages;
-mod proof;
-mod publication_command;
-mod publications;
-mod random_changes;
-mod reconnecting;
-mod schema_changes;
-mod security;
-mod server_settings;
-mod shared_targets;
-mod slot;
-mod snapshots;
-mod sqlite;
-mod standby;
-mod status;
-mod subscriptions;
-mod tail;
-mod teardown;
-mod topics;
-mod upgrade;
+
+/// Rows, mappings and schema changes on their way into a subscriber.
+mod apply {
+    mod bounded_updates;
+    mod conflicts;
+    mod expressions;
+    mod finding_rows;
+    mod mappings;
+    mod random_changes;
+    mod schema_changes;
+    mod shared_targets;
+    mod subscriptions;
+}
+
+/// The publisher's side, and the log.
+mod capture {
+    mod log_format;
+    mod publications;
+    mod slot;
+    mod snapshots;
+    mod topics;
+}
+
+/// The commands, and what an operator is shown.
+mod commands {
+    mod check;
+    mod exits;
+    mod monitoring;
+    mod obstacles;
+    mod proof;
+    mod publication;
+    mod status;
+    mod tail;
+    mod teardown;
+}
+
+/// Crashes, outages, restores and bad input.
+mod faults {
+    mod bad_input;
+    mod broken_history;
+    mod broker_outage;
+    mod crashes;
+    mod memory;
+    mod reconnecting;
+    mod standby;
+}
+
+/// What is shipped. Each has a `make` target of its own.
+mod release {
+    mod deploy;
+    mod packages;
+    mod upgrade;
+}
+
+/// Servers as people have them: shared, secured and oddly set.
+mod servers {
+    mod ownership;
+    mod security;
+    mod settings;
+}
+
+/// What every engine must do, and what only one has to mind.
+mod subscribers {
+    mod conformance;
+    mod debezium;
+    mod kafka_resync;
+    pub(crate) mod kafka_subscriber;
+    mod mysql;
+    mod sqlite;
+}
 
 /// A table with one row, for tests in which the data hardly matters.
 const ONE_ROW: &str = "CREATE TABLE t(id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'copied');";

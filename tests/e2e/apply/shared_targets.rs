@@ -82,7 +82,7 @@ fn the_same_rows_are_not_written_twice() {
 
 #[test]
 fn the_same_records_are_not_sent_twice() {
-    let mut rig = crate::kafka_subscriber::into_kafka(ONE_ROW, "json");
+    let mut rig = crate::subscribers::kafka_subscriber::into_kafka(ONE_ROW, "json");
     rig.config.set("subscriptions.again", "publication", "p");
     rig.config.set("subscriptions.again", "url", &format!("kafka://{}", rig.kafka.brokers));
     rig.run(&["apply"]).exits(2).says(&["the same topics"]);

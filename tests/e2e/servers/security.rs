@@ -8,7 +8,7 @@ use std::process::Command;
 use walrace_tests::{Cluster, MariaDb, Process, Rig, Services, eventually, free_port, setting};
 
 use crate::ONE_ROW;
-use crate::kafka_subscriber::into_kafka;
+use crate::subscribers::kafka_subscriber::into_kafka;
 
 const WRONG_PASSWORD: &str = "not-the-password-7f3a";
 

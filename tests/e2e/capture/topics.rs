@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use walrace_tests::{Rig, Signal, eventually};
 
-use crate::kafka_subscriber::assert_check_finds;
+use crate::subscribers::kafka_subscriber::assert_check_finds;
 use crate::{ONE_ROW, bank};
 
 #[test]

@@ -10,7 +10,7 @@ use walrace_tests::{Process, Rig, eventually, put_json, python, repository};
 
 use super::{ROWS, TABLES};
 use crate::ONE_ROW;
-use crate::kafka_subscriber::{into_kafka, records};
+use crate::subscribers::kafka_subscriber::{into_kafka, records};
 
 const API: &str = "/apis/ccompat/v6";
 
@@ -61,7 +61,7 @@ fn confluents_deserializer_reads_what_the_json_holds() {
     rig.config.set("subscriptions.j.kafka", "format", "json-schemaless");
     rig.config.set("subscriptions.j.kafka", "topic", "{server}.json.{table}");
     rig.start_live();
-    rig.publisher.sql(include_str!("../../debezium/changes.sql"));
+    rig.publisher.sql(include_str!("../../../debezium/changes.sql"));
     rig.wait();
 
     for table in rig.publisher.sql("SELECT tablename FROM pg_publication_tables").lines() {

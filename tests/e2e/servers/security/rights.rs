@@ -3,7 +3,7 @@
 use serde_json::Value;
 use walrace_tests::{Kafka, MariaDb, Rig, Signal, code_blocks, eventually, setting};
 
-use crate::kafka_subscriber::records;
+use crate::subscribers::kafka_subscriber::records;
 
 const PASSWORD: &str = "only-for-this-test-91c4";
 

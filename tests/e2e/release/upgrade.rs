@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use walrace_tests::{MariaDb, Process, Rig, Service, Signal, binary, eventually, repository};
 
 use crate::engines::{Engine, Subscriber};
-use crate::kafka_subscriber::{into_kafka, records};
+use crate::subscribers::kafka_subscriber::{into_kafka, records};
 
 const COPIED: &str = "walrace_capture_snapshot_rows_total";
 const ROWS: u64 = 20_000;

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use walrace_tests::{Debezium, Keyed, eventually};
 
-use crate::kafka_subscriber::{into_kafka, records};
+use crate::subscribers::kafka_subscriber::{into_kafka, records};
 
-const TABLES: &str = include_str!("../debezium/tables.sql");
-const ROWS: &str = include_str!("../debezium/rows.sql");
+const TABLES: &str = include_str!("../../debezium/tables.sql");
+const ROWS: &str = include_str!("../../debezium/rows.sql");
 
 #[test]
 fn with_schemas_and_the_default_modes() {
@@ -58,7 +58,7 @@ fn compare(format: &str, decimals: &str, times: &str) {
         assert!(connect.is_running() && !connect.stderr().contains("Task threw"), "{}", connect.stderr());
         connect.stderr().contains("Processing messages")
     });
-    rig.publisher.sql(&format!("\\set base 100\n{ROWS}{}", include_str!("../debezium/changes.sql")));
+    rig.publisher.sql(&format!("\\set base 100\n{ROWS}{}", include_str!("../../debezium/changes.sql")));
     rig.publisher.sql("CREATE TABLE last (id int); INSERT INTO last VALUES (1)");
     rig.wait();
     records(&rig.kafka, &format!("{}.public.last", debezium.name), 1);

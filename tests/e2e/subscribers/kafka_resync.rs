@@ -3,7 +3,7 @@
 use walrace_tests::{Cluster, Rig, Stack, eventually};
 
 use crate::ONE_ROW;
-use crate::kafka_subscriber::{assert_events, into_kafka};
+use crate::subscribers::kafka_subscriber::{assert_events, into_kafka};
 
 #[test]
 fn changes_made_while_it_was_stopped_come_before_the_new_copy() {

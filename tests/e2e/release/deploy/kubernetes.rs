@@ -58,7 +58,7 @@ impl ControlPlane {
             std::thread::sleep(Duration::from_millis(500));
             plane.kubectl("get --raw /readyz", "").status.success()
         });
-        plane.apply(include_str!("../../deploy/cluster.yaml")).exits(0);
+        plane.apply(include_str!("../../../deploy/cluster.yaml")).exits(0);
         plane.kubectl("wait --for condition=established --all crd --timeout 2m", "").exits(0);
         plane
     }
