@@ -1,5 +1,5 @@
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use walrace_event::{DecodeError, Generation, Offset, Sequence};
+use walrace_event::{Code, DecodeError, Generation, Offset, Problem, Sequence};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -58,6 +58,17 @@ impl Error {
     /// Whether the topic does not continue from the place where it was last read or written.
     pub fn is_broken_history(&self) -> bool {
         matches!(self, Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } | Self::OtherGeneration { .. })
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::NoTopic { .. } => Code::NoLog,
+            _ if error.is_transient() => Code::Unavailable,
+            _ => Code::BrokenLog,
+        };
+        Self::from_error(code, error)
     }
 }
 

@@ -15,7 +15,6 @@ mod log_reader;
 mod log_writer;
 mod membership;
 mod names;
-mod owner;
 mod producer;
 mod properties;
 mod provision;
@@ -36,13 +35,14 @@ pub use hop::{Hop, Series};
 pub use log_reader::Entry;
 pub use log_writer::LogWriter;
 pub use membership::Membership;
-pub use owner::{Owner, Source};
 pub use provision::{Layout, Settings, collision_name};
 pub use reader::{Delivery, Reader};
-pub use snapshots::{SnapshotCursor, SnapshotEntry, SnapshotWriter};
+pub use snapshots::{SnapshotEntry, SnapshotWriter};
 pub use state::{Checkpoint, Claim, Commit, State};
 pub use topics::{Distribution, Topic, TopicSettings};
 pub use transactions::{Outgoing, Transactions};
+pub use walrace_event::snapshot::SnapshotCursor;
+pub use walrace_event::{Owner, Source};
 
 /// The id of the tracers that capture sends unasked, for the metrics.
 pub const ROUTINE_TRACER: i64 = 0;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rdkafka::producer::BaseRecord;
-use serde::{Deserialize, Serialize};
-use walrace_event::snapshot::{Body, Record};
+use walrace_event::snapshot::{Body, Record, SnapshotCursor};
 use walrace_event::{Assembler, Fragment, Offset, Sequence};
 
 use crate::log_writer::FRAMING;
@@ -61,24 +60,9 @@ impl SnapshotWriter {
     }
 }
 
-/// Where a subscriber stands in the snapshots topic, on its way through the answer to one request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SnapshotCursor {
-    pub request: i64,
-    offset: Offset,
-    /// The snapshot that serves the request, once it has begun, and the number of its next record.
-    reading: Option<(i64, Sequence)>,
-}
-
 pub struct SnapshotEntry {
     pub body: Body,
     pub next: SnapshotCursor,
-}
-
-impl SnapshotCursor {
-    pub fn has_begun(&self) -> bool {
-        self.reading.is_some()
-    }
 }
 
 impl Distribution {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::avro::{Decoder, SNAPSHOT_MARKER, put_array, put_bytes, put_long, put_table};
 use crate::{DecodeError, Fragment, Generation, Lsn, Offset, Position, Sequence, Table, TableId};
@@ -52,6 +53,21 @@ pub struct Begin {
 pub struct SnapshotTable {
     pub definition: Arc<Table>,
     pub estimated_rows: u64,
+}
+
+/// Where a subscriber stands among the snapshots, on its way through the answer to one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotCursor {
+    pub request: i64,
+    pub offset: Offset,
+    /// The snapshot that serves the request, once it has begun, and the number of its next record.
+    pub reading: Option<(i64, Sequence)>,
+}
+
+impl SnapshotCursor {
+    pub fn has_begun(&self) -> bool {
+        self.reading.is_some()
+    }
 }
 
 const BEGIN: i64 = 0;

@@ -1,4 +1,4 @@
-//! Everything that speaks to PostgreSQL: connection strings, TLS, quoting, COPY text, the replication client and
+//! Everything that speaks to PostgreSQL: connection strings, TLS, the replication client and
 //! the pgoutput decoder.
 //!
 //! Ordinary and replication connections are opened by the same code and pin the same session settings, so a value
@@ -6,17 +6,15 @@
 
 mod connect;
 mod connection;
-pub mod copy;
 mod error;
 pub mod pgoutput;
-mod quote;
 pub mod replication;
 mod server;
 
 pub use connection::Connection;
 pub use error::Error;
-pub use quote::{quote_ident, quote_literal, quote_qualified};
 pub use server::{Server, without_password};
+pub use walrace_event::{copy, quote_ident, quote_literal, quote_qualified};
 
 /// 2000-01-01, from which the protocol counts time, in microseconds since 1970.
 const POSTGRES_EPOCH: i64 = 946_684_800_000_000;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use rustls::{AlertDescription, CertificateError};
 use tokio_postgres::error::SqlState;
+use walrace_event::{Code, Problem};
 
 pub(crate) use self::report::Report;
 
@@ -43,6 +44,22 @@ enum Kind {
     Connect { server: String, cause: Error },
     #[error("{earlier}; {last}")]
     Several { earlier: Error, last: Error },
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let code = match error.code() {
+            // A refused password or certificate is mended outside, often by a rotation that is under way.
+            _ if error.is_transient() || error.is_connect() => Code::Unavailable,
+            Some(&SqlState::UNIQUE_VIOLATION | &SqlState::EXCLUSION_VIOLATION) => Code::Collision,
+            Some(state) if state.code().starts_with("23") => Code::Conflict,
+            _ => Code::Rejected,
+        };
+        let column = error.column().map(str::to_owned);
+        let mut problem = Self::from_error(code, error);
+        problem.column = column;
+        problem
+    }
 }
 
 const NO_PASSWORD: &str =

@@ -1,0 +1,59 @@
+//! A problem as a terminal or a log shows it. This is the only place that spells a remedy as a command.
+
+use std::fmt;
+
+use super::{Action, Problem};
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        if let Some((lsn, time)) = self.lsn.zip(self.commit_time) {
+            write!(f, "\n  source transaction {lsn}, committed {time}")?;
+            self.record.iter().try_for_each(|record| write!(f, ", record {record}"))?;
+        }
+        let width = self.remedies.iter().map(|remedy| remedy.purpose.len()).fold("mend it".len(), usize::max) + 1;
+        for remedy in &self.remedies {
+            write!(f, "\n  {:width$}  {}", format!("{}:", remedy.purpose), remedy.action)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flag = |take_over: &bool| if *take_over { " --take-over" } else { "" };
+        match self {
+            Self::Advice(advice) => f.write_str(advice),
+            Self::Resume { subscription, skip: None } => write!(f, "walrace resume {subscription}"),
+            Self::Resume { subscription, skip: Some(lsn) } => write!(f, "walrace resume {subscription} --skip {lsn}"),
+            Self::Resync { subscription, tables, take_over } => {
+                let tables: String = tables.iter().map(|table| format!(" {table}")).collect();
+                write!(f, "walrace resync {subscription}{tables}{}", flag(take_over))
+            }
+            Self::Reset { publication, take_over } => write!(f, "walrace reset {publication}{}", flag(take_over)),
+            Self::Tail { publication, lsn } => write!(f, "walrace tail {publication} --lsn {lsn}"),
+            Self::Status => f.write_str("walrace status"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Action, Code, Problem, Remedy};
+
+    #[test]
+    fn remedies_survive_storage_and_are_shown_as_commands() {
+        let problem = Problem::setup("no room", "make some")
+            .with_remedy(Remedy::new("or copy again", Action::resync("dr", ["public.t".to_owned()])));
+        let stored = serde_json::to_string(&problem).unwrap();
+        assert!(!stored.contains("walrace"), "{stored}");
+        let shown = serde_json::from_str::<Problem>(&stored).unwrap().to_string();
+        assert_eq!(shown, "no room\n  mend it:        make some\n  or copy again:  walrace resync dr public.t");
+    }
+
+    #[test]
+    fn a_cause_alone_opens_and_so_does_a_later_code() {
+        let problem: Problem = serde_json::from_str(r#"{"cause": "full\n  then: x", "code": "later"}"#).unwrap();
+        assert_eq!((problem.code, problem.to_string().as_str()), (Code::Rejected, "full\n  then: x"));
+    }
+}
