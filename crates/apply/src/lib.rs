@@ -33,7 +33,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
-use walrace_distribution::{Backoff, Distribution, Hop, Owner};
+use walrace_distribution::{Backoff, Distribution, Owner};
+use walrace_metrics::ServiceMetrics;
 use walrace_transform::Mapping;
 
 pub use admin::{Loading, Status, TableStatus};
@@ -104,7 +105,7 @@ struct Control {
 
 impl Subscription {
     /// Applies or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
-    pub async fn run(&self, hop: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
+    pub async fn run(&self, hop: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
         let meters = Meters::start(self, hop);
         let (sender, listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
         let mut control =

@@ -1,6 +1,5 @@
 //! A subscription's metrics, and its offset in a consumer group.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::{Counter, Gauge, IntCounter, IntGauge};
@@ -8,18 +7,19 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use walrace_distribution::{Bookmark, Distribution, Hop, Topic, blocking};
+use walrace_distribution::Distribution;
 use walrace_event::{Offset, Timestamp};
+use walrace_metrics::ServiceMetrics;
 
+use crate::Subscription;
 use crate::ledger::{Ledger, Phase, TableState};
-use crate::{Error, Subscription};
 
 const REFRESH_EVERY: Duration = Duration::from_secs(5);
 /// The topic's retention is read again once in this many refreshes.
 const REFRESHES_PER_LOOKUP: u32 = 60;
 
 pub(crate) struct Meters {
-    pub(crate) hop: Hop,
+    pub(crate) hop: ServiceMetrics,
     pub(crate) bounded_updates: IntCounter,
     pub(crate) conflicts: IntCounter,
     pub(crate) busy: Counter,
@@ -31,8 +31,8 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
-    pub(crate) fn start(subscription: &Subscription, hop: &Hop) -> Self {
-        let (series, log) = (&hop.series, &subscription.distribution);
+    pub(crate) fn start(subscription: &Subscription, hop: &ServiceMetrics) -> Self {
+        let (series, log) = (&hop.scope, &subscription.distribution);
         let left = series.gauge("retention_left_seconds", "Until Kafka may delete the next record to apply.");
         let (offset, offsets) = watch::channel(None);
         let tasks = [
@@ -73,14 +73,14 @@ impl Meters {
 }
 
 /// A record reaches Kafka after its commit, so this errs on the short side.
-async fn watch_retention(log: Distribution, hop: Hop, left: Gauge) {
+async fn watch_retention(log: Distribution, hop: ServiceMetrics, left: Gauge) {
     let mut retention = f64::NAN;
     for refresh in (0..REFRESHES_PER_LOOKUP).cycle() {
         sleep(REFRESH_EVERY).await;
         if (refresh == 0 || retention.is_nan())
-            && let Ok(Some(setting)) = log.setting(Topic::Log, "retention.ms").await
+            && let Ok(limit) = log.retention().await
         {
-            retention = setting.parse::<u64>().map_or(f64::INFINITY, |milliseconds| milliseconds as f64 / 1e3);
+            retention = limit.map_or(f64::INFINITY, |limit| limit.as_secs_f64());
         }
         left.set((retention - hop.age()).clamp(0.0, f64::INFINITY));
     }
@@ -88,16 +88,11 @@ async fn watch_retention(log: Distribution, hop: Hop, left: Gauge) {
 
 /// Nothing depends on these commits, so a failure is only told, and once.
 async fn commit_offsets(log: Distribution, subscription: String, mut offsets: watch::Receiver<Option<Offset>>) {
-    let (mut bookmark, mut failing) = (None::<Arc<Bookmark>>, false);
+    let mut failing = false;
     while offsets.changed().await.is_ok() {
         sleep(REFRESH_EVERY).await;
         let Some(offset) = *offsets.borrow_and_update() else { continue };
-        let commit = async {
-            let ready = bookmark.clone().map_or_else(|| log.bookmark(&subscription).map(Arc::new), Ok)?;
-            bookmark = Some(ready.clone());
-            Ok::<_, Error>(blocking(move || ready.set(offset)).await?)
-        };
-        let committed = commit.await;
+        let committed = log.set_bookmark(&subscription, offset).await;
         if let (Err(error), false) = (&committed, failing) {
             tracing::warn!("{error}; only tools that watch the group's lag are affected");
         }

@@ -31,7 +31,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
-use walrace_distribution::{Backoff, Distribution, Hop};
+use walrace_distribution::{Backoff, Distribution};
+use walrace_metrics::ServiceMetrics;
 use walrace_postgres::Server;
 
 pub use check::Findings;
@@ -58,14 +59,14 @@ pub struct SnapshotSettings {
 
 impl Capture {
     /// Captures or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
-    pub async fn run(&self, meters: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
+    pub async fn run(&self, meters: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
         tokio::select! {
             ended = self.run_sessions(meters, shutdown) => ended,
-            never = metrics::watch_slot(self, &meters.series) => match never {},
+            never = metrics::watch_slot(self, &meters.scope) => match never {},
         }
     }
 
-    async fn run_sessions(&self, meters: &Hop, shutdown: &CancellationToken) -> Result<(), Error> {
+    async fn run_sessions(&self, meters: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
         let (sender, mut listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
         let mut backoff = Backoff::default();
         let (mut last_stop, mut asking) = (None, None);

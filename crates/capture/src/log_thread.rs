@@ -14,8 +14,9 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
-use walrace_distribution::{Checkpoint, Commit, Hop, LogWriter};
+use walrace_distribution::{Checkpoint, Commit, LogWriter};
 use walrace_event::{Body, Cell, ChangeEncoder, Header, Lsn, Op, Position, Sequence, TableId, TableName, Timestamp};
+use walrace_metrics::ServiceMetrics;
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
 use walrace_postgres::{Connection, Server};
@@ -48,7 +49,7 @@ pub(crate) struct Links {
     pub(crate) poller: Arc<Poller>,
     /// A committed position at or near the end of the log.
     pub(crate) committed: watch::Sender<Option<Position>>,
-    pub(crate) meters: Hop,
+    pub(crate) meters: ServiceMetrics,
 }
 
 pub(crate) struct LogThread {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use walrace_distribution::Series;
+use walrace_metrics::Scope;
 
 use crate::{Capture, Error, Slot};
 
@@ -11,11 +11,11 @@ const EVERY: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Runs beside the sessions, on a connection of its own: these figures matter most while capture is stopped.
-pub(crate) async fn watch_slot(capture: &Capture, series: &Series) -> Infallible {
+pub(crate) async fn watch_slot(capture: &Capture, scope: &Scope) -> Infallible {
     let gauges = [
-        series.gauge("wal_unconfirmed_bytes", "WAL that the publisher has written past the slot's position."),
-        series.gauge("wal_held_bytes", "WAL that the slot keeps on the publisher's disk."),
-        series.gauge("wal_left_bytes", "WAL that can still be written before the slot is lost."),
+        scope.gauge("wal_unconfirmed_bytes", "WAL that the publisher has written past the slot's position."),
+        scope.gauge("wal_held_bytes", "WAL that the slot keeps on the publisher's disk."),
+        scope.gauge("wal_left_bytes", "WAL that can still be written before the slot is lost."),
     ];
     let mut connection = None;
     loop {

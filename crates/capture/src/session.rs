@@ -8,7 +8,8 @@ use tokio::sync::{mpsc, watch};
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, SnapshotRequest};
-use walrace_distribution::{Distribution, Hop, blocking};
+use walrace_distribution::{Distribution, blocking};
+use walrace_metrics::ServiceMetrics;
 use walrace_postgres::Connection;
 
 use crate::baseline::Baseline;
@@ -28,7 +29,7 @@ const SNAPSHOT_REQUESTS: usize = 256;
 /// Ends without an error on shutdown, or when a reset is asked for.
 pub(crate) async fn run(
     capture: &Capture,
-    meters: &Hop,
+    meters: &ServiceMetrics,
     listener: &mut Listener,
     shutdown: &CancellationToken,
 ) -> Result<(), Error> {
@@ -111,7 +112,7 @@ async fn log(
 
 async fn prepare(
     capture: &Capture,
-    meters: &Hop,
+    meters: &ServiceMetrics,
     listener: &mut Listener,
 ) -> Result<(Connection, usize, Started), Error> {
     let distribution = &capture.distribution;
@@ -129,7 +130,7 @@ async fn prepare(
     Ok((client, largest_message, started))
 }
 
-async fn stand_by(listener: &mut Listener, meters: &Hop) -> Infallible {
+async fn stand_by(listener: &mut Listener, meters: &ServiceMetrics) -> Infallible {
     // A slot that is free shows at the first look, and the requests heard so far are then ours to serve.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     meters.stand_by();

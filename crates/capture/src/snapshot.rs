@@ -24,9 +24,10 @@ use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use walrace_distribution::control::SnapshotRequest;
-use walrace_distribution::{Backoff, Hop, SnapshotWriter, blocking, new_id};
+use walrace_distribution::{Backoff, SnapshotWriter, blocking, new_id};
 use walrace_event::snapshot::{Begin, Body, SnapshotTable};
 use walrace_event::{Position, Table, TableId};
+use walrace_metrics::ServiceMetrics;
 use walrace_postgres::replication;
 
 pub(crate) use ranges::select;
@@ -45,7 +46,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 pub(crate) struct Snapshots<'a> {
     pub(crate) capture: &'a Capture,
     pub(crate) poller: &'a Poller,
-    pub(crate) meters: &'a Hop,
+    pub(crate) meters: &'a ServiceMetrics,
     pub(crate) largest_message: usize,
     pub(crate) noted: watch::Receiver<Option<Position>>,
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio_postgres::Client;
 use walrace_distribution::control::{Message, Outcome};
-use walrace_distribution::{Checkpoint, Claim, Commit, LogWriter, State, Topic, blocking, new_id};
+use walrace_distribution::{Checkpoint, Commit, GenerationIntent, LogWriter, State, Topic, blocking, new_id};
 use walrace_event::{Generation, Lsn, Sequence, TableId, Timestamp};
 use walrace_postgres::pgoutput;
 use walrace_postgres::replication::{self, Frame};
@@ -77,8 +77,8 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     };
     let log_end = distribution.extent(Topic::Log).await?.end;
 
-    let claim = match (state.pending_claim(), state.checkpoint) {
-        (Some(claim), _) => claim,
+    let intent = match (state.pending_intent(), state.checkpoint) {
+        (Some(intent), _) => intent,
         (None, Some(checkpoint)) => {
             // The WAL's end is read again, since the last holder may have gone on after `identify`.
             let flushed = in_time(Slot::wal_end(client)).await?;
@@ -98,9 +98,9 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         }
         (None, None) => {
             history::check_unused(slot_name, slot.as_ref(), log_end).map_err(broken)?;
-            let claim = Claim { generation: Generation(new_id()), reset: false };
-            writer = blocking(move || writer.claim(&claim).map(|()| writer)).await?;
-            claim
+            let intent = GenerationIntent { generation: Generation(new_id()), reset: false };
+            writer = blocking(move || writer.record_intent(&intent).map(|()| writer)).await?;
+            intent
         }
     };
 
@@ -109,9 +109,9 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     }
     let mut writer = record_owner(writer).await?;
     let (stream, lsn) = replace_slot(capture, client).await?;
-    tracing::info!(slot = slot_name, generation = %claim.generation, %lsn, "began a new log");
+    tracing::info!(slot = slot_name, generation = %intent.generation, %lsn, "began a new log");
     let checkpoint = Checkpoint {
-        generation: claim.generation,
+        generation: intent.generation,
         system: system.id,
         timeline: system.timeline,
         lsn,

@@ -56,8 +56,8 @@ impl Deployment {
         }
         let section = self.config.kafka()?;
         let (kafka, config::Kafka { brokers, topics, .. }) = (section.client()?, section);
-        let distribution =
-            Distribution::new(&kafka, self.config.name(), publication, topics).map_err(|error| brokers.error(error))?;
+        let distribution = Distribution::on_kafka(&kafka, self.config.name(), publication, topics)
+            .map_err(|error| brokers.error(error))?;
         self.distributions.insert(publication.to_owned(), distribution.clone());
         Ok(distribution)
     }

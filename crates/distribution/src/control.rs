@@ -7,14 +7,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::producer::BaseRecord;
 use serde::{Deserialize, Serialize};
 use walrace_event::{Offset, Position, TableId, Timestamp};
 
-use crate::client::REQUEST_TIMEOUT;
-use crate::producer::Producer;
 use crate::state::{unversioned, versioned};
-use crate::topics::LARGEST_MESSAGE;
+use crate::store::{Appender, LARGEST_MESSAGE};
 use crate::{Distribution, Error, Extent, Reader, Topic, blocking};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +22,7 @@ pub enum Message {
     Tracer {
         id: i64,
     },
-    /// Tells capture to look at the state topic's claim.
+    /// Tells capture to look at the state topic's `GenerationIntent`.
     Reset,
     /// From a subscription, or with none from capture.
     Report {
@@ -65,10 +62,7 @@ pub enum Outcome {
 
 /// Sends messages. Clones share a connection.
 #[derive(Clone)]
-pub struct Sender {
-    distribution: Distribution,
-    producer: Arc<Producer>,
-}
+pub struct Sender(Arc<dyn Appender>);
 
 /// Hears the messages sent since it opened.
 pub struct Listener {
@@ -81,10 +75,7 @@ pub struct Listener {
 
 impl Distribution {
     pub fn control_sender(&self) -> Result<Sender, Error> {
-        // Every message is safe to repeat, and a producer without idempotence has no state that a fault could spoil.
-        let settings = [("enable.idempotence", "false"), ("linger.ms", "0"), ("message.timeout.ms", "5000")];
-        let producer = Arc::new(self.kafka().producer(LARGEST_MESSAGE, &settings)?);
-        Ok(Sender { distribution: self.clone(), producer })
+        Ok(Sender(self.store().appender(Topic::Control, LARGEST_MESSAGE)?.into()))
     }
 
     /// Opens at the first call of `open` or `next`.
@@ -94,23 +85,17 @@ impl Distribution {
 }
 
 impl Sender {
-    /// Queues a message without waiting for the broker. It may be lost.
+    /// Queues a message without waiting for the store. It may be lost.
     pub fn post(&self, message: &Message) {
-        let (topic, payload) = (self.distribution.topic(Topic::Control), versioned(message));
-        let record = BaseRecord::<str, _, _>::with_opaque_to(topic, 0).partition(0).payload(&payload);
-        if let Err((error, _)) = self.producer.client.send(record) {
-            tracing::debug!("cannot write to topic {topic}: {error}");
-        }
-        if let Err(error) = self.producer.check() {
-            self.producer.context.reports().failed_delivery = None;
-            tracing::warn!(topic, "{error}");
+        if let Err(error) = self.0.append(&versioned(message)) {
+            tracing::warn!("{error}");
         }
     }
 
-    /// Waits until the broker has all that was posted.
+    /// Waits until the store has all that was posted.
     pub async fn flush(&self) -> Result<(), Error> {
-        let producer = self.producer.clone();
-        blocking(move || producer.flush(REQUEST_TIMEOUT)).await
+        let appender = self.0.clone();
+        blocking(move || appender.flush()).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reading the log. A reader yields every record from its position exactly once and in order, or fails: Kafka's
+//! Reading the log. A reader yields every record from its position exactly once and in order, or fails: a store's
 //! offsets have holes, so it is the generation and the dense sequence number in each record that prove it.
 
 use bytes::Bytes;

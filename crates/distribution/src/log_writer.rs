@@ -1,26 +1,22 @@
-//! Writing the log. Records and the checkpoint that covers them commit in one Kafka transaction, so a crash at any
-//! step leaves either both or neither. After any error the outcome is unknown: drop the writer, fence anew, and read
+//! Writing the log. Records and the checkpoint that covers them commit in one of the store's transactions, so a crash at
+//! any step leaves either both or neither. After any error the outcome is unknown: drop the writer, fence anew, and read
 //! the state topic to learn what happened.
 
-use rdkafka::producer::BaseRecord;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use walrace_event::{Body, Fragment, Generation, Header, Offset, Position, Sequence, TableId};
+use walrace_event::{Body, Fragment, Generation, Header, Position, Sequence, TableId};
 
-use crate::state::{CHECKPOINT_KEY, CLAIM_KEY, DATABASE_KEY, OWNER_KEY, SHARED_KEYS, table_key, versioned};
-use crate::topics::LARGEST_MESSAGE;
-use crate::transactions::Identity;
-use crate::{Checkpoint, Claim, Distribution, Error, Owner, State, Topic, Transactions};
+use crate::state::{CHECKPOINT_KEY, DATABASE_KEY, INTENT_KEY, OWNER_KEY, SHARED_KEYS, table_key, versioned};
+use crate::store::{FRAMING, LARGEST_MESSAGE, Writer};
+use crate::{Checkpoint, Distribution, Error, GenerationIntent, Owner, State, Topic};
 
-/// Room for a fragment's own header and for Kafka's framing of a record and its batch.
-pub(crate) const FRAMING: usize = 512;
 /// A buffer that one huge row has grown past this is not kept.
 const LARGEST_KEPT_BUFFER: usize = 2 << 20;
 
 /// The one writer of a publication's log and state. Every method blocks.
 pub struct LogWriter {
     distribution: Distribution,
-    kafka: Transactions,
+    store: Box<dyn Writer>,
     largest_record: usize,
     generation: Generation,
     sequence: Sequence,
@@ -32,17 +28,9 @@ pub struct LogWriter {
 impl LogWriter {
     /// Shuts out every earlier writer and settles the transaction that it left open.
     pub fn fence(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
-        let identity = Identity {
-            cluster: distribution.cluster().clone(),
-            id: distribution.transactional_id(),
-            state_topic: distribution.topic(Topic::State).to_owned(),
-            shared_keys: &SHARED_KEYS,
-            largest_message,
-            settings: &[],
-        };
         Ok(Self {
             distribution: distribution.clone(),
-            kafka: Transactions::fence(identity)?,
+            store: distribution.store().fence(largest_message, &SHARED_KEYS)?,
             largest_record: largest_message - FRAMING,
             generation: Generation(0),
             sequence: Sequence(0),
@@ -53,14 +41,13 @@ impl LogWriter {
 
     /// The state as it was after the fence, which is the whole truth. Call it before anything is written.
     pub fn state_at_fence<T: DeserializeOwned>(&mut self) -> Result<State<T>, Error> {
-        State::decode(self.distribution.topic(Topic::State), &mut self.kafka.state)
+        State::decode(self.distribution.topic(Topic::State), self.store.state_at_fence())
     }
 
     /// Says what comes next in the log, and how far the topic is known to reach.
     pub fn resume(&mut self, checkpoint: &Checkpoint) {
         (self.generation, self.sequence) = (checkpoint.generation, checkpoint.sequence);
-        // No real sequence number equals this, so `commit` gives no position until a record is acknowledged.
-        self.kafka.producer.context.reports().log_end = Some((checkpoint.log_end, Sequence(-1)));
+        self.store.expect_end(checkpoint.log_end);
     }
 
     /// Adds a record, whose body `encode` appends, and returns its size. The writer fills in the header's generation,
@@ -106,13 +93,13 @@ impl LogWriter {
     /// Commits the topics' owner by itself.
     pub fn record_owner(&mut self, owner: &Owner) -> Result<(), Error> {
         self.put_state(OWNER_KEY, Some(versioned(owner)))?;
-        self.commit_kafka_transaction()
+        self.store.commit(true).map(drop)
     }
 
-    /// Commits a claim by itself.
-    pub fn claim(&mut self, claim: &Claim) -> Result<(), Error> {
-        self.put_state(CLAIM_KEY, Some(versioned(claim)))?;
-        self.commit_kafka_transaction()
+    /// Commits an intent by itself.
+    pub fn record_intent(&mut self, intent: &GenerationIntent) -> Result<(), Error> {
+        self.put_state(INTENT_KEY, Some(versioned(intent)))?;
+        self.store.commit(true).map(drop)
     }
 
     /// Commits all that was added, with `checkpoint`, whose place in the log it brings up to date. Returns the
@@ -121,15 +108,9 @@ impl LogWriter {
         checkpoint.sequence = self.sequence;
         checkpoint.open = self.held.is_some();
         self.put_state(CHECKPOINT_KEY, Some(versioned(checkpoint)))?;
-        self.commit_kafka_transaction()?;
-        let Some((offset, sequence)) = self.log_end() else { return Ok(None) };
+        let Some(offset) = self.store.commit(!checkpoint.open)? else { return Ok(None) };
         checkpoint.log_end = offset;
-        let exact = sequence == self.sequence && !checkpoint.open;
-        Ok(exact.then_some(Position { generation: self.generation, offset, sequence }))
-    }
-
-    fn log_end(&self) -> Option<(Offset, Sequence)> {
-        self.kafka.producer.context.reports().log_end
+        Ok((!checkpoint.open).then_some(Position { generation: self.generation, offset, sequence: self.sequence }))
     }
 
     fn release(&mut self, last: bool) -> Result<(), Error> {
@@ -155,21 +136,11 @@ impl LogWriter {
     }
 
     fn send(&mut self, record: &[u8]) -> Result<(), Error> {
-        self.kafka.begin()?;
         self.sequence = self.sequence.next();
-        let topic = self.distribution.topic(Topic::Log);
-        self.kafka.producer.send(BaseRecord::with_opaque_to(topic, self.sequence.0 as usize).payload(record))
+        self.store.append(record)
     }
 
     fn put_state(&mut self, key: &str, value: Option<Vec<u8>>) -> Result<(), Error> {
-        self.kafka.put_state(key, value.as_deref())
-    }
-
-    fn commit_kafka_transaction(&mut self) -> Result<(), Error> {
-        self.kafka.flush()?;
-        if let Some(offset) = self.kafka.producer.context.reports().log_shrank {
-            return Err(Error::Shrunk { topic: self.distribution.topic(Topic::Log).to_owned(), offset });
-        }
-        self.kafka.commit()
+        self.store.put_state(key, value.as_deref())
     }
 }

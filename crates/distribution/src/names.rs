@@ -1,9 +1,44 @@
 //! Topic and slot names for any publication name, without collisions under one `name`.
 
+use std::ops::Index;
+
 const LONGEST_SLOT_NAME: usize = 63;
+/// In the order of `Topic::ALL`.
+pub(crate) const SUFFIXES: [&str; 4] = ["", ".snapshots", ".state", ".control"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Log,
+    Snapshots,
+    State,
+    Control,
+}
+
+/// The names of one publication's topics.
+#[derive(Clone)]
+pub(crate) struct Topics([String; 4]);
+
+impl Topic {
+    pub const ALL: [Self; 4] = [Self::Log, Self::Snapshots, Self::State, Self::Control];
+}
+
+impl Topics {
+    pub(crate) fn new(name: &str, publication: &str) -> Self {
+        let log = log_topic(name, publication);
+        Self(SUFFIXES.map(|suffix| format!("{log}{suffix}")))
+    }
+}
+
+impl Index<Topic> for Topics {
+    type Output = str;
+
+    fn index(&self, topic: Topic) -> &str {
+        &self.0[topic as usize]
+    }
+}
 
 /// `walrace.shop`. A name that Kafka would refuse, or confuse with another topic of ours, gets a checksum.
-pub(crate) fn log_topic(name: &str, publication: &str) -> String {
+fn log_topic(name: &str, publication: &str) -> String {
     let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     // To Kafka, `shop_state` and `shop.state` are the same name.
     let confusable = ["_snapshots", "_state", "_control"].iter().any(|suffix| publication.ends_with(suffix));

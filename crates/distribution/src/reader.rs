@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use rdkafka::Message;
+use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use walrace_event::Offset;
 
-use crate::tap::{POLL, Polled, Tap, Until};
+use crate::store::{Consumer, Polled};
 use crate::{Distribution, Error, Topic};
 
 const DELIVERY_BYTES: usize = 512 << 10;
 /// About one batch of the default size, so that its planning can begin as soon as the last one is being written.
 const DELIVERIES_AHEAD: usize = 8;
-/// Small records share an allocation of this size.
-const SLAB_BYTES: usize = 64 << 10;
+const POLL: Duration = Duration::from_millis(200);
 
 /// Reads a topic from an offset onwards. Its thread ends within one poll of the reader being dropped.
 pub struct Reader<T> {
@@ -37,9 +35,9 @@ impl<T: Send + 'static> Reader<T> {
         offset: Offset,
         decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error> + Send + 'static,
     ) -> Self {
-        let (cluster, topic) = (distribution.cluster().clone(), distribution.topic(topic).to_owned());
-        Self::spawn(move |sender| match Tap::open(cluster, &topic, offset, Until::Dropped) {
-            Ok(tap) => drain(tap, &sender, decode),
+        let distribution = distribution.clone();
+        Self::spawn(move |sender| match distribution.store().consumer(topic, offset) {
+            Ok(mut consumer) => drain(&mut *consumer, &sender, decode),
             Err(error) => _ = sender.blocking_send(Err(error)),
         })
     }
@@ -72,27 +70,20 @@ impl<T: Send + 'static> Reader<T> {
 }
 
 fn drain<T>(
-    mut tap: Tap,
+    consumer: &mut dyn Consumer,
     sender: &mpsc::Sender<Result<Delivery<T>, Error>>,
     mut decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error>,
 ) {
-    let mut slab = BytesMut::new();
     while !sender.is_closed() {
         let (mut delivery, mut size) = (Delivery { items: Vec::new(), at_end: false }, 0);
         let mut failure = None;
         while size < DELIVERY_BYTES && !delivery.at_end && failure.is_none() {
             let wait = if size == 0 { POLL } else { Duration::ZERO };
-            let polled = tap.poll(wait, |offset, message| {
-                let payload = message.payload().unwrap_or_default();
-                if slab.capacity() < payload.len() {
-                    slab = BytesMut::with_capacity(SLAB_BYTES.max(payload.len()));
+            match consumer.poll(wait) {
+                Ok(Polled::Record((offset, record))) => {
+                    size += record.len() + size_of::<T>();
+                    failure = decode(offset, record).map(|item| delivery.items.extend(item)).err();
                 }
-                slab.extend_from_slice(payload);
-                size += payload.len() + size_of::<T>();
-                decode(offset, slab.split().freeze()).map(|item| delivery.items.extend(item))
-            });
-            match polled {
-                Ok(Polled::Record) => {}
                 Ok(Polled::End) => delivery.at_end = true,
                 Ok(Polled::Nothing) => break,
                 Err(error) => failure = Some(error),

@@ -1,23 +1,16 @@
 //! The snapshots topic. It needs no transactions: a reader trusts a table only once its end record has arrived with
 //! no hole in the snapshot's sequence before it.
 
-use std::time::Duration;
-
 use bytes::Bytes;
-use rdkafka::producer::BaseRecord;
 use walrace_event::snapshot::{Body, Record, SnapshotCursor};
 use walrace_event::{Assembler, Fragment, Offset, Sequence};
 
-use crate::log_writer::FRAMING;
-use crate::producer::Producer;
+use crate::store::{Appender, FRAMING};
 use crate::{Distribution, Error, Reader, Topic, new_id};
-
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Writes one snapshot. Every method blocks.
 pub struct SnapshotWriter {
-    topic: String,
-    producer: Producer,
+    appender: Box<dyn Appender>,
     largest_record: usize,
     snapshot: i64,
     sequence: Sequence,
@@ -26,8 +19,7 @@ pub struct SnapshotWriter {
 impl SnapshotWriter {
     pub fn new(distribution: &Distribution, largest_message: usize) -> Result<Self, Error> {
         Ok(Self {
-            topic: distribution.topic(Topic::Snapshots).to_owned(),
-            producer: distribution.kafka().producer(largest_message, &[("linger.ms", "5")])?,
+            appender: distribution.store().appender(Topic::Snapshots, largest_message)?,
             largest_record: largest_message - FRAMING,
             snapshot: new_id(),
             sequence: Sequence(0),
@@ -35,7 +27,6 @@ impl SnapshotWriter {
     }
 
     pub fn write(&mut self, body: Body) -> Result<(), Error> {
-        self.producer.check()?;
         let record = self.encode(body);
         if record.len() <= self.largest_record {
             return self.send(&record);
@@ -45,7 +36,7 @@ impl SnapshotWriter {
     }
 
     pub fn flush(&self) -> Result<(), Error> {
-        self.producer.flush(FLUSH_TIMEOUT)
+        self.appender.flush()
     }
 
     fn encode(&self, body: Body) -> Vec<u8> {
@@ -56,10 +47,11 @@ impl SnapshotWriter {
 
     fn send(&mut self, record: &[u8]) -> Result<(), Error> {
         self.sequence = self.sequence.next();
-        self.producer.send(BaseRecord::with_opaque_to(&self.topic, 0).payload(record))
+        self.appender.append(record)
     }
 }
 
+#[derive(Clone, Debug)]
 pub struct SnapshotEntry {
     pub body: Body,
     pub next: SnapshotCursor,

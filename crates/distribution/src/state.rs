@@ -1,4 +1,4 @@
-//! The state topic: compacted, with one JSON value for each key.
+//! The state topic, which has one JSON value for each key.
 
 use std::collections::BTreeMap;
 
@@ -6,21 +6,21 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 
-use crate::{Distribution, Error, Latest, Owner, Source, Topic, blocking, new_id};
+use crate::{Distribution, Error, Latest, Owner, Source, Topic, new_id};
 
-pub(crate) const CLAIM_KEY: &str = "claim";
+pub(crate) const INTENT_KEY: &str = "claim";
 pub(crate) const CHECKPOINT_KEY: &str = "checkpoint";
 pub(crate) const DATABASE_KEY: &str = "database";
 pub(crate) const OWNER_KEY: &str = "owner";
 /// The keys that commands append, besides capture.
-pub(crate) const SHARED_KEYS: [&str; 2] = [CLAIM_KEY, OWNER_KEY];
+pub(crate) const SHARED_KEYS: [&str; 2] = [INTENT_KEY, OWNER_KEY];
 const TABLE_PREFIX: &str = "table/";
 const FORMAT_VERSION: u32 = 1;
 
 /// The latest value of every key. `T` is what capture keeps about a table.
 #[derive(Debug)]
 pub struct State<T = IgnoredAny> {
-    pub claim: Option<Claim>,
+    pub intent: Option<GenerationIntent>,
     pub checkpoint: Option<Checkpoint>,
     /// The name of the publisher's database.
     pub database: Option<String>,
@@ -31,7 +31,7 @@ pub struct State<T = IgnoredAny> {
 /// The generation that the log is meant to have. It is written before the slot is created, so that a slot with no
 /// checkpoint can be told from a slot whose topics were lost.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Claim {
+pub struct GenerationIntent {
     pub generation: Generation,
     /// An operator asked for it, so subscribers of an earlier generation may follow.
     pub reset: bool,
@@ -68,7 +68,7 @@ pub struct Commit {
 
 impl<T> Default for State<T> {
     fn default() -> Self {
-        Self { claim: None, checkpoint: None, database: None, owner: None, tables: BTreeMap::new() }
+        Self { intent: None, checkpoint: None, database: None, owner: None, tables: BTreeMap::new() }
     }
 }
 
@@ -81,9 +81,9 @@ impl<T> State<T> {
         })
     }
 
-    /// The claim, if capture has yet to begin its generation.
-    pub fn pending_claim(&self) -> Option<Claim> {
-        self.claim.filter(|claim| self.checkpoint.is_none_or(|checkpoint| checkpoint.generation != claim.generation))
+    /// The intent, if capture has yet to begin its generation.
+    pub fn pending_intent(&self) -> Option<GenerationIntent> {
+        self.intent.filter(|intent| self.checkpoint.is_none_or(|checkpoint| checkpoint.generation != intent.generation))
     }
 }
 
@@ -111,33 +111,31 @@ pub(crate) fn table_key(table: TableId) -> String {
 impl Distribution {
     /// Reads what is committed. A writer may be ahead of it.
     pub async fn read_state(&self) -> Result<State, Error> {
-        let (this, topic) = (self.clone(), self.topic(Topic::State));
-        let mut latest = blocking(move || this.cluster().read_latest(this.topic(Topic::State))).await?;
-        State::decode(topic, &mut latest)
+        let mut latest = self.with_store(|store| store.read_state()).await?;
+        State::decode(self.topic(Topic::State), &mut latest)
     }
 
     /// Asks capture for a new slot and a new generation. With an `owner`, the topics pass to it.
     pub async fn request_reset(&self, owner: Option<Owner>) -> Result<Generation, Error> {
         self.prepare().await?;
-        let (this, claim) = (self.clone(), Claim { generation: Generation(new_id()), reset: true });
-        blocking(move || {
-            let append = |key, value: Vec<u8>| this.cluster().append(this.topic(Topic::State), key, &value);
-            owner.iter().try_for_each(|owner| append(OWNER_KEY, versioned(owner)))?;
-            append(CLAIM_KEY, versioned(&claim))
+        let intent = GenerationIntent { generation: Generation(new_id()), reset: true };
+        self.with_store(move |store| {
+            owner.iter().try_for_each(|owner| store.put_state(OWNER_KEY, &versioned(owner)))?;
+            store.put_state(INTENT_KEY, &versioned(&intent))
         })
         .await?;
-        Ok(claim.generation)
+        Ok(intent.generation)
     }
 }
 
 impl<T: DeserializeOwned> State<T> {
-    /// A damaged value matters only until a reset makes it history. It is then dropped from `latest`.
+    /// A value that cannot be read is an error, unless a reset was asked for after it. It is then dropped from `latest`.
     pub(crate) fn decode(topic: &str, latest: &mut Latest) -> Result<Self, Error> {
         let (mut state, mut damage, mut reset) = (Self::default(), Vec::new(), Offset(0));
         for (key, offset, value) in latest.iter() {
             match state.take(key, value) {
                 Err(cause) => damage.push((key.to_owned(), offset, cause)),
-                Ok(()) if key == CLAIM_KEY && state.claim.is_some_and(|claim| claim.reset) => reset = offset,
+                Ok(()) if key == INTENT_KEY && state.intent.is_some_and(|intent| intent.reset) => reset = offset,
                 Ok(()) => {}
             }
         }
@@ -153,7 +151,7 @@ impl<T: DeserializeOwned> State<T> {
     /// A key that is not ours says nothing about our history, and is passed over.
     fn take(&mut self, key: &str, value: &[u8]) -> Result<(), DecodeError> {
         match key {
-            CLAIM_KEY => self.claim = Some(unversioned(value)?),
+            INTENT_KEY => self.intent = Some(unversioned(value)?),
             CHECKPOINT_KEY => self.checkpoint = Some(unversioned(value)?),
             OWNER_KEY => self.owner = Some(unversioned(value)?),
             DATABASE_KEY => self.database = Some(unversioned(value)?),

@@ -68,7 +68,7 @@ impl Session<'_> {
     async fn follow_reset(&mut self) -> Result<bool, Error> {
         let Some(position) = self.ledger.progress.position else { return Ok(false) };
         let claim = match self.subscription.distribution.read_state().await {
-            Ok(state) => state.claim,
+            Ok(state) => state.intent,
             Err(error) if error.is_transient() => return Err(error.into()),
             Err(_) => None,
         };

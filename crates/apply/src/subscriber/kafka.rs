@@ -16,7 +16,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tokio::task::block_in_place as blocking;
-use walrace_distribution::{Cluster, Distribution, Kafka, Layout, Membership};
+use walrace_distribution::Distribution;
+use walrace_distribution::kafka::{Cluster, Kafka, Layout, Membership};
 use walrace_event::Lsn;
 
 use self::books::Tenure;

@@ -45,7 +45,7 @@ async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Bre
         capture.require_owner(&owner).await?;
     }
     let checkpoint = match state.checkpoint {
-        _ if state.pending_claim().is_some() => return Ok(None),
+        _ if state.pending_intent().is_some() => return Ok(None),
         Some(checkpoint) => checkpoint,
         None => return Ok(history::check_unused(slot_name, slot, log_end).err()),
     };

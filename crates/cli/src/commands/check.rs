@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, Findings};
+use walrace_distribution::{Backend, Distribution};
 use walrace_event::Table;
 
 use self::report::{Report, Section};
@@ -35,7 +36,7 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
     deployment.config.listen()?;
-    let settings = deployment.config.kafka()?.topics;
+    deployment.config.kafka()?;
     let publisher = deployment.config.has_publisher().then(|| deployment.publisher()).transpose()?;
     let captures = if publisher.is_some() { deployment.captures(&[])? } else { Vec::new() };
     let subscriptions = deployment.subscriptions(&[])?;
@@ -73,11 +74,21 @@ pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Res
                 join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s), instance.as_ref()))).await,
             )
         };
-        let topics = join_all(distributions.iter().map(|distribution| kafka::check(distribution, &settings)));
+        let topics = join_all(distributions.iter().map(check_topics));
         let ((publishing, subscribing), topics) = tokio::join!(databases, topics);
         sections.extend(publishing.into_iter().chain(topics).chain(subscribing));
     }
-    Report { sections, needs: distributions.iter().map(kafka::Needs::of).collect() }.print(arguments.json)
+    Report {
+        sections,
+        needs: distributions.iter().filter_map(|log| Some(kafka::Needs::of(log, log.kafka()?))).collect(),
+    }
+    .print(arguments.json)
+}
+
+async fn check_topics(distribution: &Distribution) -> Section {
+    match distribution.backend() {
+        Backend::Kafka(store) => kafka::check(distribution, store).await,
+    }
 }
 
 fn section(subject: String, found: Result<Findings, String>) -> Section {

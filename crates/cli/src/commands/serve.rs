@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use walrace_distribution::Hop;
+use walrace_metrics::ServiceMetrics;
 
 use crate::config::parse_listen;
 use crate::deployment::Deployment;
@@ -60,13 +60,13 @@ pub(super) async fn run(
     let mut hops = Vec::new();
     for capture in captures {
         let name = capture.distribution.publication();
-        let (hop, shutdown) = (Hop::of_publication(&registry, name), shutdown.clone());
+        let (hop, shutdown) = (ServiceMetrics::of_publication(&registry, name), shutdown.clone());
         hops.push((format!("publication {name}"), hop.clone()));
         let span = tracing::error_span!("capture", publication = name);
         services.spawn(async move { Ok(capture.run(&hop, &shutdown).await?) }.instrument(span));
     }
     for subscription in subscriptions {
-        let (hop, shutdown) = (Hop::of_subscription(&registry, &subscription.name), shutdown.clone());
+        let (hop, shutdown) = (ServiceMetrics::of_subscription(&registry, &subscription.name), shutdown.clone());
         hops.push((format!("subscription {}", subscription.name), hop.clone()));
         let span = tracing::error_span!("apply", subscription = subscription.name);
         services.spawn(async move { Ok(subscription.run(&hop, &shutdown).await?) }.instrument(span));

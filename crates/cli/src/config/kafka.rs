@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use walrace_distribution::TopicSettings;
+use walrace_distribution::kafka::TopicSettings;
 
 use super::interpolate::Resolver;
 use super::properties::{read_properties, resolve_properties};
@@ -68,8 +68,8 @@ impl Section {
 }
 
 impl Kafka {
-    pub(crate) fn client(&self) -> Result<walrace_distribution::Kafka, ConfigError> {
-        let mut kafka = walrace_distribution::Kafka::new(&self.brokers.value);
+    pub(crate) fn client(&self) -> Result<walrace_distribution::kafka::Kafka, ConfigError> {
+        let mut kafka = walrace_distribution::kafka::Kafka::new(&self.brokers.value);
         for (name, value) in &self.properties {
             kafka.set(name, &value.value).map_err(|error| value.error(error))?;
         }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde_json::json;
-use walrace_distribution::{Latest, Layout, Membership, Outgoing, Transactions, new_id};
+use walrace_distribution::kafka::{Layout, Membership, Outgoing, Transactions};
+use walrace_distribution::{Latest, new_id};
 use walrace_event::{DecodeError, Offset};
 
 use super::claims::is_claim;

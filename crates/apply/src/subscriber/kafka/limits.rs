@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use walrace_distribution::{Settings, Transactions};
+use walrace_distribution::kafka::{Settings, Transactions};
 
 use super::KafkaSubscriber;
 use crate::Error;

@@ -1,7 +1,7 @@
 //! What `check` can tell beforehand. Nothing here changes the cluster.
 
 use foldhash::{HashMap, HashSet};
-use walrace_distribution::collision_name;
+use walrace_distribution::kafka::collision_name;
 use walrace_event::Table;
 
 use super::claims::{Owner, clash, owners_key, parse_owners};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use walrace_debezium::{Encoder, Origin, Part, Record};
-use walrace_distribution::Outgoing;
+use walrace_distribution::kafka::Outgoing;
 use walrace_event::{Sequence, Table, Timestamp};
 use walrace_transform::Handler;
 

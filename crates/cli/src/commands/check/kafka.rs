@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use walrace_distribution::{Distribution, Error, Settings, Topic, TopicSettings};
+use walrace_distribution::kafka::{KafkaStore, Settings, TopicSettings};
+use walrace_distribution::{Distribution, Error, Topic};
 
 use super::report::Section;
 use crate::terminal::duration;
@@ -18,7 +19,7 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    pub(super) fn of(distribution: &Distribution) -> Self {
+    pub(super) fn of(distribution: &Distribution, store: &KafkaStore) -> Self {
         let topics = Topic::ALL.map(|topic| distribution.topic(topic).to_owned());
         let all = format!("--topic {}", topics.join(" --topic "));
         let allow = |user: &str, operations: &[&str], resources: &str| {
@@ -27,36 +28,37 @@ impl Needs {
         };
         let mut capturing = vec!["Read", "Write", "DescribeConfigs"];
         capturing.extend(distribution.creates_topics().then_some("Create"));
-        let group = format!("--group {}", distribution.group());
+        let group = format!("--group {}", store.group());
         let acls = vec![
             allow("CAPTURE", &capturing, &all),
-            allow("CAPTURE", &["Write"], &format!("--transactional-id {}", distribution.transactional_id())),
+            allow("CAPTURE", &["Write"], &format!("--transactional-id {}", store.transactional_id())),
             allow("CAPTURE", &["Read"], &group),
             allow("APPLY", &["Read", "DescribeConfigs"], &all),
             allow("APPLY", &["Write"], &format!("--topic {}", distribution.topic(Topic::Control))),
             allow("APPLY", &["Read"], &group),
             allow("APPLY", &["Read"], &format!("{group}. --resource-pattern-type prefixed")),
         ];
-        let create = Topic::ALL.map(|topic| distribution.create_command(topic)).into();
+        let create = Topic::ALL.map(|topic| store.create_command(topic)).into();
         Self { publication: distribution.publication().to_owned(), topics: topics.into(), create, acls }
     }
 }
 
-pub(super) async fn check(distribution: &Distribution, wanted: &TopicSettings) -> Section {
+pub(super) async fn check(distribution: &Distribution, store: &KafkaStore) -> Section {
+    let wanted = store.settings();
     let mut section = Section::new(format!("topics of {}", distribution.publication()));
     let (mut missing, mut present) = (Vec::new(), Vec::new());
     for topic in Topic::ALL {
         let name = distribution.topic(topic);
-        match distribution.check(topic).await {
+        match store.check(topic).await {
             Ok(settings) => present.push((topic, settings)),
-            Err(Error::NoTopic { .. }) if wanted.create => match distribution.refusal(topic).await {
+            Err(Error::NoTopic { .. }) if wanted.create => match store.refusal(topic).await {
                 // Capture may have another login than this command.
                 Ok(None | Some(Error::Forbidden { .. })) => missing.push(name),
                 Ok(Some(error)) | Err(error) => section.error(error),
             },
             Err(Error::NoTopic { .. }) => section.error(format!(
                 "topic {name} does not exist, and kafka.topics.create is off\n  mend it:  {}",
-                distribution.create_command(topic)
+                store.create_command(topic)
             )),
             Err(error @ Error::Unfit { .. }) => section.error(error),
             // The other topics would only take as long to say the same.
@@ -121,7 +123,7 @@ fn check_settings(name: &str, topic: Topic, settings: &Settings, wanted: &TopicS
                 section.note(finding("it keeps records for longer than is configured", &better))
             }
             ("segment.ms", Some(ms)) => {
-                if let Some(better) = topic.better_segment_time(settings) {
+                if let Some(better) = settings.better_segment_time() {
                     let late = duration(Duration::from_millis(ms));
                     let effect = format!("records can stay for {late} after their retention has ended");
                     section.warning(finding(&effect, &better.to_string()))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use walrace_capture::{Capture, Slot};
 use walrace_distribution::control::Outcome;
-use walrace_distribution::{Checkpoint, Distribution, Error, Topic};
+use walrace_distribution::{Checkpoint, Distribution, Error};
 use walrace_event::{Lsn, Timestamp};
 
 use super::{PATIENCE, known};
@@ -59,7 +59,7 @@ impl Source {
         let (slot, checkpoint, retention) = tokio::join!(
             self.slot(),
             within(PATIENCE, checkpoint(distribution)),
-            within(PATIENCE, distribution.setting(Topic::Log, "retention.ms"))
+            within(PATIENCE, distribution.retention())
         );
         let mut unknown = Vec::new();
         let slot = known(slot, "publisher", &mut unknown).flatten();
@@ -100,7 +100,7 @@ impl Source {
                 wal_held_bytes: slot.wal_held,
                 wal_left_bytes: slot.wal_left.map(|left| left.max(0).cast_unsigned()),
             }),
-            retention_seconds: retention.ok().flatten().and_then(|ms| ms.parse::<u64>().ok()).map(|ms| ms as f64 / 1e3),
+            retention_seconds: retention.ok().flatten().map(|limit| limit.as_secs_f64()),
             error,
             waiting: None,
             can_be_asked: log.is_some(),

@@ -6,31 +6,73 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::ToBytes;
 use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
 
+use super::client::{Context, Kafka, REQUEST_TIMEOUT};
 use crate::Error;
-use crate::client::{Context, REQUEST_TIMEOUT};
 
+/// How long a transactional producer waits before it sends a request again. A commit that is much faster was sent once.
+pub(super) const RETRY_BACKOFF: Duration = Duration::from_millis(500);
 /// Queued records time out sooner, so this is reached only by a record that is larger than the queue.
 const LONGEST_QUEUEING: Duration = Duration::from_mins(1);
 
-pub(crate) struct Producer {
-    pub(crate) client: ThreadedProducer<Context>,
-    pub(crate) context: Context,
+pub(super) struct Producer {
+    pub(super) client: ThreadedProducer<Context>,
+    pub(super) context: Context,
+}
+
+impl Kafka {
+    /// A producer whose records and batches stay within `largest_message` bytes.
+    pub(super) fn producer(&self, largest_message: usize, extra: &[(&str, &str)]) -> Result<Producer, Error> {
+        self.producer_with(largest_message, extra, Context::default())
+    }
+
+    /// It backs off by `RETRY_BACKOFF`, whatever the properties say.
+    pub(super) fn transactional_producer(
+        &self,
+        id: &str,
+        largest_message: usize,
+        extra: &[(&str, &str)],
+        context: Context,
+    ) -> Result<Producer, Error> {
+        let backoff = RETRY_BACKOFF.as_millis().to_string();
+        let settings = [("transactional.id", id), ("retry.backoff.ms", &backoff), ("retry.backoff.max.ms", "1000")];
+        self.pinning(&settings).producer_with(largest_message, extra, context)
+    }
+
+    fn producer_with(
+        &self,
+        largest_message: usize,
+        extra: &[(&str, &str)],
+        context: Context,
+    ) -> Result<Producer, Error> {
+        let largest_message = largest_message.to_string();
+        let settings = [
+            ("enable.idempotence", "true"),
+            ("message.max.bytes", largest_message.as_str()),
+            ("message.timeout.ms", "30000"),
+            ("compression.type", "lz4"),
+            ("linger.ms", "20"),
+            ("queue.buffering.max.kbytes", "8192"),
+            ("queue.buffering.max.messages", "50000"),
+            ("retry.backoff.ms", "10"),
+        ];
+        Ok(Producer { client: self.client(&[&settings, extra].concat(), context.clone())?, context })
+    }
 }
 
 impl Producer {
     /// Without a connection, librdkafka puts off asking for a producer id by half a second. It drops the one that it
     /// bootstraps with, so this asks what only a partition's leader can answer. A failure shows later.
-    pub(crate) fn connect(&self, topic: &str) {
+    pub(super) fn connect(&self, topic: &str) {
         _ = self.client.client().fetch_watermarks(topic, 0, REQUEST_TIMEOUT);
     }
 
     /// Queues a record for the first partition.
-    pub(crate) fn send(&self, record: BaseRecord<'_, str, [u8], usize>) -> Result<(), Error> {
+    pub(super) fn send(&self, record: BaseRecord<'_, str, [u8], usize>) -> Result<(), Error> {
         self.enqueue(record.partition(0))
     }
 
     /// Waits while the queue is full.
-    pub(crate) fn enqueue<K>(&self, mut record: BaseRecord<'_, K, [u8], usize>) -> Result<(), Error>
+    pub(super) fn enqueue<K>(&self, mut record: BaseRecord<'_, K, [u8], usize>) -> Result<(), Error>
     where
         K: ToBytes + ?Sized,
     {
@@ -54,7 +96,7 @@ impl Producer {
     }
 
     /// Succeeds only if the broker has acknowledged everything that was sent.
-    pub(crate) fn flush(&self, timeout: Duration) -> Result<(), Error> {
+    pub(super) fn flush(&self, timeout: Duration) -> Result<(), Error> {
         let began = Instant::now();
         loop {
             // The safe wrapper polls in steps of 100 ms, which would allow ten commits a second. This call wakes as soon as
@@ -72,7 +114,7 @@ impl Producer {
     }
 
     /// An empty queue proves nothing: records also leave it by failing.
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self) -> Result<(), Error> {
         let failure = self.context.reports().failed_delivery.clone();
         match failure {
             None => Ok(()),

@@ -1,37 +1,16 @@
-//! The four topics: their names, creation, checks and removal.
+//! Creating and checking a publication's four topics.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::client::REQUEST_TIMEOUT;
-use crate::provision::segment_time;
-use crate::{Cluster, Error, Extent, Kafka, Layout, Settings, blocking, names};
+use super::KafkaStore;
+use super::client::REQUEST_TIMEOUT;
+use super::cluster::Cluster;
+use super::provision::{Layout, Settings};
+use crate::error::Error;
+use crate::names::{SUFFIXES, Topic};
+use crate::store::{CONTROL_RETENTION, LARGEST_MESSAGE};
 
-/// Larger messages would gain no speed, and would need a consumer to raise its own limits.
-pub(crate) const LARGEST_MESSAGE: usize = 1_000_000;
 const SMALLEST_MESSAGE_LIMIT: usize = 16 << 10;
-/// In the order of `Topic::ALL`.
-const SUFFIXES: [&str; 4] = ["", ".snapshots", ".state", ".control"];
-
-/// One publication's topics on one cluster. Clones share a connection.
-#[derive(Clone)]
-pub struct Distribution(Arc<Shared>);
-
-struct Shared {
-    cluster: Cluster,
-    publication: String,
-    slot: String,
-    topics: [String; 4],
-    settings: TopicSettings,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Topic {
-    Log,
-    Snapshots,
-    State,
-    Control,
-}
 
 #[derive(Clone, Debug)]
 pub struct TopicSettings {
@@ -41,21 +20,6 @@ pub struct TopicSettings {
     /// `None` keeps the log for ever.
     pub retention: Option<Duration>,
     pub snapshot_retention: Duration,
-}
-
-impl Topic {
-    pub const ALL: [Self; 4] = [Self::Log, Self::Snapshots, Self::State, Self::Control];
-
-    fn cleanup_policy(self) -> &'static str {
-        if self == Self::State { "compact" } else { "delete" }
-    }
-
-    /// The `segment.ms` that the topic should have, if with its own it keeps records far longer than it is meant to.
-    pub fn better_segment_time(self, settings: &Settings) -> Option<u64> {
-        let retention = settings.number("retention.ms").filter(|_| self != Self::State)?;
-        let better = segment_time(Duration::from_millis(retention)).as_millis() as u64;
-        (settings.number("segment.ms")? > better.max(retention / 2)).then_some(better)
-    }
 }
 
 impl Cluster {
@@ -76,51 +40,9 @@ impl Cluster {
     }
 }
 
-impl Distribution {
-    /// Does not wait for the cluster.
-    pub fn new(kafka: &Kafka, name: &str, publication: &str, settings: TopicSettings) -> Result<Self, Error> {
-        let log = names::log_topic(name, publication);
-        Ok(Self(Arc::new(Shared {
-            cluster: Cluster::new(kafka, &log)?,
-            publication: publication.to_owned(),
-            slot: names::slot(name, publication),
-            topics: SUFFIXES.map(|suffix| format!("{log}{suffix}")),
-            settings,
-        })))
-    }
-
-    pub fn publication(&self) -> &str {
-        &self.0.publication
-    }
-
-    /// The name of the replication slot that feeds these topics.
-    pub fn slot(&self) -> &str {
-        &self.0.slot
-    }
-
-    pub fn topic(&self, topic: Topic) -> &str {
-        &self.0.topics[topic as usize]
-    }
-
-    pub fn transactional_id(&self) -> String {
-        format!("{}.capture", self.topic(Topic::Log))
-    }
-
-    /// The consumer group that readers name. They assign their own partition and never join it.
-    pub fn group(&self) -> &str {
-        self.cluster().group()
-    }
-
-    pub(crate) fn kafka(&self) -> &Kafka {
-        self.cluster().kafka()
-    }
-
-    pub(crate) fn cluster(&self) -> &Cluster {
-        &self.0.cluster
-    }
-
-    /// Creates the topics that are missing, and checks them all. Returns the size of the largest message they take.
-    pub async fn prepare(&self) -> Result<usize, Error> {
+impl KafkaStore {
+    /// Returns the size of the largest message that they all take.
+    pub(super) async fn provide_all(&self) -> Result<usize, Error> {
         let mut largest = LARGEST_MESSAGE;
         for topic in Topic::ALL {
             self.provide(topic).await?;
@@ -137,11 +59,11 @@ impl Distribution {
         for (topic, settings) in Topic::ALL.into_iter().zip(&all) {
             largest = largest.min(settings.largest_message().unwrap_or(LARGEST_MESSAGE));
             // A value that someone chose stays.
-            if self.creates_topics()
+            if self.settings.create
                 && !settings.is_own("segment.ms")
-                && let Some(better) = topic.better_segment_time(settings)
+                && let Some(better) = settings.better_segment_time()
                 && let Err(error) =
-                    self.cluster().alter(self.topic(topic), settings, "segment.ms", &better.to_string()).await
+                    self.cluster.alter(self.topic(topic), settings, "segment.ms", &better.to_string()).await
             {
                 tracing::debug!("{error}");
             }
@@ -157,62 +79,43 @@ impl Distribution {
 
     /// Why Kafka would refuse to create the topic. Changes nothing.
     pub async fn refusal(&self, topic: Topic) -> Result<Option<Error>, Error> {
-        Ok(self.cluster().refusals(&[self.topic(topic)], &self.layout(topic)).await?.pop())
-    }
-
-    /// A topic setting's value, whether its own or the broker's default.
-    pub async fn setting(&self, topic: Topic, name: &str) -> Result<Option<String>, Error> {
-        let missing = || Error::NoTopic { topic: self.topic(topic).to_owned() };
-        Ok(self.cluster().settings(self.topic(topic)).await?.ok_or_else(missing)?.get(name).map(str::to_owned))
+        Ok(self.cluster.refusals(&[self.topic(topic)], &self.layout(topic)).await?.pop())
     }
 
     /// The shell command that creates the topic as Walrace would.
     pub fn create_command(&self, topic: Topic) -> String {
         let Layout { settings, tuning, .. } = self.layout(topic);
         let configs = settings.into_iter().chain(tuning).map(|(name, value)| format!(" --config {name}={value}"));
-        let replicas = self.0.settings.replication_factor.map(|count| format!(" --replication-factor {count}"));
+        let replicas = self.settings.replication_factor.map(|count| format!(" --replication-factor {count}"));
         let options: String = replicas.into_iter().chain(configs).collect();
         format!("kafka-topics.sh --create --topic {} --partitions 1{options}", self.topic(topic))
     }
 
-    /// Deletes the topics, unless they are managed elsewhere. Returns the names of those that it deleted.
-    pub async fn delete(&self) -> Result<Vec<String>, Error> {
-        if !self.creates_topics() {
-            return Ok(Vec::new());
-        }
-        self.cluster().delete(&Topic::ALL.map(|topic| self.topic(topic))).await
-    }
-
-    pub fn creates_topics(&self) -> bool {
-        self.0.settings.create
-    }
-
-    pub async fn extent(&self, topic: Topic) -> Result<Extent, Error> {
-        let this = self.clone();
-        blocking(move || this.cluster().extent(this.topic(topic))).await
+    fn topic(&self, topic: Topic) -> &str {
+        &self.topics[topic]
     }
 
     async fn partitions(&self, topic: Topic) -> Result<Option<usize>, Error> {
-        self.cluster().partitions_async(self.topic(topic)).await
+        self.cluster.partitions_async(self.topic(topic)).await
     }
 
     async fn provide(&self, topic: Topic) -> Result<(), Error> {
         if self.partitions(topic).await?.is_some() {
             return Ok(());
         }
-        if !self.creates_topics() {
+        if !self.settings.create {
             let problem = "does not exist, and kafka.topics.create is off";
             return Err(self.unfit(topic, problem, self.create_command(topic)));
         }
-        self.cluster().provide(self.topic(topic), &self.layout(topic)).await.map(drop)
+        self.cluster.provide(self.topic(topic), &self.layout(topic)).await.map(drop)
     }
 
     fn layout(&self, topic: Topic) -> Layout {
-        let replication_factor = self.0.settings.replication_factor;
+        let replication_factor = self.settings.replication_factor;
         let retention = match topic {
-            Topic::Log => self.0.settings.retention,
-            Topic::Snapshots => Some(self.0.settings.snapshot_retention),
-            Topic::Control => Some(Duration::from_hours(1)),
+            Topic::Log => self.settings.retention,
+            Topic::Snapshots => Some(self.settings.snapshot_retention),
+            Topic::Control => Some(CONTROL_RETENTION),
             Topic::State => return Layout::compacted(replication_factor),
         };
         Layout::expiring(replication_factor, retention)
@@ -230,14 +133,14 @@ impl Distribution {
             }
         }
         let names: Vec<_> = topics.iter().map(|topic| self.topic(*topic)).collect();
-        let described = self.cluster().settings_of(&names).await?;
+        let described = self.cluster.settings_of(&names).await?;
         topics.iter().zip(described).map(|(topic, settings)| self.check_settings(*topic, settings)).collect()
     }
 
     fn check_settings(&self, topic: Topic, settings: Option<Settings>) -> Result<Settings, Error> {
         let name = self.topic(topic);
         let settings = settings.ok_or_else(|| Error::Undescribed { topic: name.to_owned() })?;
-        settings.require_policy(name, topic.cleanup_policy())?;
+        settings.require_policy(name, if topic == Topic::State { "compact" } else { "delete" })?;
         if let Some(largest) = settings.largest_message().filter(|largest| *largest < SMALLEST_MESSAGE_LIMIT) {
             let remedy =
                 format!("kafka-configs.sh --alter --topic {name} --add-config max.message.bytes={LARGEST_MESSAGE}");

@@ -6,11 +6,11 @@ use walrace_event::{Op, Timestamp};
 
 const BATCH_BUCKETS: [f64; 7] = [1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6];
 
-/// One hop: a publication into its log, or the log into a subscriber. A gauge is NaN while this instance cannot know it.
+/// Of one publication's capture, or one subscription's apply. A gauge is NaN while this instance cannot know it.
 #[derive(Clone)]
-pub struct Hop {
-    /// For the metrics that only this kind of hop has.
-    pub series: Series,
+pub struct ServiceMetrics {
+    /// For the metrics that only one of the two services has.
+    pub scope: Scope,
     pub snapshot_rows: IntCounter,
     pub errors: IntCounter,
     pub connected: IntGauge,
@@ -26,37 +26,37 @@ pub struct Hop {
 
 /// Registers metrics with one prefix and one label. A name may be used once.
 #[derive(Clone)]
-pub struct Series {
+pub struct Scope {
     registry: Registry,
     service: &'static str,
     label: (&'static str, String),
 }
 
-impl Hop {
+impl ServiceMetrics {
     pub fn of_publication(registry: &Registry, name: &str) -> Self {
-        Self::new(Series { registry: registry.clone(), service: "capture", label: ("publication", name.to_owned()) })
+        Self::new(Scope { registry: registry.clone(), service: "capture", label: ("publication", name.to_owned()) })
     }
 
     pub fn of_subscription(registry: &Registry, name: &str) -> Self {
-        Self::new(Series { registry: registry.clone(), service: "apply", label: ("subscription", name.to_owned()) })
+        Self::new(Scope { registry: registry.clone(), service: "apply", label: ("subscription", name.to_owned()) })
     }
 
-    fn new(series: Series) -> Self {
-        let rows = |op: Op| series.options("rows_total", "Row changes committed.").const_label("op", op.name());
-        let batches = HistogramOpts::from(series.options("batch_rows", "Row changes in each commit that had any."));
+    fn new(scope: Scope) -> Self {
+        let rows = |op: Op| scope.options("rows_total", "Row changes committed.").const_label("op", op.name());
+        let batches = HistogramOpts::from(scope.options("batch_rows", "Row changes in each commit that had any."));
         Self {
-            snapshot_rows: series.counter("snapshot_rows_total", "Rows copied for snapshots."),
-            errors: series.counter("errors_total", "Attempts that ended in an error."),
-            connected: series.level("connected", "1 while active, standing by or stopped.", None),
-            active: series.level("active", "1 while this instance is the one that works.", None),
-            stopped: series.level("stopped", "1 while it needs an operator.", None),
-            tracer_latency: series.gauge("tracer_latency_seconds", "The time that the last tracer took over this hop."),
-            lag: series.gauge("lag_seconds", "The age of the newest record when it was committed."),
-            position: series.gauge("position_timestamp_seconds", "When the publisher committed the newest record."),
-            rows: Op::ALL.map(|op| series.add(IntCounter::with_opts(rows(op)))),
-            transactions: series.counter("transactions_total", "Source transactions committed."),
-            batch_rows: series.add(Histogram::with_opts(batches.buckets(BATCH_BUCKETS.into()))),
-            series,
+            snapshot_rows: scope.counter("snapshot_rows_total", "Rows copied for snapshots."),
+            errors: scope.counter("errors_total", "Attempts that ended in an error."),
+            connected: scope.level("connected", "1 while active, standing by or stopped.", None),
+            active: scope.level("active", "1 while this instance is the one that works.", None),
+            stopped: scope.level("stopped", "1 while it needs an operator.", None),
+            tracer_latency: scope.gauge("tracer_latency_seconds", "The time that the last tracer took over this hop."),
+            lag: scope.gauge("lag_seconds", "The age of the newest record when it was committed."),
+            position: scope.gauge("position_timestamp_seconds", "When the publisher committed the newest record."),
+            rows: Op::ALL.map(|op| scope.add(IntCounter::with_opts(rows(op)))),
+            transactions: scope.counter("transactions_total", "Source transactions committed."),
+            batch_rows: scope.add(Histogram::with_opts(batches.buckets(BATCH_BUCKETS.into()))),
+            scope,
         }
     }
 
@@ -91,7 +91,7 @@ impl Hop {
     }
 }
 
-impl Series {
+impl Scope {
     pub fn counter(&self, name: &str, help: &str) -> IntCounter {
         self.add(IntCounter::with_opts(self.options(name, help)))
     }
@@ -119,7 +119,9 @@ impl Series {
 
     fn add<M: Collector + Clone + 'static>(&self, metric: prometheus::Result<M>) -> M {
         let metric = metric.expect("the names of metrics are constants");
-        self.registry.register(Box::new(metric.clone())).expect("a process runs each hop once");
+        self.registry
+            .register(Box::new(metric.clone()))
+            .expect("a process runs each publication and subscription once");
         metric
     }
 }

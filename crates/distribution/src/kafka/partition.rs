@@ -2,65 +2,123 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::{Bytes, BytesMut};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, TopicPartitionList};
-use walrace_event::Offset;
+use walrace_event::{DecodeError, Offset};
 
-use crate::client::{Context, REQUEST_TIMEOUT};
+use super::client::{Context, REQUEST_TIMEOUT, discard};
+use super::cluster::Cluster;
 use crate::error::is_unknown_topic;
-use crate::{Cluster, Error};
+use crate::store::{self, Polled};
+use crate::{Error, Extent};
 
-pub(crate) const POLL: Duration = Duration::from_millis(200);
+/// Small records share an allocation of this size.
+const SLAB_BYTES: usize = 64 << 10;
+const POLL: Duration = Duration::from_millis(200);
 /// While the broker answers. Aborted records are passed over with no sign of progress.
 const LONGEST_STANDSTILL: Duration = Duration::from_mins(2);
 
-pub(crate) struct Tap {
+pub(super) struct PartitionReader {
     consumer: BaseConsumer<Context>,
     context: Context,
     cluster: Cluster,
     topic: String,
     next: Offset,
     unreachable: bool,
+    slab: BytesMut,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Until {
+pub(super) enum Until {
     End,
     /// The end, once no transaction is open below this offset.
     Settled(Offset),
     Dropped,
 }
 
-pub(crate) enum Polled {
-    Record,
-    End,
-    Nothing,
+impl Cluster {
+    /// Gives `take` the offset and value of each committed record of the first partition, from `from` on. Returns what
+    /// the partition held when the reading began.
+    pub fn read_to_end(
+        &self,
+        topic: &str,
+        from: Offset,
+        mut take: impl FnMut(Offset, &[u8]) -> Result<(), DecodeError>,
+    ) -> Result<Extent, Error> {
+        self.scan(topic, from, false, |offset, message| {
+            let taken = take(offset, message.payload().unwrap_or_default());
+            taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
+        })
+    }
+
+    /// If `settled`, first waits until no transaction is open on the topic.
+    pub(super) fn scan(
+        &self,
+        topic: &str,
+        from: Offset,
+        settled: bool,
+        mut take: impl FnMut(Offset, &BorrowedMessage<'_>) -> Result<(), Error>,
+    ) -> Result<Extent, Error> {
+        let extent @ Extent { start, end } = self.extent(topic)?;
+        if start.max(from) < end {
+            let until = if settled { Until::Settled(end) } else { Until::End };
+            let mut reader = PartitionReader::open(self.clone(), topic, start.max(from), until)?;
+            reader.read_while(|offset, message| take(offset, message).map(|()| true))?;
+            discard(reader);
+        }
+        Ok(extent)
+    }
 }
 
-impl Tap {
-    pub(crate) fn open(cluster: Cluster, topic: &str, next: Offset, until: Until) -> Result<Self, Error> {
+impl store::Consumer for PartitionReader {
+    fn poll(&mut self, wait: Duration) -> Result<Polled<(Offset, Bytes)>, Error> {
+        let mut slab = std::mem::take(&mut self.slab);
+        let polled = self.poll_with(wait, |offset, message| {
+            let payload = message.payload().unwrap_or_default();
+            if slab.capacity() < payload.len() {
+                slab = BytesMut::with_capacity(SLAB_BYTES.max(payload.len()));
+            }
+            slab.extend_from_slice(payload);
+            Ok((offset, slab.split().freeze()))
+        });
+        self.slab = slab;
+        polled
+    }
+}
+
+impl PartitionReader {
+    pub(super) fn open(cluster: Cluster, topic: &str, next: Offset, until: Until) -> Result<Self, Error> {
         let context = Context::default();
         let consumer = cluster.kafka().consumer(cluster.group(), until == Until::Dropped, context.clone())?;
-        let tap = Self { consumer, context, cluster, topic: topic.to_owned(), next, unreachable: false };
-        tap.check_extent()?;
+        let reader = Self {
+            consumer,
+            context,
+            cluster,
+            topic: topic.to_owned(),
+            next,
+            unreachable: false,
+            slab: BytesMut::new(),
+        };
+        reader.check_extent()?;
         if let Until::Settled(end) = until {
-            tap.await_stable(end)?;
+            reader.await_stable(end)?;
         }
         let mut partitions = TopicPartitionList::new();
         partitions
-            .add_partition_offset(&tap.topic, 0, rdkafka::Offset::Offset(next.0))
-            .and_then(|()| tap.consumer.assign(&partitions))
-            .map_err(|cause| tap.failed(cause))?;
-        Ok(tap)
+            .add_partition_offset(&reader.topic, 0, rdkafka::Offset::Offset(next.0))
+            .and_then(|()| reader.consumer.assign(&partitions))
+            .map_err(|cause| reader.failed(cause))?;
+        Ok(reader)
     }
 
-    pub(crate) fn poll(
+    fn poll_with<T>(
         &mut self,
         wait: Duration,
-        take: impl FnOnce(Offset, &BorrowedMessage<'_>) -> Result<(), Error>,
-    ) -> Result<Polled, Error> {
+        take: impl FnOnce(Offset, &BorrowedMessage<'_>) -> Result<T, Error>,
+    ) -> Result<Polled<T>, Error> {
         use RDKafkaErrorCode::{AllBrokersDown, AutoOffsetReset, BrokerTransportFailure, OperationTimedOut, Resolve};
         let error = match self.consumer.poll(wait) {
             None => return Ok(Polled::Nothing),
@@ -69,7 +127,7 @@ impl Tap {
             Some(Ok(message)) => {
                 let offset = Offset(message.offset());
                 (self.next, self.unreachable) = (offset.next(), false);
-                return take(offset, &message).map(|()| Polled::Record);
+                return take(offset, &message).map(Polled::Record);
             }
         };
         match error.rdkafka_error_code() {
@@ -89,16 +147,15 @@ impl Tap {
     }
 
     /// Gives records to `take` until it says false, or the topic ends. It fails on a standstill, never for taking long.
-    pub(crate) fn read_while(
+    pub(super) fn read_while(
         &mut self,
         mut take: impl FnMut(Offset, &BorrowedMessage<'_>) -> Result<bool, Error>,
     ) -> Result<(), Error> {
         let (mut position, mut moved, mut asked) = (None, Instant::now(), Instant::now());
-        let mut wants_more = true;
-        while wants_more {
-            match self.poll(POLL, |offset, message| take(offset, message).map(|more| wants_more = more))? {
-                Polled::End => break,
-                Polled::Record => continue,
+        loop {
+            match self.poll_with(POLL, &mut take)? {
+                Polled::End | Polled::Record(false) => return Ok(()),
+                Polled::Record(true) => continue,
                 Polled::Nothing => {}
             }
             // Transactions' markers never reach the caller, and show only in the position.
@@ -112,11 +169,10 @@ impl Tap {
                 asked = Instant::now();
             }
         }
-        Ok(())
     }
 
     /// Only once it has been read from.
-    pub(crate) fn seek(&mut self, next: Offset) -> Result<(), Error> {
+    pub(super) fn seek(&mut self, next: Offset) -> Result<(), Error> {
         self.next = next;
         let sought = self.consumer.seek(&self.topic, 0, rdkafka::Offset::Offset(next.0), REQUEST_TIMEOUT);
         sought.map_err(|cause| self.failed(cause))
@@ -135,16 +191,10 @@ impl Tap {
     }
 
     fn check_extent(&self) -> Result<(), Error> {
-        let extent = self.cluster.extent(&self.topic)?;
-        let (topic, offset) = (self.topic.clone(), self.next);
-        match offset {
-            _ if offset < extent.start => Err(Error::Expired { topic, offset }),
-            _ if offset > extent.end => Err(Error::Shrunk { topic, offset }),
-            _ => Ok(()),
-        }
+        self.cluster.extent(&self.topic)?.require(&self.topic, self.next)
     }
 
-    pub(crate) fn failed(&self, cause: KafkaError) -> Error {
+    fn failed(&self, cause: KafkaError) -> Error {
         self.context.failed(format!("read topic {}", self.topic), cause)
     }
 }

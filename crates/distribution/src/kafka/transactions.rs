@@ -10,10 +10,11 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _};
 
-use crate::client::{Context, RETRY_BACKOFF, STATE_RECORD, discard};
-use crate::compacted::{TAIL_HEADER, Tail};
-use crate::producer::Producer;
-use crate::{Cluster, Error, Latest};
+use super::client::{Context, Tracked, discard};
+use super::cluster::Cluster;
+use super::compacted::{Compacted, TAIL_HEADER, Tail};
+use super::producer::{Producer, RETRY_BACKOFF};
+use crate::{Error, Latest};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The broker answers a commit before it has written the markers. A transaction that begins sooner than this is often
@@ -32,9 +33,9 @@ const RECORD_FRAMING: usize = 48;
 
 /// The one holder of a transactional id. A transaction begins with its first record. Every method blocks.
 pub struct Transactions {
-    pub(crate) producer: Producer,
+    pub(super) producer: Producer,
     identity: Identity,
-    pub(crate) state: Latest,
+    pub(super) state: Compacted,
     began: Option<Instant>,
     ended: Instant,
     limit: Option<Duration>,
@@ -45,14 +46,14 @@ pub struct Transactions {
 }
 
 /// All that it takes to make the same producer again.
-pub(crate) struct Identity {
-    pub(crate) cluster: Cluster,
-    pub(crate) id: String,
-    pub(crate) state_topic: String,
+pub(super) struct Identity {
+    pub(super) cluster: Cluster,
+    pub(super) id: String,
+    pub(super) state_topic: String,
     /// The state's keys that commands append too. Writing one again could undo what has just been appended.
-    pub(crate) shared_keys: &'static [&'static str],
-    pub(crate) largest_message: usize,
-    pub(crate) settings: &'static [(&'static str, &'static str)],
+    pub(super) shared_keys: &'static [&'static str],
+    pub(super) largest_message: usize,
+    pub(super) settings: &'static [(&'static str, &'static str)],
 }
 
 /// Bytes for one topic between two flushes.
@@ -90,10 +91,10 @@ impl Transactions {
     }
 
     /// Shuts out every earlier holder, settles the transaction that it left open, and reads the state.
-    pub(crate) fn fence(identity: Identity) -> Result<Self, Error> {
+    pub(super) fn fence(identity: Identity) -> Result<Self, Error> {
         let producer = identity.take(Context::default())?;
-        let state = identity.cluster.read_latest_when(&identity.state_topic, true)?;
-        producer.context.reports().state_end = state.extent.end;
+        let state = identity.cluster.read_compacted(&identity.state_topic, true)?;
+        producer.context.reports().state_end = state.latest.extent.end;
         Ok(Self {
             producer,
             identity,
@@ -109,7 +110,7 @@ impl Transactions {
 
     /// What was committed at the fence. It is out of date once a transaction has begun.
     pub fn state_at_fence(&self) -> &Latest {
-        &self.state
+        &self.state.latest
     }
 
     /// Keeps the topic's batches within its `max.message.bytes`. librdkafka has one size for the batches of all topics,
@@ -139,7 +140,7 @@ impl Transactions {
                 remedy: "raise the property transaction.timeout.ms, and the brokers' transaction.max.timeout.ms".into(),
             });
         }
-        self.enqueue(topic, Outgoing { key, value, header }, 0)
+        self.enqueue(topic, Outgoing { key, value, header }, Tracked::NONE)
     }
 
     /// Stores or removes a key of the state, with the next commit.
@@ -149,7 +150,7 @@ impl Transactions {
     }
 
     /// Succeeds only if the broker has acknowledged all that was sent.
-    pub(crate) fn flush(&mut self) -> Result<(), Error> {
+    pub(super) fn flush(&mut self) -> Result<(), Error> {
         self.narrow.values_mut().for_each(|allowance| allowance.used = 0);
         self.producer.flush(TIMEOUT).map_err(|error| self.explain(error))
     }
@@ -187,7 +188,7 @@ impl Transactions {
         self.spoiled || self.producer.check().is_err()
     }
 
-    pub(crate) fn begin(&mut self) -> Result<(), Error> {
+    pub(super) fn begin(&mut self) -> Result<(), Error> {
         if self.began.is_some() {
             return Ok(());
         }
@@ -215,7 +216,7 @@ impl Transactions {
         let stays = |key: &str, value: &[u8]| shared_keys.contains(&key) || key.len() + value.len() + 400 > room;
         let tail = self.state.tail_after_rewrite(stays);
         let state = std::mem::take(&mut self.state);
-        let rewritten = self.write_again(&state, &tail);
+        let rewritten = self.write_again(&state.latest, &tail);
         self.state = state;
         rewritten.map(|()| self.state.tail = tail)
     }
@@ -233,7 +234,7 @@ impl Transactions {
 
     fn enqueue_state(&mut self, key: &str, value: Option<&[u8]>, tail: &[u8]) -> Result<(), Error> {
         let record = Outgoing { key: Some(key.as_bytes()), value, header: Some((TAIL_HEADER, tail)) };
-        self.enqueue(&self.identity.state_topic.clone(), record, STATE_RECORD)
+        self.enqueue(&self.identity.state_topic.clone(), record, Tracked::STATE)
     }
 
     fn enqueue(&mut self, topic: &str, Outgoing { key, value, header }: Outgoing<'_>, tag: usize) -> Result<(), Error> {

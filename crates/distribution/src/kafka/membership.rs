@@ -9,8 +9,9 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use crate::client::Context;
-use crate::{Cluster, Error};
+use super::client::Context;
+use super::cluster::Cluster;
+use crate::Error;
 
 const POLL: Duration = Duration::from_millis(50);
 

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use rdkafka::admin::{AlterConfig, ConfigSource, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use crate::client::{REQUEST_TIMEOUT, discard};
-use crate::cluster::options;
-use crate::{Cluster, Error, blocking};
+use super::client::{REQUEST_TIMEOUT, discard};
+use super::cluster::{Cluster, options};
+use crate::{Error, blocking};
 
 const LONGEST_NAME: usize = 249;
 /// A controller limits the partitions of one request.
@@ -53,7 +53,7 @@ impl Layout {
 }
 
 /// Retention deletes only whole segments, and by default one takes records for a week.
-pub(crate) fn segment_time(retention: Duration) -> Duration {
+fn segment_time(retention: Duration) -> Duration {
     (retention / 4).clamp(Duration::from_secs(1), Duration::from_hours(24))
 }
 
@@ -83,7 +83,14 @@ impl Settings {
         }
     }
 
-    pub(crate) fn is_own(&self, name: &str) -> bool {
+    /// The `segment.ms` that an expiring topic should have, if with its own it keeps records far longer than it should.
+    pub fn better_segment_time(&self) -> Option<u64> {
+        let retention = self.number("retention.ms").filter(|_| self.get("cleanup.policy") != Some("compact"))?;
+        let better = segment_time(Duration::from_millis(retention)).as_millis() as u64;
+        (self.number("segment.ms")? > better.max(retention / 2)).then_some(better)
+    }
+
+    pub(super) fn is_own(&self, name: &str) -> bool {
         self.own.iter().any(|own| own == name)
     }
 }
@@ -145,7 +152,7 @@ impl Cluster {
     }
 
     /// Asks for one setting to be changed. The client library drops a refusal, so only the settings show the outcome.
-    pub(crate) async fn alter(&self, topic: &str, present: &Settings, name: &str, value: &str) -> Result<(), Error> {
+    pub(super) async fn alter(&self, topic: &str, present: &Settings, name: &str, value: &str) -> Result<(), Error> {
         // The request replaces all of the topic's own settings.
         let kept = present.own.iter().filter_map(|name| Some((name.as_str(), present.get(name)?)));
         let entries = kept.chain([(name, value)]).collect();

@@ -35,20 +35,20 @@ const ALIASES: [(&str, &str); 12] = [
     ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
 ];
 
-pub(crate) fn canonical(name: &str) -> &str {
+pub(super) fn canonical(name: &str) -> &str {
     // librdkafka drops this prefix from any name but those that really begin with it.
     let is_whole = name.starts_with("topic.metadata.") || name == "topic.blacklist";
     let name = name.strip_prefix("topic.").filter(|_| !is_whole).unwrap_or(name);
     ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, real)| real)
 }
 
-pub(crate) fn is_reserved(name: &str) -> bool {
+pub(super) fn is_reserved(name: &str) -> bool {
     RESERVED.contains(&canonical(name))
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::Kafka;
+    use crate::kafka::Kafka;
 
     #[test]
     fn a_reserved_property_is_refused_under_every_spelling() {

@@ -9,19 +9,22 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::ProducerContext;
 use rdkafka::{ClientConfig, ClientContext, Message};
-use walrace_event::{Offset, Sequence};
+use walrace_event::Offset;
 
+use super::properties::{canonical, is_reserved};
 use crate::Error;
-use crate::producer::Producer;
-use crate::properties::{canonical, is_reserved};
 
 /// How long one request to the cluster may take.
-pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a transactional producer waits before it sends a request again. A commit that is much faster was sent once.
-pub(crate) const RETRY_BACKOFF: Duration = Duration::from_millis(500);
-/// The tag of a record in a writer's state topic.
-pub(crate) const STATE_RECORD: usize = usize::MAX;
+/// Tags for the records whose offsets a writer needs to know.
+pub(super) struct Tracked;
+
+impl Tracked {
+    pub(super) const NONE: usize = 0;
+    pub(super) const LOG: usize = 1;
+    pub(super) const STATE: usize = 2;
+}
 
 /// How to reach a Kafka cluster.
 #[derive(Clone)]
@@ -52,11 +55,18 @@ impl Kafka {
         Ok(())
     }
 
-    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+    pub(super) fn property(&self, name: &str) -> Option<&str> {
         self.properties.iter().rev().find(|property| property.0 == name).map(|property| property.1.as_str())
     }
 
-    pub(crate) fn client<C>(&self, settings: &[(&str, &str)], context: Context) -> Result<C, Error>
+    /// A copy with settings that override the user's properties.
+    pub(super) fn pinning(&self, settings: &[(&str, &str)]) -> Self {
+        let mut pinned = self.clone();
+        pinned.properties.extend(settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+        pinned
+    }
+
+    pub(super) fn client<C>(&self, settings: &[(&str, &str)], context: Context) -> Result<C, Error>
     where
         C: FromClientConfigAndContext<Context>,
     {
@@ -80,7 +90,7 @@ impl Kafka {
         config.create_with_context(context.clone()).map_err(|cause| context.failed("set up a Kafka client", cause))
     }
 
-    pub(crate) fn consumer(
+    pub(super) fn consumer(
         &self,
         group: &str,
         follows: bool,
@@ -105,76 +115,37 @@ impl Kafka {
         ];
         self.client(&settings, context)
     }
-
-    /// A producer whose records and batches stay within `largest_message` bytes.
-    pub(crate) fn producer(&self, largest_message: usize, extra: &[(&str, &str)]) -> Result<Producer, Error> {
-        self.producer_with(largest_message, extra, Context::default())
-    }
-
-    /// It backs off by `RETRY_BACKOFF`, whatever the properties say.
-    pub(crate) fn transactional_producer(
-        &self,
-        id: &str,
-        largest_message: usize,
-        extra: &[(&str, &str)],
-        context: Context,
-    ) -> Result<Producer, Error> {
-        let (mut pinned, backoff) = (self.clone(), RETRY_BACKOFF.as_millis().to_string());
-        let settings = [("transactional.id", id), ("retry.backoff.ms", &backoff), ("retry.backoff.max.ms", "1000")];
-        pinned.properties.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        pinned.producer_with(largest_message, extra, context)
-    }
-
-    fn producer_with(
-        &self,
-        largest_message: usize,
-        extra: &[(&str, &str)],
-        context: Context,
-    ) -> Result<Producer, Error> {
-        let largest_message = largest_message.to_string();
-        let settings = [
-            ("enable.idempotence", "true"),
-            ("message.max.bytes", largest_message.as_str()),
-            ("message.timeout.ms", "30000"),
-            ("compression.type", "lz4"),
-            ("linger.ms", "20"),
-            ("queue.buffering.max.kbytes", "8192"),
-            ("queue.buffering.max.messages", "50000"),
-            ("retry.backoff.ms", "10"),
-        ];
-        Ok(Producer { client: self.client(&[&settings, extra].concat(), context.clone())?, context })
-    }
 }
 
 /// Closing a client takes a tenth of a second, for which nobody needs to wait.
-pub(crate) fn discard(client: impl Send + 'static) {
+pub(super) fn discard(client: impl Send + 'static) {
     _ = std::thread::Builder::new().spawn(move || drop(client));
 }
 
 /// What librdkafka's own threads have to tell.
 #[derive(Clone, Default)]
-pub(crate) struct Context(Arc<Mutex<Reports>>);
+pub(super) struct Context(Arc<Mutex<Reports>>);
 
 #[derive(Default)]
-pub(crate) struct Reports {
+pub(super) struct Reports {
     /// A failed call says only "timed out"; the reason, such as a refused password, comes separately.
     last_complaint: Option<String>,
     /// The topic, and the cause unless the broker merely never confirmed the record.
-    pub(crate) failed_delivery: Option<(String, Option<KafkaError>)>,
+    pub(super) failed_delivery: Option<(String, Option<KafkaError>)>,
     /// What comes after the last record of the log that the broker acknowledged.
-    pub(crate) log_end: Option<(Offset, Sequence)>,
+    pub(super) log_end: Offset,
     /// The log's offsets went backwards from here.
-    pub(crate) log_shrank: Option<Offset>,
+    pub(super) log_shrank: Option<Offset>,
     /// What comes after the last record of the state topic that the broker acknowledged.
-    pub(crate) state_end: Offset,
+    pub(super) state_end: Offset,
 }
 
 impl Context {
-    pub(crate) fn reports(&self) -> std::sync::MutexGuard<'_, Reports> {
+    pub(super) fn reports(&self) -> std::sync::MutexGuard<'_, Reports> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn failed(&self, action: impl Into<String>, cause: KafkaError) -> Error {
+    pub(super) fn failed(&self, action: impl Into<String>, cause: KafkaError) -> Error {
         Error::Kafka { action: action.into(), cause: Box::new(cause), hint: self.reports().last_complaint.take() }
     }
 }
@@ -196,7 +167,7 @@ impl ClientContext for Context {
 impl ConsumerContext for Context {}
 
 impl ProducerContext for Context {
-    /// For a record of the log, the sequence number after its own; otherwise `STATE_RECORD` or zero.
+    /// One of `Tracked`.
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
@@ -208,13 +179,13 @@ impl ProducerContext for Context {
             // When a batch fails and the next succeeds, librdkafka reports both as written, the first with no offsets.
             // But a leader that has no record of the producer yet accepts the second batch without the first.
             Ok(message) if message.offset() < 0 => fail(message.topic(), None),
-            Ok(message) if tag == STATE_RECORD => self.reports().state_end = Offset(message.offset()).next(),
-            Ok(message) if tag > 0 => {
+            Ok(message) if tag == Tracked::STATE => self.reports().state_end = Offset(message.offset()).next(),
+            Ok(message) if tag == Tracked::LOG => {
                 let (mut reports, offset) = (self.reports(), Offset(message.offset()));
-                if let Some((end, _)) = reports.log_end.filter(|(end, _)| offset < *end) {
-                    reports.log_shrank = Some(end);
+                if offset < reports.log_end {
+                    reports.log_shrank = Some(reports.log_end);
                 }
-                reports.log_end = Some((offset.next(), Sequence(tag as i64)));
+                reports.log_end = offset.next();
             }
             Ok(_) => {}
         }

@@ -3,19 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::Message;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::BaseRecord;
-use walrace_event::{DecodeError, Offset};
+use walrace_event::Offset;
 
-use crate::client::{Context, REQUEST_TIMEOUT, discard};
+use super::client::{Context, Kafka, REQUEST_TIMEOUT, Tracked};
 use crate::error::is_unknown_topic;
-use crate::tap::{Tap, Until};
-use crate::topics::LARGEST_MESSAGE;
-use crate::{Error, Kafka, blocking};
+use crate::store::LARGEST_MESSAGE;
+use crate::{Error, Extent, blocking};
 
 /// A request for offsets keeps to the leader that it began with, even a dead one, so it is made again after this long.
 const ONE_LEADER: Duration = Duration::from_secs(3);
@@ -30,13 +27,6 @@ struct Shared {
     /// Asks for metadata and offsets. It sees open transactions, which the readers do not.
     probe: BaseConsumer<Context>,
     context: Context,
-}
-
-/// The offsets that a partition holds: from `start`, up to but not including `end`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Extent {
-    pub start: Offset,
-    pub end: Offset,
 }
 
 impl Cluster {
@@ -72,7 +62,7 @@ impl Cluster {
     }
 
     /// Only the partition's leader answers.
-    pub(crate) fn extent_of(&self, topic: &str, partition: i32) -> Result<Extent, Error> {
+    pub(super) fn extent_of(&self, topic: &str, partition: i32) -> Result<Extent, Error> {
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         loop {
             self.partitions(topic)?.ok_or_else(|| Error::NoTopic { topic: topic.to_owned() })?;
@@ -101,46 +91,14 @@ impl Cluster {
         Ok(deleted)
     }
 
-    /// Gives `take` the offset and value of each committed record of the first partition, from `from` on. Returns what
-    /// the partition held when the reading began.
-    pub fn read_to_end(
-        &self,
-        topic: &str,
-        from: Offset,
-        mut take: impl FnMut(Offset, &[u8]) -> Result<(), DecodeError>,
-    ) -> Result<Extent, Error> {
-        self.scan(topic, from, false, |offset, message| {
-            let taken = take(offset, message.payload().unwrap_or_default());
-            taken.map_err(|cause| Error::Record { topic: topic.to_owned(), offset, cause })
-        })
-    }
-
-    /// If `settled`, first waits until no transaction is open on the topic.
-    pub(crate) fn scan(
-        &self,
-        topic: &str,
-        from: Offset,
-        settled: bool,
-        mut take: impl FnMut(Offset, &BorrowedMessage<'_>) -> Result<(), Error>,
-    ) -> Result<Extent, Error> {
-        let extent @ Extent { start, end } = self.extent(topic)?;
-        if start.max(from) < end {
-            let until = if settled { Until::Settled(end) } else { Until::End };
-            let mut tap = Tap::open(self.clone(), topic, start.max(from), until)?;
-            tap.read_while(|offset, message| take(offset, message).map(|()| true))?;
-            discard(tap);
-        }
-        Ok(extent)
-    }
-
     /// Writes one record to the first partition, outside any transaction.
     pub fn append(&self, topic: &str, key: &str, value: &[u8]) -> Result<(), Error> {
         let producer = self.kafka().producer(LARGEST_MESSAGE, &[])?;
-        producer.send(BaseRecord::with_opaque_to(topic, 0).key(key).payload(value))?;
+        producer.send(BaseRecord::with_opaque_to(topic, Tracked::NONE).key(key).payload(value))?;
         producer.flush(REQUEST_TIMEOUT)
     }
 
-    pub(crate) fn group(&self) -> &str {
+    pub(super) fn group(&self) -> &str {
         &self.0.group
     }
 
@@ -150,26 +108,26 @@ impl Cluster {
         Ok(groups.groups().iter().any(|group| !matches!(group.state(), "Empty" | "Dead")))
     }
 
-    pub(crate) async fn partitions_async(&self, topic: &str) -> Result<Option<usize>, Error> {
+    pub(super) async fn partitions_async(&self, topic: &str) -> Result<Option<usize>, Error> {
         let (this, topic) = (self.clone(), topic.to_owned());
         blocking(move || this.partitions(&topic)).await
     }
 
-    pub(crate) fn kafka(&self) -> &Kafka {
+    pub(super) fn kafka(&self) -> &Kafka {
         &self.0.kafka
     }
 
-    pub(crate) fn admin(&self) -> Result<AdminClient<Context>, Error> {
+    pub(super) fn admin(&self) -> Result<AdminClient<Context>, Error> {
         self.0.kafka.client(&[], self.0.context.clone())
     }
 
-    pub(crate) fn failed(&self, action: String, cause: KafkaError) -> Error {
+    pub(super) fn failed(&self, action: String, cause: KafkaError) -> Error {
         // The reasons wait in the client's queue until it is polled.
         while self.0.probe.poll(Duration::from_millis(1)).is_some() {}
         self.0.context.failed(action, cause)
     }
 }
 
-pub(crate) fn options() -> AdminOptions {
+pub(super) fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT)).operation_timeout(Some(REQUEST_TIMEOUT))
 }
