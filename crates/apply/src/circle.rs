@@ -2,6 +2,9 @@
 //!
 //! A subscription announces on its subscriber where each target's rows come from. If that database is captured in turn,
 //! its tables' definitions pass the list on. So the subscription that would close a circle finds its own target there.
+//!
+//! Two directions may start at the same moment. So on a subscriber that may be captured, a table is announced first, and
+//! loaded only from a snapshot that was asked for after that commit. Then at least one direction sees the other.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +17,7 @@ use crate::{Error, Subscription};
 impl Subscription {
     /// Whether the subscriber is the publisher's own database.
     pub(crate) async fn writes_to_publisher(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<bool, Error> {
-        let any = TargetName { schema: String::new(), name: String::new() };
-        Ok(db.captured_as(&any).await?.iter().any(|capture| self.is_own(ledger, capture)))
+        Ok(captures(db).await?.iter().any(|capture| self.is_own(ledger, capture)))
     }
 
     /// `published` has the publication's tables if the subscriber is the publisher's own database, and else none.
@@ -77,6 +79,16 @@ impl Subscription {
         capture.slot == self.distribution.slot()
             && ledger.progress.log.as_ref().is_some_and(|log| log.source.system == capture.system)
     }
+}
+
+/// Whether anything may pass on the rows that are written to the subscriber.
+pub(crate) async fn may_be_captured(db: &mut dyn Subscriber) -> Result<bool, Error> {
+    Ok(!captures(db).await?.is_empty())
+}
+
+/// One for each slot of the subscriber's database.
+async fn captures(db: &mut dyn Subscriber) -> Result<Vec<Upstream>, Error> {
+    db.captured_as(&TargetName { schema: String::new(), name: String::new() }).await
 }
 
 async fn has_rows(db: &mut dyn Subscriber, name: &TargetName) -> Result<bool, Error> {

@@ -141,6 +141,36 @@ fn a_circle_is_refused_but_a_chain_and_other_tables_are_not() {
 }
 
 #[test]
+fn no_row_goes_round_when_each_direction_took_its_snapshot_before_the_other_began() {
+    let cluster = Cluster::start();
+    let [mut forth, mut back] = [(); 2].map(|()| Rig::on(cluster.servers(), ""));
+    forth.config.add_subscription("s", "p", &back.publisher);
+    back.config.add_subscription("s", "p", &forth.publisher);
+    for rig in [&mut forth, &mut back] {
+        rig.publisher
+            .sql("CREATE TABLE t(v int); ALTER TABLE t REPLICA IDENTITY FULL; CREATE PUBLICATION p FOR TABLE t");
+        rig.config.set("subscriptions.s", "initial", "none");
+    }
+    let capture = back.spawn(&["capture"]);
+    capture.await_log(&["capturing"]);
+    let writer = back.publisher.session();
+    writer.execute("BEGIN; SELECT txid_current()");
+    let apply = back.spawn(&["apply"]);
+    eventually("the snapshot waits", || back.publisher.count("pg_replication_slots") == 2);
+    apply.kill();
+    writer.execute("COMMIT");
+    capture.await_log(&["snapshot written"]);
+    capture.kill();
+
+    forth.start_live();
+    forth.publisher.sql("INSERT INTO t VALUES (1)");
+    forth.wait();
+    back.start();
+    back.assert_stops(&["go round"]);
+    assert_eq!([&forth, &back].map(|rig| rig.publisher.count("t")), [1, 1]);
+}
+
+#[test]
 fn a_subscriber_that_is_restored_under_apply_gets_what_the_backup_lacks() {
     let rig = Rig::new(ONE_ROW);
     rig.start_live();

@@ -15,7 +15,7 @@ use crate::ledger::{LoadInto, Phase, Round, RowsAsked};
 use crate::plan::Planner;
 use crate::subscriber::{Place, TargetName};
 use crate::write::Writer;
-use crate::{Error, Initial, copy};
+use crate::{Error, Initial, circle, copy};
 
 /// Each table takes a few locks until its transaction ends, and a server has room for only some thousands.
 const TABLES_PER_TRANSACTION: usize = 50;
@@ -158,6 +158,7 @@ impl Session<'_> {
         let unmatched = self.require_matches().err().map(|error| error.to_string());
         self.look_for_publisher().await?;
         self.guards.inflows_changed = true;
+        let announces_first = circle::may_be_captured(&mut *self.db).await?;
         for (definition, estimated_rows) in &awaited {
             let (id, mapping) = (definition.id, &self.subscription.mapping);
             // The first source to fill a shared target takes the order off it.
@@ -176,6 +177,12 @@ impl Session<'_> {
             };
             if let Some(reason) = refusal {
                 self.fail(id, &reason, false).await?;
+                continue;
+            }
+            if announces_first && self.ledger.table(id).is_some_and(|tracked| tracked.mapping.is_none()) {
+                self.adopt_mapping(definition);
+                self.fail(id, "the subscriber may be a publisher too, so the table is announced there first", true)
+                    .await?;
                 continue;
             }
             if needs_rows && !asked.includes(definition) {

@@ -13,7 +13,7 @@ use walrace_event::{Position, TableId};
 use super::Session;
 use super::follow::{Lane, Which};
 use crate::ledger::{Phase, Round, RowsAsked};
-use crate::{Error, Initial};
+use crate::{Error, Initial, circle};
 
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 /// A snapshot that sends nothing for this long has lost its writer.
@@ -101,7 +101,7 @@ impl Session<'_> {
         let cursor = self.subscription.distribution.new_snapshot_cursor().await?;
         self.ledger.move_all(|phase| *phase == Phase::Pending, &Phase::Requested { mentioned: false });
         self.ledger.progress.round = Some(Round::Asking { cursor });
-        self.ledger.progress.rows_asked = Some(self.rows_wanted());
+        self.ledger.progress.rows_asked = Some(self.rows_wanted().await?);
         self.sync.proven = false;
         self.save().await?;
         self.read_snapshot(cursor);
@@ -123,18 +123,23 @@ impl Session<'_> {
     }
 
     /// A table that turns out to need rows besides these gets them from the next snapshot.
-    fn rows_wanted(&self) -> RowsAsked {
+    async fn rows_wanted(&mut self) -> Result<RowsAsked, Error> {
         let mapping = &self.subscription.mapping;
-        if self.subscription.initial == Initial::None && !self.ledger.progress.started {
-            return RowsAsked::Only(Default::default());
+        let requested = || self.ledger.tables().filter(|it| matches!(it.phase, Phase::Requested { .. }));
+        let are_initial = self.main.is_some() && requested().all(|it| it.initial && !it.resync);
+        let copies_nothing =
+            self.subscription.initial == Initial::None && (!self.ledger.progress.started || are_initial);
+        let only_announces =
+            requested().all(|it| it.mapping.is_none()) && circle::may_be_captured(&mut *self.db).await?;
+        if copies_nothing || only_announces {
+            return Ok(RowsAsked::Only(Default::default()));
         } else if mapping.covers_unlisted() {
-            return RowsAsked::All;
+            return Ok(RowsAsked::All);
         }
-        let requested =
-            self.ledger.tables().filter(|it| matches!(it.phase, Phase::Requested { .. })).map(|it| &it.definition);
+        let requested = requested().map(|it| &it.definition);
         let covered =
             requested.filter(|table| mapping.covers(table)).map(|table| (table.schema.clone(), table.name.clone()));
-        RowsAsked::Only(covered.chain(mapping.sources()).collect())
+        Ok(RowsAsked::Only(covered.chain(mapping.sources()).collect()))
     }
 
     /// A request of format version 1 does not say whose rows it asked for, so its answer cannot be trusted.
