@@ -70,8 +70,10 @@ pub(crate) fn bind(
 impl Binder<'_> {
     fn compile(&self, written: &Written, subject: String) -> Result<Formula, MappingError> {
         let origin = written.origin.clone();
-        let program =
-            written.expression()?.compile(&self.carried, self.secrets).map_err(|error| origin.blame(error))?;
+        let program = written
+            .expression()?
+            .compile(&self.carried, &self.table.types, self.secrets)
+            .map_err(|error| origin.blame(error))?;
         Ok(Formula { program, subject, origin })
     }
 

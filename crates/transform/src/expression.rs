@@ -31,7 +31,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use walrace_event::{Column, Encoding, Value};
+use walrace_event::{Column, Encoding, UserType, Value};
 
 use self::node::Node;
 use self::sql_type::Type;
@@ -89,8 +89,13 @@ impl Expression {
     }
 
     /// Checks the expression against rows that have one value for each of `columns`.
-    pub fn compile(&self, columns: &[&Column], secrets: &Secrets) -> Result<Program, ExpressionError> {
-        let scope = check::Scope { columns, secrets };
+    pub fn compile(
+        &self,
+        columns: &[&Column],
+        types: &[UserType],
+        secrets: &Secrets,
+    ) -> Result<Program, ExpressionError> {
+        let scope = check::Scope { columns, types, secrets };
         let mut inputs = self.columns.iter().map(|name| scope.place(name)).collect::<Checked<Vec<_>>>()?;
         inputs.sort_unstable();
         let typed = scope.check(&self.tree)?.settled()?;

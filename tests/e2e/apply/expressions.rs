@@ -147,7 +147,7 @@ fn random_expressions_agree_with_postgresql() {
 
 fn difference(text: &str, columns: &[Column], rows: &[Vec<Value>], expected: &[Option<String>]) -> Option<String> {
     let columns = columns.iter().collect::<Vec<_>>();
-    let program = match Expression::parse(text).and_then(|parsed| parsed.compile(&columns, &Secrets::new())) {
+    let program = match Expression::parse(text).and_then(|parsed| parsed.compile(&columns, &[], &Secrets::new())) {
         Ok(program) => program,
         Err(error) => return Some(format!("refused: {error}")),
     };

@@ -87,6 +87,19 @@ fn no_rename_gets_round_masking() {
 }
 
 #[test]
+fn a_filter_that_names_an_enum_label_stops_when_the_label_is_renamed() {
+    let mut rig = Rig::new(
+        "CREATE TYPE audience AS ENUM ('public', 'private'); CREATE TABLE note(id int PRIMARY KEY, audience audience);
+         ALTER TABLE note REPLICA IDENTITY FULL; INSERT INTO note VALUES (1, 'public'), (2, 'private')",
+    );
+    use_mapping(&mut rig, "[[table]]\nsource = 'note'\nwhere = \"audience <> 'private'\"");
+    rig.start_live();
+    rig.publisher.sql("ALTER TYPE audience RENAME VALUE 'private' TO 'hidden'");
+    rig.assert_stops(&["mapping.toml:3", "no such label"]);
+    assert_eq!(rig.subscriber.count("note"), 1);
+}
+
+#[test]
 fn a_row_that_enters_a_filter_keeps_its_large_value() {
     let mut rig = Rig::new(
         "CREATE TABLE doc(id int PRIMARY KEY, body text); ALTER TABLE doc ALTER body SET STORAGE EXTERNAL;

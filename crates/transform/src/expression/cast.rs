@@ -146,7 +146,11 @@ fn read(text: &str, ty: &Type) -> Outcome {
             };
             Ok(Datum::Bytes(bytes.ok_or(EvaluationError("invalid input for type bytea: use the \\x form"))?.into()))
         }
-        Type::Unknown | Type::Text | Type::Varchar | Type::Char | Type::Label(_) | Type::Opaque(_) => Ok(text.into()),
+        // A label that is misspelt or was renamed equals no row's, so a filter that should keep rows out would pass them.
+        Type::Label(_, Some(labels)) if !labels.iter().any(|label| label == text) => {
+            Err(EvaluationError("the enum has no such label"))
+        }
+        Type::Unknown | Type::Text | Type::Varchar | Type::Char | Type::Label(..) | Type::Opaque(_) => Ok(text.into()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Resolves names, and gives each construct of the tree its type.
 
-use walrace_event::Column;
+use walrace_event::{Column, UserType};
 
 use super::arithmetic::Arithmetic;
 use super::datum::Datum;
@@ -14,6 +14,7 @@ use super::{Checked, ExpressionError, Secrets, arithmetic, float, functions, lik
 
 pub(super) struct Scope<'a> {
     pub(super) columns: &'a [&'a Column],
+    pub(super) types: &'a [UserType],
     pub(super) secrets: &'a Secrets,
 }
 
@@ -57,7 +58,7 @@ impl Scope<'_> {
     fn column(&self, name: &str) -> Checked<Typed> {
         let place = self.place(name)?;
         let declared = &self.columns[place].base_type;
-        let ty = Type::of_column(declared);
+        let ty = Type::of_column(declared, self.types);
         let mut column = Typed::leaf(ty.clone(), Node::Column(place, ty.encoding()));
         if ty == Type::Real {
             column = Typed::strict(ty, vec![column], |v| Ok(float::real_from_log(v[0].float()).into()))?;

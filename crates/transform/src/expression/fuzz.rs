@@ -66,7 +66,8 @@ fn no_text_or_value_causes_a_panic() {
         let row = COLUMNS.map(|(.., values)| Value::Text(random.choice(values).unwrap().into()));
         let outcome = std::panic::catch_unwind(|| {
             _ = bind(&format!("update {text}"), |_| {});
-            let program = Expression::parse(&text).and_then(|it| it.compile(&columns.each_ref(), &Secrets::default()));
+            let program =
+                Expression::parse(&text).and_then(|it| it.compile(&columns.each_ref(), &[], &Secrets::default()));
             program.is_ok_and(|program| program.evaluate(&row).is_ok())
         });
         evaluated += u32::from(outcome.unwrap_or_else(|_| panic!("{text} over {row:?}")));

@@ -107,7 +107,7 @@ pub(super) fn order(ty: &Type, only_equality: bool) -> Checked<Order> {
         Type::Real | Type::Double => |a, b| Ok(float::compare(a.float(), b.float())),
         Type::Char => |a, b| Ok(a.text().trim_end_matches(' ').cmp(b.text().trim_end_matches(' '))),
         Type::Text | Type::Varchar | Type::Bytea | Type::Uuid => |a, b| Ok(a.bytes().cmp(b.bytes())),
-        Type::Label(_) if only_equality => |a, b| Ok(a.bytes().cmp(b.bytes())),
+        Type::Label(..) if only_equality => |a, b| Ok(a.bytes().cmp(b.bytes())),
         Type::Date | Type::Timestamp | Type::Timestamptz => |a, b| Ok(Moment::of(a)?.cmp(&Moment::of(b)?)),
         _ => {
             let what = if only_equality { "compared" } else { "ordered" };

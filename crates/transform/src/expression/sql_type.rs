@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use walrace_event::Encoding;
+use walrace_event::{Encoding, TypeKind, UserType};
+
+use crate::lexer;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Type {
@@ -25,8 +27,8 @@ pub(super) enum Type {
     Json,
     Jsonb,
     Uuid,
-    /// A user's type, taken for an enum: equal values have equal text.
-    Label(String),
+    /// A user's type, taken for an enum: equal values have equal text. With its labels, if it is known to be one.
+    Label(String, Option<Vec<String>>),
     /// A type that can only be carried along.
     Opaque(String),
 }
@@ -40,11 +42,11 @@ const OPAQUE: &str = "aclitem bit box cid cidr circle citext cube datemultirange
 
 impl Type {
     /// The type with this name, as `format_type` prints it.
-    pub(super) fn of_column(name: &str) -> Self {
+    pub(super) fn of_column(name: &str, types: &[UserType]) -> Self {
         Self::built_in(&split_modifier(name).0).unwrap_or_else(|| {
             let word = name.split([' ', '(']).next().and_then(|name| name.rsplit('.').next()).unwrap_or(name);
             let opaque = name.ends_with(']') || OPAQUE.split(' ').any(|known| known == word);
-            if opaque { Self::Opaque(name.to_owned()) } else { Self::Label(name.to_owned()) }
+            if opaque { Self::Opaque(name.to_owned()) } else { Self::Label(name.to_owned(), labels(name, types)) }
         })
     }
 
@@ -123,6 +125,12 @@ impl Type {
     }
 }
 
+fn labels(name: &str, types: &[UserType]) -> Option<Vec<String>> {
+    let parts: Vec<_> = lexer::tokens(name).filter_map(|token| token.name()).collect();
+    let named = types.iter().find(|it| it.kind == TypeKind::Enum && parts == [&*it.schema, &*it.name]);
+    named.map(|it| it.labels.clone())
+}
+
 /// Splits `timestamp(3) with time zone` into `timestamp with time zone` and `3`.
 pub(super) fn split_modifier(name: &str) -> (String, Option<&str>) {
     match name.split_once('(').and_then(|(head, rest)| Some((head, rest.split_once(')')?))) {
@@ -152,7 +160,7 @@ impl fmt::Display for Type {
             Self::Json => "json",
             Self::Jsonb => "jsonb",
             Self::Uuid => "uuid",
-            Self::Label(name) | Self::Opaque(name) => name,
+            Self::Label(name, _) | Self::Opaque(name) => name,
         })
     }
 }

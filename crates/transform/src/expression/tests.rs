@@ -20,7 +20,7 @@ const ROW: [(&str, &str, &str); 8] = [
 fn run(text: &str) -> String {
     let columns = ROW.map(|(name, ty, _)| Column { encoding: Encoding::String, ..column(0, name, ty) });
     let secrets = Secrets::from([("KEY".into(), "Jefe".into())]);
-    let program = match Expression::parse(text).and_then(|parsed| parsed.compile(&columns.each_ref(), &secrets)) {
+    let program = match Expression::parse(text).and_then(|parsed| parsed.compile(&columns.each_ref(), &[], &secrets)) {
         Ok(program) => program,
         Err(error) => return format!("refused: {error}; {}", error.help.as_deref().unwrap_or("")),
     };
