@@ -113,8 +113,9 @@ impl Subscription {
             ));
         }
         let accepts_mapping = stop.as_ref().is_some_and(|stop| stop.mapping_changed);
+        let accepts_tables = stop.as_ref().is_some_and(|stop| stop.replaced);
         let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
-        db.place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping })).await
+        db.place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping, accepts_tables })).await
     }
 
     /// Orders a new copy of these tables, or with none of every table. Call `inspect` first.

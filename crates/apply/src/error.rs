@@ -21,6 +21,8 @@ pub enum Error {
     Stop { message: String, lsn: Lsn, awaits_consent: Option<TableId> },
     #[error("its mapping has changed for {}", .0.join(", "))]
     MappingChanged(Vec<String>),
+    #[error("on the subscriber, a restore or the like has replaced {}", some_of(.0))]
+    Replaced(Vec<String>),
     /// The log or the bookkeeping is another's. With the remedy.
     #[error("{0}")]
     Foreign(String),
@@ -77,7 +79,12 @@ impl Error {
             Self::Kafka(error) => error.is_transient(),
             Self::Engine(error) => error.rejection.is_none(),
             Self::NoLog | Self::Fenced | Self::Silent | Self::Interrupted => true,
-            Self::Unfit { .. } | Self::Row(_) | Self::Stop { .. } | Self::MappingChanged(_) | Self::Foreign(_) => false,
+            Self::Unfit { .. }
+            | Self::Row(_)
+            | Self::Stop { .. }
+            | Self::MappingChanged(_)
+            | Self::Foreign(_)
+            | Self::Replaced(_) => false,
         }
     }
 
@@ -153,5 +160,12 @@ impl fmt::Display for RowError {
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::Postgres(error.into())
+    }
+}
+
+fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(5) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }

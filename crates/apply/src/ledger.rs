@@ -47,6 +47,9 @@ pub(crate) struct Progress {
     /// A transaction to record instead of applying.
     pub(crate) skip: Option<Lsn>,
     pub(crate) stop: Option<Stop>,
+    /// Of the bookkeeping's own tables.
+    #[serde(default)]
+    stamps: BTreeMap<String, String>,
 }
 
 /// One pass of table sync: ask, load, catch up.
@@ -98,6 +101,9 @@ pub(crate) struct Stop {
     pub(crate) awaits_consent: Option<TableId>,
     /// `resume` accepts the new mapping.
     pub(crate) mapping_changed: bool,
+    /// `resume` accepts the tables that have been replaced.
+    #[serde(default)]
+    pub(crate) replaced: bool,
 }
 
 /// A published table.

@@ -101,6 +101,7 @@ struct Control {
     listener: Listener,
     subscription: String,
     subscriber: String,
+    restores: session::RestoreWatch,
 }
 
 impl Subscription {
@@ -108,8 +109,13 @@ impl Subscription {
     pub async fn run(&self, hop: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
         let meters = Meters::start(self, hop);
         let (sender, listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
-        let mut control =
-            Control { sender, listener, subscription: self.name.clone(), subscriber: self.destination.to_string() };
+        let mut control = Control {
+            sender,
+            listener,
+            subscription: self.name.clone(),
+            subscriber: self.destination.to_string(),
+            restores: Default::default(),
+        };
         let (mut backoff, mut awaited_capture, mut asking) = (Backoff::default(), false, Vec::new());
         while !shutdown.is_cancelled() {
             let (began, asked) = (Instant::now(), std::mem::take(&mut asking));
@@ -161,6 +167,9 @@ impl Subscription {
         let (mut db, mut stood_by) = (in_time(self.connect()).await?, false);
         loop {
             let progress = Ledger::decode(&in_time(db.stored()).await?)?.progress;
+            if progress.publication.is_none() {
+                control.restores.allow_new_start(self, &mut *db).await?;
+            }
             let owner = self.admit(&progress).await?;
             // Until the holder has said whose log it follows, it may be another configuration's.
             let tries = if progress.log.is_some() { usize::MAX } else { 10 };

@@ -12,7 +12,13 @@ use crate::subscriber::TargetName;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Order {
     /// `consent` names the doubt that the operator saw, so that the order cannot accept a later one.
-    Resume { skip: Option<Lsn>, consent: Option<(TableId, Lsn)>, accepts_mapping: bool },
+    Resume {
+        skip: Option<Lsn>,
+        consent: Option<(TableId, Lsn)>,
+        accepts_mapping: bool,
+        #[serde(default)]
+        accepts_tables: bool,
+    },
     /// With no tables, all of them.
     Resync { tables: Vec<TableId> },
     /// From a subscription that is being removed, and leaves its rows in these tables.
@@ -23,7 +29,10 @@ impl Order {
     pub(crate) fn carry_out(&self, ledger: &mut Ledger, subscription: &Subscription) {
         let is_journal = subscription.destination.is_journal();
         match self {
-            Self::Resume { skip, consent, accepts_mapping } => {
+            Self::Resume { skip, consent, accepts_mapping, accepts_tables } => {
+                if *accepts_tables {
+                    ledger.forget_stamps();
+                }
                 for table in ledger.ids_where(|_| *accepts_mapping) {
                     ledger.update(table, |tracked| tracked.mapping = None);
                 }

@@ -8,6 +8,7 @@ mod guards;
 mod intake;
 mod load;
 mod news;
+mod restores;
 mod stop;
 mod sync;
 mod takeover;
@@ -25,6 +26,7 @@ use walrace_event::{Lsn, TableId, Timestamp};
 use self::conflict::Foresight;
 use self::follow::{Lane, Which};
 use self::guards::Guards;
+pub(crate) use self::restores::RestoreWatch;
 use self::sync::{TableSync, Turn};
 use crate::feed::Binding;
 use crate::ledger::{self, Ledger, Phase};
@@ -134,7 +136,8 @@ impl<'a> Session<'a> {
         let fit = obeyed.and_then(|()| self.check_mapping());
         self.forget_vague_request();
         // The orders go whatever came of them. One that stayed would end the stop at once, again and again.
-        self.commit(true).await?;
+        let fit = self.check_stamps(true).await.and(fit);
+        self.commit_unchecked(true).await?;
         fit?;
         self.check_targets().await?;
         self.meters.hop.stopped.set(0);
@@ -161,6 +164,12 @@ impl<'a> Session<'a> {
     }
 
     async fn commit(&mut self, durable: bool) -> Result<(), Error> {
+        self.check_stamps(durable).await?;
+        self.commit_unchecked(durable).await
+    }
+
+    /// For a transaction that writes only the bookkeeping.
+    async fn commit_unchecked(&mut self, durable: bool) -> Result<(), Error> {
         if std::mem::take(&mut self.guards.inflows_changed) {
             self.db.announce(&self.subscription.inflows(&self.ledger)).await?;
         }

@@ -8,6 +8,7 @@ mod postgres;
 mod pulse;
 mod skipped;
 mod sqlite;
+mod stamp;
 mod target;
 
 use std::fmt;
@@ -23,6 +24,7 @@ use walrace_postgres::Server;
 use walrace_transform::Statement;
 
 pub use self::kafka::{Registry, Topics};
+pub(crate) use self::stamp::{Stamp, Stamped};
 pub(crate) use self::target::{Target, TargetColumn, TargetIndex, TargetName};
 use crate::evolve::Alteration;
 use crate::feed::Feed;
@@ -131,6 +133,12 @@ pub(crate) trait Books {
     /// What the holder of the lease is waiting for on the subscriber, if that can be seen from outside.
     async fn obstacle(&mut self) -> Result<Option<String>, Error> {
         Ok(None)
+    }
+
+    /// Each table's stamp, or `None` if it is missing, given the one that it had. A table that had none is accepted as it
+    /// is. For use in a transaction.
+    async fn stamps(&mut self, tables: &[(Stamped, Option<String>)]) -> Result<Vec<Option<Stamp>>, Error> {
+        Ok(tables.iter().map(|_| None).collect())
     }
 
     async fn begin(&mut self) -> Result<(), Error>;

@@ -21,6 +21,7 @@ macro_rules! on_engines {
     };
 }
 
+mod restores;
 mod shapes;
 
 on_engines! {

@@ -8,7 +8,7 @@ use walrace_event::{Column, Operations, Table};
 
 use super::{Key, Ledger, json};
 use crate::feed::Outlet;
-use crate::subscriber::TargetName;
+use crate::subscriber::{Stamped, TargetName};
 
 /// A subscriber table that this subscription has fed. It outlives the published table, and the generation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub(crate) struct Claim {
     #[serde(default)]
     retired: Vec<Column>,
     alignments: Vec<Alignment>,
+    /// Tells it from another table that takes its name.
+    stamp: Option<String>,
 }
 
 /// The layout that a target was last aligned with, for one mapping entry of one published table.
@@ -63,6 +65,28 @@ impl Ledger {
     pub(crate) fn update_claim(&mut self, target: &TargetName, change: impl FnOnce(&mut Claim)) {
         change(self.claims.entry(target.clone()).or_default());
         self.changed.insert(Key::Target(target.clone()));
+    }
+
+    pub(crate) fn stamp(&self, table: &Stamped) -> Option<&str> {
+        match table {
+            Stamped::Bookkeeping(name) => self.progress.stamps.get(*name).map(String::as_str),
+            Stamped::Target(name) => self.claim(name)?.stamp.as_deref(),
+        }
+    }
+
+    pub(crate) fn set_stamp(&mut self, table: &Stamped, stamp: Option<String>) {
+        match (table, stamp) {
+            (_, stamp) if self.stamp(table) == stamp.as_deref() => {}
+            (Stamped::Bookkeeping(name), Some(stamp)) => _ = self.progress.stamps.insert((*name).to_owned(), stamp),
+            (Stamped::Bookkeeping(name), None) => _ = self.progress.stamps.remove(*name),
+            (Stamped::Target(name), stamp) => self.update_claim(name, |claim| claim.stamp = stamp),
+        }
+    }
+
+    /// Accepts every table as it is.
+    pub(crate) fn forget_stamps(&mut self) {
+        self.progress.stamps.clear();
+        self.claimed().into_iter().for_each(|name| self.set_stamp(&Stamped::Target(name), None));
     }
 
     pub(crate) fn release(&mut self, target: &TargetName) -> Option<Claim> {

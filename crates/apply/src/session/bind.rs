@@ -12,7 +12,7 @@ use crate::error::Rejection;
 use crate::evolve::{Alteration, Evolution, Licence, evolve, reuses_name};
 use crate::feed::{Binding, Others, Outlet};
 use crate::ledger::Phase;
-use crate::subscriber::{Target, TargetName};
+use crate::subscriber::{Stamped, Target, TargetName};
 use crate::{Error, OnSchemaChange, sharing};
 
 /// Why a table is being aligned.
@@ -143,7 +143,11 @@ impl Session<'_> {
         match statements.len() {
             0 => {}
             // The text is not logged, since an added column's default is a value.
-            count if run => tracing::info!(table = %name, statements = count, "followed a schema change"),
+            count if run => {
+                tracing::info!(table = %name, statements = count, "followed a schema change");
+                // An engine may have made the table anew.
+                self.ledger.set_stamp(&Stamped::Target(name.clone()), None);
+            }
             _ => {
                 let ddl: String = statements.iter().map(|statement| format!("\n    {statement};")).collect();
                 let problem = format!(

@@ -137,7 +137,7 @@ impl Session<'_> {
             }
             Err(error) => (error, false),
         };
-        if error.is_transient() || matches!(error, Error::Kafka(_)) {
+        if error.is_transient() || matches!(error, Error::Kafka(_) | Error::Replaced(_)) {
             return Err(error);
         }
         self.rollback(committing).await?;

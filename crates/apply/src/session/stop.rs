@@ -33,6 +33,13 @@ impl Session<'_> {
             self.ledger.start_over_by_order(&self.subscription.mapping);
             return self.save().await;
         }
+        // A table that was replaced explains whatever else went wrong.
+        self.db.begin().await?;
+        let error = match self.check_stamps(true).await {
+            Err(replaced @ Error::Replaced(_)) => replaced,
+            Ok(()) if matches!(error, Error::Replaced(_)) => return Ok(()),
+            checked => checked.map(|()| error)?,
+        };
         let stop = self.describe_stop(error);
         let cause = stop.cause.clone();
         tracing::error!("{cause}");
@@ -40,7 +47,7 @@ impl Session<'_> {
         self.meters.hop.stopped.set(1);
         self.meters.hop.connected.set(1);
         self.ledger.progress.stop = Some(stop);
-        self.save().await?;
+        self.commit_unchecked(false).await?;
 
         let mut looked = Instant::now();
         loop {
@@ -83,20 +90,26 @@ impl Session<'_> {
     fn describe_stop(&self, error: Error) -> Stop {
         let name = &self.subscription.name;
         let mut cause = format!("subscription \"{name}\" stopped: {error}");
+        let replaced = matches!(error, Error::Replaced(_));
         match error {
             Error::Stop { lsn, awaits_consent, .. } => {
-                return Stop { cause, lsn: Some(lsn), awaits_consent, mapping_changed: false };
+                return Stop { cause, lsn: Some(lsn), awaits_consent, mapping_changed: false, replaced };
             }
             Error::MappingChanged(_) => {
                 cause += &format!(
                     "\n  copy them again:                walrace resync {name} TABLE...\n  or leave old rows as they are:  walrace resume {name}"
                 );
-                return Stop { cause, lsn: None, awaits_consent: None, mapping_changed: true };
+                return Stop { cause, lsn: None, awaits_consent: None, mapping_changed: true, replaced };
+            }
+            Error::Replaced(_) => {
+                cause += &format!(
+                    "\n  once it is over, copy again:  walrace resync {name}\n  or, if all tables and the bookkeeping are from one backup, or no row was changed:  walrace resume {name}"
+                )
             }
             Error::Kafka(_) => cause += &format!("\n  changes may be missing\n  copy again:  walrace resync {name}"),
             _ => cause += &format!("\n  then:     walrace resume {name}"),
         }
-        Stop { cause, lsn: None, awaits_consent: None, mapping_changed: false }
+        Stop { cause, lsn: None, awaits_consent: None, mapping_changed: false, replaced }
     }
 
     pub(super) fn stop_at(&self, error: &Error, transaction: &Header) -> Error {

@@ -47,9 +47,14 @@ impl Owners {
     }
 
     fn key(&self, name: &TargetName) -> String {
+        self.fold(&flat_name(name))
+    }
+
+    /// The same for any two names that the server takes for one.
+    pub(super) fn fold(&self, table: &str) -> String {
         // Letter by letter, as the server does it.
         let fold = |letter: char| letter.to_lowercase().next().filter(|_| self.folds_case).unwrap_or(letter);
-        flat_name(name).chars().map(fold).collect()
+        table.chars().map(fold).collect()
     }
 }
 

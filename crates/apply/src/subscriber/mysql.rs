@@ -20,6 +20,7 @@ mod reconcile;
 mod rows;
 mod settings;
 mod sql;
+mod stamps;
 mod tables;
 mod trial;
 

@@ -12,6 +12,7 @@ mod locks;
 mod reconcile;
 mod rows;
 mod sequences;
+mod stamps;
 mod statement;
 mod tables;
 

@@ -15,6 +15,7 @@ mod rebuild;
 mod reconcile;
 mod relabel;
 mod rows;
+mod stamps;
 mod syntax;
 mod tables;
 

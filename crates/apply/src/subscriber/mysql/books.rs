@@ -11,7 +11,7 @@ use super::{Mysql, Transaction, fault};
 use crate::Error;
 use crate::subscriber::flat::BOOKS;
 use crate::subscriber::skipped::{SkippedRow, skipped_rows};
-use crate::subscriber::{Books, Skip, Stored};
+use crate::subscriber::{Books, Skip, Stamp, Stamped, Stored};
 
 #[async_trait]
 impl Books for Mysql {
@@ -52,6 +52,10 @@ impl Books for Mysql {
             return Ok(Vec::new());
         }
         self.writer.all(SQL, vec![key.into(), self.who()]).await
+    }
+
+    async fn stamps(&mut self, tables: &[(Stamped, Option<String>)]) -> Result<Vec<Option<Stamp>>, Error> {
+        self.read_stamps(tables).await
     }
 
     async fn begin(&mut self) -> Result<(), Error> {

@@ -124,6 +124,7 @@ impl Tables for Mysql {
                 let Some(now) = self.counter(&table, column).await? else { continue };
                 let next = u64::try_from(counter.value).map_or(now, |last| now.max(last + 1));
                 if next > now {
+                    self.note_counter(&table, next).await?;
                     self.run_commands_ddl(&table, &format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table)))
                         .await?;
                 }

@@ -10,12 +10,13 @@ use walrace_postgres::quote_ident;
 use super::Postgres;
 use super::lease::{BOOKS_LOCK, KEY_LOCK, Lease};
 use crate::Error;
-use crate::subscriber::{Books, Skip, Stored};
+use crate::subscriber::{Books, Skip, Stamp, Stamped, Stored};
 
 #[async_trait]
 impl Books for Postgres {
     async fn try_lease(&mut self) -> Result<bool, Error> {
         if matches!(self.lease, Lease::None) {
+            self.refuse_unfinished_restore().await?;
             let id = self.register().await?;
             self.lease = Lease::seek(&self.server, id).await?;
         }
@@ -70,6 +71,10 @@ impl Books for Postgres {
             Some(id) => self.writers_obstacle(id).await,
             None => Ok(None),
         }
+    }
+
+    async fn stamps(&mut self, tables: &[(Stamped, Option<String>)]) -> Result<Vec<Option<Stamp>>, Error> {
+        self.read_stamps(tables).await
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -140,11 +145,11 @@ impl Books for Postgres {
     }
 
     async fn has_orders(&mut self) -> Result<bool, Error> {
-        self.lease.epoch()?;
-        const SQL: &str = "SELECT EXISTS (SELECT FROM walrace.orders WHERE subscription = $1)";
-        let statement = self.prepare(SQL).await.map_err(lost_books)?;
-        let found = self.client.query_one(&statement, &[&self.subscription]).await;
-        Ok(found.map_err(|error| lost_books(error.into()))?.get(0))
+        const SQL: &str = "SELECT EXISTS (SELECT FROM walrace.orders WHERE subscription = $1) FROM walrace.subscription \
+                           WHERE name = $1 AND epoch = $2 AND progress IS NOT DISTINCT FROM $3";
+        let (epoch, statement) = (self.lease.epoch()?, self.prepare(SQL).await.map_err(lost_books)?);
+        let found = self.client.query_opt(&statement, &[&self.subscription, &epoch, &self.progress]).await;
+        Ok(found.map_err(|error| lost_books(error.into()))?.ok_or(Error::Fenced)?.get(0))
     }
 
     async fn take_orders(&mut self) -> Result<Vec<String>, Error> {

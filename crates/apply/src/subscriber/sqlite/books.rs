@@ -13,7 +13,7 @@ use crate::Error;
 use crate::error::Rejection;
 use crate::subscriber::flat::BOOKS;
 use crate::subscriber::skipped::{SkippedRow, skipped_rows};
-use crate::subscriber::{Books, Skip, Stored};
+use crate::subscriber::{Books, Skip, Stamp, Stamped, Stored};
 
 /// SQLITE_MAX_LENGTH.
 const MOST_ROW_BYTES: usize = 1_000_000_000;
@@ -58,6 +58,10 @@ impl Books for Sqlite {
             let rows = statement.query_map([key, &self.subscription], |row| Ok((row.get(0)?, row.get(1)?)))?;
             Ok(rows.collect::<Result<_, _>>()?)
         })
+    }
+
+    async fn stamps(&mut self, tables: &[(Stamped, Option<String>)]) -> Result<Vec<Option<Stamp>>, Error> {
+        blocking(|| self.read_stamps(tables))
     }
 
     async fn begin(&mut self) -> Result<(), Error> {
@@ -160,6 +164,7 @@ impl Books for Sqlite {
             let Some(id) = self.id()? else { return Ok(()) };
             self.durably(|| {
                 self.drop_stages_named(&format!("walrace_stage_{id}_"))?;
+                self.run(&format!("DROP TABLE IF EXISTS {}", super::stamps::marker(id)))?;
                 for rows in ["subscription WHERE name", "ledger WHERE subscription", "orders WHERE subscription"] {
                     self.db.execute(&format!("DELETE FROM walrace_{rows} = ?1"), [&self.subscription])?;
                 }

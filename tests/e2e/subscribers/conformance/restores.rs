@@ -1,0 +1,129 @@
+//! A subscriber that is restored one table after another, or only in part.
+
+use walrace_tests::{Rig, Services, eventually};
+
+use crate::engines::{Engine, Subscriber};
+
+const ROWS: &str = "SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM u)";
+
+on_engines! {
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
+    a_table_from_a_backup_is_a_stop,
+    bookkeeping_from_a_backup_is_a_stop,
+    a_table_that_was_restored_while_apply_was_away_is_a_stop,
+    a_restore_that_apply_met_halfway_is_replayed_once_it_is_over,
+    altering_and_rebuilding_a_table_is_no_restore,
+}
+
+fn a_table_from_a_backup_is_a_stop(engine: Engine) {
+    let (rig, db, _) = ahead_of_a_backup(engine);
+    restore(&db, "t");
+    rig.publisher.sql("INSERT INTO t VALUES (3)");
+    rig.assert_stops(&["replaced", "public.t", "walrace resync s"]);
+    assert_eq!(db.sql(ROWS), "1|2");
+    rig.run(&["resync", "s", "public.t", "--yes"]).exits(0);
+    db.assert_same(&rig, ROWS);
+}
+
+fn bookkeeping_from_a_backup_is_a_stop(engine: Engine) {
+    let (rig, db, _) = ahead_of_a_backup(engine);
+    restore_bookkeeping(&db);
+    rig.assert_stops(&["replaced", "Walrace's subscription table"]);
+    assert_eq!(db.sql(ROWS), "2|2");
+    rig.run(&["resync", "s", "--yes"]).exits(0);
+    db.assert_same(&rig, ROWS);
+}
+
+fn a_table_that_was_restored_while_apply_was_away_is_a_stop(engine: Engine) {
+    let (rig, db, services) = ahead_of_a_backup(engine);
+    services.apply.kill();
+    restore(&db, "u");
+    rig.spawn(&["apply"]);
+    rig.assert_stops(&["replaced", "public.u"]);
+    db.sql("INSERT INTO u VALUES (2)");
+    rig.run(&["resume", "s"]).exits(0);
+    db.assert_same(&rig, ROWS);
+}
+
+fn a_restore_that_apply_met_halfway_is_replayed_once_it_is_over(engine: Engine) {
+    let (rig, db, services) = ahead_of_a_backup(engine);
+    restore(&db, "t");
+    rig.publisher.sql("INSERT INTO t VALUES (3)");
+    rig.assert_stops(&["replaced"]);
+    restore_bookkeeping(&db);
+    services.apply.kill();
+    let apply = rig.spawn(&["apply"]);
+    rig.assert_stops(&["replaced"]);
+    restore(&db, "u");
+    apply.kill();
+    rig.spawn(&["apply"]).await_log(&["was restored from a backup"]);
+    db.assert_same(&rig, ROWS);
+}
+
+fn altering_and_rebuilding_a_table_is_no_restore(engine: Engine) {
+    let (rig, db, _) = ahead_of_a_backup(engine);
+    db.sql("ALTER TABLE t ADD COLUMN note int");
+    db.sql(match engine {
+        Engine::Postgres => "VACUUM FULL t, u, walrace.subscription",
+        Engine::Sqlite => "VACUUM",
+        Engine::MariaDb => "OPTIMIZE TABLE u",
+    });
+    rig.publisher.sql("INSERT INTO t VALUES (3); INSERT INTO u VALUES (3)");
+    db.assert_same(&rig, ROWS);
+}
+
+#[test]
+fn apply_does_not_begin_anew_in_a_database_that_a_restore_has_emptied() {
+    let (rig, db, _) = ahead_of_a_backup(Engine::Postgres);
+    db.sql("DROP TABLE t, u; DROP SCHEMA walrace CASCADE");
+    rig.assert_stops(&["bookkeeping has gone"]);
+    assert_eq!(db.sql("SELECT to_regclass('t'), to_regnamespace('walrace')"), "NULL|NULL");
+}
+
+/// Each table has two rows, and the backup has one. With no keys, nothing else would notice a row too many or too few.
+fn ahead_of_a_backup(engine: Engine) -> (Rig, Subscriber, Services) {
+    let mut rig = Rig::new("CREATE TABLE t AS SELECT 1 AS n; CREATE TABLE u AS TABLE t");
+    let db = Subscriber::of(engine, &mut rig, "");
+    let services = rig.start_live();
+    let [ledger, subscription] = bookkeeping(&db);
+    let copy = |table: &str| format!("CREATE TABLE {table}_backup AS SELECT * FROM {table};");
+    db.sql(&["t", "u", ledger, subscription].map(copy).concat());
+    rig.publisher.sql("INSERT INTO t VALUES (2); INSERT INTO u VALUES (2)");
+    rig.wait();
+    if engine == Engine::MariaDb {
+        let then = db.sql("SELECT NOW()");
+        eventually("a new table would have another time", || db.sql("SELECT NOW()") != then);
+    }
+    (rig, db, services)
+}
+
+fn bookkeeping(db: &Subscriber) -> [&'static str; 2] {
+    match db {
+        Subscriber::Postgres(_) => ["walrace.ledger", "walrace.subscription"],
+        _ => ["walrace_ledger", "walrace_subscription"],
+    }
+}
+
+fn restore_bookkeeping(db: &Subscriber) {
+    bookkeeping(db).into_iter().for_each(|table| restore(db, table));
+}
+
+/// Makes the table anew, as a dump does.
+fn restore(db: &Subscriber, table: &str) {
+    let name = table.trim_start_matches("walrace.");
+    db.sql(&match db {
+        Subscriber::Postgres(_) => format!(
+            "BEGIN; CREATE TABLE {table}_new (LIKE {table} INCLUDING ALL);
+             INSERT INTO {table}_new OVERRIDING SYSTEM VALUE TABLE {table}_backup;
+             DROP TABLE {table}; ALTER TABLE {table}_new RENAME TO {name}; COMMIT"
+        ),
+        Subscriber::MariaDb(_) => format!(
+            "CREATE TABLE fresh LIKE {table}; INSERT INTO fresh SELECT * FROM {table}_backup;
+             RENAME TABLE {table} TO lost, fresh TO {table}; DROP TABLE lost"
+        ),
+        Subscriber::Sqlite(_) => format!(
+            "BEGIN IMMEDIATE; DROP TABLE {table}; {}; INSERT INTO {table} SELECT * FROM {table}_backup; COMMIT",
+            db.sql(&format!("SELECT sql FROM sqlite_schema WHERE name = '{table}'"))
+        ),
+    });
+}
