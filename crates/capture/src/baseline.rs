@@ -5,6 +5,8 @@
 
 mod activity;
 mod doubt;
+mod first_row;
+mod hidden_routes;
 mod relation;
 #[cfg(test)]
 mod tests;
@@ -13,15 +15,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Body, Table, TableId};
+use walrace_distribution::CatalogCounts;
+use walrace_event::{Ancestor, Body, Table, TableId};
 use walrace_postgres::pgoutput::Relation;
 
 use self::activity::Activity;
 use self::doubt::{Comparison, Evidence};
+use self::first_row::FirstRow;
 use crate::catalog::{Glimpse, Marks, Published, Reading, Storage};
-use crate::probe::Probes;
-
-const UNKNOWN_FILE: u32 = 0;
+use crate::probe::{Probes, RowDigest};
 
 pub(crate) struct Baseline {
     tables: BTreeMap<TableId, Known>,
@@ -30,10 +32,12 @@ pub(crate) struct Baseline {
     changed: BTreeSet<TableId>,
     activity: Activity,
     horizon: Option<u32>,
+    /// What the server's statistics should come to, if readings have seen every change to a publication's members.
+    expected_counts: Option<[CatalogCounts; 2]>,
 }
 
 /// Kept in the state topic.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Known {
     table: Arc<Table>,
     column_types: Vec<(u32, i32)>,
@@ -42,6 +46,9 @@ pub(crate) struct Known {
     /// Its leaves that are known to hold no row.
     #[serde(default)]
     empty: BTreeSet<TableId>,
+    /// Of its leaves that the stream has written to, and no reading has seen yet.
+    #[serde(default)]
+    first_rows: BTreeMap<TableId, FirstRow>,
 }
 
 #[derive(Debug, Default)]
@@ -54,8 +61,13 @@ pub(crate) struct Update {
 }
 
 impl Baseline {
-    pub(crate) fn new(tables: BTreeMap<TableId, Known>, horizon: Option<u32>) -> Self {
-        Self { tables, observed: HashMap::new(), changed: BTreeSet::new(), activity: Activity::default(), horizon }
+    pub(crate) fn new(
+        tables: BTreeMap<TableId, Known>,
+        horizon: Option<u32>,
+        expected_counts: Option<[CatalogCounts; 2]>,
+    ) -> Self {
+        let (observed, changed, activity) = Default::default();
+        Self { tables, observed, changed, activity, horizon, expected_counts }
     }
 
     /// The definition of a table that the baseline `describes`, or has just observed.
@@ -89,6 +101,45 @@ impl Baseline {
         records
     }
 
+    /// Takes in the ancestors that a table has now, before a change that transaction `xid` makes to it. One that it has
+    /// lost can wait for the next reading, but a new one may decide how a mapping masks that change.
+    pub(crate) fn observe_ancestors(
+        &mut self,
+        table: TableId,
+        ancestors: Option<&[Ancestor]>,
+        xid: u32,
+    ) -> Option<Body> {
+        let known = self.tables.get_mut(&table)?;
+        let Some(ancestors) = ancestors else {
+            let reason =
+                "it may have gained a parent in a transaction that was still waiting for a synchronous standby";
+            return Some(doubt(&known.table, reason));
+        };
+        let is_known = |now: &Ancestor| {
+            known.table.facts.ancestors.iter().any(|last| (&last.schema, &last.name) == (&now.schema, &now.name))
+        };
+        if ancestors.iter().all(is_known) {
+            return None;
+        }
+        Arc::make_mut(&mut known.table).facts.ancestors = ancestors.to_vec();
+        self.observed.insert(table, xid);
+        self.changed.insert(table);
+        Some(Body::Definition(known.table.clone()))
+    }
+
+    /// Whether `observe_row` needs to hear of the table's changes.
+    pub(crate) fn watches_rows_of(&self, root: TableId) -> bool {
+        self.tables.get(&root).is_some_and(|known| !known.first_rows.is_empty())
+    }
+
+    pub(crate) fn observe_row(&mut self, root: TableId, xid: u32, old: Option<RowDigest>, new: Option<RowDigest>) {
+        for first in self.tables.get_mut(&root).into_iter().flat_map(|known| known.first_rows.values_mut()) {
+            if first.observe(xid, old, new) {
+                self.changed.insert(root);
+            }
+        }
+    }
+
     /// Notes a relation message, which comes before the first change to a table or partition.
     pub(crate) fn observe_name(&mut self, table: TableId) {
         self.activity.note_name(table);
@@ -107,7 +158,7 @@ impl Baseline {
     }
 
     /// Notes a partition that has rows in the log, so that it is missed if it has gone by the next reading.
-    pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32) {
+    pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32, row: Option<RowDigest>) {
         let has_leaf = |marks: &Marks| marks.storage.iter().any(|storage| storage.table == leaf);
         let Some(known) = self.tables.get_mut(&root) else { return };
         if known.empty.remove(&leaf) {
@@ -117,7 +168,8 @@ impl Baseline {
         match &mut known.marks {
             Some(marks) if has_leaf(marks) => return,
             Some(marks) => {
-                marks.storage.push(Storage { table: leaf, filenode: UNKNOWN_FILE, ..Storage::default() });
+                marks.storage.push(Storage { table: leaf, filenode: Storage::UNKNOWN_FILE, ..Storage::default() });
+                known.first_rows.extend(row.map(|digest| (leaf, FirstRow::WrittenOnce { xid, digest })));
                 self.activity.note_first_write(leaf, xid);
                 self.observed.insert(root, xid);
                 self.changed.insert(root);
@@ -145,10 +197,16 @@ impl Baseline {
             update.repartitioned |= known.involves_partitions();
             self.changed.insert(id);
         }
-        let evidence = Evidence { reading, probes, activity: &self.activity, horizon: self.horizon };
+        // Only a reading that serves every table may explain a change to the members, or raise a doubt for one.
+        let hidden = match update.stale {
+            true => Default::default(),
+            false => hidden_routes::find(&mut self.expected_counts, &reading.members),
+        };
+        let evidence = Evidence { reading, probes, activity: &self.activity, horizon: self.horizon, hidden };
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
             let last = self.tables.get(id);
-            if last.is_none_or(|last| last.table != now.table || last.marks.as_ref() != Some(&now.marks)) {
+            let is_changed = |last: &Known| last.table != now.table || last.marks.as_ref() != Some(&now.marks);
+            if last.is_none_or(is_changed) || hidden.overlaps(now.overridable_by) {
                 let known = update.bring_up(last, now, &evidence);
                 self.tables.insert(*id, known);
                 self.changed.insert(*id);
@@ -163,6 +221,10 @@ impl Baseline {
     /// Every table is as a reading had it that saw all the transactions below this.
     pub(crate) fn horizon(&self) -> Option<u32> {
         self.horizon
+    }
+
+    pub(crate) fn expected_counts(&self) -> Option<[CatalogCounts; 2]> {
+        self.expected_counts
     }
 
     pub(crate) fn marks(&self) -> impl Iterator<Item = (TableId, &Marks)> {
@@ -197,7 +259,8 @@ impl Update {
         self.records.extend(reason.map(|reason| doubt(&table, reason)));
         self.repartitioned |= reason.is_some() && now.marks.involve_partitions(table.id)
             || comparison.is_some_and(|comparison| comparison.is_repartitioned());
-        Known { table, column_types: now.column_types.clone(), marks: Some(now.marks.clone()), empty }
+        let (column_types, marks) = (now.column_types.clone(), Some(now.marks.clone()));
+        Known { table, column_types, marks, empty, first_rows: BTreeMap::new() }
     }
 }
 

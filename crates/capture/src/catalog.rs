@@ -8,6 +8,7 @@ mod attributes;
 mod facts;
 mod fitness;
 mod marks;
+mod members;
 mod printed;
 mod publication;
 mod types;
@@ -24,9 +25,10 @@ use walrace_postgres::Connection;
 
 pub(crate) use assemble::generated_key_defect;
 pub(crate) use attributes::Attribute;
-pub(crate) use facts::Surroundings;
+pub(crate) use facts::{Surroundings, recent_ancestors};
 pub(crate) use fitness::{operations, require_fit, server_faults};
 pub(crate) use marks::{Leaf, Marks, PublicationMark, Storage};
+pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
 pub(crate) use types::Types;
 pub(crate) use visibility::{Visibility, await_commit};
@@ -47,6 +49,7 @@ pub(crate) struct Reading {
     pub(crate) visibility: Visibility,
     pub(crate) publication: Publication,
     pub(crate) tables: BTreeMap<TableId, Arc<Published>>,
+    pub(crate) members: [MemberCatalog; 2],
     /// Serves the next reading for a table that is locked by then.
     pub(crate) printed: HashMap<TableId, Arc<Printed>>,
 }
@@ -57,6 +60,8 @@ pub(crate) struct Published {
     /// The type OID and modifier of each column that rows carry, as pgoutput gives them.
     pub(crate) column_types: Vec<(u32, i32)>,
     pub(crate) partitioned: bool,
+    /// The further routes into the publication that would replace or lift its row filter.
+    pub(crate) overridable_by: Routes,
     pub(crate) marks: Marks,
     /// One for each of the marks' `storage`.
     pub(crate) leaves: Vec<Leaf>,
@@ -130,6 +135,10 @@ pub(crate) async fn read(client: &Connection, publication: &str) -> Result<Readi
 
 /// Reads every table. What has not changed since `last` is shared with it.
 pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Reading>) -> Result<Reading, Spoilt> {
+    let [of_tables, of_schemas] = in_time(members::statistics(client)).await?;
+    let with_statistics = |[tables, schemas]: [Vec<u32>; 2]| {
+        [MemberCatalog::new(tables, of_tables), MemberCatalog::new(schemas, of_schemas)]
+    };
     let in_snapshot = async {
         let visibility = in_time(Visibility::read(client)).await?;
         match last {
@@ -140,9 +149,10 @@ pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Read
     let (visibility, parts, shapes) = match (locks::briefly(client, in_snapshot).await?, last) {
         ((visibility, Some((parts, shapes))), _) => (visibility, parts, shapes),
         ((visibility, None), last) => {
-            let Reading { publication, tables, printed, .. } = last.expect("only a reading can be repeated");
+            let Reading { publication, tables, members, printed, .. } = last.expect("only a reading can be repeated");
             let (publication, tables, printed) = (publication.clone(), tables.clone(), printed.clone());
-            return Ok(Reading { visibility, publication, tables, printed });
+            let members = with_statistics(members.clone().map(|catalog| catalog.ids));
+            return Ok(Reading { visibility, publication, tables, members, printed });
         }
     };
     let printed = print(client, &parts, &shapes, last).await?;
@@ -156,7 +166,13 @@ pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Read
         (id, same.cloned().unwrap_or_else(|| Arc::new(published)))
     };
     let tables = parts.members.iter().map(assemble).collect();
-    Ok(Reading { visibility, publication: parts.publication, tables, printed })
+    Ok(Reading {
+        visibility,
+        publication: parts.publication,
+        tables,
+        members: with_statistics(parts.member_ids),
+        printed,
+    })
 }
 
 pub(crate) async fn glimpse(
@@ -195,6 +211,7 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(Parts, Shapes), 
     let parts = Parts {
         publication,
         members,
+        member_ids: members::ids(client).await?,
         streams_generated: client.version() >= 18,
         types: Types::read(client, type_ids(&attributes)).await?,
         attributes,

@@ -13,6 +13,7 @@ mod hazards;
 mod history;
 mod locks;
 mod log_thread;
+mod lookups;
 mod metrics;
 mod obstacle;
 mod owner;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
 use walrace_event::{TableId, TableName};
 use walrace_postgres::Connection;
 
@@ -31,6 +32,15 @@ pub(crate) async fn exclusive(client: &Connection) -> Result<HashMap<TableId, St
         locks.insert(table.id, format!("an exclusive lock on {table}, which {holder} on the publisher {how}"));
     }
     Ok(locks)
+}
+
+/// Whether the transaction, which has not ended, holds the locks that giving the table an ancestor takes.
+pub(crate) async fn may_be_attaching(client: &Connection, xid: u32, table: TableId) -> Result<bool, Error> {
+    const SQL: &str = "
+        SELECT (bool_or(held.mode = 'AccessExclusiveLock') AND bool_or(held.mode = 'ShareUpdateExclusiveLock' AND held.relation <> $2)) IS TRUE
+        FROM pg_locks own JOIN pg_locks held USING (virtualtransaction)
+        WHERE own.transactionid::text = $1::text AND own.mode = 'ExclusiveLock' AND held.locktype = 'relation'";
+    Ok(client.query_typed_one(SQL, &[(&xid, Type::OID), (&table, Type::OID)]).await?.get(0))
 }
 
 /// The locks on tables that keep a publication from taking them in or letting them go, in words.

@@ -17,13 +17,15 @@ use tokio::sync::{mpsc, watch};
 use walrace_distribution::{Checkpoint, Commit, LogWriter};
 use walrace_event::{Body, Cell, ChangeEncoder, Header, Lsn, Op, Position, Sequence, TableId, TableName, Timestamp};
 use walrace_metrics::ServiceMetrics;
+use walrace_postgres::Server;
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
-use walrace_postgres::{Connection, Server};
 
 use crate::baseline::{Baseline, Update};
 use crate::error::in_time;
+use crate::lookups::Lookups;
 use crate::poller::{MESSAGE_PREFIX, Poller};
+use crate::probe::row_digest;
 use crate::stream::Arrival;
 use crate::{Error, catalog};
 
@@ -62,10 +64,7 @@ pub(crate) struct LogThread {
     durable: watch::Sender<Lsn>,
     /// The present stream may be wrong about a partition.
     is_outdated: bool,
-    /// For looking up a changed table. The poller's connection may be busy with a long reading.
-    lookups: Option<Connection>,
-    /// The last transaction that a look-up waited for.
-    awaited: Option<u32>,
+    lookups: Lookups,
     relations: HashMap<TableId, Streamed>,
     /// The table of the last relation message, until a change follows.
     announced: Option<TableId>,
@@ -98,11 +97,22 @@ struct Streamed {
     encoder: Option<ChangeEncoder>,
     /// The last transaction that changed its rows.
     writer: Option<u32>,
+    /// It has a new partition, whose first row the baseline is following.
+    watches_rows: bool,
+    /// It inherits from a table, which can gain an ancestor with no relation message for this one.
+    inherits: bool,
+}
+
+impl Streamed {
+    fn new(relation: Relation) -> Self {
+        Self { relation, encoder: None, writer: None, watches_rows: false, inherits: false }
+    }
 }
 
 impl LogThread {
     pub(crate) fn new(writer: LogWriter, checkpoint: Checkpoint, baseline: Baseline, links: Links) -> Self {
         Self {
+            lookups: Lookups::new(links.publisher.clone(), links.poller.publication().to_owned()),
             writer,
             checkpoint,
             baseline,
@@ -110,8 +120,6 @@ impl LogThread {
             runtime: Handle::current(),
             durable: watch::Sender::default(),
             is_outdated: false,
-            lookups: None,
-            awaited: None,
             relations: HashMap::default(),
             announced: None,
             transaction: Transaction::None,
@@ -223,7 +231,7 @@ impl LogThread {
         let id = relation.id;
         self.announced = Some(id);
         self.baseline.observe_name(id);
-        self.relations.insert(id, Streamed { relation, encoder: None, writer: None });
+        self.relations.insert(id, Streamed::new(relation));
         if matches!(self.transaction, Transaction::Repeated) {
             self.follow_schema(id);
         }
@@ -261,6 +269,7 @@ impl LogThread {
         (self.checkpoint.lsn, self.checkpoint.time) = (end_lsn, header.commit_time);
         self.checkpoint.last_commit = Some(Commit { lsn: header.lsn, time: header.commit_time });
         self.checkpoint.catalog_horizon = self.baseline.horizon();
+        self.checkpoint.catalog_counts = self.baseline.expected_counts();
         let Some(batch) = &mut self.batch else { return Ok(()) };
         batch.transactions += u64::from(has_rows);
         if batch.bytes >= BATCH_BYTES || batch.began.elapsed() >= BATCH_TIME { self.commit() } else { Ok(()) }
@@ -278,17 +287,27 @@ impl LogThread {
             return Ok(());
         }
         let Transaction::Open { header, has_rows } = &mut self.transaction else { return Err(OUTSIDE) };
-        // Before the first change that a partition makes under its root's name, pgoutput announces the partition.
-        if let Some(leaf) = self.announced.take().filter(|leaf| *leaf != table) {
-            self.baseline.observe_leaf(table, leaf, header.xid);
-        }
-        let Some(Streamed { relation, encoder: Some(encoder), writer }) = self.relations.get_mut(&table) else {
+        let Some(Streamed { relation, encoder: Some(encoder), writer, watches_rows, .. }) =
+            self.relations.get_mut(&table)
+        else {
             unreachable!("it was introduced")
         };
+        let relation = &*relation;
+        let digest = |tuple: Tuple<'_>| row_digest(relation, tuple.cells());
         if writer.replace(header.xid) != Some(header.xid) {
             self.baseline.observe_write(table, header.xid);
+            *watches_rows = self.baseline.watches_rows_of(table);
         }
-        let relation = &*relation;
+        if *watches_rows {
+            // An update has no old tuple if its key is the same.
+            let before = old.map(|old| old.tuple).or(new.filter(|_| op == Op::Update));
+            self.baseline.observe_row(table, header.xid, before.map(digest), new.map(digest));
+        }
+        // Before the first change that a partition makes under its root's name, pgoutput announces the partition.
+        if let Some(leaf) = self.announced.take().filter(|leaf| *leaf != table) {
+            self.baseline.observe_leaf(table, leaf, header.xid, new.map(digest));
+            *watches_rows = self.baseline.watches_rows_of(table);
+        }
         if old.iter().map(|old| old.tuple).chain(new).any(|tuple| tuple.len() != relation.columns.len()) {
             return Err(Error::Protocol("a row has other columns than its table"));
         }
@@ -343,6 +362,7 @@ impl LogThread {
         }
         if !records.is_empty() {
             self.relations.values_mut().for_each(|streamed| streamed.encoder = None);
+            self.lookups.forget();
         }
         let captured = Timestamp::now();
         if let Transaction::Open { header, .. } = &self.transaction
@@ -356,36 +376,30 @@ impl LogThread {
     /// Makes sure that the log's definition of the table is the one that its rows have. False for a table to leave out.
     fn introduce(&mut self, table: TableId) -> Result<bool, Error> {
         let streamed = self.relations.get(&table).ok_or(Error::Protocol("a change came before its table"))?;
-        if streamed.encoder.is_some() {
+        let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
+        if streamed.encoder.is_some() && (!streamed.inherits || streamed.writer == Some(header.xid)) {
             return Ok(true);
         }
         if catalog::is_bookkeeping(&streamed.relation.schema) {
             return Ok(false);
         }
-        let Transaction::Open { header, .. } = self.transaction else { return Err(OUTSIDE) };
         let relation = streamed.relation.clone();
+        let ancestors = self.lookups.ancestors(table, header.xid, self.baseline.horizon());
+        let ancestors = self.runtime.block_on(in_time(ancestors))?;
+        let mut records = Vec::from_iter(self.baseline.observe_ancestors(table, ancestors.as_deref(), header.xid));
         if !self.baseline.describes(&relation) {
-            let present = self.runtime.clone().block_on(in_time(self.look_up(table, header.xid)))?;
-            for record in self.baseline.observe(&relation, &present, header.xid) {
-                self.write(&record)?;
-            }
+            let present = self.runtime.block_on(in_time(self.lookups.table(table, header.xid)))?;
+            records.extend(self.baseline.observe(&relation, &present, header.xid));
+        }
+        records.iter().try_for_each(|record| self.write(record))?;
+        if !records.is_empty() {
             self.links.poller.insist();
         }
-        let encoder = Some(ChangeEncoder::new(self.baseline.table(table)));
-        self.relations.insert(table, Streamed { relation, encoder, writer: None });
+        let definition = self.baseline.table(table);
+        let inherits = definition.facts.ancestors.iter().any(|ancestor| ancestor.columns.is_some());
+        let encoder = Some(ChangeEncoder::new(definition));
+        self.relations.insert(table, Streamed { encoder, inherits, ..Streamed::new(relation) });
         Ok(true)
-    }
-
-    async fn look_up(&mut self, table: TableId, xid: u32) -> Result<catalog::Glimpse, Error> {
-        let client = match self.lookups.take().filter(|client| !client.is_closed()) {
-            Some(client) => client,
-            None => self.links.publisher.connect("walrace catalog").await?,
-        };
-        let client = self.lookups.insert(client);
-        if self.awaited.replace(xid) != Some(xid) {
-            catalog::await_commit(client, xid).await?;
-        }
-        catalog::glimpse(client, self.links.poller.publication(), table, xid).await
     }
 
     fn write(&mut self, body: &Body) -> Result<(), Error> {

@@ -123,7 +123,8 @@ impl Poller {
             }
         };
         self.shared().reading_obstacle = None;
-        let news = turn.last.as_ref().is_none_or(|last| last.tables != reading.tables);
+        let news =
+            turn.last.as_ref().is_none_or(|last| (&last.tables, &last.members) != (&reading.tables, &reading.members));
         if news || insist || !tracers.is_empty() {
             let id = new_id();
             self.shared().in_flight.insert(id, Poll { reading: reading.clone(), probes, tracers });

@@ -1,12 +1,14 @@
 //! Looking at the first rows of a table whose file is new. The catalog says that it is new, and the rows can tell why:
 //! `VACUUM FULL` keeps each row's transaction id, where `ALTER TABLE` gives them all its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use ring::digest::{Context, SHA256};
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
-use walrace_event::{Column, TableId};
+use walrace_event::{Cell, Column, Table, TableId};
+use walrace_postgres::pgoutput::Relation;
 use walrace_postgres::{Connection, quote_ident, quote_qualified};
 
 use crate::catalog::{Leaf, Marks, Published, Reading, Spoilt, Storage};
@@ -16,7 +18,8 @@ use crate::{Error, locks};
 const ROWS: usize = 200;
 /// A file may begin with any number of dead rows.
 const SETTINGS: &str = "SET LOCAL statement_timeout = '1s'; SET LOCAL synchronize_seqscans = off; \
-                        SET LOCAL max_parallel_workers_per_gather = 0";
+                        SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL enable_indexscan = off; \
+                        SET LOCAL enable_bitmapscan = off";
 
 /// What a leaf held, some time between a reading and its place in the stream.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +37,15 @@ pub(crate) struct OldestRow {
 }
 
 /// By leaf. One that is missing has not changed, or could not be read.
-pub(crate) type Probes = HashMap<TableId, Contents>;
+#[derive(Debug, Default)]
+pub(crate) struct Probes {
+    pub(crate) contents: HashMap<TableId, Contents>,
+    /// The first published rows of each partition that is new.
+    pub(crate) first_rows: HashMap<TableId, HashSet<RowDigest>>,
+}
+
+/// A hash of a row's replica identity, or of all its values if it has none.
+pub(crate) type RowDigest = [u8; 32];
 
 /// Remembers which files it has looked at.
 #[derive(Default)]
@@ -56,12 +67,14 @@ impl Prober {
 
     /// What it found is repeated for as long as the file lasts, since the log may pass over a reading.
     pub(crate) async fn probe(&mut self, client: &Connection, reading: &Reading) -> Result<Arc<Probes>, Spoilt> {
-        let (mut probes, mut changed) = (Probes::new(), Vec::new());
+        let (mut probes, mut changed) = (Probes::default(), Vec::new());
         for published in reading.tables.values() {
             for (storage, leaf) in published.storage() {
                 match self.files.get(&storage.table) {
                     Some(known) if (known.filenode, &known.links) == (storage.filenode, &storage.links) => {
-                        probes.extend(self.probes.get(&storage.table).map(|found| (storage.table, found.clone())))
+                        let id = storage.table;
+                        probes.contents.extend(self.probes.contents.get(&id).map(|found| (id, found.clone())));
+                        probes.first_rows.extend(self.probes.first_rows.get(&id).map(|found| (id, found.clone())));
                     }
                     // Version 14 may go on withholding an attached table's changes, however empty it is now.
                     _ if client.version() < 15 && self.is_attached(storage, leaf) => {}
@@ -90,10 +103,15 @@ impl Prober {
                 _ => Ok(None),
             };
             match found {
-                Ok(found) => probes.extend(found.map(|found| (storage.table, found))),
+                Ok(found) => probes.contents.extend(found.map(|found| (storage.table, found))),
                 // Nothing waits for these, so a table that is reloaded without a pause cannot hold readings up.
                 Err(Spoilt::Locked(..) | Spoilt::Changed(_)) if last_column.is_none() || leaf.truncated => {}
                 Err(spoilt) => return Err(spoilt),
+            }
+            let is_new = self.files.get(&storage.table).is_none_or(|known| known.filenode == Storage::UNKNOWN_FILE);
+            if is_new && published.partitioned && last_column.is_some() && file.is_some_and(|file| !file.is_empty) {
+                let found = if_allowed(client, row_digests(client, &published.table, storage.table)).await?;
+                probes.first_rows.extend(found.map(|found| (storage.table, found)));
             }
         }
         let marks = reading.tables.iter().map(|(id, published)| (*id, &published.marks));
@@ -133,10 +151,22 @@ async fn look(
 ) -> Result<Option<Contents>, Spoilt> {
     let is_added = |column: &&Column| last_column.is_some_and(|last| column.number > last);
     let added: Vec<_> = published.table.carried().filter(is_added).collect();
-    match locks::briefly(client, in_time(first_rows(client, storage, leaf, &added))).await.map_err(Spoilt::from) {
-        // Whatever the server has against it, a time-out for one, leaves only less evidence.
+    let found = if_allowed(client, first_rows(client, storage, leaf, &added)).await?;
+    found.map(|found| found.ok_or_else(|| changed_meanwhile(leaf))).transpose()
+}
+
+/// Whatever the server has against a query, a time-out for one, leaves only less evidence.
+async fn if_allowed<T>(
+    client: &Connection,
+    query: impl Future<Output = Result<T, Error>>,
+) -> Result<Option<T>, Spoilt> {
+    let bounded = async {
+        client.batch_execute(SETTINGS).await?;
+        query.await
+    };
+    match locks::briefly(client, in_time(bounded)).await.map_err(Spoilt::from) {
         Err(Spoilt::Failed(error)) if locks::code(&error).is_some() => Ok(None),
-        found => found?.ok_or_else(|| changed_meanwhile(leaf)).map(Some),
+        found => found.map(Some),
     }
 }
 
@@ -164,7 +194,6 @@ async fn first_rows(
          ) oldest ON true",
         if added.is_empty() { "" } else { ", " },
     );
-    client.batch_execute(SETTINGS).await?;
     let row = client.query_typed_one(&sql, &[(&table, Type::TEXT)]).await?;
     let oldest = |written_by| {
         let values: Vec<Option<String>> = row.get(3);
@@ -173,4 +202,34 @@ async fn first_rows(
     };
     let is_same_file = row.get::<_, Option<u32>>(0) == Some(storage.filenode);
     Ok(is_same_file.then(|| row.get::<_, Option<u32>>(1).map_or(Contents::Empty, oldest)))
+}
+
+/// Reads through the root, since a role often has no rights on the partitions.
+async fn row_digests(client: &Connection, root: &Table, leaf: TableId) -> Result<HashSet<RowDigest>, Error> {
+    let bounds = client.query_one("SELECT pg_get_partition_constraintdef($1)", &[&leaf]).await?;
+    let has_key = root.carried().any(|column| column.key);
+    let identifying = root.carried().filter(|column| column.key || !has_key);
+    let values: Vec<_> = identifying.map(|it| format!("format('%s', {}) || chr(31)", quote_ident(&it.name))).collect();
+    let sql = format!(
+        "SELECT sha256(convert_to(array_to_string(ARRAY[{}]::text[], ''), 'UTF8')) FROM {} WHERE ({}) AND ({}) LIMIT {ROWS}",
+        values.join(", "),
+        quote_qualified(&root.schema, &root.name),
+        bounds.get::<_, Option<&str>>(0).unwrap_or("true"),
+        root.row_filter.as_deref().unwrap_or("true"),
+    );
+    let rows = client.query_typed(&sql, &[]).await?;
+    Ok(rows.iter().filter_map(|row| row.get::<_, &[u8]>(0).try_into().ok()).collect())
+}
+
+/// What `row_digests` would give for a row of the stream.
+pub(crate) fn row_digest<'a>(relation: &Relation, cells: impl Iterator<Item = Cell<'a>>) -> RowDigest {
+    let has_key = relation.columns.iter().any(|column| column.key);
+    let mut digest = Context::new(&SHA256);
+    for (cell, _) in cells.zip(&relation.columns).filter(|(_, column)| column.key || !has_key) {
+        if let Cell::Text(text) = cell {
+            digest.update(text);
+        }
+        digest.update(&[31]);
+    }
+    digest.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
 }

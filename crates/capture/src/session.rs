@@ -42,7 +42,7 @@ pub(crate) async fn run(
     meters.active.set(1);
     meters.stopped.set(0);
 
-    let baseline = Baseline::new(tables, checkpoint.catalog_horizon);
+    let baseline = Baseline::new(tables, checkpoint.catalog_horizon, checkpoint.catalog_counts);
     let poller = Arc::new(in_time(Poller::new(client, capture, Prober::new(baseline.marks()))).await?);
     let (committed, noted) = watch::channel(None);
     let links = Links {

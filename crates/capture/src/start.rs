@@ -122,6 +122,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         rewound_to: None,
         last_commit: None,
         catalog_horizon: None,
+        catalog_counts: None,
     };
     writer.resume(&checkpoint);
     let forget =

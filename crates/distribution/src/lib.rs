@@ -31,7 +31,7 @@ pub use self::names::Topic;
 use self::names::Topics;
 pub use self::reader::{Delivery, Reader};
 pub use self::snapshots::{SnapshotEntry, SnapshotWriter};
-pub use self::state::{Checkpoint, Commit, GenerationIntent, State};
+pub use self::state::{CatalogCounts, Checkpoint, Commit, GenerationIntent, State};
 use self::store::Store;
 pub use self::store::{Extent, Latest};
 

@@ -58,6 +58,22 @@ pub struct Checkpoint {
     pub last_commit: Option<Commit>,
     /// What is stored of the tables comes from a reading of the catalog that saw every transaction id below this.
     pub catalog_horizon: Option<u32>,
+    /// Of the catalogs that list publications' tables and schemas, as of that reading.
+    pub catalog_counts: Option<[CatalogCounts; 2]>,
+}
+
+/// The rows of one of the publisher's catalogs, and its statistics of changes to them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CatalogCounts {
+    pub rows: i64,
+    pub highest_id: u32,
+    /// Changes whenever the statistics are reset, as by a crash.
+    pub epoch: i64,
+    /// Rows deleted, whether or not that committed.
+    pub deleted: i64,
+    /// Rows inserted or deleted by committed transactions, since the catalog was last analyzed.
+    pub committed: i64,
+    pub times_analyzed: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

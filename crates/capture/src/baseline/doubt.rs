@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use walrace_event::{Column, OPERATIONS_IN_DOUBT, Table, TableId};
 
+use super::Known;
 use super::activity::Activity;
-use super::{Known, UNKNOWN_FILE};
-use crate::catalog::{Leaf, Marks, Published, Reading, Storage, Visibility};
+use crate::catalog::{Leaf, Marks, Published, Reading, Routes, Storage, Visibility};
 use crate::probe::{Contents, OldestRow, Probes};
 
 /// More transactions than can begin between a reading and its probes.
@@ -23,6 +23,8 @@ pub(super) struct Evidence<'a> {
     pub(super) activity: &'a Activity,
     /// The last reading saw every transaction below this.
     pub(super) horizon: Option<u32>,
+    /// The kinds of route that some publication has gained and lost again unseen.
+    pub(super) hidden: Routes,
 }
 
 /// One table, at the last reading and now.
@@ -53,11 +55,11 @@ impl Evidence<'_> {
             true => self.activity.is_named(leaf),
             false => self.activity.last_write(leaf).is_some_and(|xid| !self.reading.visibility.sees(xid)),
         };
-        self.probes.get(&leaf) == Some(&Contents::Empty) && !written_since
+        self.probes.contents.get(&leaf) == Some(&Contents::Empty) && !written_since
     }
 
     fn oldest_row(&self, leaf: TableId) -> Option<&OldestRow> {
-        if let Some(Contents::Rows(oldest)) = self.probes.get(&leaf) { Some(oldest) } else { None }
+        if let Some(Contents::Rows(oldest)) = self.probes.contents.get(&leaf) { Some(oldest) } else { None }
     }
 
     /// A row from before the last reading, which no rewrite or truncation since would have left.
@@ -78,6 +80,9 @@ impl Comparison<'_> {
         let replaced = kept < before.routes.len() && kept < after.routes.len();
         if kept == 0 || replaced || last.row_filter != self.now.table.row_filter {
             return Some("it left the publication and joined again, or its row filter or column list changed");
+        }
+        if self.evidence.hidden.overlaps(self.now.overridable_by) {
+            return Some("a publication gained and lost a member unseen, which may have changed its row filter");
         }
         if last.defect.is_some() && self.now.table.defect.is_none() {
             return Some("its replica identity was too narrow, or a partition was outside the stream");
@@ -137,7 +142,7 @@ impl Comparison<'_> {
         let (operations, truncate) = (self.now.table.operations, activity.last_truncate(id));
         let explains_absent_rows =
             self.last.empty.contains(&id) || truncate.is_some() || !operations.delete || !operations.truncate;
-        match probes.get(&id) {
+        match probes.contents.get(&id) {
             None => false,
             Some(Contents::Empty) => explains_absent_rows,
             Some(_) if self.evidence.surviving_row(id).is_some() => true,
@@ -165,8 +170,12 @@ impl Comparison<'_> {
         let mut reason = None;
         for (after, leaf) in self.now.storage() {
             let id = after.table;
-            let before = earlier.get(&id).filter(|before| before.filenode != UNKNOWN_FILE);
-            let is_empty = self.evidence.is_empty(self.now, id);
+            let before = earlier.get(&id).filter(|before| before.filenode != Storage::UNKNOWN_FILE);
+            if self.may_be_truncated_in_place(after) && !self.was_truncated_with_root(leaf) {
+                reason = Some("a partition may have been truncated by the transaction that created it");
+            }
+            // A restart forgets that the stream has written to it, but its first row is stored.
+            let is_empty = self.evidence.is_empty(self.now, id) && !self.last.first_rows.contains_key(&id);
             let attached = match before {
                 Some(before) => is_relinked(before, after) && !(was_empty(&id) && is_empty),
                 None if is_empty || self.is_filled_by_stream(leaf) => continue,
@@ -188,6 +197,12 @@ impl Comparison<'_> {
         reason.map(|reason| if self.column_writers().next().is_some() { REWRITTEN } else { reason })
     }
 
+    fn may_be_truncated_in_place(&self, leaf: &Storage) -> bool {
+        let created_by = leaf.links.iter().flatten().last().copied();
+        let found = self.evidence.probes.first_rows.get(&leaf.table);
+        self.last.first_rows.get(&leaf.table).is_some_and(|first| !first.rules_out_truncate(created_by, found))
+    }
+
     /// Whether the partition's file begins with the first row that the stream brought for it.
     fn is_filled_by_stream(&self, leaf: &Leaf) -> bool {
         self.evidence.oldest_row(leaf.name.id).is_some_and(|row| {
@@ -206,7 +221,7 @@ impl Comparison<'_> {
         let (activity, root) = (self.evidence.activity, self.now.table.id);
         activity.last_truncate(root) == Some(leaf.written_by)
             && !activity.wrote(root, leaf.written_by)
-            && (leaf.truncated || self.evidence.probes.get(&leaf.name.id) == Some(&Contents::Empty))
+            && (leaf.truncated || self.evidence.probes.contents.get(&leaf.name.id) == Some(&Contents::Empty))
     }
 
     /// The columns that are new, and for which the catalog has no value of older rows.
@@ -240,7 +255,7 @@ impl Comparison<'_> {
         let earlier = by_leaf(self.before);
         let pairs =
             self.now.storage().filter_map(move |(after, leaf)| Some((*earlier.get(&after.table)?, after, leaf)));
-        pairs.filter(|(before, after, _)| ![UNKNOWN_FILE, after.filenode].contains(&before.filenode))
+        pairs.filter(|(before, after, _)| ![Storage::UNKNOWN_FILE, after.filenode].contains(&before.filenode))
     }
 
     /// The transactions that wrote a column's catalog row since the last reading.

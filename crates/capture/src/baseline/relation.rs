@@ -80,8 +80,7 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
         table.defect = Some(generated_key_defect(&table.table_name(), &unsent.column));
     }
     let column_types = relation.columns.iter().map(column_type).collect();
-    let (marks, empty) = last.map(|last| (last.marks.clone(), last.empty.clone())).unwrap_or_default();
-    (Known { table: Arc::new(table), column_types, marks, empty }, certain)
+    (Known { table: Arc::new(table), column_types, ..last.cloned().unwrap_or_default() }, certain)
 }
 
 /// Keeps what a relation message says nothing about, until the next reading of the catalog.

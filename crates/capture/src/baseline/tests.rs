@@ -2,7 +2,7 @@ use walrace_event::{Column, Encoding, OPERATIONS_IN_DOUBT, TableName};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, Leaf, Publication, PublicationMark, Visibility};
+use crate::catalog::{Attribute, Leaf, Publication, PublicationMark, Routes, Visibility};
 use crate::probe::{Contents, OldestRow};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
@@ -50,6 +50,7 @@ fn published(columns: &str) -> Published {
         table: Arc::new(table),
         column_types: vec![(23, -1); attributes.len()],
         partitioned: false,
+        overridable_by: Routes::default(),
         marks,
         leaves,
     }
@@ -62,7 +63,7 @@ fn reading(table: Option<Published>) -> Reading {
 }
 
 fn baseline(table: Published) -> Baseline {
-    Interval::new(table, Probes::new()).baseline
+    Interval::new(table, Probes::default()).baseline
 }
 
 fn words(records: &[Body]) -> String {
@@ -100,15 +101,15 @@ struct Interval {
 
 impl Interval {
     fn new(before: Published, probes: Probes) -> Self {
-        let mut baseline = Baseline::new(BTreeMap::new(), None);
+        let mut baseline = Baseline::new(BTreeMap::new(), None, None);
         baseline.compare(&reading(Some(before.clone())), &probes);
-        Self { baseline, now: before, publication: Publication::default(), probes: Probes::new() }
+        Self { baseline, now: before, publication: Publication::default(), probes: Probes::default() }
     }
 
     fn of_table(route: &str) -> Self {
         let mut table = published("1:a:10");
         table.marks.routes = vec![route.into()];
-        Self::new(table, Probes::new())
+        Self::new(table, Probes::default())
     }
 
     /// Its leaf 2 has rows, and its leaf 3 is empty.
@@ -118,7 +119,7 @@ impl Interval {
         for leaf in [2, 3] {
             add_leaf(&mut root, leaf, 10, false);
         }
-        Self::new(root, Probes::from([(3, Contents::Empty)]))
+        Self::new(root, Probes { contents: [(3, Contents::Empty)].into(), ..Probes::default() })
     }
 
     /// Transaction 60 gives a leaf a new file, whose oldest row is from `oldest`.
@@ -130,7 +131,7 @@ impl Interval {
 
     fn holding(mut self, at: usize, oldest: Option<u32>) -> Self {
         let row = |written_by| Contents::Rows(OldestRow { written_by, begins_file: true, ..OldestRow::default() });
-        self.probes.insert(self.now.marks.storage[at].table, oldest.map_or(Contents::Empty, row));
+        self.probes.contents.insert(self.now.marks.storage[at].table, oldest.map_or(Contents::Empty, row));
         self
     }
 
@@ -208,13 +209,13 @@ fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
     assert_eq!(add(false).records(), "");
     assert_eq!(add(true).holding(2, None).records(), "");
     assert_eq!(add(true).holding(2, Some(60)).records(), "doubt: a partition was attached");
-    let filled_later = add(true).with(|it| it.baseline.observe_leaf(1, 4, 70));
+    let filled_later = add(true).with(|it| it.baseline.observe_leaf(1, 4, 70, Some([0; 32])));
     assert_eq!(filled_later.holding(2, Some(70)).records(), "");
 
     let remove = |at| move |it: &mut Interval| _ = (it.now.marks.storage.remove(at), it.now.leaves.remove(at));
     assert!(Interval::of_root().with(remove(0)).records().contains("detached"));
     assert_eq!(Interval::of_root().with(remove(1)).records(), "");
-    let filled = Interval::of_root().with(|it| it.baseline.observe_leaf(1, 3, 55));
+    let filled = Interval::of_root().with(|it| it.baseline.observe_leaf(1, 3, 55, Some([0; 32])));
     assert!(filled.with(remove(1)).records().contains("detached"));
 
     assert_eq!(Interval::of_root().refile(0, Some(20)).records(), "");
@@ -239,7 +240,7 @@ fn a_reading_from_before_a_relation_message_does_not_undo_it() {
     let mut baseline = baseline(published("1:a:10"));
     assert_eq!(observe(&mut baseline, "a b", 60, "1:a:10 2:b:60"), "1:a 2:b");
     for old in [None, Some(published("1:a:10"))] {
-        let update = baseline.compare(&reading(old), &Probes::new());
+        let update = baseline.compare(&reading(old), &Probes::default());
         assert!(update.stale && update.records.is_empty());
     }
 }

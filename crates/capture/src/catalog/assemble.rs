@@ -7,11 +7,12 @@ use tokio_postgres::Row;
 use walrace_event::{Column, Identity, Table, TableId, TableName};
 use walrace_postgres::quote_qualified;
 
-use super::{Attribute, Leaf, Marks, Printed, Publication, Published, Storage, Surroundings, Types};
+use super::{Attribute, Leaf, Marks, Printed, Publication, Published, Routes, Storage, Surroundings, Types};
 
 pub(super) struct Parts {
     pub(super) publication: Publication,
     pub(super) members: Vec<Row>,
+    pub(super) member_ids: [Vec<u32>; 2],
     pub(super) ids: Vec<TableId>,
     pub(super) streams_generated: bool,
     pub(super) types: Types,
@@ -85,7 +86,8 @@ impl Parts {
             composites: self.types.fields_of(&table.types),
         };
         let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
-        Published { table: Arc::new(table), column_types, partitioned, marks, leaves }
+        let overridable_by = Routes { table: member.get("overridable"), schema: member.get("filtered") };
+        Published { table: Arc::new(table), column_types, partitioned, overridable_by, marks, leaves }
     }
 
     fn is_sent(&self, attribute: &Attribute, listed: Option<&[i32]>) -> bool {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
 use walrace_event::{Ancestor, Facts, Inflow, TableId, Upstream};
 use walrace_postgres::Connection;
 
@@ -18,12 +20,8 @@ pub(crate) struct Surroundings {
 
 impl Surroundings {
     pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<Self, Error> {
-        let mut ancestors: HashMap<_, Vec<_>> = HashMap::new();
-        for row in client.query(include_str!("ancestors.sql"), &[&ids]).await? {
-            let ancestor = Ancestor { schema: row.get("schema"), name: row.get("name"), columns: row.get("columns") };
-            ancestors.entry(row.get("id")).or_default().push(ancestor);
-        }
-        Ok(Self { ancestors, money_scale: client.unusual_money_scale().await?, inflows: inflows(client).await? })
+        let (ancestors, money_scale) = (ancestors(client, ids).await?, client.unusual_money_scale().await?);
+        Ok(Self { ancestors, money_scale, inflows: inflows(client).await? })
     }
 
     /// `names` has the schema and name of the table, and of each of its partitions.
@@ -44,6 +42,29 @@ impl Surroundings {
             upstream: upstream.into_iter().collect(),
         }
     }
+}
+
+/// The ancestors of each table that has gained one since the transaction `horizon`, or ever.
+pub(crate) async fn recent_ancestors(
+    client: &Connection,
+    horizon: Option<u32>,
+) -> Result<HashMap<TableId, Vec<Ancestor>>, Error> {
+    const SQL: &str = "
+        WITH RECURSIVE linked(id) AS (
+            SELECT inhrelid FROM pg_inherits WHERE age(xmin) <= age($1::text::xid) IS NOT FALSE
+            UNION
+            SELECT inhrelid FROM linked JOIN pg_inherits ON inhparent = id
+        )
+        SELECT ARRAY(TABLE linked)";
+    let ids: Vec<TableId> = client.query_typed_one(SQL, &[(&horizon, Type::OID)]).await?.get(0);
+    if ids.is_empty() { Ok(HashMap::new()) } else { ancestors(client, &ids).await }
+}
+
+async fn ancestors(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Ancestor>>, Error> {
+    let ancestor =
+        |row: &Row| Ancestor { schema: row.get("schema"), name: row.get("name"), columns: row.get("columns") };
+    let rows = super::by_table(client, include_str!("ancestors.sql"), ids).await?;
+    Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(ancestor).collect())).collect())
 }
 
 async fn inflows(client: &Connection) -> Result<HashMap<(String, String), Vec<Upstream>>, Error> {

@@ -56,6 +56,11 @@ pub(crate) struct Leaf {
     pub(crate) attachments: Vec<u32>,
 }
 
+impl Storage {
+    /// The `filenode` of a partition that only the stream has shown so far.
+    pub(crate) const UNKNOWN_FILE: u32 = 0;
+}
+
 impl Marks {
     /// Whether the table is published as a root, or because it is a partition.
     pub(crate) fn involve_partitions(&self, table: TableId) -> bool {

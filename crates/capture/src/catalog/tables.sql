@@ -26,7 +26,9 @@ WITH RECURSIVE publication AS (
     FROM publishable c, publication p WHERE p.puballtables AND c.oid NOT IN (SELECT id FROM reached)
 )
 SELECT m.id, n.nspname AS schema, c.relname AS name, c.relkind = 'p' AS partitioned, m.routes,
-       r.prqual IS NOT NULL AS filtered, string_to_array(r.prattrs::text, ' ')::int4[] AS listed
+       r.prqual IS NOT NULL AS filtered, string_to_array(r.prattrs::text, ' ')::int4[] AS listed,
+       -- A partition takes the row filter of an ancestor that is listed, or its own, as the publication prefers.
+       c.relispartition AND NOT p.puballtables AND (p.pubviaroot OR NOT m.whole AND r.oid IS NULL) AS overridable
 FROM member m
 CROSS JOIN publication p
 JOIN pg_class c ON c.oid = m.id

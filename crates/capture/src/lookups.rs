@@ -1,0 +1,76 @@
+//! What the log's thread asks the catalog before it logs a change. It has a connection of its own, since the poller's
+//! may be busy with a long reading.
+
+use std::collections::HashMap;
+
+use walrace_event::{Ancestor, TableId};
+use walrace_postgres::{Connection, Server};
+
+use crate::catalog::{self, Glimpse, Visibility};
+use crate::{Error, locks};
+
+pub(crate) struct Lookups {
+    publisher: Server,
+    publication: String,
+    client: Option<Connection>,
+    /// The last transaction that a look-up waited for.
+    awaited: Option<u32>,
+    /// One query serves every table, and every transaction that it could see. So `ANALYZE` or a backlog costs little.
+    recent_ancestors: Option<(Visibility, HashMap<TableId, Vec<Ancestor>>)>,
+}
+
+impl Lookups {
+    pub(crate) fn new(publisher: Server, publication: String) -> Self {
+        Self { publisher, publication, client: None, awaited: None, recent_ancestors: None }
+    }
+
+    /// The table, as it is at some time after the transaction `xid`.
+    pub(crate) async fn table(&mut self, table: TableId, xid: u32) -> Result<Glimpse, Error> {
+        let client = connect(&mut self.client, &self.publisher).await?;
+        if self.awaited.replace(xid) != Some(xid) {
+            catalog::await_commit(client, xid).await?;
+        }
+        catalog::glimpse(client, &self.publication, table, xid).await
+    }
+
+    /// The table's ancestors at some time after the transaction `xid`, or none if it has gained none since `horizon`.
+    /// `None` if that transaction may have given it one, and still waits for a synchronous standby.
+    pub(crate) async fn ancestors(
+        &mut self,
+        table: TableId,
+        xid: u32,
+        horizon: Option<u32>,
+    ) -> Result<Option<Vec<Ancestor>>, Error> {
+        let (_, ancestors) = match self.recent_ancestors.take().filter(|(visibility, _)| visibility.sees(xid)) {
+            Some(kept) => self.recent_ancestors.insert(kept),
+            None => {
+                let client = connect(&mut self.client, &self.publisher).await?;
+                let mut visibility = Visibility::read(client).await?;
+                // Waiting for any other would hold up commits where capture is the synchronous standby.
+                if !visibility.sees(xid) && locks::may_be_attaching(client, xid, table).await? {
+                    if self.awaited.replace(xid) != Some(xid) {
+                        catalog::await_commit(client, xid).await?;
+                    }
+                    visibility = Visibility::read(client).await?;
+                    if !visibility.sees(xid) {
+                        return Ok(None);
+                    }
+                }
+                self.recent_ancestors.insert((visibility, catalog::recent_ancestors(client, horizon).await?))
+            }
+        };
+        Ok(Some(ancestors.get(&table).cloned().unwrap_or_default()))
+    }
+
+    /// Call when a reading has changed definitions, since it may be newer than what is kept here.
+    pub(crate) fn forget(&mut self) {
+        self.recent_ancestors = None;
+    }
+}
+
+async fn connect<'a>(client: &'a mut Option<Connection>, publisher: &Server) -> Result<&'a Connection, Error> {
+    Ok(match client.take().filter(|open| !open.is_closed()) {
+        Some(open) => client.insert(open),
+        None => client.insert(publisher.connect("walrace catalog").await?),
+    })
+}
