@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use walrace_event::{Lsn, Offset, TableId, TableName, Timestamp};
+use walrace_event::{Code, Lsn, Offset, Problem, TableId, TableName, Timestamp};
 
 use crate::feed::Outlet;
 use crate::ledger::{self, Ledger, Phase, TableState, Tracked};
@@ -18,7 +18,7 @@ pub struct Status {
     pub offset: Option<Offset>,
     pub lsn: Lsn,
     /// Why it is stopped, or was when it last ran.
-    pub stop: Option<String>,
+    pub stop: Option<Problem>,
     /// What it waits for on the subscriber.
     pub obstacle: Option<String>,
     pub tables: Vec<TableStatus>,
@@ -38,7 +38,7 @@ pub struct TableStatus {
     /// New columns that the mapping keeps from the subscriber.
     pub withheld: Vec<String>,
     pub loading: Option<Loading>,
-    pub error: Option<String>,
+    pub error: Option<Problem>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,7 @@ impl Subscription {
             running: db.is_leased().await?,
             offset: progress.position.map(|position| position.offset),
             lsn: progress.lsn,
-            stop: progress.stop.as_ref().map(|stop| stop.cause.clone()),
+            stop: progress.stop.as_ref().map(|stop| Problem::new(Code::Rejected, &stop.cause)),
             tables: ledger.tables().map(|tracked| self.table_status(ledger, tracked)).collect(),
         })
     }
@@ -95,7 +95,11 @@ impl Subscription {
                 }
                 _ => None,
             },
-            error: if let Phase::Failed { cause } = &tracked.phase { Some(cause.clone()) } else { None },
+            error: if let Phase::Failed { cause } = &tracked.phase {
+                Some(Problem::new(Code::Rejected, cause))
+            } else {
+                None
+            },
         }
     }
 

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use tokio_postgres::error::SqlState;
-use walrace_event::{Lsn, Sequence, TableId};
+use walrace_event::{Code, Lsn, Problem, Sequence, TableId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -154,6 +154,19 @@ impl Rejection {
 impl fmt::Display for RowError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.problem)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Postgres(error) => error.into(),
+            Error::Kafka(error) => error.into(),
+            Error::Unfit { problem, remedy } => Self::setup(problem, remedy),
+            Error::Foreign(problem) => Self::new(Code::Foreign, problem),
+            _ if error.is_transient() => Self::from_error(Code::Unavailable, error),
+            _ => Self::from_error(Code::Rejected, error),
+        }
     }
 }
 

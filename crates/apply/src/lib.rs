@@ -144,8 +144,9 @@ impl Subscription {
                 true => tracing::info!("waiting: {error}"),
                 false => tracing::warn!("{error}; trying again in {delay:.1?}"),
             }
-            let cause = format!("subscription \"{}\": {error}", self.name);
-            if error.is_transient() {
+            let is_transient = error.is_transient();
+            let cause = walrace_event::Problem::from(error).context(format_args!("subscription \"{}\"", self.name));
+            if is_transient {
                 let answering = control.answer_all(Some(Outcome::Waiting(cause)));
                 shutdown.run_until_cancelled(tokio::time::timeout(delay, answering)).await;
                 continue;

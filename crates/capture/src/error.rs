@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use walrace_event::{Code, Problem};
+
 use crate::history::Break;
 
 const SILENCE_LIMIT: Duration = Duration::from_mins(2);
@@ -39,6 +41,20 @@ impl Error {
 
     pub(crate) fn unfit(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Unfit { problem: problem.into(), remedy: remedy.into() }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Publisher(error) => error.into(),
+            Error::Kafka(error) => error.into(),
+            Error::Unfit { problem, remedy } => Self::setup(problem, remedy),
+            Error::Foreign(problem) => Self::new(Code::Foreign, problem),
+            Error::Broken { .. } => Self::from_error(Code::BrokenLog, error),
+            Error::Silent => Self::from_error(Code::Unavailable, error),
+            Error::Protocol(_) => Self::from_error(Code::Rejected, error),
+        }
     }
 }
 

@@ -33,6 +33,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, Outcome, Sender};
 use walrace_distribution::{Backoff, Distribution};
+use walrace_event::Problem;
 use walrace_metrics::ServiceMetrics;
 use walrace_postgres::Server;
 
@@ -85,8 +86,9 @@ impl Capture {
                 shutdown.run_until_cancelled(waiting).await;
                 continue;
             }
-            let cause = format!("capture of publication \"{}\" stopped: {error}", self.distribution.publication());
-            if last_stop.replace(cause.clone()).as_ref() != Some(&cause) || meters.stopped.get() == 0 {
+            let cause = Problem::from(error)
+                .context(format_args!("capture of publication \"{}\" stopped", self.distribution.publication()));
+            if last_stop.replace(cause.to_string()) != last_stop || meters.stopped.get() == 0 {
                 tracing::error!("{cause}");
             }
             meters.stopped.set(1);
@@ -117,7 +119,9 @@ impl Capture {
     async fn answer_tracers(&self, listener: &mut Listener, sender: &Sender, error: &Error) -> Infallible {
         loop {
             if let Message::Tracer { id } = listener.next().await {
-                sender.post(&self.report(id, Outcome::Waiting(format!("capture is retrying: {error}"))));
+                sender.post(
+                    &self.report(id, Outcome::Waiting(Problem::unavailable(format!("capture is retrying: {error}")))),
+                );
             }
         }
     }

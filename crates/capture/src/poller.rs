@@ -156,7 +156,7 @@ impl Poller {
             tracer,
             subscription: None,
             server: Some(self.server.clone()),
-            outcome: Outcome::Waiting(obstacle.to_owned()),
+            outcome: Outcome::Waiting(walrace_event::Problem::unavailable(obstacle)),
         });
     }
 

@@ -182,7 +182,12 @@ async fn name_obstacle(capture: &Capture, client: &Client) -> Result<Infallible,
         if let Message::Tracer { id } = listener.next().await
             && let Some(obstacle) = obstacle::open_transactions(client).await
         {
-            sender.post(&capture.report(id, Outcome::Waiting(format!("capture's new slot waits for {obstacle}"))));
+            sender.post(&capture.report(
+                id,
+                Outcome::Waiting(walrace_event::Problem::unavailable(format!(
+                    "capture's new slot waits for {obstacle}"
+                ))),
+            ));
         }
     }
 }

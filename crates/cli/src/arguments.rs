@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Parser, ValueEnum};
 
-use crate::commands::{
-    check, completions, cutover, init, mapping, publication, reset, resume, resync, serve, status, tail, teardown,
-    verify, wait,
-};
+use crate::commands::Command;
 
 /// Replicates PostgreSQL publications through Kafka: whole transactions, in order, exactly once.
 #[derive(Parser)]
@@ -43,45 +40,6 @@ Examples:
 
 Exit status: 0 done, 1 failed, 2 wrong usage or configuration, 3 verify found differences.";
 
-#[derive(Subcommand)]
-pub(crate) enum Command {
-    Init(init::Arguments),
-    Check(check::Arguments),
-    /// Run capture and apply in one process
-    #[command(after_help = "Example:\n  walrace run --config /etc/walrace.toml --log-format json")]
-    Run(serve::Arguments),
-    /// Read publications into Kafka. A second instance stands by
-    #[command(after_help = "Examples:\n  walrace capture\n  walrace capture shop")]
-    Capture {
-        /// [default: all in the configuration]
-        #[arg(value_name = "PUBLICATION")]
-        publications: Vec<String>,
-        #[command(flatten)]
-        serving: serve::Arguments,
-    },
-    /// Write from Kafka to subscribers. A second instance stands by
-    #[command(after_help = "Examples:\n  walrace apply\n  walrace apply reporting")]
-    Apply {
-        /// [default: all in the configuration]
-        #[arg(value_name = "SUBSCRIPTION")]
-        subscriptions: Vec<String>,
-        #[command(flatten)]
-        serving: serve::Arguments,
-    },
-    Wait(wait::Arguments),
-    Status(status::Arguments),
-    Publication(publication::Arguments),
-    Tail(tail::Arguments),
-    Mapping(mapping::Arguments),
-    Verify(verify::Arguments),
-    Cutover(cutover::Arguments),
-    Resume(resume::Arguments),
-    Resync(resync::Arguments),
-    Reset(reset::Arguments),
-    Teardown(teardown::Arguments),
-    Completions(completions::Arguments),
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum LogLevel {
     Error,
@@ -94,10 +52,4 @@ pub(crate) enum LogLevel {
 pub(crate) enum LogFormat {
     Text,
     Json,
-}
-
-impl Command {
-    pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Capture { .. } | Self::Apply { .. })
-    }
 }

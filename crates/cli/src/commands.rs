@@ -1,76 +1,105 @@
-//! One module for each command.
+//! One module for each command: its arguments, its call to `control`, and how the result is shown.
 
-pub(crate) mod check;
-pub(crate) mod completions;
-pub(crate) mod cutover;
-pub(crate) mod init;
-pub(crate) mod mapping;
+mod check;
+mod completions;
+mod cutover;
+mod init;
+mod mapping;
 mod progress;
-pub(crate) mod publication;
-pub(crate) mod reset;
-pub(crate) mod resume;
-pub(crate) mod resync;
-pub(crate) mod serve;
-pub(crate) mod status;
-mod table_name;
-pub(crate) mod tail;
-pub(crate) mod teardown;
-mod tracer;
-pub(crate) mod verify;
-pub(crate) mod wait;
+mod publication;
+mod reset;
+mod resume;
+mod resync;
+mod serve;
+mod status;
+mod tail;
+mod teardown;
+mod verify;
+mod wait;
 
-use std::fmt::Display;
-use std::time::Duration;
+use std::path::Path;
+use std::sync::Arc;
 
-use walrace_distribution::{Delivery, Reader};
+use clap::Subcommand;
+use walrace_control::{Deployment, PlacedOrder};
 
-use crate::arguments::{Arguments, Command};
 use crate::config::Config;
-use crate::deployment::Deployment;
 use crate::failure::Failure;
+use crate::terminal::say;
 
-pub(crate) async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let load = || Config::load(arguments.config.as_deref()).map(Deployment::new);
-    match arguments.command {
-        Command::Init(init) => init::run(arguments.config.as_deref(), init).await,
-        Command::Check(arguments) => check::run(load()?, arguments).await,
-        Command::Run(serving) => serve::run(load()?, serving, Some(&[]), Some(&[])).await,
-        Command::Capture { publications, serving } => serve::run(load()?, serving, Some(&publications), None).await,
-        Command::Apply { subscriptions, serving } => serve::run(load()?, serving, None, Some(&subscriptions)).await,
-        Command::Wait(arguments) => wait::run(load()?, arguments).await,
-        Command::Status(arguments) => status::run(load()?, arguments).await,
-        Command::Publication(arguments) => publication::run(load()?, arguments).await,
-        Command::Tail(arguments) => tail::run(load()?, arguments).await,
-        Command::Mapping(arguments) => mapping::run(load()?, arguments).await,
-        Command::Verify(arguments) => verify::run(load()?, arguments).await,
-        Command::Cutover(arguments) => cutover::run(load()?, arguments).await,
-        Command::Resume(arguments) => resume::run(load()?, arguments).await,
-        Command::Resync(arguments) => resync::run(load()?, arguments).await,
-        Command::Reset(arguments) => reset::run(load()?, arguments).await,
-        Command::Teardown(arguments) => teardown::run(load()?, arguments).await,
-        Command::Completions(arguments) => completions::run(&arguments),
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Init(init::Arguments),
+    Check(check::Arguments),
+    /// Run capture and apply in one process
+    #[command(after_help = "Example:\n  walrace run --config /etc/walrace.toml --log-format json")]
+    Run(serve::Arguments),
+    /// Read publications into Kafka. A second instance stands by
+    #[command(after_help = "Examples:\n  walrace capture\n  walrace capture shop")]
+    Capture {
+        /// [default: all in the configuration]
+        #[arg(value_name = "PUBLICATION")]
+        publications: Vec<String>,
+        #[command(flatten)]
+        serving: serve::Arguments,
+    },
+    /// Write from Kafka to subscribers. A second instance stands by
+    #[command(after_help = "Examples:\n  walrace apply\n  walrace apply reporting")]
+    Apply {
+        /// [default: all in the configuration]
+        #[arg(value_name = "SUBSCRIPTION")]
+        subscriptions: Vec<String>,
+        #[command(flatten)]
+        serving: serve::Arguments,
+    },
+    Wait(wait::Arguments),
+    Status(status::Arguments),
+    Publication(publication::Arguments),
+    Tail(tail::Arguments),
+    Mapping(mapping::Arguments),
+    Verify(verify::Arguments),
+    Cutover(cutover::Arguments),
+    Resume(resume::Arguments),
+    Resync(resync::Arguments),
+    Reset(reset::Arguments),
+    Teardown(teardown::Arguments),
+    Completions(completions::Arguments),
+}
+
+impl Command {
+    pub(crate) fn is_service(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Capture { .. } | Self::Apply { .. })
+    }
+
+    /// `whole` describes the whole command line, for completions.
+    pub(crate) async fn run(self, path: Option<&Path>, whole: fn() -> clap::Command) -> Result<(), Failure> {
+        let config = || Config::load(path).map(Arc::new);
+        let deployment = || config().map(|config| Deployment::new(config));
+        match self {
+            Self::Init(arguments) => init::run(path, arguments).await,
+            Self::Check(arguments) => check::run(config()?, arguments).await,
+            Self::Run(serving) => serve::run(config()?, serving, Some(&[]), Some(&[])).await,
+            Self::Capture { publications, serving } => serve::run(config()?, serving, Some(&publications), None).await,
+            Self::Apply { subscriptions, serving } => serve::run(config()?, serving, None, Some(&subscriptions)).await,
+            Self::Wait(arguments) => wait::run(&deployment()?, arguments).await,
+            Self::Status(arguments) => status::run(&deployment()?, arguments).await,
+            Self::Publication(arguments) => publication::run(&Config::load(path)?, arguments).await,
+            Self::Tail(arguments) => tail::run(&deployment()?, arguments).await,
+            Self::Mapping(arguments) => mapping::run(config()?, arguments).await,
+            Self::Verify(arguments) => verify::run(&deployment()?, arguments).await,
+            Self::Cutover(arguments) => cutover::run(&deployment()?, arguments).await,
+            Self::Resume(arguments) => resume::run(&deployment()?, arguments).await,
+            Self::Resync(arguments) => resync::run(&deployment()?, arguments).await,
+            Self::Reset(arguments) => reset::run(&deployment()?, arguments).await,
+            Self::Teardown(arguments) => teardown::run(&deployment()?, arguments).await,
+            Self::Completions(arguments) => completions::run(&arguments, whole()),
+        }
     }
 }
 
-/// After an order, which waits in the subscriber for whichever instance holds the lease.
-async fn say_what_follows(subscription: &walrace_apply::Subscription) -> Result<(), Failure> {
-    match subscription.status().await?.running {
-        true => Ok(crate::terminal::say!("follow it with: walrace wait {}", subscription.name)?),
-        false => Ok(crate::terminal::say!("apply is not running, so that happens when it starts")?),
+fn say_what_follows(subscription: &str, order: &PlacedOrder) -> std::io::Result<()> {
+    match order.is_apply_running {
+        true => say!("follow it with: walrace wait {subscription}"),
+        false => say!("apply is not running, so that happens when it starts"),
     }
-}
-
-/// A server's answer, or why there is none.
-async fn within<T>(limit: Duration, question: impl Future<Output = Result<T, impl Display>>) -> Result<T, String> {
-    match tokio::time::timeout(limit, question).await {
-        Ok(answer) => answer.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("no answer in {limit:?}")),
-    }
-}
-
-/// A reader by itself would wait for ever for brokers that have gone.
-async fn read<T: Send + 'static>(reader: &mut Reader<T>) -> Result<Delivery<T>, Failure> {
-    within(Duration::from_secs(30), reader.next())
-        .await
-        .map_err(|why| Failure::Failed(format!("cannot read the log: {why}")))
 }

@@ -125,6 +125,10 @@ impl Config {
         chosen.into_iter().map(|section| section.resolve(&self.resolver, &self.publications)).collect()
     }
 
+    pub(crate) fn subscription(&self, name: &str) -> Result<Subscription, ConfigError> {
+        Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
+    }
+
     pub(crate) fn subscriber_url(&self, subscription: &Subscription) -> Result<Located<String>, ConfigError> {
         subscription.url(&self.resolver)
     }

@@ -1,5 +1,7 @@
 use std::io::{self, Write};
 
+use walrace_control::Error;
+
 use crate::config::ConfigError;
 
 /// Why a command did not finish, which decides its exit status.
@@ -34,6 +36,23 @@ impl From<ConfigError> for Failure {
     }
 }
 
+/// Adds the command that helps next, where there is one.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        const NO_ANSWER: &str =
+            "the tracer has not arrived; see `walrace status` for whether capture and apply are running, and their lag";
+        let message = match &error {
+            Error::UnknownTable(_) => format!("{error}; `walrace status --tables` lists them"),
+            Error::NoMirror(_) => format!("{error}; see: walrace resync --help"),
+            Error::TimedOut { waiting, .. } => waiting.iter().fold(error.to_string(), |lines, (name, reason)| {
+                format!("{lines}\n  {name}: {}", reason.as_ref().map_or(NO_ANSWER.to_owned(), ToString::to_string))
+            }),
+            _ => error.to_string(),
+        };
+        if error.is_usage() { Self::Usage(message) } else { Self::Failed(message) }
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::BrokenPipe { Self::OutputClosed } else { Self::Failed(error.to_string()) }
@@ -50,4 +69,4 @@ macro_rules! failed_on {
     )*};
 }
 
-failed_on!(walrace_apply::Error, walrace_capture::Error, walrace_distribution::Error, prometheus::Error);
+failed_on!(walrace_apply::Error, walrace_capture::Error, prometheus::Error);

@@ -11,7 +11,7 @@ mod terminal;
 
 use std::io::Write;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::arguments::Arguments;
 
@@ -29,7 +29,7 @@ fn main() {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MOST_BLOCKING_THREADS).enable_all().build();
     let done = match &runtime {
-        Ok(runtime) => runtime.block_on(commands::run(arguments)),
+        Ok(runtime) => runtime.block_on(arguments.command.run(arguments.config.as_deref(), Arguments::command)),
         Err(error) => Err(failure::Failure::Failed(format!("cannot start threads: {error}"))),
     };
     let status = done.and_then(|()| Ok(std::io::stdout().flush()?)).map_or_else(failure::Failure::report, |()| 0);

@@ -61,15 +61,8 @@ impl Screen {
     }
 }
 
-/// In its two largest units.
-pub(crate) fn duration(time: Duration) -> String {
-    match time.as_secs() {
-        0..10 => format!("{:.1}s", time.as_secs_f64()),
-        seconds @ 10..60 => format!("{seconds}s"),
-        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
-        seconds @ 3600..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
-        seconds => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
-    }
+pub(crate) fn seconds(seconds: f64) -> String {
+    walrace_control::short_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 /// For commands that are printed to be pasted.

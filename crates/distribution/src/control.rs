@@ -3,13 +3,16 @@
 //! Nothing here is durable. A listener hears only what is sent after it opens, so whoever wants something repeats the
 //! request until the result shows.
 
+mod wire;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Offset, Position, TableId, Timestamp};
+use walrace_event::{Offset, Position, Problem, TableId, Timestamp};
 
+use self::wire::WireOutcome;
 use crate::state::{unversioned, versioned};
 use crate::store::{Appender, LARGEST_MESSAGE};
 use crate::{Distribution, Error, Extent, Reader, Topic, blocking};
@@ -30,6 +33,7 @@ pub enum Message {
         subscription: Option<String>,
         /// The sender's subscriber or publisher, without its password. Another configuration may use the same names.
         server: Option<String>,
+        #[serde(flatten)]
         outcome: Outcome,
     },
 }
@@ -44,7 +48,7 @@ pub struct SnapshotRequest {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(from = "WireOutcome", into = "WireOutcome")]
 pub enum Outcome {
     /// All that came before the tracer is applied, and every table is live.
     Applied {
@@ -56,8 +60,8 @@ pub enum Outcome {
         publisher: Option<String>,
     },
     /// Not yet, for this reason.
-    Waiting(String),
-    Stopped(String),
+    Waiting(Problem),
+    Stopped(Problem),
 }
 
 /// Sends messages. Clones share a connection.

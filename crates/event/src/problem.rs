@@ -101,6 +101,7 @@ pub enum Action {
         lsn: Lsn,
     },
     Status,
+    Check,
 }
 
 impl Problem {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use walrace_distribution::control::{Message, Outcome};
-use walrace_event::Header;
+use walrace_event::{Code, Header, Problem};
 
 use super::sync::TableSync;
 use super::{Session, TICK};
@@ -66,7 +66,7 @@ impl Session<'_> {
                 return Ok(());
             }
             if let Some(Message::Tracer { id }) = message {
-                self.control.report(id, Outcome::Stopped(cause.clone()));
+                self.control.report(id, Outcome::Stopped(Problem::new(Code::Rejected, &cause)));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Answering the tracers that `walrace wait` sends.
 
 use walrace_distribution::control::Outcome;
-use walrace_event::Timestamp;
+use walrace_event::{Code, Problem, Timestamp};
 
 use super::Session;
 use crate::Error;
@@ -26,9 +26,9 @@ impl Session<'_> {
                 } else {
                     format!("tables: {}", states.join(", "))
                 };
-                Outcome::Waiting(
+                Outcome::Waiting(Problem::unavailable(
                     self.sync.hindrance.as_ref().map_or(tables.clone(), |reason| format!("{tables}; {reason}")),
-                )
+                ))
             }
         };
         self.control.report(tracer, outcome);
@@ -53,15 +53,16 @@ impl Session<'_> {
         }
     }
 
-    fn failure(&self) -> Option<String> {
+    fn failure(&self) -> Option<Problem> {
         let mut causes = self.ledger.tables().filter_map(|table| match &table.phase {
             Phase::Failed { cause } => Some(cause),
             _ => None,
         });
         let first = format!("subscription \"{}\": {}", self.subscription.name, causes.next()?);
-        Some(match causes.count() {
+        let cause = match causes.count() {
             0 => first,
             more => format!("{first}\n  and {more} more; see: walrace status"),
-        })
+        };
+        Some(Problem::new(Code::Rejected, cause))
     }
 }

@@ -1,23 +1,14 @@
-mod kafka;
-mod report;
-
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
-use walrace_apply::Subscription;
-use walrace_capture::{Capture, Findings};
-use walrace_distribution::{Backend, Distribution};
-use walrace_event::Table;
+use serde_json::json;
+use walrace_control::{CheckReport, Deployment, Finding, Section, Severity};
 
-use self::report::{Report, Section};
-use super::within;
-use crate::deployment::Deployment;
+use crate::config::Config;
 use crate::failure::Failure;
+use crate::terminal::say;
 
-/// For each part. Long enough for thousands of tables.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How errors set off their advice. The second is for those that point at a line.
+const REMEDIES: [&str; 2] = ["\n  mend it:  ", "\n  help: "];
 
 /// Find what would fail later, and print how to mend it
 ///
@@ -34,114 +25,48 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    deployment.config.listen()?;
-    deployment.config.kafka()?;
-    let publisher = deployment.config.has_publisher().then(|| deployment.publisher()).transpose()?;
-    let captures = if publisher.is_some() { deployment.captures(&[])? } else { Vec::new() };
-    let subscriptions = deployment.subscriptions(&[])?;
-    let distributions = deployment.distributions()?;
-
-    let mut configuration = Section::new("configuration".to_owned());
-    if captures.is_empty() && subscriptions.is_empty() {
-        configuration.error(
-            "there is nothing to do\n  mend it:  add [publisher] and [publications.NAME], or [subscriptions.NAME]",
-        );
-    } else if publisher.is_none() {
-        configuration.note("there is no [publisher], so neither it nor its tables are checked");
-    }
-    let mut sections = vec![configuration];
-    if !arguments.offline {
-        let databases = async {
-            let (mut sections, mut tables) = (Vec::new(), HashMap::new());
-            if let Some(publisher) = &publisher {
-                let found = within(PATIENCE, Capture::check_publisher(publisher, &captures)).await;
-                let reachable = found.is_ok();
-                sections.push(section(format!("publisher {publisher}"), found));
-                for capture in captures.iter().filter(|_| reachable) {
-                    let name = capture.distribution.publication();
-                    sections.push(section(format!("publication {name}"), within(PATIENCE, capture.check()).await));
-                    tables.extend(within(PATIENCE, capture.tables()).await.map(|found| (name, found)));
-                }
-            }
-            let instance = match captures.first().filter(|_| !tables.is_empty()) {
-                Some(capture) => within(PATIENCE, capture.instance()).await.ok(),
-                None => None,
-            };
-            let tables_of = |s: &Subscription| tables.get(s.distribution.publication()).map(Vec::as_slice);
-            (
-                sections,
-                join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s), instance.as_ref()))).await,
-            )
-        };
-        let topics = join_all(distributions.iter().map(check_topics));
-        let ((publishing, subscribing), topics) = tokio::join!(databases, topics);
-        sections.extend(publishing.into_iter().chain(topics).chain(subscribing));
-    }
-    Report {
-        sections,
-        needs: distributions.iter().filter_map(|log| Some(kafka::Needs::of(log, log.kafka()?))).collect(),
-    }
-    .print(arguments.json)
-}
-
-async fn check_topics(distribution: &Distribution) -> Section {
-    match distribution.backend() {
-        Backend::Kafka(store) => kafka::check(distribution, store).await,
+/// Fails if there are errors, even when nobody reads the output.
+pub(super) async fn run(config: Arc<Config>, arguments: Arguments) -> Result<(), Failure> {
+    config.listen()?;
+    config.kafka()?;
+    let report = Deployment::new(config).check(arguments.offline).await?;
+    let printed = if arguments.json { print_json(&report) } else { print_text(&report) };
+    match report.count(Severity::Error) {
+        0 => Ok(printed?),
+        errors => Err(Failure::Failed(format!("the check found {}", counted(errors, "error")))),
     }
 }
 
-fn section(subject: String, found: Result<Findings, String>) -> Section {
-    let mut section = Section::new(subject);
-    match found {
-        Ok(Findings { errors, warnings }) => {
-            errors.iter().for_each(|error| section.error(error));
-            warnings.iter().for_each(|warning| section.warning(warning));
-        }
-        Err(error) => section.error(error),
+fn print_text(report: &CheckReport) -> std::io::Result<()> {
+    for needs in &report.needs {
+        say!("Publication {} needs these topics:\n  {}", needs.publication, needs.create.join("\n  "))?;
+        say!("and, if Kafka has ACLs, these:\n  {}\n", needs.acls.join("\n  "))?;
     }
-    section
+    for Section { subject, findings } in &report.sections {
+        let is_ok = findings.iter().all(|finding| finding.severity == Severity::Note);
+        say!("{subject}:{}", if is_ok { " ok" } else { "" })?;
+        for Finding { severity, message } in findings {
+            say!("  {}: {}", severity.name(), message.replace('\n', "\n  "))?;
+        }
+    }
+    let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
+    say!("\n{}, {}", counted(errors, "error"), counted(warnings, "warning"))
 }
 
-async fn check_subscription(
-    subscription: &Subscription,
-    tables: Option<&[Arc<Table>]>,
-    publisher: Option<&String>,
-) -> Section {
-    let mut section = Section::new(format!("subscription {} on {}", subscription.name, subscription.destination));
-    let is_publisher = match subscription.destination.postgres().zip(publisher) {
-        Some((server, publisher)) => {
-            let instance = async { server.connect("walrace check").await?.instance().await };
-            within(PATIENCE, instance).await.as_ref() == Ok(publisher)
-        }
-        None => false,
-    };
-    match within(PATIENCE, subscription.check(tables.unwrap_or_default(), is_publisher)).await {
-        Ok(faults) => faults.iter().for_each(|fault| section.error(fault)),
-        Err(error) => {
-            section.error(error);
-            return section;
+fn print_json(report: &CheckReport) -> std::io::Result<()> {
+    let mut findings = Vec::new();
+    for section in &report.sections {
+        for Finding { severity, message } in &section.findings {
+            let split = REMEDIES.iter().find_map(|mark| message.split_once(mark));
+            let (problem, remedy) = split.map_or((&**message, None), |(a, b)| (a, Some(b)));
+            let (severity, subject) = (severity.name(), &section.subject);
+            findings.push(json!({"severity": severity, "subject": subject, "problem": problem, "remedy": remedy}));
         }
     }
-    if tables.is_none() {
-        section.note("its tables were not compared with the publisher's");
-    }
-    for table in tables.unwrap_or_default().iter().filter(|table| !subscription.mapping.covers(table)) {
-        section.note(format!("the mapping leaves out {table}"));
-    }
-    for (schema, name) in subscription.mapping.sources() {
-        let is_meant = |table: &Arc<Table>| {
-            let ancestors = table.facts.ancestors.iter().map(|ancestor| (&ancestor.schema, &ancestor.name));
-            ancestors.chain([(&table.schema, &table.name)]).any(|named| named == (&schema, &name))
-        };
-        if tables.is_some_and(|tables| !tables.iter().any(is_meant)) {
-            section.warning(format!("the mapping names {schema}.{name}, which is not in the publication"));
-        }
-    }
-    // A warning, since the cause may have been mended, and a restart tries again.
-    if let Ok(status) = within(PATIENCE, subscription.status()).await {
-        let stops = status.stop.into_iter().chain(status.tables.into_iter().filter_map(|table| table.error));
-        stops.for_each(|stop| section.warning(format!("when it last ran: {stop}")));
-    }
-    section
+    let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
+    say!("{}", json!({"errors": errors, "warnings": warnings, "findings": findings, "kafka": report.needs}))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

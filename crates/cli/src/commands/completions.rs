@@ -1,7 +1,5 @@
 use std::io::{self, Write};
 
-use clap::CommandFactory;
-
 use crate::failure::Failure;
 
 /// Print a script that completes commands and options in a shell
@@ -14,9 +12,9 @@ pub(crate) struct Arguments {
     shell: clap_complete::Shell,
 }
 
-pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
+pub(super) fn run(arguments: &Arguments, mut whole: clap::Command) -> Result<(), Failure> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut crate::arguments::Arguments::command(), "walrace", &mut script);
+    clap_complete::generate(arguments.shell, &mut whole, "walrace", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }

@@ -1,13 +1,14 @@
 mod generate;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use walrace_apply::Preview;
+use walrace_control::{Deployment, is_named};
 use walrace_event::{Row, Table, Value};
 
-use super::table_name::is_named;
-use crate::deployment::Deployment;
+use crate::config::Config;
 use crate::failure::Failure;
 use crate::terminal::say;
 
@@ -42,9 +43,10 @@ enum Action {
     },
 }
 
-pub(super) async fn run(deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
+pub(super) async fn run(config: Arc<Config>, arguments: Arguments) -> Result<(), Failure> {
+    let deployment = &Deployment::new(config.clone());
     match arguments.action {
-        Action::Generate { subscription } => write(deployment, &subscription).await,
+        Action::Generate { subscription } => write(&config, deployment, &subscription).await,
         Action::Preview { subscription, tables, rows, json } => {
             preview(deployment, &subscription, &tables, rows.into(), json).await
         }
@@ -52,11 +54,11 @@ pub(super) async fn run(deployment: Deployment, arguments: Arguments) -> Result<
 }
 
 /// The mapping itself is not loaded: it may be missing, or name a column that has gone.
-async fn write(mut deployment: Deployment, name: &str) -> Result<(), Failure> {
-    let section = deployment.config.subscriptions(&[name.to_owned()])?.remove(0);
-    let named = deployment.config.mapping_path(&section)?;
-    let path: PathBuf = named.clone().unwrap_or_else(|| deployment.config.folder().join(format!("{name}.toml")));
-    let mut tables = deployment.capture_named(&section.publication)?.tables().await?;
+async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(), Failure> {
+    let section = config.subscription(name)?;
+    let named = config.mapping_path(&section)?;
+    let path: PathBuf = named.clone().unwrap_or_else(|| config.folder().join(format!("{name}.toml")));
+    let mut tables = deployment.capture(&section.publication)?.tables().await?;
     tables.sort_by_key(|table| table.to_string());
     let failed = |error: std::io::Error| Failure::Failed(format!("cannot update {}: {error}", path.display()));
     let before = match std::fs::read_to_string(&path) {
@@ -85,7 +87,7 @@ async fn write(mut deployment: Deployment, name: &str) -> Result<(), Failure> {
 }
 
 async fn preview(
-    mut deployment: Deployment,
+    deployment: &Deployment,
     name: &str,
     wanted: &[String],
     rows: usize,
@@ -96,7 +98,7 @@ async fn preview(
         subscription.mapping.covers(table)
             && (wanted.is_empty() || wanted.iter().any(|name| is_named(&table.table_name(), name)))
     };
-    let samples = deployment.capture_of(&subscription)?.sample(is_wanted, rows).await?;
+    let samples = deployment.capture(subscription.distribution.publication())?.sample(is_wanted, rows).await?;
     if let Some(unknown) =
         wanted.iter().find(|name| !samples.iter().any(|(table, _)| is_named(&table.table_name(), name)))
     {

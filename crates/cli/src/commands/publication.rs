@@ -1,9 +1,10 @@
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 use walrace_capture::{Listing, PublicationChange, Publications, Selection};
+use walrace_control::Configuration;
 use walrace_event::Operations;
 
-use crate::deployment::Deployment;
+use crate::config::Config;
 use crate::failure::Failure;
 use crate::terminal::{confirm, say, shell_word};
 
@@ -112,9 +113,9 @@ enum Operation {
     Truncate,
 }
 
-pub(super) async fn run(deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let publisher = deployment.publisher()?;
-    let configured: Vec<_> = deployment.config.publications(&[])?.into_iter().map(|section| section.name).collect();
+pub(super) async fn run(config: &Config, arguments: Arguments) -> Result<(), Failure> {
+    let publisher = config.publisher()?;
+    let configured: Vec<_> = config.publications(&[])?.into_iter().map(|section| section.name).collect();
     let publications = Publications::connect(&publisher).await?;
     let (Target { publication, sql }, change, yes) = match arguments.action {
         Action::List { json } => return list(&publications.list().await?, &configured, json),

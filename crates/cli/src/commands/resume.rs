@@ -1,6 +1,6 @@
+use walrace_control::Deployment;
 use walrace_event::Lsn;
 
-use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::say;
 
@@ -14,10 +14,9 @@ pub(crate) struct Arguments {
     skip: Option<Lsn>,
 }
 
-pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let subscription = deployment.subscription(&arguments.subscription)?;
-    subscription.resume(arguments.skip).await?;
-    let skipping = arguments.skip.map(|lsn| format!(", skipping transaction {lsn}")).unwrap_or_default();
-    say!("subscription \"{}\" will try again{skipping}", subscription.name)?;
-    super::say_what_follows(&subscription).await
+pub(super) async fn run(deployment: &Deployment, Arguments { subscription, skip }: Arguments) -> Result<(), Failure> {
+    let order = deployment.resume(&subscription, skip).await?;
+    let skipping = skip.map(|lsn| format!(", skipping transaction {lsn}")).unwrap_or_default();
+    say!("subscription \"{subscription}\" will try again{skipping}")?;
+    Ok(super::say_what_follows(&subscription, &order)?)
 }

@@ -1,7 +1,5 @@
-use walrace_apply::TableState;
+use walrace_control::{Deployment, ResyncEffect};
 
-use super::table_name::find;
-use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::{confirm, say};
 
@@ -24,38 +22,29 @@ pub(crate) struct Arguments {
     yes: bool,
 }
 
-pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let subscription = deployment.subscription(&arguments.subscription)?;
+pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
+    let name = &arguments.subscription;
     if arguments.take_over {
-        let plan = [
-            format!(
-                "give up whatever log subscription \"{}\" has followed on {}",
-                subscription.name, subscription.destination
-            ),
+        let plan = deployment.plan_take_over(name)?;
+        let steps = [
+            format!("give up whatever log subscription \"{name}\" has followed on {}", plan.subscriber),
             "copy every table again, deleting from mirrors the rows that this publisher lacks".to_owned(),
         ];
-        confirm(&plan, arguments.yes)?;
-        subscription.take_over().await?;
-        return Ok(say!("subscription \"{}\" will copy again when apply next tries", subscription.name)?);
+        confirm(&steps, arguments.yes)?;
+        plan.run().await?;
+        return Ok(say!("subscription \"{name}\" will copy again when apply next tries")?);
     }
-    let known = subscription.inspect().await?.tables;
-    let named: Vec<_> = arguments.tables.iter().map(|name| find(&known, name)).collect::<Result<_, _>>()?;
-    let affected = if named.is_empty() { known.iter().collect() } else { named.clone() };
-
-    let mut plan = vec![format!(
-        "take a new snapshot for subscription \"{}\", on {}",
-        subscription.name, subscription.destination
-    )];
-    let mapped = affected.iter().filter(|table| table.state != TableState::Unmapped);
-    plan.extend(mapped.map(|table| match table.resync_deletes {
-        true => format!("make {} equal to the publisher's, deleting rows that only the subscriber has", table.name),
-        false if table.has_other_sources => {
-            format!("add and update rows of {}, deleting none, but overwriting another source's row that has one of its keys", table.name)
-        }
-        false => format!("add and update rows of {}, deleting none", table.name),
+    let plan = deployment.plan_resync(name, &arguments.tables).await?;
+    let mut steps = vec![format!("take a new snapshot for subscription \"{name}\", on {}", plan.subscriber)];
+    steps.extend(plan.tables.iter().map(|(table, effect)| match effect {
+        ResyncEffect::MakeEqual => format!("make {table} equal to the publisher's, deleting rows that only the subscriber has"),
+        ResyncEffect::AddAndUpdate => format!("add and update rows of {table}, deleting none"),
+        ResyncEffect::OverwriteOtherSources => format!(
+            "add and update rows of {table}, deleting none, but overwriting another source's row that has one of its keys"
+        ),
     }));
-    confirm(&plan, arguments.yes)?;
-    subscription.resync(named.iter().map(|table| table.name.id).collect()).await?;
-    say!("subscription \"{}\" will copy again", subscription.name)?;
-    super::say_what_follows(&subscription).await
+    confirm(&steps, arguments.yes)?;
+    let order = plan.run().await?;
+    say!("subscription \"{name}\" will copy again")?;
+    Ok(super::say_what_follows(name, &order)?)
 }

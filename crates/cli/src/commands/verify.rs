@@ -1,21 +1,14 @@
-mod report;
-
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use walrace_apply::{Subscription, TableState, TableStatus, Verdict};
-use walrace_event::TableId;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use walrace_control::{Deployment, Difference, Differences, Verdict, Verification, VerifyOptions, VerifyStep, differs};
 
-use self::report::{Report, differs};
-use super::table_name::find;
-use super::tracer::catch_up;
+use super::progress;
 use crate::config::parse_timeout;
-use crate::deployment::Deployment;
 use crate::failure::Failure;
-use crate::terminal::Screen;
-
-/// How long to wait for an apply that is not running yet.
-const STARTING: Duration = Duration::from_secs(30);
+use crate::terminal::say;
 
 /// Compare a subscriber with the publisher, while both are in use
 ///
@@ -39,82 +32,70 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let subscription = deployment.database_subscription(&arguments.subscription)?;
-    let names = [subscription.name.clone()];
-    let before = subscription.inspect().await?;
-    // Drift is what stops a subscription most often, and a comparison needs it to advance.
-    if before.stop.is_none() {
-        let limit = if before.running { arguments.timeout } else { arguments.timeout.min(STARTING) };
-        catch_up(&mut deployment, &names, limit).await?;
+pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
+    let Arguments { subscription, tables, repair, timeout, json } = arguments;
+    let (options, (step, latest)) = (VerifyOptions { tables, repair, timeout }, watch::channel(VerifyStep::CatchingUp));
+    let verifying = deployment.verify(&subscription, &options, &step);
+    let found =
+        progress::shown_during(verifying, deployment, std::slice::from_ref(&subscription), Some(latest)).await?;
+    let printed = if json { print_json(&found) } else { print_text(&found) };
+    // The verdict outranks an output that was closed early.
+    if found.is_equal() {
+        return Ok(printed?);
+    } else if found.verdicts.iter().any(differs) {
+        return Err(Failure::Differences);
     }
-    let status = subscription.inspect().await?;
-    let mut chosen: Vec<_> =
-        arguments.tables.iter().map(|name| find(&status.tables, name)).collect::<Result<_, _>>()?;
-    if let Some(table) = chosen.iter().find(|table| arguments.repair && !table.mirror) {
-        return Err(Failure::Failed(format!(
-            "{} is no mirror, so a repair could undo what it is meant to keep; see: walrace resync --help",
-            table.name
-        )));
-    }
-    let mut left_out = Vec::new();
-    if chosen.is_empty() {
-        let mapped = status.tables.iter().filter(|table| table.state != TableState::Unmapped);
-        let should_be_equal = |table: &TableStatus| if arguments.repair { table.mirror } else { table.should_be_equal };
-        (chosen, left_out) = mapped.partition(|table| should_be_equal(table) || table.state == TableState::Failed);
-    }
-    let report = Report { tables: &status.tables, left_out, as_json: arguments.json };
-    let mut tables: Vec<TableId> = chosen.iter().map(|table| table.name.id).collect();
+    let not_compared = |it: &Verdict| Some(format!("{} was not compared: {}", it.source, it.outcome.as_ref().err()?));
+    let nothing = || "nothing was compared, as there is no mirror; name the tables to compare".to_owned();
+    Err(Failure::Failed(found.verdicts.iter().find_map(not_compared).unwrap_or_else(nothing)))
+}
 
-    let mut first_pass = Vec::new();
-    match &status.stop {
-        Some(stop) if !arguments.repair || tables.is_empty() => return Err(Failure::Failed(stop.clone())),
-        Some(_) => {}
-        None => {
-            first_pass = compare(&subscription, &tables).await?;
-            let is_judged = |id| first_pass.iter().any(|verdict| verdict.source.id == id);
-            let unjudged: Vec<_> =
-                chosen.iter().filter(|table| !is_judged(table.name.id)).map(|it| passed_over(it)).collect();
-            first_pass.extend(unjudged);
-            tables = first_pass.iter().filter(|verdict| differs(verdict)).map(|verdict| verdict.source.id).collect();
-            tables.dedup();
-            if !arguments.repair || tables.is_empty() {
-                return report.print(&first_pass, &[]);
-            }
+fn print_json(found: &Verification) -> std::io::Result<()> {
+    let object = |verdict: &Verdict| {
+        let mirror = found.mirrors.contains(&verdict.source.id);
+        let mut object = json!({"source": verdict.source.to_string(), "target": verdict.target, "mirror": mirror, "rows": verdict.rows});
+        match &verdict.outcome {
+            Err(reason) => object["error"] = json!(reason),
+            Ok(differences) => kinds(differences)
+                .into_iter()
+                .for_each(|(kind, found)| object[kind] = json!({"rows": found.rows, "samples": found.samples})),
         }
-    }
-    subscription.resync(tables.clone()).await?;
-    catch_up(&mut deployment, &names, arguments.timeout).await?;
-    // Tables that agreed keep their verdict, and the others are compared again.
-    let (mut repaired, mut verdicts): (Vec<_>, Vec<_>) =
-        first_pass.into_iter().partition(|verdict| tables.contains(&verdict.source.id));
-    verdicts.extend(compare(&subscription, &tables).await?);
-    repaired.retain(differs);
-    report.print(&verdicts, &repaired)
+        object
+    };
+    let [tables, repaired] = [&found.verdicts, &found.repaired].map(|it| it.iter().map(object).collect::<Value>());
+    let left_out: Value = found.left_out.iter().map(ToString::to_string).collect();
+    say!("{}", json!({"equal": found.is_equal(), "tables": tables, "repaired": repaired, "left_out": left_out}))
 }
 
-fn passed_over(table: &TableStatus) -> Verdict {
-    let outcome = Err("the mapping leaves it out, or its statements write it".to_owned());
-    Verdict { source: table.name.clone(), target: table.name.to_string(), rows: 0, outcome }
+fn print_text(found: &Verification) -> std::io::Result<()> {
+    let repaired = found.repaired.iter().map(|verdict| format!("repaired {}", text(verdict)));
+    let left_out = found.left_out.iter().map(|table| format!("{table}: left out, as it is no mirror"));
+    repaired.chain(found.verdicts.iter().map(text)).chain(left_out).try_for_each(|line| say!("{line}"))
 }
 
-async fn compare(subscription: &Subscription, tables: &[TableId]) -> Result<Vec<Verdict>, Failure> {
-    let (progress, latest) = tokio::sync::watch::channel((0, 0));
-    let tell = |rows, expected| _ = progress.send((rows, expected));
-    let showing = async {
-        let Some(screen) = Screen::stderr() else { return std::future::pending().await };
-        loop {
-            let (rows, expected) = *latest.borrow();
-            screen.show(format!(
-                "comparing: read {} of about {} rows",
-                HumanCount(rows),
-                HumanCount(expected.max(rows))
-            ));
-            tokio::time::sleep(Duration::from_millis(250)).await;
+fn kinds(differences: &Differences) -> [(&'static str, &Difference); 3] {
+    [("missing", &differences.missing), ("extra", &differences.extra), ("different", &differences.different)]
+}
+
+fn text(verdict: &Verdict) -> String {
+    let findings = match &verdict.outcome {
+        Err(reason) => format!(" not compared: {reason}"),
+        Ok(differences) if differences.is_empty() => {
+            let noun = if verdict.rows == 1 { "row" } else { "rows" };
+            format!(" equal ({} {noun} on the publisher)", HumanCount(verdict.rows))
+        }
+        Ok(differences) => {
+            let found = kinds(differences).into_iter().filter(|(_, found)| found.rows > 0);
+            found
+                .map(|(kind, found)| {
+                    format!(
+                        "\n  {} {kind}, such as {}",
+                        HumanCount(found.rows),
+                        found.samples.join(" ").replace(char::is_control, " ")
+                    )
+                })
+                .collect()
         }
     };
-    tokio::select! {
-        verdicts = subscription.verify(tables, &tell) => Ok(verdicts?),
-        never = showing => never,
-    }
+    format!("{}:{findings}", verdict.target)
 }

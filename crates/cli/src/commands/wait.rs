@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use serde_json::json;
+use walrace_control::Deployment;
 
-use super::tracer::{Arrival, catch_up};
+use super::progress;
 use crate::config::parse_timeout;
-use crate::deployment::Deployment;
 use crate::failure::Failure;
 use crate::terminal::say;
 
@@ -27,14 +27,15 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(super) async fn run(mut deployment: Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let arrived = catch_up(&mut deployment, &arguments.subscriptions, arguments.timeout).await?;
+pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
+    let names = &arguments.subscriptions;
+    let arrived = progress::shown_during(deployment.wait(names, arguments.timeout), deployment, names, None).await?;
+    let mut times = arrived.iter().map(|it| (&it.subscription, it.capture.as_millis(), it.apply.as_millis()));
     if arguments.json {
-        let object = |Arrival { name, capture, apply }| json!({"name": name, "total_ms": capture + apply, "capture_ms": capture, "apply_ms": apply});
-        return Ok(say!("{}", json!({"subscriptions": arrived.into_iter().map(object).collect::<Vec<_>>()}))?);
+        let object = |(name, capture, apply)| json!({"name": name, "total_ms": capture + apply, "capture_ms": capture, "apply_ms": apply});
+        return Ok(say!("{}", json!({"subscriptions": times.map(object).collect::<Vec<_>>()}))?);
     }
-    for Arrival { name, capture, apply } in arrived {
-        say!("{name}: caught up in {} ms (capture {capture} ms, apply {apply} ms)", capture + apply)?;
-    }
-    Ok(())
+    Ok(times.try_for_each(|(name, capture, apply)| {
+        say!("{name}: caught up in {} ms (capture {capture} ms, apply {apply} ms)", capture + apply)
+    })?)
 }

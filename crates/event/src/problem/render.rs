@@ -33,6 +33,7 @@ impl fmt::Display for Action {
             Self::Reset { publication, take_over } => write!(f, "walrace reset {publication}{}", flag(take_over)),
             Self::Tail { publication, lsn } => write!(f, "walrace tail {publication} --lsn {lsn}"),
             Self::Status => f.write_str("walrace status"),
+            Self::Check => f.write_str("walrace check"),
         }
     }
 }

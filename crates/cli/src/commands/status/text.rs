@@ -1,15 +1,12 @@
 //! The status, for a person.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use indicatif::HumanBytes;
+use walrace_control::{Overview, PublicationStatus, ServiceState, SubscriptionStatus, TableState};
 
-use super::Overview;
-use super::publication::PublicationStatus;
-use super::subscription::SubscriptionStatus;
 use crate::commands::progress;
-use crate::terminal::duration;
+use crate::terminal::seconds;
 
 /// Failed tables that are shown without `--tables`.
 const MOST_FAILURES: usize = 3;
@@ -52,13 +49,13 @@ impl Lines {
         self.field("lag", lag(status.lag_bytes, status.lag_seconds, "the log"));
         self.field("retention", status.retention_left_seconds.map(|left| format!("{} left", seconds(left))));
         let mut counts: BTreeMap<_, usize> = BTreeMap::new();
-        status.tables.iter().for_each(|table| *counts.entry(table.state).or_default() += 1);
+        status.tables.iter().for_each(|table| *counts.entry(table.state.name()).or_default() += 1);
         let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
         self.field("tables", (!counts.is_empty()).then(|| counts.join(", ")));
         if all_tables {
-            self.field("", status.tables.iter().map(|table| format!("{:12}{}", table.state, table.name)));
+            self.field("", status.tables.iter().map(|table| format!("{:12}{}", table.state.name(), table.name)));
         }
-        let unmapped = status.tables.iter().filter(|table| table.state == "unmapped" && !all_tables);
+        let unmapped = status.tables.iter().filter(|table| table.state == TableState::Unmapped && !all_tables);
         self.field("left out", unmapped.map(|table| table.name.clone()).reduce(|all, name| all + ", " + &name));
         let withholding = status.tables.iter().filter(|table| !table.withheld.is_empty());
         self.field("withheld", withholding.map(|table| format!("{} ({})", table.name, table.withheld.join(", "))));
@@ -72,17 +69,25 @@ impl Lines {
         self.field("unknown", &status.unknown);
     }
 
-    fn heading(&mut self, subject: String, state: &str) {
+    fn heading(&mut self, subject: String, state: ServiceState) {
         if !self.0.is_empty() {
             self.0.push(String::new());
         }
-        self.0.push(format!("{subject} {}", state.replace('-', " ")));
+        let state = match state {
+            ServiceState::Running => "running",
+            ServiceState::Retrying => "retrying",
+            ServiceState::Stopped => "stopped",
+            ServiceState::NotRunning => "not running",
+            ServiceState::NotStarted => "not started",
+            ServiceState::Unknown => "unknown",
+        };
+        self.0.push(format!("{subject} {state}"));
     }
 
     /// Leaves out a field that has no value.
-    fn field(&mut self, mut label: &str, values: impl IntoIterator<Item = impl AsRef<str>>) {
+    fn field(&mut self, mut label: &str, values: impl IntoIterator<Item = impl ToString>) {
         for value in values {
-            for line in value.as_ref().lines() {
+            for line in value.to_string().lines() {
                 self.0.push(format!("  {:11}{line}", std::mem::take(&mut label)));
             }
         }
@@ -92,8 +97,4 @@ impl Lines {
 fn lag(bytes: Option<u64>, time: Option<f64>, behind: &str) -> Option<String> {
     let parts: Vec<_> = bytes.map(|bytes| HumanBytes(bytes).to_string()).into_iter().chain(time.map(seconds)).collect();
     (!parts.is_empty()).then(|| format!("{} behind {behind}", parts.join(" and ")))
-}
-
-fn seconds(seconds: f64) -> String {
-    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }

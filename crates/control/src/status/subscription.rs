@@ -1,54 +1,56 @@
 //! The hop from the log to one subscriber.
 
 use serde::{Serialize, Serializer};
-use walrace_apply::{Status, Subscription};
+use walrace_apply::{Status, Subscription, TableState};
 use walrace_distribution::control::Outcome;
 use walrace_distribution::{Distribution, Error};
-use walrace_event::{Body, Lsn, Offset, Timestamp};
+use walrace_event::{Action, Body, Lsn, Offset, Problem, Remedy, Timestamp};
 
 use super::publication::PublicationStatus;
-use super::{PATIENCE, known};
-use crate::commands::progress::{Pace, Progress};
-use crate::commands::within;
-use crate::config::{self, ConfigError};
+use super::{SERVER_TIMEOUT, ServiceState, known};
+use crate::SubscriptionName;
+use crate::copies::{CopyProgress, CopyRates};
+use crate::time::within;
 
 /// What could not be found out is `None`.
 #[derive(Clone, Default, Serialize)]
-pub(super) struct SubscriptionStatus {
-    pub(super) name: String,
-    pub(super) publication: String,
-    pub(super) subscriber: String,
-    pub(super) state: &'static str,
-    pub(super) lsn: Option<Lsn>,
+pub struct SubscriptionStatus {
+    pub name: String,
+    pub publication: String,
+    pub subscriber: String,
+    pub state: ServiceState,
+    pub lsn: Option<Lsn>,
     /// In the publisher's WAL, from the last transaction applied to the end of the log.
-    pub(super) lag_bytes: Option<u64>,
+    pub lag_bytes: Option<u64>,
     /// The age of the oldest change that is in the log and not applied.
-    pub(super) lag_seconds: Option<f64>,
+    pub lag_seconds: Option<f64>,
     /// Until Kafka may delete the next record to apply.
-    pub(super) retention_left_seconds: Option<f64>,
-    pub(super) tables: Vec<TableState>,
-    pub(super) error: Option<String>,
+    pub retention_left_seconds: Option<f64>,
+    pub tables: Vec<TableStatus>,
+    #[serde(flatten, serialize_with = "super::serialize_error")]
+    pub error: Option<Problem>,
     /// What holds it up while it runs.
-    pub(super) waiting: Option<String>,
+    pub waiting: Option<String>,
     /// Why some of this is missing.
-    pub(super) unknown: Vec<String>,
+    pub unknown: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
-pub(super) struct TableState {
-    pub(super) name: String,
-    pub(super) state: &'static str,
-    #[serde(serialize_with = "serialize_copy")]
-    pub(super) copy: Option<Progress>,
-    pub(super) withheld: Vec<String>,
-    pub(super) error: Option<String>,
+pub struct TableStatus {
+    pub name: String,
+    #[serde(serialize_with = "serialize_state")]
+    pub state: TableState,
+    pub copy: Option<CopyProgress>,
+    pub withheld: Vec<String>,
+    #[serde(flatten, serialize_with = "super::serialize_error")]
+    pub error: Option<Problem>,
 }
 
 /// What the subscriber and the log said.
-pub(super) struct Look<'a> {
+pub(super) struct SubscriberReading<'a> {
     subscription: &'a Subscription,
-    status: Result<Status, String>,
-    backlog: Option<Result<Backlog, String>>,
+    status: Result<Status, Problem>,
+    backlog: Option<Result<Backlog, Problem>>,
 }
 
 enum Backlog {
@@ -57,23 +59,14 @@ enum Backlog {
         record: Option<Timestamp>,
         change: Option<Timestamp>,
     },
-    Broken(String),
-}
-
-pub(super) async fn look(subscription: &Subscription) -> Look<'_> {
-    let status = within(PATIENCE, subscription.status()).await;
-    let backlog = match status.as_ref().ok().and_then(|status| status.offset) {
-        Some(offset) => Some(within(PATIENCE, backlog(&subscription.distribution, offset)).await),
-        None => None,
-    };
-    Look { subscription, status, backlog }
+    Broken(Problem),
 }
 
 async fn backlog(distribution: &Distribution, offset: Offset) -> Result<Backlog, Error> {
     let (mut reader, mut record) = (distribution.browse_log(offset), None);
     loop {
         let delivery = match reader.next().await {
-            Err(error) if error.is_broken_history() => return Ok(Backlog::Broken(error.to_string())),
+            Err(error) if error.is_broken_history() => return Ok(Backlog::Broken(error.into())),
             delivery => delivery?,
         };
         let mut events = delivery.items.iter().map(|entry| &entry.event).peekable();
@@ -88,37 +81,49 @@ async fn backlog(distribution: &Distribution, offset: Offset) -> Result<Backlog,
 }
 
 impl SubscriptionStatus {
-    pub(super) fn unbuilt(section: config::Subscription, error: &ConfigError) -> Self {
+    pub(super) fn unresolved(named: SubscriptionName, error: &crate::Error) -> Self {
         let (subscriber, unknown) = ("an unknown subscriber".to_owned(), vec![format!("configuration: {error}")]);
-        let config::Subscription { name, publication, .. } = section;
-        Self { name, publication, subscriber, state: "unknown", unknown, ..Self::default() }
+        let SubscriptionName { name, publication } = named;
+        Self { name, publication, subscriber, unknown, ..Self::default() }
     }
 
     pub(super) fn seems_well(&self) -> bool {
-        self.state == "running" && !self.tables.is_empty() && self.tables.iter().all(|table| table.state != "pending")
+        self.state == ServiceState::Running
+            && !self.tables.is_empty()
+            && self.tables.iter().all(|table| table.state != TableState::Pending)
     }
 
-    /// Takes in apply's own word. One that keeps failing holds the lease only now and then.
-    pub(super) fn hear(&mut self, answer: Option<Outcome>) {
+    /// An apply that keeps failing seldom holds the lease, so only its answer shows that it is there.
+    pub(super) fn add_answer(&mut self, answer: Option<Outcome>) {
         match answer {
-            Some(Outcome::Waiting(reason)) if self.state == "running" => _ = self.waiting.get_or_insert(reason),
-            Some(Outcome::Waiting(reason)) => (self.state, self.error) = ("retrying", Some(reason)),
-            Some(Outcome::Stopped(cause)) if self.state != "running" => {
-                (self.state, self.error) = ("stopped", Some(cause))
+            Some(Outcome::Waiting(reason)) if self.state == ServiceState::Running => {
+                _ = self.waiting.get_or_insert(reason.to_string())
+            }
+            Some(Outcome::Waiting(reason)) => (self.state, self.error) = (ServiceState::Retrying, Some(reason)),
+            Some(Outcome::Stopped(cause)) if self.state != ServiceState::Running => {
+                (self.state, self.error) = (ServiceState::Stopped, Some(cause))
             }
             _ => {}
         }
     }
 }
 
-impl Look<'_> {
-    pub(super) fn judge(self, publications: &[PublicationStatus], pace: &mut Pace) -> SubscriptionStatus {
+impl<'a> SubscriberReading<'a> {
+    pub(super) async fn take(subscription: &'a Subscription) -> Self {
+        let status = within(SERVER_TIMEOUT, subscription.status()).await;
+        let backlog = match status.as_ref().ok().and_then(|status| status.offset) {
+            Some(offset) => Some(within(SERVER_TIMEOUT, backlog(&subscription.distribution, offset)).await),
+            None => None,
+        };
+        Self { subscription, status, backlog }
+    }
+
+    pub(super) fn into_status(self, publications: &[PublicationStatus], rates: &mut CopyRates) -> SubscriptionStatus {
         let Subscription { name, distribution, destination, .. } = self.subscription;
         let mut found = SubscriptionStatus {
             name: name.clone(),
             publication: distribution.publication().to_owned(),
             subscriber: destination.to_string(),
-            state: "unknown",
             ..SubscriptionStatus::default()
         };
         let Some(status) = known(self.status, "subscriber", &mut found.unknown) else { return found };
@@ -137,21 +142,21 @@ impl Look<'_> {
                 found.retention_left_seconds = retention.map(|retention| (retention - age(record)).max(0.0));
             }
             Some(Backlog::Broken(cause)) => {
-                found.error.get_or_insert_with(|| format!("{cause}\n  mend it:  walrace resync {name}"));
+                found.error.get_or_insert_with(|| cause.with_remedy(Remedy::mend(Action::resync(name, []))));
             }
             None => {}
         }
         found.state = match (&found.error, status.running) {
-            (Some(_), _) => "stopped",
-            (None, true) => "running",
-            (None, false) if status.offset.is_none() && status.tables.is_empty() => "not-started",
-            (None, false) => "not-running",
+            (Some(_), _) => ServiceState::Stopped,
+            (None, true) => ServiceState::Running,
+            (None, false) if status.offset.is_none() && status.tables.is_empty() => ServiceState::NotStarted,
+            (None, false) => ServiceState::NotRunning,
         };
         for table in status.tables {
-            let copy = pace.measure(name, &table);
-            found.tables.push(TableState {
+            let copy = rates.measure(name, &table);
+            found.tables.push(TableStatus {
                 name: table.name.to_string(),
-                state: table.state.name(),
+                state: table.state,
                 copy,
                 withheld: table.withheld,
                 error: table.error,
@@ -162,14 +167,6 @@ impl Look<'_> {
     }
 }
 
-fn serialize_copy<S: Serializer>(copy: &Option<Progress>, serializer: S) -> Result<S::Ok, S::Error> {
-    let object = |copy: &Progress| {
-        serde_json::json!({
-            "rows": copy.rows,
-            "expected_rows": copy.expected,
-            "rows_per_second": copy.rate,
-            "seconds_left": copy.left.map(|left| left.as_secs_f64()),
-        })
-    };
-    copy.as_ref().map(object).serialize(serializer)
+fn serialize_state<S: Serializer>(state: &TableState, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(state.name())
 }

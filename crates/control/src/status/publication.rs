@@ -6,60 +6,61 @@ use serde::Serialize;
 use walrace_capture::{Capture, Slot};
 use walrace_distribution::control::Outcome;
 use walrace_distribution::{Checkpoint, Distribution, Error};
-use walrace_event::{Lsn, Timestamp};
+use walrace_event::{Action, Code, Lsn, Problem, Remedy, Timestamp};
 
-use super::{PATIENCE, known};
-use crate::commands::within;
+use super::{SERVER_TIMEOUT, ServiceState, known};
+use crate::time::within;
 
 /// An idle capture writes a heartbeat every ten seconds.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 
-pub(super) struct Source {
+pub(super) struct PublicationSource {
     pub(super) distribution: Distribution,
-    /// `None` if the file has no publisher.
-    pub(super) capture: Result<Option<Capture>, String>,
+    /// `None` if the configuration has no publisher.
+    pub(super) capture: Result<Option<Capture>, crate::Error>,
 }
 
 /// What could not be found out is `None`.
 #[derive(Serialize)]
-pub(super) struct PublicationStatus {
-    pub(super) name: String,
-    pub(super) state: &'static str,
+pub struct PublicationStatus {
+    pub name: String,
+    pub state: ServiceState,
     /// How far the log reaches.
-    pub(super) lsn: Option<Lsn>,
-    pub(super) lag_bytes: Option<u64>,
-    pub(super) lag_seconds: Option<f64>,
+    pub lsn: Option<Lsn>,
+    pub lag_bytes: Option<u64>,
+    pub lag_seconds: Option<f64>,
     /// The age of the log's newest record, which without the publisher is the only sign of lag.
-    pub(super) log_age_seconds: Option<f64>,
-    pub(super) slot: Option<SlotStatus>,
+    pub log_age_seconds: Option<f64>,
+    pub slot: Option<SlotStatus>,
     /// Also `None` if the log is kept for ever.
-    pub(super) retention_seconds: Option<f64>,
-    pub(super) error: Option<String>,
+    pub retention_seconds: Option<f64>,
+    #[serde(flatten, serialize_with = "super::serialize_error")]
+    pub error: Option<Problem>,
     /// What holds it up while it runs.
-    pub(super) waiting: Option<String>,
+    pub waiting: Option<String>,
     #[serde(skip)]
-    pub(super) can_be_asked: bool,
+    pub(super) has_reachable_log: bool,
     /// Why some of this is missing.
-    pub(super) unknown: Vec<String>,
+    pub unknown: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub(super) struct SlotStatus {
-    pub(super) name: String,
-    pub(super) active: bool,
-    pub(super) lost: bool,
-    pub(super) wal_held_bytes: u64,
+pub struct SlotStatus {
+    pub name: String,
+    pub active: bool,
+    pub lost: bool,
+    pub wal_held_bytes: u64,
     /// `None` if there is no limit.
-    pub(super) wal_left_bytes: Option<u64>,
+    pub wal_left_bytes: Option<u64>,
 }
 
-impl Source {
-    pub(super) async fn look(&self) -> PublicationStatus {
+impl PublicationSource {
+    pub(super) async fn read(&self) -> PublicationStatus {
         let distribution = &self.distribution;
         let (slot, checkpoint, retention) = tokio::join!(
             self.slot(),
-            within(PATIENCE, checkpoint(distribution)),
-            within(PATIENCE, distribution.retention())
+            within(SERVER_TIMEOUT, checkpoint(distribution)),
+            within(SERVER_TIMEOUT, distribution.retention())
         );
         let mut unknown = Vec::new();
         let slot = known(slot, "publisher", &mut unknown).flatten();
@@ -73,11 +74,11 @@ impl Source {
         };
         let broken = self.broken(slot.as_ref(), publisher_seen && checkpoint.is_some());
         let (state, error) = match broken {
-            Some(cause) => ("stopped", Some(cause)),
-            _ if running => ("running", None),
-            _ if log.is_some() && checkpoint.is_none() => ("not-started", None),
-            _ if publisher_seen => ("not-running", None),
-            _ => ("unknown", None),
+            Some(cause) => (ServiceState::Stopped, Some(cause)),
+            _ if running => (ServiceState::Running, None),
+            _ if log.is_some() && checkpoint.is_none() => (ServiceState::NotStarted, None),
+            _ if publisher_seen => (ServiceState::NotRunning, None),
+            _ => (ServiceState::Unknown, None),
         };
 
         let slot = slot.filter(|slot| slot.ours);
@@ -103,28 +104,29 @@ impl Source {
             retention_seconds: retention.ok().flatten().map(|limit| limit.as_secs_f64()),
             error,
             waiting: None,
-            can_be_asked: log.is_some(),
+            has_reachable_log: log.is_some(),
             unknown,
         }
     }
 
     /// `None` if there is no publisher to ask, and `Some(None)` if it has no slot.
-    async fn slot(&self) -> Result<Option<Option<Slot>>, String> {
-        match self.capture.as_ref().map_err(String::clone)? {
-            Some(capture) => within(PATIENCE, capture.slot()).await.map(Some),
+    async fn slot(&self) -> Result<Option<Option<Slot>>, Problem> {
+        match self.capture.as_ref().map_err(|error| Problem::new(Code::Setup, error.to_string()))? {
+            Some(capture) => within(SERVER_TIMEOUT, capture.slot()).await.map(Some),
             None => Ok(None),
         }
     }
 
-    /// What the slot alone shows, for when no capture is there to tell.
-    fn broken(&self, slot: Option<&Slot>, is_expected: bool) -> Option<String> {
-        let problem = match slot {
-            Some(slot) if !slot.ours => "belongs to another database or program",
-            Some(slot) if slot.lost => "is lost: the publisher invalidated it",
-            None if is_expected => "no longer exists",
+    /// A stop that shows in the slot itself, so that it is reported even if capture is not running.
+    fn broken(&self, slot: Option<&Slot>, is_expected: bool) -> Option<Problem> {
+        let (code, problem) = match slot {
+            Some(slot) if !slot.ours => (Code::Foreign, "belongs to another database or program"),
+            Some(slot) if slot.lost => (Code::BrokenLog, "is lost: the publisher invalidated it"),
+            None if is_expected => (Code::BrokenLog, "no longer exists"),
             _ => return None,
         };
-        Some(format!("the replication slot {} {problem}\n  see:  walrace check", self.distribution.slot()))
+        let problem = Problem::new(code, format!("the replication slot {} {problem}", self.distribution.slot()));
+        Some(problem.with_remedy(Remedy::new("see", Action::Check)))
     }
 }
 
@@ -136,14 +138,16 @@ async fn checkpoint(distribution: &Distribution) -> Result<Option<Checkpoint>, E
 }
 
 impl PublicationStatus {
-    /// Takes in capture's own word.
-    pub(super) fn hear(&mut self, answer: Option<Outcome>) {
+    /// Capture's own answer outranks what was inferred from the servers.
+    pub(super) fn add_answer(&mut self, answer: Option<Outcome>) {
         match answer {
-            Some(Outcome::Applied { .. }) => (self.state, self.error) = ("running", None),
-            Some(Outcome::Stopped(cause)) => (self.state, self.error) = ("stopped", Some(cause)),
-            Some(Outcome::Waiting(reason)) if self.state == "running" => self.waiting = Some(reason),
-            Some(Outcome::Waiting(reason)) if self.state != "stopped" => {
-                (self.state, self.error) = ("retrying", Some(reason))
+            Some(Outcome::Applied { .. }) => (self.state, self.error) = (ServiceState::Running, None),
+            Some(Outcome::Stopped(cause)) => (self.state, self.error) = (ServiceState::Stopped, Some(cause)),
+            Some(Outcome::Waiting(reason)) if self.state == ServiceState::Running => {
+                self.waiting = Some(reason.to_string())
+            }
+            Some(Outcome::Waiting(reason)) if self.state != ServiceState::Stopped => {
+                (self.state, self.error) = (ServiceState::Retrying, Some(reason))
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Letting a subscription learn whether a log is that of the configuration's publisher.
+//! Whether a log is that of the configuration's publisher.
 
 use std::time::Duration;
 
@@ -6,20 +6,20 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 use walrace_apply::{Judgement, Publisher};
 use walrace_capture::{Capture, Error};
-use walrace_distribution::Owner;
+use walrace_distribution::{Distribution, Error as LogError, Owner};
 
 /// Apply may well be unable to reach the publisher. At the owner's own address it is then taken to be the owner.
 const AT_SAME_ADDRESS: Duration = Duration::from_secs(3);
 /// Telling a clone from its original takes a while.
 const ELSEWHERE: Duration = Duration::from_secs(30);
 
-pub(super) struct NamedPublisher {
+pub(crate) struct NamedPublisher {
     capture: Capture,
     approved: Mutex<Option<Owner>>,
 }
 
 impl NamedPublisher {
-    pub(super) fn new(capture: Capture) -> Self {
+    pub(crate) fn new(capture: Capture) -> Self {
         Self { capture, approved: Mutex::default() }
     }
 }
@@ -42,5 +42,13 @@ impl Publisher for NamedPublisher {
                 Judgement::Ours
             }
         }
+    }
+}
+
+/// Topics that are missing or damaged have none.
+pub(crate) async fn owner_of(distribution: &Distribution) -> Result<Option<Owner>, LogError> {
+    match distribution.read_state().await {
+        Err(LogError::NoTopic { .. } | LogError::Record { .. }) => Ok(None),
+        state => Ok(state?.owner()),
     }
 }

@@ -7,15 +7,15 @@ use walrace_distribution::kafka::{KafkaStore, Settings, TopicSettings};
 use walrace_distribution::{Distribution, Error, Topic};
 
 use super::report::Section;
-use crate::terminal::duration;
+use crate::time::short_duration as duration;
 
 /// The commands that give one publication its topics and rights.
 #[derive(Serialize)]
-pub(super) struct Needs {
-    pub(super) publication: String,
+pub struct Needs {
+    pub publication: String,
     topics: Vec<String>,
-    pub(super) create: Vec<String>,
-    pub(super) acls: Vec<String>,
+    pub create: Vec<String>,
+    pub acls: Vec<String>,
 }
 
 impl Needs {

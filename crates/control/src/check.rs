@@ -1,0 +1,147 @@
+//! Finding what would fail later. Nothing here changes anything.
+
+mod kafka;
+mod report;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use walrace_apply::Subscription;
+use walrace_capture::{Capture, Findings};
+use walrace_distribution::{Backend, Distribution};
+use walrace_event::{Problem, Table};
+use walrace_postgres::Server;
+
+pub use self::kafka::Needs;
+pub use self::report::{Finding, Section, Severity};
+use crate::time::within;
+use crate::{Deployment, Error};
+
+/// For each part. Long enough for thousands of tables.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct CheckReport {
+    pub sections: Vec<Section>,
+    pub needs: Vec<Needs>,
+}
+
+impl Deployment {
+    /// If `offline`, it checks only the configuration.
+    pub async fn check(&self, offline: bool) -> Result<CheckReport, Error> {
+        let publisher = self.config.has_publisher().then(|| self.config.publisher()).transpose()?;
+        let captures = if publisher.is_some() { self.captures(&[])? } else { Vec::new() };
+        let (subscriptions, distributions) = (self.subscriptions(&[])?, self.distributions()?);
+
+        let mut configuration = Section::new("configuration".to_owned());
+        if captures.is_empty() && subscriptions.is_empty() {
+            let remedy = "add [publisher] and [publications.NAME], or [subscriptions.NAME]";
+            configuration.error(Problem::setup("there is nothing to do", remedy));
+        } else if publisher.is_none() {
+            configuration.note("there is no [publisher], so neither it nor its tables are checked");
+        }
+        let mut sections = vec![configuration];
+        if !offline {
+            let ((publishing, subscribing), topics) = tokio::join!(
+                check_databases(publisher.as_ref(), &captures, &subscriptions),
+                join_all(distributions.iter().map(check_topics))
+            );
+            sections.extend(publishing.into_iter().chain(topics).chain(subscribing));
+        }
+        let needs = distributions.iter().filter_map(|log| Some(Needs::of(log, log.kafka()?))).collect();
+        Ok(CheckReport { sections, needs })
+    }
+}
+
+impl CheckReport {
+    pub fn count(&self, severity: Severity) -> usize {
+        self.sections.iter().flat_map(|section| &section.findings).filter(|it| it.severity == severity).count()
+    }
+}
+
+/// Returns the sections about the publisher, and those about the subscribers.
+async fn check_databases(
+    publisher: Option<&Server>,
+    captures: &[Capture],
+    subscriptions: &[Subscription],
+) -> (Vec<Section>, Vec<Section>) {
+    let (mut sections, mut tables) = (Vec::new(), HashMap::new());
+    if let Some(publisher) = publisher {
+        let found = within(TIMEOUT, Capture::check_publisher(publisher, captures)).await;
+        let reachable = found.is_ok();
+        sections.push(section(format!("publisher {publisher}"), found));
+        for capture in captures.iter().filter(|_| reachable) {
+            let name = capture.distribution.publication();
+            sections.push(section(format!("publication {name}"), within(TIMEOUT, capture.check()).await));
+            tables.extend(within(TIMEOUT, capture.tables()).await.map(|found| (name, found)));
+        }
+    }
+    let instance = match captures.first().filter(|_| !tables.is_empty()) {
+        Some(capture) => within(TIMEOUT, capture.instance()).await.ok(),
+        None => None,
+    };
+    let tables_of = |s: &Subscription| tables.get(s.distribution.publication()).map(Vec::as_slice);
+    (sections, join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s), instance.as_ref()))).await)
+}
+
+async fn check_topics(distribution: &Distribution) -> Section {
+    match distribution.backend() {
+        Backend::Kafka(store) => kafka::check(distribution, store).await,
+    }
+}
+
+fn section(subject: String, found: Result<Findings, Problem>) -> Section {
+    let mut section = Section::new(subject);
+    match found {
+        Ok(Findings { errors, warnings }) => {
+            errors.iter().for_each(|error| section.error(error));
+            warnings.iter().for_each(|warning| section.warning(warning));
+        }
+        Err(error) => section.error(error),
+    }
+    section
+}
+
+async fn check_subscription(
+    subscription: &Subscription,
+    tables: Option<&[Arc<Table>]>,
+    publisher: Option<&String>,
+) -> Section {
+    let mut section = Section::new(format!("subscription {} on {}", subscription.name, subscription.destination));
+    let is_publisher = match subscription.destination.postgres().zip(publisher) {
+        Some((server, publisher)) => {
+            let instance = async { server.connect("walrace check").await?.instance().await };
+            within(TIMEOUT, instance).await.is_ok_and(|instance| instance == *publisher)
+        }
+        None => false,
+    };
+    match within(TIMEOUT, subscription.check(tables.unwrap_or_default(), is_publisher)).await {
+        Ok(faults) => faults.iter().for_each(|fault| section.error(fault)),
+        Err(error) => {
+            section.error(error);
+            return section;
+        }
+    }
+    if tables.is_none() {
+        section.note("its tables were not compared with the publisher's");
+    }
+    for table in tables.unwrap_or_default().iter().filter(|table| !subscription.mapping.covers(table)) {
+        section.note(format!("the mapping leaves out {table}"));
+    }
+    for (schema, name) in subscription.mapping.sources() {
+        let is_meant = |table: &Arc<Table>| {
+            let ancestors = table.facts.ancestors.iter().map(|ancestor| (&ancestor.schema, &ancestor.name));
+            ancestors.chain([(&table.schema, &table.name)]).any(|named| named == (&schema, &name))
+        };
+        if tables.is_some_and(|tables| !tables.iter().any(is_meant)) {
+            section.warning(format!("the mapping names {schema}.{name}, which is not in the publication"));
+        }
+    }
+    // A warning, since the cause may have been mended, and a restart tries again.
+    if let Ok(status) = within(TIMEOUT, subscription.status()).await {
+        let stops = status.stop.into_iter().chain(status.tables.into_iter().filter_map(|table| table.error));
+        stops.for_each(|stop| section.warning(format!("when it last ran: {stop}")));
+    }
+    section
+}

@@ -1,0 +1,147 @@
+//! From a configuration to the captures and subscriptions that it names. Nothing here touches a server.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use walrace_apply::{Destination, Initial, OnConflict, OnSchemaChange, Subscription};
+use walrace_capture::{Capture, SnapshotSettings};
+use walrace_distribution::Distribution;
+use walrace_postgres::Server;
+use walrace_transform::Mapping;
+
+use crate::Error;
+use crate::publisher::NamedPublisher;
+
+/// Each part is resolved only when it is asked for, since a host may have the secrets of only some.
+pub trait Configuration: Send + Sync {
+    fn name(&self) -> &str;
+    fn has_publisher(&self) -> bool;
+    fn publisher(&self) -> Result<Server, Error>;
+    fn distribution(&self, publication: &str) -> Result<Distribution, Error>;
+    /// Those named, or with no names all. Fails for a name that it does not have.
+    fn publications(&self, names: &[String]) -> Result<Vec<PublicationSettings>, Error>;
+    /// Chosen as publications are.
+    fn subscriptions(&self, names: &[String]) -> Result<Vec<SubscriptionName>, Error>;
+    fn subscriber(&self, subscription: &str) -> Result<SubscriberSettings, Error>;
+    fn mapping(&self, subscription: &str) -> Result<Mapping, Error>;
+}
+
+#[derive(Clone, Debug)]
+pub struct PublicationSettings {
+    pub name: String,
+    pub snapshot: SnapshotSettings,
+}
+
+pub struct SubscriptionName {
+    pub name: String,
+    pub publication: String,
+}
+
+pub struct SubscriberSettings {
+    pub destination: Destination,
+    pub initial: Initial,
+    pub on_conflict: OnConflict,
+    pub on_schema_change: OnSchemaChange,
+    pub batch_size: usize,
+}
+
+/// All that one configuration names.
+pub struct Deployment {
+    pub(crate) config: Arc<dyn Configuration>,
+    /// By publication, so that all its users share a connection.
+    distributions: Mutex<HashMap<String, Distribution>>,
+}
+
+impl Deployment {
+    pub fn new(config: Arc<dyn Configuration>) -> Self {
+        Self { config, distributions: Mutex::default() }
+    }
+
+    pub fn capture(&self, publication: &str) -> Result<Capture, Error> {
+        Ok(self.captures(&[publication.to_owned()])?.remove(0))
+    }
+
+    pub fn subscription(&self, name: &str) -> Result<Subscription, Error> {
+        Ok(self.subscriptions(&[name.to_owned()])?.remove(0))
+    }
+
+    /// Those named, or all.
+    pub(crate) fn captures(&self, names: &[String]) -> Result<Vec<Capture>, Error> {
+        let capture = |PublicationSettings { name, snapshot }| Ok(Capture { snapshot, ..self.observer(&name)? });
+        self.config.publications(names)?.into_iter().map(capture).collect()
+    }
+
+    /// A capture that is only asked about its publisher, so the publication needs no section.
+    pub(crate) fn observer(&self, publication: &str) -> Result<Capture, Error> {
+        let snapshot = SnapshotSettings { workers: 1, max_rate: None };
+        Ok(Capture { publisher: self.config.publisher()?, distribution: self.distribution(publication)?, snapshot })
+    }
+
+    /// Those named, or all.
+    pub(crate) fn subscriptions(&self, names: &[String]) -> Result<Vec<Subscription>, Error> {
+        self.config.subscriptions(names)?.iter().map(|it| self.build(it, self.config.mapping(&it.name)?)).collect()
+    }
+
+    /// The same, for a call that touches no rows and so needs neither the mappings nor their secrets.
+    pub(crate) fn unmapped_subscriptions(&self, names: &[String]) -> Result<Vec<Subscription>, Error> {
+        self.config.subscriptions(names)?.iter().map(|it| self.build(it, Mapping::identity())).collect()
+    }
+
+    /// For a call that needs the subscriber to hold rows.
+    pub(crate) fn database_subscription(&self, name: &str) -> Result<Subscription, Error> {
+        let subscription = self.subscription(name)?;
+        if subscription.destination.is_journal() {
+            return Err(Error::NeedsDatabase { subscription: name.to_owned() });
+        }
+        Ok(subscription)
+    }
+
+    pub(crate) fn distributions(&self) -> Result<Vec<Distribution>, Error> {
+        self.named_publications()?.iter().map(|name| self.distribution(name)).collect()
+    }
+
+    /// Fails unless the configuration names the publication.
+    pub(crate) fn named_distribution(&self, publication: &str) -> Result<Distribution, Error> {
+        if !self.named_publications()?.iter().any(|name| name == publication) {
+            self.config.publications(&[publication.to_owned()])?;
+        }
+        self.distribution(publication)
+    }
+
+    pub(crate) fn distribution(&self, publication: &str) -> Result<Distribution, Error> {
+        let mut distributions = self.distributions.lock().unwrap_or_else(PoisonError::into_inner);
+        if !distributions.contains_key(publication) {
+            distributions.insert(publication.to_owned(), self.config.distribution(publication)?);
+        }
+        Ok(distributions[publication].clone())
+    }
+
+    /// The publications that have a section of their own, or a subscription.
+    fn named_publications(&self) -> Result<Vec<String>, Error> {
+        let mut names: Vec<_> = self.config.publications(&[])?.into_iter().map(|section| section.name).collect();
+        for subscription in self.config.subscriptions(&[])? {
+            names.extend(Some(subscription.publication).filter(|name| !names.contains(name)));
+        }
+        Ok(names)
+    }
+
+    fn build(&self, named: &SubscriptionName, mapping: Mapping) -> Result<Subscription, Error> {
+        let SubscriberSettings { destination, initial, on_conflict, on_schema_change, batch_size } =
+            self.config.subscriber(&named.name)?;
+        Ok(Subscription {
+            deployment: self.config.name().to_owned(),
+            name: named.name.clone(),
+            distribution: self.distribution(&named.publication)?,
+            publisher: self
+                .observer(&named.publication)
+                .ok()
+                .map(|capture| Box::new(NamedPublisher::new(capture)) as _),
+            destination,
+            mapping,
+            initial,
+            on_conflict,
+            on_schema_change,
+            batch_size,
+        })
+    }
+}

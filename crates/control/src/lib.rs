@@ -1,0 +1,42 @@
+//! What an operator can ask of a [`Deployment`], as typed calls with typed results. It knows no terminal and no HTTP.
+//!
+//! A call that destroys something is in two steps: it returns a plan, which the caller can show, and the plan is run.
+
+mod check;
+mod copies;
+mod cutover;
+mod deployment;
+mod error;
+mod orders;
+mod publisher;
+mod report_check;
+mod reset;
+mod services;
+mod status;
+mod table_name;
+mod tail;
+mod teardown;
+mod time;
+mod tracer;
+mod verify;
+mod wait;
+
+pub use walrace_apply::{Difference, Differences, TableState, Verdict};
+
+pub use self::check::{CheckReport, Finding, Needs, Section, Severity};
+pub use self::copies::{CopyProgress, CopyWatcher};
+pub use self::cutover::Cutover;
+pub use self::deployment::{Configuration, Deployment, PublicationSettings, SubscriberSettings, SubscriptionName};
+pub use self::error::Error;
+pub use self::orders::{PlacedOrder, ResyncEffect, ResyncPlan, TakeOverPlan};
+pub use self::reset::ResetPlan;
+pub use self::services::Services;
+pub use self::status::{
+    Overview, PublicationStatus, ServiceState, SlotStatus, StatusReader, SubscriptionStatus, TableStatus,
+};
+pub use self::table_name::is_named;
+pub use self::tail::{Tail, TailFrom};
+pub use self::teardown::{Removal, TeardownPlan, TeardownResult};
+pub use self::time::short_duration;
+pub use self::verify::{Verification, VerifyOptions, VerifyStep, differs};
+pub use self::wait::Arrival;

@@ -1,0 +1,89 @@
+//! Resume and resync. Each leaves an order in the subscriber, for whichever instance of apply holds the lease.
+
+use walrace_apply::{Subscription, TableState, TableStatus};
+use walrace_event::{Lsn, TableId, TableName};
+
+use crate::table_name::find_all;
+use crate::{Deployment, Error};
+
+pub struct PlacedOrder {
+    /// If not, the order waits until apply starts.
+    pub is_apply_running: bool,
+}
+
+pub struct ResyncPlan {
+    pub subscriber: String,
+    pub tables: Vec<(TableName, ResyncEffect)>,
+    subscription: Subscription,
+    /// Empty for all.
+    named: Vec<TableId>,
+}
+
+#[derive(Clone, Copy)]
+pub enum ResyncEffect {
+    /// Rows that only the subscriber has are deleted.
+    MakeEqual,
+    AddAndUpdate,
+    /// As `AddAndUpdate`, and another source's row that has one of the table's keys is overwritten.
+    OverwriteOtherSources,
+}
+
+/// For a subscription to take the place of one of its name that has followed another log, and copy every table again.
+pub struct TakeOverPlan {
+    pub subscriber: String,
+    subscription: Subscription,
+}
+
+impl Deployment {
+    /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
+    pub async fn resume(&self, name: &str, skip: Option<Lsn>) -> Result<PlacedOrder, Error> {
+        let subscription = self.subscription(name)?;
+        subscription.resume(skip).await?;
+        placed(&subscription).await
+    }
+
+    /// For the tables named, or all.
+    pub async fn plan_resync(&self, name: &str, tables: &[String]) -> Result<ResyncPlan, Error> {
+        let subscription = self.subscription(name)?;
+        let known = subscription.inspect().await?.tables;
+        let named = find_all(&known, tables)?;
+        let affected = if named.is_empty() { known.iter().collect() } else { named.clone() };
+        let mapped = affected.into_iter().filter(|table| table.state != TableState::Unmapped);
+        Ok(ResyncPlan {
+            subscriber: subscription.destination.to_string(),
+            tables: mapped.map(|table| (table.name.clone(), effect_on(table))).collect(),
+            named: named.iter().map(|table| table.name.id).collect(),
+            subscription,
+        })
+    }
+
+    pub fn plan_take_over(&self, name: &str) -> Result<TakeOverPlan, Error> {
+        let subscription = self.subscription(name)?;
+        Ok(TakeOverPlan { subscriber: subscription.destination.to_string(), subscription })
+    }
+}
+
+impl ResyncPlan {
+    pub async fn run(self) -> Result<PlacedOrder, Error> {
+        self.subscription.resync(self.named).await?;
+        placed(&self.subscription).await
+    }
+}
+
+impl TakeOverPlan {
+    pub async fn run(self) -> Result<(), Error> {
+        Ok(self.subscription.take_over().await?)
+    }
+}
+
+fn effect_on(table: &TableStatus) -> ResyncEffect {
+    match table.resync_deletes {
+        true => ResyncEffect::MakeEqual,
+        false if table.has_other_sources => ResyncEffect::OverwriteOtherSources,
+        false => ResyncEffect::AddAndUpdate,
+    }
+}
+
+async fn placed(subscription: &Subscription) -> Result<PlacedOrder, Error> {
+    Ok(PlacedOrder { is_apply_running: subscription.status().await?.running })
+}

@@ -1,0 +1,130 @@
+//! Choosing the tables to compare with the publisher, and repairing those that differ.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use walrace_apply::{Subscription, TableState, TableStatus, Verdict};
+use walrace_event::{TableId, TableName};
+
+use crate::table_name::find_all;
+use crate::{Deployment, Error};
+
+/// How long to wait for an apply that is not running yet.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct VerifyOptions {
+    /// With none, every mirror.
+    pub tables: Vec<String>,
+    pub repair: bool,
+    /// For the subscriber to catch up.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub enum VerifyStep {
+    CatchingUp,
+    Comparing { rows: u64, expected: u64 },
+}
+
+pub struct Verification {
+    /// Of a repaired table, the verdict after the repair.
+    pub verdicts: Vec<Verdict>,
+    /// The differences that were repaired.
+    pub repaired: Vec<Verdict>,
+    /// The tables that were not named, and are no mirrors.
+    pub left_out: Vec<TableName>,
+    pub mirrors: HashSet<TableId>,
+}
+
+impl Deployment {
+    /// Needs capture and apply to be running.
+    pub async fn verify(
+        &self,
+        name: &str,
+        options: &VerifyOptions,
+        step: &watch::Sender<VerifyStep>,
+    ) -> Result<Verification, Error> {
+        let (subscription, names) = (self.database_subscription(name)?, [name.to_owned()]);
+        let mut status = subscription.inspect().await?;
+        if status.stop.is_none() {
+            self.wait(&names, if status.running { options.timeout } else { options.timeout.min(START_TIMEOUT) })
+                .await?;
+            // Catching up may have added tables, and may have changed which of them are mirrors.
+            status = subscription.inspect().await?;
+        }
+        let (chosen, left_out) = choose(&status.tables, options)?;
+        let mut found = Verification {
+            verdicts: Vec::new(),
+            repaired: Vec::new(),
+            left_out: left_out.iter().map(|table| table.name.clone()).collect(),
+            mirrors: status.tables.iter().filter(|table| table.mirror).map(|table| table.name.id).collect(),
+        };
+        let mut tables: Vec<TableId> = chosen.iter().map(|table| table.name.id).collect();
+        match status.stop {
+            Some(stop) if !options.repair || tables.is_empty() => return Err(Error::Problem(stop)),
+            // A stopped subscription cannot be compared. Drift is the usual cause, so every chosen table is repaired.
+            Some(_) => {}
+            None => {
+                found.verdicts = compare(&subscription, &tables, step).await?;
+                let judged: HashSet<_> = found.verdicts.iter().map(|verdict| verdict.source.id).collect();
+                let unjudged = chosen.into_iter().filter(|table| !judged.contains(&table.name.id));
+                found.verdicts.extend(unjudged.map(not_compared));
+                tables = found.verdicts.iter().filter(|it| differs(it)).map(|verdict| verdict.source.id).collect();
+                tables.dedup();
+            }
+        }
+        if options.repair && !tables.is_empty() {
+            subscription.resync(tables.clone()).await?;
+            step.send_replace(VerifyStep::CatchingUp);
+            self.wait(&names, options.timeout).await?;
+            let earlier = found.verdicts.extract_if(.., |verdict| tables.contains(&verdict.source.id));
+            found.repaired = earlier.filter(differs).collect();
+            found.verdicts.extend(compare(&subscription, &tables, step).await?);
+        }
+        Ok(found)
+    }
+}
+
+impl Verification {
+    /// False if anything could not be compared, or nothing was.
+    pub fn is_equal(&self) -> bool {
+        !self.verdicts.is_empty() && self.verdicts.iter().all(|verdict| verdict.outcome.is_ok() && !differs(verdict))
+    }
+}
+
+pub fn differs(verdict: &Verdict) -> bool {
+    verdict.outcome.as_ref().is_ok_and(|differences| !differences.is_empty())
+}
+
+/// The tables to compare, and those that are left out.
+fn choose<'a>(
+    tables: &'a [TableStatus],
+    options: &VerifyOptions,
+) -> Result<(Vec<&'a TableStatus>, Vec<&'a TableStatus>), Error> {
+    if options.tables.is_empty() {
+        let mapped = tables.iter().filter(|table| table.state != TableState::Unmapped);
+        let should_be_equal = |table: &TableStatus| if options.repair { table.mirror } else { table.should_be_equal };
+        return Ok(mapped.partition(|table| should_be_equal(table) || table.state == TableState::Failed));
+    }
+    let named = find_all(tables, &options.tables)?;
+    match named.iter().find(|table| options.repair && !table.mirror) {
+        Some(table) => Err(Error::NoMirror(table.name.clone())),
+        None => Ok((named, Vec::new())),
+    }
+}
+
+async fn compare(
+    subscription: &Subscription,
+    tables: &[TableId],
+    step: &watch::Sender<VerifyStep>,
+) -> Result<Vec<Verdict>, Error> {
+    let report = |rows, expected| _ = step.send_replace(VerifyStep::Comparing { rows, expected });
+    report(0, 0);
+    Ok(subscription.verify(tables, &report).await?)
+}
+
+fn not_compared(table: &TableStatus) -> Verdict {
+    let outcome = Err("the mapping leaves it out, or its statements write it".to_owned());
+    Verdict { source: table.name.clone(), target: table.name.to_string(), rows: 0, outcome }
+}
