@@ -71,8 +71,8 @@ impl Command {
         matches!(self, Self::Run(_) | Self::Capture { .. } | Self::Apply { .. })
     }
 
-    /// `whole` describes the whole command line, for completions.
-    pub(crate) async fn run(self, path: Option<&Path>, whole: fn() -> clap::Command) -> Result<(), Failure> {
+    /// `command_line` gives the definition of all arguments, from which completions are generated.
+    pub(crate) async fn run(self, path: Option<&Path>, command_line: fn() -> clap::Command) -> Result<(), Failure> {
         let config = || Config::load(path).map(Arc::new);
         let deployment = || config().map(|config| Deployment::new(config));
         match self {
@@ -92,7 +92,7 @@ impl Command {
             Self::Resync(arguments) => resync::run(&deployment()?, arguments).await,
             Self::Reset(arguments) => reset::run(&deployment()?, arguments).await,
             Self::Teardown(arguments) => teardown::run(&deployment()?, arguments).await,
-            Self::Completions(arguments) => completions::run(&arguments, whole()),
+            Self::Completions(arguments) => completions::run(&arguments, command_line()),
         }
     }
 }

@@ -19,7 +19,6 @@ mod units;
 use std::io::ErrorKind;
 use std::net::Ipv6Addr;
 use std::path::Path;
-use std::sync::Arc;
 
 use walrace_transform::Mapping;
 
@@ -29,8 +28,8 @@ pub(crate) use self::mapping::parse_table_name;
 pub(crate) use self::publication::Publication;
 use self::setting::{Located, Setting, Text};
 pub(crate) use self::subscription::Subscription;
-pub(crate) use self::toml_file::{ConfigError, unquoted};
-use self::toml_file::{Place, Source, Table};
+pub(crate) use self::toml_file::{ConfigError, read_text, unquoted};
+use self::toml_file::{Place, Table};
 pub(crate) use self::units::parse_timeout;
 
 pub(crate) const DEFAULT_PATH: &str = "walrace.toml";
@@ -60,8 +59,7 @@ impl Config {
         let absolute = std::path::absolute(path).map_err(|error| unreadable(path, &error))?;
         let bytes = toml_file::read_bounded(path).map_err(|error| unreadable(&absolute, &error))?;
         let resolver = Resolver::new(absolute.parent().unwrap_or(&absolute), environment);
-        let source = Arc::new(Source::decode(path, &bytes)?);
-        toml_file::parse(&source, |root| Config::read(root, resolver))
+        toml_file::parse(path, &bytes, |root| Config::read(root, resolver))
     }
 
     fn read(root: &Table, resolver: Resolver) -> Result<Config, ConfigError> {

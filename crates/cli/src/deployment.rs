@@ -57,7 +57,7 @@ impl Configuration for Config {
 
     fn mapping(&self, subscription: &str) -> Result<Mapping, Error> {
         let section = self.subscription(subscription)?;
-        refuse_twin(self, &section)?;
+        refuse_duplicate(self, &section)?;
         Ok(Config::mapping(self, &section)?)
     }
 }
@@ -69,20 +69,22 @@ impl From<ConfigError> for Error {
 }
 
 /// Two subscriptions that send the same rows to the same topics would double every record.
-fn refuse_twin(config: &Config, section: &config::Subscription) -> Result<(), ConfigError> {
+fn refuse_duplicate(config: &Config, section: &config::Subscription) -> Result<(), ConfigError> {
     let (Some(topics), mapping) = (config.subscriber_topics(section)?, config.mapping_path(section)?) else {
         return Ok(());
     };
-    // A section that cannot be read here is another process's.
-    let is_twin = |other: &config::Subscription| {
+    // A section whose variables are not set here is run by another process, and is not compared.
+    let is_duplicate = |other: &config::Subscription| {
         other.name != section.name
             && other.publication == section.publication
             && config.mapping_path(other).is_ok_and(|theirs| theirs == mapping)
             && config.subscriber_topics(other).is_ok_and(|theirs| theirs.is_some_and(|it| it.are_the_same(&topics)))
     };
-    let Some(twin) = config.subscriptions(&[]).unwrap_or_default().into_iter().find(is_twin) else { return Ok(()) };
+    let Some(other) = config.subscriptions(&[]).unwrap_or_default().into_iter().find(is_duplicate) else {
+        return Ok(());
+    };
     let error = config
         .subscriber_url(section)?
-        .error(format!("subscription \"{}\" writes the same records to the same topics", twin.name));
+        .error(format!("subscription \"{}\" writes the same records to the same topics", other.name));
     Err(error.help("give one of them another server_name or topic"))
 }

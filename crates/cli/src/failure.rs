@@ -10,9 +10,9 @@ pub(crate) enum Failure {
     Failed(String),
     /// Wrong usage or configuration.
     Usage(String),
-    /// Whoever read the output has had enough, as `head` does.
+    /// The reader of the output closed it early, as `head` does.
     OutputClosed,
-    /// `verify` has printed them.
+    /// `verify` found differences, and has printed them already.
     Differences,
 }
 

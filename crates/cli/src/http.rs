@@ -1,7 +1,7 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 //!
 //! Connections take the file descriptors that replication needs, so they are few and short: each serves one request, and
-//! when all places are taken a newcomer gets that of a client which has not asked for anything.
+//! at the limit a new one replaces the oldest that has sent no request.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

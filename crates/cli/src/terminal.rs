@@ -18,7 +18,7 @@ pub(crate) use say;
 
 /// Prints what a command is about to destroy, and asks, unless told `yes`.
 pub(crate) fn confirm(plan: &[String], yes: bool) -> Result<(), Failure> {
-    // A closed output is no consent, and must not pass for success either.
+    // If the plan cannot be printed nothing is done, and the exit status must say so even for a closed pipe.
     let lines: String = plan.iter().map(|step| format!("\n  - {step}")).collect();
     say!("This will:{lines}").map_err(|error| Failure::Failed(format!("cannot print the plan: {error}")))?;
     if yes {
@@ -67,6 +67,6 @@ pub(crate) fn seconds(seconds: f64) -> String {
 
 /// For commands that are printed to be pasted.
 pub(crate) fn shell_word(word: &str) -> String {
-    let plain = !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    // Only a NUL cannot be quoted, and no argument holds one.
+    shlex::try_quote(word).unwrap_or_default().into_owned()
 }

@@ -8,10 +8,10 @@ use walrace_apply::{Judgement, Publisher};
 use walrace_capture::{Capture, Error};
 use walrace_distribution::{Distribution, Error as LogError, Owner};
 
-/// Apply may well be unable to reach the publisher. At the owner's own address it is then taken to be the owner.
-const AT_SAME_ADDRESS: Duration = Duration::from_secs(3);
+/// Short, since apply need not be able to reach the publisher: one that has the owner's address is then taken for the owner.
+const SAME_ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
 /// Telling a clone from its original takes a while.
-const ELSEWHERE: Duration = Duration::from_secs(30);
+const OTHER_ADDRESS_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct NamedPublisher {
     capture: Capture,
@@ -31,7 +31,7 @@ impl Publisher for NamedPublisher {
         if approved.as_ref() == Some(owner) {
             return Judgement::Ours;
         }
-        let limit = if self.capture.has_moved_from(owner) { ELSEWHERE } else { AT_SAME_ADDRESS };
+        let limit = if self.capture.has_moved_from(owner) { OTHER_ADDRESS_TIMEOUT } else { SAME_ADDRESS_TIMEOUT };
         let is_same_address = owner.address == self.capture.publisher.to_string();
         match tokio::time::timeout(limit, self.capture.require_owner(owner)).await {
             Ok(Err(Error::Foreign(problem))) => Judgement::Foreign(problem),
@@ -45,7 +45,7 @@ impl Publisher for NamedPublisher {
     }
 }
 
-/// Topics that are missing or damaged have none.
+/// `None` if the topics record no owner, or are missing or damaged.
 pub(crate) async fn owner_of(distribution: &Distribution) -> Result<Option<Owner>, LogError> {
     match distribution.read_state().await {
         Err(LogError::NoTopic { .. } | LogError::Record { .. }) => Ok(None),

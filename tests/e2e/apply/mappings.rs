@@ -35,6 +35,18 @@ fn generate_keeps_edits_and_preview_shows_their_effect() {
 }
 
 #[test]
+fn generate_refreshes_a_mapping_that_was_saved_as_utf_16() {
+    let mut rig = Rig::new(PEOPLE);
+    rig.publish();
+    use_mapping(&mut rig, "");
+    let path = rig.folder().join("mapping.toml");
+    let saved = "\u{feff}[[table]]\r\nsource = 'person'\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    fs::write(&path, saved.collect::<Vec<_>>()).unwrap();
+    rig.run(&["mapping", "generate", "s"]).exits(0);
+    assert!(fs::read_to_string(&path).unwrap().starts_with("[[table]]\r\nsource = 'person'\r\n#:   id integer"));
+}
+
+#[test]
 fn a_changed_mapping_waits_for_resume_or_resync() {
     let mut rig = Rig::new(PEOPLE);
     use_mapping(&mut rig, "[[table]]\nsource = 'person'\ndrop = ['card']");

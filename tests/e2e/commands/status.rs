@@ -35,6 +35,19 @@ fn status_gives_the_stop_of_capture_without_publisher_or_subscriber() {
     assert_eq!(status(&rig)["subscriptions"][0]["state"], "unknown");
 }
 
+#[test]
+fn status_gives_a_stop_as_data_beside_its_text() {
+    let rig = Rig::new(ONE_ROW);
+    rig.start_live().capture.kill();
+    assert_eq!(status(&rig)["subscriptions"][0].get("problem"), Some(&Value::Null));
+    rig.await_free_slot();
+    rig.publisher.sql(&format!("SELECT pg_drop_replication_slot('{}')", rig.slot()));
+    let capture = &status(&rig)["publications"][0];
+    assert_eq!(capture["problem"]["code"], "broken_log");
+    assert_eq!(capture["problem"]["remedies"][0]["text"], "walrace check");
+    assert!(capture["error"].as_str().unwrap().ends_with("walrace check"));
+}
+
 fn status(rig: &Rig) -> Value {
     serde_json::from_str(&rig.run(&["status", "--json"]).exits(0).stdout).unwrap()
 }

@@ -12,9 +12,9 @@ pub(crate) struct Arguments {
     shell: clap_complete::Shell,
 }
 
-pub(super) fn run(arguments: &Arguments, mut whole: clap::Command) -> Result<(), Failure> {
+pub(super) fn run(arguments: &Arguments, mut command_line: clap::Command) -> Result<(), Failure> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut whole, "walrace", &mut script);
+    clap_complete::generate(arguments.shell, &mut command_line, "walrace", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }

@@ -8,7 +8,7 @@ use walrace_apply::Preview;
 use walrace_control::{Deployment, is_named};
 use walrace_event::{Row, Table, Value};
 
-use crate::config::Config;
+use crate::config::{Config, read_text};
 use crate::failure::Failure;
 use crate::terminal::say;
 
@@ -61,7 +61,7 @@ async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(
     let mut tables = deployment.capture(&section.publication)?.tables().await?;
     tables.sort_by_key(|table| table.to_string());
     let failed = |error: std::io::Error| Failure::Failed(format!("cannot update {}: {error}", path.display()));
-    let before = match std::fs::read_to_string(&path) {
+    let before = match read_text(&path) {
         Ok(_) if named.is_none() => {
             return Err(Failure::Usage(format!(
                 "{} exists; if it is this subscription's, name it with `mapping = ...`",

@@ -39,7 +39,7 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     let found =
         progress::shown_during(verifying, deployment, std::slice::from_ref(&subscription), Some(latest)).await?;
     let printed = if json { print_json(&found) } else { print_text(&found) };
-    // The verdict outranks an output that was closed early.
+    // A closed output alone would exit with 0, so the verdict decides the exit status first.
     if found.is_equal() {
         return Ok(printed?);
     } else if found.verdicts.iter().any(differs) {

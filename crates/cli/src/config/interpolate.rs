@@ -75,9 +75,7 @@ impl Resolver {
 
     fn file(&self, path: &Path) -> Result<String, String> {
         let path = self.folder.join(path);
-        let bytes =
-            toml_file::read_bounded(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let text = toml_file::decode_text(&bytes).map_err(|_| format!("{} is not UTF-8 text", path.display()))?;
-        Ok(text.trim_end_matches('\n').to_owned())
+        let text = toml_file::read_text(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(text.replace("\r\n", "\n").trim_end_matches('\n').to_owned())
     }
 }

@@ -4,14 +4,12 @@ mod name;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use walrace_transform::{Action, Actions, Mapping, Name, NewColumns, Origin, Selection, Target, Unlisted, Written};
 
 pub(crate) use self::name::parse as parse_table_name;
 use super::interpolate::{Piece, Resolver};
 use super::setting::{Text, parse_word};
-use super::toml_file::{self, ConfigError, Entry, Place, Source, Table, quote};
+use super::toml_file::{self, ConfigError, Entry, Place, Table, quote};
 
 const ENTRY_KEYS: &[&str] = &[
     "source",
@@ -33,8 +31,7 @@ pub(super) fn load(path: &Text, resolver: &Resolver) -> Result<Mapping, ConfigEr
     let path = resolver.folder().join(&named.value);
     let bytes = toml_file::read_bounded(&path)
         .map_err(|error| named.error(format!("cannot read {}: {error}", path.display())))?;
-    let source = Arc::new(Source::decode(named.value.as_ref(), &bytes)?);
-    toml_file::parse(&source, |root| read(root, resolver))
+    toml_file::parse(named.value.as_ref(), &bytes, |root| read(root, resolver))
 }
 
 fn read(root: &Table, resolver: &Resolver) -> Result<Mapping, ConfigError> {

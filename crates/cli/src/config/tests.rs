@@ -296,6 +296,12 @@ fn durations_and_sizes() {
     for text in ["", "60", "-1s", "1M", "1..2s", "s", "1 month", "1e9d", "36501d", &format!("{}d", "9".repeat(50))] {
         assert!(units::parse_duration(text).is_err(), "{text}");
     }
+    for (text, ms) in
+        [("1.5d", 129_600_000), ("2w", 1_209_600_000), ("1 millisecond", 1), ("1h 30m", 5_400_000), ("9us", 0)]
+    {
+        assert_eq!(units::parse_duration(text), Ok(Duration::from_millis(ms)));
+    }
+    assert_eq!(parse_timeout("0.5"), Ok(Duration::from_millis(500)));
     assert_eq!(parse_timeout("60"), Ok(Duration::from_secs(60)));
     assert_eq!(parse_timeout("2m"), Ok(Duration::from_secs(120)));
     for (text, bytes) in [("17", 17), ("50MB", 50_000_000), ("64\u{a0}MiB/s", 64 << 20), ("1.5kib", 1536)] {

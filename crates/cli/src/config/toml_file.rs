@@ -8,7 +8,9 @@ mod mask;
 mod source;
 mod suggest;
 mod syntax;
+mod unquoted;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use toml::Spanned;
@@ -16,17 +18,28 @@ use toml::de::{DeString, DeTable, DeValue};
 
 pub(crate) use self::error::{ConfigError, Place};
 pub(crate) use self::mask::{hide, is_secret_key, secrets_in};
-pub(crate) use self::source::{Source, decode_text, read_bounded};
+use self::source::Source;
+pub(crate) use self::source::{read_bounded, read_text};
 pub(crate) use self::suggest::{quote, suggest};
-pub(crate) use self::syntax::unquoted;
+pub(crate) use self::unquoted::unquoted;
 
-/// Hands the top-level table to `read`.
+/// Hands the top-level table to `read`. `path` is the file's name in errors.
 pub(crate) fn parse<T>(
-    source: &Arc<Source>,
+    path: &Path,
+    bytes: &[u8],
     read: impl FnOnce(&Table) -> Result<T, ConfigError>,
 ) -> Result<T, ConfigError> {
-    let root = syntax::parse(source)?;
-    read(&Table { entries: &root, place: Place::file(source) })
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let source = Arc::new(Source::new(path, &text));
+    let file = Place::file(&source);
+    // No line of a text with NULs is quoted, because masking would not recognise its passwords.
+    let has_nul = text.contains('\0');
+    if is_malformed || has_nul {
+        let first_bad = source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| !has_nul);
+        let place = first_bad.map_or(file.clone(), |at| file.at(at..at));
+        return Err(place.error("the file is not valid UTF-8 text").help("save it as UTF-8"));
+    }
+    read(&Table { entries: &syntax::parse(&source)?, place: file })
 }
 
 pub(crate) struct Table<'a> {

@@ -138,7 +138,7 @@ async fn checkpoint(distribution: &Distribution) -> Result<Option<Checkpoint>, E
 }
 
 impl PublicationStatus {
-    /// Capture's own answer outranks what was inferred from the servers.
+    /// Capture's own answer replaces what was inferred from the servers.
     pub(super) fn add_answer(&mut self, answer: Option<Outcome>) {
         match answer {
             Some(Outcome::Applied { .. }) => (self.state, self.error) = (ServiceState::Running, None),

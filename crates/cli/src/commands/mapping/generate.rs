@@ -63,7 +63,7 @@ pub(super) fn refresh(text: &str, tables: &[Arc<Table>]) -> Result<String, Strin
 
 /// The value of a `source = "..."` line, also of one that is commented out.
 fn source_of(line: &str) -> Option<String> {
-    let line = line.trim_start_matches(['#', ' ', '\t', '\u{feff}']);
+    let line = line.trim_start_matches(['#', ' ', '\t']);
     let entry: toml::Table = line.starts_with("source").then(|| line.parse().ok())??;
     Some(entry.get("source")?.as_str()?.trim().to_owned())
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 use walrace_event::{Body, DecodeError, Event, NamedRow, TableName, Value};
 
-/// Readable lines are for a glance. JSON has every value whole.
+/// Text lines cut longer values short. JSON never does.
 const LONGEST_SHOWN: usize = 60;
 
 pub(super) fn text(event: &Event) -> Result<String, DecodeError> {
@@ -29,7 +29,7 @@ pub(super) fn text(event: &Event) -> Result<String, DecodeError> {
     let header = &event.header;
     let line =
         format!("{}  {}  #{}  {:<6} {details}", header.commit_time, header.lsn, header.sequence, kind(&event.body));
-    // Names and values are users' text, and must not steer the terminal.
+    // Names and values are users' text, and their control characters must not reach the terminal.
     Ok(line
         .trim_end()
         .chars()

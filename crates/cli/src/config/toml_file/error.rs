@@ -92,14 +92,6 @@ impl fmt::Debug for Place {
     }
 }
 
-impl Source {
-    /// The line that holds byte `at`, without its line feed.
-    pub(super) fn line_around(&self, at: usize) -> Range<usize> {
-        let (before, after) = self.text.split_at(self.text.floor_char_boundary(at));
-        before.rfind('\n').map_or(0, |at| at + 1)..before.len() + after.find('\n').unwrap_or(after.len())
-    }
-}
-
 /// Where `span` lies once each of the `hidden` ranges has become a mask. An end inside one takes in the whole mask.
 fn shift(span: Range<usize>, hidden: &[Range<usize>]) -> Range<usize> {
     let moved = |at: usize| {

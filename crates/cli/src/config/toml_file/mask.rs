@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::syntax::unquoted;
+use super::unquoted;
 
 pub(super) const MASK: &str = "****";
 
@@ -31,7 +31,7 @@ pub(crate) fn secrets_in(value: &str) -> Vec<String> {
     keyed.chain(url_password(value).map(|range| &value[range])).map(str::to_owned).collect()
 }
 
-/// Removes `secrets` from a message. Only whole words go, or a short password could be read off the gaps.
+/// Removes `secrets` from a message. Only whole words are masked: masks inside known words would give a short password away.
 pub(crate) fn hide(message: &str, secrets: &[String]) -> String {
     let whole = |range: &Range<usize>| {
         !message[..range.start].ends_with(char::is_alphanumeric)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toml::de::DeTable;
 
-use super::{ConfigError, Place, Source};
+use super::{ConfigError, Place, Source, unquoted};
 
 const MAX_DEPTH: usize = 16;
 
@@ -42,7 +42,7 @@ fn lookalike(c: char) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// The parser limits brackets and dotted keys apart, and their product is deep enough to endanger the stack.
+/// The parser limits the depth of brackets and of dotted keys separately, and together they could overflow the stack.
 fn too_deep(text: &str) -> Option<usize> {
     let (mut brackets, mut dots) = (0_usize, 0_usize);
     unquoted(text).find_map(|(at, c)| {
@@ -55,39 +55,4 @@ fn too_deep(text: &str) -> Option<usize> {
         }
         (brackets > MAX_DEPTH || dots > MAX_DEPTH).then_some(at)
     })
-}
-
-/// The characters outside strings and comments. A string that lacks its closing quote runs on into the next line,
-/// as its author probably meant it to.
-pub(crate) fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let rest = text.get(at..)?;
-            match rest.chars().next()? {
-                '#' => at += rest.find('\n')?,
-                quote @ ('"' | '\'') => at += string_length(rest.as_bytes(), quote as u8)?,
-                c => {
-                    let start = at;
-                    at += c.len_utf8();
-                    return Some((start, c));
-                }
-            }
-        }
-    })
-}
-
-fn string_length(bytes: &[u8], quote: u8) -> Option<usize> {
-    let triple = [quote; 3];
-    let delimiter = if bytes.starts_with(&triple) { &triple[..] } else { &triple[..1] };
-    let mut at = delimiter.len();
-    loop {
-        let rest = bytes.get(at..)?;
-        if rest.starts_with(delimiter) {
-            // The text of a multi-line string may itself end in one or two quotes.
-            let most = if delimiter.len() == 3 { 5 } else { 1 };
-            return Some(at + rest.iter().take(most).take_while(|&&byte| byte == quote).count());
-        }
-        at += if quote == b'"' && rest.starts_with(b"\\") { 2 } else { 1 };
-    }
 }
