@@ -20,11 +20,11 @@ pub(crate) struct Field {
 
 /// What is wrong with a value, and the remedy.
 #[derive(Clone, Copy, Debug)]
-struct Misfit(&'static str, &'static str);
+struct BadValue(&'static str, &'static str);
 
 const CAST: &str = "give the column another form in a mapping, as with a cast to text";
-const UNREADABLE: Misfit = Misfit("has a value that its type's form cannot hold", CAST);
-const UNSENT: Misfit = Misfit(
+const UNREADABLE: BadValue = BadValue("has a value that its type's form cannot hold", CAST);
+const UNSENT: BadValue = BadValue(
     "has a large value that an update left out, and its type has no placeholder",
     "drop it in a mapping, or give the table REPLICA IDENTITY FULL unless it is published with a column list",
 );
@@ -41,7 +41,7 @@ impl Field {
             (Value::Null | Value::Absent, _) if self.schema.optional => Ok(Datum::Null),
             // Only a delete's old row lacks values, and the schema wants one all the same.
             (Value::Absent, form) => self.schema.default.clone().map_or_else(|| form.zero(), Ok),
-            (Value::Null, _) => Err(Misfit("is NOT NULL, and has a NULL", "run `walrace resync` for the table")),
+            (Value::Null, _) => Err(BadValue("is NOT NULL, and has a NULL", "run `walrace resync` for the table")),
             (Value::Unchanged, form) => form.placeholder().ok_or(UNSENT),
             (Value::Boolean(value), Form::Boolean) => Ok(Datum::Boolean(*value)),
             (Value::Long(value), Form::Integer) => Ok(Datum::Integer(*value)),
@@ -53,10 +53,10 @@ impl Field {
         };
         let converted = converted.and_then(|datum| match (&self.schema.kind, &datum) {
             (Kind::Array(item), Datum::List(items)) if !item.optional && items.contains(&Datum::Null) => {
-                Err(Misfit("has a NULL in an array of enums", CAST))
+                Err(BadValue("has a NULL in an array of enums", CAST))
             }
             _ => Ok(datum),
         });
-        converted.map_err(|Misfit(problem, remedy)| Error { column: self.name.clone(), problem, remedy })
+        converted.map_err(|BadValue(problem, remedy)| Error { column: self.name.clone(), problem, remedy })
     }
 }

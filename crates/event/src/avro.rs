@@ -12,7 +12,7 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
 use bytes::Bytes;
 
-use crate::Table;
+use crate::{Table, TableName};
 
 /// The two bytes of single-object encoding, then the schema's fingerprint.
 pub(crate) type Marker = [u8; 10];
@@ -81,6 +81,12 @@ pub(crate) fn put_array<T>(out: &mut Vec<u8>, items: &[T], mut put: impl FnMut(&
         items.iter().for_each(|item| put(out, item));
     }
     out.push(0);
+}
+
+pub(crate) fn put_name(out: &mut Vec<u8>, table: &TableName) {
+    put_long(out, table.id.into());
+    put_bytes(out, &table.schema);
+    put_bytes(out, &table.name);
 }
 
 pub(crate) fn put_table(out: &mut Vec<u8>, table: &Table) {

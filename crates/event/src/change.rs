@@ -3,10 +3,12 @@
 use bytes::Bytes;
 use bytestring::ByteString;
 
-use crate::avro::{Decoder, put_bytes, put_long};
-use crate::event::{CHANGE, put_name};
+use crate::avro::{Decoder, put_bytes, put_long, put_name};
 use crate::value::{parse_boolean, parse_number};
 use crate::{DecodeError, Double, Encoding, Row, Table, TableId, TableName, Value, ValueError};
+
+/// Its place in the union of a record's bodies.
+pub(crate) const CHANGE: i64 = 0;
 
 /// A row change whose names and rows are still encoded.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::avro::{Decoder, EVENT_MARKER, EVENT_V2_MARKER, put_array, put_bytes, put_long, put_table};
+use crate::avro::{Decoder, EVENT_MARKER, EVENT_V2_MARKER, put_array, put_bytes, put_long, put_name, put_table};
+use crate::change::CHANGE;
 use crate::{Change, DecodeError, Fragment, Generation, Lsn, Sequence, Table, TableName, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,10 +38,10 @@ pub enum Body {
     Fragment(Fragment),
 }
 
-/// The reason of a doubt that no subscriber may settle by itself: leaving out operations is also how an archive is made.
+/// A subscriber must ask before it reconciles for a doubt with this reason. The operations may have been left out on
+/// purpose, so that it keeps rows which the publisher deleted.
 pub const OPERATIONS_IN_DOUBT: &str = "the publication was altered, and may have left out some operations for a while";
 
-pub(crate) const CHANGE: i64 = 0;
 const TRUNCATE: i64 = 1;
 const DEFINITION: i64 = 2;
 const REMOVED: i64 = 3;
@@ -132,12 +133,6 @@ impl Body {
             }
         }
     }
-}
-
-pub(crate) fn put_name(out: &mut Vec<u8>, table: &TableName) {
-    put_long(out, table.id.into());
-    put_bytes(out, &table.schema);
-    put_bytes(out, &table.name);
 }
 
 fn read_name(input: &mut Decoder<'_>) -> Result<TableName, DecodeError> {

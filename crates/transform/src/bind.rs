@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use walrace_event::{Column, Encoding, Identity, Table};
 
-use crate::entry::Operation;
+use crate::action::Operation;
 use crate::projection::{Formula, Output, Shape};
 use crate::{Entry, Handler, Handlers, MappingError, Projection, Secrets, Written};
 
@@ -73,7 +73,7 @@ impl Binder<'_> {
         let program = written
             .expression()?
             .compile(&self.carried, &self.table.types, self.secrets)
-            .map_err(|error| origin.blame(error))?;
+            .map_err(|error| origin.expression_error(error))?;
         Ok(Formula { program, subject, origin })
     }
 

@@ -1,7 +1,7 @@
 //! A `[[table]]` entry as it was written, and the checks that need no table.
 
 use crate::statement::Template;
-use crate::{Expression, MappingError, Origin, Written};
+use crate::{Action, Actions, Expression, MappingError, Origin, Written};
 
 /// PostgreSQL would cut a longer name short, and the column would then not be found.
 const MAX_NAME_BYTES: usize = 63;
@@ -47,30 +47,6 @@ pub enum NewColumns {
     Copy,
     Skip,
     Stop,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Actions {
-    pub insert: Action,
-    pub update: Action,
-    pub delete: Action,
-    pub truncate: Action,
-}
-
-#[derive(Clone, Debug, Default)]
-pub enum Action {
-    #[default]
-    Default,
-    Skip,
-    Statements(Vec<Written>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
-    Insert,
-    Update,
-    Delete,
-    Truncate,
 }
 
 impl Entry {
@@ -164,26 +140,9 @@ impl Selection {
     }
 }
 
-impl Actions {
-    pub(crate) fn all(&self) -> [(Operation, &Action); 4] {
-        [
-            (Operation::Insert, &self.insert),
-            (Operation::Update, &self.update),
-            (Operation::Delete, &self.delete),
-            (Operation::Truncate, &self.truncate),
-        ]
-    }
-}
-
-impl Operation {
-    pub(crate) fn name(self) -> &'static str {
-        ["insert", "update", "delete", "truncate"][self as usize]
-    }
-}
-
 impl Written {
     pub(crate) fn expression(&self) -> Result<Expression, MappingError> {
-        Expression::parse(&self.value).map_err(|error| self.origin.blame(error))
+        Expression::parse(&self.value).map_err(|error| self.origin.expression_error(error))
     }
 }
 

@@ -13,6 +13,7 @@ mod functions;
 mod fuzz;
 mod interval;
 mod json;
+mod json_operators;
 mod like;
 mod masking;
 mod node;
@@ -72,6 +73,17 @@ pub struct EvaluationError(&'static str);
 type Checked<T> = Result<T, ExpressionError>;
 type Evaluated<T> = Result<T, EvaluationError>;
 
+const DIVISION_BY_ZERO: EvaluationError = EvaluationError("division by zero");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
 impl Expression {
     pub fn parse(text: &str) -> Result<Self, ExpressionError> {
         let Parsed { tree, columns, secrets } = syntax::parse(text)?;
@@ -98,7 +110,7 @@ impl Expression {
         let scope = check::Scope { columns, types, secrets };
         let mut inputs = self.columns.iter().map(|name| scope.place(name)).collect::<Checked<Vec<_>>>()?;
         inputs.sort_unstable();
-        let typed = scope.check(&self.tree)?.settled()?;
+        let typed = scope.check(&self.tree)?.unknown_as_text()?;
         Ok(Program { type_name: typed.type_name(), root: typed.node, inputs, result: typed.ty })
     }
 }
@@ -142,12 +154,16 @@ impl ExpressionError {
         Self { message: message.into(), help: None }
     }
 
+    fn no_operator(symbol: &str, left: &Type, right: &Type) -> Self {
+        Self::new(format!("the operator {left} {symbol} {right} is not supported"))
+    }
+
     fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
     fn suggesting<'a>(self, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        match crate::error::closest(name, known) {
+        match crate::suggest::closest(name, known) {
             Some(near) if near.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) => {
                 self.help(format!("did you mean `{near}`?"))
             }

@@ -3,6 +3,7 @@
 //! A [`Mapping`] is checked as far as it can be without a table. Bound to a table's definition it gives a
 //! [`Projection`] for each target, which maps snapshot rows and changes alike.
 
+mod action;
 mod bind;
 mod entry;
 mod error;
@@ -12,10 +13,12 @@ mod lexer;
 mod mapping;
 mod projection;
 mod statement;
+mod suggest;
 #[cfg(test)]
 mod tests;
 
-pub use entry::{Action, Actions, Entry, Name, NewColumns, Selection, Target};
+pub use action::{Action, Actions};
+pub use entry::{Entry, Name, NewColumns, Selection, Target};
 pub use error::{MappingError, Origin, RowError, Written};
 pub use expression::{EvaluationError, Expression, ExpressionError, Program, Secrets};
 pub use mapping::{Mapping, Unlisted};

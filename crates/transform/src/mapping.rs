@@ -58,10 +58,10 @@ impl Mapping {
 
     /// Whether it has an entry, its own or an ancestor's.
     pub fn has_entry_for(&self, table: &Table) -> bool {
-        !self.governing(table).is_empty()
+        !self.entries_in_effect(table).is_empty()
     }
 
-    /// The ancestor whose entries the table takes. An inheriting table is not copied for its parent's sake.
+    /// The ancestor whose entries the table takes. A parent by inheritance counts only under `unlisted = "copy"`.
     pub fn listed_ancestor<'a>(&self, table: &'a Table) -> Option<&'a Ancestor> {
         let counts = |ancestor: &&Ancestor| {
             (ancestor.columns.is_none() || self.covers_unlisted()) && self.lists(&ancestor.schema, &ancestor.name)
@@ -97,7 +97,10 @@ impl Mapping {
         if self.copies_unlisted(table) {
             return vec![(table.schema.clone(), table.name.clone())];
         }
-        self.governing(table).into_iter().filter_map(|entry| self.adapt(entry, table).target().cloned()).collect()
+        self.entries_in_effect(table)
+            .into_iter()
+            .filter_map(|entry| self.adapt(entry, table).target().cloned())
+            .collect()
     }
 
     /// Whether an entry has a target of this name.
@@ -116,7 +119,7 @@ impl Mapping {
         if self.copies_unlisted(table) {
             return String::new();
         }
-        fingerprint::of(&self.governing(table), &self.secrets)
+        fingerprint::of(&self.entries_in_effect(table), &self.secrets)
     }
 
     /// One projection for each entry of this source. `known` has the number and name of each column that the source
@@ -133,7 +136,7 @@ impl Mapping {
             };
             known.retain(|column| !is_own(column));
         }
-        let entries = self.governing(table).into_iter();
+        let entries = self.entries_in_effect(table).into_iter();
         entries.map(|entry| bind::bind(&self.adapt(entry, table), table, &known, &self.secrets)).collect()
     }
 
@@ -167,7 +170,7 @@ impl Mapping {
         self.covers_unlisted() && !self.has_entry_for(table)
     }
 
-    fn governing(&self, table: &Table) -> Vec<&Entry> {
+    fn entries_in_effect(&self, table: &Table) -> Vec<&Entry> {
         match self.listed_ancestor(table) {
             Some(ancestor) => self.entries_of(&ancestor.schema, &ancestor.name),
             None => self.entries_of(&table.schema, &table.name),
@@ -183,7 +186,7 @@ impl Mapping {
         Cow::Owned(Entry { target: Target::Table((table.schema.clone(), table.name.clone())), ..entry.clone() })
     }
 
-    /// One parent's entry would let through what another's holds back.
+    /// Refuses a table with two listed ancestors, since the entry of one could copy a column that the other masks.
     fn require_one_parent(&self, table: &Table) -> Result<(), MappingError> {
         let mut listed =
             table.facts.ancestors.iter().flat_map(|it| self.entries_of(&it.schema, &it.name).into_iter().take(1));

@@ -1,8 +1,8 @@
 //! Custom statements, cut at their parameters so that each engine can put in its own placeholders.
 
-use crate::entry::Operation;
-use crate::error::suggest;
+use crate::action::Operation;
 use crate::lexer::{self, Kind, Token};
+use crate::suggest::suggest;
 use crate::{Action, MappingError, Origin, Written};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

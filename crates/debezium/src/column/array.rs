@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::{CAST, Misfit, UNREADABLE};
+use super::{BadValue, CAST, UNREADABLE};
 use crate::connect::Datum;
 
-const SHAPED: Misfit = Misfit("has an array with several dimensions, or one that does not start at 1", CAST);
+const SHAPED: BadValue = BadValue("has an array with several dimensions, or one that does not start at 1", CAST);
 
-pub(super) fn read(text: &str, element: impl Fn(&str) -> Result<Datum, Misfit>) -> Result<Datum, Misfit> {
+pub(super) fn read(text: &str, element: impl Fn(&str) -> Result<Datum, BadValue>) -> Result<Datum, BadValue> {
     if text.starts_with('[') || text.starts_with("{{") {
         return Err(SHAPED);
     }

@@ -2,15 +2,14 @@
 
 use bigdecimal::BigDecimal;
 
-use super::form::Form;
-use super::{Misfit, UNREADABLE};
+use super::{BadValue, UNREADABLE};
 use crate::DecimalMode;
 use crate::connect::{Datum, Kind, Schema};
 
-const NOT_FINITE: Misfit = Misfit("has a NaN or an infinity", "set decimal_mode to \"string\" or \"double\"");
+const NOT_FINITE: BadValue = BadValue("has a NaN or an infinity", "set decimal_mode to \"string\" or \"double\"");
 
-pub(super) fn form(mode: DecimalMode, precision: Option<i64>, scale: Option<i64>) -> (Form, Schema) {
-    let schema = match (mode, scale) {
+pub(super) fn schema(mode: DecimalMode, precision: Option<i64>, scale: Option<i64>) -> Schema {
+    match (mode, scale) {
         (DecimalMode::Double, _) => Schema::of(Kind::Float64),
         (DecimalMode::String, _) => Schema::of(Kind::String),
         (DecimalMode::Precise, Some(scale)) => {
@@ -23,11 +22,10 @@ pub(super) fn form(mode: DecimalMode, precision: Option<i64>, scale: Option<i64>
             let schema = Schema::record("io.debezium.data.VariableScaleDecimal", fields).version(1);
             Schema { doc: Some("Variable scaled decimal"), ..schema }
         }
-    };
-    (Form::Decimal { mode, scale }, schema)
+    }
 }
 
-pub(super) fn read(text: &str, mode: DecimalMode, scale: Option<i64>) -> Result<Datum, Misfit> {
+pub(super) fn read(text: &str, mode: DecimalMode, scale: Option<i64>) -> Result<Datum, BadValue> {
     let special = match text {
         "NaN" => Some("NAN"),
         "Infinity" => Some("POSITIVE_INFINITY"),

@@ -3,7 +3,7 @@
 use walrace_event::{TypeKind, UserType};
 
 use super::time::Unit;
-use super::{Misfit, UNREADABLE, array, decimal, time};
+use super::{BadValue, UNREADABLE, array, decimal, time};
 use crate::connect::{Datum, Kind, Schema};
 use crate::{DecimalMode, Settings, TimeMode};
 
@@ -96,8 +96,8 @@ impl Form {
                 (Self::Bits, data(Kind::Bytes, "Bits").parameter("length", size.unwrap_or(i32::MAX.into())))
             }
             "point" => (Self::Point, point_schema()),
-            "numeric" => decimal::form(settings.decimal_mode, size, size.map(|_| scale.unwrap_or(0))),
-            "money" => decimal::form(settings.decimal_mode, None, Some(2)),
+            "numeric" => Self::decimal(settings.decimal_mode, size, size.map(|_| scale.unwrap_or(0))),
+            "money" => Self::decimal(settings.decimal_mode, None, Some(2)),
             "date" if mode == TimeMode::Connect => (Self::Date, connect(Kind::Int32, "Date")),
             "date" => (Self::Date, temporal(Kind::Int32, "Date")),
             "time without time zone" => match mode {
@@ -120,7 +120,11 @@ impl Form {
         }
     }
 
-    pub(super) fn read(&self, text: &str) -> Result<Datum, Misfit> {
+    fn decimal(mode: DecimalMode, precision: Option<i64>, scale: Option<i64>) -> (Self, Schema) {
+        (Self::Decimal { mode, scale }, decimal::schema(mode, precision, scale))
+    }
+
+    pub(super) fn read(&self, text: &str) -> Result<Datum, BadValue> {
         let datum = match self {
             Self::Array(element) => return array::read(text, |text| element.read(text)),
             Self::Decimal { mode, scale } => return decimal::read(text, *mode, *scale),
@@ -144,7 +148,7 @@ impl Form {
     }
 
     /// What stands for a required value that is not known.
-    pub(super) fn zero(&self) -> Result<Datum, Misfit> {
+    pub(super) fn zero(&self) -> Result<Datum, BadValue> {
         match self {
             Self::Text | Self::Json | Self::Uuid | Self::Hstore => Ok("".into()),
             Self::Bytes | Self::Unknown | Self::Bits => Ok(Vec::new().into()),

@@ -7,8 +7,8 @@
 use walrace_event::Column;
 
 use super::{Binder, Mapped};
-use crate::error::suggest;
 use crate::projection::Output;
+use crate::suggest::suggest;
 use crate::{MappingError, NewColumns, Origin, Selection};
 
 impl<'a> Binder<'a> {

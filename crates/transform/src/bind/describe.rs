@@ -61,7 +61,7 @@ fn map_index(index: &Index, mapped: &[Mapped<'_>], columns: &[Column]) -> Option
         let at = mapped.iter().position(|column| column.source.is_some_and(|source| source.name == *name))?;
         let holds = match index.kind {
             _ if matches!(mapped[at].output, Output::Passed(_)) => true,
-            // Rows are found by it, so a replacement that makes two keys alike has to fail.
+            // The key stays even if an expression replaces it: rows are found by it, so two rows with one result must fail.
             IndexKind::Primary => true,
             // Another type may have no operator class.
             IndexKind::Plain => mapped[at].source?.base_type == columns[at].base_type,

@@ -1,21 +1,10 @@
 //! `+ - * / %` and signs: the type of the result, and the integer cases.
 
 use super::interval::Interval;
-use super::sql_type::Type;
+use super::sql_type::{Type, fit};
 use super::time::Moment;
 use super::typed::Typed;
-use super::{Checked, Evaluated, EvaluationError, ExpressionError, float, operators};
-
-pub(super) const DIVISION_BY_ZERO: EvaluationError = EvaluationError("division by zero");
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-}
+use super::{Arithmetic, Checked, DIVISION_BY_ZERO, Evaluated, ExpressionError, float};
 
 pub(super) fn check(operation: Arithmetic, left: Typed, right: Typed) -> Checked<Typed> {
     if left.ty.is_time() || right.ty.is_time() {
@@ -54,19 +43,6 @@ pub(super) fn sign(negative: bool, operand: Typed) -> Checked<Typed> {
         Typed::strict(ty, vec![operand], |v| Ok((-v[0].float()).into()))
     } else {
         Typed::strict(ty, vec![operand], |v| Ok(v[0].numeric()?.negated().into()))
-    }
-}
-
-/// Checks a result against its integer type. `None` stands for one beyond 64 bits.
-pub(super) fn fit(value: Option<i64>, ty: &Type) -> Evaluated<i64> {
-    match ty {
-        Type::Smallint => {
-            value.filter(|value| i16::try_from(*value).is_ok()).ok_or(EvaluationError("smallint out of range"))
-        }
-        Type::Integer => {
-            value.filter(|value| i32::try_from(*value).is_ok()).ok_or(EvaluationError("integer out of range"))
-        }
-        _ => value.ok_or(EvaluationError("bigint out of range")),
     }
 }
 
@@ -113,5 +89,5 @@ fn refusal(operation: Arithmetic, left: &Typed, right: &Typed) -> ExpressionErro
         Arithmetic::Divide => "/",
         Arithmetic::Remainder => "%",
     };
-    operators::unsupported(symbol, &left.ty, &right.ty)
+    ExpressionError::no_operator(symbol, &left.ty, &right.ty)
 }

@@ -1,10 +1,9 @@
 //! Conversions between types, and type modifiers.
 
-use super::arithmetic::fit;
 use super::datum::Datum;
 use super::node::{Node, Outcome};
 use super::numeric::Numeric;
-use super::sql_type::{Type, split_modifier};
+use super::sql_type::{Type, fit, split_modifier};
 use super::time::Moment;
 use super::typed::Typed;
 use super::{Checked, EvaluationError, ExpressionError, float, json, text};
@@ -66,6 +65,40 @@ impl Target {
     }
 }
 
+impl Typed {
+    /// Converts as PostgreSQL does without being asked.
+    pub(super) fn coerced(self, ty: &Type) -> Checked<Self> {
+        if !self.ty.widens_to(ty) {
+            return Err(ExpressionError::new(format!("expected {ty}, but found {}", self.ty)));
+        }
+        convert(self, ty)
+    }
+
+    /// A literal that no context gave a type is text.
+    pub(super) fn unknown_as_text(self) -> Checked<Self> {
+        if self.ty == Type::Unknown { self.coerced(&Type::Text) } else { Ok(self) }
+    }
+}
+
+/// Converts the alternatives of a CASE, COALESCE or the like to one type, and returns that with any shared modifier.
+pub(super) fn unify(construct: &str, alternatives: &mut [Typed]) -> Checked<(Type, Option<String>)> {
+    let mut ty = Type::Unknown;
+    for next in alternatives.iter() {
+        ty = ty.common(&next.ty).ok_or_else(|| {
+            ExpressionError::new(format!("{construct} cannot mix {ty} and {}", next.ty)).help("cast one of them")
+        })?;
+    }
+    if ty == Type::Unknown {
+        ty = Type::Text;
+    }
+    for alternative in alternatives.iter_mut() {
+        *alternative = alternative.clone().coerced(&ty)?;
+    }
+    let declared = alternatives.first().and_then(|first| first.declared.clone());
+    let shared = alternatives.iter().all(|alternative| alternative.declared == declared);
+    Ok((ty, declared.filter(|_| shared)))
+}
+
 pub(super) fn convert(operand: Typed, to: &Type) -> Checked<Typed> {
     let from = operand.ty.clone();
     if from == *to {
@@ -80,7 +113,7 @@ pub(super) fn convert(operand: Typed, to: &Type) -> Checked<Typed> {
         (Type::Char, Type::Text | Type::Varchar) => |v, _, _| Ok(v.text().trim_end_matches(' ').into()),
         (Type::Boolean, _) if to.is_string() => |v, _, _| Ok((v.truth() == Some(true)).to_string().into()),
         (Type::Opaque(name), _) if name == "inet" && to.is_string() => |v, _, _| Ok(with_netmask(v.text()).into()),
-        _ if to.is_string() => return Ok(printed(operand)?.relabelled(to)),
+        _ if to.is_string() => return Ok(output_text(operand)?.relabelled(to)),
         _ if from.is_string() => |v, _, to| read(v.text(), to),
         (Type::Json, Type::Jsonb) => |v, _, to| read(v.text(), to),
         (Type::Boolean, Type::Integer) => |v, _, _| Ok(i64::from(v.truth() == Some(true)).into()),
@@ -98,12 +131,12 @@ pub(super) fn convert(operand: Typed, to: &Type) -> Checked<Typed> {
 }
 
 /// The text that the operand prints as. A cast to text differs from it for a few types.
-pub(super) fn printed(operand: Typed) -> Checked<Typed> {
+pub(super) fn output_text(operand: Typed) -> Checked<Typed> {
     let ty = operand.ty.clone();
     if !ty.is_number() && !matches!(ty, Type::Boolean | Type::Bytea) {
         return Ok(operand.relabelled(&Type::Text));
     }
-    Typed::strict(Type::Text, vec![operand], move |v| Ok(v[0].printed(&ty).into_owned().into()))
+    Typed::strict(Type::Text, vec![operand], move |v| Ok(v[0].output_text(&ty).into_owned().into()))
 }
 
 fn between_numbers(value: &Datum<'_>, from: &Type, to: &Type) -> Outcome {
@@ -119,7 +152,7 @@ fn between_numbers(value: &Datum<'_>, from: &Type, to: &Type) -> Outcome {
             let whole = (!value.is_nan()).then(|| value.round_ties_even() as i128);
             fit(whole.and_then(|whole| whole.try_into().ok()), to)?.into()
         }
-        (_, Type::Real | Type::Double) => float::parse(&value.printed(from), *to == Type::Real)?.into(),
+        (_, Type::Real | Type::Double) => float::parse(&value.output_text(from), *to == Type::Real)?.into(),
         _ => fit(value.numeric()?.to_integer(), to)?.into(),
     })
 }

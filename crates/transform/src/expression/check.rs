@@ -2,15 +2,15 @@
 
 use walrace_event::{Column, UserType};
 
-use super::arithmetic::Arithmetic;
+use super::cast::unify;
 use super::datum::Datum;
 use super::node::Node;
 use super::numeric::Numeric;
 use super::operators::{self, Comparison, Operator};
 use super::sql_type::Type;
 use super::syntax::Ast;
-use super::typed::{Typed, unify};
-use super::{Checked, ExpressionError, Secrets, arithmetic, float, functions, like, masking};
+use super::typed::Typed;
+use super::{Arithmetic, Checked, ExpressionError, Secrets, arithmetic, float, functions, like, masking};
 
 pub(super) struct Scope<'a> {
     pub(super) columns: &'a [&'a Column],
@@ -101,7 +101,7 @@ impl Scope<'_> {
     }
 
     fn case(&self, subject: Option<&Ast>, branches: &[(Ast, Ast)], otherwise: &Ast) -> Checked<Typed> {
-        let subject = subject.map(|subject| self.check(subject)?.settled()).transpose()?;
+        let subject = subject.map(|subject| self.check(subject)?.unknown_as_text()).transpose()?;
         // PostgreSQL lets ELSE speak first when it picks the type.
         let results = [otherwise].into_iter().chain(branches.iter().map(|(_, result)| result));
         let mut results = results.map(|result| self.check(result)).collect::<Checked<Vec<_>>>()?;

@@ -24,8 +24,8 @@ pub(super) enum Datum<'a> {
 
 impl<'a> Datum<'a> {
     pub(super) fn of_column(value: Option<&'a Value>, wanted: Encoding) -> Evaluated<Self> {
-        let misfit = EvaluationError("a column's value is missing, or is not of the column's type");
-        Ok(match (value.ok_or(misfit)?, wanted) {
+        let wrong_type = EvaluationError("a column's value is missing, or is not of the column's type");
+        Ok(match (value.ok_or(wrong_type)?, wanted) {
             (Value::Null, _) => Self::Null,
             (Value::Text(text), Encoding::String) => Self::Text(Cow::Borrowed(text)),
             (Value::Boolean(value), Encoding::Boolean) => Self::Boolean(*value),
@@ -34,10 +34,10 @@ impl<'a> Datum<'a> {
             (Value::Bytes(bytes), Encoding::Bytes) => Self::Bytes(Cow::Borrowed(bytes)),
             // A domain travels as text, whatever its base type.
             (Value::Text(text), _) => {
-                let value = wanted.parse(text.as_bytes().clone()).map_err(|_| misfit)?;
+                let value = wanted.parse(text.as_bytes().clone()).map_err(|_| wrong_type)?;
                 Datum::of_column(Some(&value), wanted)?.into_owned()
             }
-            _ => return Err(misfit),
+            _ => return Err(wrong_type),
         })
     }
 
@@ -76,14 +76,14 @@ impl<'a> Datum<'a> {
     }
 
     /// What the type's output function prints.
-    pub(super) fn printed(&self, ty: &Type) -> Cow<'_, str> {
+    pub(super) fn output_text(&self, ty: &Type) -> Cow<'_, str> {
         match self {
             Self::Null => "".into(),
             Self::Boolean(value) => if *value { "t" } else { "f" }.into(),
             Self::Integer(value) => value.to_string().into(),
             Self::Float(value) => float::to_text(*value, *ty == Type::Real).into(),
             Self::Numeric(value) => value.to_text().into(),
-            Self::Bytes(bytes) => format!("\\x{}", super::masking::to_hex(bytes)).into(),
+            Self::Bytes(bytes) => format!("\\x{}", super::text::to_hex(bytes)).into(),
             Self::Text(text) => Cow::Borrowed(text),
         }
     }

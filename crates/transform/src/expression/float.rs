@@ -5,8 +5,7 @@ use std::cmp::Ordering;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, FromPrimitive};
 
-use super::arithmetic::{Arithmetic, DIVISION_BY_ZERO};
-use super::{Evaluated, EvaluationError};
+use super::{Arithmetic, DIVISION_BY_ZERO, Evaluated, EvaluationError};
 
 const OUT_OF_RANGE: EvaluationError = EvaluationError("floating-point value out of range");
 

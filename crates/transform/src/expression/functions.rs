@@ -3,13 +3,15 @@
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
-use super::arithmetic::{self, Arithmetic, fit};
+use super::cast::unify;
 use super::datum::Datum;
 use super::node::{Node, Outcome};
 use super::numeric::Rounding;
 use super::sql_type::Type::{self, Bigint, Boolean, Bytea, Double, Integer, Numeric, Real, Smallint, Text};
-use super::typed::{Typed, unify};
-use super::{Checked, ExpressionError, cast, masking, operators, pattern, text, time};
+use super::sql_type::fit;
+use super::time::Moment;
+use super::typed::Typed;
+use super::{Arithmetic, Checked, ExpressionError, arithmetic, cast, masking, operators, pattern, text, time};
 
 /// A strict function: its name, parameters, result and body.
 type Overload = (&'static str, &'static [Type], Type, fn(&[Datum<'_>]) -> Outcome);
@@ -64,7 +66,7 @@ static OVERLOADS: &[Overload] = &[
     ("repeat", &[Text, Integer], Text, |v| Ok(text::repeat(v[0].text(), v[1].integer())?.into())),
     ("md5", &[Text], Text, |v| Ok(masking::md5(v[0].bytes()).into())),
     ("md5", &[Bytea], Text, |v| Ok(masking::md5(v[0].bytes()).into())),
-    ("sha256", &[Text], Text, |v| Ok(masking::to_hex(&masking::sha256(v[0].bytes())).into())),
+    ("sha256", &[Text], Text, |v| Ok(text::to_hex(&masking::sha256(v[0].bytes())).into())),
     ("sha256", &[Bytea], Bytea, |v| Ok(Datum::Bytes(masking::sha256(v[0].bytes()).into()))),
     ("redact", &[Text, Integer, Integer], Text, |v| Ok(masking::redact(v[0].text(), v[1].integer(), v[2].integer())?.into())),
 ];
@@ -81,8 +83,8 @@ static SPECIALS: &[Special] = &[
     ("regexp_like", 2..=3, pattern::regexp_like),
     ("regexp_replace", 3..=4, pattern::regexp_replace),
     ("regexp_substr", 2..=6, pattern::regexp_substr),
-    ("date_trunc", 2..=2, time::date_trunc),
-    ("extract", 2..=2, time::extract),
+    ("date_trunc", 2..=2, date_trunc),
+    ("extract", 2..=2, extract),
     // The parser gives it a node of its own, to keep the secret apart from values.
     ("hmac_sha256", 2..=2, |_| Err(misplaced_secret())),
 ];
@@ -172,6 +174,18 @@ fn pad(v: &[Datum<'_>], before: bool) -> Outcome {
     Ok(text::pad(v[0].text(), v[1].integer(), v.get(2).map_or(" ", Datum::text), before)?.into())
 }
 
+fn extract(arguments: &[Typed]) -> Checked<Typed> {
+    let field = time::extractor(arguments[0].constant_text("the unit")?, &arguments[1].ty)?;
+    Typed::strict(Numeric, vec![arguments[1].clone()], move |v| Ok(field(Moment::of(&v[0])?)))
+}
+
+fn date_trunc(arguments: &[Typed]) -> Checked<Typed> {
+    let truncate = time::truncator(arguments[0].constant_text("the unit")?)?;
+    let ty = if arguments[1].ty == Type::Timestamp { Type::Timestamp } else { Type::Timestamptz };
+    let operand = arguments[1].clone().coerced(&ty)?;
+    Typed::strict(ty.clone(), vec![operand], move |v| truncate(Moment::of(&v[0])?).into_datum(&ty))
+}
+
 fn substring(arguments: &[Typed]) -> Checked<Typed> {
     match arguments {
         [_, from] if from.ty.is_string() => pattern::substring(arguments),
@@ -196,6 +210,6 @@ fn extreme(name: &str, wins: Ordering, arguments: &[Typed]) -> Checked<Typed> {
 }
 
 fn join(separator: Typed, parts: &[Typed]) -> Checked<Typed> {
-    let operands = [Ok(separator)].into_iter().chain(parts.iter().cloned().map(cast::printed));
+    let operands = [Ok(separator)].into_iter().chain(parts.iter().cloned().map(cast::output_text));
     Typed::build(Text, operands.collect::<Checked<_>>()?, Node::Join)
 }

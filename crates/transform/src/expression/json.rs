@@ -1,4 +1,4 @@
-//! JSON operators. They cut pieces out of the text rather than parse it, which keeps numbers exact, keeps the spacing
+//! Finding a value in JSON. It is cut out of the text rather than parsed, which keeps numbers exact, keeps the spacing
 //! of a `json`, and leaves a `jsonb` in its normal form.
 
 mod input;
@@ -6,51 +6,12 @@ mod input;
 use std::borrow::Cow;
 
 pub(super) use self::input::{normalize, validate};
-use super::datum::Datum;
-use super::node::Outcome;
-use super::sql_type::Type;
-use super::typed::Typed;
-use super::{Checked, Evaluated, EvaluationError, ExpressionError};
+use super::{Evaluated, EvaluationError};
 
 const INVALID: EvaluationError = EvaluationError("invalid input for type json");
-const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
+pub(super) const SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
-pub(super) fn check(path: bool, as_text: bool, document: Typed, selector: Typed) -> Checked<Typed> {
-    if !document.ty.is_json() {
-        return Err(ExpressionError::new(format!("a JSON operator needs json or jsonb, but found {}", document.ty)));
-    }
-    let binary = document.ty == Type::Jsonb;
-    let ty = if as_text { Type::Text } else { document.ty.clone() };
-    if path {
-        let steps = read_path(selector.constant_text("a JSON path")?)?;
-        Typed::strict(ty, vec![document], move |v| finish(follow(root(&v[0]), &steps)?, as_text))
-    } else if selector.ty.is_integer() {
-        Typed::strict(ty, vec![document, selector.coerced(&Type::Integer)?], move |v| {
-            let (json, index) = (root(&v[0]), v[1].integer());
-            // jsonb stores a lone scalar as an array of one, and lets that show.
-            let scalar = binary && !json.starts_with(['[', '{']) && matches!(index, 0 | -1);
-            finish(if scalar { Some(json) } else { element(json, index)? }, as_text)
-        })
-    } else {
-        Typed::strict(ty, vec![document, selector.coerced(&Type::Text)?], move |v| {
-            finish(member(root(&v[0]), v[1].text())?, as_text)
-        })
-    }
-}
-
-fn root<'a>(document: &'a Datum<'_>) -> &'a str {
-    document.text().trim_matches(SPACE)
-}
-
-fn finish(found: Option<&str>, as_text: bool) -> Outcome {
-    Ok(match found {
-        Some("null") if as_text => Datum::Null,
-        Some(string) if as_text && string.starts_with('"') => unquote(string)?.into_owned().into(),
-        other => other.into(),
-    })
-}
-
-fn follow<'a>(mut json: &'a str, steps: &[String]) -> Evaluated<Option<&'a str>> {
+pub(super) fn follow<'a>(mut json: &'a str, steps: &[String]) -> Evaluated<Option<&'a str>> {
     for step in steps {
         let next = match step.parse::<i32>() {
             Ok(index) if json.starts_with('[') => element(json, index.into())?,
@@ -63,7 +24,7 @@ fn follow<'a>(mut json: &'a str, steps: &[String]) -> Evaluated<Option<&'a str>>
 }
 
 /// Of duplicate keys, the last counts.
-fn member<'a>(json: &'a str, key: &str) -> Evaluated<Option<&'a str>> {
+pub(super) fn member<'a>(json: &'a str, key: &str) -> Evaluated<Option<&'a str>> {
     let (Some(mut rest), mut found) = (json.strip_prefix('{'), None) else { return Ok(None) };
     while let Some(name) = next_item(&mut rest)? {
         let value = next_item(&mut rest)?;
@@ -74,7 +35,7 @@ fn member<'a>(json: &'a str, key: &str) -> Evaluated<Option<&'a str>> {
     Ok(found)
 }
 
-fn element(json: &str, index: i64) -> Evaluated<Option<&str>> {
+pub(super) fn element(json: &str, index: i64) -> Evaluated<Option<&str>> {
     let Some(rest) = json.strip_prefix('[') else { return Ok(None) };
     let elements = || {
         let mut rest = rest;
@@ -115,27 +76,10 @@ fn string_length(json: &str) -> Evaluated<usize> {
     }
 }
 
-fn unquote(string: &str) -> Evaluated<Cow<'_, str>> {
+pub(super) fn unquote(string: &str) -> Evaluated<Cow<'_, str>> {
     if !string.contains('\\') {
         return string.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map(Cow::Borrowed).ok_or(INVALID);
     }
     let text = serde_json::from_str::<String>(string).map_err(|_| INVALID)?;
     if text.contains('\0') { Err(EvaluationError("\\u0000 cannot be converted to text")) } else { Ok(text.into()) }
-}
-
-fn read_path(text: &str) -> Checked<Vec<String>> {
-    let refusal = || {
-        ExpressionError::new(format!("the JSON path '{text:.60}' is not supported"))
-            .help("write it as '{address,lines,0}'; reach a key that has punctuation with ->")
-    };
-    let list = text.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).ok_or_else(refusal)?;
-    if list.trim().is_empty() {
-        return Ok(Vec::new());
-    }
-    let steps = list.split(',').map(|step| step.trim_matches(SPACE)).map(|step| {
-        let bare = step.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(step);
-        let odd = step.is_empty() || step.eq_ignore_ascii_case("null") || bare.contains(['"', '\\', '{', '}']);
-        if odd { Err(refusal()) } else { Ok(bare.to_owned()) }
-    });
-    steps.collect()
 }

@@ -4,6 +4,7 @@ use md5::{Digest, Md5};
 use ring::{digest, hmac};
 
 use super::sql_type::Type;
+use super::text::to_hex;
 use super::typed::Typed;
 use super::{Checked, Evaluated, EvaluationError, ExpressionError, Secrets, text};
 
@@ -24,15 +25,6 @@ pub(super) fn sha256(bytes: &[u8]) -> Vec<u8> {
 
 pub(super) fn md5(bytes: &[u8]) -> String {
     to_hex(&Md5::digest(bytes))
-}
-
-/// Several times faster than `hex::encode`, which pushes one character at a time.
-pub(super) fn to_hex(bytes: &[u8]) -> String {
-    let mut digits = vec![0; 2 * bytes.len()];
-    for (pair, byte) in digits.as_chunks_mut::<2>().0.iter_mut().zip(bytes) {
-        *pair = [byte >> 4, byte & 15].map(|digit| digit + if digit < 10 { b'0' } else { b'a' - 10 });
-    }
-    String::from_utf8(digits).expect("hex digits are ASCII")
 }
 
 pub(super) fn redact(text: &str, keep_first: i64, keep_last: i64) -> Evaluated<String> {

@@ -7,8 +7,7 @@ use std::cmp::Ordering;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{Signed, ToPrimitive, Zero};
 
-use super::arithmetic::{Arithmetic, DIVISION_BY_ZERO};
-use super::{Evaluated, EvaluationError, float};
+use super::{Arithmetic, DIVISION_BY_ZERO, Evaluated, EvaluationError, float};
 
 const MAX_SCALE: i64 = 16_383;
 const MAX_WHOLE_DIGITS: i64 = 131_072;

@@ -2,13 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::arithmetic::{self, Arithmetic};
 use super::datum::Datum;
 use super::node::Order;
 use super::sql_type::Type;
 use super::time::Moment;
 use super::typed::Typed;
-use super::{Checked, ExpressionError, cast, float, json, pattern, text};
+use super::{Arithmetic, Checked, ExpressionError, arithmetic, cast, float, json_operators, pattern, text};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operator {
@@ -40,7 +39,7 @@ impl Operator {
             Self::Match { fold_case, negated } => {
                 pattern::test(left, &right, if fold_case { "i" } else { "" }, negated)
             }
-            Self::Json { path, as_text } => json::check(path, as_text, left, right),
+            Self::Json { path, as_text } => json_operators::check(path, as_text, left, right),
         }
     }
 }
@@ -125,12 +124,8 @@ fn concatenate(left: Typed, right: Typed) -> Checked<Typed> {
         _ => one.is_string(),
     };
     if !joins_text(&left.ty, &right.ty) && !joins_text(&right.ty, &left.ty) {
-        return Err(unsupported("||", &left.ty, &right.ty).help("cast the operands to text"));
+        return Err(ExpressionError::no_operator("||", &left.ty, &right.ty).help("cast the operands to text"));
     }
     let operands = vec![cast::convert(left, &Type::Text)?, cast::convert(right, &Type::Text)?];
     Typed::strict(Type::Text, operands, |v| Ok(text::concatenate(v[0].text(), v[1].text())?.into()))
-}
-
-pub(super) fn unsupported(symbol: &str, left: &Type, right: &Type) -> ExpressionError {
-    ExpressionError::new(format!("the operator {left} {symbol} {right} is not supported"))
 }

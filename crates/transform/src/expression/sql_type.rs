@@ -4,6 +4,7 @@ use std::fmt;
 
 use walrace_event::{Encoding, TypeKind, UserType};
 
+use super::{Evaluated, EvaluationError};
 use crate::lexer;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,14 +110,16 @@ impl Type {
 
     /// Whether PostgreSQL converts this type to the other without being asked.
     pub(super) fn widens_to(&self, other: &Self) -> bool {
-        const LADDERS: [&[Type]; 2] = [
+        const WIDENING_ORDERS: [&[Type]; 2] = [
             &[Type::Smallint, Type::Integer, Type::Bigint, Type::Numeric, Type::Real, Type::Double],
             &[Type::Date, Type::Timestamp, Type::Timestamptz],
         ];
         self == other
             || *self == Self::Unknown
             || (self.is_string() && other.is_string() && *other != Self::Unknown)
-            || LADDERS.iter().any(|ladder| ladder.iter().skip_while(|rung| *rung != self).any(|rung| rung == other))
+            || WIDENING_ORDERS
+                .iter()
+                .any(|order| order.iter().skip_while(|ty| *ty != self).any(|ty| ty == other))
     }
 
     /// The type that holds both. Among strings, the first wins.
@@ -162,5 +165,18 @@ impl fmt::Display for Type {
             Self::Uuid => "uuid",
             Self::Label(name, _) | Self::Opaque(name) => name,
         })
+    }
+}
+
+/// Checks a result against its integer type. `None` stands for one beyond 64 bits.
+pub(super) fn fit(value: Option<i64>, ty: &Type) -> Evaluated<i64> {
+    match ty {
+        Type::Smallint => {
+            value.filter(|value| i16::try_from(*value).is_ok()).ok_or(EvaluationError("smallint out of range"))
+        }
+        Type::Integer => {
+            value.filter(|value| i32::try_from(*value).is_ok()).ok_or(EvaluationError("integer out of range"))
+        }
+        _ => value.ok_or(EvaluationError("bigint out of range")),
     }
 }

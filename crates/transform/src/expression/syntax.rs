@@ -10,11 +10,10 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use super::arithmetic::Arithmetic;
 use super::cast::Target;
 use super::interval::Interval;
 use super::operators::{Comparison, Operator};
-use super::{Checked, ExpressionError, functions};
+use super::{Arithmetic, Checked, ExpressionError, functions};
 
 const MAX_LENGTH: usize = 16 * 1024;
 const MAX_DEPTH: usize = 100;

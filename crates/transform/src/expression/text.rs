@@ -114,3 +114,10 @@ pub(super) fn repeat(text: &str, times: i64) -> Evaluated<String> {
     check_size(text.len().saturating_mul(times))?;
     Ok(text.repeat(times))
 }
+
+/// Several times faster than `hex::encode`, which pushes one character at a time.
+pub(super) fn to_hex(bytes: &[u8]) -> String {
+    let mut digits = vec![0; 2 * bytes.len()];
+    hex::encode_to_slice(bytes, &mut digits).expect("there are two digits for each byte");
+    String::from_utf8(digits).expect("hex digits are ASCII")
+}

@@ -7,7 +7,7 @@ use super::{Evaluated, EvaluationError};
 
 mod fields;
 
-pub(super) use self::fields::{date_trunc, extract};
+pub(super) use self::fields::{extractor, truncator};
 
 pub(super) const SECOND: i128 = 1_000_000;
 pub(super) const MINUTE: i128 = 60 * SECOND;

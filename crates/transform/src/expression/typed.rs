@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::datum::Datum;
 use super::node::{Node, Outcome};
 use super::sql_type::Type;
-use super::{Checked, ExpressionError, cast};
+use super::{Checked, ExpressionError};
 
 /// BETWEEN, IN and CASE evaluate their subject more than once, so nesting them multiplies the work.
 const MAX_STEPS: usize = 100_000;
@@ -77,19 +77,6 @@ impl Typed {
         }
     }
 
-    /// Converts as PostgreSQL does without being asked.
-    pub(super) fn coerced(self, ty: &Type) -> Checked<Self> {
-        if !self.ty.widens_to(ty) {
-            return Err(ExpressionError::new(format!("expected {ty}, but found {}", self.ty)));
-        }
-        cast::convert(self, ty)
-    }
-
-    /// A literal that no context gave a type is text.
-    pub(super) fn settled(self) -> Checked<Self> {
-        if self.ty == Type::Unknown { self.coerced(&Type::Text) } else { Ok(self) }
-    }
-
     /// The same value under a type with the same representation.
     pub(super) fn relabelled(self, ty: &Type) -> Self {
         Self { ty: ty.clone(), declared: None, ..self }
@@ -103,23 +90,4 @@ impl Typed {
     pub(super) fn type_name(&self) -> String {
         self.declared.clone().unwrap_or_else(|| self.ty.to_string())
     }
-}
-
-/// Converts the alternatives of a CASE, COALESCE or the like to one type, and returns that with any shared modifier.
-pub(super) fn unify(construct: &str, alternatives: &mut [Typed]) -> Checked<(Type, Option<String>)> {
-    let mut ty = Type::Unknown;
-    for next in alternatives.iter() {
-        ty = ty.common(&next.ty).ok_or_else(|| {
-            ExpressionError::new(format!("{construct} cannot mix {ty} and {}", next.ty)).help("cast one of them")
-        })?;
-    }
-    if ty == Type::Unknown {
-        ty = Type::Text;
-    }
-    for alternative in alternatives.iter_mut() {
-        *alternative = alternative.clone().coerced(&ty)?;
-    }
-    let declared = alternatives.first().and_then(|first| first.declared.clone());
-    let shared = alternatives.iter().all(|alternative| alternative.declared == declared);
-    Ok((ty, declared.filter(|_| shared)))
 }

@@ -4,15 +4,14 @@ use super::{Civil, DAY, HOUR, MINUTE, Moment, SECOND, day_number};
 use crate::expression::datum::Datum;
 use crate::expression::numeric::Numeric;
 use crate::expression::sql_type::Type;
-use crate::expression::typed::Typed;
 use crate::expression::{Checked, ExpressionError};
 
-pub(in crate::expression) fn extract(arguments: &[Typed]) -> Checked<Typed> {
-    let (unit, operand) = (unit(&arguments[0])?, arguments[1].clone());
-    if !operand.ty.is_time() {
-        return Err(ExpressionError::new(format!("extract needs a date or timestamp, but found {}", operand.ty)));
+/// The function that takes a field from a value of type `ty`.
+pub(in crate::expression) fn extractor(unit: &str, ty: &Type) -> Checked<impl Fn(Moment) -> Datum<'static> + use<>> {
+    if !ty.is_time() {
+        return Err(ExpressionError::new(format!("extract needs a date or timestamp, but found {ty}")));
     }
-    let timed = operand.ty != Type::Date;
+    let (unit, timed) = (singular(unit), *ty != Type::Date);
     let (field, scale): (fn(Moment) -> i128, i64) = match unit.as_str() {
         "epoch" if timed => (|at| at.0, 6),
         "epoch" => (|at| at.0 / SECOND, 0),
@@ -33,20 +32,18 @@ pub(in crate::expression) fn extract(arguments: &[Typed]) -> Checked<Typed> {
         "decade" => (|at| at.civil().year.div_euclid(10).into(), 0),
         "century" => (|at| period(at, 100), 0),
         "millennium" => (|at| period(at, 1000), 0),
-        _ => return Err(ExpressionError::new(format!("cannot extract \"{unit}\" from a {}", operand.ty))),
+        _ => return Err(ExpressionError::new(format!("cannot extract \"{unit}\" from a {ty}"))),
     };
     let grows = matches!(unit.as_str(), "epoch" | "year" | "isoyear" | "decade" | "century" | "millennium");
-    Typed::strict(Type::Numeric, vec![operand], move |v| {
-        Ok(match Moment::of(&v[0])? {
-            at if at.is_finite() => Numeric::new(field(at), scale).into(),
-            at if grows => Numeric::Special(f64::INFINITY.copysign(at.0 as f64)).into(),
-            _ => Datum::Null,
-        })
+    Ok(move |at: Moment| match at {
+        at if at.is_finite() => Numeric::new(field(at), scale).into(),
+        at if grows => Numeric::Special(f64::INFINITY.copysign(at.0 as f64)).into(),
+        _ => Datum::Null,
     })
 }
 
-pub(in crate::expression) fn date_trunc(arguments: &[Typed]) -> Checked<Typed> {
-    let truncate: fn(Moment) -> Moment = match unit(&arguments[0])?.as_str() {
+pub(in crate::expression) fn truncator(unit: &str) -> Checked<impl Fn(Moment) -> Moment + use<>> {
+    let truncate: fn(Moment) -> Moment = match singular(unit).as_str() {
         "microsecond" => |at| at,
         "millisecond" => |at| floor(at, 1000),
         "second" => |at| floor(at, SECOND),
@@ -62,15 +59,11 @@ pub(in crate::expression) fn date_trunc(arguments: &[Typed]) -> Checked<Typed> {
         "millennium" => |at| Moment::midnight((at.civil().year - 1).div_euclid(1000) * 1000 + 1, 1, 1),
         unit => return Err(ExpressionError::new(format!("date_trunc has no unit \"{unit}\""))),
     };
-    let ty = if arguments[1].ty == Type::Timestamp { Type::Timestamp } else { Type::Timestamptz };
-    Typed::strict(ty.clone(), vec![arguments[1].clone().coerced(&ty)?], move |v| {
-        let at = Moment::of(&v[0])?;
-        if at.is_finite() { truncate(at) } else { at }.into_datum(&ty)
-    })
+    Ok(move |at: Moment| if at.is_finite() { truncate(at) } else { at })
 }
 
-fn unit(argument: &Typed) -> Checked<String> {
-    Ok(argument.constant_text("the unit")?.to_ascii_lowercase().trim_end_matches('s').to_owned())
+fn singular(unit: &str) -> String {
+    unit.to_ascii_lowercase().trim_end_matches('s').to_owned()
 }
 
 fn floor(at: Moment, step: i128) -> Moment {
