@@ -1,7 +1,7 @@
 //! What the log has said of each table so far, and which records bring it up to date. No I/O.
 //!
-//! News comes from two sides. A relation message is exact about its place in the stream, and says little. A reading of
-//! the catalog says everything, about a moment shortly before its place in the stream.
+//! There are two sources. A relation message comes at exactly the right place in the stream, but has only names and
+//! types. A reading of the catalog has everything, but was taken shortly before its place in the stream.
 
 mod activity;
 mod doubt;
@@ -22,12 +22,13 @@ use walrace_postgres::pgoutput::Relation;
 use self::activity::Activity;
 use self::doubt::{Comparison, Evidence};
 use self::first_row::FirstRow;
-use crate::catalog::{Glimpse, Marks, Published, Reading, Storage};
+use crate::catalog::{Published, Reading, Storage, TableLookup, VersionStamps};
 use crate::probe::{Probes, RowDigest};
 
 pub(crate) struct Baseline {
-    tables: BTreeMap<TableId, Known>,
-    /// Tables that a relation message changed, with its transaction. A reading that cannot see it is older news.
+    tables: BTreeMap<TableId, LoggedTable>,
+    /// Tables that a relation message changed, with its transaction. A reading that cannot see that transaction is
+    /// too old for the table.
     observed: HashMap<TableId, u32>,
     changed: BTreeSet<TableId>,
     activity: Activity,
@@ -38,11 +39,12 @@ pub(crate) struct Baseline {
 
 /// Kept in the state topic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Known {
+pub(crate) struct LoggedTable {
     table: Arc<Table>,
     column_types: Vec<(u32, i32)>,
     /// As of the last reading. A table that only the stream has shown has none.
-    marks: Option<Marks>,
+    #[serde(rename = "marks")]
+    stamps: Option<VersionStamps>,
     /// Its leaves that are known to hold no row.
     #[serde(default)]
     empty: BTreeSet<TableId>,
@@ -62,7 +64,7 @@ pub(crate) struct Update {
 
 impl Baseline {
     pub(crate) fn new(
-        tables: BTreeMap<TableId, Known>,
+        tables: BTreeMap<TableId, LoggedTable>,
         horizon: Option<u32>,
         expected_counts: Option<[CatalogCounts; 2]>,
     ) -> Self {
@@ -80,16 +82,16 @@ impl Baseline {
     }
 
     pub(crate) fn has_partitions(&self) -> bool {
-        self.tables.values().any(Known::involves_partitions)
+        self.tables.values().any(LoggedTable::involves_partitions)
     }
 
     /// Takes in a relation message from transaction `xid`, with the help of the catalog as it is now.
-    pub(crate) fn observe(&mut self, relation: &Relation, present: &Glimpse, xid: u32) -> Vec<Body> {
+    pub(crate) fn observe(&mut self, relation: &Relation, present: &TableLookup, xid: u32) -> Vec<Body> {
         let last = self.tables.get(&relation.id);
         let (known, certain) = relation::merge(relation, last, present, xid);
         let mut records = vec![Body::Definition(known.table.clone())];
         if last.is_some() && !certain {
-            let reason = match present.too_early {
+            let reason = match present.is_before_commit {
                 true => "its columns changed in a transaction that was still waiting for a synchronous standby",
                 false => "its columns changed more than once before capture could look",
             };
@@ -157,18 +159,18 @@ impl Baseline {
         self.activity.note_truncate(table, xid);
     }
 
-    /// Notes a partition that has rows in the log, so that it is missed if it has gone by the next reading.
+    /// Notes a partition that has rows in the log, so that the next reading raises a doubt if it has gone.
     pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32, row: Option<RowDigest>) {
-        let has_leaf = |marks: &Marks| marks.storage.iter().any(|storage| storage.table == leaf);
+        let has_leaf = |stamps: &VersionStamps| stamps.storage.iter().any(|storage| storage.table == leaf);
         let Some(known) = self.tables.get_mut(&root) else { return };
         if known.empty.remove(&leaf) {
             self.activity.note_first_write(leaf, xid);
             self.changed.insert(root);
         }
-        match &mut known.marks {
-            Some(marks) if has_leaf(marks) => return,
-            Some(marks) => {
-                marks.storage.push(Storage { table: leaf, filenode: Storage::UNKNOWN_FILE, ..Storage::default() });
+        match &mut known.stamps {
+            Some(stamps) if has_leaf(stamps) => return,
+            Some(stamps) => {
+                stamps.storage.push(Storage { table: leaf, filenode: Storage::UNKNOWN_FILE, ..Storage::default() });
                 known.first_rows.extend(row.map(|digest| (leaf, FirstRow::WrittenOnce { xid, digest })));
                 self.activity.note_first_write(leaf, xid);
                 self.observed.insert(root, xid);
@@ -178,8 +180,8 @@ impl Baseline {
         }
         // Its changes went under another name than before, so the table that had them has left the publication.
         for (id, known) in self.tables.iter_mut().filter(|(id, _)| **id != root) {
-            if let Some(marks) = known.marks.as_mut().filter(|marks| has_leaf(marks)) {
-                marks.routes.clear();
+            if let Some(stamps) = known.stamps.as_mut().filter(|stamps| has_leaf(stamps)) {
+                stamps.routes.clear();
                 self.observed.insert(*id, xid);
                 self.changed.insert(*id);
             }
@@ -191,7 +193,8 @@ impl Baseline {
         self.observed.retain(|_, xid| !reading.visibility.sees(*xid));
         let mut update = Update { stale: !self.observed.is_empty(), ..Update::default() };
         // Removals come first, because another table may be taking over the name.
-        let gone = |id: &TableId, _: &mut Known| !reading.tables.contains_key(id) && !self.observed.contains_key(id);
+        let gone =
+            |id: &TableId, _: &mut LoggedTable| !reading.tables.contains_key(id) && !self.observed.contains_key(id);
         for (id, known) in self.tables.extract_if(.., gone) {
             update.records.push(Body::Removed(Box::new(known.table.table_name())));
             update.repartitioned |= known.involves_partitions();
@@ -205,9 +208,9 @@ impl Baseline {
         let evidence = Evidence { reading, probes, activity: &self.activity, horizon: self.horizon, hidden };
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
             let last = self.tables.get(id);
-            let is_changed = |last: &Known| last.table != now.table || last.marks.as_ref() != Some(&now.marks);
+            let is_changed = |last: &LoggedTable| last.table != now.table || last.stamps.as_ref() != Some(&now.stamps);
             if last.is_none_or(is_changed) || hidden.overlaps(now.overridable_by) {
-                let known = update.bring_up(last, now, &evidence);
+                let known = update.advance_table(last, now, &evidence);
                 self.tables.insert(*id, known);
                 self.changed.insert(*id);
             }
@@ -218,7 +221,7 @@ impl Baseline {
         update
     }
 
-    /// Every table is as a reading had it that saw all the transactions below this.
+    /// The last reading that served every table saw all the transactions below this.
     pub(crate) fn horizon(&self) -> Option<u32> {
         self.horizon
     }
@@ -227,8 +230,8 @@ impl Baseline {
         self.expected_counts
     }
 
-    pub(crate) fn marks(&self) -> impl Iterator<Item = (TableId, &Marks)> {
-        self.tables.iter().filter_map(|(id, known)| Some((*id, known.marks.as_ref()?)))
+    pub(crate) fn stamps(&self) -> impl Iterator<Item = (TableId, &VersionStamps)> {
+        self.tables.iter().filter_map(|(id, known)| Some((*id, known.stamps.as_ref()?)))
     }
 
     pub(crate) fn schema_of(&self, table: TableId) -> Option<&str> {
@@ -236,15 +239,15 @@ impl Baseline {
     }
 
     /// The tables to store or forget since the last call.
-    pub(crate) fn take_changed(&mut self) -> Vec<(TableId, Option<Known>)> {
+    pub(crate) fn take_changed(&mut self) -> Vec<(TableId, Option<LoggedTable>)> {
         std::mem::take(&mut self.changed).into_iter().map(|id| (id, self.tables.get(&id).cloned())).collect()
     }
 }
 
 impl Update {
     /// Adds the records that take one table from `last` to `now`.
-    fn bring_up(&mut self, last: Option<&Known>, now: &Published, evidence: &Evidence<'_>) -> Known {
-        let comparison = last.and_then(|last| Some(Comparison { evidence, last, before: last.marks.as_ref()?, now }));
+    fn advance_table(&mut self, last: Option<&LoggedTable>, now: &Published, evidence: &Evidence<'_>) -> LoggedTable {
+        let comparison = last.and_then(|last| Some(Comparison { evidence, last, before: last.stamps.as_ref()?, now }));
         let table =
             comparison.as_ref().and_then(Comparison::with_old_values).map_or_else(|| now.table.clone(), Arc::new);
         if last.is_none_or(|last| last.table != table) {
@@ -257,16 +260,16 @@ impl Update {
             None => Some("it joined the publication, with any rows that it had"),
         };
         self.records.extend(reason.map(|reason| doubt(&table, reason)));
-        self.repartitioned |= reason.is_some() && now.marks.involve_partitions(table.id)
+        self.repartitioned |= reason.is_some() && now.stamps.involve_partitions(table.id)
             || comparison.is_some_and(|comparison| comparison.is_repartitioned());
-        let (column_types, marks) = (now.column_types.clone(), Some(now.marks.clone()));
-        Known { table, column_types, marks, empty, first_rows: BTreeMap::new() }
+        let (column_types, stamps) = (now.column_types.clone(), Some(now.stamps.clone()));
+        LoggedTable { table, column_types, stamps, empty, first_rows: BTreeMap::new() }
     }
 }
 
-impl Known {
+impl LoggedTable {
     fn involves_partitions(&self) -> bool {
-        self.marks.as_ref().is_some_and(|marks| marks.involve_partitions(self.table.id))
+        self.stamps.as_ref().is_some_and(|stamps| stamps.involve_partitions(self.table.id))
     }
 }
 

@@ -5,12 +5,12 @@
 
 mod assemble;
 mod attributes;
+mod deparsed;
 mod facts;
-mod fitness;
-mod marks;
 mod members;
-mod printed;
 mod publication;
+mod requirements;
+mod stamps;
 mod types;
 mod visibility;
 
@@ -25,23 +25,23 @@ use walrace_postgres::Connection;
 
 pub(crate) use assemble::generated_key_defect;
 pub(crate) use attributes::Attribute;
-pub(crate) use facts::{Surroundings, recent_ancestors};
-pub(crate) use fitness::{operations, require_fit, server_faults};
-pub(crate) use marks::{Leaf, Marks, PublicationMark, Storage};
+pub(crate) use facts::{FactSources, recent_ancestors};
 pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
+pub(crate) use requirements::{check_requirements, operations, unmet_requirements};
+pub(crate) use stamps::{Leaf, PublicationStamp, Storage, VersionStamps};
 pub(crate) use types::Types;
 pub(crate) use visibility::{Visibility, await_commit};
 
-use self::assemble::Parts;
-use self::printed::{Printed, Shapes};
-use crate::error::in_time;
+use self::assemble::CatalogRows;
+use self::deparsed::{Deparsed, Digests};
+use crate::error::with_timeout;
 use crate::{Error, locks};
 
 /// The pause before a reading that was thrown away is tried again.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// How long a command goes on trying.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The publication at one moment.
 #[derive(Debug, Default)]
@@ -50,8 +50,8 @@ pub(crate) struct Reading {
     pub(crate) publication: Publication,
     pub(crate) tables: BTreeMap<TableId, Arc<Published>>,
     pub(crate) members: [MemberCatalog; 2],
-    /// Serves the next reading for a table that is locked by then.
-    pub(crate) printed: HashMap<TableId, Arc<Printed>>,
+    /// The next reading reuses this for a table that is locked by then.
+    pub(crate) deparsed: HashMap<TableId, Arc<Deparsed>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,14 +62,14 @@ pub(crate) struct Published {
     pub(crate) partitioned: bool,
     /// The further routes into the publication that would replace or lift its row filter.
     pub(crate) overridable_by: Routes,
-    pub(crate) marks: Marks,
-    /// One for each of the marks' `storage`.
+    pub(crate) stamps: VersionStamps,
+    /// One for each of `stamps.storage`.
     pub(crate) leaves: Vec<Leaf>,
 }
 
 /// Why a reading was thrown away.
 #[derive(Debug)]
-pub(crate) enum Spoilt {
+pub(crate) enum ReadError {
     /// The lock on this table, in words.
     Locked(TableId, String),
     /// DDL got in the way.
@@ -79,24 +79,24 @@ pub(crate) enum Spoilt {
 
 /// What can be read of one table without waiting for a lock on it.
 #[derive(Debug, Default)]
-pub(crate) struct Glimpse {
+pub(crate) struct TableLookup {
     pub(crate) operations: Operations,
     pub(crate) attributes: Vec<Attribute>,
     /// The columns of its replica identity's index, where some of them may go unsent.
     pub(crate) key: Vec<String>,
     pub(crate) types: Types,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) fact_sources: FactSources,
     /// The transaction that it was taken for did not show in the catalog yet.
-    pub(crate) too_early: bool,
+    pub(crate) is_before_commit: bool,
 }
 
 impl Published {
     pub(crate) fn storage(&self) -> impl Iterator<Item = (&Storage, &Leaf)> {
-        self.marks.storage.iter().zip(&self.leaves)
+        self.stamps.storage.iter().zip(&self.leaves)
     }
 }
 
-impl From<Error> for Spoilt {
+impl From<Error> for ReadError {
     fn from(error: Error) -> Self {
         const VANISHED: [SqlState; 5] = [
             SqlState::INTERNAL_ERROR,
@@ -105,7 +105,7 @@ impl From<Error> for Spoilt {
             SqlState::UNDEFINED_OBJECT,
             SqlState::INVALID_SCHEMA_NAME,
         ];
-        match locks::met_lock(&error) || locks::code(&error).is_some_and(|code| VANISHED.contains(code)) {
+        match locks::is_lock_failure(&error) || error.sql_state().is_some_and(|code| VANISHED.contains(code)) {
             true => Self::Changed(format!("DDL on the publisher to end ({error})")),
             false => Self::Failed(error),
         }
@@ -123,10 +123,10 @@ pub(crate) async fn read(client: &Connection, publication: &str) -> Result<Readi
     loop {
         match try_read(client, publication, None).await {
             Ok(reading) => return Ok(reading),
-            Err(Spoilt::Failed(error)) => return Err(error),
-            Err(Spoilt::Locked(_, obstacle) | Spoilt::Changed(obstacle)) if began.elapsed() >= PATIENCE => {
+            Err(ReadError::Failed(error)) => return Err(error),
+            Err(ReadError::Locked(_, obstacle) | ReadError::Changed(obstacle)) if began.elapsed() >= TIMEOUT => {
                 let problem = format!("the publication's tables cannot be read without waiting for {obstacle}");
-                return Err(Error::unfit(problem, "try again when that has ended"));
+                return Err(Error::setup(problem, "try again when that has ended"));
             }
             Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
         }
@@ -134,34 +134,34 @@ pub(crate) async fn read(client: &Connection, publication: &str) -> Result<Readi
 }
 
 /// Reads every table. What has not changed since `last` is shared with it.
-pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Reading>) -> Result<Reading, Spoilt> {
-    let [of_tables, of_schemas] = in_time(members::statistics(client)).await?;
+pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Reading>) -> Result<Reading, ReadError> {
+    let [of_tables, of_schemas] = with_timeout(members::statistics(client)).await?;
     let with_statistics = |[tables, schemas]: [Vec<u32>; 2]| {
         [MemberCatalog::new(tables, of_tables), MemberCatalog::new(schemas, of_schemas)]
     };
     let in_snapshot = async {
-        let visibility = in_time(Visibility::read(client)).await?;
+        let visibility = with_timeout(Visibility::read(client)).await?;
         match last {
             Some(last) if last.visibility == visibility => Ok((visibility, None)),
             _ => Ok((visibility, Some(read_parts(client, name).await?))),
         }
     };
-    let (visibility, parts, shapes) = match (locks::briefly(client, in_snapshot).await?, last) {
-        ((visibility, Some((parts, shapes))), _) => (visibility, parts, shapes),
+    let (visibility, parts, digests) = match (locks::with_lock_timeout(client, in_snapshot).await?, last) {
+        ((visibility, Some((parts, digests))), _) => (visibility, parts, digests),
         ((visibility, None), last) => {
-            let Reading { publication, tables, members, printed, .. } = last.expect("only a reading can be repeated");
-            let (publication, tables, printed) = (publication.clone(), tables.clone(), printed.clone());
+            let Reading { publication, tables, members, deparsed, .. } = last.expect("only a reading can be repeated");
+            let (publication, tables, deparsed) = (publication.clone(), tables.clone(), deparsed.clone());
             let members = with_statistics(members.clone().map(|catalog| catalog.ids));
-            return Ok(Reading { visibility, publication, tables, members, printed });
+            return Ok(Reading { visibility, publication, tables, members, deparsed });
         }
     };
-    let printed = print(client, &parts, &shapes, last).await?;
-    if in_time(Visibility::read(client)).await? != visibility {
-        require_unchanged(client, &parts, &shapes).await?;
+    let deparsed = deparse(client, &parts, &digests, last).await?;
+    if with_timeout(Visibility::read(client)).await? != visibility {
+        require_unchanged(client, &parts, &digests).await?;
     }
     let assemble = |member: &Row| {
         let id = member.get("id");
-        let published = parts.assemble(member, &printed[&id]);
+        let published = parts.assemble(member, &deparsed[&id]);
         let same = last.and_then(|last| last.tables.get(&id)).filter(|same| ***same == published);
         (id, same.cloned().unwrap_or_else(|| Arc::new(published)))
     };
@@ -171,30 +171,30 @@ pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Read
         publication: parts.publication,
         tables,
         members: with_statistics(parts.member_ids),
-        printed,
+        deparsed,
     })
 }
 
-pub(crate) async fn glimpse(
+pub(crate) async fn look_up_table(
     client: &Connection,
     publication: &str,
     table: TableId,
     xid: u32,
-) -> Result<Glimpse, Error> {
-    let too_early = !Visibility::read(client).await?.sees(xid);
+) -> Result<TableLookup, Error> {
+    let is_before_commit = !Visibility::read(client).await?.sees(xid);
     let attributes = attributes::read(client, &[table]).await?.remove(&table).unwrap_or_default();
-    Ok(Glimpse {
+    Ok(TableLookup {
         operations: operations(client, publication).await?,
         // From version 18 the server refuses to send part of a key.
         key: if client.version() < 18 { attributes::key(client, table).await? } else { Vec::new() },
         types: Types::read(client, attributes.iter().map(|attribute| attribute.type_id).collect()).await?,
-        surroundings: Surroundings::read(client, &[table]).await?,
+        fact_sources: FactSources::read(client, &[table]).await?,
         attributes,
-        too_early,
+        is_before_commit,
     })
 }
 
-async fn read_parts(client: &Connection, name: &str) -> Result<(Parts, Shapes), Error> {
+async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Digests), Error> {
     let publication = Publication::read(client, name).await?;
     let mut sql = include_str!("catalog/tables.sql").to_owned();
     if client.version() < 15 {
@@ -203,50 +203,50 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(Parts, Shapes), 
             .replace("r.prqual", "NULL")
             .replace("r.prattrs", "NULL");
     }
-    let mut members = client.query(&sql, &[&publication.mark.id]).await?;
+    let mut members = client.query(&sql, &[&publication.stamp.id]).await?;
     members.retain(|row| !is_bookkeeping(row.get("schema")));
     let ids: Vec<TableId> = members.iter().map(|row| row.get("id")).collect();
-    let shapes = printed::shapes(client, &ids, publication.mark.id).await?;
+    let digests = deparsed::digests(client, &ids, publication.stamp.id).await?;
     let attributes = attributes::read(client, &ids).await?;
-    let parts = Parts {
+    let parts = CatalogRows {
         publication,
         members,
         member_ids: members::ids(client).await?,
         streams_generated: client.version() >= 18,
         types: Types::read(client, type_ids(&attributes)).await?,
         attributes,
-        surroundings: Surroundings::read(client, &ids).await?,
+        fact_sources: FactSources::read(client, &ids).await?,
         storage: by_table(client, include_str!("catalog/storage.sql"), &ids).await?,
         ids,
     };
-    Ok((parts, shapes))
+    Ok((parts, digests))
 }
 
-/// A table that is locked keeps the text that it had, if its shape is the same.
-async fn print(
+/// A table that is locked keeps the text that it had, if its digest is the same.
+async fn deparse(
     client: &Connection,
-    parts: &Parts,
-    shapes: &Shapes,
+    parts: &CatalogRows,
+    digests: &Digests,
     last: Option<&Reading>,
-) -> Result<HashMap<TableId, Arc<Printed>>, Spoilt> {
+) -> Result<HashMap<TableId, Arc<Deparsed>>, ReadError> {
     let locks = locks::exclusive(client).await?;
     let (locked, free): (Vec<_>, Vec<_>) = parts.ids.iter().partition(|id| locks.contains_key(id));
-    let mut printed = HashMap::new();
+    let mut deparsed = HashMap::new();
     for id in locked {
-        let kept = last.and_then(|last| last.printed.get(&id)).filter(|kept| shapes.get(&id) == Some(&kept.shape));
-        printed.insert(id, kept.cloned().ok_or_else(|| Spoilt::Locked(id, locks[&id].clone()))?);
+        let kept = last.and_then(|last| last.deparsed.get(&id)).filter(|kept| digests.get(&id) == Some(&kept.digest));
+        deparsed.insert(id, kept.cloned().ok_or_else(|| ReadError::Locked(id, locks[&id].clone()))?);
     }
-    printed.extend(printed::print(client, &free, shapes, parts.publication.mark.id).await?);
-    Ok(printed)
+    deparsed.extend(deparsed::deparse(client, &free, digests, parts.publication.stamp.id).await?);
+    Ok(deparsed)
 }
 
-async fn require_unchanged(client: &Connection, parts: &Parts, shapes: &Shapes) -> Result<(), Spoilt> {
-    let now = in_time(printed::shapes(client, &parts.ids, parts.publication.mark.id)).await?;
-    if let Some(member) = parts.members.iter().find(|row| now.get(&row.get("id")) != shapes.get(&row.get("id"))) {
-        return Err(Spoilt::Changed(format!("DDL on {} to pause", assemble::name(member, "id"))));
+async fn require_unchanged(client: &Connection, parts: &CatalogRows, digests: &Digests) -> Result<(), ReadError> {
+    let now = with_timeout(deparsed::digests(client, &parts.ids, parts.publication.stamp.id)).await?;
+    if let Some(member) = parts.members.iter().find(|row| now.get(&row.get("id")) != digests.get(&row.get("id"))) {
+        return Err(ReadError::Changed(format!("DDL on {} to pause", assemble::name(member, "id"))));
     }
-    if in_time(Types::read(client, type_ids(&parts.attributes))).await? != parts.types {
-        return Err(Spoilt::Changed("DDL on the publisher's types to pause".to_owned()));
+    if with_timeout(Types::read(client, type_ids(&parts.attributes))).await? != parts.types {
+        return Err(ReadError::Changed("DDL on the publisher's types to pause".to_owned()));
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ impl Capture {
     /// The settings and rights that `captures` need together of their publisher. Fails if it cannot be reached.
     pub async fn check_publisher(publisher: &Server, captures: &[Self]) -> Result<Findings, Error> {
         let (client, mut findings) = (connect(publisher).await?, Findings::default());
-        findings.errors = catalog::server_faults(&client).await?;
+        findings.errors = catalog::unmet_requirements(&client).await?;
         let parts = [
             server::capacity(&client, captures, &mut findings).await,
             server::rights(&client, publisher, &mut findings).await,

@@ -16,8 +16,10 @@ impl Capture {
         let client = self.publisher.connect("walrace").await?;
         let reading = catalog::read(&client, self.distribution.publication()).await?;
         let locked: Vec<u32> = client.query(SQL, &[]).await?.iter().map(|row| row.get(0)).collect();
-        let written =
-            reading.tables.values().filter(|table| table.marks.storage.iter().any(|leaf| locked.contains(&leaf.table)));
+        let written = reading
+            .tables
+            .values()
+            .filter(|table| table.stamps.storage.iter().any(|leaf| locked.contains(&leaf.table)));
         Ok(written.map(|published| published.table.clone()).collect())
     }
 
@@ -37,7 +39,7 @@ impl Capture {
                 let remedy =
                     format!("on the publisher, GRANT SELECT ON SEQUENCE {quoted} TO {};", row.get::<_, &str>("role"));
                 if !columns.is_empty() {
-                    return Err(Error::unfit(format!("the sequence {quoted} cannot be read"), remedy));
+                    return Err(Error::setup(format!("the sequence {quoted} cannot be read"), remedy));
                 }
                 tracing::warn!("leaving out the sequence {quoted}, which cannot be read; {remedy}");
                 continue;

@@ -1,70 +1,73 @@
+use std::error::Error as _;
+use std::ops::Deref;
 use std::time::Duration;
 
-use walrace_event::{Code, Problem};
-
-use crate::history::Break;
+use tokio_postgres::error::SqlState;
+use walrace_event::{Action, Code, Problem};
 
 const SILENCE_LIMIT: Duration = Duration::from_mins(2);
 
+/// A [`Problem`], in a type that `?` can make from the driver's errors.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Publisher(#[from] walrace_postgres::Error),
-    #[error(transparent)]
-    Kafka(#[from] walrace_distribution::Error),
-    #[error("{problem}\n  mend it:  {remedy}")]
-    Unfit { problem: String, remedy: String },
-    #[error(
-        "{cause}\n  changes may be missing, so this log cannot go on\n  start a new one:  walrace reset {publication}"
-    )]
-    Broken { cause: Break, publication: String },
-    /// The topics belong to another publisher. With the remedy.
-    #[error("{0}")]
-    Foreign(String),
-    #[error("the publisher has sent nothing for {} seconds", SILENCE_LIMIT.as_secs())]
-    Silent,
-    #[error("the publisher broke the replication protocol: {0}")]
-    Protocol(&'static str),
-}
+#[error(transparent)]
+pub struct Error(#[from] Problem);
 
 impl Error {
-    /// Whether to retry at once and quietly, or to report a stop. This is the only place that decides.
-    pub(crate) fn is_transient(&self) -> bool {
-        match self {
-            // A refused password or certificate is mended outside, often by a rotation that is under way.
-            Self::Publisher(error) => error.is_transient() || error.is_connect(),
-            Self::Kafka(error) => error.is_transient(),
-            Self::Silent => true,
-            Self::Unfit { .. } | Self::Broken { .. } | Self::Foreign(_) | Self::Protocol(_) => false,
-        }
+    /// The cause, if it was the publisher or the connection to it that failed.
+    pub fn of_publisher(&self) -> Option<&walrace_postgres::Error> {
+        self.0.source()?.downcast_ref()
     }
 
-    pub(crate) fn unfit(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Unfit { problem: problem.into(), remedy: remedy.into() }
+    pub(crate) fn sql_state(&self) -> Option<&SqlState> {
+        self.of_publisher()?.code()
+    }
+
+    pub(crate) fn setup(cause: impl Into<String>, remedy: impl Into<Action>) -> Self {
+        Self(Problem::setup(cause, remedy))
+    }
+
+    pub(crate) fn silent() -> Self {
+        Self(Problem::unavailable(format!("the publisher has sent nothing for {} seconds", SILENCE_LIMIT.as_secs())))
+    }
+
+    pub(crate) fn protocol(what: &str) -> Self {
+        Self(Problem::new(Code::Rejected, format!("the publisher broke the replication protocol: {what}")))
+    }
+}
+
+impl Deref for Error {
+    type Target = Problem;
+
+    fn deref(&self) -> &Problem {
+        &self.0
     }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Publisher(error) => error.into(),
-            Error::Kafka(error) => error.into(),
-            Error::Unfit { problem, remedy } => Self::setup(problem, remedy),
-            Error::Foreign(problem) => Self::new(Code::Foreign, problem),
-            Error::Broken { .. } => Self::from_error(Code::BrokenLog, error),
-            Error::Silent => Self::from_error(Code::Unavailable, error),
-            Error::Protocol(_) => Self::from_error(Code::Rejected, error),
-        }
+        error.0
+    }
+}
+
+impl From<walrace_distribution::Error> for Error {
+    fn from(error: walrace_distribution::Error) -> Self {
+        Self(error.into())
+    }
+}
+
+impl From<walrace_postgres::Error> for Error {
+    fn from(error: walrace_postgres::Error) -> Self {
+        Self(error.into())
     }
 }
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Publisher(error.into())
+        walrace_postgres::Error::from(error).into()
     }
 }
 
 /// For a step that a live publisher always answers. A proxy that has lost it would otherwise be waited on for ever.
-pub(crate) async fn in_time<T>(step: impl Future<Output = Result<T, impl Into<Error>>>) -> Result<T, Error> {
-    tokio::time::timeout(SILENCE_LIMIT, step).await.map_err(|_| Error::Silent)?.map_err(Into::into)
+pub(crate) async fn with_timeout<T>(step: impl Future<Output = Result<T, impl Into<Error>>>) -> Result<T, Error> {
+    tokio::time::timeout(SILENCE_LIMIT, step).await.map_err(|_| Error::silent())?.map_err(Into::into)
 }

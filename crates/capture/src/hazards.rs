@@ -19,8 +19,8 @@ pub(crate) struct Member<'a> {
     pub(crate) column_list: Option<Vec<&'a str>>,
 }
 
-/// An ordinary table that holds rows of a member: the member itself, a partition or an heir.
-pub(crate) struct Leaf {
+/// An ordinary table that holds rows of a member: the member itself, a partition or an inheriting table.
+pub(crate) struct LeafIdentity {
     pub(crate) name: TableName,
     /// The name as SQL takes it.
     sql: String,
@@ -36,16 +36,17 @@ pub(crate) struct Leaf {
     listed: bool,
 }
 
-/// Each member's leaves. Naming a table in DDL takes in its `heirs`, while the catalog lists them by themselves.
+/// Each member's leaves. DDL that names a table includes those that inherit from it, while the catalog lists them
+/// by themselves: `with_children` is for the former.
 pub(crate) async fn leaves(
     client: &Connection,
     members: &[Member<'_>],
-    heirs: bool,
-) -> Result<HashMap<TableId, Vec<Leaf>>, Error> {
+    with_children: bool,
+) -> Result<HashMap<TableId, Vec<LeafIdentity>>, Error> {
     let ids: Vec<TableId> = members.iter().map(|member| member.id).collect();
     let mut leaves: HashMap<_, Vec<_>> = HashMap::new();
-    for row in client.query(include_str!("hazards.sql"), &[&ids, &heirs]).await? {
-        leaves.entry(row.get("id")).or_default().push(Leaf::of(&row));
+    for row in client.query(include_str!("hazards.sql"), &[&ids, &with_children]).await? {
+        leaves.entry(row.get("id")).or_default().push(LeafIdentity::of(&row));
     }
     Ok(leaves)
 }
@@ -56,7 +57,7 @@ pub(crate) async fn publishes_generated(client: &Connection, publication: &str) 
     Ok(client.query_opt(SQL, &[&publication]).await?.is_some())
 }
 
-impl Leaf {
+impl LeafIdentity {
     fn of(row: &Row) -> Self {
         Self {
             name: TableName { id: row.get("part"), schema: row.get("schema"), name: row.get("name") },
@@ -79,7 +80,7 @@ impl Leaf {
     ) -> Result<Option<Error>, Error> {
         let hazard = |problem: &str, remedy: String| {
             let effect = "publishing its updates or deletes makes them fail in the application";
-            Ok(Some(Error::unfit(format!("{} {problem}: {effect}", self.name), remedy)))
+            Ok(Some(Error::setup(format!("{} {problem}: {effect}", self.name), remedy)))
         };
         if !self.full && self.key.is_empty() {
             return hazard("has no replica identity", self.identity_remedy(member));
@@ -103,17 +104,17 @@ impl Leaf {
             return hazard(&format!("has the generated column {column} in its replica identity"), remedy.to_owned());
         }
         if let Some(filter) = member.row_filter.filter(|_| !self.full)
-            && !self.key_decides(client, filter).await?
+            && !self.filter_uses_only_key(client, filter).await?
         {
             let key = self.key.join(", ");
-            let remedy = self.go_full(member).unwrap_or_else(|| format!("filter on {key} alone"));
+            let remedy = self.full_identity_statement(member).unwrap_or_else(|| format!("filter on {key} alone"));
             return hazard(&format!("has a row filter on columns outside its replica identity ({key})"), remedy);
         }
         Ok(None)
     }
 
     /// Has the server parse `filter` against the key alone. Nothing is run, so it needs no right to the table.
-    async fn key_decides(&self, client: &Connection, filter: &str) -> Result<bool, Error> {
+    async fn filter_uses_only_key(&self, client: &Connection, filter: &str) -> Result<bool, Error> {
         let columns: Vec<_> = self.key.iter().map(|column| quote_ident(column)).collect();
         let (columns, alias) = (columns.join(", "), quote_ident(&self.name.name));
         match client
@@ -127,13 +128,13 @@ impl Leaf {
     }
 
     /// The statement that sets FULL identity, unless that would itself make writes fail.
-    pub(crate) fn go_full(&self, member: &Member<'_>) -> Option<String> {
+    pub(crate) fn full_identity_statement(&self, member: &Member<'_>) -> Option<String> {
         let harmless = !self.listed && member.column_list.is_none() && self.generated.is_empty();
         harmless.then(|| format!("ALTER TABLE {} REPLICA IDENTITY FULL;", self.sql))
     }
 
     fn identity_remedy(&self, member: &Member<'_>) -> String {
-        match (&self.candidate, self.go_full(member)) {
+        match (&self.candidate, self.full_identity_statement(member)) {
             (Some(index), _) if !self.listed => {
                 format!("ALTER TABLE {} REPLICA IDENTITY USING INDEX {index};", self.sql)
             }

@@ -4,13 +4,13 @@
 //! which changes could have gone missing is looked for here, before a record is written.
 
 use walrace_distribution::{Checkpoint, Commit};
-use walrace_event::{Lsn, Offset};
+use walrace_event::{Action, Code, Lsn, Offset, Problem, Remedy};
 use walrace_postgres::replication::System;
 
-use crate::Slot;
+use crate::{Error, Slot};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Break {
+pub(crate) enum HistoryBreak {
     #[error("the publisher is another cluster: its system identifier is {found}, and the log came from {expected}")]
     OtherCluster { expected: u64, found: u64 },
     #[error(
@@ -43,8 +43,16 @@ pub enum Break {
     PublicationGap,
 }
 
+impl HistoryBreak {
+    pub(crate) fn into_error(self, publication: &str) -> Error {
+        let cause = format!("{self}; changes may be missing, so this log cannot go on");
+        let reset = Action::Reset { publication: publication.to_owned(), take_over: false };
+        Problem::new(Code::BrokenLog, cause).with_source(self).with_remedy(Remedy::mend(reset)).into()
+    }
+}
+
 /// What a starting capture found.
-pub(crate) struct Present<'a> {
+pub(crate) struct Observed<'a> {
     pub(crate) system: &'a System,
     /// Each ancestor of the publisher's timeline, and the LSN at which it was left.
     pub(crate) ancestors: &'a [(u32, Lsn)],
@@ -53,34 +61,34 @@ pub(crate) struct Present<'a> {
     pub(crate) log_end: Offset,
 }
 
-pub(crate) fn check(checkpoint: &Checkpoint, present: &Present<'_>) -> Result<(), Break> {
+pub(crate) fn check(checkpoint: &Checkpoint, present: &Observed<'_>) -> Result<(), HistoryBreak> {
     let (system, lsn, slot) = (present.system, checkpoint.lsn, present.slot_name.to_owned());
     if system.id != checkpoint.system {
-        return Err(Break::OtherCluster { expected: checkpoint.system, found: system.id });
+        return Err(HistoryBreak::OtherCluster { expected: checkpoint.system, found: system.id });
     }
     let inherited = present.ancestors.iter().any(|&(timeline, left)| timeline == checkpoint.timeline && lsn <= left);
     if system.timeline != checkpoint.timeline && !inherited {
-        return Err(Break::Forked { expected: checkpoint.timeline, found: system.timeline, lsn });
+        return Err(HistoryBreak::Forked { expected: checkpoint.timeline, found: system.timeline, lsn });
     }
     if let Some(found) = checkpoint.rewound_to.or((system.flushed < lsn).then_some(system.flushed)) {
-        return Err(Break::Rewound { found, lsn });
+        return Err(HistoryBreak::Rewound { found, lsn });
     }
     match present.slot {
-        None => Err(Break::SlotMissing { slot }),
-        Some(found) if found.lost => Err(Break::SlotLost { slot }),
-        Some(found) if found.confirmed > lsn => Err(Break::SlotAhead { slot, found: found.confirmed, lsn }),
+        None => Err(HistoryBreak::SlotMissing { slot }),
+        Some(found) if found.lost => Err(HistoryBreak::SlotLost { slot }),
+        Some(found) if found.confirmed > lsn => Err(HistoryBreak::SlotAhead { slot, found: found.confirmed, lsn }),
         _ if present.log_end < checkpoint.log_end => {
-            Err(Break::LogShrank { expected: checkpoint.log_end, found: present.log_end })
+            Err(HistoryBreak::LogShrank { expected: checkpoint.log_end, found: present.log_end })
         }
         _ => Ok(()),
     }
 }
 
 /// With no checkpoint, there must be no trace of an earlier capture either.
-pub(crate) fn check_unused(slot_name: &str, slot: Option<&Slot>, log_end: Offset) -> Result<(), Break> {
+pub(crate) fn check_unused(slot_name: &str, slot: Option<&Slot>, log_end: Offset) -> Result<(), HistoryBreak> {
     match slot {
-        Some(_) => Err(Break::StateMissing { slot: slot_name.to_owned() }),
-        None if log_end > Offset(0) => Err(Break::CheckpointMissing),
+        Some(_) => Err(HistoryBreak::StateMissing { slot: slot_name.to_owned() }),
+        None if log_end > Offset(0) => Err(HistoryBreak::CheckpointMissing),
         None => Ok(()),
     }
 }
@@ -104,16 +112,20 @@ impl Replay {
     }
 
     /// Takes a transaction of the stream. Returns whether the comparison has ended.
-    pub(crate) fn on_transaction(&mut self, commit: Commit) -> Result<bool, Break> {
+    pub(crate) fn on_transaction(&mut self, commit: Commit) -> Result<bool, HistoryBreak> {
         self.has_last |= commit == self.last;
         if commit != self.last && (self.last.lsn..self.end).contains(&commit.lsn) {
-            return Err(Break::Rewritten { lsn: self.end });
+            return Err(HistoryBreak::Rewritten { lsn: self.end });
         }
         self.on_progress(commit.lsn)
     }
 
     /// The stream has brought every transaction that committed below `lsn`.
-    pub(crate) fn on_progress(&self, lsn: Lsn) -> Result<bool, Break> {
-        if lsn >= self.end && !self.has_last { Err(Break::Rewritten { lsn: self.end }) } else { Ok(lsn >= self.end) }
+    pub(crate) fn on_progress(&self, lsn: Lsn) -> Result<bool, HistoryBreak> {
+        if lsn >= self.end && !self.has_last {
+            Err(HistoryBreak::Rewritten { lsn: self.end })
+        } else {
+            Ok(lsn >= self.end)
+        }
     }
 }

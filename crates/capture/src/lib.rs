@@ -13,13 +13,13 @@ mod hazards;
 mod history;
 mod locks;
 mod log_thread;
-mod lookups;
 mod metrics;
 mod obstacle;
 mod owner;
 mod poller;
 mod probe;
 mod publications;
+mod reporter;
 mod sample;
 mod session;
 mod slot;
@@ -31,7 +31,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
-use walrace_distribution::control::{Listener, Message, Outcome, Sender};
+use walrace_distribution::control::{Listener, Message};
 use walrace_distribution::{Backoff, Distribution};
 use walrace_event::Problem;
 use walrace_metrics::ServiceMetrics;
@@ -41,6 +41,8 @@ pub use check::Findings;
 pub use error::Error;
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
+
+use self::reporter::Reporter;
 
 /// How often a stopped capture looks whether the cause has gone.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -61,43 +63,43 @@ pub struct SnapshotSettings {
 
 impl Capture {
     /// Captures or stands by until `shutdown`, through every fault. Fails only if no Kafka client can be made.
-    pub async fn run(&self, meters: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
+    pub async fn run(&self, metrics: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
         tokio::select! {
-            ended = self.run_sessions(meters, shutdown) => ended,
-            never = metrics::watch_slot(self, &meters.scope) => match never {},
+            ended = self.run_sessions(metrics, shutdown) => ended,
+            never = metrics::watch_slot(self, &metrics.scope) => match never {},
         }
     }
 
-    async fn run_sessions(&self, meters: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
-        let (sender, mut listener) = (self.distribution.control_sender()?, self.distribution.control_listener());
+    async fn run_sessions(&self, metrics: &ServiceMetrics, shutdown: &CancellationToken) -> Result<(), Error> {
+        let (reporter, mut listener) = (Reporter::new(self)?, self.distribution.control_listener());
         let mut backoff = Backoff::default();
         let (mut last_stop, mut asking) = (None, None);
         while !shutdown.is_cancelled() {
             let began = Instant::now();
-            let ended = session::run(self, meters, &mut listener, shutdown).await;
-            meters.active.set(0);
+            let ended = session::run(self, metrics, &mut listener, shutdown).await;
+            metrics.active.set(0);
             let Err(error) = ended else { continue };
-            meters.errors.inc();
-            meters.connected.set((!error.is_transient()).into());
+            metrics.errors.inc();
+            metrics.connected.set((!error.is_transient()).into());
             if error.is_transient() {
                 let delay = backoff.after(began.elapsed());
                 tracing::warn!("{error}; trying again in {delay:.1?}");
-                let waiting = tokio::time::timeout(delay, self.answer_tracers(&mut listener, &sender, &error));
+                let waiting = tokio::time::timeout(delay, report_retrying(&mut listener, &reporter, &error));
                 shutdown.run_until_cancelled(waiting).await;
                 continue;
             }
-            let cause = Problem::from(error)
-                .context(format_args!("capture of publication \"{}\" stopped", self.distribution.publication()));
-            if last_stop.replace(cause.to_string()) != last_stop || meters.stopped.get() == 0 {
+            let publication = self.distribution.publication();
+            let cause = Problem::from(error).context(format_args!("capture of publication \"{publication}\" stopped"));
+            if last_stop.replace(cause.to_string()) != last_stop || metrics.stopped.get() == 0 {
                 tracing::error!("{cause}");
             }
-            meters.stopped.set(1);
+            metrics.stopped.set(1);
             // A tracer is answered only by an attempt made after it, so that a cause already mended is not reported.
             if let Some(tracer) = asking {
-                sender.post(&self.report(tracer, Outcome::Stopped(cause)));
+                reporter.stopped(tracer, cause);
             }
-            let nudged = tokio::time::timeout(RECHECK, next_nudge(&mut listener));
-            asking = shutdown.run_until_cancelled(nudged).await.and_then(|nudged| nudged.ok().flatten());
+            let woken = tokio::time::timeout(RECHECK, next_reset_or_tracer(&mut listener));
+            asking = shutdown.run_until_cancelled(woken).await.and_then(|woken| woken.ok().flatten());
         }
         Ok(())
     }
@@ -115,34 +117,28 @@ impl Capture {
         }
         Ok(ours)
     }
+}
 
-    async fn answer_tracers(&self, listener: &mut Listener, sender: &Sender, error: &Error) -> Infallible {
-        loop {
-            if let Message::Tracer { id } = listener.next().await {
-                sender.post(
-                    &self.report(id, Outcome::Waiting(Problem::unavailable(format!("capture is retrying: {error}")))),
-                );
-            }
+async fn report_retrying(listener: &mut Listener, reporter: &Reporter, cause: &Problem) -> Infallible {
+    loop {
+        if let Message::Tracer { id } = listener.next().await {
+            reporter.waiting(id, cause.clone().context("capture is retrying"));
         }
-    }
-
-    fn report(&self, tracer: i64, outcome: Outcome) -> Message {
-        Message::Report { tracer, subscription: None, server: Some(self.publisher.to_string()), outcome }
     }
 }
 
 /// Waits for a reset or a tracer, and returns the id of the newest tracer.
-async fn next_nudge(listener: &mut Listener) -> Option<i64> {
-    let (mut nudged, mut tracer) = (false, None);
+async fn next_reset_or_tracer(listener: &mut Listener) -> Option<i64> {
+    let (mut woken, mut tracer) = (false, None);
     loop {
         let message = match listener.ready() {
             Some(message) => message,
-            None if nudged => return tracer,
+            None if woken => return tracer,
             None => listener.next().await,
         };
         match message {
-            Message::Tracer { id } => (nudged, tracer) = (true, Some(id)),
-            Message::Reset => nudged = true,
+            Message::Tracer { id } => (woken, tracer) = (true, Some(id)),
+            Message::Reset => woken = true,
             _ => {}
         }
     }

@@ -8,10 +8,10 @@ use walrace_event::{TableId, TableName};
 use walrace_postgres::Connection;
 
 use crate::Error;
-use crate::error::in_time;
+use crate::error::with_timeout;
 
-/// For a lock that was taken just after we had looked.
-pub(crate) const BRIEF_WAIT: &str = "SET LOCAL lock_timeout = '100ms'";
+/// Tables that are locked are avoided, so this is for a lock that is taken just after `exclusive` has looked.
+pub(crate) const SHORT_LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '100ms'";
 
 /// The tables that cannot be read now, each with words for the lock on it or on one of its indexes.
 pub(crate) async fn exclusive(client: &Connection) -> Result<HashMap<TableId, String>, Error> {
@@ -24,7 +24,7 @@ pub(crate) async fn exclusive(client: &Connection) -> Result<HashMap<TableId, St
           AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
         ORDER BY c.oid, NOT l.granted";
     let mut locks = HashMap::new();
-    for row in in_time(client.query_typed(SQL, &[])).await? {
+    for row in with_timeout(client.query_typed(SQL, &[])).await? {
         let table = TableName { id: row.get(0), schema: row.get(1), name: row.get(2) };
         let holder =
             row.get::<_, Option<i32>>(3).map_or("a prepared transaction".to_owned(), |pid| format!("pid {pid}"));
@@ -55,18 +55,17 @@ pub(crate) async fn against_ddl(client: &Connection) -> Result<Option<String>, E
 }
 
 /// Does `work` in a transaction that gives up on a lock almost at once.
-pub(crate) async fn briefly<T>(client: &Connection, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let begin = format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {BRIEF_WAIT}");
-    in_time(client.batch_execute(&begin)).await?;
+pub(crate) async fn with_lock_timeout<T>(
+    client: &Connection,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let begin = format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {SHORT_LOCK_TIMEOUT}");
+    with_timeout(client.batch_execute(&begin)).await?;
     let done = work.await;
-    in_time(client.batch_execute("ROLLBACK")).await?;
+    with_timeout(client.batch_execute("ROLLBACK")).await?;
     done
 }
 
-pub(crate) fn code(error: &Error) -> Option<&SqlState> {
-    if let Error::Publisher(error) = error { error.code() } else { None }
-}
-
-pub(crate) fn met_lock(error: &Error) -> bool {
-    code(error).is_some_and(|code| [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED].contains(code))
+pub(crate) fn is_lock_failure(error: &Error) -> bool {
+    error.sql_state().is_some_and(|code| [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED].contains(code))
 }

@@ -8,7 +8,7 @@ use walrace_metrics::Scope;
 use crate::{Capture, Error, Slot};
 
 const EVERY: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs beside the sessions, on a connection of its own: these figures matter most while capture is stopped.
 pub(crate) async fn watch_slot(capture: &Capture, scope: &Scope) -> Infallible {
@@ -29,7 +29,7 @@ pub(crate) async fn watch_slot(capture: &Capture, scope: &Scope) -> Infallible {
             Ok::<_, Error>(slot)
         };
         // The session reports a publisher that cannot be reached.
-        let slot = tokio::time::timeout(PATIENCE, look).await.ok().and_then(Result::ok).flatten();
+        let slot = tokio::time::timeout(TIMEOUT, look).await.ok().and_then(Result::ok).flatten();
         let figures = slot.as_ref().map_or([f64::NAN; 3], figures);
         gauges.iter().zip(figures).for_each(|(gauge, figure)| gauge.set(figure));
         tokio::time::sleep(EVERY).await;

@@ -1,7 +1,7 @@
 //! Whether the topics are this publisher's.
 //!
-//! A clone of a cluster has its system identifier and its databases, so those alone prove nothing. It is told from the
-//! owner by the log, which goes on being written although nothing reads the clone's slot.
+//! A clone of a cluster has its system identifier and its databases, so those alone prove nothing. What gives a clone
+//! away is that the log goes on being written although nothing reads the clone's slot.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use tokio_postgres::Client;
 use walrace_distribution::control::Message;
 use walrace_distribution::{Owner, Source, Topic, new_id};
-use walrace_event::Timestamp;
+use walrace_event::{Action, Code, Problem, Remedy, Timestamp};
 
 use crate::{Capture, Error, Slot};
 
@@ -19,7 +19,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(12);
 const SHORTEST_WATCH: Duration = Duration::from_secs(2);
 
 impl Capture {
-    /// Fails with `Error::Foreign` unless the topics, which record `owner`, are the publisher's.
+    /// Fails with `Code::Foreign` unless the topics, which record `owner`, are the publisher's.
     pub async fn require_owner(&self, owner: &Owner) -> Result<(), Error> {
         let client = self.publisher.connect("walrace").await?;
         let source = read_source(&client).await?;
@@ -84,14 +84,16 @@ impl Capture {
     }
 
     fn foreign(&self, owner: &Owner, what: &str) -> Error {
-        Error::Foreign(format!(
-            "the publisher is {what}: the topic {} belongs to {owner}, and this configuration names {}\n  \
-             mend it:  correct the publisher's URL, or give this configuration another `name`\n  \
-             or, if the publisher has moved for good:  walrace reset {} --take-over",
+        let cause = format!(
+            "the publisher is {what}: the topic {} belongs to {owner}, and this configuration names {}",
             self.distribution.topic(Topic::Log),
             self.publisher,
-            self.distribution.publication(),
-        ))
+        );
+        let take_over = Action::Reset { publication: self.distribution.publication().to_owned(), take_over: true };
+        Problem::new(Code::Foreign, cause)
+            .with_remedy(Remedy::mend("correct the publisher's URL, or give this configuration another `name`"))
+            .with_remedy(Remedy::new("or, if it has moved for good", take_over))
+            .into()
     }
 }
 

@@ -7,17 +7,19 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
-use walrace_distribution::control::{Message, Outcome, Sender};
 use walrace_distribution::{ROUTINE_TRACER, new_id};
+use walrace_event::Problem;
 use walrace_postgres::Connection;
 
-use crate::catalog::{self, Reading, Spoilt};
-use crate::error::in_time;
+use crate::catalog::{self, ReadError, Reading};
+use crate::error::with_timeout;
 use crate::probe::{Prober, Probes};
+use crate::reporter::Reporter;
 use crate::{Capture, Error, locks};
 
 pub(crate) const MESSAGE_PREFIX: &str = "walrace";
@@ -32,15 +34,13 @@ const TRACERS_ANSWERED: usize = 16;
 pub(crate) struct Poller {
     publication: String,
     /// Held for a whole poll, so that messages commit in the order of their readings.
-    turn: tokio::sync::Mutex<Turn>,
+    reader: tokio::sync::Mutex<CatalogReader>,
     shared: Mutex<Shared>,
     wake: Notify,
-    reports: Sender,
-    /// The publisher, as reports name it.
-    server: String,
+    reporter: Reporter,
 }
 
-struct Turn {
+struct CatalogReader {
     client: Connection,
     prober: Prober,
     last: Option<Arc<Reading>>,
@@ -52,9 +52,9 @@ struct Turn {
 struct Shared {
     tracers: Vec<i64>,
     /// The next poll goes into the log even if it finds what the last one did.
-    insist: bool,
+    must_log: bool,
     in_flight: HashMap<i64, Poll>,
-    /// One has come through the stream.
+    /// At least one poll has come through the stream.
     arrived: bool,
     reading_obstacle: Option<String>,
     snapshot_obstacle: Option<String>,
@@ -72,11 +72,10 @@ impl Poller {
         client.batch_execute("SET synchronous_commit = local; SET default_transaction_read_only = off").await?;
         Ok(Self {
             publication: capture.distribution.publication().to_owned(),
-            turn: tokio::sync::Mutex::new(Turn { client, prober, last: None, took: Duration::ZERO }),
+            reader: tokio::sync::Mutex::new(CatalogReader { client, prober, last: None, took: Duration::ZERO }),
             shared: Mutex::default(),
             wake: Notify::new(),
-            reports: capture.distribution.control_sender()?,
-            server: capture.publisher.to_string(),
+            reporter: Reporter::new(capture)?,
         })
     }
 
@@ -84,11 +83,11 @@ impl Poller {
         let mut traced = Instant::now();
         loop {
             if traced.elapsed() >= TRACE_EVERY {
-                self.shared().tracers.push(ROUTINE_TRACER);
+                self.shared.lock().tracers.push(ROUTINE_TRACER);
                 traced = Instant::now();
             }
             self.poll().await?;
-            let pause = (self.turn.lock().await.took * PAUSE_PER_POLL).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let pause = (self.reader.lock().await.took * PAUSE_PER_POLL).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             _ = tokio::time::timeout(pause, self.wake.notified()).await;
         }
     }
@@ -96,68 +95,64 @@ impl Poller {
     /// Reads the catalog, however many attempts that takes. On return, whatever the reading shows is ordered in the
     /// stream before all later commits.
     pub(crate) async fn poll(&self) -> Result<Arc<Reading>, Error> {
-        let mut turn = self.turn.lock().await;
-        let (mut tracers, mut insist, mut hindered_since) = (Vec::new(), false, None);
+        let mut reader = self.reader.lock().await;
+        let (mut tracers, mut must_log, mut blocked_since) = (Vec::new(), false, None);
         let (reading, probes) = loop {
             {
-                let mut shared = self.shared();
+                let mut shared = self.shared.lock();
                 tracers.append(&mut shared.tracers);
-                insist |= std::mem::take(&mut shared.insist);
+                must_log |= std::mem::take(&mut shared.must_log);
             }
-            let (locked, obstacle) = match turn.read(&self.publication).await {
+            let (locked, obstacle) = match reader.read(&self.publication).await {
                 Ok(read) => break read,
-                Err(Spoilt::Failed(error)) => return Err(error),
-                Err(Spoilt::Locked(table, lock)) => (Some(table), lock),
-                Err(Spoilt::Changed(what)) => (None, what),
+                Err(ReadError::Failed(error)) => return Err(error),
+                Err(ReadError::Locked(table, lock)) => (Some(table), lock),
+                Err(ReadError::Changed(what)) => (None, what),
             };
-            // DDL that has ended is gone at the next attempt, and not worth a word.
-            if locked.is_some() || hindered_since.get_or_insert_with(Instant::now).elapsed() >= SHORTEST_PAUSE {
+            // Brief DDL is over by the next attempt, so it is not reported.
+            if locked.is_some() || blocked_since.get_or_insert_with(Instant::now).elapsed() >= SHORTEST_PAUSE {
                 self.note_obstacle(format!("capture is waiting for {obstacle}"), &tracers);
             }
             tokio::time::sleep(catalog::RETRY_PAUSE).await;
             // Looking at the locks costs much less than a reading.
             while let Some(table) = locked
-                && locks::exclusive(&turn.client).await?.get(&table) == Some(&obstacle)
+                && locks::exclusive(&reader.client).await?.get(&table) == Some(&obstacle)
             {
                 tokio::time::sleep(catalog::RETRY_PAUSE).await;
             }
         };
-        self.shared().reading_obstacle = None;
-        let news =
-            turn.last.as_ref().is_none_or(|last| (&last.tables, &last.members) != (&reading.tables, &reading.members));
-        if news || insist || !tracers.is_empty() {
+        self.shared.lock().reading_obstacle = None;
+        let is_changed = reader
+            .last
+            .as_ref()
+            .is_none_or(|last| (&last.tables, &last.members) != (&reading.tables, &reading.members));
+        if is_changed || must_log || !tracers.is_empty() {
             let id = new_id();
-            self.shared().in_flight.insert(id, Poll { reading: reading.clone(), probes, tracers });
+            self.shared.lock().in_flight.insert(id, Poll { reading: reading.clone(), probes, tracers });
             let emit = format!("SELECT pg_logical_emit_message(true, '{MESSAGE_PREFIX}', '{id}')");
-            in_time(turn.client.batch_execute(&emit)).await?;
+            with_timeout(reader.client.batch_execute(&emit)).await?;
         }
-        turn.last = Some(reading.clone());
+        reader.last = Some(reading.clone());
         Ok(reading)
     }
 
     fn note_obstacle(&self, obstacle: String, taken: &[i64]) {
-        let mut shared = self.shared();
+        let mut shared = self.shared.lock();
         if shared.reading_obstacle.as_ref() != Some(&obstacle) {
             tracing::info!("{obstacle}");
             // Whoever waits sends more tracers, so only the newest need an answer.
             let tracers = taken.iter().chain(&shared.tracers).filter(|tracer| **tracer != ROUTINE_TRACER);
-            tracers.rev().take(TRACERS_ANSWERED).for_each(|tracer| self.report(*tracer, &obstacle));
+            tracers
+                .rev()
+                .take(TRACERS_ANSWERED)
+                .for_each(|tracer| self.reporter.waiting(*tracer, Problem::unavailable(&obstacle)));
             shared.reading_obstacle = Some(obstacle);
         }
     }
 
-    /// Tracers are told of it from now on.
+    /// Tracers are answered with it until it is cleared.
     pub(crate) fn set_snapshot_obstacle(&self, obstacle: Option<String>) {
-        self.shared().snapshot_obstacle = obstacle;
-    }
-
-    fn report(&self, tracer: i64, obstacle: &str) {
-        self.reports.post(&Message::Report {
-            tracer,
-            subscription: None,
-            server: Some(self.server.clone()),
-            outcome: Outcome::Waiting(walrace_event::Problem::unavailable(obstacle)),
-        });
+        self.shared.lock().snapshot_obstacle = obstacle;
     }
 
     pub(crate) fn publication(&self) -> &str {
@@ -165,40 +160,36 @@ impl Poller {
     }
 
     pub(crate) fn trace(&self, tracer: i64) {
-        let mut shared = self.shared();
+        let mut shared = self.shared.lock();
         shared.tracers.push(tracer);
         if let Some(obstacle) = shared.reading_obstacle.as_ref().or(shared.snapshot_obstacle.as_ref()) {
-            self.report(tracer, obstacle);
+            self.reporter.waiting(tracer, Problem::unavailable(obstacle));
         }
         self.wake.notify_one();
     }
 
     /// Asks for a poll soon, because the stream has shown a change.
-    pub(crate) fn insist(&self) {
-        self.shared().insist = true;
+    pub(crate) fn request_poll(&self) {
+        self.shared.lock().must_log = true;
         self.wake.notify_one();
     }
 
     /// The poll that a message in the stream stands for, unless it is another capture's or an earlier session's.
     pub(crate) fn arrived(&self, content: &[u8]) -> Option<Poll> {
         let id = str::from_utf8(content).ok()?.parse().ok()?;
-        let mut shared = self.shared();
+        let mut shared = self.shared.lock();
         shared.in_flight.remove(&id).inspect(|_| shared.arrived = true)
     }
 
     /// Whether the stream has brought the newest poll, which routine tracers keep recent.
     pub(crate) fn is_caught_up(&self) -> bool {
-        let shared = self.shared();
+        let shared = self.shared.lock();
         shared.arrived && shared.in_flight.is_empty()
-    }
-
-    fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Turn {
-    async fn read(&mut self, publication: &str) -> Result<(Arc<Reading>, Arc<Probes>), Spoilt> {
+impl CatalogReader {
+    async fn read(&mut self, publication: &str) -> Result<(Arc<Reading>, Arc<Probes>), ReadError> {
         let began = Instant::now();
         let reading = catalog::try_read(&self.client, publication, self.last.as_deref()).await?;
         self.took = began.elapsed();

@@ -11,8 +11,8 @@ use walrace_event::{Cell, Column, Table, TableId};
 use walrace_postgres::pgoutput::Relation;
 use walrace_postgres::{Connection, quote_ident, quote_qualified};
 
-use crate::catalog::{Leaf, Marks, Published, Reading, Spoilt, Storage};
-use crate::error::in_time;
+use crate::catalog::{Leaf, Published, ReadError, Reading, Storage, VersionStamps};
+use crate::error::with_timeout;
 use crate::{Error, locks};
 
 const ROWS: usize = 200;
@@ -32,7 +32,7 @@ pub(crate) enum Contents {
 pub(crate) struct OldestRow {
     pub(crate) written_by: u32,
     pub(crate) begins_file: bool,
-    /// Its value in each column that was added since the last look, by the column's number.
+    /// Its value in each column that was added since the last probe, by the column's number.
     pub(crate) added: HashMap<i32, Option<String>>,
 }
 
@@ -56,17 +56,17 @@ pub(crate) struct Prober {
 }
 
 impl Prober {
-    pub(crate) fn new<'a>(tables: impl Iterator<Item = (TableId, &'a Marks)>) -> Self {
+    pub(crate) fn new<'a>(tables: impl Iterator<Item = (TableId, &'a VersionStamps)>) -> Self {
         let mut prober = Self::default();
-        for (table, marks) in tables {
-            prober.files.extend(marks.storage.iter().map(|storage| (storage.table, storage.clone())));
-            prober.last_columns.insert(table, marks.last_column());
+        for (table, stamps) in tables {
+            prober.files.extend(stamps.storage.iter().map(|storage| (storage.table, storage.clone())));
+            prober.last_columns.insert(table, stamps.last_column());
         }
         prober
     }
 
     /// What it found is repeated for as long as the file lasts, since the log may pass over a reading.
-    pub(crate) async fn probe(&mut self, client: &Connection, reading: &Reading) -> Result<Arc<Probes>, Spoilt> {
+    pub(crate) async fn probe(&mut self, client: &Connection, reading: &Reading) -> Result<Arc<Probes>, ReadError> {
         let (mut probes, mut changed) = (Probes::default(), Vec::new());
         for published in reading.tables.values() {
             for (storage, leaf) in published.storage() {
@@ -88,25 +88,25 @@ impl Prober {
         let files = if free.is_empty() { HashMap::new() } else { files(client, &free).await? };
         for (published, storage, leaf) in changed {
             let last_column = self.last_columns.get(&published.table.id).copied();
-            let is_refiled = self.files.get(&storage.table).is_some_and(|known| known.filenode != storage.filenode);
+            let has_new_file = self.files.get(&storage.table).is_some_and(|known| known.filenode != storage.filenode);
             let file = files.get(&storage.table).filter(|file| file.filenode == Some(storage.filenode));
             let found = match (locks.get(&storage.table), file) {
-                (Some(lock), _) => Err(Spoilt::Locked(storage.table, lock.clone())),
+                (Some(lock), _) => Err(ReadError::Locked(storage.table, lock.clone())),
                 (_, None) => Err(changed_meanwhile(leaf)),
                 (_, Some(file)) if file.is_empty => Ok(Some(Contents::Empty)),
                 // Only a partition, or a table without a TOAST table, gains from being known as empty.
                 (_, Some(file))
-                    if file.is_readable && (is_refiled || published.partitioned || storage.toast.is_none()) =>
+                    if file.is_readable && (has_new_file || published.partitioned || storage.toast.is_none()) =>
                 {
-                    look(client, published, storage, leaf, last_column).await
+                    read_contents(client, published, storage, leaf, last_column).await
                 }
                 _ => Ok(None),
             };
             match found {
                 Ok(found) => probes.contents.extend(found.map(|found| (storage.table, found))),
-                // Nothing waits for these, so a table that is reloaded without a pause cannot hold readings up.
-                Err(Spoilt::Locked(..) | Spoilt::Changed(_)) if last_column.is_none() || leaf.truncated => {}
-                Err(spoilt) => return Err(spoilt),
+                // These can do without evidence. Retrying would let a table that is reloaded nonstop block all readings.
+                Err(ReadError::Locked(..) | ReadError::Changed(_)) if last_column.is_none() || leaf.truncated => {}
+                Err(error) => return Err(error),
             }
             let is_new = self.files.get(&storage.table).is_none_or(|known| known.filenode == Storage::UNKNOWN_FILE);
             if is_new && published.partitioned && last_column.is_some() && file.is_some_and(|file| !file.is_empty) {
@@ -114,8 +114,8 @@ impl Prober {
                 probes.first_rows.extend(found.map(|found| (storage.table, found)));
             }
         }
-        let marks = reading.tables.iter().map(|(id, published)| (*id, &published.marks));
-        *self = Self { probes: Arc::new(probes), ..Self::new(marks) };
+        let stamps = reading.tables.iter().map(|(id, published)| (*id, &published.stamps));
+        *self = Self { probes: Arc::new(probes), ..Self::new(stamps) };
         Ok(self.probes.clone())
     }
 
@@ -137,41 +137,41 @@ async fn files(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, 
                (has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
                 AND NOT row_security_active(oid)) IS TRUE
         FROM pg_class WHERE oid = ANY ($1)";
-    let rows = locks::briefly(client, in_time(client.query(SQL, &[&ids]))).await?;
+    let rows = locks::with_lock_timeout(client, with_timeout(client.query(SQL, &[&ids]))).await?;
     let file = |row: &Row| File { is_empty: row.get(1), filenode: row.get(2), is_readable: row.get(3) };
     Ok(rows.iter().map(|row| (row.get(0), file(row))).collect())
 }
 
-async fn look(
+async fn read_contents(
     client: &Connection,
     published: &Published,
     storage: &Storage,
     leaf: &Leaf,
     last_column: Option<i32>,
-) -> Result<Option<Contents>, Spoilt> {
+) -> Result<Option<Contents>, ReadError> {
     let is_added = |column: &&Column| last_column.is_some_and(|last| column.number > last);
     let added: Vec<_> = published.table.carried().filter(is_added).collect();
     let found = if_allowed(client, first_rows(client, storage, leaf, &added)).await?;
     found.map(|found| found.ok_or_else(|| changed_meanwhile(leaf))).transpose()
 }
 
-/// Whatever the server has against a query, a time-out for one, leaves only less evidence.
+/// `None` if the server refuses the query or times it out. That only means less evidence.
 async fn if_allowed<T>(
     client: &Connection,
     query: impl Future<Output = Result<T, Error>>,
-) -> Result<Option<T>, Spoilt> {
+) -> Result<Option<T>, ReadError> {
     let bounded = async {
         client.batch_execute(SETTINGS).await?;
         query.await
     };
-    match locks::briefly(client, in_time(bounded)).await.map_err(Spoilt::from) {
-        Err(Spoilt::Failed(error)) if locks::code(&error).is_some() => Ok(None),
+    match locks::with_lock_timeout(client, with_timeout(bounded)).await.map_err(ReadError::from) {
+        Err(ReadError::Failed(error)) if error.sql_state().is_some() => Ok(None),
         found => found.map(Some),
     }
 }
 
-fn changed_meanwhile(leaf: &Leaf) -> Spoilt {
-    Spoilt::Changed(format!("DDL on {} to pause", leaf.name))
+fn changed_meanwhile(leaf: &Leaf) -> ReadError {
+    ReadError::Changed(format!("DDL on {} to pause", leaf.name))
 }
 
 /// `None` if the name no longer leads to that file.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio_postgres::error::SqlState;
-use walrace_event::{Operations, TableId};
+use walrace_event::{Code, Operations, Problem, Remedy, TableId};
 use walrace_postgres::{Connection, Server, quote_ident};
 
 use crate::hazards::{self, Member};
@@ -79,8 +79,10 @@ impl Publications {
         match change {
             PublicationChange::Create { selection, operations, via_root } => {
                 let scope = match selection {
-                    Some(selection) => format!("TABLE {}", self.admit(publication, selection, *operations).await?),
-                    None => self.admit_all(publication, *operations).await.map(|()| "ALL TABLES".to_owned())?,
+                    Some(selection) => {
+                        format!("TABLE {}", self.checked_tables(publication, selection, *operations).await?)
+                    }
+                    None => self.check_all_tables(publication, *operations).await.map(|()| "ALL TABLES".to_owned())?,
                 };
                 Ok(format!("CREATE PUBLICATION {name} FOR {scope}{};", options(*operations, *via_root)))
             }
@@ -88,7 +90,7 @@ impl Publications {
                 let operations = catalog::operations(&self.0, publication).await?;
                 Ok(format!(
                     "ALTER PUBLICATION {name} ADD TABLE {};",
-                    self.admit(publication, selection, operations).await?
+                    self.checked_tables(publication, selection, operations).await?
                 ))
             }
             PublicationChange::Remove(tables) => {
@@ -107,16 +109,17 @@ impl Publications {
         let mut attempt = 1;
         loop {
             let Err(error) = self.0.execute(statement, &[]).await.map_err(Error::from) else { return Ok(()) };
-            if locks::code(&error) == Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
-                return Err(Error::unfit(error.to_string(), format!("as a role that may, run: {statement}")));
+            if error.sql_state() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
+                let remedy = Remedy::mend(format!("as a role that may, run: {statement}"));
+                return Err(Problem::from(error).with_remedy(remedy).into());
             }
-            if !locks::met_lock(&error) {
+            if !locks::is_lock_failure(&error) {
                 return Err(error);
             }
             if attempt == ATTEMPTS {
                 let obstacle = locks::against_ddl(&self.0).await?.unwrap_or_else(|| "a lock".to_owned());
                 let problem = format!("nothing was changed, since that would mean waiting for {obstacle}");
-                return Err(Error::unfit(problem, "try again when that has ended"));
+                return Err(Error::setup(problem, "try again when that has ended"));
             }
             attempt += 1;
             tokio::time::sleep(PAUSE_BETWEEN_ATTEMPTS).await;
@@ -124,12 +127,17 @@ impl Publications {
     }
 
     /// The selection as DDL lists it.
-    async fn admit(&self, publication: &str, selection: &Selection, operations: Operations) -> Result<String, Error> {
+    async fn checked_tables(
+        &self,
+        publication: &str,
+        selection: &Selection,
+        operations: Operations,
+    ) -> Result<String, Error> {
         let row_filter = selection.row_filter.as_deref();
         let columns: Vec<_> = selection.columns.iter().map(String::as_str).collect();
         if self.0.version() < 15 && (row_filter.is_some() || !columns.is_empty()) {
             let problem = "row filters and column lists need PostgreSQL 15 or later";
-            return Err(Error::unfit(problem, "publish the whole table"));
+            return Err(Error::setup(problem, "publish the whole table"));
         }
         let quoted = columns.iter().map(|column| quote_ident(column)).collect::<Vec<_>>().join(", ");
         let list = if columns.is_empty() { String::new() } else { format!(" ({quoted})") };
@@ -146,7 +154,7 @@ impl Publications {
         Ok(items.join(", "))
     }
 
-    async fn admit_all(&self, publication: &str, operations: Operations) -> Result<(), Error> {
+    async fn check_all_tables(&self, publication: &str, operations: Operations) -> Result<(), Error> {
         const SQL: &str = "SELECT oid FROM pg_class WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384 \
                            ORDER BY oid::regclass::text";
         let whole = |row: &tokio_postgres::Row| Member { id: row.get(0), row_filter: None, column_list: None };
@@ -159,24 +167,27 @@ impl Publications {
         publication: &str,
         members: &[Member<'_>],
         operations: Operations,
-        heirs: bool,
+        with_children: bool,
     ) -> Result<(), Error> {
         if !operations.update && !operations.delete {
             return Ok(());
         }
-        let leaves = hazards::leaves(&self.0, members, heirs).await?;
+        let leaves = hazards::leaves(&self.0, members, with_children).await?;
         let generated = hazards::publishes_generated(&self.0, publication).await?;
-        let mut found = String::new();
+        let mut refusal =
+            Problem::new(Code::Setup, "refused, to keep the application's writes working; nothing was changed");
         for member in members {
             for leaf in leaves.get(&member.id).into_iter().flatten() {
-                found.extend(leaf.hazard(&self.0, member, generated).await?.map(|hazard| format!("{hazard}\n")));
+                if let Some(hazard) = leaf.hazard(&self.0, member, generated).await? {
+                    refusal.cause += &format!("\n  {}", hazard.cause);
+                    refusal.remedies.extend_from_slice(&hazard.remedies);
+                }
             }
         }
-        if found.is_empty() {
+        if refusal.remedies.is_empty() {
             return Ok(());
         }
-        let problem = format!("refused, to keep the application's writes working\n{found}Nothing was changed.");
-        Err(Error::unfit(problem, "do as above, or use a publication that has neither updates nor deletes"))
+        Err(refusal.with_remedy(Remedy::new("or", "use a publication that has neither updates nor deletes")).into())
     }
 
     /// Each table's id and qualified name, found as the role's own SQL would find it.
@@ -192,7 +203,7 @@ impl Publications {
         self.0.batch_execute("ROLLBACK").await?;
         let found = |row: &tokio_postgres::Row| match row.get(1) {
             Some(id) => Ok((id, row.get(2))),
-            None => Err(Error::unfit(
+            None => Err(Error::setup(
                 format!("the publisher has no table {}", row.get::<_, &str>(0)),
                 "name it as in SQL, with its schema, and double quotes round capitals: 'sales.\"Orders\"'",
             )),

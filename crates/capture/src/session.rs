@@ -1,21 +1,22 @@
-//! One tenure as the active capture, from standing by to releasing the slot.
+//! One session of capture, from standing by to releasing the slot.
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
 use walrace_distribution::control::{Listener, Message, SnapshotRequest};
 use walrace_distribution::{Distribution, blocking};
+use walrace_event::Action;
 use walrace_metrics::ServiceMetrics;
 use walrace_postgres::Connection;
 
 use crate::baseline::Baseline;
-use crate::error::in_time;
-use crate::history::Break;
-use crate::log_thread::{Links, LogThread};
+use crate::error::with_timeout;
+use crate::history::HistoryBreak;
+use crate::log_thread::{LogThread, Output};
 use crate::poller::Poller;
 use crate::probe::Prober;
 use crate::snapshot::Snapshots;
@@ -29,32 +30,26 @@ const SNAPSHOT_REQUESTS: usize = 256;
 /// Ends without an error on shutdown, or when a reset is asked for.
 pub(crate) async fn run(
     capture: &Capture,
-    meters: &ServiceMetrics,
+    metrics: &ServiceMetrics,
     listener: &mut Listener,
     shutdown: &CancellationToken,
 ) -> Result<(), Error> {
-    let Some(prepared) = shutdown.run_until_cancelled(prepare(capture, meters, listener)).await else { return Ok(()) };
+    let Some(prepared) = shutdown.run_until_cancelled(prepare(capture, metrics, listener)).await else { return Ok(()) };
     let (client, largest_message, Started { stream, writer, checkpoint, tables }) = prepared?;
     let version = client.version();
     let distribution = &capture.distribution;
     tracing::info!(slot = distribution.slot(), lsn = %checkpoint.lsn, "capturing");
-    meters.connected.set(1);
-    meters.active.set(1);
-    meters.stopped.set(0);
+    metrics.connected.set(1);
+    metrics.active.set(1);
+    metrics.stopped.set(0);
 
     let baseline = Baseline::new(tables, checkpoint.catalog_horizon, checkpoint.catalog_counts);
-    let poller = Arc::new(in_time(Poller::new(client, capture, Prober::new(baseline.marks()))).await?);
-    let (committed, noted) = watch::channel(None);
-    let links = Links {
-        publisher: capture.publisher.clone(),
-        version,
-        poller: poller.clone(),
-        committed,
-        meters: meters.clone(),
-    };
-    let thread = LogThread::new(writer, checkpoint, baseline, links);
+    let poller = Arc::new(with_timeout(Poller::new(client, capture, Prober::new(baseline.stamps()))).await?);
+    let output = Output::new(writer, checkpoint, poller.clone(), metrics.clone());
+    let committed = output.committed();
+    let thread = LogThread::new(output, baseline, poller.clone(), &capture.publisher, version);
     let (requests, requested) = mpsc::channel(SNAPSHOT_REQUESTS);
-    let snapshots = Snapshots { capture, poller: &poller, meters, largest_message, noted };
+    let snapshots = Snapshots { capture, poller: &poller, metrics, largest_message, committed };
 
     let (thread_ended, stop) = (CancellationToken::new(), CancellationToken::new());
     let logging = async {
@@ -75,9 +70,9 @@ pub(crate) async fn run(
     if shutdown.is_cancelled() {
         tracing::warn!(
             "capture has stopped, and slot {} holds WAL on the publisher until it starts again; \
-             to remove the slot for good, run: walrace teardown --publication {}",
+             to remove the slot for good, run: {}",
             distribution.slot(),
-            distribution.publication(),
+            Action::Teardown { publication: distribution.publication().to_owned() },
         );
     }
     served.and(logged)
@@ -91,8 +86,8 @@ async fn log(
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     loop {
-        let Stream { arrivals, durable, task } = stream;
-        let mut running = pin!(blocking(move || thread.run(arrivals, durable)));
+        let Stream { batches, durable, task } = stream;
+        let mut running = pin!(blocking(move || thread.run(batches, durable)));
         let logged = match stop.run_until_cancelled(&mut running).await {
             Some(logged) => logged,
             None => {
@@ -112,28 +107,28 @@ async fn log(
 
 async fn prepare(
     capture: &Capture,
-    meters: &ServiceMetrics,
+    metrics: &ServiceMetrics,
     listener: &mut Listener,
 ) -> Result<(Connection, usize, Started), Error> {
     let distribution = &capture.distribution;
     let largest_message = distribution.prepare().await?;
     listener.open().await?;
     let client = capture.publisher.connect("walrace catalog").await?;
-    in_time(catalog::require_fit(&client, distribution.publication())).await?;
+    with_timeout(catalog::check_requirements(&client, distribution.publication())).await?;
     // Whatever is asked while another instance is active, that instance serves.
     tokio::select! {
         biased;
         free = start::await_free_slot(&client, distribution.slot()) => free?,
-        never = stand_by(listener, meters) => match never {},
+        never = stand_by(listener, metrics) => match never {},
     }
     let started = start::start(capture, &client, largest_message).await?;
     Ok((client, largest_message, started))
 }
 
-async fn stand_by(listener: &mut Listener, meters: &ServiceMetrics) -> Infallible {
-    // A slot that is free shows at the first look, and the requests heard so far are then ours to serve.
+async fn stand_by(listener: &mut Listener, metrics: &ServiceMetrics) -> Infallible {
+    // If the slot turns out to be free, the requests heard so far are ours to serve. So none is discarded at first.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    meters.stand_by();
+    metrics.stand_by();
     loop {
         listener.next().await;
     }
@@ -151,12 +146,10 @@ async fn dispatch(listener: &mut Listener, poller: &Poller, snapshots: mpsc::Sen
     }
 }
 
-/// pgoutput looks the publication up as it was when each change was made, so creating it again mends nothing.
+/// pgoutput looks the publication up as it was when each change was made, so creating it again does not help.
 fn explain(error: Error, distribution: &Distribution) -> Error {
-    match error {
-        Error::Publisher(cause) if cause.code() == Some(&SqlState::UNDEFINED_OBJECT) => {
-            Error::Broken { cause: Break::PublicationGap, publication: distribution.publication().to_owned() }
-        }
-        other => other,
+    match error.sql_state() {
+        Some(&SqlState::UNDEFINED_OBJECT) => HistoryBreak::PublicationGap.into_error(distribution.publication()),
+        _ => error,
     }
 }

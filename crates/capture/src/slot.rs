@@ -46,7 +46,7 @@ impl Slot {
     /// Fails if the name is another's.
     pub(crate) async fn read_ours(client: &Client, name: &str) -> Result<Option<Self>, Error> {
         match Self::read(client, name).await? {
-            Some(slot) if !slot.ours => Err(Error::unfit(
+            Some(slot) if !slot.ours => Err(Error::setup(
                 format!("the replication slot {name} belongs to another database or program"),
                 "give this configuration another `name`",
             )),

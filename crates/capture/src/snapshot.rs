@@ -11,16 +11,17 @@
 //!    which of its definitions this one has.
 //! 5. Copy each table under its lock, unless it has changed by then: a rewrite makes it look empty to this snapshot.
 
-mod lookout;
+mod monitor;
 mod ranges;
 mod worker;
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use walrace_distribution::control::SnapshotRequest;
@@ -32,23 +33,23 @@ use walrace_postgres::replication;
 
 pub(crate) use ranges::select;
 
-use self::lookout::Lookout;
-use self::ranges::{Division, Queue, Range};
-use self::worker::{Job, Piece, Refusal, Worker};
+use self::monitor::Monitor;
+use self::ranges::{CopyPlan, Queue, Range};
+use self::worker::{Chunk, Job, TableFailure, Worker};
 use crate::catalog::Published;
 use crate::poller::Poller;
 use crate::{Capture, Error};
 
 /// Subscribers that start together ask within moments of each other, and can share a snapshot.
-const GATHER: Duration = Duration::from_millis(50);
+const GATHER_REQUESTS: Duration = Duration::from_millis(50);
 const CHUNK_BYTES: usize = 256 << 10;
 
 pub(crate) struct Snapshots<'a> {
     pub(crate) capture: &'a Capture,
     pub(crate) poller: &'a Poller,
-    pub(crate) meters: &'a ServiceMetrics,
+    pub(crate) metrics: &'a ServiceMetrics,
     pub(crate) largest_message: usize,
-    pub(crate) noted: watch::Receiver<Option<Position>>,
+    pub(crate) committed: watch::Receiver<Option<Position>>,
 }
 
 impl Snapshots<'_> {
@@ -57,7 +58,7 @@ impl Snapshots<'_> {
         let (mut served, mut backoff) = (HashSet::new(), Backoff::default());
         loop {
             let Some(first) = queue.recv().await else { return std::future::pending().await };
-            tokio::time::sleep(GATHER).await;
+            tokio::time::sleep(GATHER_REQUESTS).await;
             let waiting = std::iter::once(first).chain(std::iter::from_fn(|| queue.try_recv().ok()));
             let requests: Vec<_> = waiting.filter(|request| served.insert(request.id)).collect();
             if requests.is_empty() {
@@ -68,7 +69,7 @@ impl Snapshots<'_> {
             self.poller.set_snapshot_obstacle(None);
             if let Err(error) = taken {
                 tracing::warn!("a snapshot failed, and subscribers will ask again: {error}");
-                self.meters.errors.inc();
+                self.metrics.errors.inc();
                 requests.iter().for_each(|request| _ = served.remove(&request.id));
                 self.interrupt(format!("the last snapshot failed: {error}")).await?;
                 tokio::time::sleep(backoff.after(began.elapsed())).await;
@@ -92,19 +93,19 @@ impl Snapshots<'_> {
             .filter(|table| requests.iter().any(|r| wants_rows(r, &table.table) && asks(r, &table.table.id)));
         let copied: Vec<&Published> = copied.map(|table| &***table).collect();
 
-        let noted = self.noted.wait_for(Option::is_some).await.ok().and_then(|noted| *noted);
-        let Some(log) = noted else { return std::future::pending().await };
+        let committed = self.committed.wait_for(Option::is_some).await.ok().and_then(|committed| *committed);
+        let Some(log) = committed else { return std::future::pending().await };
 
         tracing::info!(
             tables = copied.len(),
             "taking a snapshot, which waits for the publisher's open transactions to end"
         );
         let mut exporter = replication::Client::connect(&self.capture.publisher, "walrace snapshot").await?;
-        let (lookout, slot) =
-            (Lookout::open(&self.capture.publisher).await?, format!("walrace_snapshot_{:x}", new_id()));
+        let (monitor, slot) =
+            (Monitor::open(&self.capture.publisher).await?, format!("walrace_snapshot_{:x}", new_id()));
         let exported = tokio::select! {
             exported = exporter.export_snapshot(&slot) => exported?,
-            never = lookout.watch_transactions(self.poller) => match never {},
+            never = monitor.watch_transactions(self.poller) => match never {},
         };
         self.poller.set_snapshot_obstacle(None);
         let count = if copied.is_empty() { 0 } else { self.capture.snapshot.workers };
@@ -115,11 +116,11 @@ impl Snapshots<'_> {
         let is_same = |before: &Published| {
             now.tables
                 .get(&before.table.id)
-                .is_some_and(|now| (&now.table, &now.marks) == (&before.table, &before.marks))
+                .is_some_and(|now| (&now.table, &now.stamps) == (&before.table, &before.stamps))
         };
         let changed: HashSet<_> = tables.iter().filter(|table| !is_same(table)).map(|table| table.table.id).collect();
         let copied: Vec<_> = copied.into_iter().filter(|table| !changed.contains(&table.table.id)).collect();
-        let Division { ranges, estimated_rows: estimates } = ranges::divide(&lookout.client, &copied).await?;
+        let CopyPlan { ranges, estimated_rows: estimates } = ranges::plan_copy(&monitor.client, &copied).await?;
 
         let output = self.output()?;
         let listing = tables.iter().map(|published| SnapshotTable {
@@ -130,11 +131,11 @@ impl Snapshots<'_> {
         output.write(Body::Begin(Begin { requests, lsn: exported.lsn, log, tables: listing.collect() })).await?;
         // Only the tables that will be copied have an estimate. The others end here.
         for table in tables.iter().map(|published| published.table.id).filter(|id| !estimates.contains_key(id)) {
-            let Refusal { reason, retry } = Refusal::changed();
+            let TableFailure { reason, retry } = TableFailure::changed();
             let failed = changed.contains(&table).then_some(Body::TableFailed { table, reason, retry });
             output.write(failed.unwrap_or(Body::TableEnd { table, rows: 0 })).await?;
         }
-        let rows = self.copy(&workers, &lookout, ranges, &output).await?;
+        let rows = self.copy(&workers, &monitor, ranges, &output).await?;
         output.finish().await?;
         tracing::info!(tables = copied.len(), rows, lsn = %exported.lsn, "snapshot written");
         Ok(())
@@ -144,40 +145,40 @@ impl Snapshots<'_> {
     async fn copy(
         &self,
         workers: &[Worker],
-        lookout: &Lookout,
+        monitor: &Monitor,
         ranges: Vec<Range<'_>>,
         output: &Output,
     ) -> Result<u64, Error> {
         let max_rate = self.capture.snapshot.max_rate;
         let chunk_bytes =
             max_rate.map_or(CHUNK_BYTES, |rate| CHUNK_BYTES.min(usize::try_from(rate / 4).unwrap_or(usize::MAX)));
-        let (sender, mut pieces) = mpsc::channel(workers.len().max(1));
-        let mut unfinished: HashMap<TableId, Tally> = HashMap::new();
+        let (sender, mut chunks) = mpsc::channel(workers.len().max(1));
+        let mut unfinished: HashMap<TableId, TableProgress> = HashMap::new();
         ranges.iter().for_each(|range| unfinished.entry(range.published.table.id).or_default().ranges += 1);
-        let job = Job { queue: Queue::new(ranges), lookout, chunk_bytes };
+        let job = Job { queue: Queue::new(ranges), monitor, chunk_bytes };
         let copying = try_join_all(workers.iter().map(|worker| worker.copy(&job, sender.clone())));
         drop(sender);
 
         let writing = async {
             let (mut total, mut not_before) = (0, Instant::now());
-            while let Some((table, piece)) = pieces.recv().await {
-                let Some(tally) = unfinished.get_mut(&table) else { continue };
-                match piece {
-                    Piece::Rows { data, rows, ends_range } => {
+            while let Some((table, chunk)) = chunks.recv().await {
+                let Some(progress) = unfinished.get_mut(&table) else { continue };
+                match chunk {
+                    Chunk::Rows { data, rows, ends_range } => {
                         if let Some(rate) = max_rate {
                             tokio::time::sleep_until(not_before).await;
                             not_before = Instant::now() + Duration::from_secs_f64(data.len() as f64 / rate as f64);
                         }
                         output.write(Body::Rows { table, data }).await?;
-                        self.meters.snapshot_rows.inc_by(rows);
+                        self.metrics.snapshot_rows.inc_by(rows);
                         total += rows;
-                        tally.rows += rows;
-                        tally.ranges -= usize::from(ends_range);
-                        if tally.ranges == 0 {
-                            output.write(Body::TableEnd { table, rows: tally.rows }).await?;
+                        progress.rows += rows;
+                        progress.ranges -= usize::from(ends_range);
+                        if progress.ranges == 0 {
+                            output.write(Body::TableEnd { table, rows: progress.rows }).await?;
                         }
                     }
-                    Piece::Failed(Refusal { reason, retry }) => {
+                    Chunk::Failed(TableFailure { reason, retry }) => {
                         unfinished.remove(&table);
                         output.write(Body::TableFailed { table, reason, retry }).await?;
                     }
@@ -185,9 +186,10 @@ impl Snapshots<'_> {
             }
             Ok(total)
         };
+        let backends: Vec<_> = workers.iter().map(|worker| &worker.backend).collect();
         tokio::select! {
             copied = async { tokio::try_join!(copying, writing) } => Ok(copied?.1),
-            Err(error) = lookout.watch_locks(workers, &job.queue, self.poller) => Err(error),
+            Err(error) = monitor.watch_locks(&backends, &job.queue, self.poller) => Err(error),
         }
     }
 
@@ -204,7 +206,7 @@ fn wants_rows(request: &SnapshotRequest, table: &Table) -> bool {
 }
 
 #[derive(Default)]
-struct Tally {
+struct TableProgress {
     ranges: usize,
     rows: u64,
 }
@@ -215,10 +217,10 @@ struct Output(Arc<Mutex<SnapshotWriter>>);
 impl Output {
     async fn write(&self, body: Body) -> Result<(), Error> {
         let writer = self.0.clone();
-        Ok(blocking(move || writer.lock().unwrap_or_else(PoisonError::into_inner).write(body)).await?)
+        Ok(blocking(move || writer.lock().write(body)).await?)
     }
 
     async fn finish(self) -> Result<(), Error> {
-        Ok(blocking(move || self.0.lock().unwrap_or_else(PoisonError::into_inner).flush()).await?)
+        Ok(blocking(move || self.0.lock().flush()).await?)
     }
 }

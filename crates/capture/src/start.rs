@@ -9,33 +9,34 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio_postgres::Client;
-use walrace_distribution::control::{Message, Outcome};
+use walrace_distribution::control::Message;
 use walrace_distribution::{Checkpoint, Commit, GenerationIntent, LogWriter, State, Topic, blocking, new_id};
-use walrace_event::{Generation, Lsn, Sequence, TableId, Timestamp};
+use walrace_event::{Action, Generation, Lsn, Problem, Remedy, Sequence, TableId, Timestamp};
 use walrace_postgres::pgoutput;
 use walrace_postgres::replication::{self, Frame};
 
-use crate::baseline::Known;
-use crate::error::in_time;
-use crate::history::{self, Present, Replay};
+use crate::baseline::LoggedTable;
+use crate::error::with_timeout;
+use crate::history::{self, HistoryBreak, Observed, Replay};
+use crate::reporter::Reporter;
 use crate::stream::Stream;
 use crate::{Capture, Error, Slot, obstacle, owner};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
 /// The slot is given up if its holder is silent for this long, so that a frozen instance makes way for a standby.
-const SILENCE_ALLOWED: &str = "SET wal_sender_timeout = '20s'";
+const SET_SENDER_TIMEOUT: &str = "SET wal_sender_timeout = '20s'";
 
 pub(crate) struct Started {
     pub(crate) stream: Stream,
     pub(crate) writer: LogWriter,
     pub(crate) checkpoint: Checkpoint,
-    pub(crate) tables: BTreeMap<TableId, Known>,
+    pub(crate) tables: BTreeMap<TableId, LoggedTable>,
 }
 
 pub(crate) async fn await_free_slot(client: &Client, name: &str) -> Result<(), Error> {
     let mut announced = false;
-    while let Some(holder) = in_time(Slot::read_ours(client, name)).await?.and_then(|slot| slot.holder) {
+    while let Some(holder) = with_timeout(Slot::read_ours(client, name)).await?.and_then(|slot| slot.holder) {
         if !std::mem::replace(&mut announced, true) {
             tracing::info!(slot = name, holder, "standing by: another instance holds the slot");
         }
@@ -47,9 +48,9 @@ pub(crate) async fn await_free_slot(client: &Client, name: &str) -> Result<(), E
 pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: usize) -> Result<Started, Error> {
     let distribution = &capture.distribution;
     let slot_name = distribution.slot();
-    let broken = |cause| Error::Broken { cause, publication: distribution.publication().to_owned() };
+    let broken = |cause: HistoryBreak| cause.into_error(distribution.publication());
 
-    let source = in_time(owner::read_source(client)).await?;
+    let source = with_timeout(owner::read_source(client)).await?;
     if let Some(owner) = distribution.read_state().await.map_err(|error| explain_damage(capture, error))?.owner() {
         capture.require_source(&owner, &source)?;
         if capture.has_moved_from(&owner) {
@@ -57,18 +58,18 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         }
     }
     let mut connection = connect(capture).await?;
-    let system = in_time(connection.identify()).await?;
-    let ancestors = in_time(connection.timeline_history(system.timeline)).await?;
-    let stream = match in_time(Slot::read(client, slot_name)).await? {
-        Some(slot) if !slot.lost => Some(in_time(Stream::start(connection, distribution, Lsn::default())).await?),
+    let system = with_timeout(connection.identify()).await?;
+    let ancestors = with_timeout(connection.timeline_history(system.timeline)).await?;
+    let stream = match with_timeout(Slot::read(client, slot_name)).await? {
+        Some(slot) if !slot.lost => Some(with_timeout(Stream::start(connection, distribution, Lsn::default())).await?),
         _ => None,
     };
     // Again, since its last holder may have advanced it until we took it.
-    let slot = in_time(Slot::read(client, slot_name)).await?;
+    let slot = with_timeout(Slot::read(client, slot_name)).await?;
 
     let fenced = distribution.clone();
     let mut writer = blocking(move || LogWriter::fence(&fenced, largest_message)).await?;
-    let state: State<Known> = writer.state_at_fence().map_err(|error| explain_damage(capture, error))?;
+    let state: State<LoggedTable> = writer.state_at_fence().map_err(|error| explain_damage(capture, error))?;
     let earlier = state.owner();
     earlier.iter().try_for_each(|owner| capture.require_source(owner, &source))?;
     let owner = Some(capture.owner_record(source, earlier.as_ref())).filter(|owner| earlier.as_ref() != Some(owner));
@@ -81,10 +82,10 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         (Some(intent), _) => intent,
         (None, Some(checkpoint)) => {
             // The WAL's end is read again, since the last holder may have gone on after `identify`.
-            let flushed = in_time(Slot::wal_end(client)).await?;
+            let flushed = with_timeout(Slot::wal_end(client)).await?;
             let system = replication::System { flushed, ..system };
             let slot = slot.as_ref().filter(|slot| slot.lost || stream.is_some());
-            let present = Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end };
+            let present = Observed { system: &system, ancestors: &ancestors, slot_name, slot, log_end };
             history::check(&checkpoint, &present).map_err(broken)?;
             let checkpoint = Checkpoint { timeline: system.timeline, ..checkpoint };
             let mut stream = stream.expect("a slot that is neither missing nor lost was taken");
@@ -125,8 +126,9 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         catalog_counts: None,
     };
     writer.resume(&checkpoint);
-    let forget =
-        move || state.tables.into_keys().try_for_each(|table| writer.put_table(table, None::<&Known>)).map(|()| writer);
+    let forget = move || {
+        state.tables.into_keys().try_for_each(|table| writer.put_table(table, None::<&LoggedTable>)).map(|()| writer)
+    };
     Ok(Started { stream, writer: blocking(forget).await?, checkpoint, tables: BTreeMap::new() })
 }
 
@@ -134,9 +136,9 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
 async fn compare(capture: &Capture, mut stream: Stream, mut replay: Replay, end: Lsn) -> Result<(), Error> {
     let mut compared = Ok(false);
     while compared == Ok(false)
-        && let Some(arrival) = stream.arrivals.recv().await
+        && let Some(batch) = stream.batches.recv().await
     {
-        for frame in arrival.frames.iter() {
+        for frame in batch.frames.iter() {
             compared = match frame {
                 _ if compared != Ok(false) => break,
                 Frame::Keepalive { wal_end } => replay.on_progress(wal_end),
@@ -152,42 +154,31 @@ async fn compare(capture: &Capture, mut stream: Stream, mut replay: Replay, end:
     if compared == Ok(true) {
         stream.durable.send_replace(end);
     }
-    drop((stream.arrivals, stream.durable));
+    drop((stream.batches, stream.durable));
     let streamed = stream.task.end().await;
     match compared {
-        Err(cause) => Err(Error::Broken { cause, publication: capture.distribution.publication().to_owned() }),
+        Err(cause) => Err(cause.into_error(capture.distribution.publication())),
         Ok(true) => Ok(()),
-        Ok(false) => streamed.and(Err(Error::Silent)),
+        Ok(false) => streamed.and(Err(Error::silent())),
     }
 }
 
 fn explain_damage(capture: &Capture, error: walrace_distribution::Error) -> Error {
-    match error {
-        walrace_distribution::Error::Record { .. } => Error::unfit(
-            error.to_string(),
-            format!(
-                "if a later Walrace wrote it, run that; otherwise, walrace reset {}",
-                capture.distribution.publication()
-            ),
-        ),
-        error => error.into(),
-    }
+    let walrace_distribution::Error::Record { .. } = error else { return error.into() };
+    let reset = Action::Reset { publication: capture.distribution.publication().to_owned(), take_over: false };
+    let problem = Problem::from(error).with_remedy(Remedy::mend("if a later Walrace wrote it, run that"));
+    problem.with_remedy(Remedy::new("otherwise", reset)).into()
 }
 
 /// Tells whoever waits why the slot is not there yet.
-async fn name_obstacle(capture: &Capture, client: &Client) -> Result<Infallible, Error> {
+async fn report_open_transactions(capture: &Capture, client: &Client) -> Result<Infallible, Error> {
     tokio::time::sleep(STANDBY_POLL).await;
-    let (sender, mut listener) = (capture.distribution.control_sender()?, capture.distribution.control_listener());
+    let (reporter, mut listener) = (Reporter::new(capture)?, capture.distribution.control_listener());
     loop {
         if let Message::Tracer { id } = listener.next().await
             && let Some(obstacle) = obstacle::open_transactions(client).await
         {
-            sender.post(&capture.report(
-                id,
-                Outcome::Waiting(walrace_event::Problem::unavailable(format!(
-                    "capture's new slot waits for {obstacle}"
-                ))),
-            ));
+            reporter.waiting(id, Problem::unavailable(format!("capture's new slot waits for {obstacle}")));
         }
     }
 }
@@ -201,18 +192,18 @@ async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn
     tracing::info!(slot = name, "creating the slot, which waits for the publisher's open transactions to end");
     let lsn = tokio::select! {
         created = connection.create_slot(name) => created?,
-        Err(error) = name_obstacle(capture, client) => return Err(error),
+        Err(error) = report_open_transactions(capture, client) => return Err(error),
     };
     Ok((Stream::start(connection, &capture.distribution, lsn).await?, lsn))
 }
 
 /// Takes the slot again within a session. If another instance had it meanwhile, that one has fenced this one's writer.
 pub(crate) async fn renew_stream(capture: &Capture, from: Lsn) -> Result<Stream, Error> {
-    in_time(Stream::start(connect(capture).await?, &capture.distribution, from)).await
+    with_timeout(Stream::start(connect(capture).await?, &capture.distribution, from)).await
 }
 
 async fn connect(capture: &Capture) -> Result<replication::Client, Error> {
     let mut connection = replication::Client::connect(&capture.publisher, "walrace capture").await?;
-    in_time(connection.execute(SILENCE_ALLOWED)).await?;
+    with_timeout(connection.execute(SET_SENDER_TIMEOUT)).await?;
     Ok(connection)
 }

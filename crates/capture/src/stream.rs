@@ -11,33 +11,33 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Timestamp};
-use walrace_postgres::replication::{Client, Frames, Pace, Receiver, Sender};
+use walrace_postgres::replication::{Client, Frames, ReadThrottle, Receiver, Sender};
 
 use crate::Error;
-use crate::error::in_time;
+use crate::error::with_timeout;
 
 const STATUS_EVERY: Duration = Duration::from_millis(500);
 /// One status in this many asks for an answer, so that a live publisher is never silent.
 const STATUSES_PER_PING: u32 = 20;
 /// Reading goes on during a Kafka commit, so that the next one holds all that came meanwhile.
-const ARRIVALS_AHEAD: usize = 256;
+const BATCHES_AHEAD: usize = 256;
 const BYTES_AHEAD: u32 = 4 << 20;
 
 pub(crate) struct Stream {
-    pub(crate) arrivals: mpsc::Receiver<Arrival>,
+    pub(crate) batches: mpsc::Receiver<FrameBatch>,
     /// How far the slot may be acknowledged.
     pub(crate) durable: watch::Sender<Lsn>,
     pub(crate) task: Task,
 }
 
-pub(crate) struct Arrival {
+pub(crate) struct FrameBatch {
     pub(crate) frames: Frames,
     /// More is known to follow.
     pub(crate) behind: bool,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-/// Once told to stop reading it closes `arrivals`, acknowledges until `durable` is dropped, and releases the slot.
+/// Once told to stop reading it closes `batches`, acknowledges until `durable` is dropped, and releases the slot.
 pub(crate) struct Task {
     pub(crate) stop_reading: CancellationToken,
     handle: AbortOnDropHandle<Result<(), Error>>,
@@ -47,7 +47,7 @@ impl Stream {
     /// Takes the slot, and reads from its position or from `from`, whichever is later.
     pub(crate) async fn start(client: Client, distribution: &Distribution, from: Lsn) -> Result<Self, Error> {
         let (receiver, mut sender) = client.start(distribution.slot(), distribution.publication(), from).await?;
-        let (forward, arrivals) = mpsc::channel(ARRIVALS_AHEAD);
+        let (forward, batches) = mpsc::channel(BATCHES_AHEAD);
         let (durable, acknowledged) = watch::channel(Lsn::default());
         let stop_reading = CancellationToken::new();
         let stop = stop_reading.clone();
@@ -63,11 +63,11 @@ impl Stream {
             _ = timeout(Duration::from_secs(2), discard(&mut receiver)).await;
             Ok(())
         }));
-        Ok(Self { arrivals, durable, task: Task { stop_reading, handle } })
+        Ok(Self { batches, durable, task: Task { stop_reading, handle } })
     }
 
     pub(crate) async fn close(self) {
-        drop((self.arrivals, self.durable));
+        drop((self.batches, self.durable));
         _ = self.task.end().await;
     }
 }
@@ -79,14 +79,14 @@ impl Task {
     }
 }
 
-async fn read(receiver: &mut Receiver, forward: mpsc::Sender<Arrival>) -> Result<(), Error> {
-    let (mut pace, room) = (Pace::default(), Arc::new(Semaphore::new(BYTES_AHEAD as usize)));
+async fn read(receiver: &mut Receiver, forward: mpsc::Sender<FrameBatch>) -> Result<(), Error> {
+    let (mut throttle, budget) = (ReadThrottle::default(), Arc::new(Semaphore::new(BYTES_AHEAD as usize)));
     loop {
-        let frames = in_time(receiver.receive()).await?;
-        let pause = pace.after(&frames, Timestamp::now());
+        let frames = with_timeout(receiver.receive()).await?;
+        let pause = throttle.pause_after(&frames, Timestamp::now());
         let size = frames.size().min(BYTES_AHEAD as usize) as u32;
-        let _room = room.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
-        if forward.send(Arrival { frames, behind: pace.is_behind(), _room }).await.is_err() {
+        let _permit = budget.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
+        if forward.send(FrameBatch { frames, behind: throttle.is_behind(), _permit }).await.is_err() {
             return Ok(());
         }
         if let Some(pause) = pause {
@@ -106,7 +106,7 @@ async fn acknowledge(sender: &mut Sender, mut durable: watch::Receiver<Lsn>) -> 
             changed = durable.changed() => (false, changed.is_err()),
         };
         let lsn = *durable.borrow_and_update();
-        in_time(sender.send_status(lsn, ping)).await?;
+        with_timeout(sender.send_status(lsn, ping)).await?;
         if closed {
             return Ok(());
         }

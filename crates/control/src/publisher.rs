@@ -5,8 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 use walrace_apply::{Judgement, Publisher};
-use walrace_capture::{Capture, Error};
+use walrace_capture::Capture;
 use walrace_distribution::{Distribution, Error as LogError, Owner};
+use walrace_event::Code;
 
 /// Short, since apply need not be able to reach the publisher: one that has the owner's address is then taken for the owner.
 const SAME_ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,7 +35,7 @@ impl Publisher for NamedPublisher {
         let limit = if self.capture.has_moved_from(owner) { OTHER_ADDRESS_TIMEOUT } else { SAME_ADDRESS_TIMEOUT };
         let is_same_address = owner.address == self.capture.publisher.to_string();
         match tokio::time::timeout(limit, self.capture.require_owner(owner)).await {
-            Ok(Err(Error::Foreign(problem))) => Judgement::Foreign(problem),
+            Ok(Err(error)) if error.code == Code::Foreign => Judgement::Foreign(error.to_string()),
             Ok(Err(error)) if !is_same_address => Judgement::Unknown(error.to_string()),
             Err(_) if !is_same_address => Judgement::Unknown(format!("the publisher gave no answer in {limit:?}")),
             _ => {

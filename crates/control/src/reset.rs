@@ -45,7 +45,7 @@ impl ResetPlan {
 /// A publisher that cannot be reached passes if it has the owner's address, since capture checks again before it acts.
 async fn require_owner(capture: &Capture, owner: &Owner) -> Result<(), Error> {
     match capture.require_owner(owner).await {
-        Err(walrace_capture::Error::Publisher(_)) if owner.address == capture.publisher.to_string() => Ok(()),
+        Err(error) if error.of_publisher().is_some() && owner.address == capture.publisher.to_string() => Ok(()),
         required => Ok(required?),
     }
 }

@@ -96,6 +96,9 @@ pub enum Action {
         publication: String,
         take_over: bool,
     },
+    Teardown {
+        publication: String,
+    },
     Tail {
         publication: String,
         lsn: Lsn,

@@ -81,7 +81,7 @@ impl Session for Connection {
         if let Some(options) = &server.options {
             config.options(options);
         }
-        let (client, connection) = config.connect_raw(stream, Negotiated).await?;
+        let (client, connection) = config.connect_raw(stream, AlreadyNegotiated).await?;
         let version = connect::major_version(connection.parameter("server_version"))?;
         Ok(Self { client, driver: tokio::spawn(drive(connection)), version })
     }
@@ -90,15 +90,15 @@ impl Session for Connection {
         self.version
     }
 
-    /// The driver tells it only in a request to cancel, as the third number, so one is written to memory.
+    /// tokio-postgres has no getter for it. So a cancel request is written to memory, and the id is read from that.
     async fn announced_pid(&mut self) -> Option<i32> {
         let (stream, mut request) = Stream::in_memory();
-        self.cancel_token().cancel_query_raw(stream, Negotiated).await.ok()?;
+        self.cancel_token().cancel_query_raw(stream, AlreadyNegotiated).await.ok()?;
         request.read_u64().await.ok()?;
         request.read_i32().await.ok()
     }
 
-    async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error> {
+    async fn query_value(&mut self, sql: &str) -> Result<Option<String>, Error> {
         self.last_value(sql).await
     }
 }
@@ -118,9 +118,9 @@ async fn drive(mut connection: tokio_postgres::Connection<Stream, Stream>) {
 
 /// A handshake that does nothing, since `sslmode` was settled when the stream was opened. Under "direct"
 /// negotiation the driver sends no request of its own, and still asks the stream for its channel binding.
-struct Negotiated;
+struct AlreadyNegotiated;
 
-impl<S: TlsStream + Unpin> TlsConnect<S> for Negotiated {
+impl<S: TlsStream + Unpin> TlsConnect<S> for AlreadyNegotiated {
     type Stream = S;
     type Error = Infallible;
     type Future = Ready<Result<S, Infallible>>;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use tokio::runtime::{Builder, Runtime};
 use walrace_event::{Lsn, Timestamp};
 use walrace_postgres::Server;
-use walrace_postgres::replication::{Client, Frame, Pace};
+use walrace_postgres::replication::{Client, Frame, ReadThrottle};
 use walrace_tests::{Database, Rig};
 
 use super::Peer;
@@ -38,12 +38,12 @@ impl Peer for Bare<'_> {
             runtime.block_on(async { Client::connect(&server, "bare").await?.start(&self.slot, "p", Lsn(0)).await });
         let ((mut receiver, sender), changes) = (started.unwrap(), self.changes.clone());
         runtime.spawn(async move {
-            let (_open, mut pace) = (sender, Pace::default());
+            let (_open, mut throttle) = (sender, ReadThrottle::default());
             while let Ok(frames) = receiver.receive().await {
                 let is_change =
                     |frame: &Frame<'_>| matches!(frame, Frame::Data { message: [b'I' | b'U' | b'D', ..], .. });
                 changes.fetch_add(frames.iter().filter(is_change).count() as u64, Ordering::Relaxed);
-                if let Some(pause) = pace.after(&frames, Timestamp::now()) {
+                if let Some(pause) = throttle.pause_after(&frames, Timestamp::now()) {
                     tokio::time::sleep(pause).await;
                 }
             }

@@ -1,7 +1,7 @@
 //! Which transactions the stream has shown at work on which tables, in this session. It is only ever evidence that a
 //! change is harmless, so forgetting it costs a doubt at worst.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use walrace_event::TableId;
@@ -12,10 +12,12 @@ const WRITES_KEPT: usize = 1 << 17;
 
 #[derive(Default)]
 pub(super) struct Activity {
-    writes: VecDeque<(TableId, u32)>,
+    /// By transaction, so that the oldest is the first to be forgotten.
+    writes: BTreeSet<(u32, TableId)>,
     last_write: HashMap<TableId, u32>,
     last_truncate: HashMap<TableId, u32>,
-    /// A partition is named before its first change only, so nothing is known of its later ones.
+    /// The tables that have had a relation message. It is all that shows a write to a partition, since changes carry
+    /// the root's name.
     named: HashSet<TableId>,
     /// The first transaction to write to a partition that was new or empty.
     first_write: HashMap<TableId, u32>,
@@ -24,9 +26,9 @@ pub(super) struct Activity {
 impl Activity {
     pub(super) fn note_write(&mut self, table: TableId, xid: u32) {
         if self.writes.len() == WRITES_KEPT {
-            self.writes.pop_front();
+            self.writes.pop_first();
         }
-        self.writes.push_back((table, xid));
+        self.writes.insert((xid, table));
         self.last_write.insert(table, xid);
     }
 
@@ -45,14 +47,14 @@ impl Activity {
     /// Forgets what a reading has accounted for.
     pub(super) fn forget_before(&mut self, horizon: u32) {
         let is_recent = |_: &TableId, xid: &mut u32| !Visibility::precedes(*xid, horizon);
-        self.writes.retain_mut(|(table, xid)| is_recent(table, xid));
+        self.writes.retain(|(xid, _)| !Visibility::precedes(*xid, horizon));
         self.last_write.retain(is_recent);
         self.last_truncate.retain(is_recent);
         self.first_write.retain(is_recent);
     }
 
     pub(super) fn wrote(&self, table: TableId, xid: u32) -> bool {
-        self.writes.contains(&(table, xid))
+        self.writes.contains(&(xid, table))
     }
 
     pub(super) fn last_write(&self, table: TableId) -> Option<u32> {

@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use walrace_event::{Column, OPERATIONS_IN_DOUBT, Table, TableId};
 
-use super::Known;
+use super::LoggedTable;
 use super::activity::Activity;
-use crate::catalog::{Leaf, Marks, Published, Reading, Routes, Storage, Visibility};
+use crate::catalog::{Leaf, Published, Reading, Routes, Storage, VersionStamps, Visibility};
 use crate::probe::{Contents, OldestRow, Probes};
 
 /// More transactions than can begin between a reading and its probes.
@@ -30,15 +30,15 @@ pub(super) struct Evidence<'a> {
 /// One table, at the last reading and now.
 pub(super) struct Comparison<'a> {
     pub(super) evidence: &'a Evidence<'a>,
-    pub(super) last: &'a Known,
-    pub(super) before: &'a Marks,
+    pub(super) last: &'a LoggedTable,
+    pub(super) before: &'a VersionStamps,
     pub(super) now: &'a Published,
 }
 
 impl Evidence<'_> {
     /// The leaves that hold no row, as far as the stream has come. Those whose file is as `last` had it stay as they were.
-    pub(super) fn empty_leaves(&self, now: &Published, last: Option<&Known>) -> BTreeSet<TableId> {
-        let earlier = last.and_then(|last| last.marks.as_ref()).map(by_leaf).unwrap_or_default();
+    pub(super) fn empty_leaves(&self, now: &Published, last: Option<&LoggedTable>) -> BTreeSet<TableId> {
+        let earlier = last.and_then(|last| last.stamps.as_ref()).map(by_leaf).unwrap_or_default();
         let is_empty = |storage: &&Storage| match earlier.get(&storage.table) {
             Some(before) if (before.filenode, &before.links) == (storage.filenode, &storage.links) => {
                 last.is_some_and(|last| last.empty.contains(&storage.table))
@@ -46,7 +46,7 @@ impl Evidence<'_> {
             _ => self.is_empty(now, storage.table),
         };
         // Without inserts, the stream would not tell when that ends.
-        let leaves = now.marks.storage.iter().filter(|_| now.table.operations.insert);
+        let leaves = now.stamps.storage.iter().filter(|_| now.table.operations.insert);
         leaves.filter(is_empty).map(|storage| storage.table).collect()
     }
 
@@ -65,15 +65,15 @@ impl Evidence<'_> {
     /// A row from before the last reading, which no rewrite or truncation since would have left.
     fn surviving_row(&self, leaf: TableId) -> Option<&OldestRow> {
         let horizon = self.horizon?;
-        let span = self.reading.visibility.first_unborn.wrapping_sub(horizon).saturating_add(XID_MARGIN);
+        let span = self.reading.visibility.xmax.wrapping_sub(horizon).saturating_add(XID_MARGIN);
         self.oldest_row(leaf).filter(|row| row.written_by.wrapping_sub(horizon) > span)
     }
 }
 
 impl Comparison<'_> {
     pub(super) fn reason_to_doubt(&self) -> Option<&'static str> {
-        let (last, before, after) = (&self.last.table, self.before, &self.now.marks);
-        if before.publication.as_ref().is_some_and(|mark| self.evidence.reading.publication.changed_unseen(mark)) {
+        let (last, before, after) = (&self.last.table, self.before, &self.now.stamps);
+        if before.publication.as_ref().is_some_and(|stamp| self.evidence.reading.publication.changed_unseen(stamp)) {
             return Some(OPERATIONS_IN_DOUBT);
         }
         let kept = before.routes.iter().filter(|route| after.routes.contains(route)).count();
@@ -113,7 +113,7 @@ impl Comparison<'_> {
 
     /// Whether a partition came or went.
     pub(super) fn is_repartitioned(&self) -> bool {
-        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.marks));
+        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.stamps));
         let is_attached = |(storage, leaf): (&Storage, &Leaf)| {
             !leaf.attachments.is_empty()
                 && earlier.get(&storage.table).is_none_or(|before| is_relinked(before, storage))
@@ -122,10 +122,10 @@ impl Comparison<'_> {
     }
 
     fn own_file(&self) -> Option<&'static str> {
-        let (before, after, leaf) = self.refiled().next()?;
+        let (before, after, leaf) = self.with_new_file().next()?;
         let (operations, altered) = (self.now.table.operations, self.column_writers().next().is_some());
         // A table can be made unlogged and logged again, and that leaves no other trace in the catalog.
-        let may_have_been_unlogged = !self.now.marks.is_listed_by_name() && self.evidence.horizon.is_some();
+        let may_have_been_unlogged = !self.now.stamps.is_listed_by_name() && self.evidence.horizon.is_some();
         let harmless = match before.toast.zip(after.toast) {
             _ if !altered && !may_have_been_unlogged => true,
             Some((before, after)) => before == after,
@@ -146,7 +146,7 @@ impl Comparison<'_> {
             None => false,
             Some(Contents::Empty) => explains_absent_rows,
             Some(_) if self.evidence.surviving_row(id).is_some() => true,
-            // A transaction that writes rows may also alter the table.
+            // The transaction that made the file wrote the oldest row, as a rewrite would. Only a truncate excuses that.
             Some(Contents::Rows(OldestRow { written_by, .. })) if *written_by == leaf.written_by => {
                 truncate == Some(*written_by)
                     && activity.wrote(id, *written_by)
@@ -161,7 +161,7 @@ impl Comparison<'_> {
     }
 
     fn partitions(&self) -> Option<&'static str> {
-        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.marks));
+        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.stamps));
         let was_empty = |leaf: &TableId| self.last.empty.contains(leaf);
         if earlier.keys().any(|leaf| !later.contains_key(leaf) && !was_empty(leaf)) {
             return Some("a partition was detached or dropped");
@@ -184,7 +184,7 @@ impl Comparison<'_> {
             if attached {
                 return Some("a partition was attached");
             }
-            // A table's first file has the table's own number.
+            // A new table's filenode equals its OID, until it is truncated or rewritten.
             let harmless = after.filenode == before.map_or(id, |before| before.filenode)
                 || was_empty(&id) && (is_empty || leaf.truncated)
                 || self.evidence.surviving_row(id).is_some()
@@ -237,13 +237,14 @@ impl Comparison<'_> {
             (Some(value), logged) => logged.is_some_and(|logged| logged != value),
             (None, Some(Some(_))) => false,
             (None, _) => {
-                self.refiled().any(|(_, after, leaf)| !leaf.truncated && !self.last.empty.contains(&after.table))
+                self.with_new_file().any(|(_, after, leaf)| !leaf.truncated && !self.last.empty.contains(&after.table))
             }
         }
     }
 
     fn old_value(&self, column: &Column) -> Option<&Option<String>> {
-        self.refiled().find_map(|(_, after, _)| self.evidence.surviving_row(after.table)?.added.get(&column.number))
+        self.with_new_file()
+            .find_map(|(_, after, _)| self.evidence.surviving_row(after.table)?.added.get(&column.number))
     }
 
     /// The column, if a relation message has brought it into the log already.
@@ -251,7 +252,7 @@ impl Comparison<'_> {
         self.last.table.columns.iter().find(|logged| logged.number == column.number)
     }
 
-    fn refiled(&self) -> impl Iterator<Item = (&Storage, &Storage, &Leaf)> {
+    fn with_new_file(&self) -> impl Iterator<Item = (&Storage, &Storage, &Leaf)> {
         let earlier = by_leaf(self.before);
         let pairs =
             self.now.storage().filter_map(move |(after, leaf)| Some((*earlier.get(&after.table)?, after, leaf)));
@@ -260,12 +261,12 @@ impl Comparison<'_> {
 
     /// The transactions that wrote a column's catalog row since the last reading.
     fn column_writers(&self) -> impl Iterator<Item = u32> {
-        self.now.marks.columns.iter().filter(|column| !self.before.columns.contains(column)).map(|(_, xid)| *xid)
+        self.now.stamps.columns.iter().filter(|column| !self.before.columns.contains(column)).map(|(_, xid)| *xid)
     }
 }
 
-fn by_leaf(marks: &Marks) -> HashMap<TableId, &Storage> {
-    marks.storage.iter().map(|storage| (storage.table, storage)).collect()
+fn by_leaf(stamps: &VersionStamps) -> HashMap<TableId, &Storage> {
+    stamps.storage.iter().map(|storage| (storage.table, storage)).collect()
 }
 
 /// Whether the partition, or an ancestor, was detached and attached again.

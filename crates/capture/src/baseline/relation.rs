@@ -5,10 +5,10 @@ use std::sync::Arc;
 use walrace_event::{Ancestor, Column, Encoding, Identity, Table};
 use walrace_postgres::pgoutput::{Relation, RelationColumn};
 
-use super::Known;
-use crate::catalog::{Attribute, Glimpse, Visibility, generated_key_defect};
+use super::LoggedTable;
+use crate::catalog::{Attribute, TableLookup, Visibility, generated_key_defect};
 
-pub(super) fn matches(relation: &Relation, known: &Known) -> bool {
+pub(super) fn matches(relation: &Relation, known: &LoggedTable) -> bool {
     let table = &known.table;
     (&table.schema, &table.name, table.identity) == (&relation.schema, &relation.name, identity(relation))
         && table
@@ -20,7 +20,12 @@ pub(super) fn matches(relation: &Relation, known: &Known) -> bool {
 
 /// Also says whether it is certain which of the old columns each new one is. A rename and a drop followed by an add
 /// look the same in the message, and the catalog, which can tell them apart, may have changed again since.
-pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse, xid: u32) -> (Known, bool) {
+pub(super) fn merge(
+    relation: &Relation,
+    last: Option<&LoggedTable>,
+    present: &TableLookup,
+    xid: u32,
+) -> (LoggedTable, bool) {
     let earlier = || last.iter().flat_map(|last| last.table.carried().zip(last.column_types.iter().copied()));
     let streamed = present.attributes.iter().filter(|attribute| !attribute.generated);
     let unchanged_since = streamed.map(|attribute| &attribute.column.name).eq(relation.columns.iter().map(|c| &c.name));
@@ -29,12 +34,12 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
     for wanted in &relation.columns {
         let before = earlier().find(|(column, _)| column.name == wanted.name);
         let now = present.attributes.iter().find(|attribute| attribute.column.name == wanted.name);
-        let in_time = |now: &Attribute| !Visibility::precedes(xid, now.written_by);
+        let not_newer = |now: &Attribute| !Visibility::precedes(xid, now.written_by);
         let number = match (before, now) {
             (Some((before, _)), Some(now)) if before.number == now.column.number => before.number,
             (Some((before, _)), None) => before.number,
             (None, Some(now)) if unchanged_since => now.column.number,
-            (_, Some(now)) if in_time(now) => now.column.number,
+            (_, Some(now)) if not_newer(now) => now.column.number,
             // Unknown, which puts the table in doubt.
             _ => 0,
         };
@@ -65,7 +70,7 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
         columns,
         indexes: Vec::new(),
         types: present.types.needed_by(&type_ids),
-        facts: present.surroundings.facts(relation.id, name, &present.types, &type_ids),
+        facts: present.fact_sources.facts(relation.id, name, &present.types, &type_ids),
     };
     if let Some(last) = last {
         keep_the_rest(&mut table, &last.table, present, certain);
@@ -80,18 +85,18 @@ pub(super) fn merge(relation: &Relation, last: Option<&Known>, present: &Glimpse
         table.defect = Some(generated_key_defect(&table.table_name(), &unsent.column));
     }
     let column_types = relation.columns.iter().map(column_type).collect();
-    (Known { table: Arc::new(table), column_types, ..last.cloned().unwrap_or_default() }, certain)
+    (LoggedTable { table: Arc::new(table), column_types, ..last.cloned().unwrap_or_default() }, certain)
 }
 
 /// Keeps what a relation message says nothing about, until the next reading of the catalog.
-fn keep_the_rest(table: &mut Table, last: &Table, present: &Glimpse, numbered: bool) {
+fn keep_the_rest(table: &mut Table, last: &Table, present: &TableLookup, numbered: bool) {
     table.operations = last.operations;
     table.row_filter.clone_from(&last.row_filter);
     table.column_list = last.column_list;
     table.defect.clone_from(&last.defect);
     table.indexes.clone_from(&last.indexes);
     table.facts.upstream.clone_from(&last.facts.upstream);
-    // A column that an heir gains or renames is most often its parent's.
+    // A column that an inheriting table gains or renames is most often its parent's, so parents' columns are refreshed.
     for now in std::mem::replace(&mut table.facts.ancestors, last.facts.ancestors.clone()) {
         let is_same = |kept: &&mut Ancestor| (&kept.schema, &kept.name) == (&now.schema, &now.name);
         if let Some(kept) = table.facts.ancestors.iter_mut().find(is_same) {
@@ -115,7 +120,7 @@ fn keep_the_rest(table: &mut Table, last: &Table, present: &Glimpse, numbered: b
     }
 }
 
-/// The catalog no longer has this column or its type. Text holds any value until a snapshot brings the truth.
+/// The catalog no longer has this column or its type. Text holds any value until a snapshot brings the real type.
 fn unknown_column(wanted: &RelationColumn) -> Column {
     Column {
         number: 0,

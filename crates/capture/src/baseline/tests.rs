@@ -2,7 +2,7 @@ use walrace_event::{Column, Encoding, OPERATIONS_IN_DOUBT, TableName};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, Leaf, Publication, PublicationMark, Routes, Visibility};
+use crate::catalog::{Attribute, Leaf, Publication, PublicationStamp, Routes, Visibility};
 use crate::probe::{Contents, OldestRow};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
@@ -38,10 +38,10 @@ fn published(columns: &str) -> Published {
         columns: attributes.iter().map(|attribute| attribute.column.clone()).collect(),
         ..Table::default()
     };
-    let marks = Marks {
+    let stamps = VersionStamps {
         routes: vec!["table 7".into()],
         storage: vec![Storage { table: 1, filenode: 100, ..Storage::default() }],
-        publication: Some(PublicationMark::default()),
+        publication: Some(PublicationStamp::default()),
         composites: Vec::new(),
         columns: attributes.iter().map(|attribute| (attribute.column.number, attribute.written_by)).collect(),
     };
@@ -51,7 +51,7 @@ fn published(columns: &str) -> Published {
         column_types: vec![(23, -1); attributes.len()],
         partitioned: false,
         overridable_by: Routes::default(),
-        marks,
+        stamps,
         leaves,
     }
 }
@@ -59,7 +59,7 @@ fn published(columns: &str) -> Published {
 /// A reading that sees the transactions below 50.
 fn reading(table: Option<Published>) -> Reading {
     let tables = table.into_iter().map(|table| (1, Arc::new(table))).collect();
-    Reading { visibility: Visibility { first_unborn: 50, running: Vec::new() }, tables, ..Reading::default() }
+    Reading { visibility: Visibility { xmax: 50, running: Vec::new() }, tables, ..Reading::default() }
 }
 
 fn baseline(table: Published) -> Baseline {
@@ -87,7 +87,7 @@ fn observe(baseline: &mut Baseline, names: &str, xid: u32, present: &str) -> Str
         identity: b'n',
         columns: names.split(' ').map(column).collect(),
     };
-    let present = Glimpse { attributes: attributes(present), ..Glimpse::default() };
+    let present = TableLookup { attributes: attributes(present), ..TableLookup::default() };
     words(&baseline.observe(&relation, &present, xid))
 }
 
@@ -108,14 +108,14 @@ impl Interval {
 
     fn of_table(route: &str) -> Self {
         let mut table = published("1:a:10");
-        table.marks.routes = vec![route.into()];
+        table.stamps.routes = vec![route.into()];
         Self::new(table, Probes::default())
     }
 
     /// Its leaf 2 has rows, and its leaf 3 is empty.
     fn of_root() -> Self {
         let mut root = Published { partitioned: true, leaves: Vec::new(), ..published("1:a:10") };
-        root.marks.storage.clear();
+        root.stamps.storage.clear();
         for leaf in [2, 3] {
             add_leaf(&mut root, leaf, 10, false);
         }
@@ -123,15 +123,15 @@ impl Interval {
     }
 
     /// Transaction 60 gives a leaf a new file, whose oldest row is from `oldest`.
-    fn refile(mut self, at: usize, oldest: Option<u32>) -> Self {
-        self.now.marks.storage[at].filenode += 100;
+    fn new_file(mut self, at: usize, oldest: Option<u32>) -> Self {
+        self.now.stamps.storage[at].filenode += 100;
         self.now.leaves[at].written_by = 60;
         self.holding(at, oldest)
     }
 
     fn holding(mut self, at: usize, oldest: Option<u32>) -> Self {
         let row = |written_by| Contents::Rows(OldestRow { written_by, begins_file: true, ..OldestRow::default() });
-        self.probes.contents.insert(self.now.marks.storage[at].table, oldest.map_or(Contents::Empty, row));
+        self.probes.contents.insert(self.now.stamps.storage[at].table, oldest.map_or(Contents::Empty, row));
         self
     }
 
@@ -141,14 +141,14 @@ impl Interval {
     }
 
     fn records(mut self) -> String {
-        let visibility = Visibility { first_unborn: 90, running: Vec::new() };
+        let visibility = Visibility { xmax: 90, running: Vec::new() };
         let reading = Reading { visibility, publication: self.publication, ..reading(Some(self.now)) };
         words(&self.baseline.compare(&reading, &self.probes).records)
     }
 }
 
 fn add_leaf(table: &mut Published, id: TableId, link: u32, attached: bool) {
-    table.marks.storage.push(Storage { table: id, filenode: id, links: Some(vec![link]), ..Storage::default() });
+    table.stamps.storage.push(Storage { table: id, filenode: id, links: Some(vec![link]), ..Storage::default() });
     let name = TableName { id, schema: "s".into(), name: "leaf".into() };
     let attachments = if attached { vec![link] } else { Vec::new() };
     table.leaves.push(Leaf { name, written_by: link, truncated: false, attachments });
@@ -156,45 +156,47 @@ fn add_leaf(table: &mut Published, id: TableId, link: u32, attached: bool) {
 
 #[test]
 fn a_new_file_with_a_changed_column_is_a_doubt_unless_an_old_row_survives() {
-    let altered = || Interval::of_table("table 7").with(|it| it.now.marks.columns[0].1 = 60);
-    assert_eq!(Interval::of_table("table 7").refile(0, Some(60)).records(), "");
+    let altered = || Interval::of_table("table 7").with(|it| it.now.stamps.columns[0].1 = 60);
+    assert_eq!(Interval::of_table("table 7").new_file(0, Some(60)).records(), "");
     assert_eq!(altered().records(), "");
-    assert_eq!(altered().refile(0, Some(20)).records(), "");
-    assert_eq!(altered().refile(0, Some(60)).records(), "doubt: ALTER TABLE rewrote its rows");
+    assert_eq!(altered().new_file(0, Some(20)).records(), "");
+    assert_eq!(altered().new_file(0, Some(60)).records(), "doubt: ALTER TABLE rewrote its rows");
     // The transaction that rewrote them also wrote rows, and VACUUM FULL came after it.
     let migrated = Interval::of_table("table 7").with(|it| {
-        it.now.marks.columns[0].1 = 55;
+        it.now.stamps.columns[0].1 = 55;
         it.baseline.observe_write(1, 55);
     });
-    assert_eq!(migrated.refile(0, Some(55)).records(), "doubt: ALTER TABLE rewrote its rows");
+    assert_eq!(migrated.new_file(0, Some(55)).records(), "doubt: ALTER TABLE rewrote its rows");
 }
 
 #[test]
 fn a_table_that_could_be_made_unlogged_must_account_for_its_new_file() {
     let table = || Interval::of_table("all 7");
     for oldest in [None, Some(55), Some(60)] {
-        assert!(table().refile(0, oldest).records().contains("unlogged"));
+        assert!(table().new_file(0, oldest).records().contains("unlogged"));
     }
-    assert_eq!(table().refile(0, Some(20)).records(), "");
-    assert_eq!(table().with(|it| it.baseline.observe_write(1, 55)).refile(0, Some(55)).records(), "");
-    assert_eq!(table().with(|it| it.baseline.observe_truncate(1, 60)).refile(0, None).records(), "");
-    assert!(table().with(|it| it.baseline.observe_truncate(1, 60)).refile(0, Some(60)).records().contains("unlogged"));
+    assert_eq!(table().new_file(0, Some(20)).records(), "");
+    assert_eq!(table().with(|it| it.baseline.observe_write(1, 55)).new_file(0, Some(55)).records(), "");
+    assert_eq!(table().with(|it| it.baseline.observe_truncate(1, 60)).new_file(0, None).records(), "");
+    assert!(
+        table().with(|it| it.baseline.observe_truncate(1, 60)).new_file(0, Some(60)).records().contains("unlogged")
+    );
 }
 
 #[test]
 fn leaving_and_joining_unseen_is_a_doubt_but_a_second_route_is_not() {
     let table = || Interval::of_table("table 7");
-    assert!(table().with(|it| it.now.marks.routes = vec!["table 8".into()]).records().contains("joined again"));
-    assert_eq!(table().with(|it| it.now.marks.routes.push("schema 9".into())).records(), "");
+    assert!(table().with(|it| it.now.stamps.routes = vec!["table 8".into()]).records().contains("joined again"));
+    assert_eq!(table().with(|it| it.now.stamps.routes.push("schema 9".into())).records(), "");
 }
 
 #[test]
 fn a_changed_value_explains_one_version_of_the_publication() {
     let altered = |values: &str, place| {
-        let mark = PublicationMark { written_by: 60, values: values.into(), ..PublicationMark::default() };
+        let stamp = PublicationStamp { written_by: 60, values: values.into(), ..PublicationStamp::default() };
         let interval = Interval::of_table("table 7").with(|it| {
-            it.now.marks.publication = Some(mark.clone());
-            it.publication = Publication { mark, place, ..Publication::default() };
+            it.now.stamps.publication = Some(stamp.clone());
+            it.publication = Publication { stamp, place, ..Publication::default() };
         });
         interval.records()
     };
@@ -212,25 +214,25 @@ fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
     let filled_later = add(true).with(|it| it.baseline.observe_leaf(1, 4, 70, Some([0; 32])));
     assert_eq!(filled_later.holding(2, Some(70)).records(), "");
 
-    let remove = |at| move |it: &mut Interval| _ = (it.now.marks.storage.remove(at), it.now.leaves.remove(at));
+    let remove = |at| move |it: &mut Interval| _ = (it.now.stamps.storage.remove(at), it.now.leaves.remove(at));
     assert!(Interval::of_root().with(remove(0)).records().contains("detached"));
     assert_eq!(Interval::of_root().with(remove(1)).records(), "");
     let filled = Interval::of_root().with(|it| it.baseline.observe_leaf(1, 3, 55, Some([0; 32])));
     assert!(filled.with(remove(1)).records().contains("detached"));
 
-    assert_eq!(Interval::of_root().refile(0, Some(20)).records(), "");
-    assert_eq!(Interval::of_root().refile(1, None).records(), "");
-    assert!(Interval::of_root().refile(0, None).records().contains("truncated"));
+    assert_eq!(Interval::of_root().new_file(0, Some(20)).records(), "");
+    assert_eq!(Interval::of_root().new_file(1, None).records(), "");
+    assert!(Interval::of_root().new_file(0, None).records().contains("truncated"));
 }
 
 #[test]
-fn marks_without_the_newer_stamps_are_no_doubt() {
+fn stored_stamps_without_the_newer_fields_are_no_doubt() {
     let mut root = Interval::of_root();
     let stored = r#"{"routes": ["table 7"], "columns": [[1, 10]], "storage": [
         {"table": 2, "filenode": 2, "attached_by": null}, {"table": 3, "filenode": 3, "attached_by": 10}]}"#;
     root.baseline.horizon = None;
-    root.baseline.tables.get_mut(&1).unwrap().marks = serde_json::from_str(stored).unwrap();
-    root.now.marks.storage[1].attached_by = Some(10);
+    root.baseline.tables.get_mut(&1).unwrap().stamps = serde_json::from_str(stored).unwrap();
+    root.now.stamps.storage[1].attached_by = Some(10);
     root.now.leaves[0].attachments.push(10);
     assert_eq!(root.records(), "");
 }

@@ -4,25 +4,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio_postgres::Row;
-use walrace_event::{Column, Identity, Table, TableId, TableName};
+use walrace_event::{Column, Identity, Problem, Table, TableId, TableName};
 use walrace_postgres::quote_qualified;
 
-use super::{Attribute, Leaf, Marks, Printed, Publication, Published, Routes, Storage, Surroundings, Types};
+use super::{Attribute, Deparsed, FactSources, Leaf, Publication, Published, Routes, Storage, Types, VersionStamps};
 
-pub(super) struct Parts {
+pub(super) struct CatalogRows {
     pub(super) publication: Publication,
     pub(super) members: Vec<Row>,
     pub(super) member_ids: [Vec<u32>; 2],
     pub(super) ids: Vec<TableId>,
     pub(super) streams_generated: bool,
     pub(super) types: Types,
-    pub(super) surroundings: Surroundings,
+    pub(super) fact_sources: FactSources,
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
     pub(super) storage: HashMap<TableId, Vec<Row>>,
 }
 
-impl Parts {
-    pub(super) fn assemble(&self, member: &Row, printed: &Printed) -> Published {
+impl CatalogRows {
+    pub(super) fn assemble(&self, member: &Row, deparsed: &Deparsed) -> Published {
         let table_name = name(member, "id");
         let id = table_name.id;
         let listed: Option<Vec<i32>> = member.get("listed");
@@ -30,7 +30,7 @@ impl Parts {
         let own = storage.iter().find(|row| row.get::<_, TableId>("part") == id);
         let key: Key<'_> = own.map_or(Key::Nothing, Key::of);
 
-        let (mut columns, mut column_types, mut column_marks) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut columns, mut column_types, mut column_stamps) = (Vec::new(), Vec::new(), Vec::new());
         let (mut type_ids, mut unsent_key) = (Vec::new(), None);
         for attribute in rows_of(&self.attributes, id) {
             let mut column = attribute.column.clone();
@@ -42,18 +42,18 @@ impl Parts {
                     unsent_key = Some(&attribute.column);
                 }
                 // Under a column list, the expression's inputs may be among the columns that are kept back.
-                column.generated = printed.expressions.get(&column.number).filter(|_| listed.is_none()).cloned();
+                column.generated = deparsed.expressions.get(&column.number).filter(|_| listed.is_none()).cloned();
                 if column.generated.is_none() {
                     continue;
                 }
             }
-            column_marks.push((column.number, attribute.written_by));
+            column_stamps.push((column.number, attribute.written_by));
             type_ids.push(attribute.type_id);
             columns.push(column);
         }
 
         let has_column = |number: &i32| columns.iter().any(|column| column.number == *number);
-        let indexes = printed.indexes.iter().filter(|(_, uses)| uses.iter().all(has_column));
+        let indexes = deparsed.indexes.iter().filter(|(_, uses)| uses.iter().all(has_column));
         let leaves = || storage.iter().filter(|row| row.get("is_leaf"));
         let operations = self.publication.operations;
         let identity_defect = || {
@@ -70,24 +70,24 @@ impl Parts {
             name: table_name.name,
             identity: key.identity(),
             operations,
-            row_filter: printed.row_filter.clone().filter(|_| member.get("filtered")),
+            row_filter: deparsed.row_filter.clone().filter(|_| member.get("filtered")),
             column_list: listed.is_some(),
             defect: storage.iter().find_map(unstreamed_defect).or(identity_defect),
             indexes: indexes.map(|(index, _)| index.clone()).collect(),
             types: self.types.needed_by(&type_ids),
             columns,
-            facts: self.surroundings.facts(id, names, &self.types, &type_ids),
+            facts: self.fact_sources.facts(id, names, &self.types, &type_ids),
         };
-        let marks = Marks {
+        let stamps = VersionStamps {
             routes: member.get("routes"),
-            storage: leaves().map(storage_mark).collect(),
-            columns: column_marks,
-            publication: Some(self.publication.mark.clone()),
+            storage: leaves().map(storage_stamp).collect(),
+            columns: column_stamps,
+            publication: Some(self.publication.stamp.clone()),
             composites: self.types.fields_of(&table.types),
         };
         let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
         let overridable_by = Routes { table: member.get("overridable"), schema: member.get("filtered") };
-        Published { table: Arc::new(table), column_types, partitioned, overridable_by, marks, leaves }
+        Published { table: Arc::new(table), column_types, partitioned, overridable_by, stamps, leaves }
     }
 
     fn is_sent(&self, attribute: &Attribute, listed: Option<&[i32]>) -> bool {
@@ -103,14 +103,16 @@ pub(super) fn name(row: &Row, id: &str) -> TableName {
     TableName { id: row.get(id), schema: row.get("schema"), name: row.get("name") }
 }
 
-/// The rest of the key would pass for the whole, and find the wrong rows.
+/// A subscriber would take the other columns for the whole key, and so change the wrong rows.
 pub(crate) fn generated_key_defect(table: &TableName, column: &Column) -> String {
-    format!(
-        "its replica identity has the generated column {}, which the publisher does not send\n  \
-         mend it:  ALTER TABLE {} REPLICA IDENTITY FULL",
-        column.name,
-        quote_qualified(&table.schema, &table.name)
-    )
+    let cause =
+        format!("its replica identity has the generated column {}, which the publisher does not send", column.name);
+    defect(cause, format!("ALTER TABLE {} REPLICA IDENTITY FULL", quote_qualified(&table.schema, &table.name)))
+}
+
+/// The log has a defect as text.
+fn defect(cause: String, remedy: String) -> String {
+    Problem::setup(cause, remedy).to_string()
 }
 
 /// A copy would have the partition's rows, and the stream none of its changes.
@@ -122,13 +124,13 @@ fn unstreamed_defect(part: &Row) -> Option<String> {
         (_, true) => ("a foreign table", "detach it, or publish the other partitions by their own names".to_owned()),
         _ => return None,
     };
-    Some(format!(
-        "the partition {} is {kind}, so its changes never reach the stream\n  mend it:  {remedy}",
-        name(part, "part")
+    Some(defect(
+        format!("the partition {} is {kind}, so its changes never reach the stream", name(part, "part")),
+        remedy,
     ))
 }
 
-fn storage_mark(row: &Row) -> Storage {
+fn storage_stamp(row: &Row) -> Storage {
     Storage {
         table: row.get("part"),
         filenode: row.get("filenode"),
@@ -184,7 +186,7 @@ impl<'a> Key<'a> {
     }
 
     /// The leaf decides which old values are logged and the root decides how they are labelled, so a leaf with a
-    /// narrower identity sends NULLs that pass for values.
+    /// narrower identity sends NULLs that look like real values.
     fn defect_in(&self, leaf: &Row) -> Option<String> {
         let narrower = match (self, Key::of(leaf)) {
             (Self::Full, Key::Columns(_)) => true,
@@ -196,10 +198,10 @@ impl<'a> Key<'a> {
             let quoted = quote_qualified(&name.schema, &name.name);
             let identity =
                 if matches!(self, Self::Full) { "FULL" } else { "USING INDEX <its part of the root's index>" };
-            format!(
-                "its partition {name} has a narrower replica identity than the root, so old values are missing\n  \
-                 mend it:  ALTER TABLE {quoted} REPLICA IDENTITY {identity}"
-            )
+            let cause = format!(
+                "its partition {name} has a narrower replica identity than the root, so old values are missing"
+            );
+            defect(cause, format!("ALTER TABLE {quoted} REPLICA IDENTITY {identity}"))
         })
     }
 }

@@ -11,14 +11,14 @@ use super::Types;
 use crate::Error;
 
 #[derive(Debug, Default)]
-pub(crate) struct Surroundings {
+pub(crate) struct FactSources {
     ancestors: HashMap<TableId, Vec<Ancestor>>,
     money_scale: Option<u8>,
     /// By the schema and name of the table that is written.
     inflows: HashMap<(String, String), Vec<Upstream>>,
 }
 
-impl Surroundings {
+impl FactSources {
     pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<Self, Error> {
         let (ancestors, money_scale) = (ancestors(client, ids).await?, client.unusual_money_scale().await?);
         Ok(Self { ancestors, money_scale, inflows: inflows(client).await? })

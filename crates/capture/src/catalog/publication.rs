@@ -3,14 +3,14 @@
 use walrace_event::Operations;
 use walrace_postgres::{Connection, quote_ident};
 
-use super::PublicationMark;
+use super::PublicationStamp;
 use crate::Error;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Publication {
     pub(crate) operations: Operations,
     pub(crate) publishes_generated: bool,
-    pub(crate) mark: PublicationMark,
+    pub(crate) stamp: PublicationStamp,
     /// Where its row lies in `pg_publication`, and where all the rows do.
     pub(crate) place: u32,
     pub(crate) places: Vec<u32>,
@@ -26,7 +26,7 @@ impl Publication {
         let rows = client.query(SQL, &[&name]).await?;
         let row = rows.iter().find(|row| row.get("wanted")).ok_or_else(|| {
             let problem = format!("the publication {} does not exist in the publisher's database", quote_ident(name));
-            Error::unfit(problem, format!("CREATE PUBLICATION {} FOR TABLE ...", quote_ident(name)))
+            Error::setup(problem, format!("CREATE PUBLICATION {} FOR TABLE ...", quote_ident(name)))
         })?;
         let places: Vec<u32> = rows.iter().map(|row| row.get("place")).collect();
         Ok(Self {
@@ -37,7 +37,7 @@ impl Publication {
                 truncate: row.get("pubtruncate"),
             },
             publishes_generated: row.get("generated"),
-            mark: PublicationMark {
+            stamp: PublicationStamp {
                 id: row.get("id"),
                 written_by: row.get("written_by"),
                 values: row.get("values"),
@@ -50,13 +50,13 @@ impl Publication {
 
     /// Whether it may have had other settings since `earlier` than it had then or has now.
     ///
-    /// A new version of its row is explained by a value that differs, but only one version is. Each takes the next free
-    /// place, so one that came and went leaves a gap.
-    pub(crate) fn changed_unseen(&self, earlier: &PublicationMark) -> bool {
-        if earlier.id != self.mark.id || earlier.written_by == self.mark.written_by {
+    /// A changed value explains one new version of its row, and no more. Each version takes the next free `ctid`, so
+    /// one that was replaced in turn leaves a gap.
+    pub(crate) fn changed_unseen(&self, earlier: &PublicationStamp) -> bool {
+        if earlier.id != self.stamp.id || earlier.written_by == self.stamp.written_by {
             return false;
         }
-        earlier.values == self.mark.values
+        earlier.values == self.stamp.values
             || (earlier.last_place + 1..self.place).any(|place| !self.places.contains(&place))
     }
 }

@@ -4,14 +4,14 @@ use walrace_postgres::Connection;
 
 use crate::Error;
 
-/// Every later commit waits as well, if the synchronous standby is capture after all.
+/// The waits are short because capture may itself be the synchronous standby, and then holds up every commit.
 const STANDBY_WAIT: Duration = Duration::from_secs(10);
 const LONE_WAIT: Duration = Duration::from_secs(1);
 
-/// Which transactions a reading of the catalog could see. If two readings agree in this, nothing committed between.
+/// PostgreSQL's snapshot: which transactions a reading could see. If two readings agree in this, nothing committed between.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Visibility {
-    pub(crate) first_unborn: u32,
+    pub(crate) xmax: u32,
     pub(crate) running: Vec<u32>,
 }
 
@@ -20,17 +20,17 @@ impl Visibility {
         const SQL: &str = "SELECT pg_snapshot_xmax(s)::xid::text::oid, ARRAY(SELECT pg_snapshot_xip(s)::xid::text::oid) \
                            FROM pg_current_snapshot() s";
         let row = client.query_typed_one(SQL, &[]).await?;
-        Ok(Self { first_unborn: row.get(0), running: row.get(1) })
+        Ok(Self { xmax: row.get(0), running: row.get(1) })
     }
 
     pub(crate) fn sees(&self, xid: u32) -> bool {
-        Self::precedes(xid, self.first_unborn) && !self.running.contains(&xid)
+        Self::precedes(xid, self.xmax) && !self.running.contains(&xid)
     }
 
     /// Every transaction below this had ended.
     pub(crate) fn horizon(&self) -> u32 {
-        let age = |xid: &u32| self.first_unborn.wrapping_sub(*xid);
-        self.running.iter().copied().max_by_key(age).unwrap_or(self.first_unborn)
+        let age = |xid: &u32| self.xmax.wrapping_sub(*xid);
+        self.running.iter().copied().max_by_key(age).unwrap_or(self.xmax)
     }
 
     /// Transaction ids wrap around.

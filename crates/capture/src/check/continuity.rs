@@ -3,42 +3,41 @@
 use std::time::Duration;
 
 use walrace_distribution::{Distribution, State, Topic};
-use walrace_event::Offset;
+use walrace_event::{Action, Offset, Problem, Remedy};
 use walrace_postgres::{Connection, replication};
 
 use super::Findings;
-use crate::history::{self, Break, Present};
+use crate::history::{self, HistoryBreak, Observed};
 use crate::{Capture, Error, Slot};
 
-const KAFKA_PATIENCE: Duration = Duration::from_secs(8);
+const LOG_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(super) async fn check(capture: &Capture, client: &Connection, findings: &mut Findings) -> Result<(), Error> {
     let distribution = &capture.distribution;
     let name = distribution.slot();
     // Read before the log, since the slot follows the log and would otherwise seem to be ahead of it.
     let slot = Slot::read_ours(client, name).await?;
-    // Its holder has passed these tests.
+    // A running capture made these checks when it started.
     if slot.as_ref().is_some_and(|slot| slot.holder.is_some() && !slot.lost) {
         return Ok(());
     }
     if let Some(cause) = find_break(capture, slot.as_ref()).await? {
-        let remedy = format!("walrace reset {}", distribution.publication());
-        return Err(Error::unfit(format!("{cause}; changes may be missing, so this log cannot go on"), remedy));
+        return Err(cause.into_error(distribution.publication()));
     }
     if let Some(slot) = slot {
-        findings.warnings.push(Error::unfit(
-            format!("nothing reads the slot {name}, which holds {} MiB of WAL", slot.wal_held >> 20),
-            "start `walrace capture`; or, if it is no longer wanted, use `walrace teardown`",
-        ));
+        let cause = format!("nothing reads the slot {name}, which holds {} MiB of WAL", slot.wal_held >> 20);
+        let teardown = Action::Teardown { publication: distribution.publication().to_owned() };
+        let unwanted = Remedy::new("or, if it is not wanted", teardown);
+        findings.warnings.push(Problem::setup(cause, "start capture").with_remedy(unwanted).into());
     }
     Ok(())
 }
 
-async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Break>, Error> {
+async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<HistoryBreak>, Error> {
     let slot_name = capture.distribution.slot();
-    let lost = slot.filter(|slot| slot.lost).map(|_| Break::SlotLost { slot: slot_name.to_owned() });
+    let lost = slot.filter(|slot| slot.lost).map(|_| HistoryBreak::SlotLost { slot: slot_name.to_owned() });
     // The checks of the topics and of the role report a Kafka or a replication connection that fails.
-    let Ok(Ok((state, log_end))) = tokio::time::timeout(KAFKA_PATIENCE, read_log(&capture.distribution)).await else {
+    let Ok(Ok((state, log_end))) = tokio::time::timeout(LOG_TIMEOUT, read_log(&capture.distribution)).await else {
         return Ok(lost);
     };
     if let Some(owner) = state.owner() {
@@ -54,7 +53,8 @@ async fn find_break(capture: &Capture, slot: Option<&Slot>) -> Result<Option<Bre
     };
     let system = connection.identify().await?;
     let ancestors = connection.timeline_history(system.timeline).await?;
-    Ok(history::check(&checkpoint, &Present { system: &system, ancestors: &ancestors, slot_name, slot, log_end }).err())
+    Ok(history::check(&checkpoint, &Observed { system: &system, ancestors: &ancestors, slot_name, slot, log_end })
+        .err())
 }
 
 /// A missing topic counts as an empty one, which is what capture would make of it.

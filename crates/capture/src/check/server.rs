@@ -21,7 +21,7 @@ pub(super) async fn capacity(client: &Connection, captures: &[Capture], findings
     for row in client.query(SQL, &[&ours]).await? {
         let (setting, things, most, taken): (&str, &str, i64, i64) = (row.get(0), row.get(1), row.get(2), row.get(3));
         if most - taken < needed {
-            findings.errors.push(Error::unfit(
+            findings.errors.push(Error::setup(
                 format!(
                     "{setting} is {most} and others use {taken}, but capture needs {needed} {things}: \
                      one for each publication, and one more while it is copied"
@@ -43,7 +43,7 @@ pub(super) async fn rights(client: &Connection, publisher: &Server, findings: &m
     let row = client.query_one(SQL, &[]).await?;
     let (role, replicates, on_rds): (&str, bool, bool) = (row.get(0), row.get(1), row.get(2));
     if let Some(function) = row.get::<_, Option<&str>>(3) {
-        findings.errors.push(Error::unfit(
+        findings.errors.push(Error::setup(
             format!("the role {role} may not call pg_logical_emit_message, which marks places in the stream"),
             format!("GRANT EXECUTE ON FUNCTION {function} TO {role};"),
         ));
@@ -58,13 +58,13 @@ pub(super) async fn rights(client: &Connection, publisher: &Server, findings: &m
     };
     findings
         .errors
-        .push(Error::unfit(format!("the role {role} cannot open a replication connection: {error}"), remedy));
+        .push(Error::setup(format!("the role {role} cannot open a replication connection: {error}"), remedy));
     Ok(())
 }
 
 pub(super) async fn wal_limit(client: &Connection, findings: &mut Findings) -> Result<(), Error> {
     if client.query_one("SELECT current_setting('max_slot_wal_keep_size') = '-1'", &[]).await?.get(0) {
-        findings.warnings.push(Error::unfit(
+        findings.warnings.push(Error::setup(
             "max_slot_wal_keep_size is unlimited: while capture is down, its slot can fill the publisher's disk",
             "ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();  -- or what the disk can spare",
         ));
@@ -72,7 +72,7 @@ pub(super) async fn wal_limit(client: &Connection, findings: &mut Findings) -> R
     Ok(())
 }
 
-/// Capture leaves that place to any real standby, but a commit that it confirms first is released all the same.
+/// The server prefers a real standby to capture, but still releases a commit that capture confirms first.
 pub(super) async fn synchronous_standbys(client: &Connection, findings: &mut Findings) -> Result<(), Error> {
     const SQL: &str = "SELECT current_setting('synchronous_standby_names'), current_setting('application_name')";
     let row = client.query_one(SQL, &[]).await?;
@@ -81,7 +81,7 @@ pub(super) async fn synchronous_standbys(client: &Connection, findings: &mut Fin
     let name = if name == super::APPLICATION_NAME { "walrace capture" } else { name };
     let mut standbys = setting.split([',', '(', ')']).map(|standby| standby.trim().trim_matches('"'));
     if standbys.any(|standby| standby == "*" || standby.eq_ignore_ascii_case(name)) {
-        findings.warnings.push(Error::unfit(
+        findings.warnings.push(Error::setup(
             format!(
                 "synchronous_standby_names is '{setting}', so capture can count as a synchronous standby: \
                  a commit may return once Kafka has it, before a real standby does"

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use walrace_event::{Identity, Table, TableName};
+use walrace_event::{Identity, Problem, Table, TableName};
 use walrace_postgres::{Connection, quote_ident, quote_qualified};
 
 use super::{Findings, read_tables};
 use crate::Error;
-use crate::hazards::{self, Leaf, Member};
+use crate::hazards::{self, LeafIdentity, Member};
 
 pub(super) async fn check(client: &Connection, publication: &str, findings: &mut Findings) -> Result<(), Error> {
     let tables = read_tables(client, publication).await?;
     if tables.is_empty() {
         let remedy = format!("ALTER PUBLICATION {} ADD TABLE ...", quote_ident(publication));
-        findings.warnings.push(Error::unfit("the publication has no tables", remedy));
+        findings.warnings.push(Error::setup("the publication has no tables", remedy));
     }
     left_out_partitions(client, publication, &tables, findings).await?;
     let members: Vec<_> = tables.iter().map(|table| member(table)).collect();
@@ -23,15 +23,12 @@ pub(super) async fn check(client: &Connection, publication: &str, findings: &mut
     let mut closed_schemas = BTreeSet::new();
     for (table, member) in tables.iter().zip(&members) {
         rights(client, table, &mut closed_schemas, findings).await?;
-        if let Some(defect) = &table.defect {
-            let (problem, remedy) = defect.split_once("\n  mend it:  ").unwrap_or((defect, "see the table's identity"));
-            findings.errors.push(Error::unfit(format!("{table}: {problem}"), remedy));
-        }
+        findings.errors.extend(table.defect.iter().map(|defect| Problem::from_defect(defect).context(table).into()));
         if table.operations.update || table.operations.delete {
             let leaves = leaves.get(&table.id).map_or(&[][..], Vec::as_slice);
             if let Err(error) = identity(client, table, member, leaves, generated, findings).await {
                 let problem = format!("cannot examine the row filter of {table}: {error}");
-                findings.warnings.push(Error::unfit(problem, "mend the errors, and check again"));
+                findings.warnings.push(Error::setup(problem, "mend the errors, and check again"));
             }
         }
     }
@@ -59,7 +56,7 @@ async fn left_out_partitions(
             false => ("unlogged", format!("ALTER TABLE {} SET LOGGED;", quote_qualified(&table.schema, &table.name))),
         };
         let problem = format!("the partition {table} is {kind}, so the publication leaves it out");
-        findings.warnings.push(Error::unfit(problem, remedy));
+        findings.warnings.push(Error::setup(problem, remedy));
     }
     Ok(())
 }
@@ -73,7 +70,7 @@ async fn identity(
     client: &Connection,
     table: &Table,
     member: &Member<'_>,
-    leaves: &[Leaf],
+    leaves: &[LeafIdentity],
     publishes_generated: bool,
     findings: &mut Findings,
 ) -> Result<(), Error> {
@@ -89,12 +86,14 @@ async fn identity(
                  filter arrives without the large values that it left unchanged",
                 leaf.name
             );
-            let remedy = leaf.go_full(member).unwrap_or_else(|| "never update the columns of the filter".to_owned());
-            findings.warnings.push(Error::unfit(problem, remedy));
+            let remedy = leaf
+                .full_identity_statement(member)
+                .unwrap_or_else(|| "never update the columns of the filter".to_owned());
+            findings.warnings.push(Error::setup(problem, remedy));
         }
     }
     if table.identity == Identity::Nothing && findings.errors.len() == before {
-        findings.errors.push(Error::unfit(
+        findings.errors.push(Error::setup(
             format!("{table} is published as the root of its partitions, and has no replica identity of its own"),
             "give it a primary key, or set publish_via_partition_root = false",
         ));
@@ -120,15 +119,15 @@ async fn rights(
     let is = |column, value| row.get::<_, Option<bool>>(column) == Some(value);
     if is(3, false) && closed_schemas.insert(schema.to_owned()) {
         let problem = format!("the role {role} may not use the schema {schema}");
-        findings.errors.push(Error::unfit(problem, format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
+        findings.errors.push(Error::setup(problem, format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
     }
     if is(5, false) {
         let problem = format!("the role {role} may not read {table}, so cannot copy it");
-        findings.errors.push(Error::unfit(problem, format!("GRANT SELECT ON {schema}.{name} TO {role};")));
+        findings.errors.push(Error::setup(problem, format!("GRANT SELECT ON {schema}.{name} TO {role};")));
     }
     if is(4, true) {
         let problem = format!("row-level security on {table} would hide rows from a copy, but not from the stream");
-        findings.errors.push(Error::unfit(problem, format!("ALTER ROLE {role} BYPASSRLS;")));
+        findings.errors.push(Error::setup(problem, format!("ALTER ROLE {role} BYPASSRLS;")));
     }
     Ok(())
 }

@@ -1,22 +1,22 @@
 //! Cutting tables into block ranges, and handing those out to the workers, the smallest table first.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use walrace_event::{TableId, TableName};
 use walrace_postgres::{Connection, quote_ident, quote_qualified};
 
 use crate::catalog::{Published, RETRY_PAUSE, Storage};
-use crate::error::in_time;
+use crate::error::with_timeout;
 use crate::{Error, locks};
 
 /// 32 MiB at the usual block size: small enough to share out a table, large enough that a query's cost is nothing.
 const BLOCKS_PER_RANGE: i64 = 4096;
 /// The other tables go live only when the snapshot has ended, so one that stays locked is left for the next.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
-/// For a table whose copy has begun, and would be lost.
-const LONGER_LOCK_PATIENCE: Duration = Duration::from_mins(1);
+const LOCK_WAIT_LIMIT: Duration = Duration::from_secs(10);
+/// For a table whose copy has begun, since giving up wastes that work.
+const LONGER_LOCK_WAIT_LIMIT: Duration = Duration::from_mins(1);
 
 pub(super) struct Range<'a> {
     pub(super) published: &'a Published,
@@ -29,7 +29,7 @@ pub(super) struct Range<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Division<'a> {
+pub(super) struct CopyPlan<'a> {
     pub(super) ranges: Vec<Range<'a>>,
     pub(super) estimated_rows: HashMap<TableId, u64>,
 }
@@ -44,12 +44,12 @@ struct Size {
     readable: bool,
 }
 
-pub(super) async fn divide<'a>(client: &Connection, tables: &[&'a Published]) -> Result<Division<'a>, Error> {
-    let parts = |table: &'a Published| table.marks.storage.iter().map(|storage| storage.table);
+pub(super) async fn plan_copy<'a>(client: &Connection, tables: &[&'a Published]) -> Result<CopyPlan<'a>, Error> {
+    let parts = |table: &'a Published| table.stamps.storage.iter().map(|storage| storage.table);
     let ids: Vec<_> = tables.iter().flat_map(|table| parts(table).chain([table.table.id])).collect();
     let sizes = loop {
         match sizes(client, &ids).await {
-            Err(error) if locks::met_lock(&error) => tokio::time::sleep(RETRY_PAUSE).await,
+            Err(error) if locks::is_lock_failure(&error) => tokio::time::sleep(RETRY_PAUSE).await,
             sizes => break sizes?,
         }
     };
@@ -57,26 +57,26 @@ pub(super) async fn divide<'a>(client: &Connection, tables: &[&'a Published]) ->
     let mut tables = tables.to_vec();
     tables.sort_by_cached_key(|table| parts(table).map(|id| size(id).all_blocks).sum::<i64>());
 
-    let mut division = Division::default();
+    let mut plan = CopyPlan::default();
     for published in tables {
-        let (table, storage) = (&published.table, &published.marks.storage);
+        let (table, storage) = (&published.table, &published.stamps.storage);
         let rows: i64 = parts(published).map(|id| size(id).rows).sum();
-        division.estimated_rows.insert(table.id, rows.max(0).cast_unsigned());
+        plan.estimated_rows.insert(table.id, rows.max(0).cast_unsigned());
         let readable = size(table.id).readable;
         if readable && !storage.is_empty() && parts(published).all(|id| size(id).readable) {
             for (storage, leaf) in published.storage() {
-                division.cut(published, &leaf.name, std::slice::from_ref(storage), size(storage.table).blocks);
+                plan.cut(published, &leaf.name, std::slice::from_ref(storage), size(storage.table).blocks);
             }
         } else {
             // Through a root, a range takes the same blocks of every leaf, and locks them all.
             let blocks = parts(published).map(|id| size(id).blocks).max().filter(|_| readable);
-            division.cut(published, &table.table_name(), storage, blocks.unwrap_or(0));
+            plan.cut(published, &table.table_name(), storage, blocks.unwrap_or(0));
         }
     }
-    Ok(division)
+    Ok(plan)
 }
 
-impl<'a> Division<'a> {
+impl<'a> CopyPlan<'a> {
     /// The last range has no end, so `blocks` need only be an estimate.
     fn cut(&mut self, published: &'a Published, source: &TableName, storage: &'a [Storage], blocks: i64) {
         for first in (0..blocks.max(1)).step_by(BLOCKS_PER_RANGE as usize) {
@@ -102,7 +102,7 @@ async fn sizes(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, 
         ) size(blocks, toast)
         WHERE oid = ANY ($1)";
     let locked: Vec<TableId> = locks::exclusive(client).await?.into_keys().collect();
-    let rows = locks::briefly(client, in_time(client.query(SQL, &[&ids, &locked]))).await?;
+    let rows = locks::with_lock_timeout(client, with_timeout(client.query(SQL, &[&ids, &locked]))).await?;
     let size = |row: &tokio_postgres::Row| Size {
         blocks: row.get(1),
         all_blocks: row.get(2),
@@ -123,7 +123,7 @@ pub(crate) fn select(published: &Published, source: &TableName, bounds: impl Ite
     format!("SELECT {} FROM {only}{}{filter}", columns.join(", "), quote_qualified(&source.schema, &source.name))
 }
 
-/// The ranges that no worker has in hand.
+/// The ranges that no worker has taken.
 pub(super) struct Queue<'a>(Mutex<Waiting<'a>>);
 
 #[derive(Default)]
@@ -148,7 +148,7 @@ impl<'a> Queue<'a> {
     pub(super) async fn next(&self) -> Option<Range<'a>> {
         loop {
             {
-                let Waiting { ranges, lockouts, .. } = &mut *self.waiting();
+                let Waiting { ranges, lockouts, .. } = &mut *self.0.lock();
                 let is_due = |range: &Range<'_>| {
                     lockouts.get(&range.source.id).is_none_or(|lockout| lockout.tried.elapsed() >= RETRY_PAUSE)
                 };
@@ -162,36 +162,32 @@ impl<'a> Queue<'a> {
     }
 
     pub(super) fn note_locked(&self, range: &Range<'_>) {
-        let mut waiting = self.waiting();
+        let mut waiting = self.0.lock();
         waiting.lockouts.remove(&range.source.id);
         waiting.begun.insert(range.published.table.id);
     }
 
     /// Takes back a range whose table the application has locked. False if that has lasted too long.
     pub(super) fn postpone(&self, range: Range<'a>) -> bool {
-        let (mut waiting, now) = (self.waiting(), Instant::now());
+        let (mut waiting, now) = (self.0.lock(), Instant::now());
         let begun = waiting.begun.contains(&range.published.table.id);
         let lockout = waiting.lockouts.entry(range.source.id).or_insert(Lockout { since: now, tried: now });
         lockout.tried = now;
-        let patient = lockout.since.elapsed() < if begun { LONGER_LOCK_PATIENCE } else { LOCK_PATIENCE };
-        if patient {
+        let may_retry = lockout.since.elapsed() < if begun { LONGER_LOCK_WAIT_LIMIT } else { LOCK_WAIT_LIMIT };
+        if may_retry {
             waiting.ranges.push_front(range);
         } else {
             waiting.lockouts.remove(&range.source.id);
         }
-        patient
+        may_retry
     }
 
     pub(super) fn discard(&self, table: TableId) {
-        self.waiting().ranges.retain(|range| range.published.table.id != table);
+        self.0.lock().ranges.retain(|range| range.published.table.id != table);
     }
 
     /// The tables and partitions for which ranges wait.
     pub(super) fn locked_out(&self) -> Vec<TableId> {
-        self.waiting().lockouts.keys().copied().collect()
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Waiting<'a>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().lockouts.keys().copied().collect()
     }
 }

@@ -13,7 +13,7 @@ use tokio_postgres::error::SqlState;
 use walrace_event::TableId;
 use walrace_postgres::{Connection, Server, quote_ident, quote_literal, quote_qualified};
 
-use super::lookout::Lookout;
+use super::monitor::{Backend, Monitor};
 use super::ranges::{Queue, Range};
 use crate::catalog::Published;
 use crate::{Error, locks};
@@ -24,37 +24,36 @@ const PLANS: &str = "SET synchronize_seqscans = off; SET max_parallel_workers_pe
 
 pub(super) struct Worker {
     client: Connection,
-    pub(super) pid: i32,
-    give_way: Notify,
+    pub(super) backend: Backend,
 }
 
 /// What the workers of one snapshot share.
 pub(super) struct Job<'a> {
     pub(super) queue: Queue<'a>,
-    pub(super) lookout: &'a Lookout,
+    pub(super) monitor: &'a Monitor,
     pub(super) chunk_bytes: usize,
 }
 
-pub(super) enum Piece {
+pub(super) enum Chunk {
     Rows { data: Bytes, rows: u64, ends_range: bool },
-    Failed(Refusal),
+    Failed(TableFailure),
 }
 
-type Pieces = mpsc::Sender<(TableId, Piece)>;
+type Chunks = mpsc::Sender<(TableId, Chunk)>;
 
 /// Why one table cannot be copied, while the others can.
-pub(super) struct Refusal {
+pub(super) struct TableFailure {
     pub(super) reason: String,
     pub(super) retry: bool,
 }
 
 enum Attempt {
-    /// With the last piece, which can wait for its turn without the lock.
-    Done(Piece),
+    /// With the last chunk, which is sent after the lock is released.
+    Done(Chunk),
     Postponed,
 }
 
-impl Refusal {
+impl TableFailure {
     pub(super) fn changed() -> Self {
         Self { reason: "it changed after the snapshot began".to_owned(), retry: true }
     }
@@ -68,55 +67,52 @@ impl Worker {
             "{PLANS}; BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT {}; {}; \
              SAVEPOINT unlocked",
             quote_literal(snapshot),
-            locks::BRIEF_WAIT,
+            locks::SHORT_LOCK_TIMEOUT,
         );
         client.batch_execute(&begin).await?;
-        Ok(Self { client, pid, give_way: Notify::new() })
-    }
-
-    pub(super) fn ask_to_give_way(&self) {
-        self.give_way.notify_waiters();
+        Ok(Self { client, backend: Backend { pid, release_lock: Notify::new() } })
     }
 
     /// Copies ranges until there are no more.
-    pub(super) async fn copy(&self, job: &Job<'_>, pieces: Pieces) -> Result<(), Error> {
+    pub(super) async fn copy(&self, job: &Job<'_>, chunks: Chunks) -> Result<(), Error> {
         while let Some(mut range) = job.queue.next().await {
             let table = range.published.table.id;
             let attempt = tokio::select! {
-                attempt = self.attempt(job, &mut range, &pieces) => attempt,
-                () = self.give_way.notified() => job.lookout.cancel(self).await.map(|()| Attempt::Postponed),
+                attempt = self.attempt(job, &mut range, &chunks) => attempt,
+                () = self.backend.release_lock.notified() => job.monitor.cancel(&self.backend).await.map(|()| Attempt::Postponed),
             };
             let attempt = match attempt {
-                Err(error) if locks::met_lock(&error) => Ok(Attempt::Postponed),
+                Err(error) if locks::is_lock_failure(&error) => Ok(Attempt::Postponed),
                 Err(error) if error.is_transient() => return Err(error),
                 attempt => attempt,
             };
             self.unlock().await?;
-            let piece = match attempt {
-                Ok(Attempt::Done(piece)) => piece,
+            let chunk = match attempt {
+                Ok(Attempt::Done(chunk)) => chunk,
                 Ok(Attempt::Postponed) => match job.queue.postpone(range) {
                     true => continue,
-                    false => {
-                        Piece::Failed(Refusal { reason: "it stayed locked on the publisher".to_owned(), retry: true })
-                    }
+                    false => Chunk::Failed(TableFailure {
+                        reason: "it stayed locked on the publisher".to_owned(),
+                        retry: true,
+                    }),
                 },
-                Err(error) => Piece::Failed(self.refusal(job, &range, &error).await?),
+                Err(error) => Chunk::Failed(self.table_failure(job, &range, &error).await?),
             };
-            if matches!(piece, Piece::Failed(_)) {
+            if matches!(chunk, Chunk::Failed(_)) {
                 job.queue.discard(table);
             }
-            _ = pieces.send((table, piece)).await;
+            _ = chunks.send((table, chunk)).await;
         }
         Ok(())
     }
 
     /// Safe to cancel: `range` counts the rows that were handed on.
-    async fn attempt(&self, job: &Job<'_>, range: &mut Range<'_>, pieces: &Pieces) -> Result<Attempt, Error> {
-        // Reading no rows takes the lock with the role's rights, which LOCK would judge wrongly.
+    async fn attempt(&self, job: &Job<'_>, range: &mut Range<'_>, chunks: &Chunks) -> Result<Attempt, Error> {
+        // This takes the table's lock. LOCK TABLE would be refused to a role with rights on some columns only.
         self.client.batch_execute(&format!("{} LIMIT 0", range.query)).await?;
         job.queue.note_locked(range);
-        if !job.lookout.is_unchanged(range).await? {
-            return Ok(Attempt::Done(Piece::Failed(Refusal::changed())));
+        if !job.monitor.is_unchanged(range).await? {
+            return Ok(Attempt::Done(Chunk::Failed(TableFailure::changed())));
         }
         let offset = if range.sent == 0 { String::new() } else { format!(" OFFSET {}", range.sent) };
         // The server sends each row as a message of its own.
@@ -125,13 +121,13 @@ impl Worker {
             let (mut data, mut rows) = (Vec::new(), 0);
             while data.len() < job.chunk_bytes.max(1) {
                 let Some(row) = messages.try_next().await? else {
-                    return Ok(Attempt::Done(Piece::Rows { data: data.into(), rows, ends_range: true }));
+                    return Ok(Attempt::Done(Chunk::Rows { data: data.into(), rows, ends_range: true }));
                 };
                 data.extend_from_slice(&row);
                 rows += 1;
             }
-            _ = pieces
-                .send((range.published.table.id, Piece::Rows { data: data.into(), rows, ends_range: false }))
+            _ = chunks
+                .send((range.published.table.id, Chunk::Rows { data: data.into(), rows, ends_range: false }))
                 .await;
             range.sent += rows;
         }
@@ -146,13 +142,13 @@ impl Worker {
         }
     }
 
-    async fn refusal(&self, job: &Job<'_>, range: &Range<'_>, error: &Error) -> Result<Refusal, Error> {
+    async fn table_failure(&self, job: &Job<'_>, range: &Range<'_>, error: &Error) -> Result<TableFailure, Error> {
         // The row filter may name a column that is not published.
-        if locks::code(error) == Some(&SqlState::UNDEFINED_COLUMN) || !job.lookout.is_unchanged(range).await? {
-            return Ok(Refusal::changed());
+        if error.sql_state() == Some(&SqlState::UNDEFINED_COLUMN) || !job.monitor.is_unchanged(range).await? {
+            return Ok(TableFailure::changed());
         }
         let advice = self.advice(range.published).await?;
-        Ok(Refusal { reason: format!("the publisher cannot copy it: {error}{advice}"), retry: false })
+        Ok(TableFailure { reason: format!("the publisher cannot copy it: {error}{advice}"), retry: false })
     }
 
     async fn advice(&self, published: &Published) -> Result<String, Error> {

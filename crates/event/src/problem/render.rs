@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Action, Problem};
+use super::{Action, Code, Problem};
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -19,6 +19,16 @@ impl fmt::Display for Problem {
     }
 }
 
+impl Problem {
+    /// Reads back a table's `defect`. The log's public schema has it as text, which `Display` wrote.
+    pub fn from_defect(text: &str) -> Self {
+        match text.split_once("\n  mend it:  ") {
+            Some((cause, advice)) => Self::setup(cause, advice),
+            None => Self::new(Code::Setup, text),
+        }
+    }
+}
+
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let flag = |take_over: &bool| if *take_over { " --take-over" } else { "" };
@@ -31,6 +41,7 @@ impl fmt::Display for Action {
                 write!(f, "walrace resync {subscription}{tables}{}", flag(take_over))
             }
             Self::Reset { publication, take_over } => write!(f, "walrace reset {publication}{}", flag(take_over)),
+            Self::Teardown { publication } => write!(f, "walrace teardown --publication {publication}"),
             Self::Tail { publication, lsn } => write!(f, "walrace tail {publication} --lsn {lsn}"),
             Self::Status => f.write_str("walrace status"),
             Self::Check => f.write_str("walrace check"),

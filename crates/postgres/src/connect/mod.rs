@@ -16,25 +16,25 @@ use tokio_postgres::error::SqlState;
 
 use self::stream::Address;
 pub(crate) use self::stream::{Route, Stream};
-use crate::server::{Host, Place, SslMode, Target};
+use crate::server::{Host, HostKind, SslMode, Target};
 use crate::{Error, Server};
 
 pub(crate) trait Session: Sized {
     /// The size of the socket's receive buffer if the server is nearby, in place of one that grows by itself.
-    const WINDOW: Option<usize> = None;
+    const RECEIVE_BUFFER: Option<usize> = None;
 
     async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error>;
 
     /// The server's major version.
     fn version(&self) -> u32;
 
-    /// The process id that the other end gave at login. A pooler gives one of its own making.
+    /// The process id that the other end gave at login. A pooler makes one up.
     async fn announced_pid(&mut self) -> Option<i32> {
         None
     }
 
     /// Runs the statements, and returns the first value of the last row, if there is one.
-    async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error>;
+    async fn query_value(&mut self, sql: &str) -> Result<Option<String>, Error>;
 }
 
 pub(crate) struct Login<'a> {
@@ -76,14 +76,14 @@ pub(crate) fn major_version(server_version: Option<&str>) -> Result<u32, Error> 
 }
 
 async fn try_host<S: Session>(server: &Server, host: &Host, name: &str, target: Target) -> Result<S, Error> {
-    let (credentials, addresses) = within(server.connect_timeout, async {
+    let (credentials, addresses) = with_timeout(server.connect_timeout, async {
         Ok((Credentials::load(server, host).await?, Address::resolve(host).await?))
     })
     .await?;
     let login = Login { server, application_name: name, password: credentials.password };
     let mut failure = Error::unavailable("the host name has no address");
     for address in addresses {
-        let route = Route::new(server, host, address, S::WINDOW);
+        let route = Route::new(server, host, address, S::RECEIVE_BUFFER);
         let attempt = async {
             let mut session = log_in(&login, route.clone(), credentials.tls.clone()).await?;
             pooler::refuse_shared_sessions(&mut session, Box::pin(log_in(&login, route, credentials.tls.clone())))
@@ -93,7 +93,7 @@ async fn try_host<S: Session>(server: &Server, host: &Host, name: &str, target: 
             Ok(session)
         };
         // Boxed because a TLS handshake would add kilobytes to the future of every caller.
-        match within(server.connect_timeout, Box::pin(attempt)).await {
+        match with_timeout(server.connect_timeout, Box::pin(attempt)).await {
             Err(error) if error.is_transient() => failure = error,
             outcome => return outcome,
         }
@@ -137,7 +137,7 @@ impl Credentials {
         let (server, host) = (server.clone(), host.clone());
         let load = move || {
             // As in libpq, sslmode does not apply to Unix sockets.
-            let wants_tls = server.tls.mode != SslMode::Disable && host.place != Place::Socket;
+            let wants_tls = server.tls.mode != SslMode::Disable && host.kind != HostKind::Socket;
             let tls = wants_tls.then(|| tls::config(&server)).transpose()?;
             Ok(Self { password: passfile::password(&server, &host)?, tls })
         };
@@ -145,7 +145,7 @@ impl Credentials {
     }
 }
 
-async fn within<T>(limit: Option<Duration>, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+async fn with_timeout<T>(limit: Option<Duration>, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let Some(limit) = limit else { return work.await };
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
         Err(Error::unavailable(format!(

@@ -42,7 +42,7 @@ pub(super) async fn pin(session: &mut impl Session) -> Result<(), Error> {
         17.. => format!("SET transaction_timeout = 0; {PINNED}"),
         _ => PINNED.to_owned(),
     };
-    session.ask(&sql).await.map(drop)
+    session.query_value(&sql).await.map(drop)
 }
 
 pub(super) async fn check_target(session: &mut impl Session, target: Target) -> Result<(), Error> {
@@ -53,7 +53,7 @@ pub(super) async fn check_target(session: &mut impl Session, target: Target) -> 
         Target::Primary => ("NOT pg_is_in_recovery()", "a standby"),
         Target::Standby => ("pg_is_in_recovery()", "not a standby"),
     };
-    match session.ask(&format!("SELECT {condition}")).await?.as_deref() {
+    match session.query_value(&format!("SELECT {condition}")).await?.as_deref() {
         Some("t") => Ok(()),
         _ => Err(Error::unavailable(format!("the server is {problem}, which target_session_attrs rules out"))),
     }

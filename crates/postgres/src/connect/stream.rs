@@ -18,13 +18,13 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 
 use super::certificate;
-use crate::server::{Host, Place, SslMode, Tcp};
+use crate::server::{Host, HostKind, SslMode, Tcp};
 use crate::{Error, Server};
 
 /// Left to itself, rustls reads a few kilobytes per system call.
 const TLS_READ_SIZE: usize = 128 << 10;
 /// Over a longer round trip, a small receive buffer would limit the rate.
-const NEARBY: Duration = Duration::from_millis(2);
+const NEARBY_ROUND_TRIP: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub(super) enum Address {
@@ -34,14 +34,14 @@ pub(super) enum Address {
 
 impl Address {
     pub(super) async fn resolve(host: &Host) -> Result<Vec<Self>, Error> {
-        Ok(match host.place {
-            Place::Address(address) => vec![Self::Tcp((address, host.port).into())],
-            Place::Named => tokio::net::lookup_host((host.name.as_str(), host.port))
+        Ok(match host.kind {
+            HostKind::Address(address) => vec![Self::Tcp((address, host.port).into())],
+            HostKind::Named => tokio::net::lookup_host((host.name.as_str(), host.port))
                 .await
                 .map_err(Error::io)?
                 .map(Self::Tcp)
                 .collect(),
-            Place::Socket => {
+            HostKind::Socket => {
                 // `@` stands for the zero byte that starts a name in the abstract namespace.
                 let folder = host.name.strip_prefix('@').map_or_else(|| host.name.clone(), |name| format!("\0{name}"));
                 vec![Self::Unix(format!("{folder}/.s.PGSQL.{}", host.port).into())]
@@ -59,13 +59,13 @@ pub(crate) struct Route {
     tls: Option<Arc<ClientConfig>>,
     mode: SslMode,
     direct: bool,
-    window: Option<usize>,
+    receive_buffer: Option<usize>,
 }
 
 impl Route {
-    pub(super) fn new(server: &Server, host: &Host, address: Address, window: Option<usize>) -> Self {
+    pub(super) fn new(server: &Server, host: &Host, address: Address, receive_buffer: Option<usize>) -> Self {
         let (mode, direct) = (server.tls.mode, server.tls.direct);
-        Self { address, name: host.name.clone(), tcp: server.tcp, tls: None, mode, direct, window }
+        Self { address, name: host.name.clone(), tcp: server.tcp, tls: None, mode, direct, receive_buffer }
     }
 
     pub(super) fn with_tls(self, tls: Option<Arc<ClientConfig>>) -> Self {
@@ -79,8 +79,8 @@ impl Route {
         };
         let began = Instant::now();
         let mut socket = TcpStream::connect(address).await.map_err(Error::io)?;
-        let window = self.window.filter(|_| began.elapsed() < NEARBY);
-        tune(&socket, &self.tcp, window)
+        let receive_buffer = self.receive_buffer.filter(|_| began.elapsed() < NEARBY_ROUND_TRIP);
+        tune(&socket, &self.tcp, receive_buffer)
             .map_err(|error| Error::unusable(format!("cannot set the TCP options: {error}")))?;
         let Some(config) = &self.tls else { return Ok(Stream::plain(socket)) };
         if !self.direct && !offers_tls(&mut socket).await? {
@@ -101,10 +101,10 @@ impl Route {
     }
 }
 
-fn tune(socket: &TcpStream, tcp: &Tcp, window: Option<usize>) -> io::Result<()> {
+fn tune(socket: &TcpStream, tcp: &Tcp, receive_buffer: Option<usize>) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let socket = SockRef::from(socket);
-    window.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
+    receive_buffer.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
     if tcp.keepalives {
         let mut keepalive = TcpKeepalive::new();
         if let Some(idle) = tcp.idle {

@@ -25,7 +25,7 @@ impl Report {
         Self { code, message: message.replace(char::is_control, " "), column: None, warning: false }
     }
 
-    /// Keeps whatever precedes a malformed field: half a report says more than a complaint about its form.
+    /// Keeps whatever precedes a malformed field: part of the server's error is more useful than a parse error.
     pub(crate) fn parse(mut fields: ErrorFields<'_>) -> Self {
         let mut found = Vec::new();
         while let Ok(Some(field)) = fields.next() {

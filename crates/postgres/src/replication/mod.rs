@@ -6,9 +6,9 @@
 //! handed on in large batches, bounded in bytes, while status replies go out independently.
 
 mod login;
-mod pace;
 mod receiver;
 mod sender;
+mod throttle;
 mod wire;
 
 use std::str::FromStr;
@@ -16,9 +16,9 @@ use std::str::FromStr;
 use tokio_postgres::error::SqlState;
 use walrace_event::Lsn;
 
-pub use self::pace::Pace;
 pub use self::receiver::{Frame, Frames, Receiver};
 pub use self::sender::Sender;
+pub use self::throttle::ReadThrottle;
 use self::wire::{Row, Wire};
 use crate::connect::{self, Login, Session, Stream};
 use crate::{Error, Server, quote_ident};
@@ -79,7 +79,7 @@ impl Client {
             17.. => "(SNAPSHOT 'nothing', FAILOVER true)",
         };
         let command = format!("CREATE_REPLICATION_SLOT {} LOGICAL pgoutput {options}", quote_ident(name));
-        value(&self.await_slot(&command).await?, 1)
+        value(&self.run_slot_command(&command).await?, 1)
     }
 
     /// Creates a slot that lasts as long as this connection. Its snapshot can be imported only until the next
@@ -88,13 +88,13 @@ impl Client {
         let options = if self.version < 15 { "EXPORT_SNAPSHOT" } else { "(SNAPSHOT 'export')" };
         let command =
             format!("CREATE_REPLICATION_SLOT {} TEMPORARY LOGICAL pgoutput {options}", quote_ident(slot_name));
-        let row = self.await_slot(&command).await?;
+        let row = self.run_slot_command(&command).await?;
         Ok(ExportedSnapshot { name: value(&row, 2)?, lsn: value(&row, 1)? })
     }
 
     /// A server that waits for writers does not read its socket, and would keep the slot and its WAL sender after this
     /// process had gone. So it is told to watch the connection. Only SQL starts that timer, which then runs on.
-    async fn await_slot(&mut self, command: &str) -> Result<Row, Error> {
+    async fn run_slot_command(&mut self, command: &str) -> Result<Row, Error> {
         match self.wire.query("SET client_connection_check_interval = '1s'; SELECT").await {
             // The server cannot do it on every operating system.
             Err(error) if error.code() != Some(&SqlState::INVALID_PARAMETER_VALUE) => Err(error),
@@ -113,7 +113,7 @@ impl Client {
 
 impl Session for Client {
     /// The server sends each message by itself. Only a full window makes its kernel merge them into packets.
-    const WINDOW: Option<usize> = Some(128 << 10);
+    const RECEIVE_BUFFER: Option<usize> = Some(128 << 10);
 
     async fn log_in(stream: Stream, login: &Login<'_>) -> Result<Self, Error> {
         let binding = stream.binding();
@@ -126,7 +126,7 @@ impl Session for Client {
         self.version
     }
 
-    async fn ask(&mut self, sql: &str) -> Result<Option<String>, Error> {
+    async fn query_value(&mut self, sql: &str) -> Result<Option<String>, Error> {
         Ok(self.wire.query(sql).await?.into_iter().next().flatten())
     }
 }

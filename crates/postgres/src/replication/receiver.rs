@@ -93,7 +93,7 @@ impl Receiver {
                 Frame::parse(&message[HEADER_SIZE..]).ok_or_else(|| Error::protocol("malformed replication frame"))?;
                 self.ready += size;
             } else {
-                interruption(message)?;
+                handle_other_message(message)?;
                 self.buffer.drain(self.ready..self.ready + size);
             }
         }
@@ -123,7 +123,7 @@ fn new_buffer(unread: &[u8]) -> Vec<u8> {
 }
 
 /// Handles a message that is not a frame.
-fn interruption(message: &[u8]) -> Result<(), Error> {
+fn handle_other_message(message: &[u8]) -> Result<(), Error> {
     match Message::parse(&mut BytesMut::from(message)).map_err(Error::protocol)? {
         Some(Message::NoticeResponse(body)) => {
             Report::parse(body.fields()).log_as_notice();

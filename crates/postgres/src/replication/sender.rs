@@ -47,7 +47,7 @@ impl Sender {
         self.unsent.put_u8(reply_wanted.into());
     }
 
-    /// Says goodbye, so that the server frees the slot without logging a lost connection. Best effort.
+    /// Ends the protocol cleanly, so that the server frees the slot without logging a lost connection. Best effort.
     pub async fn close(mut self) {
         frontend::copy_done(&mut self.unsent);
         frontend::terminate(&mut self.unsent);

@@ -12,11 +12,11 @@ pub(crate) struct Host {
     /// A host name, an address or a socket folder.
     pub(crate) name: String,
     pub(crate) port: u16,
-    pub(crate) place: Place,
+    pub(crate) kind: HostKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum HostKind {
     Named,
     /// `hostaddr`: the name serves only to check the certificate and to find the password.
     Address(IpAddr),
@@ -40,13 +40,13 @@ pub(super) fn list(parameters: &Parameters) -> Result<Vec<Host>, Error> {
         let port = port.ok_or_else(|| parameters.invalid("port", "must be a number from 1 to 65535"))?;
         let address = entry(&addresses, index);
         let name = entry(&names, index).or(address).unwrap_or_else(|| default_socket_folder());
-        let place = match address.map(str::parse) {
-            Some(Ok(address)) => Place::Address(address),
+        let kind = match address.map(str::parse) {
+            Some(Ok(address)) => HostKind::Address(address),
             Some(Err(_)) => return Err(parameters.invalid("hostaddr", "must be an IP address")),
-            None if name.starts_with(['/', '@']) => Place::Socket,
-            None => Place::Named,
+            None if name.starts_with(['/', '@']) => HostKind::Socket,
+            None => HostKind::Named,
         };
-        Ok(Host { name: name.to_owned(), port, place })
+        Ok(Host { name: name.to_owned(), port, kind })
     };
     (0..count).map(host).collect()
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tokio_postgres::config::ChannelBinding;
 
-pub(crate) use self::host::{Host, Place};
+pub(crate) use self::host::{Host, HostKind};
 use self::parameters::Parameters;
 pub use self::syntax::without_password;
 use crate::Error;

@@ -117,9 +117,7 @@ impl Type {
         self == other
             || *self == Self::Unknown
             || (self.is_string() && other.is_string() && *other != Self::Unknown)
-            || WIDENING_ORDERS
-                .iter()
-                .any(|order| order.iter().skip_while(|ty| *ty != self).any(|ty| ty == other))
+            || WIDENING_ORDERS.iter().any(|order| order.iter().skip_while(|ty| *ty != self).any(|ty| ty == other))
     }
 
     /// The type that holds both. Among strings, the first wins.

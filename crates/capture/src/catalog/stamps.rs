@@ -1,11 +1,11 @@
-//! Version stamps: what changes in the catalog when a table's rows change behind the stream's back.
+//! Version stamps: what changes in the catalog when a table's rows change with nothing in the stream.
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{TableId, TableName};
 
 /// Kept in the state topic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Marks {
+pub(crate) struct VersionStamps {
     /// One name for each way in which the table is a member. Leaving and joining again makes a new one. A slash
     /// marks each step up to a parent.
     pub(crate) routes: Vec<String>,
@@ -14,7 +14,7 @@ pub(crate) struct Marks {
     /// Each column's number, and the transaction that last wrote its catalog row.
     pub(crate) columns: Vec<(i32, u32)>,
     #[serde(default)]
-    pub(crate) publication: Option<PublicationMark>,
+    pub(crate) publication: Option<PublicationStamp>,
     /// Each composite type in its columns, with the numbers of its attributes. Old values gain and lose fields with it.
     #[serde(default)]
     pub(crate) composites: Vec<(u32, Vec<i32>)>,
@@ -36,11 +36,11 @@ pub(crate) struct Storage {
 
 /// The publication's row in the catalog, which holds its name, owner and options.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PublicationMark {
+pub(crate) struct PublicationStamp {
     pub(crate) id: u32,
     pub(crate) written_by: u32,
     pub(crate) values: String,
-    /// The last place in `pg_publication` that any publication's row has.
+    /// The highest `ctid` in `pg_publication`, as one number.
     pub(crate) last_place: u32,
 }
 
@@ -61,7 +61,7 @@ impl Storage {
     pub(crate) const UNKNOWN_FILE: u32 = 0;
 }
 
-impl Marks {
+impl VersionStamps {
     /// Whether the table is published as a root, or because it is a partition.
     pub(crate) fn involve_partitions(&self, table: TableId) -> bool {
         self.routes.iter().any(|route| route.contains('/')) || !matches!(&self.storage[..], [own] if own.table == table)

@@ -16,19 +16,19 @@ const BEHIND: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_millis(40);
 /// A frame that took this many microseconds more than the quickest one has others queued behind it.
 const QUEUED: i64 = 10_000;
-/// How much slower the quickest frame is taken to be at each read, so that a clock which is set back is caught up with.
-const FORGETTING: i64 = 100;
+/// Microseconds added to the quickest time at each read, so that the estimate recovers when a clock is adjusted.
+const CLOCK_DRIFT: i64 = 100;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct ReadThrottle {
     behind: bool,
     /// The least time from the server's clock at sending to ours at reading, in microseconds.
     quickest: Option<i64>,
 }
 
-impl Pace {
+impl ReadThrottle {
     /// How long to pause after reading `frames` at `now`.
-    pub fn after(&mut self, frames: &Frames, now: Timestamp) -> Option<Duration> {
+    pub fn pause_after(&mut self, frames: &Frames, now: Timestamp) -> Option<Duration> {
         let (mut last_sent, mut last_begin) = (None, None);
         for frame in frames.iter() {
             if let Frame::Data { sent, message } = frame {
@@ -50,7 +50,7 @@ impl Pace {
     }
 
     fn pause(&mut self, transit: i64) -> Option<Duration> {
-        let quickest = self.quickest.map_or(transit, |quickest| quickest.saturating_add(FORGETTING).min(transit));
+        let quickest = self.quickest.map_or(transit, |quickest| quickest.saturating_add(CLOCK_DRIFT).min(transit));
         self.quickest = Some(quickest);
         (self.behind && transit.saturating_sub(quickest) < QUEUED).then_some(PAUSE)
     }
@@ -63,11 +63,11 @@ mod tests {
     #[test]
     fn only_a_reader_that_is_behind_and_has_emptied_the_queue_pauses() {
         for skew in [-3_600_000_000, 0, 3_600_000_000] {
-            let mut pace = Pace { behind: true, quickest: None };
-            let pauses = [200, 40_000, 20_000, 900].map(|transit| pace.pause(skew + transit).is_some());
+            let mut throttle = ReadThrottle { behind: true, quickest: None };
+            let pauses = [200, 40_000, 20_000, 900].map(|transit| throttle.pause(skew + transit).is_some());
             assert_eq!(pauses, [true, false, false, true]);
-            pace.behind = false;
-            assert_eq!(pace.pause(skew + 200), None);
+            throttle.behind = false;
+            assert_eq!(throttle.pause(skew + 200), None);
         }
     }
 }

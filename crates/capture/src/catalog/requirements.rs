@@ -6,14 +6,14 @@ use walrace_postgres::Connection;
 use super::Publication;
 use crate::Error;
 
-pub(crate) async fn require_fit(client: &Connection, publication: &str) -> Result<(), Error> {
-    match server_faults(client).await?.into_iter().next() {
+pub(crate) async fn check_requirements(client: &Connection, publication: &str) -> Result<(), Error> {
+    match unmet_requirements(client).await?.into_iter().next() {
         Some(fault) => Err(fault),
         None => operations(client, publication).await.map(drop),
     }
 }
 
-pub(crate) async fn server_faults(client: &Connection) -> Result<Vec<Error>, Error> {
+pub(crate) async fn unmet_requirements(client: &Connection) -> Result<Vec<Error>, Error> {
     const SQL: &str = "SELECT current_setting('wal_level'), current_setting('server_encoding'), pg_is_in_recovery()";
     let row = client.query_one(SQL, &[]).await?;
     let (wal_level, encoding, standby): (&str, &str, bool) = (row.get(0), row.get(1), row.get(2));
@@ -34,7 +34,7 @@ pub(crate) async fn server_faults(client: &Connection) -> Result<Vec<Error>, Err
             "name the primary in the URL, or list every host and add target_session_attrs=primary",
         ),
     ];
-    Ok(faults.into_iter().filter(|fault| fault.0).map(|(_, problem, remedy)| Error::unfit(problem, remedy)).collect())
+    Ok(faults.into_iter().filter(|fault| fault.0).map(|(_, problem, remedy)| Error::setup(problem, remedy)).collect())
 }
 
 pub(crate) async fn operations(client: &Connection, publication: &str) -> Result<Operations, Error> {

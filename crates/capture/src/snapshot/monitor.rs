@@ -1,36 +1,44 @@
-//! The snapshot's connection to the present: the workers see only the past, and may be stalled in a COPY.
+//! A connection that watches locks and the catalog for a snapshot's workers. They cannot, since they see only their
+//! snapshot, and may be stalled in a COPY.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio_postgres::Statement;
 use walrace_postgres::{Connection, Server};
 
 use super::ranges::{Queue, Range};
-use super::worker::Worker;
-use crate::error::in_time;
+use crate::error::with_timeout;
 use crate::poller::Poller;
 use crate::{Error, locks, obstacle};
 
 /// How long the application may wait for a table before its worker hears of it.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const CHECK_EVERY: Duration = Duration::from_millis(250);
 
-pub(super) struct Lookout {
+pub(super) struct Monitor {
     pub(super) client: Connection,
     unchanged: Statement,
 }
 
-impl Lookout {
+/// The server process of a worker.
+pub(super) struct Backend {
+    pub(super) pid: i32,
+    /// Notified when the application waits for a lock that it holds.
+    pub(super) release_lock: Notify,
+}
+
+impl Monitor {
     pub(super) async fn open(publisher: &Server) -> Result<Self, Error> {
         let client = publisher.connect("walrace snapshot").await?;
-        let unchanged = in_time(client.prepare(include_str!("unchanged.sql"))).await?;
+        let unchanged = with_timeout(client.prepare(include_str!("unchanged.sql"))).await?;
         Ok(Self { client, unchanged })
     }
 
-    /// Has tracers told which transaction the snapshot's slot waits for.
+    /// Keeps the poller informed of which transaction the snapshot's slot waits for.
     pub(super) async fn watch_transactions(&self, poller: &Poller) -> Infallible {
         loop {
-            tokio::time::sleep(2 * LOOK_EVERY).await;
+            tokio::time::sleep(2 * CHECK_EVERY).await;
             let open = obstacle::open_transactions(&self.client).await;
             poller.set_snapshot_obstacle(open.map(|open| format!("a snapshot is waiting for {open}")));
         }
@@ -39,7 +47,7 @@ impl Lookout {
     /// Tells each worker when the application waits for its lock, and tracers when a worker waits for the application's.
     pub(super) async fn watch_locks(
         &self,
-        workers: &[Worker],
+        backends: &[&Backend],
         queue: &Queue<'_>,
         poller: &Poller,
     ) -> Result<Infallible, Error> {
@@ -47,10 +55,10 @@ impl Lookout {
             SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks
             WHERE NOT granted AND locktype = 'relation' AND mode = 'AccessExclusiveLock'";
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(CHECK_EVERY).await;
             let blockers: Vec<i32> =
-                in_time(self.client.query_typed(BLOCKERS, &[])).await?.iter().map(|row| row.get(0)).collect();
-            workers.iter().filter(|worker| blockers.contains(&worker.pid)).for_each(Worker::ask_to_give_way);
+                with_timeout(self.client.query_typed(BLOCKERS, &[])).await?.iter().map(|row| row.get(0)).collect();
+            backends.iter().filter(|it| blockers.contains(&it.pid)).for_each(|it| it.release_lock.notify_waiters());
 
             let locked_out = queue.locked_out();
             let locks = if locked_out.is_empty() { Default::default() } else { locks::exclusive(&self.client).await? };
@@ -81,10 +89,10 @@ impl Lookout {
             &files,
             &links,
         ];
-        Ok(in_time(self.client.query_one(&self.unchanged, &parameters)).await?.get(0))
+        Ok(with_timeout(self.client.query_one(&self.unchanged, &parameters)).await?.get(0))
     }
 
-    pub(super) async fn cancel(&self, worker: &Worker) -> Result<(), Error> {
-        in_time(self.client.execute("SELECT pg_cancel_backend($1)", &[&worker.pid])).await.map(drop)
+    pub(super) async fn cancel(&self, backend: &Backend) -> Result<(), Error> {
+        with_timeout(self.client.execute("SELECT pg_cancel_backend($1)", &[&backend.pid])).await.map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! The parts of a definition that only the server can print: indexes, generated columns and the row filter.
 //!
 //! Its functions lock the table, and see the newest catalog rather than a snapshot. So their text is tied to the
-//! table's shape, a digest that can be read without a lock: it holds for as long as the shape is the same.
+//! table's digest, which can be read without a lock: the text holds for as long as the digest is the same.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,16 +12,16 @@ use walrace_postgres::Connection;
 
 use super::by_table;
 use crate::Error;
-use crate::locks::briefly;
+use crate::locks::with_lock_timeout;
 
 /// A transaction keeps some of the locks that it takes, and the server has room for only some thousands.
 const TABLES_PER_TRANSACTION: usize = 100;
 
-pub(super) type Shapes = HashMap<TableId, Vec<u8>>;
+pub(super) type Digests = HashMap<TableId, Vec<u8>>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Printed {
-    pub(super) shape: Vec<u8>,
+pub(crate) struct Deparsed {
+    pub(super) digest: Vec<u8>,
     /// Each with the numbers of the columns that it uses.
     pub(super) indexes: Vec<(Index, Vec<i32>)>,
     /// By the number of the generated column.
@@ -29,38 +29,38 @@ pub(crate) struct Printed {
     pub(super) row_filter: Option<String>,
 }
 
-pub(super) async fn shapes(client: &Connection, ids: &[TableId], publication: u32) -> Result<Shapes, Error> {
-    let rows = client.query(include_str!("shapes.sql"), &[&ids, &publication]).await?;
-    Ok(rows.iter().map(|row| (row.get("id"), row.get("shape"))).collect())
+pub(super) async fn digests(client: &Connection, ids: &[TableId], publication: u32) -> Result<Digests, Error> {
+    let rows = client.query(include_str!("digests.sql"), &[&ids, &publication]).await?;
+    Ok(rows.iter().map(|row| (row.get("id"), row.get("digest"))).collect())
 }
 
-/// The caller must make sure afterwards that the tables still have their `shapes`.
-pub(super) async fn print(
+/// The caller must make sure afterwards that the tables still have their `digests`.
+pub(super) async fn deparse(
     client: &Connection,
     ids: &[TableId],
-    shapes: &Shapes,
+    digests: &Digests,
     publication: u32,
-) -> Result<HashMap<TableId, Arc<Printed>>, Error> {
-    let mut printed = HashMap::new();
+) -> Result<HashMap<TableId, Arc<Deparsed>>, Error> {
+    let mut deparsed = HashMap::new();
     for ids in ids.chunks(TABLES_PER_TRANSACTION) {
         let parts = async {
             let indexes = by_table(client, include_str!("indexes.sql"), ids).await?;
             let expressions = by_table(client, include_str!("generated.sql"), ids).await?;
             Ok((indexes, expressions, row_filters(client, ids, publication).await?))
         };
-        let (indexes, expressions, mut row_filters) = briefly(client, parts).await?;
+        let (indexes, expressions, mut row_filters) = with_lock_timeout(client, parts).await?;
         for id in ids {
             let expression = |row: &Row| Some((row.get("number"), row.get::<_, Option<_>>("expression")?));
-            let table = Printed {
-                shape: shapes.get(id).cloned().unwrap_or_default(),
+            let table = Deparsed {
+                digest: digests.get(id).cloned().unwrap_or_default(),
                 indexes: indexes.get(id).into_iter().flatten().filter_map(index).collect(),
                 expressions: expressions.get(id).into_iter().flatten().filter_map(expression).collect(),
                 row_filter: row_filters.remove(id).flatten(),
             };
-            printed.insert(*id, Arc::new(table));
+            deparsed.insert(*id, Arc::new(table));
         }
     }
-    Ok(printed)
+    Ok(deparsed)
 }
 
 async fn row_filters(

@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use walrace_event::{Ancestor, TableId};
 use walrace_postgres::{Connection, Server};
 
-use crate::catalog::{self, Glimpse, Visibility};
+use crate::catalog::{self, TableLookup, Visibility};
 use crate::{Error, locks};
 
-pub(crate) struct Lookups {
+pub(super) struct Lookups {
     publisher: Server,
     publication: String,
     client: Option<Connection>,
@@ -20,22 +20,22 @@ pub(crate) struct Lookups {
 }
 
 impl Lookups {
-    pub(crate) fn new(publisher: Server, publication: String) -> Self {
+    pub(super) fn new(publisher: Server, publication: String) -> Self {
         Self { publisher, publication, client: None, awaited: None, recent_ancestors: None }
     }
 
     /// The table, as it is at some time after the transaction `xid`.
-    pub(crate) async fn table(&mut self, table: TableId, xid: u32) -> Result<Glimpse, Error> {
+    pub(super) async fn table(&mut self, table: TableId, xid: u32) -> Result<TableLookup, Error> {
         let client = connect(&mut self.client, &self.publisher).await?;
         if self.awaited.replace(xid) != Some(xid) {
             catalog::await_commit(client, xid).await?;
         }
-        catalog::glimpse(client, &self.publication, table, xid).await
+        catalog::look_up_table(client, &self.publication, table, xid).await
     }
 
     /// The table's ancestors at some time after the transaction `xid`, or none if it has gained none since `horizon`.
     /// `None` if that transaction may have given it one, and still waits for a synchronous standby.
-    pub(crate) async fn ancestors(
+    pub(super) async fn ancestors(
         &mut self,
         table: TableId,
         xid: u32,
@@ -63,7 +63,7 @@ impl Lookups {
     }
 
     /// Call when a reading has changed definitions, since it may be newer than what is kept here.
-    pub(crate) fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         self.recent_ancestors = None;
     }
 }

@@ -10,6 +10,6 @@ SELECT c.oid AS id, sha256(convert_to(ROW(
         FROM pg_index i WHERE i.indrelid = c.oid ORDER BY 1
     ),
     (SELECT r.oid FROM pg_publication_rel r WHERE (r.prrelid, r.prpubid) = (c.oid, $2))
-)::text, 'UTF8')) AS shape
+)::text, 'UTF8')) AS digest
 FROM pg_class c
 WHERE c.oid = ANY ($1)
