@@ -18,7 +18,7 @@ pub(crate) const SERVICES: [(&str, &str); 3] =
 
 /// For each service and ending, the seconds from the signal until the standby has committed rows.
 pub(crate) fn run() -> Vec<[f64; 3]> {
-    let mut rig = Rig::new("CREATE TABLE t (id serial PRIMARY KEY)");
+    let mut rig = Rig::with_kafka("CREATE TABLE t (id serial PRIMARY KEY)");
     rig.config.set("subscriptions.k", "publication", "p");
     rig.config.set("subscriptions.k", "url", &format!("kafka://{}", rig.kafka.brokers));
     rig.publish();

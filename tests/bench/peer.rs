@@ -3,6 +3,7 @@
 mod bare;
 mod capture;
 mod debezium;
+mod embedded;
 mod native;
 mod walrace;
 
@@ -15,6 +16,7 @@ use crate::workload::Workload;
 
 pub(crate) const NATIVE: Entrant = Entrant { name: "Native", join: native::join };
 pub(crate) const WALRACE: Entrant = Entrant { name: "Walrace", join: walrace::join };
+pub(crate) const EMBEDDED: Entrant = Entrant { name: "Embedded log", join: embedded::join };
 pub(crate) const BARE: Entrant = Entrant { name: "Bare reader", join: bare::join };
 pub(crate) const DEBEZIUM: Entrant = Entrant { name: "Debezium", join: debezium::join };
 pub(crate) const CAPTURE: Entrant = Entrant { name: "Walrace", join: capture::join };

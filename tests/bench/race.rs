@@ -75,7 +75,7 @@ pub(crate) fn run(workload: &Workload, number: usize) -> Vec<Turn> {
 pub(crate) fn set_up(workload: &Workload) -> (Rig, Vec<Database>) {
     let Workload { tables, rows, indexes, .. } = workload;
     progress("filling the publisher");
-    let mut rig = Rig::new(&format!("{UNHURRIED} {tables} {} {rows} {indexes}", workload.sentinel()));
+    let mut rig = Rig::with_kafka(&format!("{UNHURRIED} {tables} {} {rows} {indexes}", workload.sentinel()));
     rig.publish();
     tidy(&rig.publisher);
     let mut subscribers = vec![rig.subscriber.clone()];

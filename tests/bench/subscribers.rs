@@ -46,7 +46,7 @@ fn mapping([price, day, band]: [&str; 3]) -> String {
 pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
     // Declared before the rig, so that it is dropped after an apply that may hold its locks has been killed.
     let mariadb;
-    let mut rig = Rig::new(&format!(
+    let mut rig = Rig::with_kafka(&format!(
         "{} ALTER TABLE orders REPLICA IDENTITY FULL; CREATE TABLE sentinel (id int PRIMARY KEY);",
         workload::ORDERS
     ));

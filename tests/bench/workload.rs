@@ -1,6 +1,6 @@
 //! What the peers are given to replicate.
 
-use crate::peer::{BARE, CAPTURE, DEBEZIUM, Entrant, NATIVE, WALRACE};
+use crate::peer::{BARE, CAPTURE, DEBEZIUM, EMBEDDED, Entrant, NATIVE, WALRACE};
 
 pub(crate) const ALL: &[Recipe] = &[
     Recipe { name: "pgbench", build: pgbench },
@@ -76,7 +76,7 @@ pub(crate) fn pgbench(changes: u64) -> Workload {
              INSERT INTO pgbench_accounts SELECT n, (n - 1) / 100000 + 1, 0, '' FROM generate_series(1, {accounts}) n;"
         ),
         indexes: "",
-        entrants: &[NATIVE, WALRACE],
+        entrants: &[NATIVE, EMBEDDED, WALRACE],
         subscribers: 1,
         timed: Timed::Backlog {
             changes: transactions * 4,

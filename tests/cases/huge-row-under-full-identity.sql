@@ -1,4 +1,5 @@
 -- The old and the new row travel in one record, and each is far larger than a Kafka message.
+-- @kafka
 -- @both
 CREATE TABLE doc(id int PRIMARY KEY, n int, body text);
 ALTER TABLE doc ALTER body SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;

@@ -1,4 +1,5 @@
 -- A table of 1,600 columns goes every way: copy, unchanged values, bounded updates in parts, verify and repair.
+-- @kafka
 -- @publisher
 SELECT format('CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE, %s)', string_agg(format('c%s text', i), ', ')) FROM generate_series(1, 1598) i \gexec
 SELECT format('ALTER TABLE t %s', string_agg(format('ALTER c%s SET STORAGE EXTERNAL', i), ', ')) FROM generate_series(1, 100) i \gexec

@@ -65,6 +65,12 @@ mod servers {
     mod settings;
 }
 
+/// What every store of the log must do, and what only the embedded one has to mind.
+mod log_stores {
+    mod conformance;
+    mod embedded;
+}
+
 /// What every engine must do, and what only one has to mind.
 mod subscribers {
     mod conformance;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use walrace_tests::{MariaDb, Rig, Service, eventually, interrupt, patience, repository};
+use walrace_tests::{MariaDb, Rig, Service, Store, eventually, interrupt, patience, repository};
 
 use crate::checker::{self, Subscribers, Watch};
 use crate::fault::Fault;
@@ -31,7 +31,7 @@ pub(crate) struct Episode<'a, 'b> {
 
 impl<'a, 'b> Episode<'a, 'b> {
     pub(crate) fn begin(site: &'a mut Site<'b>, seed: u64) -> Self {
-        let mut rig = Rig::on(site.servers(), "");
+        let mut rig = Rig::on(site.servers(), "").storing_in(Store::Kafka);
         rig.publisher.sql(&workload::tables());
         let mariadb = Arc::new(MariaDb::create_on(&site.mariadb, &rig.name));
         configure(&mut rig, site, &mariadb);

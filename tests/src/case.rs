@@ -6,6 +6,7 @@
 //! | `@publisher`, `@subscriber`, `@both` | Runs the body there. |
 //! | `@subscription` | Adds the body to the subscription's configuration. |
 //! | `@mapping` | Makes the body the subscription's mapping. |
+//! | `@kafka` | Keeps the log in Kafka, where it would be embedded. |
 //! | `@start`, `@kill` | Starts both services, or kills them. Publication `p` is for all tables unless the case made it. |
 //! | `@wait`, `@sleep SECONDS` | Waits for replication, or for the clock. |
 //! | `@background`, `@load SECONDS` | Starts the body on the publisher, as a psql or a pgbench script. |
@@ -22,7 +23,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::compare::assert_same_lines;
-use crate::{Load, Process, Rig, Stack};
+use crate::{Load, Process, Rig, Stack, Store};
 
 pub fn run_case(path: &Path) {
     let steps = parse(&fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display())));
@@ -78,6 +79,7 @@ impl Case {
             "both" => _ = (rig.publisher.sql(body), rig.subscriber.sql(body)),
             "subscription" => rig.config.append("subscriptions.s", body),
             "mapping" => rig.set_mapping(body),
+            "kafka" => rig.set_store(Store::Kafka),
             "start" => _ = rig.start(),
             "kill" => rig.kill(),
             "wait" => rig.wait(),

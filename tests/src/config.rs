@@ -17,7 +17,7 @@ struct Section {
 }
 
 impl Config {
-    pub(crate) fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         Self { name: name.to_owned(), sections: BTreeMap::new() }
     }
 

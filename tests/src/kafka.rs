@@ -141,7 +141,7 @@ impl Kafka {
         LogReader::open(self.client_config(), topic)
     }
 
-    pub(crate) fn delete_topics(&self, prefix: &str) -> KafkaResult<()> {
+    pub fn delete_topics(&self, prefix: &str) -> KafkaResult<()> {
         let topics = self.try_topics(prefix)?;
         let topics: Vec<_> = topics.iter().map(String::as_str).collect();
         if !topics.is_empty() {

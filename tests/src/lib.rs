@@ -7,6 +7,7 @@
 //! | `PUBLISHER_URL`, `SUBSCRIBER_URL`, `KAFKA_BROKERS`, `PG_BIN` | from `.stack/env`, which `make stack-up` writes |
 //! | `WALRACE` | `target/release/walrace` |
 //! | `WALRACE_TEST_PATIENCE` | 180, the seconds after which a wait fails |
+//! | `WALRACE_TEST_STORE` | `embedded`; with `kafka`, the tests that choose no store run on Kafka |
 
 mod case;
 mod cluster;
@@ -47,7 +48,7 @@ pub use mariadb::MariaDb;
 pub use process::{Output, Process, Signal};
 pub use proxy::{Proxy, Trap};
 pub use python::python;
-pub use rig::{Rig, Services};
+pub use rig::{Rig, Services, Store};
 pub use service::Service;
 pub use sqlite::sqlite;
 pub use stack::{PrivateStack, Stack, binary, repository, setting};

@@ -35,18 +35,41 @@ pub struct Rig {
     undo: RefCell<Vec<(Database, String)>>,
 }
 
+/// What holds the log.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Store {
+    Embedded,
+    Kafka,
+}
+
+impl Store {
+    fn by_default() -> Self {
+        if std::env::var("WALRACE_TEST_STORE").is_ok_and(|store| store == "kafka") {
+            Self::Kafka
+        } else {
+            Self::Embedded
+        }
+    }
+}
+
 pub struct Services {
     pub capture: Service,
     pub apply: Service,
 }
 
 impl Rig {
-    /// A rig on the shared stack whose publisher has run `setup`.
+    /// A rig on the shared stack whose publisher has run `setup`. Its log is embedded, which is the cheapest.
     #[track_caller]
     pub fn new(setup: &str) -> Self {
         let rig = Self::on(Stack::shared(), "");
         rig.publisher.sql(setup);
         rig
+    }
+
+    /// The same, with its log in Kafka.
+    #[track_caller]
+    pub fn with_kafka(setup: &str) -> Self {
+        Self::new(setup).storing_in(Store::Kafka)
     }
 
     /// `options` follow the publisher's `CREATE DATABASE`.
@@ -66,12 +89,23 @@ impl Rig {
             undo: RefCell::default(),
         };
         rig.create_database(&rig.stack.publisher, "publisher", options);
-        rig.config.set("kafka", "brokers", &rig.kafka.brokers);
         rig.config.set("http", "listen", "127.0.0.1:0");
         rig.config.set("publisher", "url", rig.publisher.url());
         rig.config.add_publication("p");
         rig.add_subscriber("s", "p");
-        rig
+        rig.storing_in(Store::by_default())
+    }
+
+    pub fn storing_in(mut self, store: Store) -> Self {
+        self.set_store(store);
+        self
+    }
+
+    pub fn set_store(&mut self, store: Store) {
+        match store {
+            Store::Embedded => self.config.remove("kafka"),
+            Store::Kafka => self.config.set("kafka", "brokers", &self.kafka.brokers),
+        }
     }
 
     /// Adds a subscription with a fresh database of its own.
@@ -117,6 +151,11 @@ impl Rig {
     /// The log of publication `p`.
     pub fn topic(&self) -> String {
         format!("{}.p", self.name)
+    }
+
+    /// The embedded log, at its default path.
+    pub fn log_file(&self) -> PathBuf {
+        self.folder().join(format!("{}.data", self.name))
     }
 
     /// Whether a condition on the slot's row of `pg_replication_slots` holds. False if there is no slot.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_postgres::Client;
 use walrace_distribution::control::Message;
-use walrace_distribution::{Owner, Source, Topic, new_id};
+use walrace_distribution::{Owner, Source, State, Topic, new_id};
 use walrace_event::{Action, Code, Problem, Remedy, Timestamp};
 
 use crate::{Capture, Error, Slot};
@@ -50,13 +50,13 @@ impl Capture {
     /// Whether any capture is writing the log. It takes some seconds to be sure that none is.
     pub async fn is_log_written(&self) -> Result<bool, Error> {
         let distribution = &self.distribution;
-        let (end, state) = (distribution.extent(Topic::Log).await?.end, distribution.read_state().await?);
+        let state = distribution.read_state().await?;
         let silent = state.checkpoint.map_or(LONGEST_SILENCE, |checkpoint| Timestamp::now().since(checkpoint.time));
         let deadline = Instant::now() + LONGEST_SILENCE.saturating_sub(silent).max(SHORTEST_WATCH);
         let sender = distribution.control_sender()?;
         sender.post(&Message::Tracer { id: new_id() });
-        // The marker that ends a transaction may come late, and takes one offset.
-        while distribution.extent(Topic::Log).await?.end <= end.next() {
+        let reached = |state: &State| state.checkpoint.map(|checkpoint| (checkpoint.generation, checkpoint.sequence));
+        while reached(&distribution.read_state().await?) == reached(&state) {
             if Instant::now() > deadline {
                 return Ok(false);
             }

@@ -6,7 +6,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::commands::Command;
 
-/// Replicates PostgreSQL publications through Kafka: whole transactions, in order, exactly once.
+/// Replicates PostgreSQL publications: whole transactions, in order, exactly once.
 #[derive(Parser)]
 #[command(name = "walrace", version, after_help = EXAMPLES)]
 pub(crate) struct Arguments {

@@ -3,6 +3,7 @@
 //! Loading checks every key, and every value that is written out. A value with a `${...}` in it is resolved by the
 //! accessor of its section, so that apply can share a file with capture and not be given the publisher's password.
 
+mod embedded;
 mod interpolate;
 mod kafka;
 mod kafka_subscriber;
@@ -20,6 +21,7 @@ use std::io::ErrorKind;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
+use walrace_distribution::embedded::EmbeddedSettings;
 use walrace_transform::Mapping;
 
 use self::interpolate::Resolver;
@@ -43,6 +45,7 @@ pub(crate) struct Config {
     resolver: Resolver,
     name: String,
     kafka: Option<kafka::Section>,
+    embedded: embedded::Section,
     listen: Option<Setting<String>>,
     publisher_url: Option<Text>,
     publications: Vec<publication::Section>,
@@ -63,7 +66,7 @@ impl Config {
     }
 
     fn read(root: &Table, resolver: Resolver) -> Result<Config, ConfigError> {
-        root.allow(&["name", "kafka", "http", "publisher", "publications", "subscriptions"])?;
+        root.allow(&["name", "kafka", "embedded", "http", "publisher", "publications", "subscriptions"])?;
         let name = Setting::optional(root, "name", |text| parse_name(text, MAX_NAME_LENGTH))?;
         let listen = match root.section("http", &["listen"])? {
             Some(http) => Setting::optional(&http, "listen", parse_listen)?,
@@ -74,6 +77,7 @@ impl Config {
         Ok(Config {
             file: root.place().clone(),
             name: resolver.get(&name)?.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
+            embedded: embedded::Section::read(root)?,
             kafka: kafka::Section::read(root)?,
             listen,
             publisher_url: publisher.map(|table| Text::read(&table.require("url")?)).transpose()?,
@@ -92,9 +96,13 @@ impl Config {
         &self.name
     }
 
-    pub(crate) fn kafka(&self) -> Result<Kafka, ConfigError> {
-        let section = self.kafka.as_ref().ok_or_else(|| self.missing("kafka", "brokers = \"HOST:9092\""))?;
-        section.resolve(&self.resolver)
+    /// `None` if the log is embedded.
+    pub(crate) fn kafka(&self) -> Result<Option<Kafka>, ConfigError> {
+        self.kafka.as_ref().map(|section| section.resolve(&self.resolver)).transpose()
+    }
+
+    pub(crate) fn embedded(&self) -> Result<EmbeddedSettings, ConfigError> {
+        self.embedded.resolve(&self.resolver, &self.name)
     }
 
     pub(crate) fn listen(&self) -> Result<String, ConfigError> {

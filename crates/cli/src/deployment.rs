@@ -23,9 +23,11 @@ impl Configuration for Config {
     }
 
     fn distribution(&self, publication: &str) -> Result<Distribution, Error> {
-        let section = self.kafka()?;
-        let (kafka, config::Kafka { brokers, topics, .. }) = (section.client()?, section);
-        Ok(Distribution::on_kafka(&kafka, self.name(), publication, topics).map_err(|error| brokers.error(error))?)
+        let Some(kafka) = self.kafka()? else {
+            return Ok(Distribution::embedded(self.name(), publication, self.embedded()?));
+        };
+        let distribution = Distribution::on_kafka(&kafka.client()?, self.name(), publication, kafka.topics);
+        Ok(distribution.map_err(|error| kafka.brokers.error(error))?)
     }
 
     fn publications(&self, names: &[String]) -> Result<Vec<PublicationSettings>, Error> {

@@ -1,5 +1,6 @@
 //! Finding what would fail later. Nothing here changes anything.
 
+mod embedded;
 mod kafka;
 mod report;
 
@@ -88,6 +89,7 @@ async fn check_databases(
 async fn check_topics(distribution: &Distribution) -> Section {
     match distribution.backend() {
         Backend::Kafka(store) => kafka::check(distribution, store).await,
+        Backend::Embedded(store) => embedded::check(distribution, store).await,
     }
 }
 

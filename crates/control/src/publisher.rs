@@ -49,7 +49,7 @@ impl Publisher for NamedPublisher {
 /// `None` if the topics record no owner, or are missing or damaged.
 pub(crate) async fn owner_of(distribution: &Distribution) -> Result<Option<Owner>, LogError> {
     match distribution.read_state().await {
-        Err(LogError::NoTopic { .. } | LogError::Record { .. }) => Ok(None),
+        Err(LogError::NoTopic { .. } | LogError::Record { .. } | LogError::Damaged { .. }) => Ok(None),
         state => Ok(state?.owner()),
     }
 }

@@ -19,6 +19,7 @@ pub(crate) struct Tracers {
     posted: HashMap<i64, Timestamp>,
     next_due: Instant,
     interval: Duration,
+    is_embedded: bool,
 }
 
 pub(crate) struct Report {
@@ -30,10 +31,25 @@ pub(crate) struct Report {
     pub(crate) posted: Timestamp,
 }
 
+impl Report {
+    /// What keeps a tracer out of the embedded log's file also keeps capture out, and capture cannot say so there.
+    fn of_unwritable_log(error: Error) -> Self {
+        let outcome = if error.is_transient() { Outcome::Waiting } else { Outcome::Stopped };
+        Self { subscription: None, server: None, outcome: outcome(error.into()), posted: Timestamp::now() }
+    }
+}
+
 impl Tracers {
     pub(crate) fn new(distribution: &Distribution, first_interval: Duration) -> Result<Self, Error> {
         let (sender, listener) = (distribution.control_sender()?, distribution.control_listener());
-        Ok(Self { sender, listener, posted: HashMap::new(), next_due: Instant::now(), interval: first_interval })
+        Ok(Self {
+            sender,
+            listener,
+            posted: HashMap::new(),
+            next_due: Instant::now(),
+            interval: first_interval,
+            is_embedded: distribution.kafka().is_none(),
+        })
     }
 
     /// Must succeed before `next_report` is called, or the first report could be missed.
@@ -47,9 +63,14 @@ impl Tracers {
             if Instant::now() >= self.next_due {
                 let id = new_id();
                 self.posted.insert(id, Timestamp::now());
-                self.sender.post(&Message::Tracer { id });
+                let posted = self.sender.try_post(&Message::Tracer { id });
                 self.next_due = Instant::now() + self.interval;
                 self.interval = self.interval.mul_f32(1.15).min(LONGEST_INTERVAL);
+                match posted {
+                    Err(error) if self.is_embedded => return Report::of_unwritable_log(error),
+                    Err(error) => tracing::warn!("{error}"),
+                    Ok(()) => {}
+                }
             }
             if let Ok(Message::Report { tracer, subscription, server, outcome }) =
                 timeout_at(self.next_due, self.listener.next()).await

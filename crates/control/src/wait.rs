@@ -68,9 +68,12 @@ impl Deployment {
 
 impl PublicationWait {
     async fn run(&mut self) -> Result<(), Error> {
-        self.set_reason_of_all(Some(Problem::unavailable("Kafka has not answered")));
+        self.set_reason_of_all(Some(Problem::unavailable("the log has not answered")));
         let mut tracers = Tracers::new(&self.distribution, FIRST_INTERVAL)?;
         while let Err(error) = tracers.listen().await {
+            if !error.is_transient() {
+                return Err(error.into());
+            }
             self.set_reason_of_all(Some(error.into()));
             sleep(Duration::from_millis(100)).await;
         }

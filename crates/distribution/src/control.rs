@@ -91,9 +91,14 @@ impl Distribution {
 impl Sender {
     /// Queues a message without waiting for the store. It may be lost.
     pub fn post(&self, message: &Message) {
-        if let Err(error) = self.0.append(&versioned(message)) {
+        if let Err(error) = self.try_post(message) {
             tracing::warn!("{error}");
         }
+    }
+
+    /// The same, but fails if an earlier message could not be written.
+    pub fn try_post(&self, message: &Message) -> Result<(), Error> {
+        self.0.append(&versioned(message))
     }
 
     /// Waits until the store has all that was posted.
@@ -112,7 +117,7 @@ impl Listener {
                 let warn = |_: &_| tracing::warn!(%offset, "passing over a foreign record on the control topic");
                 Ok(unversioned(&record).inspect_err(warn).ok().map(|message| (offset, message)))
             };
-            self.reader = Some(Reader::start(&self.distribution, Topic::Control, next, decode));
+            self.reader = Some(Reader::start(&self.distribution, Topic::Control, next, None, decode));
         }
         Ok(())
     }
@@ -126,6 +131,7 @@ impl Listener {
             if let Err(error) = self.hear().await {
                 tracing::debug!("{error}");
                 self.reader = None;
+                self.next.take_if(|_| !error.is_transient());
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }
         }

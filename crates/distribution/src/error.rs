@@ -1,5 +1,9 @@
+use std::path::PathBuf;
+
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use walrace_event::{Code, DecodeError, Generation, Offset, Problem, Sequence};
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,13 +33,26 @@ pub enum Error {
     OtherGeneration { topic: String, offset: Offset, expected: Generation, found: Generation },
     #[error("cannot read the record at offset {offset} of topic {topic}: {cause}")]
     Record { topic: String, offset: Offset, cause: DecodeError },
+    #[error("another instance has taken over the writing of topic {topic}")]
+    Fenced { topic: String },
+    #[error("cannot use the embedded log {}: {cause}", path.display())]
+    File { path: PathBuf, cause: Cause },
+    #[error("cannot write to the embedded log {}: its disk is full", path.display())]
+    DiskFull { path: PathBuf },
+    #[error("cannot write to the embedded log {}: another process keeps it locked", path.display())]
+    Locked { path: PathBuf },
+    #[error("the embedded log {} is damaged: {cause}\n  start a new one:  walrace reset {publication}", path.display())]
+    Damaged { path: PathBuf, publication: String, cause: Cause },
+    #[error("{} {problem}\n  mend it:  {remedy}", path.display())]
+    UnfitFile { path: PathBuf, problem: &'static str, remedy: &'static str },
 }
 
 impl Error {
     /// Whether trying again, unchanged, can succeed.
     pub fn is_transient(&self) -> bool {
-        use Error::{Kafka, NoTopic, Resent, Unconfirmed, Undescribed};
+        use Error::{DiskFull, Fenced, File, Kafka, Locked, NoTopic, Resent, Unconfirmed, Undescribed};
         matches!(self, Kafka { .. } | Resent | Unconfirmed { .. } | NoTopic { .. } | Undescribed { .. })
+            || matches!(self, Fenced { .. } | File { .. } | DiskFull { .. } | Locked { .. })
     }
 
     pub(crate) fn is_denial(&self) -> bool {
@@ -57,7 +74,14 @@ impl Error {
 
     /// Whether the topic does not continue from the place where it was last read or written.
     pub fn is_broken_history(&self) -> bool {
-        matches!(self, Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } | Self::OtherGeneration { .. })
+        matches!(
+            self,
+            Self::Expired { .. }
+                | Self::Shrunk { .. }
+                | Self::Gap { .. }
+                | Self::OtherGeneration { .. }
+                | Self::Damaged { .. }
+        )
     }
 }
 

@@ -30,7 +30,7 @@ pub use self::transactions::{Outgoing, Transactions};
 use self::writers::{ControlAppender, LogTransactions, SnapshotAppender};
 use crate::error::Error;
 use crate::names::{Topic, Topics};
-use crate::store::{Appender, Consumer, Extent, Latest, Store, Writer};
+use crate::store::{Appender, Consumer, Extent, Hold, Latest, Store, Writer};
 
 /// One publication's topics on one cluster.
 pub struct KafkaStore {
@@ -80,7 +80,7 @@ impl Store for KafkaStore {
         self.cluster.extent(&self.topics[topic])
     }
 
-    fn consumer(&self, topic: Topic, from: Offset) -> Result<Box<dyn Consumer>, Error> {
+    fn consumer(&self, topic: Topic, from: Offset, _: Option<Hold>) -> Result<Box<dyn Consumer>, Error> {
         Ok(Box::new(PartitionReader::open(self.cluster.clone(), &self.topics[topic], from, Until::Dropped)?))
     }
 

@@ -5,6 +5,7 @@
 
 mod backoff;
 pub mod control;
+pub mod embedded;
 mod error;
 pub mod kafka;
 mod log_reader;
@@ -23,6 +24,7 @@ pub use walrace_event::snapshot::SnapshotCursor;
 pub use walrace_event::{Owner, Source};
 
 pub use self::backoff::Backoff;
+use self::embedded::{EmbeddedSettings, EmbeddedStore};
 pub use self::error::Error;
 use self::kafka::{Kafka, KafkaStore, TopicSettings};
 pub use self::log_reader::Entry;
@@ -48,14 +50,24 @@ struct Shared {
 
 /// The store that holds the topics, for what only one kind of store has.
 pub enum Backend {
-    Kafka(KafkaStore),
+    Kafka(Box<KafkaStore>),
+    Embedded(EmbeddedStore),
 }
 
 impl Distribution {
     /// Does not wait for the cluster.
     pub fn on_kafka(kafka: &Kafka, name: &str, publication: &str, settings: TopicSettings) -> Result<Self, Error> {
         let store = KafkaStore::new(kafka, Topics::new(name, publication), settings)?;
-        Ok(Self::new(name, publication, Backend::Kafka(store)))
+        Ok(Self::new(name, publication, Backend::Kafka(store.into())))
+    }
+
+    /// Does not touch the file.
+    pub fn embedded(name: &str, publication: &str, settings: EmbeddedSettings) -> Self {
+        Self::new(
+            name,
+            publication,
+            Backend::Embedded(EmbeddedStore::new(settings, publication, Topics::new(name, publication))),
+        )
     }
 
     fn new(name: &str, publication: &str, backend: Backend) -> Self {
@@ -83,6 +95,7 @@ impl Distribution {
     pub fn kafka(&self) -> Option<&KafkaStore> {
         match self.backend() {
             Backend::Kafka(store) => Some(store),
+            Backend::Embedded(_) => None,
         }
     }
 
@@ -123,7 +136,8 @@ impl Distribution {
 
     fn store(&self) -> &dyn Store {
         match self.backend() {
-            Backend::Kafka(store) => store,
+            Backend::Kafka(store) => &**store,
+            Backend::Embedded(store) => store,
         }
     }
 

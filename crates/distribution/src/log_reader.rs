@@ -32,7 +32,7 @@ impl Distribution {
     fn read_log_with(&self, offset: Offset, expected: Option<Position>) -> Reader<Entry> {
         let mut decoder =
             Decoder { topic: self.topic(Topic::Log).to_owned(), expected, assembler: Assembler::default() };
-        Reader::start(self, Topic::Log, offset, move |offset, record| decoder.decode(offset, record))
+        Reader::start(self, Topic::Log, offset, None, move |offset, record| decoder.decode(offset, record))
     }
 }
 

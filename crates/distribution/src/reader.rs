@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use walrace_event::Offset;
 
-use crate::store::{Consumer, Polled};
+use crate::store::{Consumer, Hold, Polled};
 use crate::{Distribution, Error, Topic};
 
 const DELIVERY_BYTES: usize = 512 << 10;
@@ -33,10 +33,11 @@ impl<T: Send + 'static> Reader<T> {
         distribution: &Distribution,
         topic: Topic,
         offset: Offset,
+        hold: Option<Hold>,
         decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error> + Send + 'static,
     ) -> Self {
         let distribution = distribution.clone();
-        Self::spawn(move |sender| match distribution.store().consumer(topic, offset) {
+        Self::spawn(move |sender| match distribution.store().consumer(topic, offset, hold) {
             Ok(mut consumer) => drain(&mut *consumer, &sender, decode),
             Err(error) => _ = sender.blocking_send(Err(error)),
         })

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use walrace_event::snapshot::{Body, Record, SnapshotCursor};
 use walrace_event::{Assembler, Fragment, Offset, Sequence};
 
-use crate::store::{Appender, FRAMING};
+use crate::store::{Appender, FRAMING, Hold};
 use crate::{Distribution, Error, Reader, Topic, new_id};
 
 /// Writes one snapshot. Every method blocks.
@@ -65,9 +65,21 @@ impl Distribution {
 
     /// Yields the records of the first snapshot that serves the cursor's request, and every `Interrupted`.
     pub fn read_snapshot(&self, cursor: SnapshotCursor) -> Reader<SnapshotEntry> {
+        self.read_snapshot_with(cursor, false)
+    }
+
+    /// The same, for a reader that will go back. The store keeps all from the cursor on, even beyond its size limit.
+    pub fn preview_snapshot(&self, cursor: SnapshotCursor) -> Reader<SnapshotEntry> {
+        self.read_snapshot_with(cursor, true)
+    }
+
+    fn read_snapshot_with(&self, cursor: SnapshotCursor, rereads: bool) -> Reader<SnapshotEntry> {
+        let hold = Some(Hold { request: cursor.request, rereads });
         let topic = self.topic(Topic::Snapshots).to_owned();
         let mut decoder = Decoder { topic, cursor, candidate: None, assembler: Assembler::default() };
-        Reader::start(self, Topic::Snapshots, cursor.offset, move |offset, record| decoder.decode(offset, &record))
+        Reader::start(self, Topic::Snapshots, cursor.offset, hold, move |offset, record| {
+            decoder.decode(offset, &record)
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use walrace_event::{DecodeError, Generation, Lsn, Offset, Sequence, TableId, Timestamp};
 
-use crate::{Distribution, Error, Latest, Owner, Source, Topic, new_id};
+use crate::{Backend, Distribution, Error, Latest, Owner, Source, Topic, blocking, new_id};
 
 pub(crate) const INTENT_KEY: &str = "claim";
 pub(crate) const CHECKPOINT_KEY: &str = "checkpoint";
@@ -133,6 +133,10 @@ impl Distribution {
 
     /// Asks capture for a new slot and a new generation. With an `owner`, the topics pass to it.
     pub async fn request_reset(&self, owner: Option<Owner>) -> Result<Generation, Error> {
+        if let Backend::Embedded(store) = self.backend() {
+            let store = store.clone();
+            blocking(move || store.set_aside_if_damaged()).await?;
+        }
         self.prepare().await?;
         let intent = GenerationIntent { generation: Generation(new_id()), reset: true };
         self.with_store(move |store| {

@@ -17,7 +17,6 @@ use crate::names::Topic;
 pub(crate) const LARGEST_MESSAGE: usize = 1_000_000;
 /// Room for a fragment's own header, and for Kafka's framing of a record and its batch.
 pub(crate) const FRAMING: usize = 512;
-pub(crate) const CONTROL_RETENTION: Duration = Duration::from_hours(1);
 
 #[async_trait]
 pub(crate) trait Store: Send + Sync {
@@ -33,7 +32,7 @@ pub(crate) trait Store: Send + Sync {
     fn extent(&self, topic: Topic) -> Result<Extent, Error>;
 
     /// Reads the committed records of any topic but the state.
-    fn consumer(&self, topic: Topic, from: Offset) -> Result<Box<dyn Consumer>, Error>;
+    fn consumer(&self, topic: Topic, from: Offset, hold: Option<Hold>) -> Result<Box<dyn Consumer>, Error>;
 
     /// Writes the snapshots or the control topic, which have no transactions.
     fn appender(&self, topic: Topic, largest_message: usize) -> Result<Box<dyn Appender>, Error>;
@@ -56,6 +55,14 @@ pub(crate) trait Store: Send + Sync {
 pub(crate) trait Consumer {
     /// Fails with `Expired` or `Shrunk` if the topic does not hold the next offset.
     fn poll(&mut self, wait: Duration) -> Result<Polled<(Offset, Bytes)>, Error>;
+}
+
+/// Asks a store that is short of room to keep what a snapshot's reader has yet to read.
+#[derive(Clone, Copy)]
+pub(crate) struct Hold {
+    pub(crate) request: i64,
+    /// Also what it has read, for the request's next reader.
+    pub(crate) rereads: bool,
 }
 
 pub(crate) enum Polled<T> {

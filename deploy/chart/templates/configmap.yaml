@@ -1,3 +1,7 @@
+{{- $kafka := `(?m)^\s*(\[\s*["']?kafka["']?\s*\]|["']?kafka["']?\s*(\.\s*["']?brokers|=\s*\{[^\n]*brokers))` }}
+{{- if and .Values.config (not (regexMatch $kafka .Values.config)) }}
+{{- fail "config has no [kafka] section. The embedded log is a file on one machine, which pods neither share nor keep: add [kafka] with its brokers" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

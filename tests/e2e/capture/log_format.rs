@@ -5,7 +5,7 @@ use walrace_tests::{Rig, eventually, python};
 
 #[test]
 fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
-    let rig = Rig::new(
+    let rig = Rig::with_kafka(
         "CREATE TABLE doc(id int8 PRIMARY KEY, ok bool, f float8, b bytea, n numeric, body text);
          ALTER TABLE doc ALTER body SET STORAGE EXTERNAL;",
     );
@@ -49,8 +49,9 @@ fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
 
 #[test]
 fn a_definition_with_facts_is_read_with_the_second_schema_file() {
-    let rig =
-        Rig::new("CREATE TABLE a(id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE b PARTITION OF a DEFAULT");
+    let rig = Rig::with_kafka(
+        "CREATE TABLE a(id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE b PARTITION OF a DEFAULT",
+    );
     rig.start_live();
     let records = rig.kafka.read_log(&rig.topic()).read_through("Table");
     let facts = &records.last().unwrap().fields["body"]["facts"];
@@ -61,7 +62,7 @@ fn a_definition_with_facts_is_read_with_the_second_schema_file() {
 #[test]
 fn the_python_consumer_prints_whole_transactions() {
     // A table that inherits has facts, so its definition is in the second version.
-    let rig = Rig::new(
+    let rig = Rig::with_kafka(
         "CREATE TABLE doc(id int PRIMARY KEY, body text, raw bytea); CREATE TABLE a(); CREATE TABLE b() INHERITS (a)",
     );
     rig.start_live();

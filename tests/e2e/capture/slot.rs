@@ -6,7 +6,7 @@ use crate::ONE_ROW;
 
 #[test]
 fn an_idle_publication_releases_wal_and_restarts_cleanly() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     let capture = rig.start_live().capture;
     let neighbour = rig.create_database(&rig.publisher, "neighbour", "");
     neighbour.sql("CREATE TABLE noise AS SELECT generate_series(1, 100000) AS n");

@@ -10,7 +10,7 @@ const ROWS: u64 = 40_000;
 
 #[test]
 fn writes_during_the_copy_arrive_once() {
-    let mut rig = Rig::new(bank::TABLES);
+    let mut rig = Rig::with_kafka(bank::TABLES);
     rig.config.set("publications.p.snapshot", "max_rate", "600kB/s");
     let transfers = bank::start_transfers(&rig);
     rig.start_live();
@@ -21,7 +21,7 @@ fn writes_during_the_copy_arrive_once() {
 
 #[test]
 fn parallel_workers_copy_each_row_once_and_leave_no_slot() {
-    let mut rig = Rig::new(
+    let mut rig = Rig::with_kafka(
         "CREATE TABLE large AS SELECT g AS n, repeat(md5(g::text), 8) AS filler FROM generate_series(1, 150000) g;
          DELETE FROM large WHERE n BETWEEN 40000 AND 90000;
          CREATE TABLE small AS SELECT 1 AS n;
@@ -87,7 +87,7 @@ fn a_slow_copy_outlasts_the_timeouts_of_its_role() {
 
 /// A copy that takes about four seconds, and shows on the subscriber in many steps.
 fn slow_copy() -> Rig {
-    let mut rig = Rig::new(&format!(
+    let mut rig = Rig::with_kafka(&format!(
         "CREATE TABLE item(id int PRIMARY KEY, filler text);
          INSERT INTO item SELECT g, repeat(md5(g::text), 6) FROM generate_series(1, {ROWS}) g;"
     ));

@@ -10,7 +10,7 @@ use crate::{ONE_ROW, bank};
 
 #[test]
 fn a_publication_gets_four_topics() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     rig.start_live();
     let wanted = ["", ".control", ".snapshots", ".state"].map(|suffix| rig.topic() + suffix);
     assert_eq!(rig.kafka.topics(&rig.name), wanted);
@@ -28,7 +28,7 @@ fn a_compacted_log_is_refused() {
 
 #[track_caller]
 fn assert_refused(partitions: i32, settings: &[(&str, &str)], reason: &str) {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     rig.kafka.create_topic(&rig.topic(), partitions, settings);
     let capture = rig.start().capture;
     rig.assert_stops(&["topic", &rig.topic(), reason]);
@@ -38,7 +38,7 @@ fn assert_refused(partitions: i32, settings: &[(&str, &str)], reason: &str) {
 
 #[test]
 fn rows_are_cut_to_fit_topics_that_take_only_small_messages() {
-    let rig = Rig::new("CREATE TABLE doc(id int PRIMARY KEY, body bytea)");
+    let rig = Rig::with_kafka("CREATE TABLE doc(id int PRIMARY KEY, body bytea)");
     for suffix in ["", ".snapshots"] {
         rig.kafka.create_topic(&(rig.topic() + suffix), 1, &[("max.message.bytes", "32768")]);
     }
@@ -59,14 +59,14 @@ fn rows_are_cut_to_fit_topics_that_take_only_small_messages() {
 #[test]
 fn a_definition_that_no_message_can_hold_is_a_stop() {
     let columns: String = (0..300).map(|n| format!(", column_{n} int")).collect();
-    let rig = Rig::new(&format!("CREATE TABLE wide(id int PRIMARY KEY{columns})"));
+    let rig = Rig::with_kafka(&format!("CREATE TABLE wide(id int PRIMARY KEY{columns})"));
     rig.kafka.create_topic(&rig.topic(), 1, &[("max.message.bytes", "32768")]);
     rig.start().capture.await_log(&["stopped", "describe the table", "max.message.bytes"]);
 }
 
 #[test]
 fn a_topic_that_kafka_will_never_create_stops_capture() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.publish();
     rig.config.set("kafka.topics", "replication_factor", "7");
     assert_check_finds(&rig, &[&rig.topic(), "replication factor"]);
@@ -81,7 +81,7 @@ fn a_topic_that_kafka_will_never_create_stops_capture() {
 
 #[test]
 fn segments_close_well_within_the_retention() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.publish();
     rig.config.set("kafka.topics", "snapshot_retention", "2h");
     let settings = |suffix: &str| rig.kafka.settings(&(rig.topic() + suffix));
@@ -99,7 +99,7 @@ fn segments_close_well_within_the_retention() {
 
 #[test]
 fn a_state_with_a_long_past_is_written_again_at_its_end() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     let (mut capture, state) = (rig.start_live().capture, rig.topic() + ".state");
     let count =
         |prefix| rig.kafka.read(&state).iter().filter(|it| it.key.as_ref().unwrap().starts_with(prefix)).count();
@@ -129,7 +129,7 @@ fn a_state_with_a_long_past_is_written_again_at_its_end() {
 
 #[test]
 fn a_commit_that_may_have_been_sent_twice_is_followed_by_a_new_fence() {
-    let rig = Rig::new(bank::TABLES);
+    let rig = Rig::with_kafka(bank::TABLES);
     rig.publish();
     let capture = rig.spawn(&["capture", "--log-level", "debug"]);
     rig.spawn(&["apply"]);
@@ -149,7 +149,7 @@ fn a_commit_that_may_have_been_sent_twice_is_followed_by_a_new_fence() {
 
 #[test]
 fn a_reserved_property_is_refused_under_another_spelling() {
-    let mut rig = Rig::new("");
+    let mut rig = Rig::with_kafka("");
     rig.config.set("kafka.properties", "topic.auto.offset.reset", "latest");
     rig.run(&["check", "--offline"]).exits(2).says(&["guarantees"]);
 }

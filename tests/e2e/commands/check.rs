@@ -34,7 +34,7 @@ fn old_line_ends_are_read_and_a_pasted_fence_is_named() {
 
 #[test]
 fn the_sql_that_check_prints_lets_an_ordinary_role_replicate() {
-    let mut rig = Rig::new(
+    let mut rig = Rig::with_kafka(
         "CREATE SCHEMA s; CREATE TABLE s.keyless(v int); INSERT INTO s.keyless VALUES (1);
          CREATE TABLE guarded(id int PRIMARY KEY); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;",
     );
@@ -56,7 +56,7 @@ fn the_sql_that_check_prints_lets_an_ordinary_role_replicate() {
 
 #[test]
 fn check_finds_a_dropped_slot_and_works_without_a_publisher() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.start_live();
     rig.kill();
     rig.await_free_slot();

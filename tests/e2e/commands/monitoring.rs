@@ -4,13 +4,13 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
 use serde_json::Value;
-use walrace_tests::{Cluster, Rig, Services, Signal, eventually, listening_port};
+use walrace_tests::{Cluster, Rig, Services, Signal, Store, eventually, listening_port};
 
 use crate::ONE_ROW;
 
 #[test]
 fn metrics_count_rows_and_tables() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     let Services { capture, apply } = rig.start_live();
     // Each step is applied before the next, so that none is folded into another.
     for (op, rows, statement) in [
@@ -35,7 +35,7 @@ fn metrics_count_rows_and_tables() {
 
 #[test]
 fn a_stopped_subscription_is_ready_while_its_figures_show_it_falling_behind() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.config.set("kafka.topics", "retention", "1h");
     let Services { capture, apply } = rig.start_live();
     rig.subscriber.sql("DELETE FROM t");
@@ -55,7 +55,7 @@ fn a_stopped_subscription_is_ready_while_its_figures_show_it_falling_behind() {
 
 #[test]
 fn working_services_are_healthy_and_ready() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     let Services { capture, apply } = rig.start_live();
     for service in [capture, apply] {
         eventually("the service is ready", || service.get("/readyz").status == 200);
@@ -67,7 +67,7 @@ fn working_services_are_healthy_and_ready() {
 
 #[test]
 fn idle_connections_are_few_and_short_and_keep_no_probe_out() {
-    let rig = Rig::new("");
+    let rig = Rig::with_kafka("");
     let apply = rig.spawn(&["apply"]);
     assert_eq!(apply.get("/healthz").status, 200);
     let port = listening_port(apply.pid()).unwrap();
@@ -87,7 +87,7 @@ fn idle_connections_are_few_and_short_and_keep_no_probe_out() {
 
 #[test]
 fn a_service_that_cannot_connect_is_alive_but_not_ready() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.config.set("publisher", "url", rig.publisher.named("no_such_database").url());
     let capture = rig.spawn(&["capture"]);
     capture.await_log(&["does not exist"]);
@@ -97,7 +97,7 @@ fn a_service_that_cannot_connect_is_alive_but_not_ready() {
 
 #[test]
 fn json_logs_have_one_object_on_each_line() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     rig.publish();
     let service = rig.spawn(&["run", "--log-format", "json"]);
     rig.assert_same();
@@ -110,7 +110,8 @@ fn json_logs_have_one_object_on_each_line() {
 
 #[test]
 fn logs_hold_no_row_values_even_when_the_server_quotes_them() {
-    let mut rig = Rig::new("CREATE TABLE person(name text PRIMARY KEY); INSERT INTO person VALUES ('private-copied')");
+    let mut rig =
+        Rig::with_kafka("CREATE TABLE person(name text PRIMARY KEY); INSERT INTO person VALUES ('private-copied')");
     let typed = rig.add_subscriber("typed", "p");
     let apply = rig.start_live().apply;
     rig.publisher.sql("INSERT INTO person VALUES ('private-streamed'); DELETE FROM person");
@@ -129,7 +130,7 @@ fn logs_hold_no_row_values_even_when_the_server_quotes_them() {
 fn a_capture_that_hears_nothing_does_not_pass_for_current() {
     let cluster = Cluster::start();
     cluster.server().sql("ALTER SYSTEM SET max_slot_wal_keep_size = '1GB'; SELECT pg_reload_conf()");
-    let rig = Rig::on(cluster.servers(), "");
+    let rig = Rig::on(cluster.servers(), "").storing_in(Store::Kafka);
     rig.publisher.sql(ONE_ROW);
     let Services { capture, apply } = rig.start_live();
     eventually("the slot's room is known", || {

@@ -8,7 +8,7 @@ const ALL: &[&str] = &["teardown", "--all", "--yes"];
 
 #[test]
 fn removes_slot_topics_and_bookkeeping_but_no_user_data() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     replicate_and_stop(&rig);
     rig.run(ALL).exits(0);
 
@@ -22,7 +22,7 @@ fn removes_slot_topics_and_bookkeeping_but_no_user_data() {
 
 #[test]
 fn the_same_name_can_start_afresh_afterwards() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     replicate_and_stop(&rig);
     rig.run(ALL).exits(0);
 
@@ -34,7 +34,7 @@ fn the_same_name_can_start_afresh_afterwards() {
 
 #[test]
 fn without_consent_it_only_prints_its_plan() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     replicate_and_stop(&rig);
     let plan = rig.run(&["teardown", "--all"]).exits(1).text();
     assert!([&rig.slot(), &rig.topic(), "--yes"].iter().all(|word| plan.contains(word)), "{plan}");
@@ -43,7 +43,7 @@ fn without_consent_it_only_prints_its_plan() {
 
 #[test]
 fn refuses_while_a_service_runs() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     let services = rig.start_live();
     rig.run(ALL).exits(1);
     assert_untouched(&rig);
@@ -60,7 +60,7 @@ fn refuses_while_a_service_runs() {
 
 #[test]
 fn removing_one_subscription_leaves_the_others() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     let leaving = rig.add_subscriber("leaving", "p");
     replicate_and_stop(&rig);
     rig.run(&["teardown", "--subscription", "leaving", "--yes"]).exits(0);
@@ -93,7 +93,7 @@ fn has_bookkeeping(subscriber: &Database) -> bool {
 
 #[test]
 fn it_needs_no_mapping_and_status_shows_the_rest_without_one() {
-    let mut rig = Rig::new(crate::ONE_ROW);
+    let mut rig = Rig::with_kafka(crate::ONE_ROW);
     rig.start_live();
     rig.kill();
     rig.config.set("subscriptions.s", "mapping", "deleted.toml");

@@ -12,7 +12,7 @@ const DAMAGED_EVENT: &[u8] =
     b"\xC3\x01\xEB\x30\x09\xBA\x79\x5D\x7D\xC8\x01\0\0\0\0\0\x02\xFE\xFF\xFF\xFF\xFF\xFF\xFF\xFF\x7F";
 
 fn capped() -> Rig {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     let wrapper = rig.folder().join("capped");
     // The cap also counts each thread's whole stack, and what the allocator has set aside.
     fs::write(&wrapper, format!("#!/bin/sh\nulimit -d 1000000\nexec '{}' \"$@\"\n", rig.binary.display())).unwrap();

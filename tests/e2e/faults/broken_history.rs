@@ -1,6 +1,6 @@
 //! When changes may be missing from the log, replication stops and says why, and `reset` or `resync` recovers in place.
 
-use walrace_tests::{Cluster, Rig, Signal, Stack, eventually};
+use walrace_tests::{Cluster, Rig, Signal, Stack, Store, eventually};
 
 use crate::ONE_ROW;
 
@@ -165,7 +165,7 @@ fn a_restored_publisher_is_refused_though_its_wal_has_passed_the_log_unseen() {
 
 #[test]
 fn the_slot_is_a_failover_slot_where_the_server_has_them() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     rig.start_live();
     rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
     rig.assert_same();
@@ -205,7 +205,7 @@ fn resync_deletes_from_a_former_archive_only_if_its_plan_says_so() {
 }
 
 fn archive_with_a_deleted_row() -> Rig {
-    let rig = Rig::new(&format!("{ONE_ROW} CREATE PUBLICATION p FOR TABLE t WITH (publish = 'insert, update')"));
+    let rig = Rig::with_kafka(&format!("{ONE_ROW} CREATE PUBLICATION p FOR TABLE t WITH (publish = 'insert, update')"));
     rig.start_live();
     rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed'); DELETE FROM t WHERE id = 1");
     rig.wait();
@@ -217,7 +217,7 @@ fn published_by(cluster: &Cluster) -> Stack {
 }
 
 fn stopped_with_an_unsent_row(stack: Stack) -> Rig {
-    let rig = Rig::on(stack, "");
+    let rig = Rig::on(stack, "").storing_in(Store::Kafka);
     rig.publisher.sql(ONE_ROW);
     replicate_and_stop(&rig, "INSERT INTO t VALUES (2, 'streamed')");
     rig.publisher.sql("INSERT INTO t VALUES (3, 'unsent')");
@@ -227,7 +227,7 @@ fn stopped_with_an_unsent_row(stack: Stack) -> Rig {
 /// The publisher, and a stopped copy of it that lacks a row which the subscriber has.
 fn copied_before_the_last_row() -> (Cluster, Cluster, Rig) {
     let mut primary = Cluster::start();
-    let rig = Rig::on(published_by(&primary), "");
+    let rig = Rig::on(published_by(&primary), "").storing_in(Store::Kafka);
     rig.publisher.sql(ONE_ROW);
     replicate_and_stop(&rig, "");
     let copy = primary.copy();

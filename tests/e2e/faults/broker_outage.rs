@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use walrace_tests::{PrivateStack, Rig, eventually, throughout};
+use walrace_tests::{PrivateStack, Rig, Store, eventually, throughout};
 
 /// Longer than the 20 seconds of silence after which the publisher cuts capture off, and shorter than the 30 after which
 /// a delivery fails.
@@ -51,7 +51,7 @@ fn a_blocked_capture_keeps_answering_the_publisher_and_carries_on() {
 }
 
 fn rig_on(stack: &PrivateStack) -> Rig {
-    let rig = Rig::on(stack.servers(), "");
+    let rig = Rig::on(stack.servers(), "").storing_in(Store::Kafka);
     rig.publisher.sql(
         "CREATE TABLE entry(n int, filler text);
          CREATE TABLE unpublished(n int);

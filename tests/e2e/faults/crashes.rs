@@ -9,7 +9,7 @@ use crate::bank;
 
 #[test]
 fn a_transaction_that_began_before_the_checkpoint_still_arrives() {
-    let rig = Rig::new("CREATE TABLE entry(n int)");
+    let rig = Rig::with_kafka("CREATE TABLE entry(n int)");
     rig.start_live();
     let early = rig.publisher.session();
     early.execute("BEGIN; INSERT INTO entry VALUES (1)");
@@ -25,7 +25,7 @@ fn a_transaction_that_began_before_the_checkpoint_still_arrives() {
 
 #[test]
 fn rows_that_share_an_lsn_arrive_once() {
-    let rig = Rig::new("CREATE TABLE entry(n int)");
+    let rig = Rig::with_kafka("CREATE TABLE entry(n int)");
     let mut capture = rig.start_live().capture;
     let writer = rig.publisher.session();
     // The pauses spread the crashes from before the rows are read to after they are acknowledged.
@@ -41,7 +41,7 @@ fn rows_that_share_an_lsn_arrive_once() {
 
 #[test]
 fn either_service_may_crash_under_load() {
-    let rig = Rig::new(bank::TABLES);
+    let rig = Rig::with_kafka(bank::TABLES);
     let mut services = rig.start_live();
     let transfers = bank::start_transfers(&rig);
     for _ in 0..3 {
@@ -58,7 +58,8 @@ fn either_service_may_crash_under_load() {
 
 #[test]
 fn a_half_published_transaction_is_abandoned_and_sent_again_whole() {
-    let rig = Rig::new("CREATE TABLE entry(n int, filler text); ALTER TABLE entry ALTER filler SET STORAGE PLAIN");
+    let rig =
+        Rig::with_kafka("CREATE TABLE entry(n int, filler text); ALTER TABLE entry ALTER filler SET STORAGE PLAIN");
     let services = rig.start_live();
     let mut log = rig.kafka.read_log(&rig.topic());
 
@@ -78,7 +79,7 @@ fn a_half_published_transaction_is_abandoned_and_sent_again_whole() {
 /// A crash of the publisher can move the slot back. The new connection then sees the table as it was before.
 #[test]
 fn a_partition_stays_published_when_its_attachment_is_read_again() {
-    let rig = Rig::new(
+    let rig = Rig::with_kafka(
         "CREATE TABLE m(id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE m1(LIKE m INCLUDING ALL);
          CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)",
     );

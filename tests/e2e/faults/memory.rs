@@ -1,6 +1,6 @@
 //! Memory does not grow with the data. Each test moves more bytes than a service may hold.
 
-use walrace_tests::{Cluster, Rig, Services, assert_same_query};
+use walrace_tests::{Cluster, Rig, Services, Store, assert_same_query};
 
 const LIMIT: u64 = 150_000_000;
 const TABLE: &str = "CREATE TABLE big(id int PRIMARY KEY, filler text)";
@@ -9,7 +9,7 @@ const TABLE: &str = "CREATE TABLE big(id int PRIMARY KEY, filler text)";
 fn a_transaction_of_a_million_rows_fits() {
     // On a shared server, so long a transaction would hold up every other test's slots.
     let cluster = Cluster::start();
-    let rig = Rig::on(cluster.servers(), "");
+    let rig = Rig::on(cluster.servers(), "").storing_in(Store::Kafka);
     rig.publisher.sql(TABLE);
     let services = rig.start_live();
     rig.publisher.sql("INSERT INTO big SELECT g, repeat(md5(g::text), 5) FROM generate_series(1, 1000000) g");
@@ -18,7 +18,7 @@ fn a_transaction_of_a_million_rows_fits() {
 
 #[test]
 fn the_copy_of_a_large_table_fits() {
-    let rig = Rig::new(TABLE);
+    let rig = Rig::with_kafka(TABLE);
     rig.publisher.sql("INSERT INTO big SELECT g, repeat(md5(g::text), 40) FROM generate_series(1, 160000) g");
     assert_arrives_within_limit(&rig, &rig.start());
 }

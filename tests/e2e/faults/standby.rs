@@ -33,7 +33,7 @@ fn a_frozen_apply_that_was_replaced_adds_nothing_when_it_wakes() {
 
 #[test]
 fn instances_that_start_together_settle_on_one() {
-    let rig = Rig::new(bank::TABLES);
+    let rig = Rig::with_kafka(bank::TABLES);
     rig.publish();
     let instances = [(); 3].map(|()| rig.spawn(&["run"]));
     rig.wait();
@@ -49,7 +49,7 @@ fn instances_that_start_together_settle_on_one() {
 }
 
 fn takes_over(role: &str) {
-    let rig = Rig::new(bank::TABLES);
+    let rig = Rig::with_kafka(bank::TABLES);
     let mut active = start_live(&rig, role);
     let transfers = bank::start_transfers(&rig);
     for signal in [Signal::Term, Signal::Kill] {
@@ -69,7 +69,7 @@ fn takes_over(role: &str) {
 
 /// `disconnect` stands in for the server's timeout on a silent client.
 fn is_fenced(role: &str, disconnect: impl Fn(&Rig)) {
-    let rig = Rig::new(bank::TABLES);
+    let rig = Rig::with_kafka(bank::TABLES);
     let frozen = start_live(&rig, role);
     let transfers = bank::start_transfers(&rig);
     frozen.signal(Signal::Stop);

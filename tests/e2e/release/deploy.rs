@@ -27,8 +27,22 @@ fn run(line: &str, input: &str) -> Output {
 }
 
 #[test]
+fn the_chart_refuses_the_embedded_log() {
+    let render =
+        |config: &str| run(&format!("helm template {HELM_VALUES} --values -"), &json!({"config": config}).to_string());
+    for embedded in
+        ["[publications.p]", "[embedded]\npath = 'a'", "# [kafka]", "[subscriptions.s.kafka]\nformat = 'json'"]
+    {
+        render(embedded).exits(1).says(&["no [kafka] section"]);
+    }
+    for kafka in ["name = 'a'\n [kafka] # b\nbrokers = 'k:1'", "kafka.brokers = 'k:1'", "kafka = { brokers = 'k:1' }"] {
+        render(kafka).exits(0);
+    }
+}
+
+#[test]
 fn the_chart_is_accepted_and_its_pods_replicate_and_fill_the_dashboard() {
-    let mut rig = Rig::new(bank::TABLES);
+    let mut rig = Rig::with_kafka(bank::TABLES);
     rig.publish();
     let masked = rig.add_subscriber("masked", "p");
     let cluster = ControlPlane::start();
@@ -118,7 +132,7 @@ fn the_compose_file_is_valid_and_its_configuration_replicates() {
     let output = run("docker-compose --file deploy/compose/compose.yaml config --format json", "").exits(0);
     let services = output.stdout.parse::<Value>().unwrap()["services"].clone();
     let read = |name: &str| fs::read_to_string(repository().join("deploy/compose").join(name)).unwrap();
-    let rig = Rig::new(&read("shop.sql"));
+    let rig = Rig::with_kafka(&read("shop.sql"));
     let config = rig.folder().join("compose.toml");
     fs::write(&config, format!("name = '{}'\n{}", rig.name, read("walrace.toml"))).unwrap();
     let start = |service: &str, arguments: &[&str]| {

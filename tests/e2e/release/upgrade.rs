@@ -105,7 +105,7 @@ fn in_the_middle_of_a_copy_into_kafka() {
 }
 
 fn in_the_middle_of_a_copy(engine: Engine) {
-    let mut rig = Rig::new(&stock());
+    let mut rig = Rig::with_kafka(&stock());
     let db = Subscriber::of(engine, &mut rig, "");
     let capture = interrupt_copy(&mut rig);
     assert_eq!(capture.metric(COPIED).unwrap_or(0.0), 0.0);
@@ -144,7 +144,7 @@ fn interrupt_copy(rig: &mut Rig) -> Service {
 
 /// A rig of the release, with the subscribers that keep rows, by name, and subscription `k` into Kafka.
 fn with_every_subscriber() -> (Rig, [(&'static str, Subscriber); 3]) {
-    let mut rig = Rig::new(TABLES);
+    let mut rig = Rig::with_kafka(TABLES);
     rig.binary.clone_from(&RELEASED);
     let mysql = MariaDb::create(&rig.name);
     let entries = "[[table]]\nsource = 'item'\n[[table]]\nsource = 'entry'";

@@ -1,12 +1,12 @@
 //! Topics and bookkeeping have one owner, and rows never go back where they came from.
 
-use walrace_tests::{Cluster, Rig, Signal, Stack, eventually};
+use walrace_tests::{Cluster, Rig, Signal, Stack, Store, eventually};
 
 use crate::ONE_ROW;
 
 /// Another deployment, with databases of its own, whose configuration has the same `name`.
 fn namesake(of: &Rig, stack: Stack) -> Rig {
-    let mut rig = Rig::on(stack, "");
+    let mut rig = Rig::on(stack, "").storing_in(Store::Kafka);
     rig.config.rename(&of.name);
     rig.publisher.sql("CREATE TABLE t(id int PRIMARY KEY, v text); INSERT INTO t VALUES (7, 'staging')");
     rig
@@ -15,7 +15,7 @@ fn namesake(of: &Rig, stack: Stack) -> Rig {
 #[test]
 fn a_configuration_with_the_same_name_neither_reads_nor_disturbs_the_topics() {
     let cluster = Cluster::start();
-    let production = Rig::new(ONE_ROW);
+    let production = Rig::with_kafka(ONE_ROW);
     let capture = production.start_live().capture;
     let staging = namesake(&production, cluster.servers());
     staging.start();
@@ -40,7 +40,7 @@ fn a_configuration_with_the_same_name_neither_reads_nor_disturbs_the_topics() {
 #[test]
 fn an_apply_that_knows_no_publisher_does_not_begin_on_contested_topics() {
     let cluster = Cluster::start();
-    let production = Rig::new(ONE_ROW);
+    let production = Rig::with_kafka(ONE_ROW);
     production.start_live();
     let mut staging = namesake(&production, cluster.servers());
     staging.publish();
@@ -53,7 +53,7 @@ fn an_apply_that_knows_no_publisher_does_not_begin_on_contested_topics() {
 #[test]
 fn a_clone_of_the_publisher_is_told_from_it() {
     let mut original = Cluster::start();
-    let production = Rig::on(Stack { publisher: original.server(), ..Stack::shared() }, "");
+    let production = Rig::on(Stack { publisher: original.server(), ..Stack::shared() }, "").storing_in(Store::Kafka);
     production.publisher.sql(ONE_ROW);
     production.start_live();
     let mut clone = original.copy();
@@ -72,7 +72,7 @@ fn a_clone_of_the_publisher_is_told_from_it() {
 
 #[test]
 fn a_subscription_of_the_same_name_and_another_publication_leaves_the_lease_alone() {
-    let first = Rig::new(ONE_ROW);
+    let first = Rig::with_kafka(ONE_ROW);
     let apply = first.start_live().apply;
     let mut second = namesake(&first, Stack::shared());
     second.publisher.sql("CREATE PUBLICATION q FOR ALL TABLES");
@@ -94,7 +94,7 @@ fn a_subscription_of_the_same_name_and_another_publication_leaves_the_lease_alon
 
 #[test]
 fn the_publishers_own_tables_are_never_written() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.publish();
     rig.config.set("subscriptions.s", "url", &rig.publisher.url().replace("127.0.0.1", "localhost"));
     rig.config.set("subscriptions.s", "initial", "truncate");
@@ -106,7 +106,7 @@ fn the_publishers_own_tables_are_never_written() {
 
 #[test]
 fn another_table_of_the_publishers_database_may_be_a_target() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.config.set("subscriptions.s", "url", rig.publisher.url());
     rig.set_mapping("[[table]]\nsource = 't'\ntarget = 'copy'");
     rig.start_live();
@@ -119,7 +119,7 @@ fn another_table_of_the_publishers_database_may_be_a_target() {
 fn a_circle_is_refused_but_a_chain_and_other_tables_are_not() {
     const TABLES: &str =
         "CREATE TABLE t(v int); ALTER TABLE t REPLICA IDENTITY FULL; CREATE TABLE u(id int PRIMARY KEY);";
-    let mut rigs = [(); 3].map(|()| Rig::new(&format!("{TABLES} CREATE PUBLICATION p FOR TABLE t")));
+    let mut rigs = [(); 3].map(|()| Rig::with_kafka(&format!("{TABLES} CREATE PUBLICATION p FOR TABLE t")));
     let databases = rigs.each_ref().map(|rig| rig.publisher.clone());
     for (at, rig) in rigs.iter_mut().enumerate() {
         rig.config.add_subscription("s", "p", &databases[(at + 1) % 3]);
@@ -143,7 +143,7 @@ fn a_circle_is_refused_but_a_chain_and_other_tables_are_not() {
 #[test]
 fn no_row_goes_round_when_each_direction_took_its_snapshot_before_the_other_began() {
     let cluster = Cluster::start();
-    let [mut forth, mut back] = [(); 2].map(|()| Rig::on(cluster.servers(), ""));
+    let [mut forth, mut back] = [(); 2].map(|()| Rig::on(cluster.servers(), "").storing_in(Store::Kafka));
     forth.config.add_subscription("s", "p", &back.publisher);
     back.config.add_subscription("s", "p", &forth.publisher);
     for rig in [&mut forth, &mut back] {
@@ -172,7 +172,7 @@ fn no_row_goes_round_when_each_direction_took_its_snapshot_before_the_other_bega
 
 #[test]
 fn a_subscriber_that_is_restored_under_apply_gets_what_the_backup_lacks() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     rig.start_live();
     rig.subscriber
         .sql("CREATE SCHEMA backup; CREATE TABLE backup.position AS SELECT progress FROM walrace.subscription");
@@ -188,7 +188,7 @@ fn a_subscriber_that_is_restored_under_apply_gets_what_the_backup_lacks() {
 #[test]
 fn a_table_that_joins_the_mapping_while_the_snapshot_waits_gets_its_rows() {
     let cluster = Cluster::start();
-    let mut rig = Rig::on(cluster.servers(), "");
+    let mut rig = Rig::on(cluster.servers(), "").storing_in(Store::Kafka);
     rig.publisher.sql(&format!("{ONE_ROW} CREATE TABLE u AS TABLE t; CREATE PUBLICATION p FOR ALL TABLES"));
     rig.set_mapping("[[table]]\nsource = 't'");
     rig.spawn(&["capture"]).await_log(&["capturing"]);

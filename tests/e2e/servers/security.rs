@@ -129,7 +129,7 @@ fn mariadb_is_reached_only_with_a_certificate_that_fits_and_the_right_password()
 
 #[test]
 fn kafka_is_reached_only_with_a_certificate_that_fits_and_the_right_password() {
-    let mut rig = Rig::new(ONE_ROW);
+    let mut rig = Rig::with_kafka(ONE_ROW);
     rig.publish();
     rights::log_in_to_kafka(&mut rig, "nobody", WRONG_PASSWORD);
     assert_check_blames(&rig, "uthentication");

@@ -1,6 +1,6 @@
 //! A topic gets every change that the log has, once and in order, whenever its table is copied again.
 
-use walrace_tests::{Cluster, Rig, Stack, eventually};
+use walrace_tests::{Cluster, Rig, Stack, Store, eventually};
 
 use crate::ONE_ROW;
 use crate::subscribers::kafka_subscriber::{assert_events, into_kafka};
@@ -24,7 +24,7 @@ fn changes_made_while_it_was_stopped_come_before_the_new_copy() {
 #[test]
 fn changes_made_while_the_snapshot_is_awaited_survive_a_crash() {
     let cluster = Cluster::start();
-    let mut rig = Rig::on(Stack { publisher: cluster.server(), ..Stack::shared() }, "");
+    let mut rig = Rig::on(Stack { publisher: cluster.server(), ..Stack::shared() }, "").storing_in(Store::Kafka);
     rig.publisher.sql(ONE_ROW);
     rig.config.set("subscriptions.s", "url", &format!("kafka://{}", rig.kafka.brokers));
     rig.config.set("subscriptions.s.kafka", "format", "json-schemaless");

@@ -16,7 +16,7 @@ const SETTINGS: &str = "subscriptions.s.kafka";
 
 /// Points subscription `s` at the rig's own Kafka.
 pub(crate) fn into_kafka(setup: &str, format: &str) -> Rig {
-    let mut rig = Rig::new(setup);
+    let mut rig = Rig::with_kafka(setup);
     rig.config.set("subscriptions.s", "url", &format!("kafka://{}", rig.kafka.brokers));
     rig.config.set(SETTINGS, "format", format);
     rig

@@ -111,7 +111,9 @@ impl Session<'_> {
 
     fn read_snapshot(&mut self, cursor: SnapshotCursor) {
         self.sync.unproven = self.unproven();
-        self.sync.snapshot = Some(self.subscription.distribution.read_snapshot(cursor));
+        let log = &self.subscription.distribution;
+        let rereads = self.subscription.destination.is_journal() && !self.sync.proven;
+        self.sync.snapshot = Some(if rereads { log.preview_snapshot(cursor) } else { log.read_snapshot(cursor) });
         (self.sync.at_end, self.sync.contact) = (false, cursor.has_begun().then(Instant::now));
     }
 

@@ -30,9 +30,9 @@ pub(crate) struct Arguments {
     /// The tables to publish [default: all]
     #[arg(long, value_name = "TABLE", num_args = 1.., value_delimiter = ',')]
     tables: Vec<String>,
-    /// Kafka's host:port pairs, with commas between
-    #[arg(long, default_value = "127.0.0.1:9092")]
-    brokers: String,
+    /// Kafka's host:port pairs, with commas between [default: no Kafka, and the log in a file beside the configuration]
+    #[arg(long)]
+    brokers: Option<String>,
     /// The publication's name [default: the database's]
     #[arg(long, value_name = "NAME")]
     publication: Option<String>,
@@ -49,11 +49,17 @@ The file holds no passwords. Supply each one that is needed in either way:
   - a line in ~/.pgpass, with mode 0600:  HOST:PORT:DATABASE:USER:PASSWORD
   - a variable or a file in the URL:      postgres://USER:${PASSWORD}@HOST/DATABASE, or ${file:PATH}";
 
+const EMBEDDED: &str = "\
+# With no Kafka, the log is a file beside this one. To move or limit it:
+# [embedded]
+# path = \"walrace.data\"
+# max_size = \"10GiB\"";
+
 pub(super) async fn run(config: Option<&Path>, arguments: Arguments) -> Result<(), Failure> {
     if !arguments.stray.is_empty() || arguments.tables.iter().any(|table| table.contains("://")) {
         return Err(Failure::Usage("give one URL for the publisher, and the subscriber's after --to".to_owned()));
     }
-    if arguments.brokers.contains('@') {
+    if arguments.brokers.as_ref().is_some_and(|brokers| brokers.contains('@')) {
         return Err(Failure::Usage("--brokers takes host:port pairs; credentials go in [kafka.properties]".to_owned()));
     }
     let publisher =
@@ -97,16 +103,19 @@ async fn create(publisher: &Server, name: &str, selection: Option<Selection>) ->
 }
 
 fn starter(arguments: &Arguments, publication: &str) -> String {
+    let log = match &arguments.brokers {
+        Some(brokers) => format!("[kafka]\nbrokers = {}", value(brokers)),
+        None => EMBEDDED.to_owned(),
+    };
     format!(
         "# In a string, ${{NAME}} reads the environment and ${{file:PATH}} a file.\n\
          # Passwords can come that way, or from ~/.pgpass.\n\n\
-         [kafka]\nbrokers = {}\n\n\
+         {log}\n\n\
          [publisher]\nurl = {}\n\n\
          [publications.{}]\n\n\
          [subscriptions.{}]\npublication = {}\nurl = {}\n\
          # initial = \"copy\"      # first start only: copy (refuses a table with rows) | truncate | none\n\
          # on_conflict = \"stop\"  # stop | overwrite | skip\n",
-        value(&arguments.brokers),
         value(&without_password(&arguments.publisher_url)),
         key(publication),
         key(&arguments.subscription),

@@ -23,7 +23,7 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     let plan = deployment.plan_reset(&arguments.publication, arguments.take_over).await?;
     let mut steps = vec![
         format!("replace the slot {}, giving up the changes that it has not yet delivered", plan.slot),
-        "begin a new generation of the log, which other Kafka consumers will see as a gap".to_owned(),
+        "begin a new generation of the log, which its other readers will see as a gap".to_owned(),
         "have every subscription make its mirrors equal to the publisher, deleting rows that only the subscriber has"
             .to_owned(),
     ];

@@ -9,7 +9,7 @@ use crate::failure::Failure;
 
 /// Print a publication's log
 ///
-/// Prints from the oldest record that Kafka has, and exits at the end. Heartbeats are left out.
+/// Prints from the oldest record that the log has, and exits at the end. Heartbeats are left out.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  walrace tail shop --last 10 --follow\n  walrace tail shop --lsn 0/1A2B3C8\n  walrace tail shop --json | jq .after"

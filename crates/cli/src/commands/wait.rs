@@ -11,7 +11,7 @@ use crate::terminal::say;
 /// Wait until all that is committed now has been applied, and every table is live
 ///
 /// Sends a tracer through the publisher, the log and each subscription, and prints how long each hop took.
-/// It needs only Kafka, and is safe to call while the services start or restart. On a terminal it also asks
+/// It needs only the log, and is safe to call while the services start or restart. On a terminal it also asks
 /// the subscribers for the progress of their copies.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  walrace wait\n  walrace wait reporting --timeout 10m")]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use walrace_distribution::kafka::TopicSettings;
+use walrace_distribution::kafka::{Kafka as Client, TopicSettings};
 
 use super::interpolate::Resolver;
 use super::properties::{read_properties, resolve_properties};
@@ -68,13 +68,17 @@ impl Section {
 }
 
 impl Kafka {
-    pub(crate) fn client(&self) -> Result<walrace_distribution::kafka::Kafka, ConfigError> {
-        let mut kafka = walrace_distribution::kafka::Kafka::new(&self.brokers.value);
-        for (name, value) in &self.properties {
-            kafka.set(name, &value.value).map_err(|error| value.error(error))?;
-        }
-        Ok(kafka)
+    pub(crate) fn client(&self) -> Result<Client, ConfigError> {
+        client(&self.brokers.value, &self.properties)
     }
+}
+
+pub(super) fn client(brokers: &str, properties: &[(String, Located<String>)]) -> Result<Client, ConfigError> {
+    let mut kafka = Client::new(brokers);
+    for (name, value) in properties {
+        kafka.set(name, &value.value).map_err(|error| value.error(error))?;
+    }
+    Ok(kafka)
 }
 
 #[derive(Debug, Default)]

@@ -82,11 +82,9 @@ pub(super) fn resolve(
         return Err(url.error("expected kafka://HOST:PORT, with commas between several brokers").help(help));
     }
     // Another cluster is not sent the credentials of the log's.
-    let mut cluster = config.kafka()?;
-    if cluster.brokers.value != brokers {
-        (cluster.brokers.value, cluster.properties) = (brokers.clone(), Vec::new());
-    }
-    cluster.properties.extend(resolve_properties(&section.properties, resolver)?);
+    let shared = config.kafka()?.filter(|log| log.brokers.value == brokers);
+    let mut properties = shared.map(|log| log.properties).unwrap_or_default();
+    properties.extend(resolve_properties(&section.properties, resolver)?);
 
     let format = resolver.get(&section.format)?.unwrap_or_default();
     let registry = match (section.registry.as_ref().map(|url| url.resolve_filled(resolver)).transpose()?, format) {
@@ -96,8 +94,8 @@ pub(super) fn resolve(
         (None, _) => None,
     };
     Ok(Some(Topics {
+        kafka: super::kafka::client(&brokers, &properties)?,
         brokers,
-        kafka: cluster.client()?,
         template: resolver.get(&section.topic)?.unwrap_or_else(|| DEFAULT_TOPIC.to_owned()),
         partitions: resolver.get(&section.partitions)?,
         replication_factor: resolver.get(&section.replication_factor)?,

@@ -58,8 +58,7 @@ fn check_with(file: impl AsRef<[u8]>, read: impl Fn(&Config) -> Result<String, C
 fn check(file: impl AsRef<[u8]>) -> String {
     check_with(file, |config| {
         let mut out = format!("{} on {}\n", config.name(), config.listen()?);
-        if config.kafka.is_some() {
-            let Kafka { brokers, properties, topics } = config.kafka()?;
+        if let Some(Kafka { brokers, properties, topics }) = config.kafka()? {
             writeln!(out, "{}\n{topics:?}", brokers.value).unwrap();
             for (name, property) in properties {
                 writeln!(out, "{name} = {:?}", property.value).unwrap();
@@ -263,7 +262,7 @@ fn no_error_shows_a_secret() {
 fn a_later_refusal_blames_the_line_and_hides_the_secret() {
     let file = "publisher.url = '${URL}'\nkafka.brokers = 'k:1'\nkafka.properties.sasl.password = 'hunter2'";
     let output = check_with(file, |config| {
-        let (url, kafka) = (config.publisher_url()?, config.kafka()?);
+        let (url, kafka) = (config.publisher_url()?, config.kafka()?.unwrap());
         let refused_url = url.error(format!("bad {}, near hunter2", url.value));
         let refused_property = kafka.properties[0].1.error("bad value \"hunter2\"");
         Ok(format!("{refused_url}\n{refused_property}\n{url:?} {kafka:?} {config:?}"))

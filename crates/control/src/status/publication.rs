@@ -64,7 +64,7 @@ impl PublicationSource {
         );
         let mut unknown = Vec::new();
         let slot = known(slot, "publisher", &mut unknown).flatten();
-        let log = known(checkpoint, "Kafka", &mut unknown);
+        let log = known(checkpoint, "log", &mut unknown);
         let (publisher_seen, slot, checkpoint) = (slot.is_some(), slot.flatten(), log.flatten());
 
         let age = checkpoint.map(|checkpoint| Timestamp::now().since(checkpoint.time));

@@ -131,7 +131,7 @@ impl<'a> SubscriberReading<'a> {
         (found.error, found.waiting) = (status.stop, status.obstacle);
 
         let log = publications.iter().find(|publication| publication.name == found.publication);
-        match self.backlog.and_then(|backlog| known(backlog, "Kafka", &mut found.unknown)) {
+        match self.backlog.and_then(|backlog| known(backlog, "log", &mut found.unknown)) {
             Some(Backlog::From { record, change }) => {
                 let age = |time: Option<_>| time.map_or(0.0, |time| Timestamp::now().since(time).as_secs_f64());
                 let behind = log.and_then(|log| log.lsn).map(|end| end.0.saturating_sub(status.lsn.0));

@@ -8,7 +8,7 @@ use super::cluster::Cluster;
 use super::provision::{Layout, Settings};
 use crate::error::Error;
 use crate::names::{SUFFIXES, Topic};
-use crate::store::{CONTROL_RETENTION, LARGEST_MESSAGE};
+use crate::store::LARGEST_MESSAGE;
 
 const SMALLEST_MESSAGE_LIMIT: usize = 16 << 10;
 
@@ -115,7 +115,7 @@ impl KafkaStore {
         let retention = match topic {
             Topic::Log => self.settings.retention,
             Topic::Snapshots => Some(self.settings.snapshot_retention),
-            Topic::Control => Some(CONTROL_RETENTION),
+            Topic::Control => Some(Duration::from_hours(1)),
             Topic::State => return Layout::compacted(replication_factor),
         };
         Layout::expiring(replication_factor, retention)

@@ -28,7 +28,7 @@ fn its_configurations_are_accepted() {
         ("[publications.", "[publications.shop]"),
         ("[subscriptions.", "[subscriptions.reporting]\npublication = 'shop'\nurl = 'sqlite:reporting.db'"),
     ];
-    let mut rig = Rig::new("");
+    let mut rig = Rig::with_kafka("");
     let url = rig.publisher.url().to_owned();
     for file in ["reporting.password", "publisher-url", "reporting-url"] {
         fs::write(rig.folder().join(file), if file.ends_with("url") { &url } else { "secret" }).unwrap();
@@ -59,7 +59,7 @@ fn its_mappings_give_the_same_rows() {
     const ALL_ROWS: &str = r"
         SELECT format('SELECT %L, t FROM %I.%I t ORDER BY t::text', tablename, schemaname, tablename) FROM pg_tables
         WHERE schemaname IN ('public', 'crm', 'billing', 'audit') ORDER BY 1 \gexec";
-    let mut rig = Rig::new(SHOP);
+    let mut rig = Rig::with_kafka(SHOP);
     rig.binary.clone_from(&RELEASED);
     rig.environment.push(("MASK_KEY", "secret".into()));
     rig.config.remove("subscriptions.s");
@@ -103,7 +103,7 @@ fn its_mappings_give_the_same_rows() {
 /// Each command has to succeed, or else to fail as it does in the release, as `resume` does when nothing has stopped.
 #[test]
 fn its_commands_run() {
-    let mut rig = Rig::new(SHOP);
+    let mut rig = Rig::with_kafka(SHOP);
     rig.config.remove("subscriptions.s");
     let reporting = rig.add_subscriber("reporting", "p");
     rig.publish();

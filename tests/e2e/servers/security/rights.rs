@@ -23,7 +23,8 @@ pub(super) fn log_in_to_kafka(rig: &mut Rig, user: &str, password: &str) {
 #[test]
 fn the_documented_rights_suffice_and_no_output_holds_a_password() {
     let mariadb;
-    let mut rig = Rig::new("CREATE TABLE t(id serial PRIMARY KEY, u int UNIQUE); INSERT INTO t(u) VALUES (1), (2)");
+    let mut rig =
+        Rig::with_kafka("CREATE TABLE t(id serial PRIMARY KEY, u int UNIQUE); INSERT INTO t(u) VALUES (1), (2)");
     rig.publish();
     mariadb = MariaDb::create(&rig.name);
     let mut secrets = grant_on_databases(&mut rig, &mariadb);
