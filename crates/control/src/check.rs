@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, Findings};
 use walrace_distribution::{Backend, Distribution};
-use walrace_event::{Problem, Table};
+use walrace_event::{Code, Problem, Table};
 use walrace_postgres::Server;
 
 pub use self::kafka::Needs;
@@ -97,8 +97,8 @@ fn section(subject: String, found: Result<Findings, Problem>) -> Section {
     let mut section = Section::new(subject);
     match found {
         Ok(Findings { errors, warnings }) => {
-            errors.iter().for_each(|error| section.error(error));
-            warnings.iter().for_each(|warning| section.warning(warning));
+            errors.into_iter().for_each(|error| section.error(error));
+            warnings.into_iter().for_each(|warning| section.warning(warning));
         }
         Err(error) => section.error(error),
     }
@@ -119,7 +119,7 @@ async fn check_subscription(
         None => false,
     };
     match within(TIMEOUT, subscription.check(tables.unwrap_or_default(), is_publisher)).await {
-        Ok(faults) => faults.iter().for_each(|fault| section.error(fault)),
+        Ok(faults) => faults.into_iter().for_each(|fault| section.error(fault)),
         Err(error) => {
             section.error(error);
             return section;
@@ -137,13 +137,16 @@ async fn check_subscription(
             ancestors.chain([(&table.schema, &table.name)]).any(|named| named == (&schema, &name))
         };
         if tables.is_some_and(|tables| !tables.iter().any(is_meant)) {
-            section.warning(format!("the mapping names {schema}.{name}, which is not in the publication"));
+            section.warning(Problem::new(
+                Code::Setup,
+                format!("the mapping names {schema}.{name}, which is not in the publication"),
+            ));
         }
     }
     // A warning, since the cause may have been mended, and a restart tries again.
     if let Ok(status) = within(TIMEOUT, subscription.status()).await {
         let stops = status.stop.into_iter().chain(status.tables.into_iter().filter_map(|table| table.error));
-        stops.for_each(|stop| section.warning(format!("when it last ran: {stop}")));
+        stops.for_each(|stop| section.warning(stop.context("when it last ran")));
     }
     section
 }

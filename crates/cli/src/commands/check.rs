@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 use walrace_control::{CheckReport, Deployment, Finding, Section, Severity};
+use walrace_event::Problem;
 
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::terminal::say;
 
-/// How errors set off their advice. The second is for those that point at a line.
-const REMEDIES: [&str; 2] = ["\n  mend it:  ", "\n  help: "];
+/// What sets off the advice of an error that has it in its text. The second is for those that point at a line.
+const ADVICE_MARKS: [&str; 2] = ["\n  mend it:  ", "\n  help: "];
 
 /// Find what would fail later, and print how to mend it
 ///
@@ -45,8 +46,8 @@ fn print_text(report: &CheckReport) -> std::io::Result<()> {
     for Section { subject, findings } in &report.sections {
         let is_ok = findings.iter().all(|finding| finding.severity == Severity::Note);
         say!("{subject}:{}", if is_ok { " ok" } else { "" })?;
-        for Finding { severity, message } in findings {
-            say!("  {}: {}", severity.name(), message.replace('\n', "\n  "))?;
+        for Finding { severity, problem } in findings {
+            say!("  {}: {}", severity.name(), problem.to_string().replace('\n', "\n  "))?;
         }
     }
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
@@ -56,15 +57,22 @@ fn print_text(report: &CheckReport) -> std::io::Result<()> {
 fn print_json(report: &CheckReport) -> std::io::Result<()> {
     let mut findings = Vec::new();
     for section in &report.sections {
-        for Finding { severity, message } in &section.findings {
-            let split = REMEDIES.iter().find_map(|mark| message.split_once(mark));
-            let (problem, remedy) = split.map_or((&**message, None), |(a, b)| (a, Some(b)));
+        for Finding { severity, problem } in &section.findings {
+            let (problem, remedy) = cause_and_remedy(problem);
             let (severity, subject) = (severity.name(), &section.subject);
             findings.push(json!({"severity": severity, "subject": subject, "problem": problem, "remedy": remedy}));
         }
     }
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     say!("{}", json!({"errors": errors, "warnings": warnings, "findings": findings, "kafka": report.needs}))
+}
+
+/// Several remedies are one to a line.
+fn cause_and_remedy(problem: &Problem) -> (&str, Option<String>) {
+    let split = ADVICE_MARKS.iter().find_map(|mark| problem.cause.split_once(mark));
+    let remedies = problem.remedies.iter().map(|remedy| remedy.action.to_string());
+    let remedies = split.map(|(_, advice)| advice.to_owned()).into_iter().chain(remedies);
+    (split.map_or(&problem.cause, |(cause, _)| cause), remedies.reduce(|all, next| all + "\n" + &next))
 }
 
 fn counted(count: usize, noun: &str) -> String {

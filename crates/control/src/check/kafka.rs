@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::Serialize;
 use walrace_distribution::kafka::{KafkaStore, Settings, TopicSettings};
 use walrace_distribution::{Distribution, Error, Topic};
+use walrace_event::{Problem, Remedy};
 
-use super::report::Section;
-use crate::time::short_duration as duration;
+use super::report::{Section, Severity};
+use crate::time::short_duration;
 
 /// The commands that give one publication its topics and rights.
 #[derive(Serialize)]
@@ -56,14 +57,15 @@ pub(super) async fn check(distribution: &Distribution, store: &KafkaStore) -> Se
                 Ok(None | Some(Error::Forbidden { .. })) => missing.push(name),
                 Ok(Some(error)) | Err(error) => section.error(error),
             },
-            Err(Error::NoTopic { .. }) => section.error(format!(
-                "topic {name} does not exist, and kafka.topics.create is off\n  mend it:  {}",
-                store.create_command(topic)
+            Err(Error::NoTopic { .. }) => section.error(Problem::setup(
+                format!("topic {name} does not exist, and kafka.topics.create is off"),
+                store.create_command(topic),
             )),
             Err(error @ Error::Unfit { .. }) => section.error(error),
             // The other topics would only take as long to say the same.
             Err(error) => {
-                section.error(format!("{error}\n  mend it:  see to kafka.brokers, [kafka.properties] and the ACLs"));
+                let remedy = Remedy::mend("see to kafka.brokers, [kafka.properties] and the ACLs");
+                section.error(Problem::from(error).with_remedy(remedy));
                 return section;
             }
         }
@@ -85,9 +87,9 @@ fn check_settings(name: &str, topic: Topic, settings: &Settings, wanted: &TopicS
     for setting in names {
         let Some(value) = settings.get(setting) else { continue };
         let finding = |effect: &str, better: &str| {
-            format!(
-                "topic {name} has {setting}={value}: {effect}\n  \
-                 mend it:  kafka-configs.sh --alter --topic {name} --add-config {setting}={better}"
+            Problem::setup(
+                format!("topic {name} has {setting}={value}: {effect}"),
+                format!("kafka-configs.sh --alter --topic {name} --add-config {setting}={better}"),
             )
         };
         // Negative numbers, which mean no limit, do not parse.
@@ -112,7 +114,7 @@ fn check_settings(name: &str, topic: Topic, settings: &Settings, wanted: &TopicS
                 section.warning(finding("a burst can push out records that are not yet applied", "-1"))
             }
             ("retention.ms", Some(ms)) if retention.is_none_or(|wanted| Duration::from_millis(ms) < wanted) => {
-                let kept = duration(Duration::from_millis(ms));
+                let kept = short_duration(Duration::from_millis(ms));
                 let better = retention.map_or("-1".to_owned(), |wanted| wanted.as_millis().to_string());
                 section.warning(finding(&format!("it keeps records for {kept}, less than is configured"), &better))
             }
@@ -120,11 +122,11 @@ fn check_settings(name: &str, topic: Topic, settings: &Settings, wanted: &TopicS
                 if retention.is_some_and(|wanted| ms.is_none_or(|ms| Duration::from_millis(ms) > wanted)) =>
             {
                 let better = retention.unwrap_or_default().as_millis().to_string();
-                section.note(finding("it keeps records for longer than is configured", &better))
+                section.add(Severity::Note, finding("it keeps records for longer than is configured", &better))
             }
             ("segment.ms", Some(ms)) => {
                 if let Some(better) = settings.better_segment_time() {
-                    let late = duration(Duration::from_millis(ms));
+                    let late = short_duration(Duration::from_millis(ms));
                     let effect = format!("records can stay for {late} after their retention has ended");
                     section.warning(finding(&effect, &better.to_string()))
                 }

@@ -1,6 +1,6 @@
 //! What a check finds.
 
-use std::fmt::Display;
+use walrace_event::{Code, Problem};
 
 /// The findings about one thing.
 pub struct Section {
@@ -10,7 +10,7 @@ pub struct Section {
 
 pub struct Finding {
     pub severity: Severity,
-    pub message: String,
+    pub problem: Problem,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,16 +25,20 @@ impl Section {
         Self { subject, findings: Vec::new() }
     }
 
-    pub(super) fn error(&mut self, message: impl Display) {
-        self.findings.push(Finding { severity: Severity::Error, message: message.to_string() });
+    pub(super) fn error(&mut self, problem: impl Into<Problem>) {
+        self.add(Severity::Error, problem.into());
     }
 
-    pub(super) fn warning(&mut self, message: impl Display) {
-        self.findings.push(Finding { severity: Severity::Warning, message: message.to_string() });
+    pub(super) fn warning(&mut self, problem: impl Into<Problem>) {
+        self.add(Severity::Warning, problem.into());
     }
 
-    pub(super) fn note(&mut self, message: impl Display) {
-        self.findings.push(Finding { severity: Severity::Note, message: message.to_string() });
+    pub(super) fn note(&mut self, text: impl Into<String>) {
+        self.add(Severity::Note, Problem::new(Code::Setup, text));
+    }
+
+    pub(super) fn add(&mut self, severity: Severity, problem: Problem) {
+        self.findings.push(Finding { severity, problem });
     }
 }
 
