@@ -20,6 +20,7 @@ mod poller;
 mod probe;
 mod publications;
 mod reporter;
+mod rights;
 mod sample;
 mod session;
 mod slot;

@@ -67,8 +67,7 @@ impl Publications {
             let reading = catalog::read(&self.0, &name).await?;
             let mut tables: Vec<_> = reading.tables.values().map(|published| describe(&published.table)).collect();
             tables.sort();
-            let operations = catalog::operations(&self.0, &name).await?;
-            listings.push(Listing { name, all_tables: row.get(1), operations, tables });
+            listings.push(Listing { name, all_tables: row.get(1), operations: reading.publication.operations, tables });
         }
         Ok(listings)
     }

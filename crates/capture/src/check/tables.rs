@@ -1,14 +1,14 @@
 //! Whether the published tables can be copied, streamed, and still written by the application.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use walrace_event::{Identity, Problem, Table, TableName};
 use walrace_postgres::{Connection, quote_ident, quote_qualified};
 
 use super::{Findings, read_tables};
-use crate::Error;
 use crate::hazards::{self, LeafIdentity, Member};
+use crate::{Error, rights};
 
 pub(super) async fn check(client: &Connection, publication: &str, findings: &mut Findings) -> Result<(), Error> {
     let tables = read_tables(client, publication).await?;
@@ -20,9 +20,11 @@ pub(super) async fn check(client: &Connection, publication: &str, findings: &mut
     let members: Vec<_> = tables.iter().map(|table| member(table)).collect();
     let leaves = hazards::leaves(client, &members, false).await?;
     let generated = hazards::publishes_generated(client, publication).await?;
-    let mut closed_schemas = BTreeSet::new();
+    let mut reported = HashSet::new();
     for (table, member) in tables.iter().zip(&members) {
-        rights(client, table, &mut closed_schemas, findings).await?;
+        // A schema's problem is the same for each of its tables.
+        let missing = rights::missing(client, table).await?.into_iter();
+        findings.errors.extend(missing.filter(|problem| reported.insert(problem.cause.clone())).map(Error::from));
         findings.errors.extend(table.defect.iter().map(|defect| Problem::from_defect(defect).context(table).into()));
         if table.operations.update || table.operations.delete {
             let leaves = leaves.get(&table.id).map_or(&[][..], Vec::as_slice);
@@ -97,37 +99,6 @@ async fn identity(
             format!("{table} is published as the root of its partitions, and has no replica identity of its own"),
             "give it a primary key, or set publish_via_partition_root = false",
         ));
-    }
-    Ok(())
-}
-
-/// A snapshot reads the published columns with row security off.
-async fn rights(
-    client: &Connection,
-    table: &Table,
-    closed_schemas: &mut BTreeSet<String>,
-    findings: &mut Findings,
-) -> Result<(), Error> {
-    const SQL: &str = "
-        SELECT quote_ident(current_user), quote_ident(n.nspname), quote_ident(c.relname),
-               has_schema_privilege(n.oid, 'USAGE'), row_security_active(c.oid),
-               (SELECT bool_and(has_column_privilege(c.oid, number::int2, 'SELECT')) FROM unnest($2::int4[]) number)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1";
-    let columns: Vec<_> = table.carried().map(|column| column.number).collect();
-    let Some(row) = client.query_opt(SQL, &[&table.id, &columns]).await? else { return Ok(()) };
-    let (role, schema, name): (&str, &str, &str) = (row.get(0), row.get(1), row.get(2));
-    let is = |column, value| row.get::<_, Option<bool>>(column) == Some(value);
-    if is(3, false) && closed_schemas.insert(schema.to_owned()) {
-        let problem = format!("the role {role} may not use the schema {schema}");
-        findings.errors.push(Error::setup(problem, format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
-    }
-    if is(5, false) {
-        let problem = format!("the role {role} may not read {table}, so cannot copy it");
-        findings.errors.push(Error::setup(problem, format!("GRANT SELECT ON {schema}.{name} TO {role};")));
-    }
-    if is(4, true) {
-        let problem = format!("row-level security on {table} would hide rows from a copy, but not from the stream");
-        findings.errors.push(Error::setup(problem, format!("ALTER ROLE {role} BYPASSRLS;")));
     }
     Ok(())
 }

@@ -10,13 +10,12 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use tokio::sync::{Notify, mpsc};
 use tokio_postgres::error::SqlState;
-use walrace_event::TableId;
-use walrace_postgres::{Connection, Server, quote_ident, quote_literal, quote_qualified};
+use walrace_event::{Problem, Remedy, TableId};
+use walrace_postgres::{Connection, Server, quote_literal};
 
 use super::monitor::{Backend, Monitor};
 use super::ranges::{Queue, Range};
-use crate::catalog::Published;
-use crate::{Error, locks};
+use crate::{Error, locks, rights};
 
 /// Only scans that yield rows in the order of the file.
 const PLANS: &str = "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; \
@@ -147,26 +146,13 @@ impl Worker {
         if error.sql_state() == Some(&SqlState::UNDEFINED_COLUMN) || !job.monitor.is_unchanged(range).await? {
             return Ok(TableFailure::changed());
         }
-        let advice = self.advice(range.published).await?;
-        Ok(TableFailure { reason: format!("the publisher cannot copy it: {error}{advice}"), retry: false })
-    }
-
-    async fn advice(&self, published: &Published) -> Result<String, Error> {
-        const SQL: &str = "SELECT quote_ident(current_user), row_security_active(oid), has_table_privilege(oid, 'SELECT'), \
-                                  has_schema_privilege(relnamespace, 'USAGE') FROM pg_class WHERE oid = $1";
-        let table = &published.table;
-        let Some(row) = self.client.query_opt(SQL, &[&table.id]).await? else { return Ok(String::new()) };
-        let role: &str = row.get(0);
-        let holds = |column| row.get::<_, Option<bool>>(column) == Some(true);
-        let remedies = [
-            (holds(1), format!("ALTER ROLE {role} BYPASSRLS")),
-            (!holds(2), format!("GRANT SELECT ON {} TO {role}", quote_qualified(&table.schema, &table.name))),
-            (!holds(3), format!("GRANT USAGE ON SCHEMA {} TO {role}", quote_ident(&table.schema))),
-        ];
-        Ok(remedies
-            .into_iter()
-            .filter(|remedy| remedy.0)
-            .map(|(_, sql)| format!("\n  on the publisher:  {sql};"))
-            .collect())
+        let mut problem = Problem::clone(error).context("the publisher cannot copy it");
+        for missing in rights::missing(&self.client, &range.published.table).await? {
+            problem
+                .remedies
+                .extend(missing.remedies.iter().map(|it| Remedy::new("on the publisher", it.action.clone())));
+        }
+        // The snapshots topic has a reason as text.
+        Ok(TableFailure { reason: problem.to_string(), retry: false })
     }
 }
