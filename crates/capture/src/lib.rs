@@ -25,6 +25,7 @@ mod sample;
 mod session;
 mod slot;
 mod snapshot;
+mod standbys;
 mod start;
 mod stream;
 

@@ -61,7 +61,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
     let system = with_timeout(connection.identify()).await?;
     let ancestors = with_timeout(connection.timeline_history(system.timeline)).await?;
     let stream = match with_timeout(Slot::read(client, slot_name)).await? {
-        Some(slot) if !slot.lost => Some(with_timeout(Stream::start(connection, distribution, Lsn::default())).await?),
+        Some(slot) if !slot.lost => Some(with_timeout(Stream::start(connection, capture, Lsn::default())).await?),
         _ => None,
     };
     // Again, since its last holder may have advanced it until we took it.
@@ -194,12 +194,12 @@ async fn replace_slot(capture: &Capture, client: &Client) -> Result<(Stream, Lsn
         created = connection.create_slot(name) => created?,
         Err(error) = report_open_transactions(capture, client) => return Err(error),
     };
-    Ok((Stream::start(connection, &capture.distribution, lsn).await?, lsn))
+    Ok((Stream::start(connection, capture, lsn).await?, lsn))
 }
 
 /// Takes the slot again within a session. If another instance had it meanwhile, that one has fenced this one's writer.
 pub(crate) async fn renew_stream(capture: &Capture, from: Lsn) -> Result<Stream, Error> {
-    with_timeout(Stream::start(connect(capture).await?, &capture.distribution, from)).await
+    with_timeout(Stream::start(connect(capture).await?, capture, from)).await
 }
 
 async fn connect(capture: &Capture) -> Result<replication::Client, Error> {

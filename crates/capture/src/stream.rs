@@ -9,12 +9,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Timestamp};
 use walrace_postgres::replication::{Client, Frames, ReadThrottle, Receiver, Sender};
 
-use crate::Error;
 use crate::error::with_timeout;
+use crate::standbys::Standbys;
+use crate::{Capture, Error};
 
 const STATUS_EVERY: Duration = Duration::from_millis(500);
 /// One status in this many asks for an answer, so that a live publisher is never silent.
@@ -45,7 +45,8 @@ pub(crate) struct Task {
 
 impl Stream {
     /// Takes the slot, and reads from its position or from `from`, whichever is later.
-    pub(crate) async fn start(client: Client, distribution: &Distribution, from: Lsn) -> Result<Self, Error> {
+    pub(crate) async fn start(client: Client, capture: &Capture, from: Lsn) -> Result<Self, Error> {
+        let (distribution, standbys) = (&capture.distribution, Standbys::connect(&capture.publisher).await?);
         let (receiver, mut sender) = client.start(distribution.slot(), distribution.publication(), from).await?;
         let (forward, batches) = mpsc::channel(BATCHES_AHEAD);
         let (durable, acknowledged) = watch::channel(Lsn::default());
@@ -57,7 +58,7 @@ impl Stream {
                 let read = stop.run_until_cancelled(read(&mut receiver, forward)).await;
                 read.unwrap_or(Ok(()))
             };
-            tokio::try_join!(reading, acknowledge(&mut sender, acknowledged))?;
+            tokio::try_join!(reading, acknowledge(&mut sender, acknowledged, standbys))?;
             sender.close().await;
             // The slot is free once the publisher has answered, and not before.
             _ = timeout(Duration::from_secs(2), discard(&mut receiver)).await;
@@ -95,7 +96,11 @@ async fn read(receiver: &mut Receiver, forward: mpsc::Sender<FrameBatch>) -> Res
     }
 }
 
-async fn acknowledge(sender: &mut Sender, mut durable: watch::Receiver<Lsn>) -> Result<(), Error> {
+async fn acknowledge(
+    sender: &mut Sender,
+    mut durable: watch::Receiver<Lsn>,
+    mut standbys: Standbys,
+) -> Result<(), Error> {
     let mut timer = interval(STATUS_EVERY);
     timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut ticks = (0..STATUSES_PER_PING).cycle();
@@ -106,7 +111,7 @@ async fn acknowledge(sender: &mut Sender, mut durable: watch::Receiver<Lsn>) -> 
             changed = durable.changed() => (false, changed.is_err()),
         };
         let lsn = *durable.borrow_and_update();
-        with_timeout(sender.send_status(lsn, ping)).await?;
+        with_timeout(sender.send_status(standbys.confirmable(lsn).await?, ping)).await?;
         if closed {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use tokio_postgres::error::SqlState;
 use walrace_postgres::{Connection, Server, replication};
 
 use super::Findings;
-use crate::{Capture, Error};
+use crate::{Capture, Error, standbys};
 
 /// Each publication takes one slot and one WAL sender for good, and another of each while a snapshot is taken.
 pub(super) async fn capacity(client: &Connection, captures: &[Capture], findings: &mut Findings) -> Result<(), Error> {
@@ -72,19 +72,19 @@ pub(super) async fn wal_limit(client: &Connection, findings: &mut Findings) -> R
     Ok(())
 }
 
-/// The server prefers a real standby to capture, but still releases a commit that capture confirms first.
+/// Capture confirms nothing ahead of the standbys that it knows of, but it cannot know of them all.
 pub(super) async fn synchronous_standbys(client: &Connection, findings: &mut Findings) -> Result<(), Error> {
     const SQL: &str = "SELECT current_setting('synchronous_standby_names'), current_setting('application_name')";
     let row = client.query_one(SQL, &[]).await?;
     let (setting, name): (&str, &str) = (row.get(0), row.get(1));
     // The URL or the environment may give every connection another name.
     let name = if name == super::APPLICATION_NAME { "walrace capture" } else { name };
-    let mut standbys = setting.split([',', '(', ')']).map(|standby| standby.trim().trim_matches('"'));
-    if standbys.any(|standby| standby == "*" || standby.eq_ignore_ascii_case(name)) {
+    standbys::Progress::read(client).await?;
+    if standbys::names(setting).any(|standby| standby == "*" || standby.eq_ignore_ascii_case(name)) {
         findings.warnings.push(Error::setup(
             format!(
                 "synchronous_standby_names is '{setting}', so capture can count as a synchronous standby: \
-                 a commit may return once Kafka has it, before a real standby does"
+                 while it knows of no real one, a commit returns once the log has it"
             ),
             "list the real standbys by name in synchronous_standby_names",
         ));

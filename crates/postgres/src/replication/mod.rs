@@ -17,7 +17,7 @@ use tokio_postgres::error::SqlState;
 use walrace_event::Lsn;
 
 pub use self::receiver::{Frame, Frames, Receiver};
-pub use self::sender::Sender;
+pub use self::sender::{Confirmation, Sender};
 pub use self::throttle::ReadThrottle;
 use self::wire::{Row, Wire};
 use crate::connect::{self, Login, Session, Stream};

@@ -21,18 +21,27 @@ pub struct Sender {
     unsent: BytesMut,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Confirmation {
+    /// The server may forget everything up to here.
+    pub flushed: Lsn,
+    /// Matters only to commits under `synchronous_commit = remote_apply`.
+    pub applied: Lsn,
+}
+
 impl Sender {
     pub(super) fn new(writer: WriteHalf<Stream>) -> Self {
         Self { writer, unsent: BytesMut::new() }
     }
 
-    /// Lets the server forget everything up to `flushed`. Cancel-safe.
+    /// Cancel-safe.
     ///
     /// A second status follows with no flushed position. The slot keeps what the first one confirmed, and the server
     /// passes over such a client when it picks its synchronous standbys, so commits wait for a real one.
-    pub async fn send_status(&mut self, flushed: Lsn, reply_wanted: bool) -> Result<(), Error> {
-        self.put_status([flushed; 3], false);
-        self.put_status([flushed, Lsn(0), flushed], reply_wanted);
+    pub async fn send_status(&mut self, confirmation: Confirmation, reply_wanted: bool) -> Result<(), Error> {
+        let Confirmation { flushed, applied } = confirmation;
+        self.put_status([flushed, flushed, applied], false);
+        self.put_status([flushed, Lsn(0), applied], reply_wanted);
         self.flush().await
     }
 
