@@ -28,6 +28,7 @@ mod snapshot;
 mod standbys;
 mod start;
 mod stream;
+mod unpublished;
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -43,6 +44,7 @@ pub use check::Findings;
 pub use error::Error;
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
+pub use unpublished::UnpublishedPartition;
 
 use self::reporter::Reporter;
 

@@ -35,8 +35,13 @@ impl Deployment {
         self.wait(&names, timeout).await?;
         require_no_change(distribution, quiet_since).await?;
         let subscriber = subscription.destination.to_string();
-        if subscription.status().await?.tables.iter().all(|table| table.state != TableState::Live) {
+        let tables = subscription.status().await?.tables;
+        let live: Vec<_> = tables.iter().filter(|it| it.state == TableState::Live).map(|it| it.name.id).collect();
+        if live.is_empty() {
             return Err(Error::NothingFed { subscription: name.to_owned(), subscriber });
+        }
+        if let Some(partition) = capture.unpublished_partitions(&live).await?.into_iter().next() {
+            return Err(Error::Problem(partition.problem.context(format_args!("{subscriber} may lack rows"))));
         }
         Ok(Cutover { subscriber, counters: subscription.advance_counters(sequences).await? })
     }

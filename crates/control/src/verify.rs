@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use walrace_apply::{Subscription, TableState, TableStatus, Verdict};
-use walrace_event::{TableId, TableName};
+use walrace_capture::UnpublishedPartition;
+use walrace_event::{Problem, TableId, TableName};
 
 use crate::table_name::find_all;
 use crate::{Deployment, Error};
 
 /// How long to wait for an apply that is not running yet.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// Only capture has to be able to reach the publisher.
+const PUBLISHER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct VerifyOptions {
     /// With none, every mirror.
@@ -34,6 +37,8 @@ pub struct Verification {
     pub repaired: Vec<Verdict>,
     /// The tables that were not named, and are no mirrors.
     pub left_out: Vec<TableName>,
+    /// Looked for only if no table was named.
+    pub unpublished: Vec<UnpublishedPartition>,
     pub mirrors: HashSet<TableId>,
 }
 
@@ -58,6 +63,7 @@ impl Deployment {
             verdicts: Vec::new(),
             repaired: Vec::new(),
             left_out: left_out.iter().map(|table| table.name.clone()).collect(),
+            unpublished: Vec::new(),
             mirrors: status.tables.iter().filter(|table| table.mirror).map(|table| table.name.id).collect(),
         };
         let mut tables: Vec<TableId> = chosen.iter().map(|table| table.name.id).collect();
@@ -82,7 +88,26 @@ impl Deployment {
             found.repaired = earlier.filter(differs).collect();
             found.verdicts.extend(compare(&subscription, &tables, step).await?);
         }
+        if options.tables.is_empty() {
+            let mapped = status.tables.iter().filter(|table| table.state != TableState::Unmapped);
+            match self.unpublished_partitions(&subscription, mapped.map(|table| table.name.id).collect()).await {
+                Ok(partitions) => found.unpublished = partitions,
+                Err(error) => {
+                    tracing::warn!("unlogged and foreign partitions are neither compared nor listed: {error}")
+                }
+            }
+        }
         Ok(found)
+    }
+
+    async fn unpublished_partitions(
+        &self,
+        subscription: &Subscription,
+        tables: Vec<TableId>,
+    ) -> Result<Vec<UnpublishedPartition>, Error> {
+        let capture = self.observer(subscription.distribution.publication())?;
+        let answer = tokio::time::timeout(PUBLISHER_TIMEOUT, capture.unpublished_partitions(&tables)).await;
+        Ok(answer.map_err(|_| Error::Problem(Problem::unavailable("the publisher does not answer")))??)
     }
 }
 

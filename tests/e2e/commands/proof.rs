@@ -69,3 +69,25 @@ fn cutover_refuses_a_sequence_that_cannot_go_on() {
     rig.start_live();
     rig.run(&["cutover", "s", "--quiet", "100ms"]).exits(1).says(&["t_id_seq", "cannot go on from 101"]);
 }
+
+#[test]
+fn a_partition_that_the_publication_leaves_out_is_named_and_prevents_cutover() {
+    let rig = Rig::new(
+        "CREATE SCHEMA s; CREATE TABLE hit(id int PRIMARY KEY) PARTITION BY LIST (id);
+         CREATE TABLE s.hit_a PARTITION OF hit FOR VALUES IN (1);
+         CREATE UNLOGGED TABLE s.hit_b PARTITION OF hit FOR VALUES IN (2);
+         INSERT INTO hit VALUES (1), (2);
+         CREATE UNLOGGED TABLE s.scratch(id int)",
+    );
+    let scope = if rig.publisher.version() >= 15 { "TABLES IN SCHEMA s" } else { "ALL TABLES" };
+    rig.publisher.sql(&format!("CREATE PUBLICATION p FOR {scope}"));
+    rig.start_live();
+    assert!(rig.run(&["verify", "s"]).exits(0).stdout.contains("not compared: the partition s.hit_b is unlogged"));
+    assert!(rig.run(&["verify", "s", "--json"]).exits(0).stdout.contains(r#""left_out":["s.hit_b"]"#));
+    let cutover = ["cutover", "s", "--quiet", "100ms"];
+    rig.run(&cutover).exits(1).says(&["s.hit_b is unlogged", "SET LOGGED"]);
+
+    rig.publisher.sql("ALTER TABLE s.hit_b SET LOGGED");
+    rig.run(&cutover).exits(0);
+    assert_eq!(rig.subscriber.sql("TABLE s.hit_b"), "2");
+}

@@ -1,14 +1,13 @@
 //! Whether the published tables can be copied, streamed, and still written by the application.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use walrace_event::{Identity, Problem, Table, TableName};
-use walrace_postgres::{Connection, quote_ident, quote_qualified};
+use walrace_event::{Identity, Problem, Table};
+use walrace_postgres::{Connection, quote_ident};
 
 use super::{Findings, read_tables};
 use crate::hazards::{self, LeafIdentity, Member};
-use crate::{Error, rights};
+use crate::{Error, rights, unpublished};
 
 pub(super) async fn check(client: &Connection, publication: &str, findings: &mut Findings) -> Result<(), Error> {
     let tables = read_tables(client, publication).await?;
@@ -16,7 +15,9 @@ pub(super) async fn check(client: &Connection, publication: &str, findings: &mut
         let remedy = format!("ALTER PUBLICATION {} ADD TABLE ...", quote_ident(publication));
         findings.warnings.push(Error::setup("the publication has no tables", remedy));
     }
-    left_out_partitions(client, publication, &tables, findings).await?;
+    let ids: Vec<_> = tables.iter().map(|table| table.id).collect();
+    let left_out = unpublished::partitions(client, publication, &ids).await?;
+    findings.warnings.extend(left_out.into_iter().map(|partition| partition.problem.into()));
     let members: Vec<_> = tables.iter().map(|table| member(table)).collect();
     let leaves = hazards::leaves(client, &members, false).await?;
     let generated = hazards::publishes_generated(client, publication).await?;
@@ -33,32 +34,6 @@ pub(super) async fn check(client: &Connection, publication: &str, findings: &mut
                 findings.warnings.push(Error::setup(problem, "mend the errors, and check again"));
             }
         }
-    }
-    Ok(())
-}
-
-/// Published by leaf, a partitioned table is there only in part if the server passes over some of its partitions.
-async fn left_out_partitions(
-    client: &Connection,
-    publication: &str,
-    tables: &[Arc<Table>],
-    findings: &mut Findings,
-) -> Result<(), Error> {
-    const SQL: &str = "
-        SELECT c.oid, n.nspname, c.relname, c.relkind = 'f'
-        FROM pg_publication p, pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE p.pubname = $1 AND p.puballtables AND NOT p.pubviaroot AND c.oid <> ALL ($2)
-          AND c.relispartition AND (c.relkind = 'f' OR c.relkind = 'r' AND c.relpersistence = 'u')
-        ORDER BY 2, 3";
-    let ids: Vec<_> = tables.iter().map(|table| table.id).collect();
-    for row in client.query(SQL, &[&publication, &ids]).await? {
-        let table = TableName { id: row.get(0), schema: row.get(1), name: row.get(2) };
-        let (kind, remedy) = match row.get(3) {
-            true => ("a foreign table", "replicate it from the server that has its rows".to_owned()),
-            false => ("unlogged", format!("ALTER TABLE {} SET LOGGED;", quote_qualified(&table.schema, &table.name))),
-        };
-        let problem = format!("the partition {table} is {kind}, so the publication leaves it out");
-        findings.warnings.push(Error::setup(problem, remedy));
     }
     Ok(())
 }

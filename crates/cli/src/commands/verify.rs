@@ -63,14 +63,20 @@ fn print_json(found: &Verification) -> std::io::Result<()> {
         object
     };
     let [tables, repaired] = [&found.verdicts, &found.repaired].map(|it| it.iter().map(object).collect::<Value>());
-    let left_out: Value = found.left_out.iter().map(ToString::to_string).collect();
+    let unpublished = found.unpublished.iter().map(|partition| &partition.name);
+    let left_out: Value = found.left_out.iter().chain(unpublished).map(ToString::to_string).collect();
     say!("{}", json!({"equal": found.is_equal(), "tables": tables, "repaired": repaired, "left_out": left_out}))
 }
 
 fn print_text(found: &Verification) -> std::io::Result<()> {
     let repaired = found.repaired.iter().map(|verdict| format!("repaired {}", text(verdict)));
     let left_out = found.left_out.iter().map(|table| format!("{table}: left out, as it is no mirror"));
-    repaired.chain(found.verdicts.iter().map(text)).chain(left_out).try_for_each(|line| say!("{line}"))
+    let unpublished = found.unpublished.iter().map(|partition| format!("not compared: {}", partition.problem));
+    repaired
+        .chain(found.verdicts.iter().map(text))
+        .chain(left_out)
+        .chain(unpublished)
+        .try_for_each(|line| say!("{line}"))
 }
 
 fn kinds(differences: &Differences) -> [(&'static str, &Difference); 3] {
