@@ -74,6 +74,7 @@ mod log_stores {
 /// What every engine must do, and what only one has to mind.
 mod subscribers {
     mod conformance;
+    mod contract;
     mod debezium;
     mod kafka_resync;
     pub(crate) mod kafka_subscriber;

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use walrace_event::{Code, Lsn, Offset, Problem, TableId, TableName, Timestamp};
+use walrace_event::{Action, Code, Lsn, Offset, Problem, Remedy, TableId, TableName, Timestamp};
+use walrace_plan::ledger::{self, Ledger, Phase, TableState, Tracked};
+use walrace_plan::{MappedTable, Order};
+use walrace_subscriber::Subscriber;
 
-use crate::feed::Outlet;
-use crate::ledger::{self, Ledger, Phase, TableState, Tracked};
-use crate::orders::Order;
-use crate::subscriber::Subscriber;
-use crate::{Error, Subscription, sharing};
+use crate::{Subscription, read_ledger, sharing};
 
 #[derive(Debug)]
 pub struct Status {
@@ -49,15 +48,15 @@ pub struct Loading {
 }
 
 impl Subscription {
-    pub async fn status(&self) -> Result<Status, Error> {
+    pub async fn status(&self) -> Result<Status, Problem> {
         let mut db = self.connect().await?;
-        let ledger = Ledger::decode(&db.stored().await?)?;
+        let ledger = read_ledger(&mut *db).await?;
         self.require_publication(&ledger.progress)?;
         self.status_of(&mut *db, &ledger).await
     }
 
     /// The status, for a command that will act on it. It takes longer, to learn who else has a say.
-    pub async fn inspect(&self) -> Result<Status, Error> {
+    pub async fn inspect(&self) -> Result<Status, Problem> {
         let mut db = self.connect().await?;
         let mut ledger = self.own_ledger(&mut *db).await?;
         for target in ledger.claimed() {
@@ -66,82 +65,74 @@ impl Subscription {
         self.status_of(&mut *db, &ledger).await
     }
 
-    async fn status_of(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<Status, Error> {
+    async fn status_of(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<Status, Problem> {
         let progress = &ledger.progress;
         Ok(Status {
-            obstacle: db.obstacle().await?,
-            running: db.is_leased().await?,
+            obstacle: db.state().obstacle().await?,
+            running: db.state().is_leased().await?,
             offset: progress.position.map(|position| position.offset),
             lsn: progress.lsn,
-            stop: progress.stop.as_ref().map(|stop| Problem::new(Code::Rejected, &stop.cause)),
+            stop: progress.stop.as_ref().map(|stop| stop.problem.clone()),
             tables: ledger.tables().map(|tracked| self.table_status(ledger, tracked)).collect(),
         })
     }
 
     fn table_status(&self, ledger: &Ledger, tracked: &Tracked) -> TableStatus {
-        let outlets = Outlet::all(self, ledger, &tracked.definition).unwrap_or_default();
-        let every = |is: fn(&Outlet) -> bool| !outlets.is_empty() && outlets.iter().all(is);
+        let mapped_tables = ledger.map_table(&self.settings, &tracked.definition).unwrap_or_default();
+        let every = |is: fn(&MappedTable) -> bool| !mapped_tables.is_empty() && mapped_tables.iter().all(is);
         TableStatus {
             name: tracked.definition.table_name(),
             state: ledger.state(tracked),
-            mirror: every(Outlet::is_mirror),
-            should_be_equal: every(Outlet::should_be_equal),
-            resync_deletes: every(Outlet::resync_deletes),
-            has_other_sources: outlets.iter().any(Outlet::has_other_sources),
-            withheld: outlets.iter().flat_map(|outlet| outlet.projection.withheld.clone()).collect(),
+            mirror: every(MappedTable::is_mirror),
+            should_be_equal: every(MappedTable::should_be_equal),
+            resync_deletes: every(MappedTable::resync_deletes),
+            has_other_sources: mapped_tables.iter().any(MappedTable::has_other_sources),
+            withheld: mapped_tables.iter().flat_map(|mapped| mapped.projection.withheld.clone()).collect(),
             loading: match tracked.phase {
                 Phase::Loading { rows, estimated_rows, began, .. } => {
                     Some(Loading { rows, estimated_rows, elapsed: Timestamp::now().since(began) })
                 }
                 _ => None,
             },
-            error: if let Phase::Failed { cause } = &tracked.phase {
-                Some(Problem::new(Code::Rejected, cause))
-            } else {
-                None
-            },
+            error: tracked.phase.failure().cloned(),
         }
     }
 
     /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
-    pub async fn resume(&self, skip: Option<Lsn>) -> Result<(), Error> {
+    pub async fn resume(&self, skip: Option<Lsn>) -> Result<(), Problem> {
         let mut db = self.connect().await?;
         let stop = self.own_ledger(&mut *db).await?.progress.stop;
-        let stopped_at = stop.as_ref().and_then(|stop| stop.lsn);
+        let stopped_at = stop.as_ref().and_then(|stop| stop.problem.lsn);
         if let Some(skip) = skip.filter(|skip| stopped_at != Some(*skip)) {
             let at = stopped_at
                 .map_or("it is not stopped at any transaction".to_owned(), |lsn| format!("it is stopped at {lsn}"));
-            return Err(Error::unfit(
-                format!("subscription \"{}\" cannot skip {skip}: {at}", self.name),
-                "take the LSN from `walrace status`",
-            ));
+            let problem =
+                Problem::new(Code::Setup, format!("subscription \"{}\" cannot skip {skip}: {at}", self.name()));
+            return Err(problem.with_remedy(Remedy::new("take the LSN from", Action::Status)));
         }
         let accepts_mapping = stop.as_ref().is_some_and(|stop| stop.mapping_changed);
-        let accepts_tables = stop.as_ref().is_some_and(|stop| stop.replaced);
+        let accepts_tables = stop.as_ref().is_some_and(|stop| stop.problem.code == Code::Replaced);
         let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
-        db.place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping, accepts_tables })).await
+        db.state().place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping, accepts_tables })).await
     }
 
     /// Orders a new copy of these tables, or with none of every table. Call `inspect` first.
-    pub async fn resync(&self, tables: Vec<TableId>) -> Result<(), Error> {
-        self.connect().await?.place_order(&ledger::json(&Order::Resync { tables })).await
+    pub async fn resync(&self, tables: Vec<TableId>) -> Result<(), Problem> {
+        self.connect().await?.state().place_order(&ledger::json(&Order::Resync { tables })).await
     }
 
     /// Removes the subscription's bookkeeping from the subscriber. Its tables stay. Call `inspect` first.
-    pub async fn teardown(&self) -> Result<(), Error> {
+    pub async fn teardown(&self) -> Result<(), Problem> {
         let mut db = self.connect().await?;
-        if db.is_leased().await? {
-            return Err(Error::unfit(
-                format!("subscription \"{}\" is running", self.name),
-                "stop `walrace apply` first",
-            ));
+        if db.state().is_leased().await? {
+            return Err(Problem::setup(format!("subscription \"{}\" is running", self.name()), "stop apply first"));
         }
         // Bookkeeping that cannot be read must still be removable.
-        let ledger = Ledger::decode(&db.stored().await?).unwrap_or_default();
+        let ledger = Ledger::decode(&db.state().stored().await?).unwrap_or_default();
         let has_read_log = ledger.progress.position.is_some();
-        self.take_leave(&mut *db, ledger).await?;
-        db.forget().await?;
-        if has_read_log && let Err(error) = self.distribution.delete_bookmark(&self.name).await {
+        self.tell_of_leaving(&mut *db, ledger).await?;
+        db.state().forget().await?;
+        if has_read_log && let Err(error) = self.log.set_bookmark(self.name(), None).await {
             tracing::warn!("{error}; Kafka forgets it after offsets.retention.minutes");
         }
         Ok(())

@@ -8,47 +8,64 @@
 
 use std::collections::BTreeMap;
 
-use walrace_event::{Inflow, Table, Upstream};
+use walrace_event::{Inflow, Problem, Table, Upstream};
+use walrace_plan::TargetName;
+use walrace_plan::ledger::{Ledger, Phase};
+use walrace_subscriber::{Subscriber, Tables};
 
-use crate::ledger::{Ledger, Phase};
-use crate::subscriber::{Subscriber, TargetName};
-use crate::{Error, Subscription};
+use crate::Subscription;
 
-impl Subscription {
-    /// Whether the subscriber is the publisher's own database.
-    pub(crate) async fn writes_to_publisher(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<bool, Error> {
-        Ok(captures(db).await?.iter().any(|capture| self.is_own(ledger, capture)))
+pub(crate) struct CircleGuard<'a> {
+    subscription: &'a Subscription,
+    /// The subscriber is the publisher's own database.
+    pub(crate) writes_to_publisher: bool,
+    /// The next commit announces where the targets' rows come from.
+    pub(crate) announcement_due: bool,
+}
+
+impl<'a> CircleGuard<'a> {
+    pub(crate) fn new(subscription: &'a Subscription) -> Self {
+        Self { subscription, writes_to_publisher: false, announcement_due: false }
     }
 
-    /// `published` has the publication's tables if the subscriber is the publisher's own database, and else none.
-    pub(crate) async fn refuse_circle(
-        &self,
+    /// Looks at the slots of the subscriber's database. Returns whether it has any, which may pass its rows on.
+    pub(crate) async fn look_for_captures(
+        &mut self,
         db: &mut dyn Subscriber,
         ledger: &Ledger,
-        source: &Table,
-        published: &[impl AsRef<Table> + Sync],
-    ) -> Result<(), Error> {
-        if published.is_empty() && source.facts.upstream.is_empty() {
-            return Ok(());
-        }
-        for target in TargetName::fed_by(source, &self.mapping) {
+    ) -> Result<bool, Problem> {
+        let Some(tables) = db.tables() else { return Ok(false) };
+        let captures = tables.captured_as(&TargetName::default()).await?;
+        let system = ledger.progress.log.as_ref().map(|log| log.source.system);
+        self.writes_to_publisher = captures
+            .iter()
+            .any(|capture| capture.slot == self.subscription.log.slot() && system == Some(capture.system));
+        Ok(!captures.is_empty())
+    }
+
+    pub(crate) async fn refuse(&self, db: &mut dyn Subscriber, ledger: &Ledger, source: &Table) -> Result<(), Problem> {
+        let may_circle = self.writes_to_publisher || !source.facts.upstream.is_empty();
+        let Some(db) = db.tables().filter(|_| may_circle) else { return Ok(()) };
+        let mapping = &self.subscription.settings.mapping;
+        for target in TargetName::fed_by(source, mapping) {
             let captures = db.captured_as(&target).await?;
             if let Some(origin) = captures.iter().find(|capture| source.facts.upstream.contains(capture)) {
-                return Err(Error::unfit(
+                return Err(Problem::setup(
                     format!(
                         "the rows of {source} come from the subscriber's own {target}, through its slot {}, and would go round for ever",
                         origin.slot
                     ),
-                    "replicate each table in one direction only; if the other is no longer wanted, `walrace teardown` it",
+                    "replicate each table in one direction only; if the other is no longer wanted, tear it down",
                 ));
             }
             let is_written = |table: &&Table| {
                 TargetName::of(table) == target
                     || captures.iter().any(|it| (&it.schema, &it.name) == (&table.schema, &table.name))
             };
-            for own in published.iter().map(AsRef::as_ref).filter(is_written) {
-                if self.mapping.covers(own) || ledger.claim(&target).is_none() && has_rows(db, &target).await? {
-                    return Err(Error::unfit(
+            let published = ledger.tables().take_while(|_| self.writes_to_publisher).map(|it| &*it.definition);
+            for own in published.filter(is_written).collect::<Vec<_>>() {
+                if mapping.covers(own) || ledger.claim(&target).is_none() && has_rows(db, &target).await? {
+                    return Err(Problem::setup(
                         format!(
                             "the subscriber is the publisher's own database, and {target} is one of the published tables"
                         ),
@@ -60,38 +77,31 @@ impl Subscription {
         Ok(())
     }
 
+    /// Call within a transaction that is about to commit.
+    pub(crate) async fn announce_if_due(&mut self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<(), Problem> {
+        match db.tables().filter(|_| std::mem::take(&mut self.announcement_due)) {
+            Some(tables) => tables.announce(&self.inflows(ledger)).await,
+            None => Ok(()),
+        }
+    }
+
     /// What it has begun to write into each target.
-    pub(crate) fn inflows(&self, ledger: &Ledger) -> Vec<Inflow> {
+    fn inflows(&self, ledger: &Ledger) -> Vec<Inflow> {
         let Some(log) = &ledger.progress.log else { return Vec::new() };
         let mut inflows: BTreeMap<_, Vec<Upstream>> = BTreeMap::new();
-        for tracked in ledger.tables().filter(|it| it.mapping.is_some() && it.phase != Phase::Unmapped) {
+        for tracked in ledger.tables().filter(|it| it.mapping.is_some() && !matches!(it.phase, Phase::Unmapped)) {
             let Table { schema, name, facts, .. } = &*tracked.definition;
-            let (system, slot) = (log.source.system, self.distribution.slot().to_owned());
+            let (system, slot) = (log.source.system, self.subscription.log.slot().to_owned());
             let own = Upstream { system, slot, schema: schema.clone(), name: name.clone() };
-            for target in self.mapping.targets(&tracked.definition) {
+            for target in self.subscription.settings.mapping.targets(&tracked.definition) {
                 inflows.entry(target).or_default().extend(facts.upstream.iter().chain([&own]).cloned());
             }
         }
         inflows.into_iter().map(|((schema, name), upstream)| Inflow { schema, name, upstream }).collect()
     }
-
-    fn is_own(&self, ledger: &Ledger, capture: &Upstream) -> bool {
-        capture.slot == self.distribution.slot()
-            && ledger.progress.log.as_ref().is_some_and(|log| log.source.system == capture.system)
-    }
 }
 
-/// Whether anything may pass on the rows that are written to the subscriber.
-pub(crate) async fn may_be_captured(db: &mut dyn Subscriber) -> Result<bool, Error> {
-    Ok(!captures(db).await?.is_empty())
-}
-
-/// One for each slot of the subscriber's database.
-async fn captures(db: &mut dyn Subscriber) -> Result<Vec<Upstream>, Error> {
-    db.captured_as(&TargetName { schema: String::new(), name: String::new() }).await
-}
-
-async fn has_rows(db: &mut dyn Subscriber, name: &TargetName) -> Result<bool, Error> {
+async fn has_rows(db: &mut dyn Tables, name: &TargetName) -> Result<bool, Problem> {
     match db.describe(name).await? {
         Some(target) => db.has_rows(&target).await,
         None => Ok(false),

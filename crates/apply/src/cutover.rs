@@ -2,36 +2,35 @@
 
 use std::sync::Arc;
 
-use walrace_event::{ColumnName, Counter, Table};
+use walrace_event::{ColumnName, Counter, Problem, Table};
 
-use crate::feed::Outlet;
-use crate::{Error, Subscription};
+use crate::{Subscription, tables};
 
 impl Subscription {
     /// Returns a line about each counter of the subscriber that stands for one of these.
-    pub async fn advance_counters(&self, mut counters: Vec<Counter>) -> Result<Vec<String>, Error> {
+    pub async fn advance_counters(&self, mut counters: Vec<Counter>) -> Result<Vec<String>, Problem> {
         let mut db = self.connect().await?;
         let ledger = self.own_ledger(&mut *db).await?;
         for counter in &mut counters {
-            let mut mapped = Vec::new();
+            let mut columns = Vec::new();
             for ColumnName { schema, table, column } in &counter.columns {
                 let named = |source: &&Arc<Table>| (&source.schema, &source.name) == (schema, table);
                 let Some(source) = ledger.tables().map(|tracked| &tracked.definition).find(named) else { continue };
                 let number = source.columns.iter().find(|ours| ours.name == *column).map(|ours| ours.number);
-                for outlet in
-                    Outlet::all(self, &ledger, source)?.into_iter().filter(|outlet| outlet.projection.has_target)
+                for mapped in
+                    ledger.map_table(&self.settings, source)?.into_iter().filter(|mapped| mapped.projection.has_target)
                 {
-                    let output = &outlet.projection.output;
+                    let output = &mapped.projection.output;
                     let theirs = output.columns.iter().find(|theirs| Some(theirs.number) == number);
-                    mapped.extend(theirs.map(|theirs| ColumnName {
+                    columns.extend(theirs.map(|theirs| ColumnName {
                         schema: output.schema.clone(),
                         table: output.name.clone(),
                         column: theirs.name.clone(),
                     }));
                 }
             }
-            counter.columns = mapped;
+            counter.columns = columns;
         }
-        db.advance(&counters).await
+        tables(&mut *db)?.advance(&counters).await
     }
 }

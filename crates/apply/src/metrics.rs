@@ -1,5 +1,6 @@
 //! A subscription's metrics, and its offset in a consumer group.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::{Counter, Gauge, IntCounter, IntGauge};
@@ -7,19 +8,19 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use walrace_distribution::Distribution;
 use walrace_event::{Offset, Timestamp};
 use walrace_metrics::ServiceMetrics;
+use walrace_plan::ledger::{Ledger, Phase, TableState};
 
 use crate::Subscription;
-use crate::ledger::{Ledger, Phase, TableState};
+use crate::log::Log;
 
 const REFRESH_EVERY: Duration = Duration::from_secs(5);
 /// The topic's retention is read again once in this many refreshes.
 const REFRESHES_PER_LOOKUP: u32 = 60;
 
-pub(crate) struct Meters {
-    pub(crate) hop: ServiceMetrics,
+pub(crate) struct Metrics {
+    pub(crate) service: ServiceMetrics,
     pub(crate) bounded_updates: IntCounter,
     pub(crate) conflicts: IntCounter,
     pub(crate) busy: Counter,
@@ -30,23 +31,23 @@ pub(crate) struct Meters {
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
-impl Meters {
-    pub(crate) fn start(subscription: &Subscription, hop: &ServiceMetrics) -> Self {
-        let (series, log) = (&hop.scope, &subscription.distribution);
-        let left = series.gauge("retention_left_seconds", "Until Kafka may delete the next record to apply.");
+impl Metrics {
+    pub(crate) fn start(subscription: &Subscription, service: &ServiceMetrics) -> Self {
+        let (scope, log) = (&service.scope, &subscription.log);
+        let left = scope.gauge("retention_left_seconds", "Until Kafka may delete the next record to apply.");
         let (offset, offsets) = watch::channel(None);
         let tasks = [
-            tokio::spawn(watch_retention(log.clone(), hop.clone(), left)),
-            tokio::spawn(commit_offsets(log.clone(), subscription.name.clone(), offsets).in_current_span()),
+            tokio::spawn(watch_retention(log.clone(), service.clone(), left)),
+            tokio::spawn(commit_offsets(log.clone(), subscription.name().to_owned(), offsets).in_current_span()),
         ];
-        let tables = |state: TableState| series.level("tables", "Tables in each state.", Some(("state", state.name())));
+        let tables = |state: TableState| scope.level("tables", "Tables in each state.", Some(("state", state.name())));
         Self {
-            hop: hop.clone(),
-            bounded_updates: series.counter("bounded_updates_total", "Updates applied as a delete and an insert."),
-            conflicts: series.counter("conflicts_total", "Changes that were overwritten, skipped or stopped on."),
-            busy: series.stopwatch("busy_seconds_total", "Time spent planning and writing."),
+            service: service.clone(),
+            bounded_updates: scope.counter("bounded_updates_total", "Updates applied as a delete and an insert."),
+            conflicts: scope.counter("conflicts_total", "Changes that were overwritten, skipped or stopped on."),
+            busy: scope.stopwatch("busy_seconds_total", "Time spent planning and writing."),
             tables: TableState::ALL.map(tables),
-            remaining_rows: series.level("snapshot_remaining_rows", "An estimate of the rows still to load.", None),
+            remaining_rows: scope.level("snapshot_remaining_rows", "An estimate of the rows still to load.", None),
             offset,
             _tasks: tasks.map(AbortOnDropHandle::new),
         }
@@ -54,7 +55,7 @@ impl Meters {
 
     /// Call once the ledger is committed.
     pub(crate) fn show(&self, ledger: &Ledger) {
-        self.tables.iter().zip(ledger.census()).for_each(|(meter, count)| meter.set(count as i64));
+        self.tables.iter().zip(ledger.count_states()).for_each(|(meter, count)| meter.set(count as i64));
         let remaining = ledger.tables().map(|table| match table.phase {
             Phase::Loading { rows, estimated_rows, .. } => estimated_rows.saturating_sub(rows),
             _ => 0,
@@ -62,18 +63,18 @@ impl Meters {
         self.remaining_rows.set(remaining.fold(0, i64::saturating_add_unsigned));
         let progress = &ledger.progress;
         let time = progress.position.map(|_| progress.commit_time);
-        self.hop.set_position(time.filter(|time| *time != Timestamp::default()));
+        self.service.set_position(time.filter(|time| *time != Timestamp::default()));
         self.offset.send_replace(progress.position.map(|position| position.offset));
     }
 
     pub(crate) fn stand_by(&self) {
         self.show(&Ledger::default());
-        self.hop.stand_by();
+        self.service.stand_by();
     }
 }
 
 /// A record reaches Kafka after its commit, so this errs on the short side.
-async fn watch_retention(log: Distribution, hop: ServiceMetrics, left: Gauge) {
+async fn watch_retention(log: Arc<dyn Log>, service: ServiceMetrics, left: Gauge) {
     let mut retention = f64::NAN;
     for refresh in (0..REFRESHES_PER_LOOKUP).cycle() {
         sleep(REFRESH_EVERY).await;
@@ -82,17 +83,17 @@ async fn watch_retention(log: Distribution, hop: ServiceMetrics, left: Gauge) {
         {
             retention = limit.map_or(f64::INFINITY, |limit| limit.as_secs_f64());
         }
-        left.set((retention - hop.age()).clamp(0.0, f64::INFINITY));
+        left.set((retention - service.age()).clamp(0.0, f64::INFINITY));
     }
 }
 
 /// Nothing depends on these commits, so a failure is only told, and once.
-async fn commit_offsets(log: Distribution, subscription: String, mut offsets: watch::Receiver<Option<Offset>>) {
+async fn commit_offsets(log: Arc<dyn Log>, subscription: String, mut offsets: watch::Receiver<Option<Offset>>) {
     let mut failing = false;
     while offsets.changed().await.is_ok() {
         sleep(REFRESH_EVERY).await;
         let Some(offset) = *offsets.borrow_and_update() else { continue };
-        let committed = log.set_bookmark(&subscription, offset).await;
+        let committed = log.set_bookmark(&subscription, Some(offset)).await;
         if let (Err(error), false) = (&committed, failing) {
             tracing::warn!("{error}; only tools that watch the group's lag are affected");
         }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::{Instant, timeout, timeout_at};
 use walrace_distribution::control::{Message, Outcome};
-use walrace_distribution::{Owner, new_id};
-use walrace_event::Position;
+use walrace_distribution::new_id;
+use walrace_event::{Action, Code, Owner, Position, Problem, Remedy};
+use walrace_plan::ledger::{Ledger, Progress};
+use walrace_subscriber::Subscriber;
 
-use crate::ledger::{Ledger, Progress};
-use crate::subscriber::Subscriber;
-use crate::{Error, Subscription};
+use crate::{Subscription, read_ledger};
 
 /// Of a second each. A refused capture answers once it has tried again.
 const CONTEST_ROUNDS: usize = 5;
@@ -27,24 +27,27 @@ pub trait Publisher: Send + Sync {
 
 pub enum Judgement {
     Ours,
-    /// With the problem and its remedy.
-    Foreign(String),
+    Foreign(Problem),
     /// With the reason.
     Unknown(String),
 }
 
 impl Subscription {
     /// For a service. Returns the log's owner, and fails for the time being if it has none that can be trusted yet.
-    pub(crate) async fn admit(&self, progress: &Progress) -> Result<Option<Owner>, Error> {
+    pub(crate) async fn admit(&self, progress: &Progress) -> Result<Option<Owner>, Problem> {
         self.require_publication(progress)?;
         let has_begun = progress.log.is_some() || progress.position.is_some();
-        let owner = match self.distribution.read_state().await {
+        let owner = match self.log.state().await {
             // Capture reports damage, and the log itself may be sound.
             Err(walrace_distribution::Error::Record { .. }) => None,
-            state => state?.owner(),
+            state => state?.owner,
         };
         let Some(owner) = owner else {
-            return if has_begun { Ok(None) } else { Err(Error::NoLog) };
+            return if has_begun {
+                Ok(None)
+            } else {
+                Err(Problem::new(Code::NoLog, "capture has not begun the log yet"))
+            };
         };
         let is_followed = self.require_log(progress, &owner)?;
         if self.publisher.is_none() && !is_followed {
@@ -52,15 +55,15 @@ impl Subscription {
         }
         match self.judge(&owner).await? {
             Some(reason) if !is_followed => {
-                Err(Error::passing(format!("cannot tell if the log is its publisher's: {reason}")))
+                Err(Problem::unavailable(format!("cannot tell if the log is its publisher's: {reason}")))
             }
             _ => Ok(Some(owner)),
         }
     }
 
-    /// For a command, which works while Kafka or the publisher is down. Returns the stored ledger.
-    pub(crate) async fn own_ledger(&self, db: &mut dyn Subscriber) -> Result<Ledger, Error> {
-        let mut ledger = Ledger::decode(&db.stored().await?)?;
+    /// For a command, which works while the log or the publisher is down. Returns the stored ledger.
+    pub(crate) async fn own_ledger(&self, db: &mut dyn Subscriber) -> Result<Ledger, Problem> {
+        let mut ledger = read_ledger(db).await?;
         self.require_publication(&ledger.progress)?;
         let owner = self.owner().await;
         if let Some(owner) = &owner {
@@ -74,39 +77,39 @@ impl Subscription {
     }
 
     /// Fails if the log belongs to another publisher than the configuration names.
-    pub async fn require_own_log(&self) -> Result<(), Error> {
-        let Some(owner) = self.distribution.read_state().await?.owner() else { return Ok(()) };
-        self.judge(&owner).await?.map_or(Ok(()), |reason| Err(Error::passing(reason)))
+    pub async fn require_own_log(&self) -> Result<(), Problem> {
+        let Some(owner) = self.log.state().await?.owner else { return Ok(()) };
+        self.judge(&owner).await?.map_or(Ok(()), |reason| Err(Problem::unavailable(reason)))
     }
 
     /// Whether the subscriber itself shows that it has been fed this far.
-    pub async fn has_reached(&self, reported: Position) -> Result<bool, Error> {
-        let stored = Ledger::decode(&self.connect().await?.stored().await?)?.progress.position;
+    pub async fn has_reached(&self, reported: Position) -> Result<bool, Problem> {
+        let stored = read_ledger(&mut *self.connect().await?).await?.progress.position;
         Ok(stored
             .is_some_and(|stored| stored.generation == reported.generation && stored.sequence >= reported.sequence))
     }
 
     /// Makes bookkeeping that has followed another log this subscription's, and has every table copied again.
-    pub async fn take_over(&self) -> Result<(), Error> {
+    pub async fn take_over(&self) -> Result<(), Problem> {
         self.require_own_log().await?;
         let mut db = self.connect().await?;
-        if !db.try_lease().await? {
-            return Err(Error::unfit(
-                format!("a subscription called \"{}\" is running on {}", self.name, self.destination),
-                "stop its `walrace apply` first",
+        if !db.state().try_lease().await? {
+            return Err(Problem::setup(
+                format!("a subscription called \"{}\" is running on {}", self.name(), self.destination),
+                "stop its apply first",
             ));
         }
-        let mut ledger = Ledger::decode(&db.stored().await?)?;
-        db.begin().await?;
-        db.take_orders().await?;
-        ledger.start_over_by_order(&self.mapping);
-        ledger.progress.publication = Some(self.distribution.publication().to_owned());
+        let mut ledger = read_ledger(&mut *db).await?;
+        db.state().begin().await?;
+        db.state().take_orders().await?;
+        ledger.start_over_by_order(&self.settings.mapping);
+        ledger.progress.publication = Some(self.settings.publication.clone());
         ledger.progress.log = self.owner().await;
-        db.commit(&ledger.take_changes(), true).await
+        db.state().commit(&ledger.changes(), true).await
     }
 
-    pub(crate) fn require_publication(&self, progress: &Progress) -> Result<(), Error> {
-        let publication = self.distribution.publication();
+    pub(crate) fn require_publication(&self, progress: &Progress) -> Result<(), Problem> {
+        let publication = &self.settings.publication;
         match progress.publication.as_deref() {
             Some(followed) if followed != publication => {
                 Err(self.foreign(&format!("publication \"{followed}\", not \"{publication}\"")))
@@ -116,7 +119,7 @@ impl Subscription {
     }
 
     /// Returns whether it has been following this very database.
-    fn require_log(&self, progress: &Progress, owner: &Owner) -> Result<bool, Error> {
+    fn require_log(&self, progress: &Progress, owner: &Owner) -> Result<bool, Problem> {
         match &progress.log {
             None => Ok(progress.position.is_some()),
             Some(followed) if followed.source.is(&owner.source) => Ok(true),
@@ -128,12 +131,11 @@ impl Subscription {
 
     /// With no publisher to compare, a second capture that is being refused these topics is the only sign that this
     /// configuration may not be their owner's.
-    async fn require_uncontested(&self, owner: &Owner) -> Result<(), Error> {
-        let (sender, mut listener, id) =
-            (self.distribution.control_sender()?, self.distribution.control_listener(), new_id());
+    async fn require_uncontested(&self, owner: &Owner) -> Result<(), Problem> {
+        let (post, mut listener, id) = (self.log.sender()?, self.log.listener(), new_id());
         listener.open().await?;
         for _ in 0..CONTEST_ROUNDS {
-            sender.post(&Message::Tracer { id });
+            post(&Message::Tracer { id });
             let round_ends = Instant::now() + Duration::from_secs(1);
             while let Ok(message) = timeout_at(round_ends, listener.next()).await {
                 if let Message::Report {
@@ -141,7 +143,7 @@ impl Subscription {
                 } = message
                     && server != owner.address
                 {
-                    return Err(Error::unfit(
+                    return Err(Problem::setup(
                         format!(
                             "the log belongs to {owner}, but a capture of {server} wants it too, and either may be this configuration's"
                         ),
@@ -154,25 +156,26 @@ impl Subscription {
     }
 
     async fn owner(&self) -> Option<Owner> {
-        timeout(Duration::from_secs(10), self.distribution.read_state()).await.ok()?.ok()?.owner()
+        timeout(Duration::from_secs(10), self.log.state()).await.ok()?.ok()?.owner
     }
 
     /// Returns the reason if it cannot be told.
-    async fn judge(&self, owner: &Owner) -> Result<Option<String>, Error> {
+    async fn judge(&self, owner: &Owner) -> Result<Option<String>, Problem> {
         let Some(publisher) = &self.publisher else { return Ok(None) };
         match publisher.judge(owner).await {
             Judgement::Ours => Ok(None),
-            Judgement::Foreign(problem) => Err(Error::Foreign(problem)),
+            Judgement::Foreign(problem) => Err(problem),
             Judgement::Unknown(reason) => Ok(Some(reason)),
         }
     }
 
-    fn foreign(&self, followed: &str) -> Error {
-        Error::Foreign(format!(
-            "the subscription of that name on {} has followed {followed}\n  \
-             mend it:  give this subscription, or this configuration, another name\n  \
-             or, to take its place and copy every table again:  walrace resync {} --take-over",
-            self.destination, self.name
-        ))
+    fn foreign(&self, followed: &str) -> Problem {
+        let take_over = Action::Resync { subscription: self.name().to_owned(), tables: Vec::new(), take_over: true };
+        Problem::new(
+            Code::Foreign,
+            format!("the subscription of that name on {} has followed {followed}", self.destination),
+        )
+        .with_remedy(Remedy::mend("give this subscription, or this configuration, another name"))
+        .with_remedy(Remedy::new("or, to take its place and copy every table again", take_over))
     }
 }

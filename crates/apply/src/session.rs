@@ -1,203 +1,89 @@
-//! One tenure as the holder of a subscription's lease. One writer serves the main cursor and table sync in turn.
+//! The work of the holder of a subscription's lease. One connection serves the main cursor and table sync in turn.
 
-mod bind;
-mod conflict;
-mod draft;
-mod follow;
-mod guards;
-mod intake;
-mod load;
-mod news;
-mod restores;
+mod startup;
 mod stop;
-mod sync;
-mod takeover;
-mod targets;
 mod tracers;
-mod unsent;
 
-use std::time::{Duration, Instant};
+use std::future::pending;
+use std::time::Duration;
 
-use foldhash::HashMap;
-use tokio_util::sync::CancellationToken;
-use walrace_distribution::Owner;
-use walrace_event::{Lsn, TableId, Timestamp};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use walrace_event::Problem;
+use walrace_plan::ledger::Cursor;
 
-use self::conflict::Foresight;
-use self::follow::{Lane, Which};
-use self::guards::Guards;
-pub(crate) use self::restores::RestoreWatch;
-use self::sync::{TableSync, Turn};
-use crate::feed::Binding;
-use crate::ledger::{self, Ledger, Phase};
-use crate::metrics::Meters;
-use crate::orders::Order;
-use crate::subscriber::Subscriber;
-use crate::{Control, Error, Subscription};
+use self::tracers::Tracers;
+use crate::context::next_tracer;
+use crate::follower::Follower;
+use crate::log::Listen;
+use crate::replica::Replica;
+use crate::sync::{self, Synchronizer};
 
 const TICK: Duration = Duration::from_secs(1);
-/// How long a description of a subscriber table is trusted. A failure has it read again at once.
-const BINDING_LIFE: Duration = Duration::from_secs(10);
 
-pub(crate) struct Session<'a> {
-    subscription: &'a Subscription,
-    db: Box<dyn Subscriber>,
-    control: &'a mut Control,
-    meters: &'a Meters,
-    shutdown: &'a CancellationToken,
-    ledger: Ledger,
-    bindings: HashMap<TableId, Binding>,
-    bound_since: Instant,
-    /// The commit LSN of the last definition that was taken in.
-    redefined_at: Lsn,
-    main: Option<Lane>,
-    sync: TableSync,
-    foresight: Foresight,
-    guards: Guards,
-    /// Tracers that are applied, with their capture times, and wait for every table to be live.
-    tracers: Vec<(i64, Timestamp)>,
+enum Turn {
+    Main,
+    Sync(sync::Turn),
 }
 
-impl<'a> Session<'a> {
-    /// Ends without an error on shutdown, an order or a reset. A stop does not end it.
-    pub(crate) async fn run(
-        subscription: &'a Subscription,
-        mut db: Box<dyn Subscriber>,
-        owner: Option<Owner>,
-        control: &'a mut Control,
-        meters: &'a Meters,
-        shutdown: &'a CancellationToken,
-    ) -> Result<(), Error> {
-        let mut ledger = Ledger::decode(&db.stored().await?)?;
-        ledger.progress.publication = Some(subscription.distribution.publication().to_owned());
-        ledger.progress.log = owner.or(ledger.progress.log);
-        let mut session = Self {
-            subscription,
-            db,
-            control,
-            meters,
-            shutdown,
-            ledger,
-            bindings: HashMap::default(),
-            redefined_at: Lsn::default(),
-            bound_since: Instant::now(),
-            main: None,
-            sync: TableSync::default(),
-            foresight: Foresight::default(),
-            guards: Guards::new(),
-            tracers: Vec::new(),
-        };
-        meters.hop.active.set(1);
-        match session.work().await {
-            Err(error) if !error.is_transient() => session.halt(error).await,
-            ended => ended,
-        }
+/// Ends without an error on shutdown, an order or a reset. A stop does not end it.
+pub(crate) async fn run(mut replica: Replica<'_>, listener: &mut dyn Listen) -> Result<(), Problem> {
+    replica.cx.metrics.service.active.set(1);
+    match work(&mut replica, listener).await {
+        Err(problem) if !problem.is_transient() => stop::wait_for_operator(&mut replica, listener, problem).await,
+        ended => ended,
     }
+}
 
-    /// Starts from what is stored. Returns on shutdown, and after finding an order.
-    async fn work(&mut self) -> Result<(), Error> {
-        self.prepare().await?;
-        let (batch_size, meters) = (self.subscription.batch_size, self.meters);
-        let mut tick = tokio::time::interval_at((Instant::now() + TICK).into(), TICK);
-        tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        while !self.shutdown.is_cancelled() {
-            self.tend_sync().await?;
-            let mut look_for_orders = false;
-            let tracers = self.tracers.len();
-            tokio::select! {
-                () = self.shutdown.cancelled() => {}
-                ready = Lane::ready(&mut self.main, batch_size) => {
-                    ready?;
-                    timed(meters, self.follow(Which::Main)).await?;
+/// Starts from what is stored. Returns on shutdown, and after finding an order.
+async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<(), Problem> {
+    let cx = replica.cx;
+    let (mut main, mut sync, mut tracers) = (None, Synchronizer::default(), Tracers::new());
+    startup::carry_out_orders(replica).await?;
+    startup::check_targets(replica).await?;
+    cx.metrics.service.stopped.set(0);
+    listener.open().await?;
+    cx.metrics.service.connected.set(1);
+    tracing::info!(subscriber = %cx.subscription.destination, lsn = %replica.ledger.progress.lsn, "applying");
+
+    let mut tick = interval_at(Instant::now() + TICK, TICK);
+    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while !cx.shutdown.is_cancelled() {
+        sync.run_tasks(replica).await?;
+        main = main.or_else(|| Some(Follower::open(cx, Cursor::Main, replica.ledger.progress.position?)));
+        let mut look_for_orders = false;
+        tokio::select! {
+            biased;
+            () = cx.shutdown.cancelled() => {}
+            _ = tick.tick() => look_for_orders = true,
+            tracer = next_tracer(listener) => tracers::answer_early(replica, tracer, sync.obstacle()).await?,
+            turn = next_turn(main.as_mut(), &mut sync) => {
+                let began = Instant::now();
+                match (turn?, &mut main) {
+                    // An order that was placed before a tracer was asked for comes before its answer.
+                    (Turn::Main, Some(main)) => look_for_orders = tracers.hold(cx, main.follow(replica).await?),
+                    (Turn::Main, None) => {}
+                    (Turn::Sync(turn), _) => sync.take_turn(replica, turn).await?,
                 }
-                turn = self.sync.ready(batch_size) => match turn? {
-                    Turn::Load(delivery) => timed(meters, self.load(delivery)).await?,
-                    Turn::CatchUp => timed(meters, self.catch_up()).await?,
-                },
-                tracer = self.control.next_tracer() => self.answer_early(tracer).await?,
-                _ = tick.tick() => look_for_orders = true,
+                cx.metrics.busy.inc_by(began.elapsed().as_secs_f64());
             }
-            // An order that was placed before a tracer was asked for comes before its answer.
-            if (look_for_orders || self.tracers.len() > tracers) && self.db.has_orders().await? {
-                break;
-            }
-            self.check_entries()?;
-            self.answer_tracers();
         }
-        Ok(())
-    }
-
-    async fn prepare(&mut self) -> Result<(), Error> {
-        self.db.begin().await?;
-        let orders = self.db.take_orders().await?;
-        let obeyed = orders.iter().map(|order| self.obey(order)).fold(Ok(()), Result::and);
-        self.ledger.progress.stop = None;
-        self.ledger.move_all(|phase| matches!(phase, Phase::Failed { .. }), &Phase::Pending);
-        let fit = obeyed.and_then(|()| self.check_mapping());
-        self.forget_vague_request();
-        // The orders go whatever came of them. One that stayed would end the stop at once, again and again.
-        let fit = self.check_stamps(true).await.and(fit);
-        self.commit_unchecked(true).await?;
-        fit?;
-        self.check_targets().await?;
-        self.meters.hop.stopped.set(0);
-        self.control.listener.open().await?;
-        self.meters.hop.connected.set(1);
-        self.main = self.ledger.progress.position.map(|position| Lane::open(self.subscription, position));
-        tracing::info!(subscriber = %self.subscription.destination, lsn = %self.ledger.progress.lsn, "applying");
-        Ok(())
-    }
-
-    fn obey(&mut self, order: &str) -> Result<(), Error> {
-        tracing::info!(order, "carrying out an order");
-        let unreadable = |_| Error::unfit("an order cannot be read", "give it again with this version of Walrace");
-        ledger::parse::<Order>(order).map_err(unreadable)?.carry_out(&mut self.ledger, self.subscription);
-        Ok(())
-    }
-
-    async fn begin(&mut self) -> Result<(), Error> {
-        if self.bound_since.elapsed() > BINDING_LIFE {
-            self.bindings.clear();
-            self.bound_since = Instant::now();
+        if look_for_orders && replica.db.state().has_orders().await? {
+            break;
         }
-        self.db.begin().await
+        tracers.answer(replica)?;
     }
-
-    async fn commit(&mut self, durable: bool) -> Result<(), Error> {
-        self.check_stamps(durable).await?;
-        self.commit_unchecked(durable).await
-    }
-
-    /// For a transaction that writes only the bookkeeping.
-    async fn commit_unchecked(&mut self, durable: bool) -> Result<(), Error> {
-        if std::mem::take(&mut self.guards.inflows_changed) {
-            self.db.announce(&self.subscription.inflows(&self.ledger)).await?;
-        }
-        self.db.commit(&self.ledger.take_changes(), durable).await?;
-        self.meters.show(&self.ledger);
-        Ok(())
-    }
-
-    /// Commits the ledger by itself.
-    async fn save(&mut self) -> Result<(), Error> {
-        self.db.begin().await?;
-        self.commit(false).await
-    }
-
-    /// Undoes the open transaction, in the subscriber and in the ledger. Its progress is changed only as it commits.
-    async fn rollback(&mut self, reload: bool) -> Result<(), Error> {
-        self.db.rollback().await?;
-        self.bindings.clear();
-        if reload || self.ledger.has_changed_entries() {
-            self.ledger = Ledger::decode(&self.db.stored().await?)?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-async fn timed<T>(meters: &Meters, work: impl Future<Output = T>) -> T {
-    let began = Instant::now();
-    let outcome = work.await;
-    meters.busy.inc_by(began.elapsed().as_secs_f64());
-    outcome
+/// When both are ready a coin decides, so that neither starves. The simulator seeds it.
+async fn next_turn(main: Option<&mut Follower>, sync: &mut Synchronizer) -> Result<Turn, Problem> {
+    let main = async {
+        let Some(main) = main else { return pending().await };
+        main.ready().await.map(|()| Turn::Main)
+    };
+    let sync = async { sync.ready().await.map(Turn::Sync) };
+    match fastrand::bool() {
+        true => tokio::select! { biased; turn = main => turn, turn = sync => turn },
+        false => tokio::select! { biased; turn = sync => turn, turn = main => turn },
+    }
 }

@@ -6,13 +6,12 @@
 
 use std::collections::BTreeMap;
 
-use walrace_event::IndexKind;
+use walrace_event::{IndexKind, Problem};
+use walrace_plan::ledger::{self, Claim, Ledger};
+use walrace_plan::{MappedTable, Order, TargetName};
+use walrace_subscriber::Subscriber;
 
-use crate::feed::Outlet;
-use crate::ledger::{self, Claim, Ledger};
-use crate::orders::Order;
-use crate::subscriber::{Subscriber, TargetName};
-use crate::{Error, Subscription};
+use crate::{Subscription, tables};
 
 /// Notes in the ledger whether other subscriptions feed the target, and returns them with their claims.
 pub(crate) async fn look(
@@ -20,7 +19,8 @@ pub(crate) async fn look(
     ledger: &mut Ledger,
     target: &TargetName,
     lock: bool,
-) -> Result<Vec<(String, Claim)>, Error> {
+) -> Result<Vec<(String, Claim)>, Problem> {
+    let Some(db) = db.tables() else { return Ok(Vec::new()) };
     let mut others = Vec::new();
     for (subscription, claim) in db.entries_of_others(&Claim::key(target), lock).await? {
         others.extend(Some(ledger::parse::<Claim>(&claim)?).filter(Claim::is_fed).map(|claim| (subscription, claim)));
@@ -37,30 +37,31 @@ pub(crate) async fn look(
 pub(crate) async fn refuse_doubling(
     db: &mut dyn Subscriber,
     ledger: &Ledger,
-    outlet: &Outlet,
+    mapped: &MappedTable,
     others: &[(String, Claim)],
-) -> Result<(), Error> {
-    let (Some(log), name) = (&ledger.progress.log, outlet.target()) else { return Ok(()) };
+) -> Result<(), Problem> {
+    let (Some(log), name) = (&ledger.progress.log, mapped.target()) else { return Ok(()) };
     let is_twin = |claim: &Claim| {
-        claim.source.as_ref().is_some_and(|it| it.is(&log.source)) && claim.takes_rows_of(&outlet.source)
+        claim.source.as_ref().is_some_and(|it| it.is(&log.source)) && claim.takes_rows_of(&mapped.source)
     };
     let Some((other, claim)) = others.iter().find(|(_, claim)| is_twin(claim)) else { return Ok(()) };
-    if outlet.source.row_filter.is_some() || outlet.projection.is_filtered() {
-        let awaits_key = claim.lacks_indexes && outlet.layout().indexes.iter().any(|it| it.kind == IndexKind::Primary);
-        if awaits_key || db.describe(&name).await?.is_some_and(|target| target.indexes.iter().any(|index| index.unique))
+    if mapped.source.row_filter.is_some() || mapped.projection.is_filtered() {
+        let awaits_key = claim.lacks_indexes && mapped.layout().indexes.iter().any(|it| it.kind == IndexKind::Primary);
+        if awaits_key
+            || tables(db)?.describe(&name).await?.is_some_and(|target| target.indexes.iter().any(|index| index.unique))
         {
             return Ok(());
         }
     }
-    Err(Error::unfit(
-        format!("the subscription {other} feeds {name} from {} already, so its rows would be doubled", outlet.source),
-        "give it another `target` in a mapping; or, if that subscription is no longer wanted, `walrace teardown` it",
+    Err(Problem::setup(
+        format!("the subscription {other} feeds {name} from {} already, so its rows would be doubled", mapped.source),
+        "give it another `target` in a mapping; or, if that subscription is no longer wanted, tear it down",
     ))
 }
 
 impl Subscription {
     /// Tells the other subscriptions which of their targets will keep rows of this one's when its claims have gone.
-    pub(crate) async fn take_leave(&self, db: &mut dyn Subscriber, mut ledger: Ledger) -> Result<(), Error> {
+    pub(crate) async fn tell_of_leaving(&self, db: &mut dyn Subscriber, mut ledger: Ledger) -> Result<(), Problem> {
         let mut shared: BTreeMap<String, Vec<TargetName>> = BTreeMap::new();
         for target in ledger.claimed() {
             if ledger.claim(&target).is_some_and(Claim::is_fed) {
@@ -70,8 +71,8 @@ impl Subscription {
             }
         }
         for (other, targets) in shared {
-            let mut theirs = self.destination.connect(&other, &self.distribution).await?;
-            theirs.place_order(&ledger::json(&Order::Left { targets })).await?;
+            let mut theirs = self.destination.connect(&other).await?;
+            theirs.state().place_order(&ledger::json(&Order::Left { targets })).await?;
         }
         Ok(())
     }

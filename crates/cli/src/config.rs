@@ -143,7 +143,7 @@ impl Config {
     pub(crate) fn subscriber_topics(
         &self,
         subscription: &Subscription,
-    ) -> Result<Option<walrace_apply::Topics>, ConfigError> {
+    ) -> Result<Option<walrace_control::Topics>, ConfigError> {
         kafka_subscriber::resolve(self, &self.subscriber_url(subscription)?, subscription.kafka.as_deref())
     }
 

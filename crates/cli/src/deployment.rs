@@ -1,6 +1,6 @@
 //! The configuration file, as `control` asks for its parts.
 
-use walrace_apply::{Destination, Initial};
+use walrace_control::Destination;
 use walrace_control::{Configuration, Error, PublicationSettings, SubscriberSettings, SubscriptionName};
 use walrace_distribution::Distribution;
 use walrace_postgres::Server;
@@ -43,14 +43,13 @@ impl Configuration for Config {
     fn subscriber(&self, subscription: &str) -> Result<SubscriberSettings, Error> {
         let section = self.subscription(subscription)?;
         let (url, topics) = (self.subscriber_url(&section)?, self.subscriber_topics(&section)?);
-        let takes_over = topics.as_ref().is_some_and(|topics| topics.start_lsn.is_some());
         let destination = match topics {
-            Some(topics) => Destination::kafka(topics),
+            Some(topics) => Destination::Kafka(topics.into()),
             None => Destination::parse(&url.value, self.folder()).map_err(|error| url.error(error))?,
         };
         Ok(SubscriberSettings {
             destination,
-            initial: if takes_over { Initial::None } else { section.initial },
+            initial: section.initial,
             on_conflict: section.on_conflict,
             on_schema_change: section.on_schema_change,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),

@@ -18,7 +18,7 @@ use walrace_postgres::Server;
 pub use self::kafka::Needs;
 pub use self::report::{Finding, Section, Severity};
 use crate::time::within;
-use crate::{Deployment, Error};
+use crate::{Deployment, Destination, Error};
 
 /// For each part. Long enough for thousands of tables.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,6 +34,9 @@ impl Deployment {
         let publisher = self.config.has_publisher().then(|| self.config.publisher()).transpose()?;
         let captures = if publisher.is_some() { self.captures(&[])? } else { Vec::new() };
         let (subscriptions, distributions) = (self.subscriptions(&[])?, self.distributions()?);
+
+        let with_destination = |it: Subscription| Ok((self.config.subscriber(it.name())?.destination, it));
+        let subscriptions = subscriptions.into_iter().map(with_destination).collect::<Result<Vec<_>, Error>>()?;
 
         let mut configuration = Section::new("configuration".to_owned());
         if captures.is_empty() && subscriptions.is_empty() {
@@ -65,7 +68,7 @@ impl CheckReport {
 async fn check_databases(
     publisher: Option<&Server>,
     captures: &[Capture],
-    subscriptions: &[Subscription],
+    subscriptions: &[(Destination, Subscription)],
 ) -> (Vec<Section>, Vec<Section>) {
     let (mut sections, mut tables) = (Vec::new(), HashMap::new());
     if let Some(publisher) = publisher {
@@ -82,7 +85,7 @@ async fn check_databases(
         Some(capture) => within(TIMEOUT, capture.instance()).await.ok(),
         None => None,
     };
-    let tables_of = |s: &Subscription| tables.get(s.distribution.publication()).map(Vec::as_slice);
+    let tables_of = |(_, s): &(_, Subscription)| tables.get(s.settings.publication.as_str()).map(Vec::as_slice);
     (sections, join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s), instance.as_ref()))).await)
 }
 
@@ -106,17 +109,18 @@ fn section(subject: String, found: Result<Findings, Problem>) -> Section {
 }
 
 async fn check_subscription(
-    subscription: &Subscription,
+    (destination, subscription): &(Destination, Subscription),
     tables: Option<&[Arc<Table>]>,
     publisher: Option<&String>,
 ) -> Section {
-    let mut section = Section::new(format!("subscription {} on {}", subscription.name, subscription.destination));
-    let is_publisher = match subscription.destination.postgres().zip(publisher) {
-        Some((server, publisher)) => {
+    let mut section =
+        Section::new(format!("subscription {} on {}", subscription.settings.name, subscription.destination));
+    let is_publisher = match (destination, publisher) {
+        (Destination::Postgres(server), Some(publisher)) => {
             let instance = async { server.connect("walrace check").await?.instance().await };
             within(TIMEOUT, instance).await.is_ok_and(|instance| instance == *publisher)
         }
-        None => false,
+        _ => false,
     };
     match within(TIMEOUT, subscription.check(tables.unwrap_or_default(), is_publisher)).await {
         Ok(faults) => faults.into_iter().for_each(|fault| section.error(fault)),
@@ -128,10 +132,10 @@ async fn check_subscription(
     if tables.is_none() {
         section.note("its tables were not compared with the publisher's");
     }
-    for table in tables.unwrap_or_default().iter().filter(|table| !subscription.mapping.covers(table)) {
+    for table in tables.unwrap_or_default().iter().filter(|table| !subscription.settings.mapping.covers(table)) {
         section.note(format!("the mapping leaves out {table}"));
     }
-    for (schema, name) in subscription.mapping.sources() {
+    for (schema, name) in subscription.settings.mapping.sources() {
         let is_meant = |table: &Arc<Table>| {
             let ancestors = table.facts.ancestors.iter().map(|ancestor| (&ancestor.schema, &ancestor.name));
             ancestors.chain([(&table.schema, &table.name)]).any(|named| named == (&schema, &name))

@@ -43,9 +43,9 @@ impl CopyWatcher {
     pub async fn read(&mut self) -> Vec<(&str, TableName, CopyProgress)> {
         let statuses = join_all(self.subscriptions.iter().map(|it| within(SUBSCRIBER_TIMEOUT, it.status()))).await;
         let mut copies = Vec::new();
-        for (Subscription { name, .. }, status) in self.subscriptions.iter().zip(statuses) {
+        for (name, status) in self.subscriptions.iter().map(Subscription::name).zip(statuses) {
             for table in status.into_iter().flat_map(|status| status.tables) {
-                copies.extend(self.rates.measure(name, &table).map(|progress| (name.as_str(), table.name, progress)));
+                copies.extend(self.rates.measure(name, &table).map(|progress| (name, table.name, progress)));
             }
         }
         copies

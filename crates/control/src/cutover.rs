@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use walrace_apply::TableState;
 use walrace_capture::Capture;
 use walrace_distribution::{Distribution, Topic};
 use walrace_event::{Body, Offset};
+use walrace_plan::ledger::TableState;
 
 use crate::time::read_in_time;
 use crate::{Deployment, Error};
@@ -20,7 +20,7 @@ impl Deployment {
     /// Fails unless the published tables see no write for `quiet`. `timeout` is for the subscriber to catch up.
     pub async fn cutover(&self, name: &str, quiet: Duration, timeout: Duration) -> Result<Cutover, Error> {
         let (subscription, names) = (self.database_subscription(name)?, [name.to_owned()]);
-        let distribution = &subscription.distribution;
+        let distribution = &self.distribution(&subscription.settings.publication)?;
         let capture = self.capture(distribution.publication())?;
         // Refuses another configuration's subscriber before any time is spent waiting for it.
         subscription.inspect().await?;

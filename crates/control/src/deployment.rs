@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use walrace_apply::{Destination, Initial, OnConflict, OnSchemaChange, Subscription};
+use walrace_apply::Subscription;
 use walrace_capture::{Capture, SnapshotSettings};
 use walrace_distribution::Distribution;
+use walrace_plan::{Initial, OnConflict, OnSchemaChange, Settings};
 use walrace_postgres::Server;
 use walrace_transform::Mapping;
 
 use crate::Error;
+use crate::destination::Destination;
 use crate::publisher::NamedPublisher;
 
 /// Each part is resolved only when it is asked for, since a host may have the secrets of only some.
@@ -90,7 +92,7 @@ impl Deployment {
     /// For a call that needs the subscriber to hold rows.
     pub(crate) fn database_subscription(&self, name: &str) -> Result<Subscription, Error> {
         let subscription = self.subscription(name)?;
-        if subscription.destination.is_journal() {
+        if !subscription.settings.capabilities.has_tables {
             return Err(Error::NeedsDatabase { subscription: name.to_owned() });
         }
         Ok(subscription)
@@ -128,20 +130,27 @@ impl Deployment {
     fn build(&self, named: &SubscriptionName, mapping: Mapping) -> Result<Subscription, Error> {
         let SubscriberSettings { destination, initial, on_conflict, on_schema_change, batch_size } =
             self.config.subscriber(&named.name)?;
-        Ok(Subscription {
-            deployment: self.config.name().to_owned(),
+        let (log, start_lsn) = (self.distribution(&named.publication)?, destination.start_lsn());
+        let destination = destination.connector(&log);
+        let settings = Settings {
             name: named.name.clone(),
-            distribution: self.distribution(&named.publication)?,
-            publisher: self
-                .observer(&named.publication)
-                .ok()
-                .map(|capture| Box::new(NamedPublisher::new(capture)) as _),
-            destination,
+            publication: named.publication.clone(),
             mapping,
-            initial,
+            initial: if start_lsn.is_some() { Initial::None } else { initial },
             on_conflict,
             on_schema_change,
             batch_size,
+            start_lsn,
+            capabilities: destination.capabilities(),
+        };
+        let publisher =
+            self.observer(&named.publication).ok().map(|capture| Box::new(NamedPublisher::new(capture)) as _);
+        Ok(Subscription {
+            deployment: self.config.name().to_owned(),
+            settings,
+            log: Arc::new(log),
+            publisher,
+            destination,
         })
     }
 }

@@ -57,9 +57,9 @@ impl Error {
     }
 }
 
-impl From<walrace_apply::Error> for Error {
-    fn from(error: walrace_apply::Error) -> Self {
-        Self::Problem(error.into())
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Problem(problem)
     }
 }
 

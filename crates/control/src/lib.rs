@@ -6,6 +6,7 @@ mod check;
 mod copies;
 mod cutover;
 mod deployment;
+mod destination;
 mod error;
 mod orders;
 mod publisher;
@@ -21,12 +22,17 @@ mod tracer;
 mod verify;
 mod wait;
 
-pub use walrace_apply::{Difference, Differences, TableState, Verdict};
+pub use walrace_apply::{Preview, Verdict};
+pub use walrace_plan::ledger::TableState;
+pub use walrace_plan::{Initial, OnConflict, OnSchemaChange};
+pub use walrace_subscriber::{Difference, Differences};
+pub use walrace_subscriber_kafka::{Registry, Topics};
 
 pub use self::check::{CheckReport, Finding, Needs, Section, Severity};
 pub use self::copies::{CopyProgress, CopyWatcher};
 pub use self::cutover::Cutover;
 pub use self::deployment::{Configuration, Deployment, PublicationSettings, SubscriberSettings, SubscriptionName};
+pub use self::destination::Destination;
 pub use self::error::Error;
 pub use self::orders::{PlacedOrder, ResyncEffect, ResyncPlan, TakeOverPlan};
 pub use self::reset::ResetPlan;

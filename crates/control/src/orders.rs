@@ -1,7 +1,8 @@
 //! Resume and resync. Each leaves an order in the subscriber, for whichever instance of apply holds the lease.
 
-use walrace_apply::{Subscription, TableState, TableStatus};
+use walrace_apply::{Subscription, TableStatus};
 use walrace_event::{Lsn, TableId, TableName};
+use walrace_plan::ledger::TableState;
 
 use crate::table_name::find_all;
 use crate::{Deployment, Error};

@@ -35,7 +35,7 @@ impl Publisher for NamedPublisher {
         let limit = if self.capture.has_moved_from(owner) { OTHER_ADDRESS_TIMEOUT } else { SAME_ADDRESS_TIMEOUT };
         let is_same_address = owner.address == self.capture.publisher.to_string();
         match tokio::time::timeout(limit, self.capture.require_owner(owner)).await {
-            Ok(Err(error)) if error.code == Code::Foreign => Judgement::Foreign(error.to_string()),
+            Ok(Err(error)) if error.code == Code::Foreign => Judgement::Foreign(error.into()),
             Ok(Err(error)) if !is_same_address => Judgement::Unknown(error.to_string()),
             Err(_) if !is_same_address => Judgement::Unknown(format!("the publisher gave no answer in {limit:?}")),
             _ => {

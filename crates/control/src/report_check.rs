@@ -43,7 +43,7 @@ impl ReportCheck {
         match (&report.outcome, report.subscription.as_ref().and_then(|name| self.subscription(name))) {
             (Outcome::Applied { position: Some(position), publisher, .. }, Some(subscription)) => {
                 if !are_same(&self.publisher, publisher)
-                    && let Err(problem) = subscription.require_own_log().await.map_err(Problem::from)
+                    && let Err(problem) = subscription.require_own_log().await
                 {
                     return match problem.code {
                         Code::Foreign => Outcome::Stopped(problem),
@@ -73,7 +73,7 @@ impl ReportCheck {
     }
 
     fn subscription(&self, name: &str) -> Option<&Subscription> {
-        self.subscriptions.iter().find(|subscription| subscription.name == name)
+        self.subscriptions.iter().find(|subscription| subscription.settings.name == name)
     }
 }
 

@@ -30,7 +30,7 @@ impl Deployment {
             services.captures.push((capture, metrics));
         }
         for subscription in subscriptions.map_or(Ok(Vec::new()), |names| self.subscriptions(names))? {
-            let metrics = ServiceMetrics::of_subscription(registry, &subscription.name);
+            let metrics = ServiceMetrics::of_subscription(registry, &subscription.settings.name);
             services.subscriptions.push((subscription, metrics));
         }
         if services.captures.is_empty() && services.subscriptions.is_empty() {
@@ -49,7 +49,7 @@ impl Services {
             .iter()
             .map(|(it, metrics)| (format!("publication {}", it.distribution.publication()), metrics.clone()));
         let subscriptions =
-            self.subscriptions.iter().map(|(it, metrics)| (format!("subscription {}", it.name), metrics.clone()));
+            self.subscriptions.iter().map(|(it, metrics)| (format!("subscription {}", it.name()), metrics.clone()));
         let all: Vec<_> = captures.chain(subscriptions).collect();
         move || all.iter().filter(|(_, metrics)| !metrics.is_ready()).map(|(name, _)| name.clone()).collect()
     }
@@ -63,7 +63,8 @@ impl Services {
             tasks.spawn(async move { Ok(capture.run(&metrics, &shutdown).await?) }.instrument(span));
         }
         for (subscription, metrics) in self.subscriptions {
-            let (span, shutdown) = (tracing::error_span!("apply", subscription = subscription.name), shutdown.clone());
+            let (span, shutdown) =
+                (tracing::error_span!("apply", subscription = subscription.settings.name), shutdown.clone());
             tasks.spawn(async move { Ok(subscription.run(&metrics, &shutdown).await?) }.instrument(span));
         }
         while let Some(joined) = tasks.join_next().await {

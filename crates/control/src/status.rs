@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 use walrace_apply::Subscription;
+use walrace_distribution::Distribution;
 use walrace_event::{Problem, Remedy};
 
 use self::answers::Answers;
@@ -47,7 +48,7 @@ pub enum ServiceState {
 /// Reads the status, once or again and again.
 pub struct StatusReader {
     sources: Vec<PublicationSource>,
-    subscriptions: Vec<Subscription>,
+    subscriptions: Vec<(Subscription, Distribution)>,
     /// A host that runs only one service may share the configuration, and not have the other's passwords.
     unresolved: Vec<SubscriptionStatus>,
     check: ReportCheck,
@@ -59,7 +60,7 @@ impl Deployment {
         let (mut subscriptions, mut unresolved) = (Vec::new(), Vec::new());
         for named in self.config.subscriptions(&[])? {
             match self.subscription(&named.name) {
-                Ok(subscription) => subscriptions.push(subscription),
+                Ok(subscription) => subscriptions.push((subscription, self.distribution(&named.publication)?)),
                 Err(error) => unresolved.push(SubscriptionStatus::unresolved(named, &error)),
             }
         }
@@ -71,7 +72,7 @@ impl Deployment {
         if sources.is_empty() {
             return Err(Error::NothingConfigured);
         }
-        let names: Vec<_> = subscriptions.iter().map(|subscription| subscription.name.clone()).collect();
+        let names: Vec<_> = subscriptions.iter().map(|(subscription, _)| subscription.settings.name.clone()).collect();
         let check = ReportCheck::new(self, &names);
         Ok(StatusReader { sources, subscriptions, unresolved, check, rates: CopyRates::default() })
     }

@@ -61,9 +61,11 @@ impl TeardownPlan {
         // Whose the bookkeeping is can be told only while the topics are there.
         let (mut result, mut ours) = (TeardownResult::default(), Vec::new());
         for subscription in &self.subscriptions {
-            match subscription.inspect().await.map_err(Problem::from) {
+            match subscription.inspect().await {
                 Err(problem) if problem.code == Code::Foreign => {
-                    result.failures.push(problem.context(format!("left subscription \"{}\"", subscription.name)));
+                    result
+                        .failures
+                        .push(problem.context(format!("left subscription \"{}\"", subscription.settings.name)));
                 }
                 _ => ours.push(subscription),
             }
@@ -75,7 +77,7 @@ impl TeardownPlan {
         for subscription in ours {
             match subscription.teardown().await {
                 Ok(()) => result.removed.push(Removal::bookkeeping(subscription)),
-                Err(error) => result.failures.push(error.into()),
+                Err(error) => result.failures.push(error),
             }
         }
         Ok(result)
@@ -92,7 +94,7 @@ impl TeardownPlan {
         }
         for subscription in &self.subscriptions {
             if stays_true(|| async { subscription.status().await.is_ok_and(|status| status.running) }).await {
-                return Err(Error::ApplyRunning { subscription: subscription.name.clone() });
+                return Err(Error::ApplyRunning { subscription: subscription.settings.name.clone() });
             }
         }
         Ok(())
@@ -105,7 +107,10 @@ impl Removal {
     }
 
     fn bookkeeping(subscription: &Subscription) -> Self {
-        Self::Bookkeeping { subscription: subscription.name.clone(), subscriber: subscription.destination.to_string() }
+        Self::Bookkeeping {
+            subscription: subscription.settings.name.clone(),
+            subscriber: subscription.destination.to_string(),
+        }
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use walrace_apply::{Subscription, TableState, TableStatus, Verdict};
+use walrace_apply::{Subscription, TableStatus, Verdict};
 use walrace_capture::UnpublishedPartition;
 use walrace_event::{Problem, TableId, TableName};
+use walrace_plan::ledger::TableState;
 
 use crate::table_name::find_all;
 use crate::{Deployment, Error};
@@ -105,7 +106,7 @@ impl Deployment {
         subscription: &Subscription,
         tables: Vec<TableId>,
     ) -> Result<Vec<UnpublishedPartition>, Error> {
-        let capture = self.observer(subscription.distribution.publication())?;
+        let capture = self.observer(&subscription.settings.publication)?;
         let answer = tokio::time::timeout(PUBLISHER_TIMEOUT, capture.unpublished_partitions(&tables)).await;
         Ok(answer.map_err(|_| Error::Problem(Problem::unavailable("the publisher does not answer")))??)
     }
@@ -151,5 +152,5 @@ async fn compare(
 
 fn not_compared(table: &TableStatus) -> Verdict {
     let outcome = Err("the mapping leaves it out, or its statements write it".to_owned());
-    Verdict { source: table.name.clone(), target: table.name.to_string(), rows: 0, outcome }
+    Verdict { source: table.name.clone(), target: table.name.to_string(), rows: 0, outcome, left_out: Vec::new() }
 }

@@ -18,6 +18,12 @@ pub struct Entry {
     pub size: usize,
 }
 
+impl AsRef<Event> for Entry {
+    fn as_ref(&self) -> &Event {
+        &self.event
+    }
+}
+
 impl Distribution {
     /// Reads the log from `position`, and fails at any gap or change of history.
     pub fn read_log(&self, position: Position) -> Reader<Entry> {

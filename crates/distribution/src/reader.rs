@@ -43,6 +43,11 @@ impl<T: Send + 'static> Reader<T> {
         })
     }
 
+    /// A reader of something other than a store, such as a simulated log.
+    pub fn from_channel(deliveries: mpsc::Receiver<Result<Delivery<T>, Error>>) -> Self {
+        Self { deliveries, thread: None }
+    }
+
     fn spawn(read: impl FnOnce(mpsc::Sender<Result<Delivery<T>, Error>>) + Send + 'static) -> Self {
         let (sender, deliveries) = mpsc::channel(DELIVERIES_AHEAD);
         Self { deliveries, thread: Some(tokio::task::spawn_blocking(move || read(sender))) }

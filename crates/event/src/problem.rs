@@ -64,6 +64,8 @@ pub enum Code {
     /// A schema changed, and the subscription is not to follow by itself.
     SchemaChange,
     MappingChange,
+    /// A restore or the like has replaced some of the subscriber's tables.
+    Replaced,
     /// Anything else, such as a value that does not fit. No conflict policy passes over it.
     #[default]
     #[serde(other)]

@@ -71,6 +71,28 @@ fn cutover_refuses_a_sequence_that_cannot_go_on() {
 }
 
 #[test]
+fn verify_names_what_it_does_not_compare() {
+    let mut rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)",
+    );
+    rig.subscriber.sql("CREATE TABLE audit(id int)");
+    rig.set_mapping(
+        r#"
+        [[table]]
+        source = "public.t"
+
+        [[table]]
+        source = "public.t"
+        target = "public.audit"
+        on = { insert = "INSERT INTO audit VALUES (:id)", update = "skip", delete = "skip" }
+        "#,
+    );
+    rig.start_live();
+    let report = rig.run(&["verify", "s", "public.t"]).exits(0).stdout;
+    assert!(report.contains("left out: column twice") && report.contains("left out: public.audit"), "{report}");
+}
+
+#[test]
 fn a_partition_that_the_publication_leaves_out_is_named_and_prevents_cutover() {
     let rig = Rig::new(
         "CREATE SCHEMA s; CREATE TABLE hit(id int PRIMARY KEY) PARTITION BY LIST (id);

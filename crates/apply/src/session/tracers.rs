@@ -1,68 +1,108 @@
 //! Answering the tracers that `walrace wait` sends.
 
+use walrace_distribution::ROUTINE_TRACER;
 use walrace_distribution::control::Outcome;
-use walrace_event::{Code, Problem, Timestamp};
+use walrace_event::{Action, Problem, Remedy, Timestamp};
+use walrace_plan::ledger::TableState;
 
-use super::Session;
-use crate::Error;
-use crate::ledger::{Phase, Progress, TableState};
+use crate::context::Context;
+use crate::replica::Replica;
 
 /// Whoever waits for a tracer sends more, so only the newest need an answer.
-const TRACERS_HELD: usize = 64;
+const MOST_HELD: usize = 64;
 
-impl Session<'_> {
-    /// Tells someone who waits why their tracer will take a while.
-    pub(super) async fn answer_early(&mut self, tracer: i64) -> Result<(), Error> {
-        let census = self.ledger.census();
-        let outcome = match self.failure() {
-            // With the main cursor running, the log may yet bring what mends the table.
-            Some(cause) if self.main.is_none() && !self.db.has_orders().await? => Outcome::Stopped(cause),
-            _ if self.ledger.progress.round.is_none() => return Ok(()),
-            _ => {
-                let states = TableState::ALL.iter().zip(census).filter(|(_, count)| *count > 0);
-                let states: Vec<_> = states.map(|(state, count)| format!("{count} {}", state.name())).collect();
-                let tables = if states.is_empty() {
-                    "waiting for a snapshot".to_owned()
-                } else {
-                    format!("tables: {}", states.join(", "))
-                };
-                Outcome::Waiting(Problem::unavailable(
-                    self.sync.hindrance.as_ref().map_or(tables.clone(), |reason| format!("{tables}; {reason}")),
-                ))
+pub(super) struct Tracers {
+    /// Those that are applied, with their capture times, and wait for every table to be live.
+    held: Vec<(i64, Timestamp)>,
+    mapping: MappingCheck,
+}
+
+/// The mapping's entries can be compared with the tables only once the ledger has those that exist now.
+enum MappingCheck {
+    AwaitsTracer { after: Timestamp },
+    Due,
+    Done,
+}
+
+impl Tracers {
+    pub(super) fn new() -> Self {
+        Self { held: Vec::new(), mapping: MappingCheck::AwaitsTracer { after: Timestamp::now() } }
+    }
+
+    /// Takes tracers that have been committed. Returns whether anyone waits for one of them.
+    pub(super) fn hold(&mut self, cx: &Context<'_>, mut tracers: Vec<(i64, Timestamp)>) -> bool {
+        if let Some(&(_, captured)) = tracers.last() {
+            cx.metrics.service.tracer_latency.set(Timestamp::now().since(captured).as_secs_f64());
+            if matches!(self.mapping, MappingCheck::AwaitsTracer { after } if captured >= after) {
+                self.mapping = MappingCheck::Due;
             }
-        };
-        self.control.report(tracer, outcome);
+        }
+        tracers.retain(|(id, _)| *id != ROUTINE_TRACER);
+        self.held.extend(&tracers);
+        !tracers.is_empty()
+    }
+
+    /// Answers those that it holds, if every table is live or one has failed. Fails if a mapping's entry matches no table.
+    pub(super) fn answer(&mut self, replica: &Replica<'_>) -> Result<(), Problem> {
+        let Replica { cx, ledger, settings, .. } = replica;
+        let matches = || ledger.require_matches(&settings.mapping, []);
+        // A table that waits for a snapshot may have another name by now.
+        if matches!(self.mapping, MappingCheck::Due) && !ledger.has_any(|it| it.is_pending() || it.is_requested()) {
+            self.mapping = MappingCheck::Done;
+            matches()?;
+        }
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        let (failure, progress) = (failure(replica), &ledger.progress);
+        let all_live = progress.position.is_some() && ledger.tables().all(|table| ledger.is_live(table));
+        if failure.is_none() && (!all_live || !matches!(self.mapping, MappingCheck::Done) && matches().is_err()) {
+            self.held.drain(..self.held.len().saturating_sub(MOST_HELD));
+            return Ok(());
+        }
+        for (tracer, captured) in self.held.drain(..) {
+            let publisher = progress.log.as_ref().map(|log| log.address.clone()).filter(|address| !address.is_empty());
+            let applied =
+                Outcome::Applied { captured, applied: Timestamp::now(), position: progress.position, publisher };
+            cx.report(tracer, failure.clone().map_or(applied, Outcome::Stopped));
+        }
         Ok(())
     }
+}
 
-    pub(super) fn answer_tracers(&mut self) {
-        if self.tracers.is_empty() {
-            return;
+/// Tells someone who waits why their tracer will take a while. `obstacle` is what keeps a snapshot from beginning.
+pub(super) async fn answer_early(
+    replica: &mut Replica<'_>,
+    tracer: i64,
+    obstacle: Option<&str>,
+) -> Result<(), Problem> {
+    let (failure, ledger) = (failure(replica), &replica.ledger);
+    let outcome = match failure {
+        // With the main cursor running, the log may yet bring what mends the table.
+        Some(problem) if ledger.progress.position.is_none() && !replica.db.state().has_orders().await? => {
+            Outcome::Stopped(problem)
         }
-        let failure = self.failure();
-        let all_live = self.main.is_some() && self.ledger.tables().all(|table| self.ledger.is_live(table));
-        if failure.is_none() && (!all_live || self.doubts_entries()) {
-            self.tracers.drain(..self.tracers.len().saturating_sub(TRACERS_HELD));
-            return;
+        _ if ledger.progress.round.is_none() => return Ok(()),
+        _ => {
+            let states = TableState::ALL.iter().zip(ledger.count_states()).filter(|(_, count)| *count > 0);
+            let states: Vec<_> = states.map(|(state, count)| format!("{count} {}", state.name())).collect();
+            let tables = match states.is_empty() {
+                true => "waiting for a snapshot".to_owned(),
+                false => format!("tables: {}", states.join(", ")),
+            };
+            Outcome::Waiting(Problem::unavailable(obstacle.map_or(tables.clone(), |it| format!("{tables}; {it}"))))
         }
-        for (tracer, captured) in self.tracers.drain(..) {
-            let Progress { position, log, .. } = &self.ledger.progress;
-            let publisher = log.as_ref().map(|log| log.address.clone()).filter(|address| !address.is_empty());
-            let applied = Outcome::Applied { captured, applied: Timestamp::now(), position: *position, publisher };
-            self.control.report(tracer, failure.clone().map_or(applied, Outcome::Stopped));
-        }
-    }
+    };
+    replica.cx.report(tracer, outcome);
+    Ok(())
+}
 
-    fn failure(&self) -> Option<Problem> {
-        let mut causes = self.ledger.tables().filter_map(|table| match &table.phase {
-            Phase::Failed { cause } => Some(cause),
-            _ => None,
-        });
-        let first = format!("subscription \"{}\": {}", self.subscription.name, causes.next()?);
-        let cause = match causes.count() {
-            0 => first,
-            more => format!("{first}\n  and {more} more; see: walrace status"),
-        };
-        Some(Problem::new(Code::Rejected, cause))
-    }
+/// Why the first table that has failed did.
+fn failure(Replica { ledger, settings, .. }: &Replica<'_>) -> Option<Problem> {
+    let mut failures = ledger.tables().filter_map(|table| table.phase.failure());
+    let first = failures.next()?.clone().context(format_args!("subscription \"{}\"", settings.name));
+    Some(match failures.count() {
+        0 => first,
+        more => first.with_remedy(Remedy::new(&format!("and {more} more; see"), Action::Status)),
+    })
 }

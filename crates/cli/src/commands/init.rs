@@ -2,8 +2,8 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use walrace_apply::Destination;
 use walrace_capture::{PublicationChange, Publications, Selection};
+use walrace_control::Destination;
 use walrace_event::Operations;
 use walrace_postgres::{Server, without_password};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
-use walrace_apply::Preview;
+use walrace_control::Preview;
 use walrace_control::{Deployment, is_named};
 use walrace_event::{Row, Table, Value};
 
@@ -95,10 +95,10 @@ async fn preview(
 ) -> Result<(), Failure> {
     let subscription = deployment.subscription(name)?;
     let is_wanted = |table: &Table| {
-        subscription.mapping.covers(table)
+        subscription.settings.mapping.covers(table)
             && (wanted.is_empty() || wanted.iter().any(|name| is_named(&table.table_name(), name)))
     };
-    let samples = deployment.capture(subscription.distribution.publication())?.sample(is_wanted, rows).await?;
+    let samples = deployment.capture(&subscription.settings.publication)?.sample(is_wanted, rows).await?;
     if let Some(unknown) =
         wanted.iter().find(|name| !samples.iter().any(|(table, _)| is_named(&table.table_name(), name)))
     {

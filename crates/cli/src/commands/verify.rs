@@ -54,6 +54,7 @@ fn print_json(found: &Verification) -> std::io::Result<()> {
     let object = |verdict: &Verdict| {
         let mirror = found.mirrors.contains(&verdict.source.id);
         let mut object = json!({"source": verdict.source.to_string(), "target": verdict.target, "mirror": mirror, "rows": verdict.rows});
+        object["left_out"] = json!(verdict.left_out);
         match &verdict.outcome {
             Err(reason) => object["error"] = json!(reason),
             Ok(differences) => kinds(differences)
@@ -103,5 +104,6 @@ fn text(verdict: &Verdict) -> String {
                 .collect()
         }
     };
-    format!("{}:{findings}", verdict.target)
+    let left_out: String = verdict.left_out.iter().map(|what| format!("\n  left out: {what}")).collect();
+    format!("{}:{findings}{left_out}", verdict.target)
 }

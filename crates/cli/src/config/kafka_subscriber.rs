@@ -1,6 +1,6 @@
 //! `[subscriptions.NAME.kafka]`.
 
-use walrace_apply::{Registry, Topics};
+use walrace_control::{Registry, Topics};
 use walrace_debezium::{DecimalMode, Format, Settings, TimeMode};
 use walrace_event::Lsn;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_apply::{Initial, OnConflict, OnSchemaChange};
+use walrace_control::{Initial, OnConflict, OnSchemaChange};
 use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;

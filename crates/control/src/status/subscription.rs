@@ -1,10 +1,11 @@
 //! The hop from the log to one subscriber.
 
 use serde::{Serialize, Serializer};
-use walrace_apply::{Status, Subscription, TableState};
+use walrace_apply::{Status, Subscription};
 use walrace_distribution::control::Outcome;
 use walrace_distribution::{Distribution, Error};
 use walrace_event::{Action, Body, Lsn, Offset, Problem, Remedy, Timestamp};
+use walrace_plan::ledger::TableState;
 
 use super::publication::PublicationStatus;
 use super::{SERVER_TIMEOUT, ServiceState, known};
@@ -109,20 +110,20 @@ impl SubscriptionStatus {
 }
 
 impl<'a> SubscriberReading<'a> {
-    pub(super) async fn take(subscription: &'a Subscription) -> Self {
+    pub(super) async fn take((subscription, log): &'a (Subscription, Distribution)) -> Self {
         let status = within(SERVER_TIMEOUT, subscription.status()).await;
         let backlog = match status.as_ref().ok().and_then(|status| status.offset) {
-            Some(offset) => Some(within(SERVER_TIMEOUT, backlog(&subscription.distribution, offset)).await),
+            Some(offset) => Some(within(SERVER_TIMEOUT, backlog(log, offset)).await),
             None => None,
         };
         Self { subscription, status, backlog }
     }
 
     pub(super) fn into_status(self, publications: &[PublicationStatus], rates: &mut CopyRates) -> SubscriptionStatus {
-        let Subscription { name, distribution, destination, .. } = self.subscription;
+        let Subscription { settings, destination, .. } = self.subscription;
         let mut found = SubscriptionStatus {
-            name: name.clone(),
-            publication: distribution.publication().to_owned(),
+            name: settings.name.clone(),
+            publication: settings.publication.clone(),
             subscriber: destination.to_string(),
             ..SubscriptionStatus::default()
         };
@@ -142,7 +143,7 @@ impl<'a> SubscriberReading<'a> {
                 found.retention_left_seconds = retention.map(|retention| (retention - age(record)).max(0.0));
             }
             Some(Backlog::Broken(cause)) => {
-                found.error.get_or_insert_with(|| cause.with_remedy(Remedy::mend(Action::resync(name, []))));
+                found.error.get_or_insert_with(|| cause.with_remedy(Remedy::mend(Action::resync(&settings.name, []))));
             }
             None => {}
         }
@@ -153,7 +154,7 @@ impl<'a> SubscriberReading<'a> {
             (None, false) => ServiceState::NotRunning,
         };
         for table in status.tables {
-            let copy = rates.measure(name, &table);
+            let copy = rates.measure(&settings.name, &table);
             found.tables.push(TableStatus {
                 name: table.name.to_string(),
                 state: table.state,

@@ -1,0 +1,152 @@
+//! The records that need the subscriber or the ledger: truncates, definitions, removals and doubts.
+
+use std::sync::Arc;
+
+use walrace_event::{Body, Code, Header, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
+use walrace_plan::ledger::{Cursor, Phase, Tracked, placeholder};
+use walrace_plan::{Barrier, Lookahead};
+use walrace_subscriber::Settle;
+
+use crate::replica::Replica;
+use crate::schema::{self, Occasion};
+use crate::transaction::Transaction;
+
+/// Handles one record, within the open transaction.
+pub(super) struct Handler<'a, 'r> {
+    pub(super) replica: &'a mut Replica<'r>,
+    pub(super) transaction: &'a mut Transaction,
+    pub(super) cursor: Cursor,
+    pub(super) header: &'a Header,
+}
+
+impl Handler<'_, '_> {
+    pub(super) async fn handle(&mut self, barrier: Barrier, body: &Body, lookahead: &Lookahead) -> Result<(), Problem> {
+        let (ledger, mapping) = (&mut self.replica.ledger, &self.replica.settings.mapping);
+        let id = match (barrier, body) {
+            (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
+            (_, Body::Truncate(tables)) => return self.truncate(tables).await,
+            (Barrier::NewTable, Body::Change(change)) => {
+                change.table_name().iter().for_each(|name| ledger.track(mapping, &placeholder(name)));
+                return Ok(());
+            }
+            (_, Body::Definition(table)) => table.id,
+            (_, Body::Removed(table) | Body::Doubt { table, .. }) => table.id,
+            _ => return Ok(()),
+        };
+        if !ledger.serves(self.cursor, id, self.header) {
+            if self.cursor == Cursor::Main {
+                ledger.note_unserved(mapping, id, body);
+            }
+            return Ok(());
+        }
+        match body {
+            Body::Doubt { reason, .. } => self.doubt(id, reason).await,
+            Body::Definition(table) => {
+                let table = lookahead.correct(ledger.with_former_ancestor(table, mapping), self.header.lsn);
+                self.redefine(&table).await
+            }
+            _ => {
+                self.settle(id).await?;
+                let ledger = &mut self.replica.ledger;
+                tracing::info!(table = %ledger.definition(id), "it left the publication; its rows stay on the subscriber");
+                ledger.remove(id);
+                Ok(())
+            }
+        }
+    }
+
+    async fn truncate(&mut self, tables: &[TableName]) -> Result<(), Problem> {
+        let Self { replica, transaction, cursor, header } = self;
+        let mut feeds = Vec::new();
+        for &TableName { id, .. } in tables {
+            if !replica.ledger.serves(*cursor, id, header) {
+                continue;
+            } else if replica.ledger.progress.skip == Some(header.lsn) {
+                transaction.plan.skip(&replica.ledger.definition(id), None, header);
+                continue;
+            }
+            replica.look_for_others(id, true).await?;
+            for feed in schema::binding(replica, id).await?.iter() {
+                if feed.skips_truncates() && feed.projection.has_target {
+                    replica.ledger.update_claim(&feed.target.name, |claim| claim.truncate_skipped = true);
+                    replica.bindings.forget(id);
+                }
+                feeds.push(feed.clone());
+            }
+        }
+        transaction.plan.truncate(feeds, header)
+    }
+
+    /// The table's rows may have changed with no change records.
+    async fn doubt(&mut self, id: TableId, reason: &str) -> Result<(), Problem> {
+        // It is served only for its unsent changes, and a snapshot follows them.
+        if self.replica.ledger.is_in(id, Phase::is_requested) {
+            return Ok(());
+        }
+        let (table, may_be_archive) = (self.replica.ledger.definition(id), reason == OPERATIONS_IN_DOUBT);
+        if self.replica.is_mirror(id).await? && !may_be_archive {
+            self.settle(id).await?;
+            self.replica.ledger.withdraw(self.replica.settings, &table, None, reason);
+            return Ok(());
+        }
+        // One answer serves all the tables of a publication that was altered.
+        let (replica, has_consent) = (&mut *self.replica, |tracked: &Tracked| self.header.lsn <= tracked.consent);
+        if replica.ledger.table(id).is_some_and(has_consent)
+            || may_be_archive && replica.ledger.tables().any(has_consent)
+        {
+            // The operator has chosen to keep the rows that the publisher may have lost.
+            for mapped in replica.mapped_tables(id)?.iter().filter(|_| may_be_archive) {
+                replica.ledger.update_claim(&mapped.target(), |claim| claim.foreign_rows = Some(true));
+            }
+            replica.bindings.forget(id);
+            return Ok(());
+        }
+        let why = if may_be_archive { "That is how an archive is made" } else { "It is no mirror" };
+        let cause = format!("{table} may differ from the publisher: {reason}. {why}, so it is not reconciled unasked");
+        Err(Problem::of_table(id, Code::Doubt, cause))
+    }
+
+    async fn redefine(&mut self, new: &Arc<Table>) -> Result<(), Problem> {
+        let (id, old) = (new.id, self.replica.ledger.definition(new.id));
+        if old == *new {
+            return Ok(());
+        }
+        self.settle(id).await?;
+        let (replica, header) = (&mut *self.replica, self.header);
+        let mapping = &replica.settings.mapping;
+        if (&old.schema, &old.name, &old.facts) != (&new.schema, &new.name, &new.facts) {
+            replica.refuse_circle(new).await.map_err(|problem| problem.in_table(id, format!("cannot follow {new}")))?;
+            replica.circles.announcement_due = true;
+        }
+        replica.look_for_others(id, true).await?;
+        let kept_targets = schema::follow_rename(replica, &old, new).await?;
+        replica.ledger.update(id, |tracked| tracked.definition = new.clone());
+        if replica.ledger.is_in(id, Phase::is_requested) {
+            return Ok(());
+        }
+        let same_entry =
+            mapping.listed_ancestor(new).is_none() || mapping.fingerprint(&old) == mapping.fingerprint(new);
+        if !kept_targets || !same_entry {
+            let reason = match kept_targets {
+                true => "it came under the mapping's entry for its parent",
+                false => "it took the name of another table",
+            };
+            replica.ledger.withdraw(replica.settings, new, Some(header.sequence.next()), reason);
+            return Ok(());
+        }
+        if mapping.has_entry_for(new) {
+            replica.ledger.adopt_mapping(mapping, new);
+        }
+        let doubt = schema::align(replica, id, Occasion::Definition(header.lsn)).await?;
+        match doubt.or(schema::relabelled(replica, &old, new).await?) {
+            Some(reason) => self.doubt(id, &reason).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Writes all that is planned or held back for a table, whose binding is about to change.
+    async fn settle(&mut self, id: TableId) -> Result<(), Problem> {
+        self.replica.bindings.forget(id);
+        self.transaction.write(&mut *self.replica.db, self.header, Settle::Table(id)).await
+    }
+}

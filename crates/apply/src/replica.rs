@@ -1,0 +1,137 @@
+//! The subscriber and its ledger, which begin, commit and roll back together.
+
+use walrace_event::{Owner, Problem, Table, TableId};
+use walrace_plan::ledger::Ledger;
+use walrace_plan::{MappedTable, Settings, TargetName};
+use walrace_subscriber::{Subscriber, Tables};
+
+use crate::bindings::Bindings;
+use crate::circle::CircleGuard;
+use crate::context::Context;
+use crate::restores::RestoreWatch;
+use crate::{read_ledger, sharing, tables};
+
+pub(crate) struct Replica<'a> {
+    pub(crate) cx: &'a Context<'a>,
+    pub(crate) settings: &'a Settings,
+    pub(crate) db: Box<dyn Subscriber>,
+    pub(crate) ledger: Ledger,
+    pub(crate) bindings: Bindings,
+    pub(crate) circles: CircleGuard<'a>,
+    restores: &'a mut RestoreWatch,
+}
+
+impl<'a> Replica<'a> {
+    /// `db` holds the lease.
+    pub(crate) async fn open(
+        cx: &'a Context<'a>,
+        mut db: Box<dyn Subscriber>,
+        owner: Option<Owner>,
+        restores: &'a mut RestoreWatch,
+    ) -> Result<Self, Problem> {
+        let (settings, mut ledger) = (&cx.subscription.settings, read_ledger(&mut *db).await?);
+        ledger.progress.publication = Some(settings.publication.clone());
+        ledger.progress.log = owner.or(ledger.progress.log);
+        Ok(Self {
+            cx,
+            settings,
+            db,
+            ledger,
+            bindings: Bindings::new(),
+            circles: CircleGuard::new(cx.subscription),
+            restores,
+        })
+    }
+
+    pub(crate) async fn begin(&mut self) -> Result<(), Problem> {
+        self.bindings.expire();
+        self.db.state().begin().await
+    }
+
+    pub(crate) async fn commit(&mut self, durable: bool) -> Result<(), Problem> {
+        self.check_for_restore(durable).await?;
+        self.commit_unchecked(durable).await
+    }
+
+    /// For a transaction that writes only the bookkeeping.
+    pub(crate) async fn commit_unchecked(&mut self, durable: bool) -> Result<(), Problem> {
+        self.circles.announce_if_due(&mut *self.db, &self.ledger).await?;
+        self.db.state().commit(&self.ledger.changes(), durable).await?;
+        self.ledger.commit();
+        self.cx.metrics.show(&self.ledger);
+        Ok(())
+    }
+
+    /// Commits the ledger by itself.
+    pub(crate) async fn save(&mut self) -> Result<(), Problem> {
+        self.db.state().begin().await?;
+        self.commit(false).await
+    }
+
+    pub(crate) async fn rollback(&mut self) -> Result<(), Problem> {
+        self.ledger.rollback();
+        self.bindings.clear();
+        self.db.state().rollback().await
+    }
+
+    pub(crate) async fn savepoint(&mut self) -> Result<(), Problem> {
+        if let Some(savepoints) = self.db.savepoints() {
+            savepoints.savepoint().await?;
+        }
+        self.ledger.savepoint();
+        Ok(())
+    }
+
+    /// Ends the savepoint, given the outcome of the work since. A lasting failure is undone and returned inside. Where it
+    /// cannot be undone, it fails the transaction, as a transient one does.
+    pub(crate) async fn end_savepoint<T>(
+        &mut self,
+        outcome: Result<T, Problem>,
+    ) -> Result<Result<T, Problem>, Problem> {
+        let savepoints = self.db.savepoints();
+        let outcome = match outcome {
+            Err(problem) if problem.is_transient() || savepoints.is_none() => return Err(problem),
+            outcome => outcome,
+        };
+        if let Some(savepoints) = savepoints {
+            savepoints.end_savepoint(outcome.is_ok()).await?;
+        }
+        self.ledger.end_savepoint(outcome.is_ok());
+        Ok(outcome)
+    }
+
+    /// Call in a transaction, after its writes. With `all`, it also checks the tables that it has not written to.
+    pub(crate) async fn check_for_restore(&mut self, all: bool) -> Result<(), Problem> {
+        let Some(tables) = self.db.tables() else { return Ok(()) };
+        let written = self.bindings.tables().collect();
+        self.restores.check(tables, &mut self.ledger, self.settings, written, all).await
+    }
+
+    pub(crate) fn tables(&mut self) -> Result<&mut dyn Tables, Problem> {
+        tables(&mut *self.db)
+    }
+
+    pub(crate) fn mapped_tables(&self, table: TableId) -> Result<Vec<MappedTable>, Problem> {
+        self.ledger.map_table(self.settings, &self.ledger.definition(table))
+    }
+
+    /// Learns whether other subscriptions feed the table's targets. With `lock`, that holds until the transaction ends.
+    pub(crate) async fn look_for_others(&mut self, table: TableId, lock: bool) -> Result<(), Problem> {
+        for target in TargetName::fed_by(&self.ledger.definition(table), &self.settings.mapping) {
+            let was_co_fed = self.ledger.claim(&target).is_some_and(|claim| claim.co_fed);
+            if was_co_fed == sharing::look(&mut *self.db, &mut self.ledger, &target, lock).await?.is_empty() {
+                self.bindings.forget(table);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn is_mirror(&mut self, table: TableId) -> Result<bool, Problem> {
+        self.look_for_others(table, false).await?;
+        Ok(self.ledger.is_mirror(self.settings, table))
+    }
+
+    pub(crate) async fn refuse_circle(&mut self, source: &Table) -> Result<(), Problem> {
+        self.circles.refuse(&mut *self.db, &self.ledger, source).await
+    }
+}

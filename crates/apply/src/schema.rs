@@ -1,0 +1,202 @@
+//! Keeping the targets' columns in step with the mapped definitions.
+//!
+//! Each target's claim holds the layout that it was last aligned with. A definition in the log, a snapshot and a changed
+//! mapping all come down to one difference: from that layout to the one wanted now.
+
+use walrace_event::{Code, Column, Lsn, Problem, Table, TableId, TableName};
+use walrace_plan::diff::{Alteration, Diff, Permissions, diff, renamed_labels, reuses_name};
+use walrace_plan::ledger::{Phase, Stamped, placeholder};
+use walrace_plan::{Binding, MappedTable, OnSchemaChange, Others, Settings, Target, TargetName};
+
+use crate::replica::Replica;
+use crate::{bindings, sharing};
+
+/// Why a table is being aligned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    /// The publisher's table changed, in the transaction with this LSN.
+    Definition(Lsn),
+    Snapshot,
+    /// If anything differs, the mapping changed and the operator chose to leave the old rows as they are.
+    Use,
+}
+
+/// Aligns and binds a tracked table, or takes the binding from earlier.
+pub(crate) async fn binding(replica: &mut Replica<'_>, table: TableId) -> Result<Binding, Problem> {
+    if let Some(binding) = replica.bindings.get(table) {
+        return Ok(binding);
+    }
+    // Which of two rows with one key gives way depends on whether the old one may be another subscription's.
+    if replica.mapped_tables(table)?.iter().any(|mapped| !mapped.operations.truncate) {
+        replica.look_for_others(table, false).await?;
+    }
+    align(replica, table, Occasion::Use).await?;
+    let Replica { db, ledger, settings, .. } = replica;
+    let bound = bindings::resolve(&mut **db, ledger, settings, &ledger.definition(table)).await;
+    let binding =
+        bound.map_err(|problem| if problem.code == Code::Setup { problem.for_table(table) } else { problem })?;
+    replica.bindings.insert(table, binding.clone());
+    Ok(binding)
+}
+
+/// Alters the table's targets as needed. Returns why their old rows may be wrong even so.
+pub(crate) async fn align(
+    replica: &mut Replica<'_>,
+    table: TableId,
+    occasion: Occasion,
+) -> Result<Option<String>, Problem> {
+    let mut doubt = None;
+    for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
+        doubt = align_target(replica, mapped, occasion).await?.or(doubt);
+    }
+    Ok(doubt)
+}
+
+async fn align_target(
+    replica: &mut Replica<'_>,
+    mapped: &MappedTable,
+    occasion: Occasion,
+) -> Result<Option<String>, Problem> {
+    let (table, name, layout) = (mapped.id.table, mapped.target(), mapped.layout());
+    let Some(claim) = replica.ledger.claim(&name) else { return Ok(None) };
+    let Some(before) = claim.layout(mapped).filter(|before| **before != layout) else { return Ok(None) };
+    // A column that was kept when the publisher dropped it is no place for a new one of its name.
+    let before = Table { columns: [before.columns.clone(), claim.returning(&layout)].concat(), ..Table::clone(before) };
+    let permissions = Permissions {
+        created: claim.created && !mapped.shared,
+        mirror: mapped.is_mirror() && occasion != Occasion::Use,
+        reloading: occasion == Occasion::Snapshot,
+    };
+    let described = replica.tables()?.describe(&name).await;
+    let Some(target) = described.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))? else {
+        return Ok(None);
+    };
+    let Diff { mut alterations, mut doubt } = diff(&before, &layout, &target, permissions);
+    // The old rows need not satisfy a new key until they have been reconciled.
+    let lacks_indexes = permissions.reloading
+        && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
+    // The partitions of one table change together. Any other sources have values of their own in these columns.
+    let is_family = replica.settings.mapping.listed_ancestor(&mapped.source).is_some();
+    let has_others = mapped.others == Others::Subscription || mapped.shared && !is_family;
+    alterations.retain(|change| !(has_others && change.may_change_values()));
+    let affects_others = has_others && alterations.iter().any(|change| change.takes_a_name(&layout));
+    let objection = objection(replica.settings)
+        .or(affects_others.then_some("it has other sources too, which must all change first"));
+    // DDL that leaves a table with the same column names looks undone however often it is run, so the operator's
+    // `resume` has to stand for it.
+    let has_consent = replica.ledger.table(table).is_some_and(|tracked| {
+        !matches!((occasion, &tracked.phase), (Occasion::Definition(lsn), Phase::Following) if tracked.consent < lsn)
+    });
+    if reuses_name(&alterations) && (has_others || objection.is_some() && has_consent) {
+        alterations.clear();
+        doubt = Some("a column took the name of another, which the subscriber's table cannot show".to_owned());
+    }
+    alter(replica, table, &target, &layout, &alterations, objection).await?;
+    if !mapped.projection.withheld.is_empty() {
+        tracing::warn!(table = %mapped.source, "the mapping withholds the new columns {}", mapped.projection.withheld.join(", "));
+    }
+    replica.ledger.update_claim(&name, |claim| {
+        if !mapped.shared {
+            claim.note_retired(&before, &layout, permissions.mirror);
+        }
+        claim.set_layout(mapped, layout);
+        claim.operations = claim.operations.and(mapped.operations);
+        claim.lacks_indexes |= lacks_indexes;
+    });
+    Ok(doubt)
+}
+
+/// Why all DDL is left to the operator.
+fn objection(settings: &Settings) -> Option<&'static str> {
+    (settings.on_schema_change == OnSchemaChange::Stop).then_some("on_schema_change is \"stop\"")
+}
+
+/// Runs DDL, or if there is an `objection` stops and prints it.
+async fn alter(
+    replica: &mut Replica<'_>,
+    table: TableId,
+    target: &Target,
+    layout: &Table,
+    alterations: &[Alteration],
+    objection: Option<&str>,
+) -> Result<(), Problem> {
+    if alterations.is_empty() {
+        return Ok(());
+    }
+    let name = &target.name;
+    let statements = replica.tables()?.alter(target, layout, alterations, objection.is_none()).await;
+    let statements = statements.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))?;
+    match objection {
+        _ if statements.is_empty() => {}
+        None => {
+            // The text is not logged, since an added column's default is a value.
+            tracing::info!(table = %name, statements = statements.len(), "followed a schema change");
+            // An engine may have made the table anew.
+            replica.ledger.set_stamp(&Stamped::Target(name.clone()), None);
+        }
+        Some(objection) => {
+            let ddl: String = statements.iter().map(|statement| format!("\n    {statement};")).collect();
+            let cause =
+                format!("the publisher changed the schema of {name}, and {objection}; on the subscriber, run:{ddl}");
+            return Err(Problem::of_table(table, Code::SchemaChange, cause));
+        }
+    }
+    Ok(())
+}
+
+/// Makes the target of a table that the mapping does not list follow a rename. False if another table has the new name,
+/// which it must then be copied into.
+pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &Table) -> Result<bool, Problem> {
+    let (from, to, mapping) = (TargetName::of(old), TargetName::of(new), &replica.settings.mapping);
+    // The table that had this name has been renamed or dropped, which its next snapshot will show.
+    for id in replica.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to)
+    {
+        let name = format!("{} (renamed or dropped)", to.name);
+        replica.ledger.add(placeholder(&TableName { id, schema: to.schema.clone(), name }));
+        replica.bindings.forget(id);
+    }
+    if from == to || mapping.listed_ancestor(new).is_some() && mapping.targets(old) == mapping.targets(new) {
+        return Ok(true);
+    }
+    let stop =
+        |why: String| Err(Problem::of_table(new.id, Code::SchemaChange, format!("{from} was renamed to {to}, {why}")));
+    match [&from, &to].map(|name| mapping.lists(&name.schema, &name.name)) {
+        // Under its new name it would be left out, or worse, copied with nothing masked.
+        [true, false] => {
+            return stop("which the mapping does not list; change its `source`, and restart apply".to_owned());
+        }
+        [false, false] if replica.ledger.claim(&from).is_some() => {}
+        _ => return Ok(false),
+    }
+    if let Some(tables) = replica.db.tables()
+        && let Some(target) = tables.describe(&from).await?
+    {
+        if tables.exists(&to).await? {
+            return Ok(false);
+        }
+        if !sharing::look(&mut *replica.db, &mut replica.ledger, &from, true).await?.is_empty() {
+            return stop(format!(
+                "but another subscription feeds the subscriber's table too; rename it there once every source has the \
+                 new name, or give {to} a `target` in a mapping"
+            ));
+        }
+        alter(replica, new.id, &target, new, &[Alteration::RenameTable(to.clone())], objection(replica.settings))
+            .await?;
+    }
+    if let Some(moved) = replica.ledger.release(&from) {
+        replica.ledger.update_claim(&to, |claim| *claim = moved);
+    }
+    Ok(true)
+}
+
+/// Renaming an enum label changes rows. They are right again only where the subscriber stores that very enum. Returns
+/// the reason if it does not.
+pub(crate) async fn relabelled(replica: &mut Replica<'_>, old: &Table, new: &Table) -> Result<Option<String>, Problem> {
+    let Some((renamed, ..)) = renamed_labels(&old.types, &new.types).into_iter().next() else { return Ok(None) };
+    let follows = binding(replica, new.id).await?.iter().all(|feed| {
+        let same_type =
+            |(at, ours): (usize, &Column)| !feed.written.contains(&at) || feed.column(at).type_name == ours.type_name;
+        feed.projection.is_identity() && feed.table.carried().enumerate().all(same_type)
+    });
+    Ok((!follows).then(|| format!("a label of the enum {} was renamed", renamed.name)))
+}

@@ -1,0 +1,73 @@
+//! What a session does before it writes any row.
+
+use walrace_event::{Problem, TableId};
+use walrace_plan::ledger::{self, Phase, Round};
+use walrace_plan::{Order, Others, TargetName};
+
+use crate::replica::Replica;
+use crate::sharing;
+
+/// Also ends a stop, and compares the mapping with the one that the tables were written under.
+pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    replica.begin().await?;
+    let (orders, ledger) = (replica.db.state().take_orders().await?, &mut replica.ledger);
+    let mut outcome = Ok(());
+    for order in orders {
+        tracing::info!(order, "carrying out an order");
+        match ledger::parse::<Order>(&order) {
+            Ok(order) => order.carry_out(ledger, replica.settings),
+            Err(_) => {
+                outcome = Err(Problem::setup("an order cannot be read", "give it again with this version of Walrace"))
+            }
+        }
+    }
+    ledger.progress.stop = None;
+    ledger.move_all(|phase| phase.failure().is_some(), &Phase::Pending);
+    let outcome = outcome.and_then(|()| ledger.check_mapping(replica.settings));
+    // A request of format version 1 does not say whose rows it asked for, so its answer cannot be trusted.
+    if matches!(ledger.progress.round, Some(Round::Asking { .. })) && ledger.progress.rows_asked.is_none() {
+        ledger.progress.round = None;
+        ledger.move_all(Phase::is_requested, &Phase::Pending);
+    }
+    let outcome = replica.check_for_restore(true).await.and(outcome);
+    // The orders go whatever came of them. One that stayed would end the stop at once, again and again.
+    replica.commit_unchecked(true).await.and(outcome)
+}
+
+/// Looks at the targets that earlier sessions have fed.
+pub(super) async fn check_targets(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    replica.begin().await?;
+    replica.circles.look_for_captures(&mut *replica.db, &replica.ledger).await?;
+    let unlogged = match replica.db.tables() {
+        Some(tables) => tables.unlogged().await?,
+        None => Vec::new(),
+    };
+    for table in replica.ledger.ids_where(|tracked| tracked.phase.has_snapshot()) {
+        let source = replica.ledger.definition(table);
+        replica.refuse_circle(&source).await?;
+        for target in TargetName::fed_by(&source, &replica.settings.mapping) {
+            if unlogged.contains(&target) {
+                // It refuses the table, in the engine's words.
+                replica.tables()?.describe(&target).await?;
+            }
+            if replica.ledger.claim(&target).is_some_and(|claim| claim.is_fed() && claim.source.is_none()) {
+                complete_claim(replica, table, &target).await?;
+            }
+        }
+    }
+    replica.circles.announcement_due = true;
+    replica.commit(false).await
+}
+
+/// Gives a claim of format version 1 what that did not record.
+async fn complete_claim(replica: &mut Replica<'_>, table: TableId, target: &TargetName) -> Result<(), Problem> {
+    let others = sharing::look(&mut *replica.db, &mut replica.ledger, target, false).await?;
+    // A table that cannot be bound says so when it is next written.
+    for mapped in replica.mapped_tables(table).iter().flatten().filter(|mapped| mapped.target() == *target) {
+        sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
+        let source = replica.ledger.progress.log.as_ref().map(|log| log.source.clone());
+        let foreign_rows = Some(mapped.others != Others::None);
+        replica.ledger.update_claim(target, |claim| (claim.source, claim.foreign_rows) = (source, foreign_rows));
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! The start and the end of one table's load.
+
+use walrace_event::{Operations, Problem, TableId};
+use walrace_plan::ledger::{LoadInto, Phase};
+use walrace_plan::{MappedTable, Others, place};
+
+use crate::replica::Replica;
+use crate::schema::{self, Occasion};
+use crate::sharing;
+
+/// Makes each feed's target ready, and returns where its rows go. Nothing has been written to it yet.
+pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result<Vec<LoadInto>, Problem> {
+    for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
+        let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;
+        sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
+        provide(replica, mapped).await?;
+    }
+    replica.bindings.forget(table);
+    schema::align(replica, table, Occasion::Snapshot).await?;
+    let mut places = Vec::new();
+    for (mapped, feed) in replica.mapped_tables(table)?.iter().zip(schema::binding(replica, table).await?.iter()) {
+        let has_rows = mapped.projection.has_target && replica.tables()?.has_rows(&feed.target).await?;
+        let placement = place(&mut replica.ledger, replica.settings, mapped, has_rows)?;
+        if placement.truncates_first {
+            replica.tables()?.truncate(&[&feed.target]).await?;
+        } else if placement.into == LoadInto::Stage {
+            replica.tables()?.open_stage(feed).await?;
+        }
+        places.push(placement.into);
+    }
+    Ok(places)
+}
+
+/// Creates the target unless it exists.
+async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable) -> Result<(), Problem> {
+    let (name, db, ledger) = (mapped.target(), crate::tables(&mut *replica.db)?, &mut replica.ledger);
+    if db.exists(&name).await? {
+        let is_forgotten = ledger.claim(&name).is_none_or(|claim| !claim.created && claim.layout(mapped).is_none());
+        if is_forgotten && db.describe(&name).await?.is_some_and(|target| target.created_by_walrace) {
+            ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, true));
+        }
+        return Ok(());
+    }
+    if ledger.release(&name).is_some_and(|claim| claim.co_fed) {
+        ledger.update_claim(&name, |claim| claim.co_fed = true);
+    }
+    if let Some(script) = &mapped.projection.create {
+        db.run_script(script).await?;
+        let cause = format!("the mapping's script did not create {name}");
+        let missing = || Problem::setup(cause, "make `create` and `target` name the same table");
+        return db.exists(&name).await?.then_some(()).ok_or_else(missing);
+    }
+    let layout = ledger.map_table(replica.settings, &mapped.source)?[mapped.id.entry].layout();
+    db.create(&layout).await?;
+    // Statements and other feeds may count on the keys.
+    if mapped.cannot_undo_load() {
+        db.create_indexes(&layout).await?;
+    }
+    ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !mapped.cannot_undo_load()));
+    Ok(())
+}
+
+pub(super) async fn finish(
+    replica: &mut Replica<'_>,
+    table: TableId,
+    places: &[LoadInto],
+    rows: u64,
+) -> Result<(), Problem> {
+    replica.look_for_others(table, true).await?;
+    let is_ordered = replica.ledger.table(table).is_some_and(|tracked| tracked.resync);
+    let binding = schema::binding(replica, table).await?;
+    for ((feed, into), mapped) in binding.iter().zip(places).zip(replica.mapped_tables(table)?) {
+        let name = &feed.target.name;
+        let deletes =
+            *into == LoadInto::Stage && mapped.resync_deletes() && (is_ordered || mapped.others == Others::None);
+        if *into == LoadInto::Stage {
+            let found = replica.tables()?.reconcile(feed, deletes).await?;
+            let (inserted, updated, deleted) = (found.missing.rows, found.different.rows, found.extra.rows);
+            tracing::info!(table = %name, rows, inserted, updated, deleted, "reconciled");
+        } else if *into == LoadInto::Target {
+            tracing::info!(table = %name, rows, "copied");
+        }
+        // The table now stands for the present, whatever was or was not published before.
+        replica.ledger.update_claim(name, |claim| {
+            (claim.half_loaded, claim.resync, claim.operations) = (false, false, Operations::ALL);
+            claim.foreign_rows = if deletes { Some(false) } else { claim.foreign_rows };
+        });
+    }
+    for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
+        let name = mapped.target();
+        if replica.ledger.claim(&name).is_some_and(|claim| claim.lacks_indexes) {
+            replica.tables()?.create_indexes(&mapped.layout()).await?;
+        }
+        if rows > 0 {
+            replica.tables()?.analyze(&name).await?;
+        }
+        replica.ledger.update_claim(&name, |claim| {
+            (claim.lacks_indexes, claim.operations) = (false, mapped.operations);
+            claim.set_layout(mapped, mapped.layout());
+        });
+    }
+    if places.contains(&LoadInto::Stage) {
+        replica.tables()?.drop_stages(table).await?;
+    }
+    replica.bindings.forget(table);
+    replica.ledger.update(table, |tracked| {
+        (tracked.phase, tracked.initial, tracked.resync, tracked.unsent) = (Phase::Loaded, false, false, None)
+    });
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! The choice of a subscriber's engine. This is the one place that names them all.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use walrace_distribution::Distribution;
+use walrace_event::{Lsn, Problem};
+use walrace_postgres::Server;
+use walrace_subscriber::Connector;
+use walrace_subscriber_kafka::{Kafka, Topics};
+use walrace_subscriber_mysql::Mysql;
+use walrace_subscriber_postgres::Postgres;
+use walrace_subscriber_sqlite::Sqlite;
+
+/// Where a subscription writes.
+pub enum Destination {
+    Postgres(Box<Server>),
+    Kafka(Arc<Topics>),
+    Other(Arc<dyn Connector>),
+}
+
+impl Destination {
+    /// A database's URL. Relative paths in it start at `folder`.
+    pub fn parse(url: &str, folder: &Path) -> Result<Self, Problem> {
+        if Mysql::accepts(url) {
+            return Ok(Self::Other(Arc::new(Mysql::parse(url, folder)?)));
+        }
+        if let Some(path) = url.strip_prefix("sqlite:") {
+            return Ok(Self::Other(Arc::new(Sqlite::parse(path, folder)?)));
+        }
+        let is_unknown = |scheme: &str| !scheme.contains('=') && !scheme.to_ascii_lowercase().starts_with("postgres");
+        if url.split_once("://").is_some_and(|(scheme, _)| is_unknown(scheme)) {
+            let remedy = "start it with postgres://, mysql:// or sqlite:, or in the configuration with kafka://";
+            return Err(Problem::setup("this is not the URL of a database that Walrace can write to", remedy));
+        }
+        Ok(Self::Postgres(Box::new(Server::parse(url)?.relative_to(folder))))
+    }
+
+    pub(crate) fn start_lsn(&self) -> Option<Lsn> {
+        if let Self::Kafka(topics) = self { topics.start_lsn } else { None }
+    }
+
+    pub(crate) fn connector(self, log: &Distribution) -> Arc<dyn Connector> {
+        match self {
+            Self::Postgres(server) => Arc::new(Postgres::new(*server)),
+            Self::Kafka(topics) => Arc::new(Kafka::new(topics, log.clone())),
+            Self::Other(connector) => connector,
+        }
+    }
+}

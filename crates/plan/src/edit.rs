@@ -1,0 +1,70 @@
+//! One change to one row, as a plan holds it.
+
+use walrace_event::{Header, Lsn, Op, Row, RowChange, Sequence, Table, TableName, Timestamp};
+
+/// `old` is empty for an insert, and `new` for a delete.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub op: Op,
+    pub old: Row,
+    pub new: Row,
+    /// The last record of the log that went into it.
+    pub record: Sequence,
+}
+
+/// A change's source transaction, and its number in the log. A snapshot's rows have zero for `xid` and `record`.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub lsn: Lsn,
+    pub commit_time: Timestamp,
+    pub xid: u32,
+    pub record: Sequence,
+}
+
+/// A change that was passed over. Values are the publisher's text, and a column that the change does not carry has no key.
+#[derive(Debug)]
+pub struct Skip {
+    pub lsn: Lsn,
+    pub commit_time: Timestamp,
+    pub table: TableName,
+    pub op: &'static str,
+    pub before: Option<serde_json::Value>,
+    pub after: Option<serde_json::Value>,
+    pub reason: String,
+}
+
+impl Edit {
+    pub fn new(change: RowChange, record: Sequence) -> Self {
+        let op = change.op();
+        match change {
+            RowChange::Insert { new } => Self { op, old: Row::new(), new, record },
+            RowChange::Update { old, new } => Self { op, old, new, record },
+            RowChange::Delete { old } => Self { op, old, new: Row::new(), record },
+        }
+    }
+}
+
+impl From<&Header> for Stamp {
+    fn from(header: &Header) -> Self {
+        Self { lsn: header.lsn, commit_time: header.commit_time, xid: header.xid, record: header.sequence }
+    }
+}
+
+impl Skip {
+    /// With no edit, a truncate.
+    pub fn new(table: &Table, edit: Option<&Edit>, stamp: Stamp, reason: String) -> Self {
+        let object = |row: &Row| {
+            let known = table.carried().zip(row).filter(|(_, value)| value.is_known());
+            known.map(|(column, value)| (column.name.clone(), serde_json::Value::from(value.to_text()))).collect()
+        };
+        Self {
+            lsn: stamp.lsn,
+            commit_time: stamp.commit_time,
+            table: table.table_name(),
+            op: edit.map_or("truncate", |edit| edit.op.name()),
+            before: edit.filter(|edit| edit.op != Op::Insert).map(|edit| object(&edit.old)),
+            after: edit.filter(|edit| edit.op != Op::Delete).map(|edit| object(&edit.new)),
+            reason,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! What a subscription remembers of the subscriber's tables.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use walrace_event::{Column, Operations, Source, Table};
+
+use super::{Key, Ledger, json};
+use crate::mapped::MappedTable;
+use crate::target::TargetName;
+
+/// A subscriber table that this subscription has fed. It outlives the published table, and the generation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Claim {
+    /// Walrace created the table.
+    pub created: bool,
+    /// It was created for a load, and its indexes are still to be built.
+    pub lacks_indexes: bool,
+    /// It was empty when a load began, and that load has not ended.
+    pub half_loaded: bool,
+    /// An operator asked for the whole subscription to be copied again, whatever this table holds.
+    pub resync: bool,
+    /// The operations that were published all along. If that is all of them, the table is a mirror.
+    pub operations: Operations,
+    /// The database that its rows come from.
+    pub source: Option<Source>,
+    /// It may hold rows that did not come from its present source. `None` until that has been looked into.
+    pub foreign_rows: Option<bool>,
+    /// Another subscription fed it too, when this one last looked.
+    #[serde(default)]
+    pub co_fed: bool,
+    /// Tables that take an ancestor's entry feed it.
+    #[serde(default)]
+    pub merges_family: bool,
+    /// The mapping has skipped a truncate, so keys that it holds may come again.
+    #[serde(default)]
+    pub truncate_skipped: bool,
+    /// Columns that the publisher has dropped, and that it keeps under their names.
+    #[serde(default)]
+    retired: Vec<Column>,
+    alignments: Vec<Alignment>,
+    /// Tells it from another table that takes its name.
+    pub(super) stamp: Option<String>,
+}
+
+/// The layout that a target was last aligned with, for one mapping entry of one published table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Alignment {
+    source: TargetName,
+    entry: usize,
+    layout: Arc<Table>,
+}
+
+impl Ledger {
+    pub fn claim(&self, target: &TargetName) -> Option<&Claim> {
+        self.claims.get(target)
+    }
+
+    pub fn claimed(&self) -> Vec<TargetName> {
+        self.claims.keys().cloned().collect()
+    }
+
+    /// Changes the claim on `target`, making one if there is none.
+    pub fn update_claim(&mut self, target: &TargetName, change: impl FnOnce(&mut Claim)) {
+        self.will_change(Key::Target(target.clone()));
+        change(self.claims.entry(target.clone()).or_default());
+    }
+
+    pub fn release(&mut self, target: &TargetName) -> Option<Claim> {
+        self.will_change(Key::Target(target.clone()));
+        self.claims.remove(target)
+    }
+}
+
+impl Claim {
+    /// What every subscription stores its claim on `target` under.
+    pub fn key(target: &TargetName) -> String {
+        json(&Key::Target(target.clone()))
+    }
+
+    /// Whether any table's load into it has begun.
+    pub fn is_fed(&self) -> bool {
+        !self.alignments.is_empty()
+    }
+
+    /// Whether it is fed with this table's rows, under its own name or as part of a partitioned table.
+    pub fn takes_rows_of(&self, table: &Table) -> bool {
+        let is_part_of = |part: &Table, name: &TargetName| {
+            part.facts
+                .ancestors
+                .iter()
+                .any(|it| it.columns.is_none() && (&it.schema, &it.name) == (&name.schema, &name.name))
+        };
+        let name = TargetName::of(table);
+        self.alignments
+            .iter()
+            .any(|it| it.source == name || is_part_of(table, &it.source) || is_part_of(&it.layout, &name))
+    }
+
+    /// The retired columns whose names this layout wants.
+    pub fn returning(&self, layout: &Table) -> Vec<Column> {
+        self.retired.iter().filter(|old| layout.columns.iter().any(|new| new.name == old.name)).cloned().collect()
+    }
+
+    /// Call when it has gone from one layout to another. A `mirror` has dropped what the new one lacks.
+    pub fn note_retired(&mut self, before: &Table, after: &Table, mirror: bool) {
+        let is_gone = |old: &Column| after.columns.iter().all(|new| new.number != old.number);
+        self.retired.extend(before.columns.iter().filter(|old| !mirror && is_gone(old)).cloned());
+        self.retired.retain(|old| before.id == after.id && after.columns.iter().all(|new| new.name != old.name));
+    }
+
+    pub fn layout(&self, mapped: &MappedTable) -> Option<&Arc<Table>> {
+        self.alignments.iter().find(|alignment| alignment.is_for(mapped)).map(|alignment| &alignment.layout)
+    }
+
+    pub fn set_layout(&mut self, mapped: &MappedTable, layout: Arc<Table>) {
+        self.alignments.retain(|alignment| !alignment.is_for(mapped));
+        self.alignments.push(Alignment { source: TargetName::of(&mapped.source), entry: mapped.id.entry, layout });
+    }
+}
+
+impl Alignment {
+    /// A target that is not shared has one, whatever fed it before.
+    fn is_for(&self, mapped: &MappedTable) -> bool {
+        let same_source = self.source == TargetName::of(&mapped.source) || self.layout.id == mapped.source.id;
+        !mapped.shared || same_source && self.entry == mapped.id.entry
+    }
+}

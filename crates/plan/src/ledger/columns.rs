@@ -1,0 +1,122 @@
+//! What a mapping's entry was written for, so that a later change on the publisher cannot slip past it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use walrace_event::{Ancestor, Problem, Table, TableId};
+use walrace_transform::{Mapping, Name};
+
+use super::{Key, Ledger};
+use crate::target::TargetName;
+
+/// Stands for an ancestor that is not published itself.
+const NO_TABLE: TableId = 0;
+
+/// A table's columns when a mapping first listed it. Any other column is new, and may have to be withheld.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct FirstColumns {
+    table: TableId,
+    /// The fingerprint of the mapping that last saw them.
+    mapping: String,
+    columns: Vec<(i32, String)>,
+    /// Whose entry it took.
+    ancestor: Option<Ancestor>,
+    /// What its nearest ancestor was last called.
+    parent: Option<TargetName>,
+    /// The names of the columns that it last had.
+    #[serde(default)]
+    latest: BTreeSet<String>,
+}
+
+impl Ledger {
+    /// The number and name of each of the table's columns that its mapping was written for.
+    pub(super) fn known_columns(&self, source: &Table, mapping: &Mapping) -> Vec<(i32, String)> {
+        let all = source.columns.iter().map(|column| (column.number, column.name.clone()));
+        // A column that is new to the older partitions is new to this one too.
+        let of_family = || self.first_columns.get(&name_of(mapping.listed_ancestor(source)?));
+        match self.first_columns.get(&TargetName::of(source)).or_else(of_family) {
+            Some(first) if first.table == source.id && first.mapping == mapping.fingerprint(source) => {
+                first.columns.clone()
+            }
+            // Whoever changed the mapping meant the columns by their present names.
+            Some(first) if first.table == source.id => all
+                .filter(|(number, name)| first.columns.iter().any(|known| known.0 == *number || known.1 == *name))
+                .collect(),
+            // It is another table, whose columns are numbered afresh.
+            Some(first) => all.filter(|(_, name)| first.columns.iter().any(|known| known.1 == *name)).collect(),
+            None => all.collect(),
+        }
+    }
+
+    pub(super) fn remember_columns(&mut self, source: &Table, mapping: &Mapping) {
+        let first = FirstColumns {
+            table: source.id,
+            columns: self.known_columns(source, mapping),
+            mapping: mapping.fingerprint(source),
+            ancestor: mapping.listed_ancestor(source).cloned(),
+            parent: source.facts.ancestors.first().map(name_of),
+            latest: column_names(source),
+        };
+        let family = first.ancestor.as_ref().map(name_of).filter(|name| !self.first_columns.contains_key(name));
+        let family = family.map(|name| (name, FirstColumns { table: NO_TABLE, ancestor: None, ..first.clone() }));
+        for (name, first) in family.into_iter().chain([(TargetName::of(source), first)]) {
+            self.will_change(Key::Source(name.clone()));
+            self.first_columns.insert(name, first);
+        }
+    }
+
+    /// A table keeps the entry that it took from an ancestor when it is detached, or that ancestor is renamed. So do the
+    /// tables that then join it.
+    pub fn with_former_ancestor(&self, table: &Arc<Table>, mapping: &Mapping) -> Arc<Table> {
+        let parent = table.facts.ancestors.first().map(name_of);
+        let is_kin = |first: &&FirstColumns| first.table == table.id || parent.is_some() && first.parent == parent;
+        let mut former = self.first_columns.values().filter(is_kin).filter_map(|first| first.ancestor.as_ref());
+        match former.find(|former| mapping.lists(&former.schema, &former.name)) {
+            Some(former) if !mapping.has_entry_for(table) => {
+                let mut table = Table::clone(table);
+                table.facts.ancestors.push(former.clone());
+                Arc::new(table)
+            }
+            _ => table.clone(),
+        }
+    }
+
+    /// The masked source whose very columns an unlisted table has. It may be a partition of that, its root, or it under
+    /// another name, and the catalog keeps no trace of which.
+    pub(super) fn lookalike(&self, table: &Table, mapping: &Mapping) -> Option<TargetName> {
+        let columns = column_names(table);
+        self.first_columns.iter().find_map(|(name, first)| {
+            let is_alike = first.latest == columns
+                || first.columns.len() == columns.len() && first.columns.iter().all(|known| columns.contains(&known.1));
+            let listed = is_alike.then(|| first.ancestor.as_ref().map_or(name.clone(), name_of))?;
+            mapping.hides_some_of(&listed.schema, &listed.name).then_some(listed)
+        })
+    }
+
+    /// Fails if an entry matches none of the tracked tables and none of the `newer`, unless its table was there once and
+    /// has gone.
+    pub fn require_matches<'a>(
+        &'a self,
+        mapping: &Mapping,
+        newer: impl IntoIterator<Item = &'a Table>,
+    ) -> Result<(), Problem> {
+        let tables = self.tables().map(|tracked| &*tracked.definition).chain(newer);
+        let matched = mapping.require_matches(tables, |name| self.has_lost(name));
+        matched.map_err(|error| Problem::setup(error.to_string(), "edit the mapping, and restart apply"))
+    }
+
+    /// Whether the mapping was bound to a table of this name, which is no longer published under any.
+    fn has_lost(&self, (schema, name): &Name) -> bool {
+        let first = self.first_columns.get(&TargetName { schema: schema.clone(), name: name.clone() });
+        first.is_some_and(|first| first.table != NO_TABLE && self.table(first.table).is_none())
+    }
+}
+
+fn name_of(ancestor: &Ancestor) -> TargetName {
+    TargetName { schema: ancestor.schema.clone(), name: ancestor.name.clone() }
+}
+
+fn column_names(table: &Table) -> BTreeSet<String> {
+    table.columns.iter().map(|column| column.name.clone()).collect()
+}

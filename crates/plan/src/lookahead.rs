@@ -1,0 +1,69 @@
+//! What lies ahead in the log that can explain a failed batch.
+//!
+//! DDL that the stream omits makes changes fail before capture's next reading of the catalog has found it. So after a
+//! failure the driver asks for a reading, and reads ahead to it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use walrace_event::{Body, Event, Lsn, OPERATIONS_IN_DOUBT, Sequence, Table, TableId};
+
+use crate::diff::loosened;
+
+#[derive(Default)]
+pub struct Lookahead {
+    /// The last doubt about each table, and its reason.
+    doubts: HashMap<TableId, (Lsn, String)>,
+    definitions: Vec<(Lsn, Arc<Table>)>,
+    /// They explain failures of the records before this one.
+    until: Sequence,
+    /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
+    outdated: Option<(TableId, Lsn)>,
+}
+
+impl Lookahead {
+    pub fn starting_at(record: Sequence) -> Self {
+        Self { until: record.next(), ..Self::default() }
+    }
+
+    pub fn covers(&self, record: Sequence) -> bool {
+        record < self.until
+    }
+
+    /// `next` is the number of the record after it.
+    pub fn note(&mut self, event: Event, next: Sequence) {
+        self.until = next;
+        match event.body {
+            Body::Doubt { table, reason } if reason != OPERATIONS_IN_DOUBT => {
+                self.doubts.insert(table.id, (event.header.lsn, reason));
+            }
+            Body::Definition(table) => self.definitions.push((event.header.lsn, table)),
+            _ => {}
+        }
+    }
+
+    /// The reason of a doubt about the table at or after `since`. Each is given once.
+    pub fn take_doubt(&mut self, table: TableId, since: Lsn) -> Option<String> {
+        self.doubts.remove(&table).filter(|(lsn, _)| *lsn >= since).map(|(_, reason)| reason)
+    }
+
+    /// Whether the failed transaction defines the table more strictly than a later reading does. If so, `correct` loosens
+    /// that definition from now on. True once for each transaction.
+    pub fn mark_outdated(&mut self, id: TableId, failed: Lsn) -> bool {
+        let mut own = self.definitions.iter().filter(|(lsn, table)| table.id == id && *lsn == failed);
+        own.any(|(lsn, table)| self.loosened(table, *lsn).is_some())
+            && self.outdated.replace((id, failed)) != Some((id, failed))
+    }
+
+    /// A definition that comes with a change has the constraints of the last reading, which its transaction may have dropped.
+    pub fn correct(&self, table: Arc<Table>, lsn: Lsn) -> Arc<Table> {
+        let loose = (self.outdated == Some((table.id, lsn))).then(|| self.loosened(&table, lsn)).flatten();
+        loose.unwrap_or(table)
+    }
+
+    /// The table with what the first definition after `since` that allows more allows.
+    pub fn loosened(&self, table: &Table, since: Lsn) -> Option<Arc<Table>> {
+        let mut later = self.definitions.iter().filter(|(lsn, later)| later.id == table.id && *lsn > since);
+        later.find_map(|(_, later)| loosened(table, later)).map(Arc::new)
+    }
+}

@@ -1,0 +1,84 @@
+//! One entry of the mapping, applied to a published table's definition.
+
+use std::sync::Arc;
+
+use walrace_event::{Operations, Table, TableId};
+use walrace_transform::{Handler, Projection};
+
+use crate::target::TargetName;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FeedId {
+    pub table: TableId,
+    /// Which of the mapping's entries for that table.
+    pub entry: usize,
+}
+
+/// A feed, before it is bound to its target.
+#[derive(Clone, Debug)]
+pub struct MappedTable {
+    pub id: FeedId,
+    pub source: Arc<Table>,
+    pub projection: Arc<Projection>,
+    pub operations: Operations,
+    pub shared: bool,
+    pub others: Others,
+    /// Its target may hold rows that a truncate would have removed.
+    pub outlives_truncates: bool,
+    /// The subscriber has no tables, and passes its changes on.
+    pub relayed: bool,
+}
+
+/// Whose rows a target holds besides the subscription's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Others {
+    None,
+    /// Perhaps some that were there before, or that a source which has gone left behind.
+    Unknown,
+    /// Another subscription feeds it.
+    Subscription,
+}
+
+impl MappedTable {
+    pub fn target(&self) -> TargetName {
+        TargetName::of(&self.projection.output)
+    }
+
+    /// The table to create, or to alter the target to.
+    pub fn layout(&self) -> Arc<Table> {
+        let (output, on) = (&self.projection.output, &self.projection.on);
+        // Whatever a statement does about a delete, it may leave the row.
+        let operations =
+            Operations { delete: self.operations.delete && matches!(on.delete, Handler::Default), ..self.operations };
+        if operations == output.operations {
+            output.clone()
+        } else {
+            Arc::new(Table { operations, ..Table::clone(output) })
+        }
+    }
+
+    /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
+    pub fn is_mirror(&self) -> bool {
+        self.should_be_equal() && self.others == Others::None
+    }
+
+    pub fn has_other_sources(&self) -> bool {
+        self.shared || self.others == Others::Subscription
+    }
+
+    /// Whether it is a mirror, but perhaps for rows that it began with.
+    pub fn should_be_equal(&self) -> bool {
+        self.resync_deletes() && self.operations == Operations::ALL
+    }
+
+    /// A table that an operator has copied again needs only to be a mirror from now on.
+    pub fn resync_deletes(&self) -> bool {
+        let by_default = self.projection.on.all().iter().all(|on| matches!(on, Handler::Default));
+        by_default && !self.has_other_sources() && !self.relayed && self.source.operations == Operations::ALL
+    }
+
+    /// Whether rows that were loaded cannot be taken back, so that the whole table must be in the log before the first.
+    pub fn cannot_undo_load(&self) -> bool {
+        self.has_other_sources() || self.relayed || matches!(self.projection.on.insert, Handler::Statements(_))
+    }
+}

@@ -1,0 +1,271 @@
+//! Routing: from the records of a batch to the steps of a plan. Live tables, catching up and `verify` all go this way.
+//!
+//! Rows are routed by a table of [`Routes`] alone, so a batch can be planned while the one before it is written. Any
+//! record that needs the subscriber or the ledger is a [`Barrier`], which the driver deals with before routing goes on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use walrace_event::{
+    Body, Change, Code, DecodeError, Event, Header, Identity, Lsn, Op, Problem, Sequence, Table, TableId, Timestamp,
+    Value,
+};
+
+use crate::edit::{Edit, Skip};
+use crate::feed::{Binding, Feed};
+use crate::ledger::{Cursor, Ledger, Window};
+use crate::planner::{Planner, Step};
+
+/// Stored as the reason of each change that an operator had skipped.
+const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
+
+/// What one cursor does with the changes to each table.
+#[derive(Clone, Default)]
+pub struct Routes {
+    tables: HashMap<TableId, Route>,
+    /// A change to a table that is not among them is a barrier.
+    finds_new_tables: bool,
+    /// A transaction to record instead of applying.
+    skip: Option<Lsn>,
+    /// Records that capture took back later, where that is known beforehand.
+    pub abandoned: Vec<Range<Sequence>>,
+}
+
+#[derive(Clone)]
+struct Route {
+    source: Arc<Table>,
+    window: Option<Window>,
+    binding: Option<Binding>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Barrier {
+    /// A change to a table that has no binding yet. Once it has, the change is routed again.
+    Unbound(TableId),
+    /// A change to a table that the subscription has not heard of, as when it joined while another snapshot was taken.
+    NewTable,
+    /// A change that cannot be applied, for a reason that a new snapshot of its table would mend.
+    Doubt(TableId, String),
+    /// A truncate, or a definition, removal or doubt of a table.
+    TableEvent,
+}
+
+/// One batch on its way to being steps.
+#[derive(Default)]
+pub struct Plan {
+    planner: Planner,
+    /// How many of the batch's records are dealt with.
+    routed: usize,
+    pub skips: Vec<Skip>,
+    /// With the time at which each was captured.
+    pub tracers: Vec<(i64, Timestamp)>,
+    pub counts: Counts,
+}
+
+/// What a batch holds, for the metrics.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// In the order of `Op::ALL`.
+    pub rows: [u64; 3],
+    pub transactions: u64,
+    last: Option<Lsn>,
+}
+
+impl Routes {
+    pub fn of(ledger: &Ledger, cursor: Cursor, binding: impl Fn(TableId) -> Option<Binding>) -> Self {
+        let tables = ledger.tables().map(|tracked| {
+            let (source, window) = (tracked.definition.clone(), ledger.window(cursor, tracked));
+            (source.id, Route { binding: binding(source.id), source, window })
+        });
+        let (finds_new_tables, skip) = (cursor == Cursor::Main, ledger.progress.skip);
+        Self { tables: tables.collect(), finds_new_tables, skip, abandoned: Vec::new() }
+    }
+
+    pub fn insert(&mut self, source: Arc<Table>, window: Window, binding: Binding) {
+        self.tables.insert(source.id, Route { source, window: Some(window), binding: Some(binding) });
+    }
+
+    pub fn bind(&mut self, table: TableId, binding: Binding) {
+        self.tables.entry(table).and_modify(|route| route.binding = Some(binding));
+    }
+
+    /// The table's definition and binding, if this record is applied to it.
+    pub fn bound(&self, table: TableId, header: &Header) -> Option<(&Arc<Table>, &Binding)> {
+        let route = self.tables.get(&table).filter(|route| route.takes(header))?;
+        Some((&route.source, route.binding.as_ref()?))
+    }
+
+    /// The memory that applying a record takes, beyond its own.
+    pub fn weigh(&self, event: &Event) -> usize {
+        let Body::Change(change) = &event.body else { return 0 };
+        let width = self.tables.get(&change.table).map_or(0, |route| route.source.columns.len());
+        let rows = if change.op == Op::Update { 2 } else { 1 };
+        size_of::<Edit>() + rows * width * size_of::<Value>()
+    }
+}
+
+impl Route {
+    fn takes(&self, header: &Header) -> bool {
+        self.window.is_some_and(|window| window.contains(header))
+    }
+}
+
+impl Plan {
+    pub fn new(fold_all: bool) -> Self {
+        Self { planner: Planner::new(fold_all), ..Self::default() }
+    }
+
+    /// Routes the batch from where the last call ended, up to its end or a barrier. The barrier comes with its record,
+    /// and is met again until the driver calls [`Self::pass`].
+    pub fn route<'a>(
+        &mut self,
+        routes: &Routes,
+        batch: &'a [impl AsRef<Event>],
+    ) -> Result<Option<(Barrier, &'a Event)>, Problem> {
+        while let Some(event) = batch.get(self.routed).map(AsRef::as_ref) {
+            if let Some(length) = self.abandoned_here(batch) {
+                self.routed += length;
+                continue;
+            }
+            let barrier = match &event.body {
+                _ if routes.abandoned.iter().any(|range| range.contains(&event.header.sequence)) => None,
+                Body::Change(change) => self.change(routes, &event.header, change)?,
+                Body::Truncate(_) | Body::Definition(_) | Body::Removed(_) | Body::Doubt { .. } => {
+                    Some(Barrier::TableEvent)
+                }
+                Body::Tracer { id, captured } => {
+                    self.tracers.push((*id, *captured));
+                    None
+                }
+                Body::Heartbeat | Body::Abandon | Body::Fragment(_) => None,
+            };
+            match barrier {
+                Some(barrier) => return Ok(Some((barrier, event))),
+                None => self.pass(),
+            }
+        }
+        self.planner.seal().map(|()| None)
+    }
+
+    /// Moves past the record at the barrier.
+    pub fn pass(&mut self) {
+        self.routed += 1;
+    }
+
+    pub fn truncate(&mut self, feeds: Vec<Arc<Feed>>, header: &Header) -> Result<(), Problem> {
+        if feeds.is_empty() {
+            return Ok(());
+        }
+        self.counts.note_transaction(header);
+        self.planner.truncate(feeds, header.into())
+    }
+
+    /// With no edit, a truncate.
+    pub fn skip(&mut self, table: &Table, edit: Option<&Edit>, header: &Header) {
+        self.skips.push(Skip::new(table, edit, header.into(), SKIPPED_BY_ORDER.to_owned()));
+    }
+
+    /// The steps for all that is routed and not yet taken.
+    pub fn take_steps(&mut self) -> Result<Vec<Step>, Problem> {
+        self.planner.finish()
+    }
+
+    /// If a transaction begins at the next record and is abandoned within the batch, the number of its records.
+    fn abandoned_here(&self, batch: &[impl AsRef<Event>]) -> Option<usize> {
+        let (before, rest) = batch.split_at(self.routed);
+        let begins = before.last().is_none_or(|event| event.as_ref().header.last);
+        let end = rest.iter().take_while(|_| begins).position(|event| event.as_ref().header.last)?;
+        (rest[end].as_ref().body == Body::Abandon).then_some(end + 1)
+    }
+
+    fn change(&mut self, routes: &Routes, header: &Header, change: &Change) -> Result<Option<Barrier>, Problem> {
+        let route = match routes.tables.get(&change.table) {
+            Some(route) if route.takes(header) => route,
+            None if routes.finds_new_tables => return Ok(Some(Barrier::NewTable)),
+            _ => return Ok(None),
+        };
+        let source = &route.source;
+        let doubt = |reason: String| Ok(Some(Barrier::Doubt(source.id, reason)));
+        let refuse = |cause: String| {
+            let problem = Problem::of_table(source.id, Code::Rejected, format!("table {source}: {cause}"));
+            Err(problem.at_record(header.sequence))
+        };
+        let edit = match change.rows(source) {
+            Ok(rows) => Edit::new(rows, header.sequence),
+            Err(DecodeError::OtherColumns) => return doubt("its columns changed unseen".to_owned()),
+            Err(error) => return refuse(format!("a change cannot be read, because {error}")),
+        };
+        if routes.skip == Some(header.lsn) {
+            self.skip(source, Some(&edit), header);
+            return Ok(None);
+        }
+        if edit.op == Op::Insert && edit.new.contains(&Value::Unchanged) {
+            let advice = if source.column_list { "" } else { "; REPLICA IDENTITY FULL prevents this" };
+            return doubt(format!("a row entered its row filter without a large value that did not change{advice}"));
+        }
+        if edit.op != Op::Insert && !identifies_row(source, &edit) {
+            let advice = "give the table, and each partition, one replica identity";
+            return refuse(format!("the publisher did not say which row changed; {advice}"));
+        }
+        let Some(binding) = &route.binding else { return Ok(Some(Barrier::Unbound(source.id))) };
+        self.counts.rows[edit.op as usize] += 1;
+        self.counts.note_transaction(header);
+        if let Some((last, others)) = binding.split_last() {
+            others.iter().try_for_each(|feed| self.planner.change(feed, header.into(), edit.clone()))?;
+            self.planner.change(last, header.into(), edit)?;
+        }
+        Ok(None)
+    }
+}
+
+fn identifies_row(source: &Table, edit: &Edit) -> bool {
+    source.identity != Identity::Nothing
+        && source.carried().zip(&edit.old).all(|(column, old)| !column.key || old.is_known())
+}
+
+impl Counts {
+    /// Adds a whole batch to nothing, or one more part of a transaction to its earlier parts.
+    pub fn with_part(mut self, part: Self) -> Self {
+        self.rows.iter_mut().zip(part.rows).for_each(|(sum, rows)| *sum += rows);
+        Self { transactions: self.transactions.max(part.transactions), ..self }
+    }
+
+    fn note_transaction(&mut self, header: &Header) {
+        self.transactions += u64::from(self.last.replace(header.lsn) != Some(header.lsn));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use walrace_event::{Column, Generation};
+
+    use super::*;
+
+    #[test]
+    fn an_update_whose_key_is_in_neither_row_identifies_none() {
+        let columns = vec![Column { key: true, ..Column::default() }];
+        let table = Table { identity: Identity::Key, columns, ..Table::default() };
+        let update = |old| Edit { op: Op::Update, old: vec![old], new: vec![Value::Unchanged], record: Sequence(0) };
+        assert!(identifies_row(&table, &update(Value::Long(1))));
+        for unknown in [Value::Absent, Value::Unchanged] {
+            assert!(!identifies_row(&table, &update(unknown)));
+        }
+    }
+
+    #[test]
+    fn a_barrier_is_met_until_it_is_passed_unless_its_transaction_is_abandoned() {
+        let bodies = [(Body::Truncate(vec![]), false), (Body::Abandon, true), (Body::Truncate(vec![]), true)];
+        let event = |(at, (body, last))| {
+            let (generation, sequence, commit_time) = (Generation(0), Sequence(at as i64), Timestamp(0));
+            Box::new(Event { header: Header { last, generation, sequence, lsn: Lsn(1), xid: 1, commit_time }, body })
+        };
+        let batch: Vec<_> = bodies.into_iter().enumerate().map(event).collect();
+        let (mut plan, routes) = (Plan::default(), Routes::default());
+        for _ in 0..2 {
+            assert_eq!(plan.route(&routes, &batch).unwrap(), Some((Barrier::TableEvent, &*batch[2])));
+        }
+        plan.pass();
+        assert_eq!(plan.route(&routes, &batch).unwrap(), None);
+    }
+}

@@ -1,0 +1,73 @@
+//! What the configuration says of one subscription, and what its subscriber can do.
+
+use walrace_event::Lsn;
+use walrace_transform::Mapping;
+
+pub struct Settings {
+    pub name: String,
+    pub publication: String,
+    pub mapping: Mapping,
+    pub initial: Initial,
+    pub on_conflict: OnConflict,
+    pub on_schema_change: OnSchemaChange,
+    /// The memory that one batch of changes may take.
+    pub batch_size: usize,
+    /// The first start copies nothing, and begins with the first commit at or after this.
+    pub start_lsn: Option<Lsn>,
+    pub capabilities: Capabilities,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    /// It keeps rows in tables, which can be created, altered, reconciled and compared. Without them, its feeds have no
+    /// target, and it is given each change in order.
+    pub has_tables: bool,
+    /// Its readers see every change, so a new snapshot cannot stand in for the changes before it.
+    pub keeps_history: bool,
+}
+
+/// What the first start does about the rows that are there already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Initial {
+    #[default]
+    Copy,
+    Truncate,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnConflict {
+    #[default]
+    Stop,
+    Overwrite,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnSchemaChange {
+    #[default]
+    Follow,
+    Stop,
+}
+
+impl Settings {
+    /// The defaults, with no mapping.
+    pub fn new(name: &str, publication: &str, capabilities: Capabilities) -> Self {
+        Self {
+            name: name.to_owned(),
+            publication: publication.to_owned(),
+            mapping: Mapping::identity(),
+            initial: Initial::default(),
+            on_conflict: OnConflict::default(),
+            on_schema_change: OnSchemaChange::default(),
+            batch_size: 4 << 20,
+            start_lsn: None,
+            capabilities,
+        }
+    }
+}
+
+impl Capabilities {
+    pub const TABLES: Self = Self { has_tables: true, keeps_history: false };
+    pub const STREAM: Self = Self { has_tables: false, keeps_history: true };
+}

@@ -1,0 +1,96 @@
+//! What a subscriber has to implement.
+//!
+//! A [`Subscriber`] takes batches and loads, and its [`State`] keeps the subscription's bookkeeping. Both share one
+//! transaction, so rows and the position that follows them commit together or not at all. What only some subscribers
+//! can do is a further trait, which they hand out if they have it.
+
+mod comparison;
+#[cfg(feature = "conformance")]
+pub mod conformance;
+mod state;
+mod tables;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use walrace_event::{Problem, Table, TableId};
+use walrace_plan::{Capabilities, Feed, Place, Skip, Stamp, Step, WriteMode};
+
+pub use comparison::{Comparison, Difference, Differences};
+pub use state::{Savepoints, State, fenced, never_ran};
+pub use tables::Tables;
+
+/// Where a subscription writes. It is displayed without its password.
+#[async_trait]
+pub trait Connector: fmt::Display + Send + Sync {
+    fn capabilities(&self) -> Capabilities;
+    /// `subscription` is the name under which the bookkeeping is kept. Creates nothing.
+    async fn connect(&self, subscription: &str) -> Result<Box<dyn Subscriber>, Problem>;
+}
+
+/// Rows are laid out by `feed.table`. A value that cannot be held exactly is an error.
+#[async_trait]
+pub trait Subscriber: Send {
+    fn state(&mut self) -> &mut dyn State;
+    /// Runs a plan's steps within the open transaction. After an error, that has to be rolled back.
+    async fn write(&mut self, part: Part) -> Result<Written, Problem>;
+    /// Inserts a snapshot's rows, which are chunks of COPY text, through the feed's mapping.
+    async fn load(&mut self, feed: &Arc<Feed>, place: Place, chunks: &[Bytes], stamp: Stamp) -> Result<(), Problem>;
+    /// What would keep Walrace from creating its bookkeeping, and from feeding these tables that have no target yet.
+    async fn obstacles(&mut self, new: &[&Table]) -> Result<Vec<Problem>, Problem>;
+
+    /// `Some` exactly if its capabilities have `has_tables`.
+    fn tables(&mut self) -> Option<&mut dyn Tables> {
+        None
+    }
+
+    /// Without them, a table that cannot be loaded stops the subscription, and not only that table.
+    fn savepoints(&mut self) -> Option<&mut dyn Savepoints> {
+        None
+    }
+
+    /// Without it, `verify` is refused.
+    fn comparison(&mut self) -> Option<&mut dyn Comparison> {
+        None
+    }
+}
+
+/// A batch, or the stretch of one between two barriers.
+pub struct Part {
+    pub steps: Vec<Step>,
+    /// The first part of a transaction says how all of it is written.
+    pub opening: Option<Opening>,
+    pub settle: Settle,
+    /// Of the newest record.
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Opening {
+    pub mode: WriteMode,
+    /// One source transaction spans several batches, so the publisher's constraints need not hold between them.
+    pub in_parts: bool,
+}
+
+/// The tables on which the publisher's constraints hold after these steps, so that no row of theirs may be held back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settle {
+    Nothing,
+    /// DDL on it follows.
+    Table(TableId),
+    /// The commit follows.
+    All,
+}
+
+/// What came of one part.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// Updates that were applied as a delete and an insert.
+    pub bounded_updates: u64,
+    /// Changes that were overwritten or skipped.
+    pub conflicts: u64,
+    /// For the caller to record.
+    pub skips: Vec<Skip>,
+}

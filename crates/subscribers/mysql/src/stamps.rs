@@ -1,0 +1,82 @@
+//! A table's stamp is the second in which it was created, with a hash of its definition.
+//!
+//! The server has nothing better to show a user without global rights. That time also moves with every ALTER TABLE, so
+//! a table counts as replaced only if its definition is the same as before, and it was not merely rebuilt.
+
+use std::collections::HashMap;
+
+use walrace_event::Problem;
+use walrace_plan::ledger::{Stamped, TableStamp};
+use walrace_sql::stamped_name;
+
+use super::{MysqlEngine, quote};
+
+/// Names in one query.
+const CHUNK: usize = 1000;
+
+impl MysqlEngine {
+    pub(super) async fn read_stamps(
+        &mut self,
+        tables: &[(Stamped, Option<String>)],
+    ) -> Result<Vec<Option<TableStamp>>, Problem> {
+        let names: Vec<_> = tables.iter().map(|(table, _)| stamped_name(table)).collect();
+        let mut created = HashMap::new();
+        for names in names.chunks(CHUNK) {
+            let sql = format!(
+                "SELECT table_name, CAST(IFNULL(UNIX_TIMESTAMP(create_time), 0) AS SIGNED) FROM information_schema.tables \
+                 WHERE table_schema = DATABASE() AND table_type <> 'VIEW' AND table_name IN ({})",
+                vec!["?"; names.len()].join(", ")
+            );
+            let rows = self.catalog.all::<(String, i64)>(&sql, names.iter().map(Into::into).collect()).await?;
+            created.extend(rows.into_iter().map(|(name, time)| (self.owners.fold(&name), time)));
+        }
+        let mut stamps = Vec::new();
+        for (name, (_, known)) in names.iter().zip(tables) {
+            let Some(&time) = created.get(&self.owners.fold(name)) else {
+                stamps.push(None);
+                continue;
+            };
+            let (definition, replaced) = match known.as_ref().and_then(|known| known.split_once(' ')) {
+                Some((then, definition)) if then == time.to_string() => (definition.to_owned(), false),
+                known => {
+                    let definition = self.definition_hash(name).await?;
+                    let is_same = known.is_some_and(|(_, old)| old == definition);
+                    (definition, is_same && !self.is_only_rebuilt(name).await?)
+                }
+            };
+            // One statement that renames several tables may run into the next second.
+            stamps.push(Some(TableStamp { value: format!("{time} {definition}"), replaced, made: time..=time + 1 }));
+        }
+        Ok(stamps)
+    }
+
+    /// Call before setting a table's counter, which is an ALTER TABLE that would leave its definition as it was.
+    pub(super) async fn note_counter(&mut self, table: &str, next: u64) -> Result<(), Problem> {
+        let values = vec![table.into(), next.to_string().into()];
+        self.catalog.execute("REPLACE INTO walrace_ledger VALUES ('', ?, ?)", values).await.map(drop)
+    }
+
+    /// InnoDB remembers, while the server runs, whether a table has been written to. One that has rows all the same got
+    /// them from OPTIMIZE TABLE or the like, and not from a dump.
+    async fn is_only_rebuilt(&mut self, table: &str) -> Result<bool, Problem> {
+        const UNWRITTEN: &str = "SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() \
+            AND table_name = ? AND update_time IS NULL AND create_time > NOW() - INTERVAL ? SECOND";
+        let uptime = self.catalog.first::<(String, u64)>("SHOW GLOBAL STATUS LIKE 'Uptime'", vec![]).await?;
+        let values = vec![table.into(), uptime.map_or(0, |(_, seconds)| seconds).into()];
+        // In this order, since a dump may be loading its first rows just now.
+        Ok(self.catalog.first::<u8>(&format!("SELECT 1 FROM {} LIMIT 1", quote(table)), vec![]).await?.is_some()
+            && self.catalog.first::<u8>(UNWRITTEN, values).await?.is_some())
+    }
+
+    /// It covers the server too, since a replica that has taken over has times of its own.
+    async fn definition_hash(&mut self, table: &str) -> Result<String, Problem> {
+        const CONTEXT: &str = "SELECT CONCAT_WS(' ', @@server_id, (SELECT value FROM walrace_ledger WHERE subscription = '' AND entry = ?))";
+        let shown = self.catalog.first(&format!("SHOW CREATE TABLE {}", quote(table)), vec![]).await?;
+        let (_, definition): (Vec<u8>, Vec<u8>) = shown.unwrap_or_default();
+        let mut hash = crc32fast::Hasher::new();
+        hash.update(&self.catalog.first::<Vec<u8>>(CONTEXT, vec![table.into()]).await?.unwrap_or_default());
+        let words = definition.split(|byte| *byte == b' ');
+        words.filter(|word| !word.starts_with(b"AUTO_INCREMENT=")).for_each(|word| hash.update(word));
+        Ok(format!("{:08x}", hash.finalize()))
+    }
+}
