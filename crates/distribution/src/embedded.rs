@@ -97,11 +97,11 @@ impl EmbeddedStore {
     /// Damage that every subscription has passed, or that a reset has left behind, does no harm.
     fn check_log(&self, mut file: LogFile) -> Result<(), Error> {
         let Some(log) = file.read(|db| TopicRow::find(db, self.name(Topic::Log)))? else { return Ok(()) };
-        let mut next = file.read(|db| retention::needed_from(db, &log))?;
+        let mut next = file.read(|db| retention::needed_from(db, &log))?.max(log.start);
         while next < log.end {
             match file.read(|db| pack::read(db, &self.row(db, Topic::Log)?, next)) {
                 Ok(Some(records)) => next = records.end,
-                // The size limit has overtaken a subscription, which says so itself, or this reading.
+                // The size limit has overtaken this reading.
                 Ok(None) | Err(Error::Expired { .. }) => break,
                 Err(error) => return Err(error),
             }

@@ -1,27 +1,28 @@
 use std::path::PathBuf;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use walrace_event::{Code, DecodeError, Generation, Offset, Problem, Sequence};
+use walrace_event::{Action, Code, DecodeError, Generation, Offset, Problem, Remedy, Sequence};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
+/// Show it as a [`Problem`], which adds its remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("Kafka refuses the property {name}: {reason}")]
     Property { name: String, reason: String },
     #[error("cannot {action}: {cause}{}", hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default())]
-    Kafka { action: String, cause: Box<KafkaError>, hint: Option<String> },
+    Kafka { action: String, #[source] cause: Box<KafkaError>, hint: Option<String> },
     #[error("a commit to Kafka was so slow that it may have been sent twice, and a stray copy has to be fenced off")]
     Resent,
     #[error("Kafka did not confirm some records of topic {topic}, as can happen while a partition's leader changes")]
     Unconfirmed { topic: String },
-    #[error("Kafka's ACLs do not let this login create topic {topic}\n  mend it:  grant Create and Write on it")]
+    #[error("Kafka's ACLs do not let this login create topic {topic}")]
     Forbidden { topic: String },
-    #[error("topic {topic} does not exist yet; `walrace capture` creates it")]
+    #[error("topic {topic} does not exist yet; capture creates it")]
     NoTopic { topic: String },
-    #[error("Kafka does not give the settings of topic {topic}\n  mend it:  grant DescribeConfigs on it")]
+    #[error("Kafka does not give the settings of topic {topic}")]
     Undescribed { topic: String },
-    #[error("topic {topic} {problem}\n  mend it:  {remedy}")]
+    #[error("topic {topic} {problem}")]
     Unfit { topic: String, problem: String, remedy: String },
     #[error("topic {topic} no longer has offset {offset}: retention has passed it")]
     Expired { topic: String, offset: Offset },
@@ -32,27 +33,25 @@ pub enum Error {
     #[error("topic {topic} holds another history from offset {offset}: generation {found}, not {expected}")]
     OtherGeneration { topic: String, offset: Offset, expected: Generation, found: Generation },
     #[error("cannot read the record at offset {offset} of topic {topic}: {cause}")]
-    Record { topic: String, offset: Offset, cause: DecodeError },
+    Record { topic: String, offset: Offset, #[source] cause: DecodeError },
     #[error("another instance has taken over the writing of topic {topic}")]
     Fenced { topic: String },
     #[error("cannot use the embedded log {}: {cause}", path.display())]
-    File { path: PathBuf, cause: Cause },
+    File { path: PathBuf, #[source] cause: Cause },
     #[error("cannot write to the embedded log {}: its disk is full", path.display())]
     DiskFull { path: PathBuf },
     #[error("cannot write to the embedded log {}: another process keeps it locked", path.display())]
     Locked { path: PathBuf },
-    #[error("the embedded log {} is damaged: {cause}\n  start a new one:  walrace reset {publication}", path.display())]
-    Damaged { path: PathBuf, publication: String, cause: Cause },
-    #[error("{} {problem}\n  mend it:  {remedy}", path.display())]
+    #[error("the embedded log {} is damaged: {cause}", path.display())]
+    Damaged { path: PathBuf, publication: String, #[source] cause: Cause },
+    #[error("{} {problem}", path.display())]
     UnfitFile { path: PathBuf, problem: &'static str, remedy: &'static str },
 }
 
 impl Error {
     /// Whether trying again, unchanged, can succeed.
     pub fn is_transient(&self) -> bool {
-        use Error::{DiskFull, Fenced, File, Kafka, Locked, NoTopic, Resent, Unconfirmed, Undescribed};
-        matches!(self, Kafka { .. } | Resent | Unconfirmed { .. } | NoTopic { .. } | Undescribed { .. })
-            || matches!(self, Fenced { .. } | File { .. } | DiskFull { .. } | Locked { .. })
+        matches!(self.code(), Code::Unavailable | Code::NoLog)
     }
 
     pub(crate) fn is_denial(&self) -> bool {
@@ -72,27 +71,42 @@ impl Error {
         matches!(self, Self::Kafka { cause, .. } if cause.rdkafka_error_code() == too_large)
     }
 
-    /// Whether the topic does not continue from the place where it was last read or written.
+    /// Whether the topic cannot be read on from the place where it was last read or written.
     pub fn is_broken_history(&self) -> bool {
-        matches!(
-            self,
-            Self::Expired { .. }
-                | Self::Shrunk { .. }
-                | Self::Gap { .. }
-                | Self::OtherGeneration { .. }
-                | Self::Damaged { .. }
-        )
+        self.code() == Code::BrokenLog && !matches!(self, Self::Record { .. })
+    }
+
+    fn code(&self) -> Code {
+        match self {
+            Self::NoTopic { .. } => Code::NoLog,
+            Self::Kafka { .. } | Self::Resent | Self::Unconfirmed { .. } | Self::Undescribed { .. } => Code::Unavailable,
+            Self::Fenced { .. } | Self::File { .. } | Self::DiskFull { .. } | Self::Locked { .. } => Code::Unavailable,
+            Self::Property { .. } | Self::Forbidden { .. } | Self::Unfit { .. } | Self::UnfitFile { .. } => Code::Setup,
+            Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } => Code::BrokenLog,
+            Self::OtherGeneration { .. } | Self::Record { .. } | Self::Damaged { .. } => Code::BrokenLog,
+        }
+    }
+
+    fn remedy(&self) -> Option<Remedy> {
+        Some(match self {
+            Self::Forbidden { .. } => Remedy::mend("grant Create and Write on it"),
+            Self::Undescribed { .. } => Remedy::mend("grant DescribeConfigs on it"),
+            Self::Unfit { remedy, .. } => Remedy::mend(remedy.as_str()),
+            Self::UnfitFile { remedy, .. } => Remedy::mend(*remedy),
+            Self::DiskFull { .. } => Remedy::mend("free some space, and set a max_size under [embedded] that fits"),
+            Self::Locked { .. } => Remedy::mend("end any Walrace that is frozen, and any other program that has it open"),
+            Self::Damaged { publication, .. } => {
+                Remedy::new("start a new log", Action::Reset { publication: publication.clone(), take_over: false })
+            }
+            _ => return None,
+        })
     }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let code = match error {
-            Error::NoTopic { .. } => Code::NoLog,
-            _ if error.is_transient() => Code::Unavailable,
-            _ => Code::BrokenLog,
-        };
-        Self::from_error(code, error)
+        let remedy = error.remedy();
+        remedy.into_iter().fold(Self::from_error(error.code(), error), Self::with_remedy)
     }
 }
 
