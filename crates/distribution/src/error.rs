@@ -11,7 +11,12 @@ pub enum Error {
     #[error("Kafka refuses the property {name}: {reason}")]
     Property { name: String, reason: String },
     #[error("cannot {action}: {cause}{}", hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default())]
-    Kafka { action: String, #[source] cause: Box<KafkaError>, hint: Option<String> },
+    Kafka {
+        action: String,
+        #[source]
+        cause: Box<KafkaError>,
+        hint: Option<String>,
+    },
     #[error("a commit to Kafka was so slow that it may have been sent twice, and a stray copy has to be fenced off")]
     Resent,
     #[error("Kafka did not confirm some records of topic {topic}, as can happen while a partition's leader changes")]
@@ -33,17 +38,31 @@ pub enum Error {
     #[error("topic {topic} holds another history from offset {offset}: generation {found}, not {expected}")]
     OtherGeneration { topic: String, offset: Offset, expected: Generation, found: Generation },
     #[error("cannot read the record at offset {offset} of topic {topic}: {cause}")]
-    Record { topic: String, offset: Offset, #[source] cause: DecodeError },
+    Record {
+        topic: String,
+        offset: Offset,
+        #[source]
+        cause: DecodeError,
+    },
     #[error("another instance has taken over the writing of topic {topic}")]
     Fenced { topic: String },
     #[error("cannot use the embedded log {}: {cause}", path.display())]
-    File { path: PathBuf, #[source] cause: Cause },
+    File {
+        path: PathBuf,
+        #[source]
+        cause: Cause,
+    },
     #[error("cannot write to the embedded log {}: its disk is full", path.display())]
     DiskFull { path: PathBuf },
     #[error("cannot write to the embedded log {}: another process keeps it locked", path.display())]
     Locked { path: PathBuf },
     #[error("the embedded log {} is damaged: {cause}", path.display())]
-    Damaged { path: PathBuf, publication: String, #[source] cause: Cause },
+    Damaged {
+        path: PathBuf,
+        publication: String,
+        #[source]
+        cause: Cause,
+    },
     #[error("{} {problem}", path.display())]
     UnfitFile { path: PathBuf, problem: &'static str, remedy: &'static str },
 }
@@ -79,7 +98,9 @@ impl Error {
     fn code(&self) -> Code {
         match self {
             Self::NoTopic { .. } => Code::NoLog,
-            Self::Kafka { .. } | Self::Resent | Self::Unconfirmed { .. } | Self::Undescribed { .. } => Code::Unavailable,
+            Self::Kafka { .. } | Self::Resent | Self::Unconfirmed { .. } | Self::Undescribed { .. } => {
+                Code::Unavailable
+            }
             Self::Fenced { .. } | Self::File { .. } | Self::DiskFull { .. } | Self::Locked { .. } => Code::Unavailable,
             Self::Property { .. } | Self::Forbidden { .. } | Self::Unfit { .. } | Self::UnfitFile { .. } => Code::Setup,
             Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } => Code::BrokenLog,
@@ -94,7 +115,9 @@ impl Error {
             Self::Unfit { remedy, .. } => Remedy::mend(remedy.as_str()),
             Self::UnfitFile { remedy, .. } => Remedy::mend(*remedy),
             Self::DiskFull { .. } => Remedy::mend("free some space, and set a max_size under [embedded] that fits"),
-            Self::Locked { .. } => Remedy::mend("end any Walrace that is frozen, and any other program that has it open"),
+            Self::Locked { .. } => {
+                Remedy::mend("end any Walrace that is frozen, and any other program that has it open")
+            }
             Self::Damaged { publication, .. } => {
                 Remedy::new("start a new log", Action::Reset { publication: publication.clone(), take_over: false })
             }

@@ -50,7 +50,8 @@ struct Decoder {
 
 impl Decoder {
     fn decode(&mut self, offset: Offset, mut record: Bytes) -> Result<Option<Entry>, Error> {
-        // If it was one of ours, the hole in the sequence will show it. Avro of another schema may be a later Walrace's.
+        // A record that is not Avro is skipped: if it was a damaged event, the sequence check fails at the next one.
+        // Avro of an unknown schema is an error instead, since a later Walrace may have written it.
         if !record.starts_with(SINGLE_OBJECT) {
             tracing::warn!(topic = self.topic, %offset, "passing over a record that is not an event");
             return Ok(None);

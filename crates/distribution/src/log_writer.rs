@@ -39,7 +39,7 @@ impl LogWriter {
         })
     }
 
-    /// The state as it was after the fence, which is the whole truth. Call it before anything is written.
+    /// The state as it was after the fence, when no earlier writer could add to it. Call it before anything is written.
     pub fn state_at_fence<T: DeserializeOwned>(&mut self) -> Result<State<T>, Error> {
         State::decode(self.distribution.topic(Topic::State), self.store.state_at_fence())
     }

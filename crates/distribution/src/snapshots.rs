@@ -93,7 +93,7 @@ struct Decoder {
 
 impl Decoder {
     fn decode(&mut self, offset: Offset, bytes: &Bytes) -> Result<Option<SnapshotEntry>, Error> {
-        // If this was a record of ours, the hole in the sequence will show it.
+        // If this was a damaged record of the snapshot, the sequence check fails at the next one.
         let Ok(Record { snapshot, sequence, mut body }) = Record::decode(bytes) else {
             tracing::warn!(topic = self.topic, %offset, "passing over a record that is not part of a snapshot");
             return Ok(None);

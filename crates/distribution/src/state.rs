@@ -52,7 +52,7 @@ pub struct Checkpoint {
     pub log_end: Offset,
     /// When the publisher committed the newest transaction, or was last seen to be idle.
     pub time: Timestamp,
-    /// The publisher's WAL was once seen to end here, short of `lsn`. Its growing past `lsn` again mends nothing.
+    /// The publisher's WAL was once seen to end here, short of `lsn`. That history stays broken even once it has grown past `lsn`.
     pub rewound_to: Option<Lsn>,
     /// The newest transaction that the stream brought, which a publisher with the same history brings again.
     pub last_commit: Option<Commit>,
@@ -168,7 +168,7 @@ impl<T: DeserializeOwned> State<T> {
         Ok(state)
     }
 
-    /// A key that is not ours says nothing about our history, and is passed over.
+    /// An unknown key is ignored, since another program may have written it.
     fn take(&mut self, key: &str, value: &[u8]) -> Result<(), DecodeError> {
         match key {
             INTENT_KEY => self.intent = Some(unversioned(value)?),

@@ -7,7 +7,7 @@ use crate::ONE_ROW;
 
 #[test]
 fn status_shows_the_lag_of_the_hop_that_is_down() {
-    let rig = Rig::new(ONE_ROW);
+    let rig = Rig::with_kafka(ONE_ROW);
     let services = rig.start_live();
     assert_eq!(status(&rig)["subscriptions"][0]["tables"][0]["state"], "live");
     services.apply.kill();

@@ -97,7 +97,7 @@ impl Kafka {
         context: Context,
     ) -> Result<BaseConsumer<Context>, Error> {
         let settings = [
-            // The end of a topic shows only as a fetch that has waited in vain.
+            // librdkafka reports the end of a topic only after a fetch has waited this long and found nothing.
             ("fetch.wait.max.ms", if follows { "500" } else { "10" }),
             ("group.id", group),
             ("isolation.level", "read_committed"),
@@ -106,7 +106,7 @@ impl Kafka {
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
             ("check.crcs", "true"),
-            // A fetch is counted in compressed bytes, and is unpacked whole.
+            // This bounds memory: the limit is on compressed bytes, and a whole fetch is decompressed at once.
             ("max.partition.fetch.bytes", "262144"),
             ("queued.max.messages.kbytes", "4096"),
             ("queued.min.messages", "20000"),
@@ -122,14 +122,14 @@ pub(super) fn discard(client: impl Send + 'static) {
     _ = std::thread::Builder::new().spawn(move || drop(client));
 }
 
-/// What librdkafka's own threads have to tell.
+/// Collects the errors and delivery reports that librdkafka gives through callbacks.
 #[derive(Clone, Default)]
 pub(super) struct Context(Arc<Mutex<Reports>>);
 
 #[derive(Default)]
 pub(super) struct Reports {
     /// A failed call says only "timed out"; the reason, such as a refused password, comes separately.
-    last_complaint: Option<String>,
+    last_error: Option<String>,
     /// The topic, and the cause unless the broker merely never confirmed the record.
     pub(super) failed_delivery: Option<(String, Option<KafkaError>)>,
     /// What comes after the last record of the log that the broker acknowledged.
@@ -146,7 +146,7 @@ impl Context {
     }
 
     pub(super) fn failed(&self, action: impl Into<String>, cause: KafkaError) -> Error {
-        Error::Kafka { action: action.into(), cause: Box::new(cause), hint: self.reports().last_complaint.take() }
+        Error::Kafka { action: action.into(), cause: Box::new(cause), hint: self.reports().last_error.take() }
     }
 }
 
@@ -159,7 +159,7 @@ impl ClientContext for Context {
         use RDKafkaErrorCode::{AllBrokersDown, PartitionEOF};
         if !matches!(error.rdkafka_error_code(), Some(AllBrokersDown | PartitionEOF)) {
             tracing::debug!("librdkafka: {reason}");
-            self.reports().last_complaint = Some(reason.to_owned());
+            self.reports().last_error = Some(reason.to_owned());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One Kafka cluster's topics, whatever they are for.
+//! Looking up and deleting topics, for the store and the Kafka subscriber alike.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::store::LARGEST_MESSAGE;
 use crate::{Error, Extent, blocking};
 
 /// A request for offsets keeps to the leader that it began with, even a dead one, so it is made again after this long.
-const ONE_LEADER: Duration = Duration::from_secs(3);
+const WATERMARKS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Clones share a connection. The methods that are not `async` block.
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl Cluster {
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         loop {
             self.partitions(topic)?.ok_or_else(|| Error::NoTopic { topic: topic.to_owned() })?;
-            match self.0.probe.fetch_watermarks(topic, partition, ONE_LEADER) {
+            match self.0.probe.fetch_watermarks(topic, partition, WATERMARKS_TIMEOUT) {
                 Ok((start, end)) => return Ok(Extent { start: Offset(start), end: Offset(end) }),
                 Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(25)),
                 Err(cause) => return Err(self.failed(format!("read the offsets of topic {topic}"), cause)),
@@ -76,7 +76,7 @@ impl Cluster {
 
     /// Returns the names of the topics that were there.
     pub async fn delete(&self, topics: &[&str]) -> Result<Vec<String>, Error> {
-        // This gives the reason if no broker answers.
+        // If no broker answers, this fails with the reason, where the admin request would only time out.
         self.partitions_async(topics[0]).await?;
         let (results, mut deleted) = (self.admin()?.delete_topics(topics, &options()).await, Vec::new());
         for result in results.map_err(|cause| self.failed("delete topics".to_owned(), cause))? {

@@ -44,7 +44,7 @@ impl Cluster {
         Ok(self.read_compacted(topic, false)?.latest)
     }
 
-    /// If `settled`, first waits until no transaction is open on the topic: after a fence, that is the whole truth.
+    /// If `settled`, first waits until no transaction is open on the topic: after a fence, nothing more can commit.
     pub(super) fn read_compacted(&self, topic: &str, settled: bool) -> Result<Compacted, Error> {
         let extent @ Extent { start, end } = self.extent(topic)?;
         let mut found = Compacted { latest: Latest { extent, ..Latest::default() }, tail: Tail::default() };
@@ -73,7 +73,7 @@ impl Cluster {
             if !found.latest.records.contains_key(&key) && (start..from).contains(&offset) {
                 reader.seek(offset)?;
                 reader.read_while(|at, message| {
-                    // If that record has gone, another key's comes, which need not be its latest.
+                    // If compaction has removed that record, this is another key's, and may be out of date.
                     if at == offset {
                         found.take_value(at, message);
                     }
@@ -110,7 +110,7 @@ impl Compacted {
     fn take_tail(&mut self, offset: Offset, message: &BorrowedMessage<'_>) -> bool {
         let header = message.headers().and_then(|headers| headers.iter().find(|header| header.key == TAIL_HEADER));
         let tail = header.and_then(|header| serde_json::from_slice::<Tail>(header.value?).ok());
-        // One that points ahead was copied from another topic.
+        // A tail that points past its own record was copied from another topic, and is ignored.
         tail.filter(|tail| tail.from <= offset).map(|tail| self.tail = tail).is_some()
     }
 

@@ -27,7 +27,7 @@ impl Membership {
         let settings = [
             ("group.id", cluster.group()),
             ("enable.auto.commit", "false"),
-            // A newcomer leaves the partition where it is.
+            // With this strategy, a standby that joins does not take the partition from its holder.
             ("partition.assignment.strategy", "cooperative-sticky"),
             ("session.timeout.ms", "10000"),
             ("heartbeat.interval.ms", "1000"),

@@ -18,7 +18,7 @@ use crate::{Error, Extent};
 /// Small records share an allocation of this size.
 const SLAB_BYTES: usize = 64 << 10;
 const POLL: Duration = Duration::from_millis(200);
-/// While the broker answers. Aborted records are passed over with no sign of progress.
+/// How long a reading may show no progress while the broker answers. It is long because skipping aborted records shows none.
 const LONGEST_STANDSTILL: Duration = Duration::from_mins(2);
 
 pub(super) struct PartitionReader {
@@ -171,7 +171,7 @@ impl PartitionReader {
         }
     }
 
-    /// Only once it has been read from.
+    /// librdkafka refuses to seek before the first poll.
     pub(super) fn seek(&mut self, next: Offset) -> Result<(), Error> {
         self.next = next;
         let sought = self.consumer.seek(&self.topic, 0, rdkafka::Offset::Offset(next.0), REQUEST_TIMEOUT);

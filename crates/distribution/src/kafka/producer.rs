@@ -113,7 +113,7 @@ impl Producer {
         }
     }
 
-    /// An empty queue proves nothing: records also leave it by failing.
+    /// Fails if any record has failed. An empty queue does not show success, since failed records leave it too.
     pub(super) fn check(&self) -> Result<(), Error> {
         let failure = self.context.reports().failed_delivery.clone();
         match failure {

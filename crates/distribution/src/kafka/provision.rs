@@ -108,7 +108,7 @@ impl Cluster {
         blocking(move || this.await_leaders(&topic)).await.map(|()| true)
     }
 
-    /// For a topic that is to be written. Fails for good if it can be neither that nor created.
+    /// For a topic that is to be written. Fails for good if its name is illegal, or the ACLs deny it.
     pub async fn has_topic(&self, topic: &str) -> Result<bool, Error> {
         check_name(topic)?;
         match self.partitions_async(topic).await {
@@ -163,13 +163,13 @@ impl Cluster {
     }
 
     /// Returns the refusals that no retry would mend.
-    async fn create(&self, topics: &[&str], layout: &Layout, rehearse: bool) -> Result<Vec<Error>, Error> {
+    async fn create(&self, topics: &[&str], layout: &Layout, validate_only: bool) -> Result<Vec<Error>, Error> {
         use RDKafkaErrorCode::{InvalidConfig, InvalidRequest, PolicyViolation};
         let tuned = [&layout.settings[..], &layout.tuning].concat();
-        let mut refused = self.request_topics(topics, layout, &tuned, rehearse).await?;
+        let mut refused = self.request_topics(topics, layout, &tuned, validate_only).await?;
         let may_be_tuning = |code| matches!(code, InvalidConfig | InvalidRequest | PolicyViolation);
         if !layout.tuning.is_empty() && refused.iter().any(|(_, code)| may_be_tuning(*code)) {
-            refused = self.request_topics(topics, layout, &layout.settings, rehearse).await?;
+            refused = self.request_topics(topics, layout, &layout.settings, validate_only).await?;
         }
         let mut refusals = Vec::new();
         for (topic, code) in refused {
@@ -183,7 +183,7 @@ impl Cluster {
         topics: &[&str],
         layout: &Layout,
         settings: &[(&'static str, String)],
-        rehearse: bool,
+        validate_only: bool,
     ) -> Result<Vec<(String, RDKafkaErrorCode)>, Error> {
         let [partitions, replicas] = [layout.partitions, layout.replication_factor].map(|it| it.map_or(-1, i32::from));
         let mut wanted = Vec::new();
@@ -192,12 +192,12 @@ impl Cluster {
             wanted.push(settings.iter().fold(new, |new, (name, value)| new.set(name, value)));
         }
         let admin = self.admin()?;
-        let answers = admin.create_topics(&wanted, &options().validate_only(rehearse)).await;
+        let answers = admin.create_topics(&wanted, &options().validate_only(validate_only)).await;
         discard(admin);
         let mut refused = Vec::new();
         for answer in answers.map_err(|cause| self.failed(format!("create topic {}", topics[0]), cause))? {
             match answer {
-                Ok(topic) if !rehearse => tracing::info!(topic, "created topic"),
+                Ok(topic) if !validate_only => tracing::info!(topic, "created topic"),
                 Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
                 Err(refusal) => refused.push(refusal),
             }
@@ -256,7 +256,7 @@ impl Cluster {
 const RENAME: &str =
     "set another `name`; or for a Kafka subscriber, another `topic`, `server_name` or mapping `target`";
 
-/// Kafka allows only one of the topics that have the same such name.
+/// Kafka refuses a topic whose name differs from another only in `.` and `_`. Such names give the same result here.
 pub fn collision_name(topic: &str) -> String {
     topic.replace('.', "_")
 }

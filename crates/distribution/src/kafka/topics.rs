@@ -58,7 +58,7 @@ impl KafkaStore {
         };
         for (topic, settings) in Topic::ALL.into_iter().zip(&all) {
             largest = largest.min(settings.largest_message().unwrap_or(LARGEST_MESSAGE));
-            // A value that someone chose stays.
+            // A `segment.ms` that was set on the topic itself is left alone.
             if self.settings.create
                 && !settings.is_own("segment.ms")
                 && let Some(better) = settings.better_segment_time()

@@ -19,7 +19,7 @@ use crate::{Error, Latest};
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The broker answers a commit before it has written the markers. A transaction that begins sooner than this is often
 /// turned away, and librdkafka then waits 20 ms.
-const REST: Duration = Duration::from_millis(4);
+const PAUSE_AFTER_COMMIT: Duration = Duration::from_millis(4);
 /// A writer that was held up for longer may have been replaced, and must not take the id back from its successor.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -41,7 +41,7 @@ pub struct Transactions {
     limit: Option<Duration>,
     spoiled: bool,
     /// The topics that take less than a full batch.
-    narrow: HashMap<String, Allowance>,
+    small_topics: HashMap<String, BatchBudget>,
     largest_record: usize,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Identity {
 }
 
 /// Bytes for one topic between two flushes.
-struct Allowance {
+struct BatchBudget {
     most: usize,
     used: usize,
 }
@@ -71,7 +71,7 @@ pub struct Outgoing<'a> {
 }
 
 impl Transactions {
-    /// For any topics of the cluster.
+    /// Fences a writer that may send to any topic of the cluster, partitioned by key.
     pub fn for_keyed_topics(cluster: &Cluster, id: &str, state_topic: &str) -> Result<Self, Error> {
         let fenced = Self::fence(Identity {
             cluster: cluster.clone(),
@@ -103,7 +103,7 @@ impl Transactions {
             ended: Instant::now(),
             limit: None,
             spoiled: false,
-            narrow: HashMap::new(),
+            small_topics: HashMap::new(),
             largest_record: 0,
         })
     }
@@ -120,11 +120,11 @@ impl Transactions {
         let most = largest_message.saturating_sub(largest_message / 128 + 256);
         let batch = self.identity.cluster.kafka().property("batch.size").and_then(|size| size.parse().ok());
         if most < batch.unwrap_or(BATCH_BYTES) {
-            self.narrow.entry(topic.to_owned()).or_insert(Allowance { most, used: 0 }).most = most;
+            self.small_topics.entry(topic.to_owned()).or_insert(BatchBudget { most, used: 0 }).most = most;
         }
     }
 
-    /// Of the open transaction, in bytes.
+    /// The size of the largest record of the open transaction, in bytes.
     pub fn largest_record(&self) -> usize {
         self.largest_record
     }
@@ -151,7 +151,7 @@ impl Transactions {
 
     /// Succeeds only if the broker has acknowledged all that was sent.
     pub(super) fn flush(&mut self) -> Result<(), Error> {
-        self.narrow.values_mut().for_each(|allowance| allowance.used = 0);
+        self.small_topics.values_mut().for_each(|budget| budget.used = 0);
         self.producer.flush(TIMEOUT).map_err(|error| self.explain(error))
     }
 
@@ -200,7 +200,7 @@ impl Transactions {
     }
 
     fn begin_at_once(&mut self) -> Result<(), Error> {
-        std::thread::sleep(REST.saturating_sub(self.ended.elapsed()));
+        std::thread::sleep(PAUSE_AFTER_COMMIT.saturating_sub(self.ended.elapsed()));
         let begun = self.producer.client.begin_transaction();
         begun.map_err(|cause| self.producer.context.failed("begin a Kafka transaction", cause))?;
         (self.began, self.largest_record) = (Some(Instant::now()), 0);
@@ -211,8 +211,8 @@ impl Transactions {
     fn rewrite_state(&mut self) -> Result<(), Error> {
         let Identity { cluster, state_topic, shared_keys, largest_message, .. } = &self.identity;
         self.state.catch_up(cluster, state_topic)?;
-        let room = self.narrow.get(state_topic).map_or(*largest_message, |it| it.most).min(BATCH_BYTES);
-        // A value that the topic would no longer take, with its header, stays too.
+        let room = self.small_topics.get(state_topic).map_or(*largest_message, |it| it.most).min(BATCH_BYTES);
+        // A value that with its header would now be too large for the topic is not written again either.
         let stays = |key: &str, value: &[u8]| shared_keys.contains(&key) || key.len() + value.len() + 400 > room;
         let tail = self.state.tail_after_rewrite(stays);
         let state = std::mem::take(&mut self.state);
@@ -241,11 +241,11 @@ impl Transactions {
         let parts = [key, value, header.map(|it| it.0.as_bytes()), header.map(|it| it.1)];
         let size = RECORD_FRAMING + parts.into_iter().flatten().map(<[u8]>::len).sum::<usize>();
         self.largest_record = self.largest_record.max(size);
-        if self.narrow.get(topic).is_some_and(|it| it.used > 0 && it.used + size > it.most) {
+        if self.small_topics.get(topic).is_some_and(|it| it.used > 0 && it.used + size > it.most) {
             self.flush()?;
         }
-        if let Some(allowance) = self.narrow.get_mut(topic) {
-            allowance.used += size;
+        if let Some(budget) = self.small_topics.get_mut(topic) {
+            budget.used += size;
         }
         let headers = header.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
         let record = BaseRecord { key, payload: value, headers, ..BaseRecord::with_opaque_to(topic, tag) };
