@@ -1,10 +1,11 @@
 LOCAL := deploy/local
+SEEDS := 0 10000
 
 # Tools that had to come from conda-forge live in a cache of their own.
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-upgrade test-debezium test-deploy test-packages test-versions test-mysql soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,6 +55,10 @@ test-mysql: build ## Test the MySQL subscriber on MySQL 8.0, 8.4 and 9
 	for version in 8.0.19 8.4 9.6; do \
 	  $(LOCAL)/with-mysql $$version cargo test --workspace --locked --test e2e -- mysql:: mariadb || exit; \
 	done
+
+simulate: ## Run apply in the simulator; SEEDS="FIRST COUNT" chooses the seeds
+	@$(LOCAL)/prerequisites build
+	cargo run --release --locked -p walrace-simulator -- $(SEEDS)
 
 soak: build ## Inject 500 faults; SOAK="--help" lists its options
 	cargo build --locked --workspace --all-targets
