@@ -41,8 +41,8 @@ impl Order {
                     ledger.update(table, |tracked| tracked.consent = lsn);
                 }
             }
-            // A subscriber that keeps history must get every change in the log, so it keeps its place.
-            Self::Resync { tables } if tables.is_empty() && !(keeps_history && ledger.progress.position.is_some()) => {
+            // A subscriber that keeps history must get every change since the first rows that it was sent.
+            Self::Resync { tables } if tables.is_empty() && !(keeps_history && ledger.has_begun()) => {
                 ledger.start_over_by_order(&settings.mapping)
             }
             Self::Resync { tables } => {

@@ -58,7 +58,7 @@ async fn record(replica: &mut Replica<'_>, problem: Problem) -> Result<Option<Pr
     let (ledger, settings) = (&mut replica.ledger, replica.settings);
     let is_all_ordered = ledger.tables().any(|tracked| tracked.resync)
         && ledger.tables().all(|tracked| tracked.resync || matches!(tracked.phase, Phase::Unmapped));
-    let has_kept_place = settings.capabilities.keeps_history && ledger.progress.position.is_some();
+    let has_kept_place = settings.capabilities.keeps_history && ledger.has_begun();
     if problem.code == Code::BrokenLog && is_all_ordered && has_kept_place {
         tracing::warn!("giving up its place in the log: {problem}");
         ledger.start_over_by_order(&settings.mapping);

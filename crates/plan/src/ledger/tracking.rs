@@ -93,9 +93,10 @@ impl Ledger {
         let Some(tracked) = self.table(id) else { return };
         let position = match (&tracked.phase, &self.progress.round) {
             (Phase::Following, _) => self.progress.position,
-            (Phase::Loaded, Some(Round::CatchingUp { position } | Round::Loading { log: position, .. })) => {
-                Some(*position)
-            }
+            (
+                Phase::Loaded | Phase::Loading { into: Some(_), .. },
+                Some(Round::CatchingUp { position } | Round::Loading { log: position, .. }),
+            ) => Some(*position),
             (Phase::Requested { .. }, Some(Round::SendingUnsent { position, .. })) => {
                 tracked.unsent.filter(|unsent| unsent.from < position.sequence).map(|_| *position)
             }
@@ -105,6 +106,14 @@ impl Ledger {
             let from = from.unwrap_or(position.sequence);
             self.update(id, |tracked| tracked.unsent = Some(Unsent { position, from }));
         }
+    }
+
+    /// Whether it has a place in the log, or has loaded rows that the changes from some place on must follow.
+    pub fn has_begun(&self) -> bool {
+        let has_rows = |tracked: &Tracked| {
+            matches!(tracked.phase, Phase::Loaded | Phase::Loading { into: Some(_), .. }) || tracked.unsent.is_some()
+        };
+        self.progress.position.is_some() || self.tables().any(has_rows)
     }
 
     /// Forgets the log and its tables, so that a snapshot of everything comes next. The claims stay.

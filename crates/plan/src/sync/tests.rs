@@ -94,3 +94,16 @@ fn a_snapshot_of_another_generation_is_not_used() {
     go_live(&mut bench.ledger, position);
     assert!(bench.ledger.is_in(1, Phase::is_pending));
 }
+
+#[test]
+fn a_resync_during_a_streams_first_copy_still_owes_it_the_changes_since() {
+    let begun = Phase::Loading { into: Some(Vec::new()), rows: 1, estimated_rows: 2, began: Timestamp(0) };
+    for phase in [begun, Phase::Loaded] {
+        let Bench { mut ledger, settings, .. } =
+            Bench::new(Capabilities::STREAM, phase, Some(Round::Loading { cursor: CURSOR, log: at(5) }));
+        ledger.progress.position = None;
+        crate::Order::Resync { tables: Vec::new() }.carry_out(&mut ledger, &settings);
+        let unsent = ledger.table(1).and_then(|tracked| tracked.unsent);
+        assert_eq!(unsent.map(|unsent| unsent.from), Some(Sequence(5)));
+    }
+}
