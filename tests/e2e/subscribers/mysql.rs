@@ -174,6 +174,42 @@ fn check_prints_each_grant_that_is_missing() {
     server.sql(&format!("DROP USER {name}"));
 }
 
+/// MySQL hides them from such a user, and MariaDB does not.
+#[test]
+fn triggers_miss_no_change_for_want_of_the_right_to_see_them() {
+    let server;
+    let mut rig = Rig::new(KEYED);
+    let name = rig.name.clone();
+    server = MariaDb::create(&name);
+    server.sql(&format!(
+        "CREATE TABLE t(id int PRIMARY KEY, v text); CREATE TABLE audit(v text);
+         CREATE TRIGGER audit AFTER UPDATE ON t FOR EACH ROW INSERT INTO audit VALUES (NEW.v);
+         CREATE USER {name} IDENTIFIED BY '{name}'; /*!80029 GRANT SESSION_VARIABLES_ADMIN ON *.* TO {name} */;
+         GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, CREATE TEMPORARY TABLES ON {name}.* TO {name}"
+    ));
+    let place = server.url().split_once('@').unwrap().1.to_owned();
+    rig.config.set("subscriptions.s", "url", &format!("mysql://{name}:{name}@{place}"));
+    rig.publisher.sql("CREATE TABLE plain(id int PRIMARY KEY)");
+    let apply = rig.start().apply;
+    if server.sql("SELECT 0 /*!80000 + 1 */").trim() == "1" {
+        rig.assert_stops(&["whether", "has triggers", "GRANT", "TRIGGER"]);
+        assert!(rig.run(&["check"]).exits(1).text().contains("has triggers"));
+        // A role's rights are in no table of information_schema.
+        server.sql(&format!(
+            "CREATE ROLE {name}_r; GRANT TRIGGER ON {name}.* TO {name}_r; GRANT {name}_r TO {name};
+             SET DEFAULT ROLE ALL TO {name}"
+        ));
+        apply.kill();
+        rig.run(&["resume", "s"]).exits(0);
+        rig.spawn(&["apply"]);
+    }
+    rig.wait();
+    rig.publisher.sql("BEGIN; INSERT INTO t VALUES (1, 'a'); UPDATE t SET v = 'b'; UPDATE t SET v = 'c'; COMMIT");
+    rig.wait();
+    assert_eq!(server.sql("SELECT v FROM audit ORDER BY v"), "b\nc\n");
+    server.sql(&format!("DROP USER {name}; DROP ROLE IF EXISTS {name}_r"));
+}
+
 /// A keyless table is matched by every value. MySQL's JSON is a type of its own, where MariaDB's is text.
 #[test]
 fn each_type_arrives_and_finds_its_row_again() {

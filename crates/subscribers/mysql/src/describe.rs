@@ -49,8 +49,7 @@ impl MysqlEngine {
         }
         let keys = self.keys(&table).await?;
         let columns = self.columns(&table, &keys).await?;
-        let triggers = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?";
-        let triggered = self.catalog.first::<u8>(triggers, vec![table.into()]).await?.is_some();
+        let triggered = self.has_triggers(&table).await?;
         let index = |key: Key| TargetIndex {
             primary: key.is_primary() && key.surrogate().is_none(),
             unique: key.unique,
@@ -60,6 +59,26 @@ impl MysqlEngine {
         let indexes = keys.into_iter().filter(|key| key.finds_rows && !key.has("")).map(index).collect();
         let created_by_walrace = storage.comment.starts_with(layout::CREATED);
         Ok(Some(Target { name: name.clone(), columns, indexes, triggered, created_by_walrace, ..Target::default() }))
+    }
+
+    async fn has_triggers(&mut self, table: &str) -> Result<bool, Problem> {
+        let sql = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?";
+        if self.catalog.first::<u8>(sql, vec![table.into()]).await?.is_some() {
+            return Ok(true);
+        }
+        // MySQL hides them from a user without the right, and lists no rights that come by a role. So ask for a trigger
+        // on a table that does not exist: the right is checked first.
+        let trial = "CREATE TRIGGER walrace_trial BEFORE INSERT ON walrace_trial FOR EACH ROW DO 0";
+        if !self.sees_triggers
+            && self.catalog.first("SELECT 0 /*!80000 + 1 */", vec![]).await? == Some(true)
+            && let Err(denial) = self.catalog.try_run(trial).await
+            && error::is_denial(&denial)
+        {
+            let problem = self.lacks_rights(&denial).await?;
+            return Err(problem.context(format_args!("cannot see whether {table} has triggers")));
+        }
+        self.sees_triggers = true;
+        Ok(false)
     }
 
     /// The target's table, if it has one. Fails if the name, once flattened, is not this target's alone.

@@ -58,6 +58,8 @@ struct MysqlEngine {
     lock: SessionLock<Connection>,
     transaction: Option<Transaction>,
     owners: Owners,
+    /// The user is known to have the right that this takes.
+    sees_triggers: bool,
 }
 
 #[derive(Default)]
@@ -118,6 +120,7 @@ impl MysqlEngine {
             lock: SessionLock::None,
             transaction: None,
             owners,
+            sees_triggers: false,
         })
     }
 
