@@ -3,10 +3,13 @@
 //! Each target's claim holds the layout that it was last aligned with. A definition in the log, a snapshot and a changed
 //! mapping all come down to one difference: from that layout to the one wanted now.
 
+use std::sync::Arc;
+
 use walrace_event::{Code, Column, Lsn, Problem, Table, TableId, TableName};
 use walrace_plan::diff::{Alteration, Diff, Permissions, diff, renamed_labels, reuses_name};
 use walrace_plan::ledger::{Phase, Stamped, placeholder};
 use walrace_plan::{Binding, MappedTable, OnSchemaChange, Others, Settings, Target, TargetName};
+use walrace_subscriber::Continuity;
 
 use crate::replica::Replica;
 use crate::{bindings, sharing};
@@ -187,6 +190,15 @@ pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &
         replica.ledger.update_claim(&to, |claim| *claim = moved);
     }
     Ok(true)
+}
+
+/// What becomes of the rows that the table's feeds have written. A definition that the mapping does not fit has no feeds.
+pub(crate) fn continuity(replica: &Replica<'_>, old: &Arc<Table>, new: &Arc<Table>) -> Vec<Continuity> {
+    let [old, new] = [old, new].map(|table| replica.ledger.map_table(replica.settings, table).unwrap_or_default());
+    old.iter()
+        .zip(&new)
+        .map(|(old, new)| replica.db.continuity(&old.projection.output, &new.projection.output))
+        .collect()
 }
 
 /// Renaming an enum label changes rows. They are right again only where the subscriber stores that very enum. Returns

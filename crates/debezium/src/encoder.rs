@@ -78,6 +78,23 @@ impl Encoder {
         Table { columns, types, ..Table::default() }
     }
 
+    /// Whether a row has the same key under both definitions. A widened integer counts as the same number.
+    pub fn keeps_keys(settings: &Settings, old: &Table, new: &Table) -> bool {
+        let [before, after] = [old, new].map(|table| {
+            let key = Self::key_columns(table);
+            key.columns.iter().map(|column| Field::new(settings, &key, column)).collect::<Vec<_>>()
+        });
+        let is_integer = |it: &Schema| it.name.is_none() && matches!(it.kind, Kind::Int16 | Kind::Int32 | Kind::Int64);
+        let fits = |(old, new): (&Field, &Field)| {
+            old.name == new.name
+                && (old.schema.has_values_of(&new.schema) || is_integer(&old.schema) && is_integer(&new.schema))
+        };
+        // A key's schema is named after its table.
+        let has_same_name =
+            settings.format == Format::SchemalessJson || (&old.schema, &old.name) == (&new.schema, &new.name);
+        before.len() == after.len() && before.iter().zip(&after).all(fits) && (has_same_name || after.is_empty())
+    }
+
     /// Keeps the key's schema as those earlier columns had it. False, with nothing changed, if it would not describe
     /// the present keys. Call it before `register`.
     pub fn describe_key_as(&mut self, settings: &Settings, earlier: &Table) -> bool {

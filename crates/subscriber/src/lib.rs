@@ -41,6 +41,12 @@ pub trait Subscriber: Send {
     /// What would keep Walrace from creating its bookkeeping, and from feeding these tables that have no target yet.
     async fn obstacles(&mut self, new: &[&Table]) -> Result<Vec<Problem>, Problem>;
 
+    /// What becomes of the rows that it was given, when a mapped table's definition changes. Tables are altered to
+    /// follow, so only a subscriber without them has to say.
+    fn continuity(&self, _old: &Table, _new: &Table) -> Continuity {
+        Continuity::Kept
+    }
+
     /// `Some` exactly if its capabilities have `has_tables`.
     fn tables(&mut self) -> Option<&mut dyn Tables> {
         None
@@ -55,6 +61,15 @@ pub trait Subscriber: Send {
     fn comparison(&mut self) -> Option<&mut dyn Comparison> {
         None
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Continuity {
+    Kept,
+    /// Later changes go to another place, which lacks the earlier rows.
+    Moved,
+    /// Later changes name the same rows by other keys.
+    Rekeyed,
 }
 
 /// A batch, or the stretch of one between two barriers.

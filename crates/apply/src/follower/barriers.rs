@@ -5,7 +5,7 @@ use std::sync::Arc;
 use walrace_event::{Body, Code, Header, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
 use walrace_plan::ledger::{Cursor, Phase, Tracked, placeholder};
 use walrace_plan::{Barrier, Lookahead};
-use walrace_subscriber::Settle;
+use walrace_subscriber::{Continuity, Settle};
 
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
@@ -119,6 +119,7 @@ impl Handler<'_, '_> {
             replica.circles.announcement_due = true;
         }
         replica.look_for_others(id, true).await?;
+        let continuity = schema::continuity(replica, &old, new);
         let kept_targets = schema::follow_rename(replica, &old, new).await?;
         replica.ledger.update(id, |tracked| tracked.definition = new.clone());
         if replica.ledger.is_in(id, Phase::is_requested) {
@@ -126,11 +127,12 @@ impl Handler<'_, '_> {
         }
         let same_entry =
             mapping.listed_ancestor(new).is_none() || mapping.fingerprint(&old) == mapping.fingerprint(new);
-        if !kept_targets || !same_entry {
-            let reason = match kept_targets {
-                true => "it came under the mapping's entry for its parent",
-                false => "it took the name of another table",
-            };
+        let new_start = [
+            (!kept_targets, "it took the name of another table"),
+            (!same_entry, "it came under the mapping's entry for its parent"),
+            (continuity.contains(&Continuity::Moved), "its new name leads to a place that lacks its rows"),
+        ];
+        if let Some((_, reason)) = new_start.into_iter().find(|(applies, _)| *applies) {
             replica.ledger.withdraw(replica.settings, new, Some(header.sequence.next()), reason);
             return Ok(());
         }
@@ -138,7 +140,10 @@ impl Handler<'_, '_> {
             replica.ledger.adopt_mapping(mapping, new);
         }
         let doubt = schema::align(replica, id, Occasion::Definition(header.lsn)).await?;
-        match doubt.or(schema::relabelled(replica, &old, new).await?) {
+        let rekeyed = continuity.contains(&Continuity::Rekeyed);
+        let rekeyed =
+            rekeyed.then(|| "its key has changed, and the rows that were sent stay under their old keys".to_owned());
+        match doubt.or(rekeyed).or(schema::relabelled(replica, &old, new).await?) {
             Some(reason) => self.doubt(id, &reason).await,
             None => Ok(()),
         }

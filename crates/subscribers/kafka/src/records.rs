@@ -8,7 +8,7 @@ use walrace_debezium::{Encoder, Origin, Record};
 use walrace_distribution::kafka::Outgoing;
 use walrace_event::{Code, Problem, Sequence, Table, Timestamp};
 use walrace_plan::{Edit, Feed, Place, Stamp, Step, TargetName, snapshot};
-use walrace_subscriber::{Part, State, Subscriber, Written, fenced};
+use walrace_subscriber::{Continuity, Part, State, Subscriber, Written, fenced};
 use walrace_transform::Handler;
 
 use super::{KafkaSubscriber, blocking};
@@ -39,6 +39,16 @@ impl Subscriber for KafkaSubscriber {
 
     async fn obstacles(&mut self, new: &[&Table]) -> Result<Vec<Problem>, Problem> {
         self.find_obstacles(new).await
+    }
+
+    fn continuity(&self, old: &Table, new: &Table) -> Continuity {
+        if self.topics.name(&TargetName::of(old)) != self.topics.name(&TargetName::of(new)) {
+            Continuity::Moved
+        } else if Encoder::keeps_keys(&self.topics.format, old, new) {
+            Continuity::Kept
+        } else {
+            Continuity::Rekeyed
+        }
     }
 }
 

@@ -125,6 +125,36 @@ fn a_key_keeps_its_bytes_when_a_default_or_an_enum_changes() {
 }
 
 #[test]
+fn a_change_that_gives_rows_other_keys_is_a_stop() {
+    let rig = into_kafka(
+        "CREATE TABLE t(id int PRIMARY KEY, v text NOT NULL); INSERT INTO t VALUES (1, 'a')",
+        "json-schemaless",
+    );
+    rig.start_live();
+    rig.publisher.sql("ALTER TABLE t RENAME v TO w; UPDATE t SET w = 'b'");
+    rig.wait();
+    for change in ["RENAME id TO n", "DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n, w)"] {
+        rig.publisher.sql(&format!("ALTER TABLE t {change}; UPDATE t SET w = w"));
+        rig.assert_stops(&["public.t", "old keys", "walrace resume s"]);
+        rig.run(&["resume", "s"]).exits(0);
+        rig.wait();
+    }
+    let keys: Vec<_> =
+        records(&rig.kafka, &format!("{}.public.t", rig.name), 4).into_iter().flat_map(|it| it.key).collect();
+    assert_eq!(keys, [r#"{"id":1}"#, r#"{"id":1}"#, r#"{"n":1}"#, r#"{"n":1,"w":"b"}"#]);
+}
+
+#[test]
+fn a_renamed_table_is_copied_into_its_new_topic() {
+    let rig = into_kafka("CREATE TABLE old(id int PRIMARY KEY); INSERT INTO old VALUES (1)", "json-schemaless");
+    rig.start_live();
+    rig.publisher
+        .sql("BEGIN; INSERT INTO old VALUES (2); ALTER TABLE old RENAME TO t; INSERT INTO t VALUES (3); COMMIT");
+    assert_events(&rig, "c3 r1 r2 r3");
+    assert_eq!(values(&rig, "old", 2).len(), 2);
+}
+
+#[test]
 fn quote_all_identifiers_changes_no_type() {
     let rig = into_kafka("CREATE TABLE t(id int PRIMARY KEY, a text, b date, c jsonb)", "json-schemaless");
     rig.publisher.sql(r#"ALTER DATABASE :"DBNAME" SET quote_all_identifiers = on"#);
