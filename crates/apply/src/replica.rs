@@ -18,7 +18,7 @@ pub(crate) struct Replica<'a> {
     pub(crate) ledger: Ledger,
     pub(crate) bindings: Bindings,
     pub(crate) circles: CircleGuard<'a>,
-    restores: &'a mut RestoreWatch,
+    pub(crate) restores: &'a mut RestoreWatch,
 }
 
 impl<'a> Replica<'a> {

@@ -19,15 +19,25 @@ const FULL_CHECK: Duration = Duration::from_secs(10);
 /// What a process remembers from one session to the next.
 #[derive(Default)]
 pub(crate) struct RestoreWatch {
-    /// When every table was last found in order, and which targets those were.
-    checked: Option<(Instant, BTreeSet<TargetName>)>,
+    /// When every table was last found in order.
+    checked: Option<Instant>,
+    /// The targets that were last known to have been filled.
+    targets: BTreeSet<TargetName>,
+    /// One of them that was not there when all were last checked. That is no stop, as it may have been renamed ahead.
+    pub(crate) missing: Option<TargetName>,
 }
 
 impl RestoreWatch {
+    /// Lets a standby know what the holder of the lease knows. False if that has filled no table yet.
+    pub(crate) fn note_targets(&mut self, ledger: &Ledger, settings: &Settings) -> bool {
+        self.targets.extend(ledger.filled_targets(&settings.mapping, ledger.tables()));
+        !self.targets.is_empty() || !settings.capabilities.has_tables
+    }
+
     /// Call when the subscriber has no bookkeeping. To begin anew would be to write into a restore that is under way.
     pub(crate) async fn allow_new_start(&self, db: &mut dyn Subscriber) -> Result<(), Problem> {
-        let Some(((_, targets), tables)) = self.checked.as_ref().zip(db.tables()) else { return Ok(()) };
-        for target in targets {
+        let Some(tables) = db.tables() else { return Ok(()) };
+        for target in &self.targets {
             if tables.drops_before_restoring() || tables.exists(target).await? {
                 return Err(Problem::setup(
                     "its bookkeeping has gone from the subscriber, as it does during a restore",
@@ -46,7 +56,7 @@ impl RestoreWatch {
         written: Vec<TableId>,
         all: bool,
     ) -> Result<(), Problem> {
-        let all = all || self.checked.as_ref().is_none_or(|(at, _)| at.elapsed() > FULL_CHECK);
+        let all = all || self.checked.is_none_or(|at| at.elapsed() > FULL_CHECK);
         let written = ledger.filled_targets(mapping, written.into_iter().filter_map(|id| ledger.table(id)));
         let mut tables: BTreeSet<_> = written.into_iter().map(Stamped::Target).collect();
         let mut targets = BTreeSet::new();
@@ -66,6 +76,12 @@ impl RestoreWatch {
         });
         let (known, mut new): (Vec<_>, Vec<_>) = stamped.partition(|(_, stamp)| stamp.is_some());
         let found = read(db, known).await?;
+        if all {
+            self.missing = found.iter().find_map(|found| match found {
+                (Stamped::Target(name), None) => Some(name.clone()),
+                _ => None,
+            });
+        }
         let is_replaced = |stamp: &Option<TableStamp>| stamp.as_ref().is_some_and(|stamp| stamp.replaced);
         let replaced: Vec<_> = found.iter().filter(|it| is_replaced(&it.1)).map(|it| it.0.to_string()).collect();
         if replaced.is_empty() {
@@ -79,7 +95,7 @@ impl RestoreWatch {
         }
         note(ledger, read(db, new).await?);
         if all {
-            self.checked = Some((Instant::now(), targets));
+            (self.checked, self.targets) = (Some(Instant::now()), targets);
         }
         Ok(())
     }

@@ -89,13 +89,15 @@ impl Service<'_> {
         let subscription = self.cx.subscription;
         let (mut db, mut stood_by) = (in_time(subscription.connect()).await?, false);
         loop {
-            let progress = in_time(read_ledger(&mut *db)).await?.progress;
+            let ledger = in_time(read_ledger(&mut *db)).await?;
+            let progress = &ledger.progress;
             if progress.publication.is_none() {
                 self.restores.allow_new_start(&mut *db).await?;
             }
-            let owner = subscription.admit(&progress).await?;
+            let owner = subscription.admit(progress).await?;
+            let knows_targets = self.restores.note_targets(&ledger, &subscription.settings);
             // Until the holder has said whose log it follows, it may be another configuration's.
-            let tries = if progress.log.is_some() { usize::MAX } else { 10 };
+            let tries = if progress.log.is_some() && knows_targets { usize::MAX } else { 10 };
             for _ in 0..tries {
                 if in_time(db.state().try_lease()).await? {
                     let now = in_time(read_ledger(&mut *db)).await?.progress;

@@ -67,8 +67,12 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
                 cx.metrics.busy.inc_by(began.elapsed().as_secs_f64());
             }
         }
-        if look_for_orders && replica.db.state().has_orders().await? {
-            break;
+        if look_for_orders {
+            if replica.db.state().has_orders().await? {
+                break;
+            }
+            // However slow the answer was, the other work gets its turn.
+            tick.reset();
         }
         tracers.answer(replica)?;
     }

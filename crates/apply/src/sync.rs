@@ -97,8 +97,10 @@ impl Synchronizer {
         match (turn, &mut self.input) {
             (Turn::Load(first), Input::Snapshot(reader)) => {
                 let (entries, at_end, failure) = gather(first, reader, replica.settings.batch_size);
-                self.state.on_delivery(!entries.is_empty(), at_end, now());
+                let has_records = !entries.is_empty();
                 load::take(replica, &mut self.state, entries).await?;
+                // Only now, so that a long load does not count as the snapshot's silence.
+                self.state.on_delivery(has_records, at_end, now());
                 match failure {
                     Some(error) if error.is_transient() => Err(error.into()),
                     Some(error) if load::is_reading(replica) => give_up(replica, &error.to_string()).await,

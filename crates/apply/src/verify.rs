@@ -193,8 +193,8 @@ impl Verifier<'_> {
             match replay::into_scratch(self.subscription, &mut *self.db, &mut self.subjects, begin, position).await {
                 Ok(()) => break position,
                 Err(problem) => {
-                    let table =
-                        problem.table_id.filter(|id| self.subjects.0.get(id).is_some_and(|it| it.binding.is_ok()));
+                    // One that the replay has given up may still have had steps in its last batch.
+                    let table = problem.table_id.filter(|id| self.subjects.0.contains_key(id));
                     self.subjects.unless_refused::<()>(table.ok_or_else(|| problem.clone())?, Err(problem))?;
                     self.db.state().rollback().await?;
                 }

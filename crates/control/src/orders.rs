@@ -1,7 +1,7 @@
 //! Resume and resync. Each leaves an order in the subscriber, for whichever instance of apply holds the lease.
 
 use walrace_apply::{Subscription, TableStatus};
-use walrace_event::{Lsn, TableId, TableName};
+use walrace_event::{Lsn, Problem, TableId, TableName};
 use walrace_plan::ledger::TableState;
 
 use crate::table_name::find_all;
@@ -39,8 +39,7 @@ impl Deployment {
     /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
     pub async fn resume(&self, name: &str, skip: Option<Lsn>) -> Result<PlacedOrder, Error> {
         let subscription = self.subscription(name)?;
-        subscription.resume(skip).await?;
-        placed(&subscription).await
+        place(&subscription, subscription.resume(skip)).await
     }
 
     /// For the tables named, or all.
@@ -66,8 +65,7 @@ impl Deployment {
 
 impl ResyncPlan {
     pub async fn run(self) -> Result<PlacedOrder, Error> {
-        self.subscription.resync(self.named).await?;
-        placed(&self.subscription).await
+        place(&self.subscription, self.subscription.resync(self.named)).await
     }
 }
 
@@ -85,6 +83,12 @@ fn effect_on(table: &TableStatus) -> ResyncEffect {
     }
 }
 
-async fn placed(subscription: &Subscription) -> Result<PlacedOrder, Error> {
-    Ok(PlacedOrder { is_apply_running: subscription.status().await?.running })
+/// Looks first, since apply gives up its lease for a moment when it finds an order.
+async fn place(
+    subscription: &Subscription,
+    order: impl Future<Output = Result<(), Problem>>,
+) -> Result<PlacedOrder, Error> {
+    let is_apply_running = subscription.status().await?.running;
+    order.await?;
+    Ok(PlacedOrder { is_apply_running })
 }

@@ -17,6 +17,17 @@ const THREE_CONFLICTS: &str = "
 const ALL_ROWS: &str = "SELECT string_agg(t::text, ' ' ORDER BY t) FROM t";
 
 #[test]
+fn a_skip_is_recorded_after_its_table_was_dropped() {
+    let mut rig = Rig::new(&format!("{TABLE} {ROWS}"));
+    rig.config.set("subscriptions.s", "on_conflict", "skip");
+    rig.start_live();
+    rig.subscriber.sql("DROP TABLE walrace.skipped; DELETE FROM t WHERE id = 1");
+    rig.publisher.sql("DELETE FROM t WHERE id = 1");
+    rig.wait();
+    assert_eq!(rig.subscriber.sql("SELECT op FROM walrace.skipped"), "delete");
+}
+
+#[test]
 fn a_stop_commits_all_before_it_and_resume_retries_or_skips() {
     let mut rig = Rig::new(TABLE);
     let other = rig.add_subscriber("other", "p");

@@ -61,6 +61,35 @@ fn a_truncate_during_verify_is_no_difference() {
 }
 
 #[test]
+fn a_table_that_is_put_in_doubt_during_verify_is_compared_again() {
+    let cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(
+        "CREATE TABLE t(id int PRIMARY KEY, v text) PARTITION BY LIST (id);
+         CREATE TABLE leaf(id int PRIMARY KEY, v text); INSERT INTO leaf VALUES (1, 'a');
+         CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)",
+    );
+    let apply = rig.start_live().apply;
+
+    // Holds `verify` between its snapshot and freezing its view, until the table has been reconciled.
+    let writer = rig.publisher.session();
+    writer.execute("BEGIN; SELECT txid_current()");
+    let verify = rig.spawn(&["verify", "s"]);
+    eventually("its snapshot waits", || rig.publisher.count("pg_replication_slots") == 2);
+    apply.signal(Signal::Stop);
+    writer.execute("COMMIT");
+    eventually("it has a scratch table", || {
+        rig.subscriber.holds("SELECT true FROM pg_tables WHERE starts_with(tablename, 'walrace_scratch')")
+    });
+    verify.signal(Signal::Stop);
+    rig.publisher.sql("ALTER TABLE t ATTACH PARTITION leaf FOR VALUES IN (1); UPDATE t SET v = 'b'");
+    apply.signal(Signal::Cont);
+    rig.assert_same();
+    verify.signal(Signal::Cont);
+    verify.finish().exits(0);
+}
+
+#[test]
 fn cutover_refuses_a_sequence_that_cannot_go_on() {
     let rig = Rig::new(
         "CREATE TABLE t(id bigserial PRIMARY KEY); SELECT setval('t_id_seq', 100); INSERT INTO t DEFAULT VALUES",

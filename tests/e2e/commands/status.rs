@@ -48,6 +48,19 @@ fn status_gives_a_stop_as_data_beside_its_text() {
     assert!(capture["error"].as_str().unwrap().ends_with("walrace check"));
 }
 
+#[test]
+fn a_stopped_subscription_names_its_table_and_transaction_as_data() {
+    let rig = Rig::new(ONE_ROW);
+    rig.start_live();
+    rig.subscriber.sql("DELETE FROM t");
+    rig.publisher.sql("UPDATE t SET v = 'lost'");
+    rig.assert_stops(&["public.t"]);
+    let problem = &status(&rig)["subscriptions"][0]["problem"];
+    assert_eq!([&problem["code"], &problem["table"]], ["conflict", "public.t"]);
+    rig.run(&["resume", "s", "--skip", problem["lsn"].as_str().unwrap()]).exits(0);
+    rig.wait();
+}
+
 fn status(rig: &Rig) -> Value {
     serde_json::from_str(&rig.run(&["status", "--json"]).exits(0).stdout).unwrap()
 }

@@ -41,6 +41,24 @@ fn changes_made_while_the_snapshot_is_awaited_survive_a_crash() {
 }
 
 #[test]
+fn a_refused_rename_before_a_first_copy_holds_up_no_other_table() {
+    let mut rig = into_kafka(&format!("{ONE_ROW} CREATE TABLE late(id int PRIMARY KEY)"), "json-schemaless");
+    rig.publisher.sql("CREATE PUBLICATION p FOR TABLE t");
+    rig.set_mapping("[[table]]\nsource = 't'\n[[table]]\nsource = 'late'\noptional = true");
+    let apply = rig.start_live().apply;
+    apply.kill();
+    rig.publisher.sql("ALTER PUBLICATION p ADD TABLE late; INSERT INTO late VALUES (1)");
+    rig.kafka.read_log(&rig.topic()).read_through("Change");
+    // No snapshot can begin until the table has its new name.
+    let writer = rig.publisher.session();
+    writer.execute("BEGIN; ALTER TABLE late RENAME TO later");
+    rig.spawn(&["apply"]);
+    eventually("it waits for a snapshot", || rig.run(&["status", "--tables"]).stdout.contains("pending"));
+    writer.execute("COMMIT");
+    rig.assert_stops(&["table public.late", "cannot be copied", "was renamed"]);
+}
+
+#[test]
 fn a_log_that_retention_has_passed_is_given_up() {
     let rig = into_kafka(ONE_ROW, "json-schemaless");
     rig.start_live().apply.end(walrace_tests::Signal::Term).exits(0);

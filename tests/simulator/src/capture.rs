@@ -197,19 +197,22 @@ impl Capture {
         }
         for (at, record) in records.iter().enumerate() {
             let sequence = self.append(record, at + 1 == records.len());
-            let mut state = self.world.state();
-            match record {
-                Record::Change(id, ..) => state.model.changes.entry(*id).or_default().push((self.lsn, sequence)),
-                Record::Other(Body::Truncate(tables)) => {
-                    state.model.changes.entry(tables[0].id).or_default().push((self.lsn, sequence))
-                }
-                Record::Other(Body::Tracer { id, .. }) => _ = state.model.tracers.entry(*id).or_insert(sequence),
-                Record::Other(_) => {}
-            }
-            drop(state);
+            self.note_in_model(record, sequence);
             if at + 1 < records.len() && fastrand::u32(..4) == 0 {
                 pause(6).await;
             }
+        }
+    }
+
+    fn note_in_model(&self, record: &Record, sequence: Sequence) {
+        let mut state = self.world.state();
+        match record {
+            Record::Change(id, ..) => state.model.changes.entry(*id).or_default().push((self.lsn, sequence)),
+            Record::Other(Body::Truncate(tables)) => {
+                state.model.changes.entry(tables[0].id).or_default().push((self.lsn, sequence))
+            }
+            Record::Other(Body::Tracer { id, .. }) => _ = state.model.tracers.entry(*id).or_insert(sequence),
+            Record::Other(_) => {}
         }
     }
 

@@ -5,6 +5,7 @@ mod tables;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::Notify;
@@ -184,6 +185,9 @@ impl State for Connection {
 
     async fn has_orders(&mut self) -> Result<bool, Problem> {
         self.step(0).await?;
+        if self.subscriber.world.is_slow {
+            tokio::time::sleep(Duration::from_millis(1100)).await;
+        }
         if self.holds_lease() { Ok(!self.subscriber.world.state().orders.is_empty()) } else { Err(fenced()) }
     }
 

@@ -26,6 +26,8 @@ pub(crate) enum Sabotage {
 pub(crate) struct World {
     pub(crate) capabilities: Capabilities,
     pub(crate) sabotage: Option<Sabotage>,
+    /// The subscriber takes longer to look for orders than apply waits between two looks.
+    pub(crate) is_slow: bool,
     /// Wakes whoever waits for the log, the snapshots or a request.
     pub(crate) changed: Notify,
     state: Mutex<State>,
@@ -66,7 +68,8 @@ pub(crate) struct Database {
 
 impl World {
     pub(crate) fn new(capabilities: Capabilities, sabotage: Option<Sabotage>) -> Arc<Self> {
-        Arc::new(Self { capabilities, sabotage, changed: Notify::new(), state: Mutex::default() })
+        let is_slow = fastrand::u32(..20) == 0;
+        Arc::new(Self { capabilities, sabotage, is_slow, changed: Notify::new(), state: Mutex::default() })
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use walrace_distribution::ROUTINE_TRACER;
 use walrace_distribution::control::Outcome;
 use walrace_event::{Action, Problem, Remedy, Timestamp};
-use walrace_plan::ledger::TableState;
+use walrace_plan::ledger::{TableState, Tracked};
 
 use crate::context::Context;
 use crate::replica::Replica;
@@ -54,7 +54,7 @@ impl Tracers {
         if self.held.is_empty() {
             return Ok(());
         }
-        let (failure, progress) = (failure(replica), &ledger.progress);
+        let (failure, progress) = (failure(replica).or_else(|| missing_table(replica)), &ledger.progress);
         let all_live = progress.position.is_some() && ledger.tables().all(|table| ledger.is_live(table));
         if failure.is_none() && (!all_live || !matches!(self.mapping, MappingCheck::Done) && matches().is_err()) {
             self.held.drain(..self.held.len().saturating_sub(MOST_HELD));
@@ -95,6 +95,14 @@ pub(super) async fn answer_early(
     };
     replica.cx.report(tracer, outcome);
     Ok(())
+}
+
+/// A table that is being followed, and whose target has gone.
+fn missing_table(Replica { ledger, settings, restores, .. }: &Replica<'_>) -> Option<Problem> {
+    let name = restores.missing.as_ref()?;
+    let feeds_it = |it: &&Tracked| ledger.filled_targets(&settings.mapping, std::iter::once(*it)).contains(name);
+    let resync = Action::resync(&settings.name, [ledger.tables().find(feeds_it)?.definition.to_string()]);
+    Some(Problem::setup(format!("subscription \"{}\": the subscriber has no table {name}", settings.name), resync))
 }
 
 /// Why the first table that has failed did.

@@ -76,7 +76,15 @@ async fn redefine_awaited(replica: &mut Replica<'_>, begin: &Begin) -> Result<Ve
         }
         replica.savepoint().await?;
         let renamed = schema::follow_rename(replica, &replica.ledger.definition(id), &definition).await;
-        if let Err(problem) = replica.end_savepoint(renamed).await? {
+        let renamed = match renamed {
+            // With no tables to rename, it has changed nothing but the ledger.
+            Err(problem) if !problem.is_transient() && replica.db.tables().is_none() => {
+                replica.ledger.end_savepoint(false);
+                Err(problem)
+            }
+            renamed => replica.end_savepoint(renamed).await?,
+        };
+        if let Err(problem) = renamed {
             fail(replica, id, problem).await?;
         } else if mapping.covers(&definition) {
             replica.ledger.update(id, |tracked| tracked.definition = definition.clone());

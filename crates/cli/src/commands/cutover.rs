@@ -29,5 +29,5 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     let Cutover { subscriber, counters } =
         progress::shown_during(cutover, deployment, std::slice::from_ref(name), None).await?;
     counters.iter().try_for_each(|line| say!("{line}"))?;
-    Ok(say!("subscription \"{name}\" has every change, and {subscriber} can take writes")?)
+    Ok(say!("subscription \"{name}\" has caught up, and {subscriber} can take writes")?)
 }

@@ -62,7 +62,8 @@ impl Database for PostgresEngine {
 
     async fn register(&mut self, has_row: bool) -> Result<(), Problem> {
         self.refuse_unfinished_restore().await?;
-        match if has_row { Ok(()) } else { self.create_bookkeeping().await } {
+        let is_complete = has_row && self.has_relation("walrace", "skipped").await?;
+        match if is_complete { Ok(()) } else { self.create_bookkeeping().await } {
             Err(error) if sql_state(&error) == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
                 self.rollback().await?;
                 Err(self.lacks_bookkeeping().await?)
@@ -158,6 +159,10 @@ impl PostgresEngine {
         }
         if !self.has_bookkeeping().await? {
             self.client.batch_execute(include_str!("bookkeeping.sql")).await?;
+        }
+        // It outlasts the other tables, and is the user's to empty or drop.
+        if !self.has_relation("walrace", "skipped").await? {
+            self.client.batch_execute(include_str!("skipped.sql")).await?;
         }
         self.client.query(ADD, &[&self.bookkeeping.subscription]).await?;
         self.client.batch_execute("COMMIT").await

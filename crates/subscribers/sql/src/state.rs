@@ -27,9 +27,13 @@ impl State for SqlSubscriber {
         if db.bookkeeping().epoch.is_some() {
             return Ok(true);
         }
-        let has_row = id(db).await?.is_some();
-        db.register(has_row).await?;
-        let id = id(db).await?.ok_or_else(fenced)?;
+        // Bookkeeping that goes while it stands by is not made again, since a restore may be under way.
+        let known = db.bookkeeping().id;
+        if known == 0 {
+            let has_row = id(db).await?.is_some();
+            db.register(has_row).await?;
+        }
+        let id = id(db).await?.filter(|id| known == 0 || *id == known).ok_or_else(fenced)?;
         db.bookkeeping().id = id;
         if !db.try_lock(id).await? {
             return Ok(false);

@@ -13,6 +13,7 @@ on_engines! {
     a_table_that_was_restored_while_apply_was_away_is_a_stop,
     a_restore_that_apply_met_halfway_is_replayed_once_it_is_over,
     altering_and_rebuilding_a_table_is_no_restore,
+    a_quiet_table_that_has_gone_is_not_approved,
 }
 
 fn a_table_from_a_backup_is_a_stop(engine: Engine) {
@@ -60,6 +61,15 @@ fn a_restore_that_apply_met_halfway_is_replayed_once_it_is_over(engine: Engine) 
     db.assert_same(&rig, ROWS);
 }
 
+fn a_quiet_table_that_has_gone_is_not_approved(engine: Engine) {
+    let (rig, db, _) = ahead_of_a_backup(engine);
+    db.sql("DROP TABLE u");
+    rig.assert_stops(&["has no table public.u", "walrace resync s public.u"]);
+    rig.run(&["cutover", "s"]).exits(1).says(&["has no table public.u"]);
+    rig.run(&["resync", "s", "public.u", "--yes"]).exits(0);
+    db.assert_same(&rig, ROWS);
+}
+
 fn altering_and_rebuilding_a_table_is_no_restore(engine: Engine) {
     let (rig, db, _) = ahead_of_a_backup(engine);
     db.sql("ALTER TABLE t ADD COLUMN note int");
@@ -77,6 +87,16 @@ fn apply_does_not_begin_anew_in_a_database_that_a_restore_has_emptied() {
     let (rig, db, _) = ahead_of_a_backup(Engine::Postgres);
     db.sql("DROP TABLE t, u; DROP SCHEMA walrace CASCADE");
     rig.assert_stops(&["bookkeeping has gone"]);
+    assert_eq!(db.sql("SELECT to_regclass('t'), to_regnamespace('walrace')"), "NULL|NULL");
+}
+
+#[test]
+fn a_standby_does_not_begin_anew_in_a_database_that_a_restore_has_emptied() {
+    let (rig, db, _) = ahead_of_a_backup(Engine::Postgres);
+    let standby = rig.spawn(&["apply"]);
+    standby.await_log(&["standing by"]);
+    db.sql("DROP TABLE t, u; DROP SCHEMA walrace CASCADE");
+    standby.await_log(&["bookkeeping has gone"]);
     assert_eq!(db.sql("SELECT to_regclass('t'), to_regnamespace('walrace')"), "NULL|NULL");
 }
 
