@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use walrace_distribution::ROUTINE_TRACER;
 use walrace_event::{Body, Code, Header, Position, Problem, Timestamp};
-use walrace_plan::ledger::{Cursor, Round};
-use walrace_plan::{Barrier, Failure, Lookahead, Next, Retry, Routes, sync};
+use walrace_plan::ledger::{Cursor, Phase, Round};
+use walrace_plan::{Barrier, Failure, Lookahead, Next, OnConflict, Retry, Routes, sync};
 use walrace_subscriber::{Opening, Settle};
 
 use crate::context::Context;
@@ -214,8 +214,10 @@ impl Follower {
         transactions: usize,
     ) -> Result<Next, Problem> {
         tracing::debug!(transactions, retry = ?self.retry, "a batch failed: {problem}");
-        let (table, policy) =
-            (problem.table_id.filter(|id| replica.ledger.table(*id).is_some()), replica.settings.on_conflict);
+        let table = problem.table_id.filter(|id| replica.ledger.table(*id).is_some());
+        // A table that is to be copied again may well differ, and its snapshot has the last word.
+        let precedes_snapshot = table.is_some_and(|id| replica.ledger.is_in(id, Phase::is_requested));
+        let policy = if precedes_snapshot { OnConflict::Overwrite } else { replica.settings.on_conflict };
         let failure = Failure { code: problem.code, transactions, has_table: table.is_some() };
         let is_explained = match (self.retry.failed(failure, policy), table) {
             (Next::SetTableAside, Some(table)) => diagnosis::set_aside(replica, table, &problem.cause).await?,

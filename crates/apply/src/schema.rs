@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use walrace_event::{Code, Column, Lsn, Problem, Table, TableId, TableName};
-use walrace_plan::diff::{Alteration, Diff, Permissions, diff, renamed_labels, reuses_name};
+use walrace_plan::diff::{Alteration, Diff, Permissions, diff, renamed_labels, reuses_name, reworded_column};
 use walrace_plan::ledger::{Phase, Stamped, placeholder};
 use walrace_plan::{Binding, MappedTable, OnSchemaChange, Others, Settings, Target, TargetName};
 use walrace_subscriber::Continuity;
@@ -147,8 +147,8 @@ async fn alter(
     Ok(())
 }
 
-/// Makes the target of a table that the mapping does not list follow a rename. False if another table has the new name,
-/// which it must then be copied into.
+/// Makes the target of a table that the mapping does not list follow a rename. False if the new name leads to another
+/// target, which it must then be copied into.
 pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &Table) -> Result<bool, Problem> {
     let (from, to, mapping) = (TargetName::of(old), TargetName::of(new), &replica.settings.mapping);
     // The table that had this name has been renamed or dropped, which its next snapshot will show.
@@ -170,6 +170,11 @@ pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &
         }
         [false, false] if replica.ledger.claim(&from).is_some() => {}
         _ => return Ok(false),
+    }
+    if replica.db.continuity(old, new) == Continuity::Moved {
+        // The rows that stay there get no more changes.
+        replica.ledger.update_claim(&from, |claim| claim.foreign_rows = Some(true));
+        return Ok(false);
     }
     if let Some(tables) = replica.db.tables()
         && let Some(target) = tables.describe(&from).await?
@@ -201,14 +206,23 @@ pub(crate) fn continuity(replica: &Replica<'_>, old: &Arc<Table>, new: &Arc<Tabl
         .collect()
 }
 
-/// Renaming an enum label changes rows. They are right again only where the subscriber stores that very enum. Returns
-/// the reason if it does not.
-pub(crate) async fn relabelled(replica: &mut Replica<'_>, old: &Table, new: &Table) -> Result<Option<String>, Problem> {
-    let Some((renamed, ..)) = renamed_labels(&old.types, &new.types).into_iter().next() else { return Ok(None) };
-    let follows = binding(replica, new.id).await?.iter().all(|feed| {
+/// Renaming an enum label changes how rows read, and so do a few changes of type that rewrite none. They are right again
+/// only where the subscriber stores those very types. Returns the reason if it does not.
+pub(crate) async fn reworded(replica: &mut Replica<'_>, old: &Table, new: &Table) -> Result<Option<String>, Problem> {
+    let renamed = renamed_labels(&old.types, &new.types);
+    let relabelled = renamed.first().map(|(of, ..)| format!("a label of the enum {} was renamed", of.name));
+    let retyped = || reworded_column(old, new).map(|it| format!("the values of column {} read otherwise now", it.name));
+    let Some(reason) = relabelled.or_else(retyped) else { return Ok(None) };
+    let mut follows = binding(replica, new.id).await?.iter().all(|feed| {
         let same_type =
             |(at, ours): (usize, &Column)| !feed.written.contains(&at) || feed.column(at).type_name == ours.type_name;
         feed.projection.is_identity() && feed.table.carried().enumerate().all(same_type)
     });
-    Ok((!follows).then(|| format!("a label of the enum {} was renamed", renamed.name)))
+    // Where the old name still stands for a label, rows that were written near the rename may have got the wrong one.
+    for (of, from, _) in renamed {
+        if let Some(tables) = replica.db.tables().filter(|_| follows) {
+            follows = !tables.labels(of).await?.is_some_and(|labels| labels.iter().any(|label| label == from));
+        }
+    }
+    Ok((!follows).then_some(reason))
 }

@@ -217,6 +217,22 @@ pub fn renamed_labels<'a>(before: &'a [UserType], after: &'a [UserType]) -> Vec<
     renamed
 }
 
+/// A column whose new type gives the same bytes another text, so that PostgreSQL need not have rewritten it.
+pub fn reworded_column<'a>(old: &Table, new: &'a Table) -> Option<&'a Column> {
+    let family = |column: &Column| match column.base_type.split(['(', ' ']).next().unwrap_or_default() {
+        "cidr" => Some(("address", false)),
+        "inet" => Some(("address", true)),
+        "timestamp" => Some(("time", column.base_type.ends_with("with time zone"))),
+        "integer" => Some(("id", true)),
+        kind if kind == "oid" || kind.starts_with("reg") => Some(("id", false)),
+        _ => None,
+    };
+    new.carried().find(|after| {
+        let before = old.columns.iter().find(|before| is_same(old, before, new, after));
+        before.and_then(family).zip(family(after)).is_some_and(|(from, to)| from.0 == to.0 && from.1 != to.1)
+    })
+}
+
 /// Whether a table that Walrace creates should have this index. Where an operation is not applied, rows linger whose
 /// unique values the publisher is free to use again, so only the key that finds rows is enforced.
 pub fn is_wanted(index: &Index, table: &Table) -> bool {

@@ -2,7 +2,7 @@
 //! and is removed in the transaction that carries it out.
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Lsn, TableId};
+use walrace_event::{Code, Lsn, TableId};
 
 use crate::ledger::{Ledger, Phase};
 use crate::settings::Settings;
@@ -27,7 +27,13 @@ pub enum Order {
 
 impl Order {
     pub fn carry_out(&self, ledger: &mut Ledger, settings: &Settings) {
-        let keeps_history = settings.capabilities.keeps_history;
+        // After a restore, the position does not say which changes the tables have.
+        let is_restored = ledger.progress.stop.as_ref().is_some_and(|stop| stop.problem.code == Code::Replaced);
+        let is_owed = |ledger: &Ledger, table| !is_restored && ledger.needs_every_change(settings, table);
+        let keeps_place = |ledger: &Ledger| {
+            let mut tables = ledger.tables().map(|tracked| tracked.definition.id);
+            ledger.has_begun() && (settings.capabilities.keeps_history || tables.any(|id| is_owed(ledger, id)))
+        };
         match self {
             Self::Resume { skip, consent, accepts_mapping, accepts_tables } => {
                 if *accepts_tables {
@@ -41,15 +47,15 @@ impl Order {
                     ledger.update(table, |tracked| tracked.consent = lsn);
                 }
             }
-            // A subscriber that keeps history must get every change since the first rows that it was sent.
-            Self::Resync { tables } if tables.is_empty() && !(keeps_history && ledger.has_begun()) => {
+            Self::Resync { tables } if tables.is_empty() && !keeps_place(ledger) => {
                 ledger.start_over_by_order(&settings.mapping)
             }
             Self::Resync { tables } => {
                 let is_meant = |id: TableId| tables.is_empty() || tables.contains(&id);
                 for table in ledger.ids_where(|tracked| is_meant(tracked.definition.id)) {
-                    if keeps_history {
-                        ledger.note_unsent(table, None);
+                    match is_owed(ledger, table) {
+                        true => ledger.note_unsent(table, None),
+                        false => ledger.update(table, |tracked| tracked.unsent = None),
                     }
                     ledger.update(table, |tracked| (tracked.phase, tracked.resync) = (Phase::Pending, true));
                 }

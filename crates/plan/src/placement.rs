@@ -6,9 +6,10 @@
 use walrace_event::{Action, Code, Problem, Remedy};
 use walrace_transform::Handler;
 
-use crate::ledger::{Ledger, LoadInto};
+use crate::ledger::{Claim, Ledger, LoadInto};
 use crate::mapped::{MappedTable, Others};
 use crate::settings::{Initial, Settings};
+use crate::target::TargetName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {
@@ -56,6 +57,10 @@ fn choose(ledger: &Ledger, settings: &Settings, mapped: &MappedTable, has_rows: 
         let cause = "its insert statements have been run before, and a new copy would run them for every row again";
         return Err(refuse(cause.to_owned(), "if that is wanted"));
     }
+    if mapped.relayed && !resync && claim.is_some_and(|claim| has_stale_rows(claim, mapped, settings)) {
+        let cause = format!("{name} has been sent rows that may be gone, by a table that was dropped or renamed since");
+        return Err(refuse(cause, "to send this table's rows after them"));
+    }
     // The rows that another source has put in a shared target are no obstacle to this source's first load.
     let is_fed_by_others = mapped.shared && claim.is_some() || mapped.others == Others::Subscription;
     if !mapped.projection.has_target || calls && resync || is_fed_by_others && !was_fed {
@@ -78,4 +83,13 @@ fn choose(ledger: &Ledger, settings: &Settings, mapped: &MappedTable, has_rows: 
     let mut problem = refuse(format!("{name} has rows already"), &format!("{or}to {effect}"));
     problem.remedies.splice(..0, (!is_fed_by_others).then(|| Remedy::mend("empty it")));
     Err(problem)
+}
+
+/// For a target that passes rows on, and so cannot be asked what it has.
+fn has_stale_rows(claim: &Claim, mapped: &MappedTable, Settings { mapping, .. }: &Settings) -> bool {
+    let name = mapped.target();
+    let is_merged = mapping.shares_target(&name.schema, &name.name)
+        || mapping.listed_ancestor(&mapped.source).is_some() && name != TargetName::of(&mapped.source);
+    let was_anothers = claim.layout(mapped).is_some_and(|layout| layout.id != mapped.source.id);
+    !is_merged && (was_anothers || claim.foreign_rows == Some(true))
 }

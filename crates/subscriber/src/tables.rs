@@ -1,7 +1,7 @@
 //! A subscriber that keeps rows in tables.
 
 use async_trait::async_trait;
-use walrace_event::{Counter, Inflow, Problem, Table, TableId, Upstream};
+use walrace_event::{Counter, Inflow, Problem, Table, TableId, Upstream, UserType};
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Target, TargetName, money};
@@ -61,6 +61,11 @@ pub trait Tables: Send {
     /// The tables that a crash of the subscriber empties.
     async fn unlogged(&mut self) -> Result<Vec<TargetName>, Problem> {
         Ok(Vec::new())
+    }
+
+    /// The labels of its own enum of that name, in order, if it has one.
+    async fn labels(&mut self, _of: &UserType) -> Result<Option<Vec<String>>, Problem> {
+        Ok(None)
     }
 
     /// The decimal places that the subscriber's users take `money` to have.

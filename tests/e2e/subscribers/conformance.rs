@@ -22,6 +22,8 @@ macro_rules! on_engines {
 }
 
 mod restores;
+mod resyncs;
+mod rewording;
 mod shapes;
 
 on_engines! {

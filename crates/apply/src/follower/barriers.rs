@@ -128,9 +128,9 @@ impl Handler<'_, '_> {
         let same_entry =
             mapping.listed_ancestor(new).is_none() || mapping.fingerprint(&old) == mapping.fingerprint(new);
         let new_start = [
+            (continuity.contains(&Continuity::Moved), "its new name leads to a place that lacks its rows"),
             (!kept_targets, "it took the name of another table"),
             (!same_entry, "it came under the mapping's entry for its parent"),
-            (continuity.contains(&Continuity::Moved), "its new name leads to a place that lacks its rows"),
         ];
         if let Some((_, reason)) = new_start.into_iter().find(|(applies, _)| *applies) {
             replica.ledger.withdraw(replica.settings, new, Some(header.sequence.next()), reason);
@@ -143,7 +143,7 @@ impl Handler<'_, '_> {
         let rekeyed = continuity.contains(&Continuity::Rekeyed);
         let rekeyed =
             rekeyed.then(|| "its key has changed, and the rows that were sent stay under their old keys".to_owned());
-        match doubt.or(rekeyed).or(schema::relabelled(replica, &old, new).await?) {
+        match doubt.or(rekeyed).or(schema::reworded(replica, &old, new).await?) {
             Some(reason) => self.doubt(id, &reason).await,
             None => Ok(()),
         }

@@ -63,7 +63,7 @@ pub(super) async fn explain(
     replica.bindings.forget(id);
     let altered = async {
         schema::align(replica, id, Occasion::Definition(failed)).await?;
-        schema::relabelled(replica, &old, &loose).await
+        schema::reworded(replica, &old, &loose).await
     };
     match altered.await {
         Ok(None) => {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use walrace_distribution::control::{Message, Outcome};
 use walrace_event::{Code, Problem};
-use walrace_plan::ledger::Phase;
+use walrace_plan::ledger::{Phase, Tracked};
 use walrace_plan::stop_for;
 
 use super::TICK;
@@ -54,12 +54,11 @@ async fn record(replica: &mut Replica<'_>, problem: Problem) -> Result<Option<Pr
     if follow_reset(replica).await? {
         return Ok(None);
     }
-    // After a `resync`, a subscriber that keeps history keeps its place only for as long as the log goes on from there.
+    // After a `resync`, it keeps its place only for as long as the log goes on from there.
     let (ledger, settings) = (&mut replica.ledger, replica.settings);
     let is_all_ordered = ledger.tables().any(|tracked| tracked.resync)
         && ledger.tables().all(|tracked| tracked.resync || matches!(tracked.phase, Phase::Unmapped));
-    let has_kept_place = settings.capabilities.keeps_history && ledger.has_begun();
-    if problem.code == Code::BrokenLog && is_all_ordered && has_kept_place {
+    if problem.code == Code::BrokenLog && is_all_ordered && ledger.has_begun() {
         tracing::warn!("giving up its place in the log: {problem}");
         ledger.start_over_by_order(&settings.mapping);
         return replica.save().await.map(|()| None);
@@ -71,6 +70,17 @@ async fn record(replica: &mut Replica<'_>, problem: Problem) -> Result<Option<Pr
         Ok(()) if problem.code == Code::Replaced => return Ok(None),
         checked => checked.map(|()| problem)?,
     };
+    // A `resync` is the way past a change that a table cannot take.
+    let is_to_blame = |it: &Tracked| it.unsent.is_some() && problem.table_id.is_none_or(|id| id == it.definition.id);
+    let given_up = replica.ledger.ids_where(is_to_blame);
+    if !settings.capabilities.keeps_history
+        && !given_up.is_empty()
+        && !matches!(problem.code, Code::Replaced | Code::BrokenLog | Code::MappingChange)
+    {
+        tracing::warn!("going on to the new snapshot without the rest of the changes before it: {problem}");
+        given_up.into_iter().for_each(|id| replica.ledger.update(id, |tracked| tracked.unsent = None));
+        return replica.commit_unchecked(true).await.map(|()| None);
+    }
     // Which remedies are safe depends on whether other subscriptions feed the table.
     if let Some(table) = problem.table_id.filter(|id| replica.ledger.table(*id).is_some()) {
         replica.look_for_others(table, false).await?;

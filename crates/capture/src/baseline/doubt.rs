@@ -92,6 +92,12 @@ impl Comparison<'_> {
         if before.composites.iter().any(is_reshaped) {
             return Some("a composite type in its columns gained or lost an attribute");
         }
+        let was_renamed_back = |(id, (label, writer)): (&u32, &(String, u32))| {
+            after.labels.get(id).is_some_and(|now| now.0 == *label && now.1 != *writer)
+        };
+        if before.labels.iter().any(was_renamed_back) {
+            return Some("an enum label in its columns had another name for a while");
+        }
         let reason = if self.now.partitioned { self.partitions() } else { self.own_file() };
         let lost = || self.added_columns().any(|column| self.lost_old_value(column));
         reason.or_else(|| lost().then_some("it was rewritten after a column was added, before capture could look"))

@@ -43,6 +43,7 @@ fn published(columns: &str) -> Published {
         storage: vec![Storage { table: 1, filenode: 100, ..Storage::default() }],
         publication: Some(PublicationStamp::default()),
         composites: Vec::new(),
+        labels: Default::default(),
         columns: attributes.iter().map(|attribute| (attribute.column.number, attribute.written_by)).collect(),
     };
     let leaves = vec![Leaf { name: table.table_name(), written_by: 10, truncated: false, attachments: Vec::new() }];

@@ -84,6 +84,7 @@ impl CatalogRows {
             columns: column_stamps,
             publication: Some(self.publication.stamp.clone()),
             composites: self.types.fields_of(&table.types),
+            labels: self.types.labels_of(&table.types),
         };
         let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
         let overridable_by = Routes { table: member.get("overridable"), schema: member.get("filtered") };

@@ -1,5 +1,7 @@
 //! Version stamps: what changes in the catalog when a table's rows change with nothing in the stream.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use walrace_event::{TableId, TableName};
 
@@ -18,6 +20,9 @@ pub(crate) struct VersionStamps {
     /// Each composite type in its columns, with the numbers of its attributes. Old values gain and lose fields with it.
     #[serde(default)]
     pub(crate) composites: Vec<(u32, Vec<i32>)>,
+    /// Each enum label in its columns, by id, with the transaction that last wrote it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) labels: BTreeMap<u32, (String, u32)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

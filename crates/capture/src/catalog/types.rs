@@ -1,6 +1,6 @@
 //! The user-defined types that columns need.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use tokio_postgres::types::Type;
 use walrace_event::{TypeKind, UserType};
@@ -21,6 +21,8 @@ struct Node {
     parts: Vec<u32>,
     /// The numbers of a composite's attributes.
     fields: Vec<i32>,
+    /// The transaction that last wrote each of an enum's labels.
+    label_writers: Vec<u32>,
 }
 
 impl Types {
@@ -53,7 +55,8 @@ impl Types {
                 });
                 let parts: Vec<u32> = row.get("parts");
                 wanted.extend(&parts);
-                types.insert(row.get("id"), Node { definition, parts, fields: row.get("fields") });
+                let (fields, label_writers) = (row.get("fields"), row.get("label_writers"));
+                types.insert(row.get("id"), Node { definition, parts, fields, label_writers });
             }
         }
     }
@@ -69,6 +72,13 @@ impl Types {
     pub(super) fn fields_of(&self, types: &[UserType]) -> Vec<(u32, Vec<i32>)> {
         let fields = types.iter().filter_map(|of| Some((of.id, self.0.get(&of.id)?.fields.clone())));
         fields.filter(|(_, fields)| !fields.is_empty()).collect()
+    }
+
+    /// The labels of those of the types that have any, by their ids, each with the transaction that last wrote it.
+    pub(super) fn labels_of(&self, types: &[UserType]) -> BTreeMap<u32, (String, u32)> {
+        let known = types.iter().filter_map(|of| Some((of, self.0.get(&of.id)?)));
+        let labels = known.flat_map(|(of, node)| of.label_ids.iter().zip(of.labels.iter().zip(&node.label_writers)));
+        labels.map(|(id, (label, writer))| (*id, (label.clone(), *writer))).collect()
     }
 
     /// Whether `money` is anywhere in these types.

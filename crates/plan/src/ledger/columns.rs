@@ -27,6 +27,9 @@ pub(super) struct FirstColumns {
     /// The names of the columns that it last had.
     #[serde(default)]
     latest: BTreeSet<String>,
+    /// The other tables that have had this name.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    predecessors: BTreeSet<TableId>,
 }
 
 impl Ledger {
@@ -50,7 +53,10 @@ impl Ledger {
     }
 
     pub(super) fn remember_columns(&mut self, source: &Table, mapping: &Mapping) {
+        let earlier = self.first_columns.get(&TargetName::of(source));
+        let predecessors = earlier.into_iter().flat_map(|earlier| earlier.predecessors.iter().chain([&earlier.table]));
         let first = FirstColumns {
+            predecessors: predecessors.copied().filter(|id| ![source.id, NO_TABLE].contains(id)).collect(),
             table: source.id,
             columns: self.known_columns(source, mapping),
             mapping: mapping.fingerprint(source),
@@ -86,12 +92,21 @@ impl Ledger {
     /// another name, and the catalog keeps no trace of which.
     pub(super) fn lookalike(&self, table: &Table, mapping: &Mapping) -> Option<TargetName> {
         let columns = column_names(table);
-        self.first_columns.iter().find_map(|(name, first)| {
-            let is_alike = first.latest == columns
-                || first.columns.len() == columns.len() && first.columns.iter().all(|known| columns.contains(&known.1));
-            let listed = is_alike.then(|| first.ancestor.as_ref().map_or(name.clone(), name_of))?;
-            mapping.hides_some_of(&listed.schema, &listed.name).then_some(listed)
+        self.masked_source(mapping, |first| {
+            first.latest == columns
+                || first.columns.len() == columns.len() && first.columns.iter().all(|known| columns.contains(&known.1))
         })
+    }
+
+    /// The masked source whose entry this very table has had.
+    pub(super) fn former_name(&self, table: TableId, mapping: &Mapping) -> Option<TargetName> {
+        self.masked_source(mapping, |first| first.table == table || first.predecessors.contains(&table))
+    }
+
+    fn masked_source(&self, mapping: &Mapping, is_meant: impl Fn(&FirstColumns) -> bool) -> Option<TargetName> {
+        let meant = self.first_columns.iter().filter(|(_, first)| is_meant(first));
+        let mut listed = meant.map(|(name, first)| first.ancestor.as_ref().map_or(name.clone(), name_of));
+        listed.find(|listed| mapping.hides_some_of(&listed.schema, &listed.name))
     }
 
     /// Fails if an entry matches none of the tracked tables and none of the `newer`, unless its table was there once and

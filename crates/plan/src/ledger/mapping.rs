@@ -101,17 +101,28 @@ impl Ledger {
             .with_remedy(Remedy::new("copy them again", Action::resync(&settings.name, changed))))
     }
 
-    /// Refuses an unlisted table that came after the first snapshot, if it may hold rows that an entry masks.
+    /// Refuses an unlisted table that may hold rows which an entry masks: one that has had that entry, or one with its
+    /// columns that came after the first snapshot.
     pub fn refuse_lookalike(&self, mapping: &Mapping, table: &Table) -> Result<(), Problem> {
+        if mapping.has_entry_for(table) {
+            return Ok(());
+        }
         let is_new = self.table(table.id).is_some_and(|tracked| !tracked.initial)
             && !self.claim(&TargetName::of(table)).is_some_and(Claim::is_fed);
-        match (is_new && !mapping.has_entry_for(table)).then(|| self.lookalike(table, mapping)).flatten() {
-            None => Ok(()),
-            Some(masked) => Err(Problem::setup(
-                format!("it has the columns of {masked}, which the mapping masks, and would be copied as it is"),
+        let renamed = self.former_name(table.id, mapping).map(|masked| format!("was once {masked}"));
+        let alike = || self.lookalike(table, mapping).filter(|_| is_new).map(|it| format!("has the columns of {it}"));
+        renamed.or_else(alike).map_or(Ok(()), |likeness| {
+            Err(Problem::setup(
+                format!("it {likeness}, which the mapping masks, and would be copied as it is"),
                 "give it a [[table]] entry, and restart apply; one with only `source` copies it as it is",
-            )),
-        }
+            ))
+        })
+    }
+
+    /// Whether a new snapshot cannot stand in for the table's changes, since its targets keep what the publisher does not.
+    pub(crate) fn needs_every_change(&self, settings: &Settings, table: TableId) -> bool {
+        let mapped = || self.map_table(settings, &self.definition(table));
+        settings.capabilities.keeps_history || mapped().is_ok_and(|all| !all.iter().all(MappedTable::resync_deletes))
     }
 }
 

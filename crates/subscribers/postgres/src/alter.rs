@@ -1,22 +1,12 @@
 //! Following schema changes.
 
-use tokio_postgres::error::SqlState;
-use walrace_event::{Code, Column, Index, IndexKind, Problem, Table, TypeKind, UserType};
-use walrace_plan::diff::{Alteration, renamed_labels};
+use walrace_event::{Column, Index, IndexKind, Problem, Table};
+use walrace_plan::diff::Alteration;
 use walrace_plan::{Target, TargetName};
 use walrace_postgres::{quote_ident, quote_literal, quote_qualified};
 
-use super::client::sql_state;
+use super::ddl::Ddl;
 use super::{PostgresEngine, qualified};
-
-/// One statement, and how to run it.
-pub(super) enum Ddl {
-    Plain(String),
-    /// A new enum label cannot be used by the transaction that adds it.
-    Apart(String),
-    /// It has to convert or check the rows that are there. If it cannot, the second is run, if there is one.
-    OverRows(String, Option<String>),
-}
 
 impl PostgresEngine {
     pub(super) async fn alteration_sql(
@@ -83,84 +73,6 @@ impl PostgresEngine {
         })
     }
 
-    pub(super) async fn run_ddl(&mut self, ddl: &Ddl) -> Result<(), Problem> {
-        let (sql, otherwise) = match ddl {
-            Ddl::Plain(sql) => return self.run_briefly(sql, false).await,
-            Ddl::Apart(sql) => return self.run_apart(sql).await,
-            Ddl::OverRows(sql, otherwise) => (sql, otherwise),
-        };
-        let is_about_rows = |code: &SqlState| {
-            matches!(&code.code()[..2], "22" | "23")
-                || [SqlState::CANNOT_COERCE, SqlState::DATATYPE_MISMATCH].contains(code)
-        };
-        // Checks and indexes may call functions of the user's.
-        match self.run_briefly(sql, true).await {
-            Err(error) if sql_state(&error).is_some_and(is_about_rows) => match otherwise {
-                Some(sql) => self.run_briefly(sql, true).await,
-                None => Err(Problem::new(Code::InUse, error.to_string())),
-            },
-            ran => ran,
-        }
-    }
-
-    /// The lock that it waits for may be the open transaction's own, in a deadlock that the server cannot see.
-    async fn run_apart(&self, sql: &str) -> Result<(), Problem> {
-        let apart = super::open(&self.server).await?;
-        apart.batch_execute("SET lock_timeout = '2s'; SET synchronous_commit TO DEFAULT").await?;
-        match apart.execute_typed(sql, &[]).await {
-            Err(error) if sql_state(&error) == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                Err(Problem::new(Code::InUse, "an open transaction has altered one of its types"))
-            }
-            ran => ran.map(drop),
-        }
-    }
-
-    /// Creates the types that are missing, and brings enums' labels up to date.
-    pub(super) async fn types_sql(&self, table: &Table, before: &[UserType]) -> Result<Vec<Ddl>, Problem> {
-        const LABELS: &str = "SELECT ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid) FROM pg_type t \
-                              JOIN pg_namespace n ON n.oid = t.typnamespace WHERE (nspname, typname) = ($1, $2) AND typtype = 'e'";
-        let (mut ddl, renamed) = (Vec::new(), renamed_labels(before, &table.types));
-        let mut schemas = Vec::new();
-        for needed in &table.types {
-            let name = quote_qualified(&needed.schema, &needed.name);
-            if !self.has_type(needed).await? {
-                if !schemas.contains(&&needed.schema) {
-                    ddl.extend(self.schema_sql(&needed.schema).await?);
-                    schemas.push(&needed.schema);
-                }
-                ddl.push(Ddl::Plain(create_type(table, needed)?));
-                continue;
-            }
-            let Some(row) = self.client.query_opt(LABELS, &[&needed.schema, &needed.name]).await? else { continue };
-            let stored: Vec<String> = row.get(0);
-            let mut labels = stored.clone();
-            for (_, from, to) in renamed.iter().filter(|(of, ..)| of.id == needed.id) {
-                if !labels.iter().any(|label| label == to)
-                    && let Some(label) = labels.iter_mut().find(|label| label == from)
-                {
-                    *label = (*to).to_owned();
-                    ddl.push(Ddl::Plain(format!(
-                        "ALTER TYPE {name} RENAME VALUE {} TO {}",
-                        quote_literal(from),
-                        quote_literal(to)
-                    )));
-                }
-            }
-            // These commit before the renames do, so a neighbour goes by its stored name.
-            for (at, label) in needed.labels.iter().enumerate().filter(|(_, label)| !labels.contains(label)) {
-                let next = needed.labels[at..].iter().find_map(|next| labels.iter().position(|label| label == next));
-                let place = next.map(|next| format!(" BEFORE {}", quote_literal(&stored[next]))).unwrap_or_default();
-                ddl.push(Ddl::Apart(format!(
-                    "ALTER TYPE {name} ADD VALUE IF NOT EXISTS {}{place}",
-                    quote_literal(label)
-                )));
-            }
-        }
-        // The other connection would wait behind this transaction's lock on a type.
-        ddl.sort_by_key(|ddl| !matches!(ddl, Ddl::Apart(_)));
-        Ok(ddl)
-    }
-
     pub(super) async fn schema_sql(&self, schema: &str) -> Result<Option<Ddl>, Problem> {
         Ok((!self.has_schema(schema).await?).then(|| Ddl::Plain(format!("CREATE SCHEMA {}", quote_ident(schema)))))
     }
@@ -223,24 +135,4 @@ impl PostgresEngine {
             ],
         })
     }
-}
-
-impl Ddl {
-    pub(super) fn into_sql(self) -> String {
-        let (Self::Plain(sql) | Self::Apart(sql) | Self::OverRows(sql, _)) = self;
-        sql
-    }
-}
-
-fn create_type(table: &Table, needed: &UserType) -> Result<String, Problem> {
-    let name = quote_qualified(&needed.schema, &needed.name);
-    Ok(match needed.kind {
-        TypeKind::Enum => {
-            let labels: Vec<_> = needed.labels.iter().map(|label| quote_literal(label)).collect();
-            format!("CREATE TYPE {name} AS ENUM ({})", labels.join(", "))
-        }
-        TypeKind::Domain => format!("CREATE DOMAIN {name} AS {}", needed.sql),
-        TypeKind::Composite | TypeKind::Range => format!("CREATE TYPE {name} AS {}", needed.sql),
-        TypeKind::Other => return Err(super::describe::lacks_type(table, needed)),
-    })
 }

@@ -2,6 +2,7 @@
 
 mod alter;
 mod client;
+mod ddl;
 mod deferred;
 mod describe;
 mod inflows;
@@ -16,6 +17,7 @@ mod stamps;
 mod state;
 mod statement;
 mod tables;
+mod types;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;

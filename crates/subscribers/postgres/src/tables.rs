@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
-use walrace_event::{Column, Counter, IndexKind, Inflow, Problem, Table, TableId, Upstream};
+use walrace_event::{Column, Counter, IndexKind, Inflow, Problem, Table, TableId, Upstream, UserType};
 use walrace_plan::diff::{Alteration, is_wanted};
 use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Place, Target, TargetName};
@@ -34,6 +34,10 @@ impl Tables for PostgresEngine {
             SELECT nspname::text, relname::text FROM lost JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace";
         let rows = self.client.query_typed(SQL, &[]).await?;
         Ok(rows.iter().map(|row| TargetName { schema: row.get(0), name: row.get(1) }).collect())
+    }
+
+    async fn labels(&mut self, of: &UserType) -> Result<Option<Vec<String>>, Problem> {
+        self.read_labels(of).await
     }
 
     fn money_scale(&self) -> u8 {

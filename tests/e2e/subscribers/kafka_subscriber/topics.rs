@@ -134,9 +134,10 @@ fn a_change_that_gives_rows_other_keys_is_a_stop() {
     rig.publisher.sql("ALTER TABLE t RENAME v TO w; UPDATE t SET w = 'b'");
     rig.wait();
     for change in ["RENAME id TO n", "DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n, w)"] {
-        rig.publisher.sql(&format!("ALTER TABLE t {change}; UPDATE t SET w = w"));
+        rig.publisher.sql(&format!("ALTER TABLE t {change}"));
         rig.assert_stops(&["public.t", "old keys", "walrace resume s"]);
         rig.run(&["resume", "s"]).exits(0);
+        rig.publisher.sql("UPDATE t SET w = w");
         rig.wait();
     }
     let keys: Vec<_> =
@@ -152,6 +153,22 @@ fn a_renamed_table_is_copied_into_its_new_topic() {
         .sql("BEGIN; INSERT INTO old VALUES (2); ALTER TABLE old RENAME TO t; INSERT INTO t VALUES (3); COMMIT");
     assert_events(&rig, "c3 r1 r2 r3");
     assert_eq!(values(&rig, "old", 2).len(), 2);
+}
+
+#[test]
+fn a_topic_with_rows_that_nothing_follows_is_not_taken_up_unasked() {
+    let renamed_back = ["ALTER TABLE t RENAME TO u", "DELETE FROM u; ALTER TABLE u RENAME TO t"];
+    for steps in [["DROP TABLE t", "CREATE TABLE t(id int PRIMARY KEY, v text)"], renamed_back] {
+        let rig = into_kafka(ONE_ROW, "json-schemaless");
+        rig.start_live();
+        rig.publisher.sql(steps[0]);
+        rig.wait();
+        rig.publisher.sql(steps[1]);
+        rig.assert_stops(&["public.t", "dropped or renamed", "walrace resync s public.t"]);
+        rig.run(&["resync", "s", "public.t", "--yes"]).exits(0);
+        rig.publisher.sql("INSERT INTO t VALUES (2)");
+        rig.wait();
+    }
 }
 
 #[test]

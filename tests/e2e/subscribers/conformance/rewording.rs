@@ -1,0 +1,63 @@
+//! DDL that changes how rows read, and rewrites none.
+
+use walrace_tests::Rig;
+
+use crate::engines::{Engine, Subscriber};
+
+on_engines! {
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
+    labels_may_take_each_others_names,
+    a_type_may_give_the_same_bytes_another_text,
+}
+
+on_engines! {
+    [sqlite: Sqlite, mariadb: MariaDb]
+    a_label_may_be_written_under_a_passing_name,
+}
+
+const TABLES: &str = "
+    CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE t(id int PRIMARY KEY, e e); CREATE TABLE u(LIKE t INCLUDING ALL);
+    INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO u TABLE t";
+const ROWS: &str = "SELECT id, e FROM t UNION ALL SELECT -id, e FROM u ORDER BY 1";
+
+fn labels_may_take_each_others_names(engine: Engine) {
+    let mut rig = Rig::new(TABLES);
+    let db = Subscriber::of(engine, &mut rig, "");
+    rig.start_live();
+    let rename = |from, to| format!("ALTER TYPE e RENAME VALUE '{from}' TO '{to}';");
+    let migrations = [
+        rename("a", "z") + &rename("b", "a") + &rename("z", "b"),
+        rename("a", "old") + "ALTER TYPE e ADD VALUE 'a';",
+        rename("b", "c") + &rename("a", "b") + &rename("old", "a"),
+    ];
+    for (id, migration) in (3..).zip(migrations) {
+        rig.publisher.sql(&format!("BEGIN; {migration} COMMIT; INSERT INTO t VALUES ({id}, 'a')"));
+        db.assert_same(&rig, ROWS);
+        if engine == Engine::Postgres {
+            db.assert_same(&rig, "SELECT enum_range(NULL::e)");
+        }
+    }
+}
+
+fn a_label_may_be_written_under_a_passing_name(engine: Engine) {
+    let mut rig = Rig::new(TABLES);
+    let db = Subscriber::of(engine, &mut rig, "");
+    rig.start_live();
+    rig.publisher.sql(
+        "BEGIN; ALTER TYPE e RENAME VALUE 'a' TO 'z'; INSERT INTO t VALUES (3, 'z');
+         ALTER TYPE e RENAME VALUE 'z' TO 'a'; COMMIT",
+    );
+    db.assert_same(&rig, ROWS);
+}
+
+fn a_type_may_give_the_same_bytes_another_text(engine: Engine) {
+    let mut rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, address cidr, n oid); INSERT INTO t VALUES (1, '10.0.0.1/32', 4000000000)",
+    );
+    let db = Subscriber::of(engine, &mut rig, "");
+    rig.start_live();
+    for change in ["address TYPE inet", "n TYPE int"] {
+        rig.publisher.sql(&format!("ALTER TABLE t ALTER {change}"));
+        db.assert_same(&rig, "SELECT address, n FROM t");
+    }
+}
