@@ -103,12 +103,16 @@ impl Operator<'_> {
         if !tampered.is_empty() {
             self.commands.resync(tampered).await?;
         }
-        let began = Instant::now();
+        let (began, mut tracers) = (Instant::now(), Vec::new());
         while self.world.state().model.failure.is_none() {
-            let tracer = self.send_tracer();
+            tracers.push(self.send_tracer());
             self.serve_for(Duration::from_millis(700)).await?;
             let state = &mut *self.world.state();
-            if state.reports.iter().any(|(id, outcome)| *id == tracer && matches!(outcome, Outcome::Applied { .. })) {
+            if state
+                .reports
+                .iter()
+                .any(|(id, outcome)| tracers.contains(id) && matches!(outcome, Outcome::Applied { .. }))
+            {
                 state.model.check_end(&state.database.contents, self.world.capabilities.has_tables);
                 break;
             } else if began.elapsed() > PATIENCE {
