@@ -25,6 +25,8 @@ pub(crate) struct RestoreWatch {
     targets: BTreeSet<TargetName>,
     /// One of them that was not there when all were last checked. That is no stop, as it may have been renamed ahead.
     pub(crate) missing: Option<TargetName>,
+    /// The tables for which the last check failed.
+    pub(crate) replaced: Vec<Stamped>,
 }
 
 impl RestoreWatch {
@@ -83,7 +85,8 @@ impl RestoreWatch {
             });
         }
         let is_replaced = |stamp: &Option<TableStamp>| stamp.as_ref().is_some_and(|stamp| stamp.replaced);
-        let replaced: Vec<_> = found.iter().filter(|it| is_replaced(&it.1)).map(|it| it.0.to_string()).collect();
+        let replaced: Vec<_> = found.iter().filter(|it| is_replaced(&it.1)).map(|it| it.0.clone()).collect();
+        self.replaced.clear();
         if replaced.is_empty() {
             note(ledger, found);
         } else if all && is_whole_restore(&found, self.checked.is_some()) {
@@ -91,6 +94,7 @@ impl RestoreWatch {
             new.extend(found.into_iter().map(|(table, _)| (table, None)));
         } else {
             let cause = format!("on the subscriber, a restore or the like has replaced {}", some_of(&replaced));
+            self.replaced = replaced;
             return Err(Problem::new(Code::Replaced, cause));
         }
         note(ledger, read(db, new).await?);
@@ -118,7 +122,8 @@ fn note(ledger: &mut Ledger, found: Vec<(Stamped, Option<TableStamp>)>) {
     }
 }
 
-fn some_of(names: &[String]) -> String {
+fn some_of(tables: &[Stamped]) -> String {
+    let names: Vec<_> = tables.iter().map(Stamped::to_string).collect();
     match names.split_at_checked(5) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use walrace_event::{Code, Lsn, TableId};
 
-use crate::ledger::{Ledger, Phase};
+use crate::ledger::{Ledger, Phase, Stamped};
 use crate::settings::Settings;
 use crate::target::TargetName;
 
@@ -26,13 +26,18 @@ pub enum Order {
 }
 
 impl Order {
-    pub fn carry_out(&self, ledger: &mut Ledger, settings: &Settings) {
-        // After a restore, the position does not say which changes the tables have.
-        let is_restored = ledger.progress.stop.as_ref().is_some_and(|stop| stop.problem.code == Code::Replaced);
-        let is_owed = |ledger: &Ledger, table| !is_restored && ledger.needs_every_change(settings, table);
+    /// `replaced` are the subscriber's tables of which a restore has made the position untrue.
+    pub fn carry_out(&self, ledger: &mut Ledger, settings: &Settings, replaced: &[Stamped]) {
+        let is_owed = |ledger: &Ledger, table| {
+            let targets = TargetName::fed_by(&ledger.definition(table), &settings.mapping);
+            let is_intact = |replaced: &Stamped| matches!(replaced, Stamped::Target(name) if !targets.contains(name));
+            replaced.iter().all(is_intact) && ledger.needs_every_change(settings, table)
+        };
+        let is_broken = ledger.progress.stop.as_ref().is_some_and(|stop| stop.problem.code == Code::BrokenLog);
         let keeps_place = |ledger: &Ledger| {
             let mut tables = ledger.tables().map(|tracked| tracked.definition.id);
-            ledger.has_begun() && (settings.capabilities.keeps_history || tables.any(|id| is_owed(ledger, id)))
+            let has_debts = settings.capabilities.keeps_history || tables.any(|id| is_owed(ledger, id));
+            has_debts && ledger.has_begun() && !is_broken
         };
         match self {
             Self::Resume { skip, consent, accepts_mapping, accepts_tables } => {

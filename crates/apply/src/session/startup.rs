@@ -1,6 +1,6 @@
 //! What a session does before it writes any row.
 
-use walrace_event::{Problem, TableId};
+use walrace_event::{Code, Problem, TableId};
 use walrace_plan::ledger::{self, Phase, Round};
 use walrace_plan::{Order, Others, TargetName};
 
@@ -10,12 +10,16 @@ use crate::sharing;
 /// Also ends a stop, and compares the mapping with the one that the tables were written under.
 pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Problem> {
     replica.begin().await?;
-    let (orders, ledger) = (replica.db.state().take_orders().await?, &mut replica.ledger);
-    let mut outcome = Ok(());
+    let orders = replica.db.state().take_orders().await?;
+    // An order may be the answer to a restore that no session has seen yet.
+    if !orders.is_empty() {
+        replica.check_for_restore(true).await.or_else(|it| if it.code == Code::Replaced { Ok(()) } else { Err(it) })?;
+    }
+    let (ledger, mut outcome) = (&mut replica.ledger, Ok(()));
     for order in orders {
         tracing::info!(order, "carrying out an order");
         match ledger::parse::<Order>(&order) {
-            Ok(order) => order.carry_out(ledger, replica.settings),
+            Ok(order) => order.carry_out(ledger, replica.settings, &replica.restores.replaced),
             Err(_) => {
                 outcome = Err(Problem::setup("an order cannot be read", "give it again with this version of Walrace"))
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use walrace_distribution::control::{Message, Outcome};
 use walrace_event::{Code, Problem};
-use walrace_plan::ledger::{Phase, Tracked};
+use walrace_plan::ledger::Phase;
 use walrace_plan::stop_for;
 
 use super::TICK;
@@ -70,17 +70,6 @@ async fn record(replica: &mut Replica<'_>, problem: Problem) -> Result<Option<Pr
         Ok(()) if problem.code == Code::Replaced => return Ok(None),
         checked => checked.map(|()| problem)?,
     };
-    // A `resync` is the way past a change that a table cannot take.
-    let is_to_blame = |it: &Tracked| it.unsent.is_some() && problem.table_id.is_none_or(|id| id == it.definition.id);
-    let given_up = replica.ledger.ids_where(is_to_blame);
-    if !settings.capabilities.keeps_history
-        && !given_up.is_empty()
-        && !matches!(problem.code, Code::Replaced | Code::BrokenLog | Code::MappingChange)
-    {
-        tracing::warn!("going on to the new snapshot without the rest of the changes before it: {problem}");
-        given_up.into_iter().for_each(|id| replica.ledger.update(id, |tracked| tracked.unsent = None));
-        return replica.commit_unchecked(true).await.map(|()| None);
-    }
     // Which remedies are safe depends on whether other subscriptions feed the table.
     if let Some(table) = problem.table_id.filter(|id| replica.ledger.table(*id).is_some()) {
         replica.look_for_others(table, false).await?;

@@ -92,10 +92,7 @@ impl Comparison<'_> {
         if before.composites.iter().any(is_reshaped) {
             return Some("a composite type in its columns gained or lost an attribute");
         }
-        let was_renamed_back = |(id, (label, writer)): (&u32, &(String, u32))| {
-            after.labels.get(id).is_some_and(|now| now.0 == *label && now.1 != *writer)
-        };
-        if before.labels.iter().any(was_renamed_back) {
+        if before.labels.iter().any(|(id, then)| after.labels.get(id).is_some_and(|now| now.was_renamed_back(then))) {
             return Some("an enum label in its columns had another name for a while");
         }
         let reason = if self.now.partitioned { self.partitions() } else { self.own_file() };

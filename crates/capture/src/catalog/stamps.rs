@@ -20,9 +20,23 @@ pub(crate) struct VersionStamps {
     /// Each composite type in its columns, with the numbers of its attributes. Old values gain and lose fields with it.
     #[serde(default)]
     pub(crate) composites: Vec<(u32, Vec<i32>)>,
-    /// Each enum label in its columns, by id, with the transaction that last wrote it.
+    /// Each enum label in its columns, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) labels: BTreeMap<u32, (String, u32)>,
+    pub(crate) labels: BTreeMap<u32, LabelStamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LabelStamp {
+    pub(crate) name: String,
+    /// To make room for a new label, PostgreSQL may write the others again with new ranks.
+    pub(crate) rank: f32,
+    pub(crate) written_by: u32,
+}
+
+impl LabelStamp {
+    pub(crate) fn was_renamed_back(&self, before: &Self) -> bool {
+        (&self.name, self.rank) == (&before.name, before.rank) && self.written_by != before.written_by
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use tokio_postgres::types::Type;
 use walrace_event::{TypeKind, UserType};
 use walrace_postgres::Connection;
 
+use super::stamps::LabelStamp;
 use crate::Error;
 
 /// Types with lower OIDs are on every server.
@@ -21,8 +22,8 @@ struct Node {
     parts: Vec<u32>,
     /// The numbers of a composite's attributes.
     fields: Vec<i32>,
-    /// The transaction that last wrote each of an enum's labels.
-    label_writers: Vec<u32>,
+    /// An enum's labels, by id.
+    labels: Vec<(u32, LabelStamp)>,
 }
 
 impl Types {
@@ -55,8 +56,13 @@ impl Types {
                 });
                 let parts: Vec<u32> = row.get("parts");
                 wanted.extend(&parts);
-                let (fields, label_writers) = (row.get("fields"), row.get("label_writers"));
-                types.insert(row.get("id"), Node { definition, parts, fields, label_writers });
+                let (writers, ranks): (Vec<u32>, Vec<f32>) = (row.get("label_writers"), row.get("label_ranks"));
+                let names = definition.iter().flat_map(|it| it.label_ids.iter().zip(it.labels.clone()));
+                let labels = names.zip(ranks.into_iter().zip(writers));
+                let labels = labels
+                    .map(|((id, name), (rank, written_by))| (*id, LabelStamp { name, rank, written_by }))
+                    .collect();
+                types.insert(row.get("id"), Node { definition, parts, fields: row.get("fields"), labels });
             }
         }
     }
@@ -74,11 +80,8 @@ impl Types {
         fields.filter(|(_, fields)| !fields.is_empty()).collect()
     }
 
-    /// The labels of those of the types that have any, by their ids, each with the transaction that last wrote it.
-    pub(super) fn labels_of(&self, types: &[UserType]) -> BTreeMap<u32, (String, u32)> {
-        let known = types.iter().filter_map(|of| Some((of, self.0.get(&of.id)?)));
-        let labels = known.flat_map(|(of, node)| of.label_ids.iter().zip(of.labels.iter().zip(&node.label_writers)));
-        labels.map(|(id, (label, writer))| (*id, (label.clone(), *writer))).collect()
+    pub(super) fn labels_of(&self, types: &[UserType]) -> BTreeMap<u32, LabelStamp> {
+        types.iter().filter_map(|of| self.0.get(&of.id)).flat_map(|node| node.labels.clone()).collect()
     }
 
     /// Whether `money` is anywhere in these types.

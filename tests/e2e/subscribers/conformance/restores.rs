@@ -14,6 +14,7 @@ on_engines! {
     a_restore_that_apply_met_halfway_is_replayed_once_it_is_over,
     altering_and_rebuilding_a_table_is_no_restore,
     a_quiet_table_that_has_gone_is_not_approved,
+    a_resync_that_answers_an_unseen_restore_doubles_nothing,
 }
 
 fn a_table_from_a_backup_is_a_stop(engine: Engine) {
@@ -59,6 +60,20 @@ fn a_restore_that_apply_met_halfway_is_replayed_once_it_is_over(engine: Engine) 
     apply.kill();
     rig.spawn(&["apply"]).await_log(&["was restored from a backup"]);
     db.assert_same(&rig, ROWS);
+}
+
+fn a_resync_that_answers_an_unseen_restore_doubles_nothing(engine: Engine) {
+    let (rig, db, services) = ahead_of_a_backup(engine);
+    rig.publisher.sql("ALTER PUBLICATION p SET (publish = 'insert')");
+    rig.wait();
+    services.apply.kill();
+    rig.publisher.sql("INSERT INTO t VALUES (3); INSERT INTO u VALUES (3); DELETE FROM u WHERE n = 3");
+    restore(&db, "t");
+    db.sql("INSERT INTO t VALUES (2), (3)");
+    rig.run(&["resync", "s", "--yes"]).exits(0);
+    rig.spawn(&["apply"]);
+    rig.wait();
+    assert_eq!(db.sql(ROWS), "3|3");
 }
 
 fn a_quiet_table_that_has_gone_is_not_approved(engine: Engine) {

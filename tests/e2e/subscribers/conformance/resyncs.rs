@@ -39,3 +39,23 @@ fn a_change_that_an_archive_cannot_take_does_not_hold_up_its_new_copy(engine: En
     rig.run(&["resync", "s", "--yes"]).exits(0);
     db.assert_same(&rig, "SELECT id, n FROM t ORDER BY id");
 }
+
+#[test]
+fn a_stop_of_another_table_costs_an_archive_none_of_its_changes() {
+    let rig =
+        Rig::new(&format!("CREATE TABLE other(id int PRIMARY KEY); {ARCHIVE}; ALTER PUBLICATION p ADD TABLE other"));
+    rig.start_live().apply.kill();
+    rig.subscriber.sql(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+         CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON other INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse();
+         ALTER TABLE other ENABLE ALWAYS TRIGGER refuse",
+    );
+    rig.publisher.sql("INSERT INTO other VALUES (1); INSERT INTO t VALUES (3, 3); DELETE FROM t WHERE id = 3");
+    rig.run(&["resync", "s", "t", "--yes"]).exits(0);
+    rig.spawn(&["apply"]);
+    rig.assert_stops(&["walrace resume s"]);
+    rig.subscriber.sql("DROP TRIGGER refuse ON other");
+    rig.run(&["resume", "s"]).exits(0);
+    rig.wait();
+    assert_eq!(rig.subscriber.count("t"), 3);
+}

@@ -61,3 +61,11 @@ fn a_type_may_give_the_same_bytes_another_text(engine: Engine) {
         db.assert_same(&rig, "SELECT address, n FROM t");
     }
 }
+
+#[test]
+fn labels_that_are_renumbered_are_no_doubt() {
+    let rig = Rig::new(&format!("{TABLES}; CREATE PUBLICATION p FOR TABLE t WITH (publish = 'insert')"));
+    rig.start_live();
+    rig.publisher.sql(&(0..30).map(|n| format!("ALTER TYPE e ADD VALUE 'v{n}' BEFORE 'b';")).collect::<String>());
+    Subscriber::Postgres(rig.subscriber.clone()).assert_same(&rig, "SELECT enum_range(NULL::e)");
+}
