@@ -42,13 +42,14 @@ struct Frame {
 
 impl Encoder {
     pub fn new(settings: &Settings, database: &str, table: &Table) -> Result<Self, Error> {
-        let spell = |name: &str| if settings.format == Format::Avro { avro::legal_name(name) } else { name.to_owned() };
+        let field_name =
+            |name: &str| if settings.format == Format::Avro { avro::legal_name(name) } else { name.to_owned() };
         let path = [&settings.server_name, &table.schema, &table.name].map(String::as_str).join(".");
-        let namespace = path.split('.').map(spell).collect::<Vec<_>>().join(".");
+        let namespace = path.split('.').map(field_name).collect::<Vec<_>>().join(".");
         let fields: Vec<_> = table.carried().map(|column| Field::new(settings, table, column)).collect();
         let mut members: Vec<(String, Schema)> = Vec::new();
         for field in &fields {
-            let name = spell(&field.name);
+            let name = field_name(&field.name);
             if members.iter().any(|(other, _)| *other == name) {
                 let (problem, remedy) = ("has another column's name, as Avro spells it", "rename it in a mapping");
                 return Err(Error { column: field.name.clone(), problem, remedy });

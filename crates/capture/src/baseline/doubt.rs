@@ -222,9 +222,11 @@ impl Comparison<'_> {
     /// A transaction that also wrote rows could have truncated the partition again, which the stream would not say.
     fn was_truncated_with_root(&self, leaf: &Leaf) -> bool {
         let (activity, root) = (self.evidence.activity, self.now.table.id);
-        activity.last_truncate(root) == Some(leaf.written_by)
-            && !activity.wrote(root, leaf.written_by)
-            && (leaf.truncated || self.evidence.probes.contents.get(&leaf.name.id) == Some(&Contents::Empty))
+        // On a busy server a truncate's files need not be numbered in a row, so `truncated` can miss it.
+        let began_empty = leaf.truncated
+            || self.evidence.probes.contents.get(&leaf.name.id) == Some(&Contents::Empty)
+            || self.evidence.oldest_row(leaf.name.id).is_some_and(|row| activity.wrote(root, row.written_by));
+        activity.last_truncate(root) == Some(leaf.written_by) && !activity.wrote(root, leaf.written_by) && began_empty
     }
 
     /// The columns that are new, and for which the catalog has no value of older rows.

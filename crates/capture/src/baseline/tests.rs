@@ -207,6 +207,16 @@ fn a_changed_value_explains_one_version_of_the_publication() {
 }
 
 #[test]
+fn a_truncate_of_the_root_is_known_by_the_rows_that_the_stream_brought_since() {
+    let truncated = || Interval::of_root().with(|it| it.baseline.observe_truncate(1, 60));
+    assert_eq!(truncated().with(|it| it.baseline.observe_write(1, 70)).new_file(0, Some(70)).records(), "");
+    assert!(
+        truncated().with(|it| it.baseline.observe_write(1, 60)).new_file(0, Some(60)).records().contains("truncated")
+    );
+    assert!(truncated().new_file(0, Some(60)).records().contains("truncated"));
+}
+
+#[test]
 fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
     let add = |attached| Interval::of_root().with(|it| add_leaf(&mut it.now, 4, 60, attached));
     assert_eq!(add(false).records(), "");

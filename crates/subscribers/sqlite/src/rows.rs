@@ -148,7 +148,7 @@ impl SqliteEngine {
         self.run(&format!("DELETE FROM {transit}")).map(drop)
     }
 
-    /// Runs a statement on each edit's row. `spell` is given the name and parameter of each column that may change.
+    /// Runs a statement on each edit's row. `sql_of` is given the name and parameter of each column that may change.
     fn with_new_values(
         &self,
         feed: &Feed,
