@@ -192,7 +192,7 @@ fn triggers_miss_no_change_for_want_of_the_right_to_see_them() {
     rig.publisher.sql("CREATE TABLE plain(id int PRIMARY KEY)");
     let apply = rig.start().apply;
     if server.sql("SELECT 0 /*!80000 + 1 */").trim() == "1" {
-        rig.assert_stops(&["whether", "has triggers", "GRANT", "TRIGGER"]);
+        rig.assert_stops(&["has triggers", "GRANT TRIGGER"]);
         assert!(rig.run(&["check"]).exits(1).text().contains("has triggers"));
         // A role's rights are in no table of information_schema.
         server.sql(&format!(

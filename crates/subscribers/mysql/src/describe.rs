@@ -66,19 +66,35 @@ impl MysqlEngine {
         if self.catalog.first::<u8>(sql, vec![table.into()]).await?.is_some() {
             return Ok(true);
         }
-        // MySQL hides them from a user without the right, and lists no rights that come by a role. So ask for a trigger
-        // on a table that does not exist: the right is checked first.
-        let trial = "CREATE TRIGGER walrace_trial BEFORE INSERT ON walrace_trial FOR EACH ROW DO 0";
-        if !self.sees_triggers
-            && self.catalog.first("SELECT 0 /*!80000 + 1 */", vec![]).await? == Some(true)
-            && let Err(denial) = self.catalog.try_run(trial).await
-            && error::is_denial(&denial)
-        {
-            let problem = self.lacks_rights(&denial).await?;
-            return Err(problem.context(format_args!("cannot see whether {table} has triggers")));
+        if !self.sees_triggers && !self.may_see_triggers().await? {
+            let cause = format!("cannot see whether {table} has triggers, which MySQL hides from this user");
+            return Err(Problem::setup(cause, self.grant("TRIGGER").await?));
         }
         self.sees_triggers = true;
         Ok(false)
+    }
+
+    /// MariaDB shows them to anyone. In MySQL, only `SHOW GRANTS` has the rights that come by a role.
+    async fn may_see_triggers(&mut self) -> Result<bool, Problem> {
+        if self.catalog.first("SELECT 0 /*!80000 + 1 */", vec![]).await? != Some(true) {
+            return Ok(true);
+        }
+        let mut granted = false;
+        for line in self.catalog.query::<String>("SHOW GRANTS").await? {
+            let Some((rights, scope)) = line.split_once(" ON ") else { continue };
+            let Some((databases, _)) = scope.split_once(".* ") else { continue };
+            let pattern =
+                if databases == "*" { "%".to_owned() } else { databases.trim_matches('`').replace("``", "`") };
+            if (rights.contains(" TRIGGER") || rights.contains(" ALL PRIVILEGES"))
+                && self.catalog.first("SELECT DATABASE() LIKE ?", vec![pattern.into()]).await? == Some(true)
+            {
+                if rights.starts_with("REVOKE") {
+                    return Ok(false);
+                }
+                granted = true;
+            }
+        }
+        Ok(granted)
     }
 
     /// The target's table, if it has one. Fails if the name, once flattened, is not this target's alone.
@@ -159,11 +175,12 @@ impl MysqlEngine {
     }
 
     pub(super) async fn lacks_rights(&mut self, denial: &mysql_async::Error) -> Result<Problem, Problem> {
+        Ok(Problem::setup(error::message(denial), self.grant(RIGHTS).await?))
+    }
+
+    async fn grant(&mut self, rights: &str) -> Result<String, Problem> {
         let (database, account) = (quote(self.server.database()), self.catalog.account().await?);
-        Ok(Problem::setup(
-            error::message(denial),
-            format!("on the subscriber, GRANT {RIGHTS} ON {database}.* TO {account};"),
-        ))
+        Ok(format!("on the subscriber, GRANT {rights} ON {database}.* TO {account};"))
     }
 
     /// `bare_type` is all that a side table needs to hold and compare the same values: the type with its collation.
