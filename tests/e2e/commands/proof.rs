@@ -1,6 +1,6 @@
 //! When `wait`, `verify` or `cutover` succeeds, it is true of the database that the configuration names.
 
-use walrace_tests::{Cluster, Rig, Signal, eventually};
+use walrace_tests::{Cluster, Rig, Service, Signal, eventually};
 
 use crate::ONE_ROW;
 
@@ -38,14 +38,10 @@ fn a_truncate_during_verify_is_no_difference() {
     rig.publisher
         .sql("CREATE TABLE a(id int PRIMARY KEY); CREATE TABLE b(id int PRIMARY KEY); INSERT INTO b VALUES (1)");
     let apply = rig.start_live().apply;
-    let (writer, blocker) = (rig.publisher.session(), rig.subscriber.session());
+    let blocker = rig.subscriber.session();
 
     // Holds `verify` before it freezes its view, and then at the first table, until the second has been truncated.
-    writer.execute("BEGIN; SELECT txid_current()");
-    let verify = rig.spawn(&["verify", "s"]);
-    eventually("its snapshot waits", || rig.publisher.count("pg_replication_slots") == 2);
-    apply.signal(Signal::Stop);
-    writer.execute("COMMIT");
+    let verify = verify_ahead_of(&rig, &apply);
     eventually("it has scratch tables", || {
         rig.subscriber.holds("SELECT count(*) = 2 FROM pg_tables WHERE starts_with(tablename, 'walrace_scratch')")
     });
@@ -72,12 +68,7 @@ fn a_table_that_is_put_in_doubt_during_verify_is_compared_again() {
     let apply = rig.start_live().apply;
 
     // Holds `verify` between its snapshot and freezing its view, until the table has been reconciled.
-    let writer = rig.publisher.session();
-    writer.execute("BEGIN; SELECT txid_current()");
-    let verify = rig.spawn(&["verify", "s"]);
-    eventually("its snapshot waits", || rig.publisher.count("pg_replication_slots") == 2);
-    apply.signal(Signal::Stop);
-    writer.execute("COMMIT");
+    let verify = verify_ahead_of(&rig, &apply);
     eventually("it has a scratch table", || {
         rig.subscriber.holds("SELECT true FROM pg_tables WHERE starts_with(tablename, 'walrace_scratch')")
     });
@@ -141,4 +132,15 @@ fn a_partition_that_the_publication_leaves_out_is_named_and_prevents_cutover() {
     rig.publisher.sql("ALTER TABLE s.hit_b SET LOGGED");
     rig.run(&cutover).exits(0);
     assert_eq!(rig.subscriber.sql("TABLE s.hit_b"), "2");
+}
+
+/// Starts `verify`, and freezes apply before it can pass the snapshot.
+fn verify_ahead_of(rig: &Rig, apply: &Service) -> Service {
+    let writer = rig.publisher.session();
+    writer.execute("BEGIN; SELECT txid_current()");
+    let verify = rig.spawn(&["verify", "s"]);
+    eventually("its snapshot waits", || rig.publisher.count("pg_replication_slots") == 2);
+    apply.signal(Signal::Stop);
+    writer.execute("COMMIT");
+    verify
 }

@@ -110,7 +110,7 @@ impl Ledger {
         let is_new = self.table(table.id).is_some_and(|tracked| !tracked.initial)
             && !self.claim(&TargetName::of(table)).is_some_and(Claim::is_fed);
         let renamed = self.former_name(table.id, mapping).map(|masked| format!("was once {masked}"));
-        let alike = || self.lookalike(table, mapping).filter(|_| is_new).map(|it| format!("has the columns of {it}"));
+        let alike = || is_new.then(|| self.lookalike(table, mapping))?.map(|it| format!("has the columns of {it}"));
         renamed.or_else(alike).map_or(Ok(()), |likeness| {
             Err(Problem::setup(
                 format!("it {likeness}, which the mapping masks, and would be copied as it is"),
