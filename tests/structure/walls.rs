@@ -20,6 +20,7 @@ const WALLS: &[(&str, &[&str])] = &[
     ("postgres", &["distribution", "rdkafka"]),
     ("transform", IO),
     ("debezium", IO),
+    ("schema", IO),
     ("event", IO),
 ];
 

@@ -1,0 +1,9 @@
+//! A PostgreSQL database's schema as a set of small objects, and the statements that change one. No I/O.
+//!
+//! The same queries read it from the publisher and from a subscriber. Definitions are text that the server printed.
+
+mod object;
+mod record;
+
+pub use object::{Grant, Id, Kind, Object, Schema};
+pub use record::{SchemaUpdate, Scope, SequenceValues};

@@ -1,0 +1,125 @@
+//! The model. An object is about as much as one statement makes, so that each part of a table can follow by itself.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub type Schema = BTreeMap<Id, Object>;
+
+/// Names an object within one database, through any rename.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id {
+    pub kind: Kind,
+    /// Its own OID, or its parent's if it has none.
+    pub oid: u32,
+    /// Tells apart those that go by their parent's OID, as a column's number does. Otherwise 0.
+    pub number: i64,
+}
+
+/// In an order in which to create objects that do not need each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Schema,
+    Extension,
+    Collation,
+    Enum,
+    Domain,
+    /// A composite type, whose attributes are columns.
+    Composite,
+    Range,
+    Sequence,
+    /// A function or a procedure.
+    Function,
+    Aggregate,
+    /// A table, partitioned or not, without its parts.
+    Table,
+    Column,
+    NotNull,
+    /// Of a column or a domain.
+    Default,
+    Identity,
+    /// `OWNED BY`, as a part of the sequence.
+    SequenceOwner,
+    /// Of a table or a domain.
+    Check,
+    /// A primary key, or a unique or exclusion constraint, with its index.
+    Key,
+    Index,
+    /// Makes its table a partition or an heir of another.
+    Attachment,
+    /// Makes its index or key a partition of another.
+    IndexAttachment,
+    ReplicaIdentity,
+    /// One setting of a table or a column, such as a storage parameter or row-level security.
+    Setting,
+    View,
+    MaterializedView,
+    ForeignKey,
+    Trigger,
+    Policy,
+    Rule,
+    Statistics,
+    /// What Walrace can name, but not make.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub id: Id,
+    /// What it is a part of. It goes when that does, and follows it through a rename.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Id>,
+    /// Unquoted. Empty for a part, and for what is in no schema.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub schema: String,
+    /// Unquoted. Empty for a part that its parent has only one of.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// What tells it from others of its name, as SQL: a function's argument types, say.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub signature: String,
+    /// Its definition. It holds neither its own name nor its parent's, unless an expression in it does.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub sql: String,
+    /// What more its kind needs said. Two objects are defined alike if this and `sql` are equal.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub details: BTreeMap<String, String>,
+    /// An enum's labels in order, each with an id that survives a rename.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<(u32, String)>,
+    /// What must exist first, besides its parent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Id>,
+    /// Why it is copied only under `schema = "all"`, as in "it calls the function public.tidy(text)".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Sorted, and without the owner's own. `None` for a kind that has no rights.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grants: Option<Vec<Grant>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Grant {
+    /// `None` is `PUBLIC`.
+    pub role: Option<String>,
+    pub privilege: String,
+    pub grantable: bool,
+}
+
+impl Id {
+    pub fn of(kind: Kind, oid: u32) -> Self {
+        Self { kind, oid, number: 0 }
+    }
+}
+
+impl Object {
+    pub fn is_defined_as(&self, other: &Self) -> bool {
+        (&self.sql, &self.details) == (&other.sql, &other.details)
+            && self.labels.iter().map(|label| &label.1).eq(other.labels.iter().map(|label| &label.1))
+    }
+}
