@@ -174,11 +174,11 @@ impl LogThread {
             Message::Insert { relation, new } => self.handle_change(relation, Op::Insert, None, Some(new))?,
             Message::Update { relation, old, new } => self.handle_change(relation, Op::Update, old, Some(new))?,
             Message::Delete { relation, old } => self.handle_change(relation, Op::Delete, Some(old), None)?,
-            Message::Truncate { relations } => self.handle_truncate(&relations)?,
-            Message::Logical { transactional: true, prefix, content } if prefix == MESSAGE_PREFIX.as_bytes() => {
+            Message::Truncate { relations, restart_identity } => self.handle_truncate(&relations, restart_identity)?,
+            Message::Logical { transactional: true, prefix, content, .. } if prefix == MESSAGE_PREFIX.as_bytes() => {
                 self.handle_poll(content)?
             }
-            Message::Logical { .. } | Message::Ignored => {}
+            Message::Logical { .. } | Message::Origin { .. } | Message::Ignored => {}
         }
         Ok(())
     }
@@ -208,7 +208,7 @@ impl LogThread {
             self.transaction = Transaction::Repeated;
             self.needs_new_stream |= self.version < 15 && self.baseline.has_partitions();
         } else {
-            self.transaction = Transaction::Open { header: self.output.header(lsn, xid, commit_time), has_rows: false };
+            self.transaction = Transaction::Open { header: Header::of_commit(lsn, xid, commit_time), has_rows: false };
         }
         Ok(())
     }
@@ -274,7 +274,7 @@ impl LogThread {
         Ok(())
     }
 
-    fn handle_truncate(&mut self, relations: &[TableId]) -> Result<(), Error> {
+    fn handle_truncate(&mut self, relations: &[TableId], restart_identity: bool) -> Result<(), Error> {
         self.announced = None;
         let (header, mut tables) = (self.header()?, Vec::new());
         for &id in relations {
@@ -284,7 +284,7 @@ impl LogThread {
                 tables.push(TableName { id, schema: schema.clone(), name: name.clone() });
             }
         }
-        if tables.is_empty() { Ok(()) } else { self.output.write(header, &Body::Truncate(tables)) }
+        if tables.is_empty() { Ok(()) } else { self.output.write(header, &Body::Truncate { tables, restart_identity }) }
     }
 
     fn handle_poll(&mut self, content: &[u8]) -> Result<(), Error> {

@@ -62,7 +62,7 @@ async fn require_no_change(distribution: &Distribution, since: Offset) -> Result
         for entry in delivery.items {
             let table = match entry.event.body {
                 Body::Change(change) => change.table_name().ok(),
-                Body::Truncate(tables) => tables.into_iter().next(),
+                Body::Truncate { tables, .. } => tables.into_iter().next(),
                 _ => continue,
             };
             let table = table.map_or("a published table".to_owned(), |table| table.to_string());

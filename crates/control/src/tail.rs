@@ -50,7 +50,7 @@ impl Deployment {
 }
 
 impl Tail {
-    /// The next records, without heartbeats. `None` at the end.
+    /// The next records, without heartbeats and repeated definitions. `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Vec<Entry>>, Error> {
         let Some(reader) = &mut self.reader else { return Ok(None) };
         let mut delivery = if self.follow { reader.next().await? } else { read_in_time(reader).await? };
@@ -72,7 +72,7 @@ impl Tail {
 
     fn is_wanted(&self, Entry { event, next, .. }: &Entry) -> bool {
         match self.from {
-            _ if event.body == Body::Heartbeat => false,
+            _ if matches!(event.body, Body::Heartbeat | Body::RepeatedDefinition(_)) => false,
             TailFrom::Lsn(lsn) => event.header.lsn == lsn || event.header.lsn > lsn && self.follow,
             _ if next.offset > self.extent.end => self.follow,
             TailFrom::Oldest => true,
@@ -125,5 +125,5 @@ async fn start_of_last(distribution: &Distribution, extent: Extent, count: usize
 }
 
 fn is_row_change(body: &Body) -> bool {
-    matches!(body, Body::Change(_) | Body::Truncate(_))
+    matches!(body, Body::Change(_) | Body::Truncate { .. })
 }

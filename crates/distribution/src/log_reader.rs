@@ -101,7 +101,7 @@ mod tests {
         let mut decoder = Decoder { topic: "t".into(), expected: Some(expected), assembler: Assembler::default() };
         for (index, &(generation, sequence)) in records.iter().enumerate() {
             let (generation, sequence, mut record) = (Generation(generation), Sequence(sequence), Vec::new());
-            Header { last: true, generation, sequence, lsn: Lsn(0), xid: 0, commit_time: Timestamp(0) }
+            Header { last: true, generation, sequence, ..Header::of_commit(Lsn(0), 0, Timestamp(0)) }
                 .encode(&mut record);
             Body::Heartbeat.encode(&mut record);
             decoder.decode(Offset(3 * index as i64), record.into()).map_err(|error| error.to_string())?;

@@ -51,14 +51,15 @@ impl LogWriter {
     }
 
     /// Adds a record, whose body `encode` appends, and returns its size. The writer fills in the header's generation,
-    /// sequence number and `last`.
+    /// sequence number, `first` and `last`.
     pub fn append<E: From<Error>>(
         &mut self,
         header: Header,
         encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<usize, E> {
+        let first = self.held.is_none();
         self.release(false)?;
-        let header = Header { last: false, generation: self.generation, sequence: self.sequence, ..header };
+        let header = Header { first, last: false, generation: self.generation, sequence: self.sequence, ..header };
         header.encode(&mut self.buffer);
         encode(&mut self.buffer)?;
         self.held = Some(header);
@@ -123,7 +124,9 @@ impl LogWriter {
             self.send(&record)?;
         } else {
             for fragment in Fragment::cut(std::mem::take(&mut record).into(), self.largest_record) {
-                Header { last: last && fragment.is_last(), sequence: self.sequence, ..header }.encode(&mut record);
+                let first = header.first && self.sequence == header.sequence;
+                Header { first, last: last && fragment.is_last(), sequence: self.sequence, ..header }
+                    .encode(&mut record);
                 Body::Fragment(fragment).encode(&mut record);
                 self.send(&record)?;
                 record.clear();

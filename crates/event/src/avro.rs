@@ -1,4 +1,4 @@
-//! Avro's binary primitives, and the two schemas.
+//! Avro's binary primitives, and the schemas.
 //!
 //! Envelopes and rows are read and written here because `apache-avro` allocates every string and looks up every field
 //! by name. It does parse the schemas, compute their fingerprints and encode table definitions, and the tests use it as
@@ -17,13 +17,14 @@ use crate::{Table, TableName};
 /// The two bytes of single-object encoding, then the schema's fingerprint.
 pub(crate) type Marker = [u8; 10];
 
-/// Version 2 adds a table's facts, at the very end of its record. A record is written in the oldest version that holds it.
 const EVENT_SCHEMA: &str = include_str!("../schemas/event.v2.avsc");
 
-pub(crate) static EVENT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(include_str!("../schemas/event.avsc")));
-pub(crate) static EVENT_V2_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(EVENT_SCHEMA));
+pub(crate) static EVENT_V1_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(include_str!("../schemas/event.avsc")));
+pub(crate) static EVENT_MARKER: LazyLock<Marker> = LazyLock::new(|| marker(EVENT_SCHEMA));
 pub(crate) static SNAPSHOT_MARKER: LazyLock<Marker> =
     LazyLock::new(|| marker(include_str!("../schemas/snapshot.avsc")));
+pub(crate) static SNAPSHOT_V2_MARKER: LazyLock<Marker> =
+    LazyLock::new(|| marker(include_str!("../schemas/snapshot.v2.avsc")));
 
 /// No string in a table definition comes near this, and a damaged length must not become an allocation.
 const LONGEST_DEFINITION_STRING: usize = 16 << 20;
@@ -92,10 +93,19 @@ pub(crate) fn put_name(out: &mut Vec<u8>, table: &TableName) {
 pub(crate) fn put_table(out: &mut Vec<u8>, table: &Table) {
     let writer = GenericDatumWriter::builder(&TABLE_SCHEMA).build().expect("the Table schema is complete");
     writer.write_ser(out, table).expect("Table matches its schema");
+}
+
+pub(crate) fn put_table_in_oldest_version(out: &mut Vec<u8>, table: &Table) {
+    put_table(out, table);
     if table.facts.is_empty() {
         // Without the empty map, which is one byte, it is version 1.
         out.pop();
     }
+}
+
+fn read_table(input: &mut &[u8]) -> Result<Table, DecodeError> {
+    let reader = GenericDatumReader::builder(&TABLE_SCHEMA).build().expect("the Table schema is complete");
+    reader.read_deser(input).map_err(|_| DecodeError::Damaged("a table definition cannot be read"))
 }
 
 /// Reads one record. Every length is checked against the bytes that are left before it is used.
@@ -181,14 +191,17 @@ impl<'a> Decoder<'a> {
         Ok(items)
     }
 
-    /// Reads a table of either version. Nothing else may follow it.
     pub(crate) fn table(&mut self) -> Result<Table, DecodeError> {
-        let reader = GenericDatumReader::builder(&TABLE_SCHEMA).build().expect("the Table schema is complete");
+        read_table(&mut self.rest)
+    }
+
+    /// Nothing else may follow it.
+    pub(crate) fn table_of_either_version(&mut self) -> Result<Table, DecodeError> {
         let with_no_facts = [self.rest, &[0]].concat();
         let mut unread = &with_no_facts[..];
-        let table = reader.read_deser(&mut unread);
+        let table = read_table(&mut unread);
         self.rest = &self.rest[self.rest.len() - unread.len().saturating_sub(1)..];
-        table.map_err(|_| DecodeError::Damaged("a table definition cannot be read"))
+        table
     }
 
     pub(crate) fn remainder(&mut self) -> Bytes {

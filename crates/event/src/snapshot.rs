@@ -1,11 +1,13 @@
-//! The records of the snapshots topic, as `schemas/snapshot.avsc` defines them.
+//! The records of the snapshots topic, as `schemas/snapshot.v2.avsc` defines them.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::avro::{Decoder, SNAPSHOT_MARKER, put_array, put_bytes, put_long, put_table};
+use crate::avro::{
+    Decoder, SNAPSHOT_MARKER, SNAPSHOT_V2_MARKER, put_array, put_bytes, put_long, put_table_in_oldest_version,
+};
 use crate::{DecodeError, Fragment, Generation, Lsn, Offset, Position, Sequence, Table, TableId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,11 @@ pub enum Body {
         reason: String,
     },
     Fragment(Fragment),
+    /// Readers pass over the names that they do not know.
+    Fact {
+        name: String,
+        json: Bytes,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,10 +83,12 @@ const TABLE_END: i64 = 2;
 const TABLE_FAILED: i64 = 3;
 const INTERRUPTED: i64 = 4;
 const FRAGMENT: i64 = 5;
+const FACT: i64 = 6;
 
 impl Record {
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&*SNAPSHOT_MARKER);
+        let marker = if matches!(self.body, Body::Fact { .. }) { &SNAPSHOT_V2_MARKER } else { &SNAPSHOT_MARKER };
+        out.extend_from_slice(&**marker);
         put_longs(out, [self.snapshot, self.sequence.0]);
         match &self.body {
             Body::Begin(Begin { requests, lsn, log, tables }) => {
@@ -88,7 +97,7 @@ impl Record {
                 put_longs(out, [lsn.0.cast_signed(), log.generation.0, log.offset.0, log.sequence.0]);
                 put_array(out, tables, |out, table| {
                     let mut definition = Vec::new();
-                    put_table(&mut definition, &table.definition);
+                    put_table_in_oldest_version(&mut definition, &table.definition);
                     put_bytes(out, definition);
                     put_long(out, table.estimated_rows.cast_signed());
                 });
@@ -111,11 +120,17 @@ impl Record {
                 put_long(out, FRAGMENT);
                 fragment.encode(out);
             }
+            Body::Fact { name, json } => {
+                put_long(out, FACT);
+                put_bytes(out, name);
+                put_bytes(out, json);
+            }
         }
     }
 
     pub fn decode(bytes: &Bytes) -> Result<Self, DecodeError> {
-        let mut input = Decoder::after_marker(bytes, &SNAPSHOT_MARKER)?;
+        let mut input = Decoder::after_marker(bytes, &SNAPSHOT_MARKER)
+            .or_else(|_| Decoder::after_marker(bytes, &SNAPSHOT_V2_MARKER))?;
         let (snapshot, sequence) = (input.long()?, Sequence(input.long()?));
         let body = match input.long()? {
             BEGIN => Body::Begin(read_begin(&mut input)?),
@@ -126,6 +141,7 @@ impl Record {
             }
             INTERRUPTED => Body::Interrupted { reason: input.string()? },
             FRAGMENT => Body::Fragment(Fragment::decode(&mut input)?),
+            FACT => Body::Fact { name: input.string()?, json: input.bytes()? },
             _ => return Err(DecodeError::Damaged("its body is of no known kind")),
         };
         input.finish()?;
@@ -144,7 +160,7 @@ fn read_begin(input: &mut Decoder<'_>) -> Result<Begin, DecodeError> {
         },
         tables: input.array(|input| {
             Ok(SnapshotTable {
-                definition: Arc::new(Decoder::new(&input.bytes()?).table()?),
+                definition: Arc::new(Decoder::new(&input.bytes()?).table_of_either_version()?),
                 estimated_rows: input.number()?,
             })
         })?,

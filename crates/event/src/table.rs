@@ -1,4 +1,4 @@
-//! Table definitions. `schemas/event.avsc` documents each field.
+//! Table definitions. `schemas/event.v2.avsc` documents each field.
 
 use std::fmt;
 

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use walrace_event::*;
 
-static EVENT: LazyLock<Schema> = LazyLock::new(|| Schema::parse_str(include_str!("../schemas/event.avsc")).unwrap());
+static EVENT: LazyLock<Schema> = LazyLock::new(|| Schema::parse_str(include_str!("../schemas/event.v2.avsc")).unwrap());
 
 fn config() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 200, ..Default::default() }
@@ -20,8 +20,8 @@ fn config() -> ProptestConfig {
 
 fn oracle_read(record: &[u8]) -> Avro {
     assert_eq!(record[..2], [0xC3, 0x01]);
-    // Format version 1, as Python's fastavro computes it from the schema.
-    assert_eq!(hex::encode(&record[2..10]), "eb3009ba795d7dc8");
+    // Format version 2, as Python's fastavro computes it from the schema.
+    assert_eq!(hex::encode(&record[2..10]), "f592ee99811f3673");
     let mut rest = &record[10..];
     let value = GenericDatumReader::builder(&EVENT).build().unwrap().read_value(&mut rest).unwrap();
     assert!(rest.is_empty());
@@ -65,14 +65,18 @@ fn value() -> impl Strategy<Value = (Encoding, Value)> {
 }
 
 fn header() -> impl Strategy<Value = Header> {
-    any::<(bool, i64, i64, u64, u32, i64)>().prop_map(|(last, generation, sequence, lsn, xid, time)| Header {
-        last,
-        generation: Generation(generation),
-        sequence: Sequence(sequence),
-        lsn: Lsn(lsn),
-        xid,
-        commit_time: Timestamp(time),
-    })
+    any::<([bool; 2], i64, i64, [u64; 2], u32, i64)>().prop_map(
+        |([first, last], generation, sequence, [lsn, own], xid, time)| Header {
+            first,
+            last,
+            change_lsn: Lsn(own),
+            generation: Generation(generation),
+            sequence: Sequence(sequence),
+            lsn: Lsn(lsn),
+            xid: xid.max(1),
+            commit_time: Timestamp(time),
+        },
+    )
 }
 
 fn table(name: &str, encodings: impl Iterator<Item = Encoding>) -> Table {
@@ -138,14 +142,17 @@ fn other_bodies(text: &str) -> Vec<Body> {
     let table = table(text, [Encoding::Long, Encoding::Bytes].into_iter());
     let name = table.table_name();
     let mut bodies = vec![
-        Body::Truncate(vec![name.clone(), name.clone()]),
-        Body::Truncate(vec![]),
+        Body::Truncate { tables: vec![name.clone(), name.clone()], restart_identity: true },
+        Body::Truncate { tables: vec![], restart_identity: false },
         Body::Definition(Arc::new(table)),
         Body::Removed(Box::new(name.clone())),
         Body::Doubt { table: Box::new(name), reason: text.into() },
         Body::Heartbeat,
         Body::Tracer { id: -5, captured: Timestamp(9) },
         Body::Abandon,
+        Body::Origin { name: text.into(), lsn: Lsn(u64::MAX) },
+        Body::Message { prefix: text.into(), content: Bytes::from_static(b"\0\xff"), transactional: true },
+        Body::Fact { name: text.into(), json: Bytes::from_static(b"{}") },
     ];
     bodies.extend(Fragment::cut(Bytes::from(text.to_owned()), 20).map(Body::Fragment));
     bodies
@@ -220,7 +227,7 @@ proptest! {
 
     #[test]
     fn any_bytes_after_a_header_are_a_record_or_an_error(
-        header in header(), kind in 0_u8..9, body in prop::collection::vec(prop_oneof![0_u8..6, Just(0xFF), any::<u8>()], 0..60),
+        header in header(), kind in 0_u8..12, body in prop::collection::vec(prop_oneof![0_u8..6, Just(0xFF), any::<u8>()], 0..60),
     ) {
         let (mut event, mut copy, mut assembler) = (Vec::new(), Vec::new(), Assembler::default());
         header.encode(&mut event);
@@ -258,7 +265,7 @@ proptest! {
 #[test]
 fn snapshot_records_are_written_as_the_oracle_writes_them() {
     use snapshot::{Begin, Body, Record, SnapshotTable};
-    let schema = Schema::parse_str(include_str!("../schemas/snapshot.avsc")).unwrap();
+    let schema = Schema::parse_str(include_str!("../schemas/snapshot.v2.avsc")).unwrap();
     let reader = GenericDatumReader::builder(&schema).build().unwrap();
     let writer = GenericDatumWriter::builder(&schema).build().unwrap();
     let definition = Arc::new(table("t", [Encoding::Double].into_iter()));
@@ -275,6 +282,7 @@ fn snapshot_records_are_written_as_the_oracle_writes_them() {
         Body::TableFailed { table: 8, reason: "r".into(), retry: true },
         Body::Interrupted { reason: "r".into() },
         Body::Fragment(Fragment::cut(Bytes::from_static(b"abc"), 2).next().unwrap()),
+        Body::Fact { name: "n".into(), json: Bytes::from_static(b"{}") },
     ] {
         let record = Record { snapshot: 9, sequence: Sequence(10), body };
         let mut ours = Vec::new();
@@ -286,14 +294,7 @@ fn snapshot_records_are_written_as_the_oracle_writes_them() {
 
 #[test]
 fn a_change_with_other_columns_than_the_definition_is_refused() {
-    let header = Header {
-        last: true,
-        generation: Generation(1),
-        sequence: Sequence(0),
-        lsn: Lsn(1),
-        xid: 1,
-        commit_time: Timestamp(0),
-    };
+    let header = Header::of_commit(Lsn(1), 1, Timestamp(0));
     let longs = |name, count| table(name, std::iter::repeat_n(Encoding::Long, count));
     let record = encode_update(header, &longs("t", 2), &[Value::Long(1), Value::Long(2)]);
     let Body::Change(change) = Event::decode(&record).unwrap().body else { panic!() };

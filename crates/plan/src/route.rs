@@ -131,13 +131,15 @@ impl Plan {
             let barrier = match &event.body {
                 _ if routes.abandoned.iter().any(|range| range.contains(&event.header.sequence)) => None,
                 Body::Change(change) => self.change(routes, &event.header, change)?,
-                Body::Truncate(_) | Body::Definition(_) | Body::Removed(_) | Body::Doubt { .. } => {
+                Body::Truncate { .. } | Body::Definition(_) | Body::Removed(_) | Body::Doubt { .. } => {
                     Some(Barrier::TableEvent)
                 }
                 Body::Tracer { id, captured } => {
                     self.tracers.push((*id, *captured));
                     None
                 }
+                Body::Fact { .. } => None,
+                Body::RepeatedDefinition(_) | Body::Origin { .. } | Body::Message { .. } => None,
                 Body::Heartbeat | Body::Abandon | Body::Fragment(_) => None,
             };
             match barrier {
@@ -238,7 +240,7 @@ impl Counts {
 
 #[cfg(test)]
 mod tests {
-    use walrace_event::{Column, Generation};
+    use walrace_event::Column;
 
     use super::*;
 
@@ -255,10 +257,11 @@ mod tests {
 
     #[test]
     fn a_barrier_is_met_until_it_is_passed_unless_its_transaction_is_abandoned() {
-        let bodies = [(Body::Truncate(vec![]), false), (Body::Abandon, true), (Body::Truncate(vec![]), true)];
+        let truncate = Body::Truncate { tables: vec![], restart_identity: false };
+        let bodies = [(truncate.clone(), false), (Body::Abandon, true), (truncate, true)];
         let event = |(at, (body, last))| {
-            let (generation, sequence, commit_time) = (Generation(0), Sequence(at as i64), Timestamp(0));
-            Box::new(Event { header: Header { last, generation, sequence, lsn: Lsn(1), xid: 1, commit_time }, body })
+            let header = Header { last, sequence: Sequence(at as i64), ..Header::of_commit(Lsn(1), 1, Timestamp(0)) };
+            Box::new(Event { header, body })
         };
         let batch: Vec<_> = bodies.into_iter().enumerate().map(event).collect();
         let (mut plan, routes) = (Plan::default(), Routes::default());

@@ -238,8 +238,7 @@ impl Capture {
 
     /// Each record is a transaction of the publisher.
     fn append(&mut self, names: &[&str]) -> Result<(), Error> {
-        let Position { generation, sequence, .. } = START;
-        let header = Header { last: false, generation, sequence, lsn: Lsn(1), xid: 1, commit_time: Timestamp(0) };
+        let header = Header::of_commit(Lsn(1), 1, Timestamp(0));
         for name in names {
             self.writer.append(header, |out| {
                 record(name).encode(out);
@@ -257,7 +256,8 @@ impl Capture {
 }
 
 fn record(name: &str) -> Body {
-    Body::Truncate(vec![TableName { id: TABLE, schema: String::new(), name: name.to_owned() }])
+    let tables = vec![TableName { id: TABLE, schema: String::new(), name: name.to_owned() }];
+    Body::Truncate { tables, restart_identity: false }
 }
 
 /// At least `count` items.
@@ -271,7 +271,7 @@ async fn take<T: Send + 'static>(reader: &mut Reader<T>, count: usize) -> Result
 
 async fn names(reader: &mut Reader<walrace_distribution::Entry>, count: usize) -> Vec<String> {
     let name = |entry: walrace_distribution::Entry| match entry.event.body {
-        Body::Truncate(mut tables) => tables.remove(0).name,
+        Body::Truncate { mut tables, .. } => tables.remove(0).name,
         other => panic!("{other:?}"),
     };
     take(reader, count).await.unwrap().into_iter().map(name).collect()

@@ -178,7 +178,10 @@ impl Capture {
             (22..29, _) => (Op::Delete, None),
             _ => {
                 rows.clear();
-                return Record::Other(Body::Truncate(vec![definition(id).table_name()]));
+                return Record::Other(Body::Truncate {
+                    tables: vec![definition(id).table_name()],
+                    restart_identity: false,
+                });
             }
         };
         rows.extend(new);
@@ -208,7 +211,7 @@ impl Capture {
         let mut state = self.world.state();
         match record {
             Record::Change(id, ..) => state.model.changes.entry(*id).or_default().push((self.lsn, sequence)),
-            Record::Other(Body::Truncate(tables)) => {
+            Record::Other(Body::Truncate { tables, .. }) => {
                 state.model.changes.entry(tables[0].id).or_default().push((self.lsn, sequence))
             }
             Record::Other(Body::Tracer { id, .. }) => _ = state.model.tracers.entry(*id).or_insert(sequence),
@@ -219,8 +222,7 @@ impl Capture {
     fn append(&self, record: &Record, last: bool) -> Sequence {
         let mut state = self.world.state();
         let (sequence, next) = (position(state.log.len()).sequence, position(state.log.len() + 1));
-        let header =
-            Header { last, generation: GENERATION, sequence, lsn: self.lsn, xid: 1, commit_time: Timestamp(1) };
+        let header = Header { last, generation: GENERATION, sequence, ..Header::of_commit(self.lsn, 1, Timestamp(1)) };
         let event = match record {
             Record::Other(body) => Event { header, body: body.clone() },
             Record::Change(id, op, old, new) => encode(header, *id, *op, [*old, *new]),

@@ -24,7 +24,7 @@ impl Handler<'_, '_> {
         let (ledger, mapping) = (&mut self.replica.ledger, &self.replica.settings.mapping);
         let id = match (barrier, body) {
             (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
-            (_, Body::Truncate(tables)) => return self.truncate(tables).await,
+            (_, Body::Truncate { tables, .. }) => return self.truncate(tables).await,
             (Barrier::NewTable, Body::Change(change)) => {
                 change.table_name().iter().for_each(|name| ledger.track(mapping, &placeholder(name)));
                 return Ok(());

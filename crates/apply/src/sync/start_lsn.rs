@@ -45,7 +45,8 @@ async fn find(cx: &Context<'_>, begin: &mut Begin, start: Lsn) -> Result<HashMap
         for entry in delivery?.items.into_iter().filter(|it| it.next.generation == begin.log.generation) {
             let Header { lsn, last, sequence, .. } = entry.event.header;
             // A heartbeat stands before the commit that has its LSN.
-            let is_earlier = lsn < start || lsn == start && entry.event.body == Body::Heartbeat;
+            let is_earlier = lsn < start
+                || lsn == start && matches!(entry.event.body, Body::Heartbeat | Body::RepeatedDefinition(_));
             if !is_earlier {
                 break 'reading lsn;
             }

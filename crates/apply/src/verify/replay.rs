@@ -65,7 +65,7 @@ fn handle(plan: &mut Plan, routes: &Routes, barrier: Barrier, event: &Event) -> 
     let bound = |table| routes.bound(table, &event.header);
     Ok(match (barrier, &event.body) {
         (Barrier::Doubt(table, _), _) => Some(table),
-        (_, Body::Truncate(tables)) => {
+        (_, Body::Truncate { tables, .. }) => {
             let feeds = tables.iter().filter_map(|table| bound(table.id)).flat_map(|(_, feeds)| feeds.iter());
             return plan.truncate(feeds.cloned().collect(), &event.header).map(|()| None);
         }
@@ -79,7 +79,7 @@ fn handle(plan: &mut Plan, routes: &Routes, barrier: Barrier, event: &Event) -> 
 pub(super) async fn altered_tables(log: &dyn Log, from: Position, end: Position) -> Result<Vec<TableId>, Problem> {
     let mut altered = Vec::new();
     scan(log, from, end, |event, _| match &event.body {
-        Body::Truncate(tables) => altered.extend(tables.iter().map(|table| table.id)),
+        Body::Truncate { tables, .. } => altered.extend(tables.iter().map(|table| table.id)),
         Body::Definition(table) => altered.push(table.id),
         _ => {}
     })

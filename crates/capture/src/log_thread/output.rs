@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use walrace_distribution::{Checkpoint, Commit, LogWriter};
-use walrace_event::{Body, Header, Lsn, Op, Position, Sequence, Timestamp};
+use walrace_event::{Body, Header, Lsn, Op, Position, Timestamp};
 use walrace_metrics::ServiceMetrics;
 
 use crate::Error;
@@ -87,10 +87,6 @@ impl Output {
         self.checkpoint.lsn = self.checkpoint.lsn.max(lsn);
     }
 
-    pub(super) fn header(&self, lsn: Lsn, xid: u32, commit_time: Timestamp) -> Header {
-        Header { last: false, generation: self.checkpoint.generation, sequence: Sequence(0), lsn, xid, commit_time }
-    }
-
     pub(super) fn write(&mut self, header: Header, body: &Body) -> Result<(), Error> {
         if let Body::Tracer { captured, .. } = body {
             self.metrics.tracer_latency.set(captured.since(header.commit_time).as_secs_f64());
@@ -159,7 +155,7 @@ impl Output {
         if self.poller.is_caught_up() {
             self.checkpoint.time = Timestamp::now();
         }
-        self.write(self.header(self.checkpoint.lsn, 0, self.checkpoint.time), body)?;
+        self.write(Header::of_commit(self.checkpoint.lsn, 0, self.checkpoint.time), body)?;
         Ok(self.writer.end_transaction()?)
     }
 

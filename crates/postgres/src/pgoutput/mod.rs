@@ -9,14 +9,44 @@ use crate::{Error, POSTGRES_EPOCH};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message<'a> {
-    Begin { commit_lsn: Lsn, commit_time: Timestamp, xid: u32 },
-    Commit { end_lsn: Lsn },
+    Begin {
+        commit_lsn: Lsn,
+        commit_time: Timestamp,
+        xid: u32,
+    },
+    Commit {
+        end_lsn: Lsn,
+    },
+    /// Follows the `Begin` of a transaction that a replicator wrote.
+    Origin {
+        lsn: Lsn,
+        name: &'a [u8],
+    },
     Relation(Relation),
-    Insert { relation: u32, new: Tuple<'a> },
-    Update { relation: u32, old: Option<OldTuple<'a>>, new: Tuple<'a> },
-    Delete { relation: u32, old: OldTuple<'a> },
-    Truncate { relations: Vec<u32> },
-    Logical { transactional: bool, prefix: &'a [u8], content: &'a [u8] },
+    Insert {
+        relation: u32,
+        new: Tuple<'a>,
+    },
+    Update {
+        relation: u32,
+        old: Option<OldTuple<'a>>,
+        new: Tuple<'a>,
+    },
+    Delete {
+        relation: u32,
+        old: OldTuple<'a>,
+    },
+    Truncate {
+        relations: Vec<u32>,
+        restart_identity: bool,
+    },
+    /// `lsn` is the end of its record in the WAL.
+    Logical {
+        transactional: bool,
+        lsn: Lsn,
+        prefix: &'a [u8],
+        content: &'a [u8],
+    },
     Ignored,
 }
 
@@ -65,9 +95,10 @@ pub fn parse(bytes: &[u8]) -> Result<Message<'_>, Error> {
         b'D' => input.delete(),
         b'T' => input.truncate(),
         b'M' => input.logical(),
-        // Type, Origin and Stream Abort. Some servers send the last though streaming is off, for changes that they
+        b'O' => input.origin(),
+        // Type and Stream Abort. Some servers send the last though streaming is off, for changes that they
         // never sent.
-        b'Y' | b'O' | b'A' => return Ok(Message::Ignored),
+        b'Y' | b'A' => return Ok(Message::Ignored),
         _ => return Err(Error::protocol(format!("unknown pgoutput message '{}'", tag.escape_ascii()))),
     };
     message
@@ -103,6 +134,10 @@ impl<'a> Input<'a> {
         Some(Message::Commit { end_lsn })
     }
 
+    fn origin(&mut self) -> Option<Message<'a>> {
+        Some(Message::Origin { lsn: self.lsn()?, name: self.terminated()? })
+    }
+
     fn relation(&mut self) -> Option<Message<'a>> {
         let id = self.u32()?;
         let schema = self.name()?;
@@ -133,13 +168,19 @@ impl<'a> Input<'a> {
     }
 
     fn truncate(&mut self) -> Option<Message<'a>> {
-        let (count, _options) = (self.u32()?, self.u8()?);
-        Some(Message::Truncate { relations: (0..count).map(|_| self.u32()).collect::<Option<_>>()? })
+        let (count, options) = (self.u32()?, self.u8()?);
+        let relations = (0..count).map(|_| self.u32()).collect::<Option<_>>()?;
+        Some(Message::Truncate { relations, restart_identity: options & 2 != 0 })
     }
 
     fn logical(&mut self) -> Option<Message<'a>> {
-        let (flags, _lsn) = (self.u8()?, self.lsn()?);
-        Some(Message::Logical { transactional: flags & 1 != 0, prefix: self.terminated()?, content: self.counted()? })
+        let (flags, lsn) = (self.u8()?, self.lsn()?);
+        Some(Message::Logical {
+            transactional: flags & 1 != 0,
+            lsn,
+            prefix: self.terminated()?,
+            content: self.counted()?,
+        })
     }
 
     fn new_tuple(&mut self) -> Option<Tuple<'a>> {

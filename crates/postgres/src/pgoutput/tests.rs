@@ -11,7 +11,8 @@ const UPDATE: &[u8] = b"U\0\0\0\x09K\0\x02t\0\0\0\x011nN\0\x02t\0\0\0\0u";
 const DELETE: &[u8] = b"D\0\0\0\x09O\0\x01n";
 const TRUNCATE: &[u8] = b"T\0\0\0\x02\x01\0\0\0\x09\0\0\0\x0a";
 const LOGICAL: &[u8] = b"M\x01\0\0\0\0\0\0\0\x02p\0\0\0\0\x02hi";
-const ALL: &[&[u8]] = &[BEGIN, COMMIT, RELATION, INSERT, UPDATE, DELETE, TRUNCATE, LOGICAL];
+const ORIGIN: &[u8] = b"O\0\0\0\0\0\0\0\x02pg_1\0";
+const ALL: &[&[u8]] = &[BEGIN, COMMIT, RELATION, INSERT, UPDATE, DELETE, TRUNCATE, LOGICAL, ORIGIN];
 
 #[test]
 fn transactions_carry_their_position_and_unix_time() {
@@ -39,8 +40,13 @@ fn null_empty_and_unchanged_differ() {
 fn the_other_messages_are_read() {
     assert!(matches!(parse(INSERT), Ok(Message::Insert { relation: 9, new }) if new.is_empty()));
     assert!(matches!(parse(DELETE), Ok(Message::Delete { relation: 9, old }) if !old.key_only));
-    assert_eq!(parse(TRUNCATE).unwrap(), Message::Truncate { relations: vec![9, 10] });
-    assert_eq!(parse(LOGICAL).unwrap(), Message::Logical { transactional: true, prefix: b"p", content: b"hi" });
+    assert_eq!(parse(TRUNCATE).unwrap(), Message::Truncate { relations: vec![9, 10], restart_identity: false });
+    assert_eq!(parse(b"T\0\0\0\0\x02").unwrap(), Message::Truncate { relations: vec![], restart_identity: true });
+    assert_eq!(parse(ORIGIN).unwrap(), Message::Origin { lsn: Lsn(2), name: b"pg_1" });
+    assert_eq!(
+        parse(LOGICAL).unwrap(),
+        Message::Logical { transactional: true, lsn: Lsn(2), prefix: b"p", content: b"hi" }
+    );
     assert_eq!(parse(b"A\0\0\0\x01\0\0\0\x02").unwrap(), Message::Ignored);
 }
 

@@ -16,13 +16,18 @@ pub(super) fn text(event: &Event) -> Result<String, DecodeError> {
             });
             format!("{}  {}{}", change.table, rows.collect::<Vec<_>>().join("  ->  "), unchanged.collect::<String>())
         }
-        Body::Truncate(tables) => tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(", "),
-        Body::Definition(table) => {
+        Body::Truncate { tables, restart_identity } => {
+            let tables = tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(", ");
+            if *restart_identity { tables + "  restart identity" } else { tables }
+        }
+        Body::Definition(table) | Body::RepeatedDefinition(table) => {
             let columns = table.carried().map(|column| format!("{} {}", column.name, column.type_name));
             format!("{table} ({})", columns.collect::<Vec<_>>().join(", "))
         }
         Body::Removed(table) => table.to_string(),
         Body::Doubt { table, reason } => format!("{table}: {reason}"),
+        Body::Origin { name, .. } | Body::Fact { name, .. } => name.clone(),
+        Body::Message { prefix, content, .. } => format!("{prefix}  {}", shown(&readable(content))),
         Body::Abandon => "the unfinished transaction above is sent again".to_owned(),
         Body::Tracer { .. } | Body::Heartbeat | Body::Fragment(_) => String::new(),
     };
@@ -45,16 +50,25 @@ pub(super) fn json(event: &Event) -> Result<String, DecodeError> {
             let rows = json!({"before": change.before.map(object), "after": change.after.map(object), "unchanged": change.unchanged});
             vec![named(&change.table), rows]
         }
-        Body::Truncate(tables) => vec![json!({"tables": tables.iter().map(named).collect::<Vec<_>>()})],
-        Body::Definition(table) => vec![named(&table.table_name()), json!({"definition": table})],
+        Body::Truncate { tables, restart_identity } => {
+            vec![json!({"tables": tables.iter().map(named).collect::<Vec<_>>(), "restart_identity": restart_identity})]
+        }
+        Body::Definition(table) | Body::RepeatedDefinition(table) => {
+            vec![named(&table.table_name()), json!({"definition": table})]
+        }
         Body::Removed(table) => vec![named(table)],
         Body::Doubt { table, reason } => vec![named(table), json!({"reason": reason})],
+        Body::Origin { name, lsn } => vec![json!({"name": name, "origin_lsn": lsn})],
+        Body::Message { prefix, content, transactional } => {
+            vec![json!({"prefix": prefix, "content": readable(content).to_text(), "transactional": transactional})]
+        }
+        Body::Fact { name, json } => vec![json!({"name": name, "value": serde_json::from_slice::<Json>(json).ok()})],
         Body::Tracer { .. } | Body::Abandon | Body::Heartbeat | Body::Fragment(_) => Vec::new(),
     };
     let header = &event.header;
     let head = json!({
         "kind": kind(&event.body), "lsn": header.lsn, "xid": header.xid, "commit_time": format!("{:#}", header.commit_time),
-        "sequence": header.sequence, "last": header.last,
+        "sequence": header.sequence, "first": header.first, "last": header.last, "change_lsn": header.change_lsn,
     });
     let fields = std::iter::once(head)
         .chain(parts)
@@ -65,15 +79,23 @@ pub(super) fn json(event: &Event) -> Result<String, DecodeError> {
 fn kind(body: &Body) -> &'static str {
     match body {
         Body::Change(change) => change.op.name(),
-        Body::Truncate(_) => "truncate",
-        Body::Definition(_) => "table",
+        Body::Truncate { .. } => "truncate",
+        Body::Definition(_) | Body::RepeatedDefinition(_) => "table",
         Body::Removed(_) => "removed",
         Body::Doubt { .. } => "doubt",
         Body::Heartbeat => "heartbeat",
         Body::Tracer { .. } => "tracer",
         Body::Abandon => "abandon",
         Body::Fragment(_) => "fragment",
+        Body::Origin { .. } => "origin",
+        Body::Message { .. } => "message",
+        Body::Fact { .. } => "fact",
     }
+}
+
+/// A message's content is text, if it can be.
+fn readable(content: &[u8]) -> Value {
+    str::from_utf8(content).map_or_else(|_| Value::Bytes(content.to_vec().into()), |text| Value::Text(text.into()))
 }
 
 /// What JSON has no form for, such as NaN or bytes, is PostgreSQL's text.
