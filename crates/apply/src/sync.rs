@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout};
 use walrace_distribution::control::{Message, SnapshotRequest};
 use walrace_distribution::{Delivery, Error, Reader, SnapshotEntry};
 use walrace_event::snapshot::{Body, SnapshotCursor};
-use walrace_event::{Action, Code, Problem, Remedy, TableId};
-use walrace_plan::ledger::{Cursor, Phase, Round, RowsAsked, Tracked};
+use walrace_event::{Action, Problem, Remedy, TableId};
+use walrace_plan::ledger::{Cursor, Phase, Round, RowsAsked};
 use walrace_plan::sync::{self, TableSync, Task};
 
 use crate::follower::Follower;
@@ -62,8 +62,11 @@ impl Synchronizer {
                 Task::Ask(cursor) => ask(replica, cursor),
                 Task::GiveUp => give_up(replica, "it fell silent").await?,
                 Task::SendUnsent(position) | Task::CatchUp(position) => {
+                    if matches!(task, Task::SendUnsent(_)) {
+                        targets::provide_for_unsent(replica).await?;
+                        cx.send_tracer();
+                    }
                     self.input = Input::Log(Box::new(Follower::open(cx, Cursor::Second, position)));
-                    matches!(task, Task::SendUnsent(_)).then(|| cx.send_tracer());
                 }
                 Task::GoLive(position) => {
                     sync::go_live(&mut replica.ledger, position);
@@ -108,10 +111,7 @@ impl Synchronizer {
                 }
             }
             (_, Input::Log(second)) => {
-                if let Err(problem) = second.follow(replica).await {
-                    *self = Self::default();
-                    return give_up_unsent(replica, problem).await;
-                }
+                second.follow(replica).await?;
                 // It gets two turns for each of the main cursor's, so that they meet however busy the log is.
                 let progress = &replica.ledger.progress;
                 if let (Some(Round::CatchingUp { position }), Some(main)) = (&progress.round, progress.position)
@@ -152,23 +152,6 @@ fn ask(replica: &Replica<'_>, cursor: SnapshotCursor) {
     };
     let tables = sync::requested_tables(&replica.ledger);
     (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of }));
-}
-
-/// A `resync` is the way past a change that a table cannot take. Any other failure of the second cursor is returned.
-async fn give_up_unsent(replica: &mut Replica<'_>, problem: Problem) -> Result<(), Problem> {
-    if problem.is_transient() || matches!(problem.code, Code::BrokenLog | Code::Replaced) {
-        return Err(problem);
-    }
-    replica.rollback().await?;
-    let is_sending = matches!(replica.ledger.progress.round, Some(Round::SendingUnsent { .. }));
-    let is_to_blame = |it: &Tracked| it.unsent.is_some() && problem.table_id.is_none_or(|id| id == it.definition.id);
-    let tables = replica.ledger.ids_where(is_to_blame);
-    if !is_sending || tables.is_empty() || replica.settings.capabilities.keeps_history {
-        return Err(problem);
-    }
-    tracing::warn!("going on to the new snapshot without the rest of the changes before it: {problem}");
-    tables.into_iter().for_each(|id| replica.ledger.update(id, |tracked| tracked.unsent = None));
-    replica.save().await
 }
 
 /// Finished tables stand, and the others wait for the next snapshot.

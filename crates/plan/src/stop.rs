@@ -2,7 +2,7 @@
 
 use walrace_event::{Action, Code, Problem, Remedy};
 
-use crate::ledger::{Ledger, Stop};
+use crate::ledger::{Ledger, Phase, Stop};
 use crate::mapped::MappedTable;
 use crate::settings::Settings;
 
@@ -31,7 +31,12 @@ pub fn stop_for(problem: Problem, ledger: &Ledger, settings: &Settings) -> Stop 
             // A new copy would overwrite the row that is in the way, which may be another source's.
             let mapped = table.and_then(|table| ledger.map_table(settings, table).ok()).unwrap_or_default();
             let is_safe = code != Code::Collision || !mapped.iter().any(MappedTable::has_other_sources);
-            let recopy = is_safe.then_some(("or recopy", resync));
+            // Where the changes before a new copy are applied first, it gets past nothing but a conflict.
+            let helps = table.is_none_or(|table| {
+                !ledger.needs_every_change(settings, table.id)
+                    || code.is_conflict() && !ledger.is_in(table.id, Phase::is_requested)
+            });
+            let recopy = (is_safe && helps).then_some(("or recopy", resync));
             [("see it", tail), ("once mended", resume), ("or skip it", skip)].into_iter().chain(recopy).collect()
         }
     };

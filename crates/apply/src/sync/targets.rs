@@ -13,7 +13,8 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
         let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;
         sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
-        provide(replica, mapped).await?;
+        // Statements and other feeds may count on the keys.
+        provide(replica, mapped, mapped.cannot_undo_load()).await?;
     }
     replica.bindings.forget(table);
     schema::align(replica, table, Occasion::Snapshot).await?;
@@ -31,8 +32,23 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     Ok(places)
 }
 
+/// Makes again the targets that have been dropped, so that the changes before their snapshot have somewhere to go.
+pub(super) async fn provide_for_unsent(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    replica.begin().await?;
+    for table in replica.ledger.ids_where(|tracked| tracked.unsent.is_some()) {
+        // A table that cannot be mapped says so at its first change.
+        for mapped in replica.mapped_tables(table).iter().flatten().filter(|mapped| mapped.projection.has_target) {
+            if !replica.tables()?.exists(&mapped.target()).await? {
+                provide(replica, mapped, true).await?;
+                replica.ledger.update_claim(&mapped.target(), |claim| claim.set_layout(mapped, mapped.layout()));
+            }
+        }
+    }
+    replica.commit(false).await
+}
+
 /// Creates the target unless it exists.
-async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable) -> Result<(), Problem> {
+async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable, with_indexes: bool) -> Result<(), Problem> {
     let (name, db, ledger) = (mapped.target(), crate::tables(&mut *replica.db)?, &mut replica.ledger);
     if db.exists(&name).await? {
         let is_forgotten = ledger.claim(&name).is_none_or(|claim| !claim.created && claim.layout(mapped).is_none());
@@ -52,11 +68,10 @@ async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable) -> Result<(), 
     }
     let layout = ledger.map_table(replica.settings, &mapped.source)?[mapped.id.entry].layout();
     db.create(&layout).await?;
-    // Statements and other feeds may count on the keys.
-    if mapped.cannot_undo_load() {
+    if with_indexes {
         db.create_indexes(&layout).await?;
     }
-    ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !mapped.cannot_undo_load()));
+    ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !with_indexes));
     Ok(())
 }
 

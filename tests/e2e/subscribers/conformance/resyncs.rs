@@ -7,7 +7,8 @@ use crate::engines::{Engine, Subscriber};
 on_engines! {
     [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
     an_archive_gets_the_changes_that_come_before_its_new_copy,
-    a_change_that_an_archive_cannot_take_does_not_hold_up_its_new_copy,
+    a_change_that_an_archive_cannot_take_costs_it_none_of_the_later_ones,
+    an_archive_that_was_dropped_is_made_again_for_the_changes_before_its_new_copy,
 }
 
 const ARCHIVE: &str = "
@@ -29,15 +30,32 @@ fn an_archive_gets_the_changes_that_come_before_its_new_copy(engine: Engine) {
     }
 }
 
-fn a_change_that_an_archive_cannot_take_does_not_hold_up_its_new_copy(engine: Engine) {
+fn a_change_that_an_archive_cannot_take_costs_it_none_of_the_later_ones(engine: Engine) {
     let mut rig = Rig::new(ARCHIVE);
     let db = Subscriber::of(engine, &mut rig, "CREATE TABLE t(id int PRIMARY KEY, n int CHECK (n >= 0))");
     rig.start_live();
-    rig.publisher.sql("UPDATE t SET n = -1");
+    rig.publisher.sql("INSERT INTO t VALUES (4, -1)");
     rig.assert_stops(&["public.t"]);
-    rig.publisher.sql("UPDATE t SET n = 1");
+    rig.publisher.sql("INSERT INTO t VALUES (3, 3); DELETE FROM t WHERE id > 2; UPDATE t SET n = 1");
     rig.run(&["resync", "s", "--yes"]).exits(0);
-    db.assert_same(&rig, "SELECT id, n FROM t ORDER BY id");
+    let said = rig.try_wait(&[]).exits(1).stderr;
+    assert!(!said.contains("or recopy"), "{said}");
+    let lsn = said.split("--skip ").nth(1).and_then(|rest| rest.split_whitespace().next()).expect(&said);
+    rig.run(&["resume", "s", "--skip", lsn]).exits(0);
+    rig.wait();
+    assert_eq!(db.sql("SELECT id, n FROM t ORDER BY id"), "1|1 2|1 3|3");
+}
+
+fn an_archive_that_was_dropped_is_made_again_for_the_changes_before_its_new_copy(engine: Engine) {
+    let mut rig = Rig::new(ARCHIVE);
+    let db = Subscriber::of(engine, &mut rig, "");
+    rig.start_live();
+    db.sql("DROP TABLE t");
+    rig.publisher.sql("INSERT INTO t VALUES (3, 3); DELETE FROM t WHERE id = 3");
+    rig.assert_stops(&["public.t"]);
+    rig.run(&["resync", "s", "--yes"]).exits(0);
+    rig.wait();
+    assert_eq!(db.sql("SELECT id, n FROM t ORDER BY id"), "1|0 2|0 3|3");
 }
 
 #[test]
