@@ -112,6 +112,24 @@ fn a_filter_that_names_an_enum_label_stops_when_the_label_is_renamed() {
 }
 
 #[test]
+fn a_filter_takes_a_label_that_was_just_added_but_not_one_that_was_just_renamed() {
+    let mut rig = Rig::new(
+        "CREATE TYPE audience AS ENUM ('public', 'private'); CREATE TABLE note(id int PRIMARY KEY, audience audience);
+         ALTER TABLE note REPLICA IDENTITY FULL",
+    );
+    rig.subscriber.sql("CREATE TABLE note(id int PRIMARY KEY, audience text)");
+    use_mapping(&mut rig, "[[table]]\nsource = 'note'\nwhere = \"audience <> 'private'\"");
+    rig.start_live();
+    rig.publisher.sql("ALTER TYPE audience ADD VALUE 'staff'; INSERT INTO note VALUES (1, 'staff')");
+    rig.wait();
+    rig.publisher.sql(
+        "BEGIN; ALTER TYPE audience RENAME VALUE 'private' TO 'hidden'; INSERT INTO note VALUES (2, 'hidden'); COMMIT",
+    );
+    rig.assert_stops(&["mapping.toml:3", "label"]);
+    assert_eq!(rig.subscriber.sql("TABLE note"), "1|staff");
+}
+
+#[test]
 fn a_row_that_enters_a_filter_keeps_its_large_value() {
     let mut rig = Rig::new(
         "CREATE TABLE doc(id int PRIMARY KEY, body text); ALTER TABLE doc ALTER body SET STORAGE EXTERNAL;

@@ -60,7 +60,13 @@ impl Scope<'_> {
         let declared = &self.columns[place].base_type;
         let ty = Type::of_column(declared, self.types);
         let mut column = Typed::leaf(ty.clone(), Node::Column(place, ty.encoding()));
-        if ty == Type::Real {
+        if let Type::Label(_, Some(labels)) = ty.clone() {
+            // A row can bring a label's new name before the table's definition does, and would pass a filter on the old.
+            column = Typed::strict(ty, vec![column], move |v| match labels.iter().any(|label| label == v[0].text()) {
+                true => Ok(v[0].text().to_owned().into()),
+                false => Err(super::EvaluationError("a row has an enum label that was renamed or is not known yet")),
+            })?;
+        } else if ty == Type::Real {
             column = Typed::strict(ty, vec![column], |v| Ok(float::real_from_log(v[0].float()).into()))?;
         }
         Ok(column.declared_as(Some(declared.clone())))
