@@ -35,6 +35,17 @@ fn a_deleted_file_is_made_again() {
     survives(|_, file, _| fs::remove_file(file).unwrap());
 }
 
+#[test]
+fn a_table_that_takes_the_name_of_another_is_a_stop_but_vacuum_is_not() {
+    let mut rig = Rig::new("CREATE TABLE t(n int); INSERT INTO t VALUES (0)");
+    let db = Subscriber::of(Engine::Sqlite, &mut rig, "CREATE TABLE gone(n int); CREATE TABLE older(n INTEGER)");
+    rig.start_live();
+    db.sql("DROP TABLE gone; VACUUM");
+    rig.wait();
+    db.sql("BEGIN IMMEDIATE; ALTER TABLE t RENAME TO aside; ALTER TABLE older RENAME TO t; COMMIT");
+    rig.assert_stops(&["replaced public.t"]);
+}
+
 /// `restore` is given the subscriber's file and an earlier copy of it.
 fn survives(restore: impl Fn(&Subscriber, &Path, &Path)) {
     let mut rig = Rig::new("CREATE TABLE t(n int); INSERT INTO t VALUES (0)");
