@@ -1,12 +1,26 @@
-//! Bringing the subscriber's counters up, so that it can take the application's writes.
+//! What is asked of a subscriber before it takes the application's writes.
 
 use std::sync::Arc;
 
-use walrace_event::{ColumnName, Counter, Problem, Table};
+use walrace_event::{ColumnName, Counter, Problem, Table, TableId};
+use walrace_plan::TargetName;
 
-use crate::{Subscription, tables};
+use crate::{Subscription, TableStatus, no_tables, tables};
 
 impl Subscription {
+    /// The tables that should equal the publisher's, and may not since a change to them was skipped.
+    pub async fn tables_with_skips(&self) -> Result<Vec<TableId>, Problem> {
+        let skipped = self.connect().await?.comparison().ok_or_else(no_tables)?.tables_with_skips().await?;
+        let tables = self.status().await?.tables;
+        let is = |table: &TableStatus, name: &TargetName| {
+            (&table.name.schema, &table.name.name) == (&name.schema, &name.name)
+        };
+        // One that has been renamed since may be any of them.
+        let all = skipped.iter().any(|name| !tables.iter().any(|table| is(table, name)));
+        let meant = tables.iter().filter(|table| all || skipped.iter().any(|name| is(table, name)));
+        Ok(meant.filter(|table| table.should_be_equal).map(|table| table.name.id).collect())
+    }
+
     /// Returns a line about each counter of the subscriber that stands for one of these.
     pub async fn advance_counters(&self, mut counters: Vec<Counter>) -> Result<Vec<String>, Problem> {
         let mut db = self.connect().await?;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use walrace_apply::Subscription;
 use walrace_capture::Capture;
 use walrace_distribution::{Distribution, Topic};
-use walrace_event::{Body, Offset};
+use walrace_event::{Action, Body, Offset, Problem, Remedy};
 use walrace_plan::ledger::TableState;
 
 use crate::time::read_in_time;
@@ -27,6 +28,7 @@ impl Deployment {
 
         require_no_writer(&capture).await?;
         self.wait(&names, timeout).await?;
+        require_skips_mended(&subscription).await?;
         let quiet_since = distribution.extent(Topic::Log).await?.end;
         tokio::time::sleep(quiet).await;
         let sequences = capture.sequences().await?;
@@ -45,6 +47,18 @@ impl Deployment {
         }
         Ok(Cutover { subscriber, counters: subscription.advance_counters(sequences).await? })
     }
+}
+
+async fn require_skips_mended(subscription: &Subscription) -> Result<(), Error> {
+    let verdicts = subscription.verify(&subscription.tables_with_skips().await?, &|_, _| {}).await?;
+    let Some(unequal) = verdicts.iter().find(|it| !it.outcome.as_ref().is_ok_and(|found| found.is_empty())) else {
+        return Ok(());
+    };
+    let cause = format!("changes were skipped, and {} does not equal the publisher's table", unequal.target);
+    let problem = Problem::setup(cause, Action::resync(subscription.name(), [unequal.source.to_string()]));
+    Err(problem
+        .with_remedy(Remedy::new("or, to go without them", "empty the subscriber's table of skipped changes"))
+        .into())
 }
 
 async fn require_no_writer(capture: &Capture) -> Result<(), Error> {

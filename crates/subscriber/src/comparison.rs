@@ -14,6 +14,8 @@ pub trait Comparison: Send {
     /// Begins a transaction that sees the bookkeeping and every target as they are at one moment, writes only to scratch
     /// tables, and holds up no writer. It ends with a rollback.
     async fn begin_frozen(&mut self) -> Result<(), Problem>;
+    /// The published tables of which the subscription has recorded a skipped change, by their names at that time.
+    async fn tables_with_skips(&mut self) -> Result<Vec<TargetName>, Problem>;
     /// How the target differs from the scratch table, with up to `samples` keys of each kind.
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Problem>;
 }

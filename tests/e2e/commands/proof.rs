@@ -81,6 +81,19 @@ fn a_table_that_is_put_in_doubt_during_verify_is_compared_again() {
 }
 
 #[test]
+fn cutover_refuses_a_table_that_lacks_a_skipped_change() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.config.set("subscriptions.s", "on_conflict", "skip");
+    rig.start_live();
+    rig.subscriber.sql("INSERT INTO t VALUES (2, 'in the way')");
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'skipped')");
+    let cutover = ["cutover", "s", "--quiet", "100ms"];
+    rig.run(&cutover).exits(1).says(&["were skipped", "walrace resync s public.t"]);
+    rig.run(&["resync", "s", "t", "--yes"]).exits(0);
+    rig.run(&cutover).exits(0);
+}
+
+#[test]
 fn cutover_refuses_a_sequence_that_cannot_go_on() {
     let rig = Rig::new(
         "CREATE TABLE t(id bigserial PRIMARY KEY); SELECT setval('t_id_seq', 100); INSERT INTO t DEFAULT VALUES",

@@ -104,6 +104,10 @@ impl Comparison for SqlSubscriber {
         self.engine.begin_frozen().await
     }
 
+    async fn tables_with_skips(&mut self) -> Result<Vec<TargetName>, Problem> {
+        state::tables_with_skips(&mut *self.engine).await
+    }
+
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Problem> {
         reconcile::compare(&mut *self.engine, feed, samples).await
     }

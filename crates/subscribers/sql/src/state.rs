@@ -7,8 +7,8 @@
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 use walrace_event::{Problem, TableId};
-use walrace_plan::Skip;
 use walrace_plan::ledger::Stored;
+use walrace_plan::{Skip, TargetName};
 use walrace_subscriber::{State, fenced, never_ran};
 
 use crate::SqlSubscriber;
@@ -178,6 +178,17 @@ pub async fn drop_stages(db: &mut dyn Database, table: TableId) -> Result<(), Pr
     let start = db.bookkeeping().stages_of(table);
     let stages = db.own_tables(&start).await?;
     drop_tables(db, stages).await
+}
+
+pub(crate) async fn tables_with_skips(db: &mut dyn Database) -> Result<Vec<TargetName>, Problem> {
+    // The table is the user's to drop.
+    if db.own_tables("skipped").await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let own = db.dialect().own_prefix;
+    let sql = format!("SELECT DISTINCT schema_name, table_name FROM {own}skipped WHERE subscription = ?");
+    let rows = query(db, &sql).await?.into_iter().map(pair);
+    Ok(rows.filter_map(|(schema, name)| Some(TargetName { schema: schema?, name: name? })).collect())
 }
 
 /// For work that no commit will check.
