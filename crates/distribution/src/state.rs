@@ -74,6 +74,8 @@ pub struct CatalogCounts {
     /// Rows inserted or deleted by committed transactions, since the catalog was last analyzed.
     pub committed: i64,
     pub times_analyzed: i64,
+    /// The entries of its index. Those of deleted rows stay until a `VACUUM`, and outlast a crash.
+    pub index_entries: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,9 @@
 //! No row is left of it, but the server's statistics have counted one. They arrive late, so each change that a reading
 //! sees is added to what they are expected to come to, and only an excess over that counts. It must be in two counters
 //! at once: `deleted` also counts what was rolled back, and `committed` also counts inserts from before capture began.
+//!
+//! A crash loses the statistics. Then the catalog's index decides, which has an entry for each row that was inserted. It
+//! cannot tell one that was rolled back, so it is not asked at other times.
 
 use walrace_distribution::CatalogCounts;
 
@@ -16,11 +19,12 @@ pub(super) fn find(expected: &mut Option<[CatalogCounts; 2]>, [tables, schemas]:
 /// Also brings `expected` up to `now`.
 fn has_excess(expected: &mut CatalogCounts, MemberCatalog { ids, counts: now }: &MemberCatalog) -> bool {
     let last = std::mem::replace(expected, *now);
-    if last.epoch != now.epoch {
-        return false;
-    }
     let newer = ids.iter().filter(|id| **id > last.highest_id).count() as i64;
     let inserted = newer.max(now.rows - last.rows);
+    if last.epoch != now.epoch {
+        // Fewer entries than expected show a `VACUUM`, which may have removed a hidden one too.
+        return last.index_entries.zip(now.index_entries).is_some_and(|(last, now)| now != last + inserted);
+    }
     let deleted = last.rows + inserted - now.rows;
     let excess_deleted = now.deleted - last.deleted - deleted;
     let excess_committed = match last.times_analyzed == now.times_analyzed {

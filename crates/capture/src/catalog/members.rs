@@ -1,5 +1,6 @@
 //! The catalogs that list the tables and the schemas of all the database's publications.
 
+use tokio_postgres::SimpleQueryMessage;
 use walrace_distribution::CatalogCounts;
 use walrace_postgres::Connection;
 
@@ -44,7 +45,9 @@ pub(super) async fn statistics(client: &Connection) -> Result<[CatalogCounts; 2]
         WHERE d.datname = current_database() ORDER BY place";
     let mut both = [CatalogCounts::default(); 2];
     if client.version() >= 15 {
-        for (counts, row) in both.iter_mut().zip(client.query_typed(SQL, &[]).await?) {
+        let (rows, entries) = (client.query_typed(SQL, &[]).await?, index_entries(client).await?);
+        for ((counts, row), entries) in both.iter_mut().zip(rows).zip(entries) {
+            counts.index_entries = entries;
             (counts.epoch, counts.deleted) = (row.get(0), row.get(1));
             (counts.committed, counts.times_analyzed) = (row.get(2), row.get(3));
         }
@@ -53,11 +56,28 @@ pub(super) async fn statistics(client: &Connection) -> Result<[CatalogCounts; 2]
 }
 
 pub(super) async fn ids(client: &Connection) -> Result<[Vec<u32>; 2], Error> {
-    const SQL: &str = "SELECT ARRAY(SELECT oid FROM pg_publication_rel ORDER BY 1), \
-                              ARRAY(SELECT oid FROM pg_publication_namespace ORDER BY 1)";
+    // Sorting by the index would mark its dead entries, which `index_entries` then could not count.
+    const SQL: &str = "SELECT ARRAY(SELECT oid FROM pg_publication_rel ORDER BY oid::int8), \
+                              ARRAY(SELECT oid FROM pg_publication_namespace ORDER BY oid::int8)";
     if client.version() < 15 {
         return Ok(Default::default());
     }
     let row = client.query_typed_one(SQL, &[]).await?;
     Ok([row.get(0), row.get(1)])
+}
+
+/// A bitmap scan reports all that it finds in the index, whether or not the row is still there.
+async fn index_entries(client: &Connection) -> Result<[Option<i64>; 2], Error> {
+    const SQL: &str = "
+        SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = on;
+        EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON)
+        SELECT pubid FROM (
+            SELECT oid, prpubid FROM pg_publication_rel UNION ALL SELECT oid, pnpubid FROM pg_publication_namespace
+        ) AS member(id, pubid) WHERE id > 0";
+    let plan = client.simple_query(SQL).await?.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => serde_json::from_str::<serde_json::Value>(row.get(0)?).ok(),
+        _ => None,
+    });
+    let rows = |at| plan.as_ref()?.pointer(&format!("/0/Plan/Plans/{at}/Plans/0/Actual Rows"))?.as_f64();
+    Ok([0, 1].map(|at| rows(at).map(|rows| rows as i64)))
 }

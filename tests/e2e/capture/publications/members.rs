@@ -1,6 +1,6 @@
 //! Capture works out a publication's tables from the catalog, and must agree with the server.
 
-use walrace_tests::Rig;
+use walrace_tests::{Cluster, Rig};
 
 const TABLES: &str = "
     CREATE SCHEMA s; CREATE TABLE s.plain(id int); CREATE UNLOGGED TABLE s.scratch(id int);
@@ -35,6 +35,32 @@ fn the_tables_are_those_that_the_server_lists() {
     ));
     let ours = rig.run(&["publication", "list"]).exits(0).stdout;
     assert_eq!(ours.replace(" of all tables", "").replace(" (not in the configuration)", "").trim_end(), listed);
+}
+
+#[test]
+fn a_member_that_came_and_went_is_found_after_a_crash_which_alone_is_no_doubt() {
+    let mut cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    let filter = if rig.publisher.version() >= 15 { "WHERE (id < 10)" } else { "" };
+    rig.publisher.sql(
+        "CREATE TABLE m(id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE m1 PARTITION OF m DEFAULT;
+         CREATE PUBLICATION p FOR TABLE m",
+    );
+    rig.start_live();
+    cluster.crash();
+    cluster.resume();
+    rig.wait();
+    assert!(!rig.logs().contains("reconciling"), "{}", rig.logs());
+
+    rig.kill();
+    rig.publisher.sql(&format!(
+        "ALTER PUBLICATION p ADD TABLE m1 {filter}; INSERT INTO m VALUES (1), (11); ALTER PUBLICATION p DROP TABLE m1;
+         CHECKPOINT"
+    ));
+    cluster.crash();
+    cluster.resume();
+    rig.start();
+    rig.assert_same();
 }
 
 #[test]
