@@ -5,6 +5,9 @@
 //!
 //! Two directions may start at the same moment. So on a subscriber that may be captured, a table is announced first, and
 //! loaded only from a snapshot that was asked for after that commit. Then at least one direction sees the other.
+//!
+//! In a longer circle the list travels ahead of the rows: it is announced before the rows that it accounts for are written,
+//! and capture puts it in the log before them. So a row's own table is in the list by the time that it would return.
 
 use std::collections::BTreeMap;
 
@@ -77,7 +80,7 @@ impl<'a> CircleGuard<'a> {
         Ok(())
     }
 
-    /// Call within a transaction that is about to commit.
+    /// Call within a transaction.
     pub(crate) async fn announce_if_due(&mut self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<(), Problem> {
         match db.tables().filter(|_| std::mem::take(&mut self.announcement_due)) {
             Some(tables) => tables.announce(&self.inflows(ledger)).await,

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use walrace_distribution::CatalogCounts;
-use walrace_event::{Ancestor, Body, Table, TableId};
+use walrace_event::{Ancestor, Body, Table, TableId, Upstream};
 use walrace_postgres::pgoutput::Relation;
 
 use self::activity::Activity;
@@ -124,6 +124,24 @@ impl Baseline {
             return None;
         }
         Arc::make_mut(&mut known.table).facts.ancestors = ancestors.to_vec();
+        self.observed.insert(table, xid);
+        self.changed.insert(table);
+        Some(Body::Definition(known.table.clone()))
+    }
+
+    /// Takes in further sources of a table's rows, which transaction `xid` has announced.
+    pub(crate) fn observe_upstream(
+        &mut self,
+        table: TableId,
+        mut upstream: BTreeSet<Upstream>,
+        xid: u32,
+    ) -> Option<Body> {
+        let known = self.tables.get_mut(&table)?;
+        upstream.extend(known.table.facts.upstream.iter().cloned());
+        if upstream.len() == known.table.facts.upstream.len() {
+            return None;
+        }
+        Arc::make_mut(&mut known.table).facts.upstream = upstream.into_iter().collect();
         self.observed.insert(table, xid);
         self.changed.insert(table);
         Some(Body::Definition(known.table.clone()))

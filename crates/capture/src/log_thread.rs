@@ -17,7 +17,8 @@ use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use walrace_event::{
-    Action, Body, Cell, ChangeEncoder, Header, Lsn, Op, Problem, Remedy, TableId, TableName, Timestamp, ValueError,
+    Action, Body, Cell, ChangeEncoder, Header, Inflow, Lsn, Op, Problem, Remedy, TableId, TableName, Timestamp,
+    ValueError,
 };
 use walrace_postgres::Server;
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
@@ -176,7 +177,11 @@ impl LogThread {
             Message::Delete { relation, old } => self.handle_change(relation, Op::Delete, Some(old), None)?,
             Message::Truncate { relations } => self.handle_truncate(&relations)?,
             Message::Logical { transactional: true, prefix, content } if prefix == MESSAGE_PREFIX.as_bytes() => {
-                self.handle_poll(content)?
+                if content == Inflow::MESSAGE.1.as_bytes() {
+                    self.handle_inflows()?
+                } else {
+                    self.handle_poll(content)?
+                }
             }
             Message::Logical { .. } | Message::Ignored => {}
         }
@@ -285,6 +290,16 @@ impl LogThread {
             }
         }
         if tables.is_empty() { Ok(()) } else { self.output.write(header, &Body::Truncate(tables)) }
+    }
+
+    fn handle_inflows(&mut self) -> Result<(), Error> {
+        let header = self.header()?;
+        for (table, upstream) in self.runtime.block_on(with_timeout(self.lookups.upstream(header.xid)))? {
+            if let Some(definition) = self.baseline.observe_upstream(table, upstream, header.xid) {
+                self.output.write(header, &definition)?;
+            }
+        }
+        Ok(())
     }
 
     fn handle_poll(&mut self, content: &[u8]) -> Result<(), Error> {

@@ -48,6 +48,11 @@ pub struct Inflow {
     pub upstream: Vec<Upstream>,
 }
 
+impl Inflow {
+    /// The prefix and content of the logical message that comes with a new list, before the rows that it accounts for.
+    pub const MESSAGE: (&str, &str) = ("walrace", "inflows");
+}
+
 type Stored = BTreeMap<String, String>;
 
 impl Facts {

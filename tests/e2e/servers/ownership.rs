@@ -141,6 +141,25 @@ fn a_circle_is_refused_but_a_chain_and_other_tables_are_not() {
 }
 
 #[test]
+fn no_row_goes_round_a_circle_of_three_whose_links_start_together() {
+    let mut rigs = [(); 3].map(|()| Rig::new("CREATE TABLE t(v int); ALTER TABLE t REPLICA IDENTITY FULL"));
+    let databases = rigs.each_ref().map(|rig| rig.publisher.clone());
+    for (at, rig) in rigs.iter_mut().enumerate() {
+        rig.config.add_subscription("s", "p", &databases[(at + 1) % 3]);
+        rig.config.set("subscriptions.s", "initial", "none");
+        rig.publish();
+        rig.spawn(&["capture"]).await_log(&["capturing"]);
+    }
+    rigs.iter().for_each(|rig| _ = rig.spawn(&["apply"]));
+    let (writer, mut next) = (databases[0].session(), 0..);
+    eventually("a link is refused", || {
+        writer.execute(&format!("INSERT INTO t VALUES ({})", next.next().unwrap()));
+        rigs.iter().any(|rig| rig.logs().contains("go round"))
+    });
+    assert!(databases[0].holds("SELECT count(*) = count(DISTINCT v) FROM t"));
+}
+
+#[test]
 fn no_row_goes_round_when_each_direction_took_its_snapshot_before_the_other_began() {
     let cluster = Cluster::start();
     let [mut forth, mut back] = [(); 2].map(|()| Rig::on(cluster.servers(), "").storing_in(Store::Kafka));

@@ -122,6 +122,9 @@ impl Handler<'_, '_> {
         let continuity = schema::continuity(replica, &old, new);
         let kept_targets = schema::follow_rename(replica, &old, new).await?;
         replica.ledger.update(id, |tracked| tracked.definition = new.clone());
+        if old.facts.upstream != new.facts.upstream {
+            replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await?;
+        }
         if replica.ledger.is_in(id, Phase::is_requested) {
             return Ok(());
         }

@@ -60,7 +60,7 @@ pub(super) async fn begin_loading(
     for unpublished in replica.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { mentioned: false })) {
         replica.ledger.remove(unpublished);
     }
-    Ok(())
+    replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await
 }
 
 /// Gives the tables that wait for this snapshot its definitions. Returns those that the mapping covers, each with an

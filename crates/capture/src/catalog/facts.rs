@@ -60,6 +60,30 @@ pub(crate) async fn recent_ancestors(
     if ids.is_empty() { Ok(HashMap::new()) } else { ancestors(client, &ids).await }
 }
 
+/// Where the rows of each table come from, for those that Walrace writes to, and their ancestors and partitions.
+pub(crate) async fn upstream(client: &Connection) -> Result<HashMap<TableId, BTreeSet<Upstream>>, Error> {
+    const SQL: &str = "
+        WITH RECURSIVE written(place, id) AS (
+            SELECT place, c.oid FROM unnest($1::text[], $2::text[]) WITH ORDINALITY asked(schema, name, place)
+            JOIN pg_namespace n ON n.nspname = asked.schema
+            JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name
+        ), below AS (
+            TABLE written UNION SELECT place, inhrelid FROM below JOIN pg_inherits ON inhparent = id
+        ), above AS (
+            TABLE written UNION SELECT place, inhparent FROM above JOIN pg_inherits ON inhrelid = id
+            JOIN pg_class c ON c.oid = id AND c.relispartition
+        )
+        TABLE below UNION TABLE above";
+    let (names, sources): (Vec<_>, Vec<_>) = inflows(client).await?.into_iter().unzip();
+    let (schemas, names): (Vec<_>, Vec<_>) = names.into_iter().unzip();
+    let mut upstream: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for row in client.query(SQL, &[&schemas, &names]).await? {
+        let place = usize::try_from(row.get::<_, i64>(0) - 1).expect("ordinality counts from 1");
+        upstream.entry(row.get(1)).or_default().extend(sources[place].iter().cloned());
+    }
+    Ok(upstream)
+}
+
 async fn ancestors(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Ancestor>>, Error> {
     let ancestor =
         |row: &Row| Ancestor { schema: row.get("schema"), name: row.get("name"), columns: row.get("columns") };

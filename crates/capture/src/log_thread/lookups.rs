@@ -1,9 +1,9 @@
 //! What the log's thread asks the catalog before it logs a change. It has a connection of its own, since the poller's
 //! may be busy with a long reading.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use walrace_event::{Ancestor, TableId};
+use walrace_event::{Ancestor, TableId, Upstream};
 use walrace_postgres::{Connection, Server};
 
 use crate::catalog::{self, TableLookup, Visibility};
@@ -60,6 +60,15 @@ impl Lookups {
             }
         };
         Ok(Some(ancestors.get(&table).cloned().unwrap_or_default()))
+    }
+
+    /// Where the rows of each table come from, at some time after the transaction `xid`.
+    pub(super) async fn upstream(&mut self, xid: u32) -> Result<HashMap<TableId, BTreeSet<Upstream>>, Error> {
+        let client = connect(&mut self.client, &self.publisher).await?;
+        if self.awaited.replace(xid) != Some(xid) {
+            catalog::await_commit(client, xid).await?;
+        }
+        catalog::upstream(client).await
     }
 
     /// Call when a reading has changed definitions, since it may be newer than what is kept here.

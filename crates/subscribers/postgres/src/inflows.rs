@@ -50,12 +50,15 @@ impl PostgresEngine {
         if found.get::<_, Option<&str>>(0).unwrap_or("[]") == wanted {
             return Ok(());
         }
-        let sql =
-            format!("CREATE OR REPLACE VIEW {view} AS SELECT; COMMENT ON VIEW {view} IS {}", quote_literal(&wanted));
+        let (comment, (prefix, content)) = (quote_literal(&wanted), Inflow::MESSAGE);
+        let mut sql = format!("CREATE OR REPLACE VIEW {view} AS SELECT; COMMENT ON VIEW {view} IS {comment}");
+        if !self.read_captures(&TargetName::default()).await?.is_empty() {
+            sql += &format!("; SELECT pg_logical_emit_message(true, '{prefix}', '{content}')");
+        }
         self.client.batch_execute(&sql).await.map_err(|error| match sql_state(&error) {
             Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Problem::setup(
-                format!("its role may not make or alter the view {view}"),
-                "on the subscriber, give the role CREATE on the schema walrace, and drop that view if another role owns it",
+                format!("its role may not make or alter the view {view}, or call pg_logical_emit_message"),
+                "on the subscriber, give the role CREATE on the schema walrace and EXECUTE on that function, and drop that view if another role owns it",
             ),
             _ => error,
         })
