@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a publication's row changes as JSON, one whole transaction to a line.
+"""Prints a publication's row changes and logical messages as JSON, one whole transaction to a line.
 
 Usage: consumer.py BROKERS TOPIC schemas/event.avsc
 The later versions of the schema are read from beside that file.
@@ -19,6 +19,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPar
 from fastavro.schema import fingerprint, load_schema, to_parsing_canonical_form
 
 Event = dict[str, Any]
+PRINTED = ("Change", "Truncate", "Message")
 
 
 def records(brokers: str, topic: str) -> Iterator[bytes]:
@@ -72,7 +73,8 @@ def transactions(log: Iterator[Event]) -> Iterator[list[Event]]:
     pending: list[Event] = []
     whole = False
     for event in log:
-        whole = whole or event["sequence"] == 0
+        # Version 1 has no "first".
+        whole = whole or event.get("first") or event["sequence"] == 0
         pending.append(event)
         if event["kind"] == "Abandon":
             pending.clear()
@@ -88,7 +90,7 @@ def main() -> None:
     brokers, topic, path = sys.argv[1:]
     schemas = [load_schema(str(file)) for file in (path, *Path(path).parent.glob("event.v*.avsc"))]
     for transaction in transactions(events(records(brokers, topic), {marker(it): it for it in schemas})):
-        changes = [{event["kind"]: event["body"]} for event in transaction if event["kind"] in ("Change", "Truncate")]
+        changes = [{event["kind"]: event["body"]} for event in transaction if event["kind"] in PRINTED]
         if changes:
             print(json.dumps({"lsn": transaction[0]["lsn"], "changes": changes}, default=bytes.hex), flush=True)
 

@@ -12,7 +12,9 @@ mod apply {
     mod expressions;
     mod finding_rows;
     mod mappings;
+    mod origins;
     mod random_changes;
+    mod restart_identity;
     mod schema_changes;
     mod shared_targets;
     mod subscriptions;
@@ -35,6 +37,7 @@ mod commands {
     mod obstacles;
     mod proof;
     mod publication;
+    mod reverse;
     mod status;
     mod tail;
     mod teardown;

@@ -7,7 +7,7 @@ use walrace_plan::ledger::{self, Ledger, Phase, TableState, Tracked};
 use walrace_plan::{MappedTable, Order};
 use walrace_subscriber::Subscriber;
 
-use crate::{Subscription, read_ledger, sharing};
+use crate::{Subscription, ending, read_ledger, sharing};
 
 #[derive(Debug)]
 pub struct Status {
@@ -101,7 +101,9 @@ impl Subscription {
     /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
     pub async fn resume(&self, skip: Option<Lsn>) -> Result<(), Problem> {
         let mut db = self.connect().await?;
-        let stop = self.own_ledger(&mut *db).await?.progress.stop;
+        let progress = self.own_ledger(&mut *db).await?.progress;
+        ending::refuse_if_ended(&progress)?;
+        let stop = progress.stop;
         let stopped_at = stop.as_ref().and_then(|stop| stop.problem.lsn);
         if let Some(skip) = skip.filter(|skip| stopped_at != Some(*skip)) {
             let at = stopped_at
@@ -118,7 +120,9 @@ impl Subscription {
 
     /// Orders a new copy of these tables, or with none of every table. Call `inspect` first.
     pub async fn resync(&self, tables: Vec<TableId>) -> Result<(), Problem> {
-        self.connect().await?.state().place_order(&ledger::json(&Order::Resync { tables })).await
+        let mut db = self.connect().await?;
+        ending::refuse_if_ended(&read_ledger(&mut *db).await.unwrap_or_default().progress)?;
+        db.state().place_order(&ledger::json(&Order::Resync { tables })).await
     }
 
     /// Removes the subscription's bookkeeping from the subscriber. Its tables stay. Call `inspect` first.

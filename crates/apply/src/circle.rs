@@ -8,6 +8,9 @@
 //!
 //! In a longer circle the list travels ahead of the rows: it is announced before the rows that it accounts for are written,
 //! and capture puts it in the log before them. So a row's own table is in the list by the time that it would return.
+//!
+//! A log that leaves marked writes out lists their sources apart, and that list goes no further. The circle is then open,
+//! as long as this subscription's own writes are marked too.
 
 use std::collections::BTreeMap;
 
@@ -24,11 +27,13 @@ pub(crate) struct CircleGuard<'a> {
     pub(crate) writes_to_publisher: bool,
     /// The next commit announces where the targets' rows come from.
     pub(crate) announcement_due: bool,
+    /// With a replication origin. Only the holder of the lease can tell that it does not.
+    pub(crate) marks_writes: bool,
 }
 
 impl<'a> CircleGuard<'a> {
     pub(crate) fn new(subscription: &'a Subscription) -> Self {
-        Self { subscription, writes_to_publisher: false, announcement_due: false }
+        Self { subscription, writes_to_publisher: false, announcement_due: false, marks_writes: true }
     }
 
     /// Looks at the slots of the subscriber's database. Returns whether it has any, which may pass its rows on.
@@ -47,18 +52,21 @@ impl<'a> CircleGuard<'a> {
     }
 
     pub(crate) async fn refuse(&self, db: &mut dyn Subscriber, ledger: &Ledger, source: &Table) -> Result<(), Problem> {
-        let may_circle = self.writes_to_publisher || !source.facts.upstream.is_empty();
+        let left_out = source.facts.left_out.iter().filter(|_| !self.marks_writes);
+        let upstream: Vec<_> = source.facts.upstream.iter().chain(left_out).collect();
+        let may_circle = self.writes_to_publisher || !upstream.is_empty();
         let Some(db) = db.tables().filter(|_| may_circle) else { return Ok(()) };
         let mapping = &self.subscription.settings.mapping;
         for target in TargetName::fed_by(source, mapping) {
             let captures = db.captured_as(&target).await?;
-            if let Some(origin) = captures.iter().find(|capture| source.facts.upstream.contains(capture)) {
+            if let Some(origin) = captures.iter().find(|capture| upstream.contains(capture)) {
                 return Err(Problem::setup(
                     format!(
                         "the rows of {source} come from the subscriber's own {target}, through its slot {}, and would go round for ever",
                         origin.slot
                     ),
-                    "replicate each table in one direction only; if the other is no longer wanted, tear it down",
+                    "replicate each table in one direction only; if the other is no longer wanted, tear it down. For both, \
+                     set origin = \"none\" on both publications, and let both subscribers' roles use replication origins",
                 ));
             }
             let is_written = |table: &&Table| {
@@ -100,7 +108,8 @@ impl<'a> CircleGuard<'a> {
                 inflows.entry(target).or_default().extend(facts.upstream.iter().chain([&own]).cloned());
             }
         }
-        inflows.into_iter().map(|((schema, name), upstream)| Inflow { schema, name, upstream }).collect()
+        let marked = self.marks_writes;
+        inflows.into_iter().map(|((schema, name), upstream)| Inflow { schema, name, upstream, marked }).collect()
     }
 }
 

@@ -10,6 +10,7 @@ mod check;
 mod circle;
 mod context;
 mod cutover;
+mod ending;
 mod follower;
 mod log;
 mod metrics;

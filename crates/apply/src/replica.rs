@@ -32,15 +32,9 @@ impl<'a> Replica<'a> {
         let (settings, mut ledger) = (&cx.subscription.settings, read_ledger(&mut *db).await?);
         ledger.progress.publication = Some(settings.publication.clone());
         ledger.progress.log = owner.or(ledger.progress.log);
-        Ok(Self {
-            cx,
-            settings,
-            db,
-            ledger,
-            bindings: Bindings::new(),
-            circles: CircleGuard::new(cx.subscription),
-            restores,
-        })
+        let mut circles = CircleGuard::new(cx.subscription);
+        circles.marks_writes = db.tables().is_some_and(|tables| tables.marks_writes());
+        Ok(Self { cx, settings, db, ledger, bindings: Bindings::new(), circles, restores })
     }
 
     pub(crate) async fn begin(&mut self) -> Result<(), Problem> {

@@ -77,6 +77,11 @@ impl Baseline {
         &self.tables[&table].table
     }
 
+    /// As the log last gave them.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.tables.values().map(|known| &known.table)
+    }
+
     pub(crate) fn describes(&self, relation: &Relation) -> bool {
         self.tables.get(&relation.id).is_some_and(|known| relation::matches(relation, known))
     }

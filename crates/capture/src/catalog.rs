@@ -25,7 +25,7 @@ use walrace_postgres::Connection;
 
 pub(crate) use assemble::generated_key_defect;
 pub(crate) use attributes::Attribute;
-pub(crate) use facts::{FactSources, recent_ancestors, upstream};
+pub(crate) use facts::{FactSources, assume_origin, recent_ancestors, upstream};
 pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
 pub(crate) use requirements::{check_requirements, operations, unmet_requirements};

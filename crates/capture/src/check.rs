@@ -48,7 +48,9 @@ impl Capture {
 
     /// The published tables as they are now, by name.
     pub async fn tables(&self) -> Result<Vec<Arc<Table>>, Error> {
-        read_tables(&connect(&self.publisher).await?, self.distribution.publication()).await
+        let client = connect(&self.publisher).await?;
+        catalog::assume_origin(&client, self.contents.origin).await?;
+        read_tables(&client, self.distribution.publication()).await
     }
 }
 

@@ -7,6 +7,7 @@
 mod baseline;
 mod catalog;
 mod check;
+mod contents;
 mod cutover;
 mod error;
 mod hazards;
@@ -41,6 +42,7 @@ use walrace_metrics::ServiceMetrics;
 use walrace_postgres::Server;
 
 pub use check::Findings;
+pub use contents::{Contents, Origin};
 pub use error::Error;
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
@@ -56,6 +58,7 @@ pub struct Capture {
     pub publisher: Server,
     pub distribution: Distribution,
     pub snapshot: SnapshotSettings,
+    pub contents: Contents,
 }
 
 #[derive(Clone, Copy, Debug)]

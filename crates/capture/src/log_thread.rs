@@ -6,6 +6,9 @@
 //! PostgreSQL 14 decides once for each connection whether a table is published and under which name, even if it is
 //! attached or detached later. So when partitions have changed, the thread leaves its stream and goes on with a new one.
 //! The doubt that it has written by then covers the changes that the old stream got wrong.
+//!
+//! A transaction that is left out for its origin has changed the tables all the same. So the baseline sees all of it, and
+//! only its changes, truncates and messages are kept from the log.
 
 mod lookups;
 mod output;
@@ -20,7 +23,6 @@ use walrace_event::{
     Action, Body, Cell, ChangeEncoder, Header, Inflow, Lsn, Op, Problem, Remedy, TableId, TableName, Timestamp,
     ValueError,
 };
-use walrace_postgres::Server;
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
 
@@ -31,7 +33,7 @@ use crate::error::with_timeout;
 use crate::poller::{MESSAGE_PREFIX, Poller};
 use crate::probe::row_digest;
 use crate::stream::FrameBatch;
-use crate::{Error, catalog};
+use crate::{Capture, Contents, Error, Origin, catalog};
 
 /// How long to wait for more of a backlog before committing what has come.
 const BACKLOG_GRACE: Duration = Duration::from_millis(80);
@@ -43,6 +45,7 @@ pub(crate) struct LogThread {
     poller: Arc<Poller>,
     lookups: Lookups,
     runtime: Handle,
+    contents: Contents,
     database: String,
     version: u32,
     /// The present stream may be wrong about a partition.
@@ -60,6 +63,7 @@ enum Transaction {
     Open {
         header: Header,
         has_rows: bool,
+        is_left_out: bool,
     },
 }
 
@@ -86,16 +90,17 @@ impl LogThread {
         output: Output,
         baseline: Baseline,
         poller: Arc<Poller>,
-        publisher: &Server,
+        capture: &Capture,
         version: u32,
     ) -> Self {
         Self {
             output,
             baseline,
-            lookups: Lookups::new(publisher.clone(), poller.publication().to_owned()),
+            lookups: Lookups::new(capture),
             poller,
             runtime: Handle::current(),
-            database: publisher.database().to_owned(),
+            contents: capture.contents.clone(),
+            database: capture.publisher.database().to_owned(),
             version,
             needs_new_stream: false,
             tables: HashMap::default(),
@@ -154,12 +159,15 @@ impl LogThread {
     }
 
     fn commit_if_due(&mut self, is_idle: bool) -> Result<(), Error> {
+        if self.between_transactions() {
+            self.output.repeat_definitions_if_due(&self.baseline)?;
+        }
         self.output.commit_if_due(self.between_transactions(), is_idle)
     }
 
     fn handle_frame(&mut self, frame: &Frame<'_>) -> Result<(), Error> {
-        let message = match *frame {
-            Frame::Data { message, .. } => pgoutput::parse(message)?,
+        let (lsn, message) = match *frame {
+            Frame::Data { lsn, message, .. } => (lsn, pgoutput::parse(message)?),
             Frame::Keepalive { wal_end } => {
                 if self.between_transactions() {
                     self.output.advance_to(wal_end);
@@ -172,10 +180,12 @@ impl LogThread {
             Message::Begin { commit_lsn, commit_time, xid } => self.handle_begin(commit_lsn, commit_time, xid)?,
             Message::Commit { end_lsn } => self.handle_commit(end_lsn)?,
             _ if matches!(self.transaction, Transaction::Repeated) => self.announced = None,
-            Message::Insert { relation, new } => self.handle_change(relation, Op::Insert, None, Some(new))?,
-            Message::Update { relation, old, new } => self.handle_change(relation, Op::Update, old, Some(new))?,
-            Message::Delete { relation, old } => self.handle_change(relation, Op::Delete, Some(old), None)?,
-            Message::Truncate { relations, restart_identity } => self.handle_truncate(&relations, restart_identity)?,
+            Message::Insert { relation, new } => self.handle_change(lsn, relation, Op::Insert, None, Some(new))?,
+            Message::Update { relation, old, new } => self.handle_change(lsn, relation, Op::Update, old, Some(new))?,
+            Message::Delete { relation, old } => self.handle_change(lsn, relation, Op::Delete, Some(old), None)?,
+            Message::Truncate { relations, restart_identity } => {
+                self.handle_truncate(lsn, &relations, restart_identity)?
+            }
             Message::Logical { transactional: true, prefix, content, .. } if prefix == MESSAGE_PREFIX.as_bytes() => {
                 if content == Inflow::MESSAGE.1.as_bytes() {
                     self.handle_inflows()?
@@ -183,7 +193,11 @@ impl LogThread {
                     self.handle_poll(content)?
                 }
             }
-            Message::Logical { .. } | Message::Origin { .. } | Message::Ignored => {}
+            Message::Logical { transactional, lsn, prefix, content } => {
+                self.handle_message(transactional, lsn, prefix, content)?
+            }
+            Message::Origin { lsn, name } => self.handle_origin(lsn, name),
+            Message::Ignored => {}
         }
         Ok(())
     }
@@ -213,14 +227,40 @@ impl LogThread {
             self.transaction = Transaction::Repeated;
             self.needs_new_stream |= self.version < 15 && self.baseline.has_partitions();
         } else {
-            self.transaction = Transaction::Open { header: Header::of_commit(lsn, xid, commit_time), has_rows: false };
+            self.transaction = Transaction::Open {
+                header: Header::of_commit(lsn, xid, commit_time),
+                has_rows: false,
+                is_left_out: false,
+            };
         }
         Ok(())
     }
 
+    fn handle_origin(&mut self, lsn: Lsn, name: &[u8]) {
+        if let Transaction::Open { is_left_out, .. } = &mut self.transaction {
+            *is_left_out = self.contents.origin == Origin::None;
+            self.output.set_origin(String::from_utf8_lossy(name).into_owned(), lsn);
+        }
+    }
+
+    fn handle_message(&mut self, transactional: bool, end: Lsn, prefix: &[u8], content: &[u8]) -> Result<(), Error> {
+        if !self.contents.takes_message(prefix) || self.is_left_out() {
+            return Ok(());
+        }
+        let (prefix, content) = (String::from_utf8_lossy(prefix).into_owned(), content.to_vec().into());
+        let message = Body::Message { prefix, content, transactional };
+        match transactional {
+            true => self.output.write(Header { change_lsn: end, ..self.header()? }, &message),
+            false if !self.between_transactions() => Err(Error::protocol("a lone message came inside a transaction")),
+            // It is in the log already.
+            false if end <= self.output.lsn() => Ok(()),
+            false => self.output.write_lone_message(end, &message),
+        }
+    }
+
     fn handle_commit(&mut self, end_lsn: Lsn) -> Result<(), Error> {
         match std::mem::replace(&mut self.transaction, Transaction::None) {
-            Transaction::Open { header, has_rows } => {
+            Transaction::Open { header, has_rows, .. } => {
                 self.output.end_transaction(header, end_lsn, has_rows, &mut self.baseline)
             }
             Transaction::None | Transaction::Repeated => Ok(()),
@@ -229,12 +269,13 @@ impl LogThread {
 
     fn handle_change(
         &mut self,
+        change_lsn: Lsn,
         table: TableId,
         op: Op,
         old: Option<OldTuple<'_>>,
         new: Option<Tuple<'_>>,
     ) -> Result<(), Error> {
-        let (header, announced) = (self.header()?, self.announced.take());
+        let (header, announced, is_left_out) = (self.header()?, self.announced.take(), self.is_left_out());
         if !self.ensure_defined(header, table)? {
             return Ok(());
         }
@@ -262,6 +303,10 @@ impl LogThread {
             self.baseline.observe_leaf(table, leaf, header.xid, new.map(digest));
             *watches_rows = self.baseline.watches_rows_of(table);
         }
+        if is_left_out {
+            return Ok(());
+        }
+        let header = Header { change_lsn, ..header };
         // A key tuple says NULL for the columns outside the key, which is not their value.
         let before = old.map(|OldTuple { key_only, tuple }| {
             tuple.cells().zip(&relation.columns).map(move |(value, column)| match value {
@@ -279,7 +324,7 @@ impl LogThread {
         Ok(())
     }
 
-    fn handle_truncate(&mut self, relations: &[TableId], restart_identity: bool) -> Result<(), Error> {
+    fn handle_truncate(&mut self, change_lsn: Lsn, relations: &[TableId], restart_identity: bool) -> Result<(), Error> {
         self.announced = None;
         let (header, mut tables) = (self.header()?, Vec::new());
         for &id in relations {
@@ -289,7 +334,10 @@ impl LogThread {
                 tables.push(TableName { id, schema: schema.clone(), name: name.clone() });
             }
         }
-        if tables.is_empty() { Ok(()) } else { self.output.write(header, &Body::Truncate { tables, restart_identity }) }
+        if tables.is_empty() || self.is_left_out() {
+            return Ok(());
+        }
+        self.output.write(Header { change_lsn, ..header }, &Body::Truncate { tables, restart_identity })
     }
 
     fn handle_inflows(&mut self) -> Result<(), Error> {
@@ -341,6 +389,11 @@ impl LogThread {
             let present = self.runtime.block_on(with_timeout(self.lookups.table(table, header.xid)))?;
             records.extend(self.baseline.observe(&relation, &present, header.xid));
         }
+        // If the setting has changed, rows that were left out come now, and the log must say so before they can go round.
+        if self.contents.origin == Origin::Any {
+            let left_out = self.baseline.table(table).facts.left_out.iter().cloned().collect();
+            records.extend(self.baseline.observe_upstream(table, left_out, header.xid));
+        }
         records.iter().try_for_each(|record| self.output.write(header, record))?;
         if !records.is_empty() {
             self.poller.request_poll();
@@ -357,6 +410,10 @@ impl LogThread {
             Transaction::Open { header, .. } => Ok(header),
             _ => Err(Error::protocol("a change came outside a transaction")),
         }
+    }
+
+    fn is_left_out(&self) -> bool {
+        matches!(self.transaction, Transaction::Open { is_left_out: true, .. })
     }
 
     fn between_transactions(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Listing and changing the publisher's publications, without ever making the application's writes fail.
 
+mod twin;
+
 use std::time::Duration;
 
 use tokio_postgres::error::SqlState;

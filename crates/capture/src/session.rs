@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio_postgres::error::SqlState;
@@ -35,7 +36,7 @@ pub(crate) async fn run(
     shutdown: &CancellationToken,
 ) -> Result<(), Error> {
     let Some(prepared) = shutdown.run_until_cancelled(prepare(capture, metrics, listener)).await else { return Ok(()) };
-    let (client, largest_message, Started { stream, writer, checkpoint, tables }) = prepared?;
+    let (client, largest_message, retention, Started { stream, writer, checkpoint, tables }) = prepared?;
     let version = client.version();
     let distribution = &capture.distribution;
     tracing::info!(slot = distribution.slot(), lsn = %checkpoint.lsn, "capturing");
@@ -43,11 +44,12 @@ pub(crate) async fn run(
     metrics.active.set(1);
     metrics.stopped.set(0);
 
+    with_timeout(catalog::assume_origin(&client, capture.contents.origin)).await?;
     let baseline = Baseline::new(tables, checkpoint.catalog_horizon, checkpoint.catalog_counts);
     let poller = Arc::new(with_timeout(Poller::new(client, capture, Prober::new(baseline.stamps()))).await?);
-    let output = Output::new(writer, checkpoint, poller.clone(), metrics.clone());
+    let output = Output::new(writer, checkpoint, retention, poller.clone(), metrics.clone());
     let committed = output.committed();
-    let thread = LogThread::new(output, baseline, poller.clone(), &capture.publisher, version);
+    let thread = LogThread::new(output, baseline, poller.clone(), capture, version);
     let (requests, requested) = mpsc::channel(SNAPSHOT_REQUESTS);
     let snapshots = Snapshots { capture, poller: &poller, metrics, largest_message, committed };
 
@@ -109,9 +111,10 @@ async fn prepare(
     capture: &Capture,
     metrics: &ServiceMetrics,
     listener: &mut Listener,
-) -> Result<(Connection, usize, Started), Error> {
+) -> Result<(Connection, usize, Option<Duration>, Started), Error> {
     let distribution = &capture.distribution;
     let largest_message = distribution.prepare().await?;
+    let retention = distribution.retention().await?;
     listener.open().await?;
     let client = capture.publisher.connect("walrace catalog").await?;
     with_timeout(catalog::check_requirements(&client, distribution.publication())).await?;
@@ -122,12 +125,12 @@ async fn prepare(
         never = stand_by(listener, metrics) => match never {},
     }
     let started = start::start(capture, &client, largest_message).await?;
-    Ok((client, largest_message, started))
+    Ok((client, largest_message, retention, started))
 }
 
 async fn stand_by(listener: &mut Listener, metrics: &ServiceMetrics) -> Infallible {
     // If the slot turns out to be free, the requests heard so far are ours to serve. So none is discarded at first.
-    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
     metrics.stand_by();
     loop {
         listener.next().await;

@@ -124,6 +124,7 @@ pub(crate) async fn start(capture: &Capture, client: &Client, largest_message: u
         last_commit: None,
         catalog_horizon: None,
         catalog_counts: None,
+        definitions_repeated: Some(Timestamp::now()),
     };
     writer.resume(&checkpoint);
     let forget = move || {

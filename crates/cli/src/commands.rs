@@ -87,7 +87,7 @@ impl Command {
             Self::Tail(arguments) => tail::run(&deployment()?, arguments).await,
             Self::Mapping(arguments) => mapping::run(config()?, arguments).await,
             Self::Verify(arguments) => verify::run(&deployment()?, arguments).await,
-            Self::Cutover(arguments) => cutover::run(&deployment()?, arguments).await,
+            Self::Cutover(arguments) => cutover::run(config()?, path, arguments).await,
             Self::Resume(arguments) => resume::run(&deployment()?, arguments).await,
             Self::Resync(arguments) => resync::run(&deployment()?, arguments).await,
             Self::Reset(arguments) => reset::run(&deployment()?, arguments).await,

@@ -10,6 +10,7 @@ mod kafka_subscriber;
 mod mapping;
 mod properties;
 mod publication;
+mod reverse;
 mod setting;
 mod subscription;
 #[cfg(test)]

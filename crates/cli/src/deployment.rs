@@ -31,7 +31,8 @@ impl Configuration for Config {
     }
 
     fn publications(&self, names: &[String]) -> Result<Vec<PublicationSettings>, Error> {
-        let settings = |config::Publication { name, snapshot }| PublicationSettings { name, snapshot };
+        let settings =
+            |config::Publication { name, snapshot, contents }| PublicationSettings { name, snapshot, contents };
         Ok(Config::publications(self, names)?.into_iter().map(settings).collect())
     }
 
@@ -54,6 +55,10 @@ impl Configuration for Config {
             on_schema_change: section.on_schema_change,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
         })
+    }
+
+    fn has_mapping(&self, subscription: &str) -> Result<bool, Error> {
+        Ok(self.mapping_path(&self.subscription(subscription)?)?.is_some())
     }
 
     fn mapping(&self, subscription: &str) -> Result<Mapping, Error> {

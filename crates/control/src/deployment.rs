@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use walrace_apply::Subscription;
-use walrace_capture::{Capture, SnapshotSettings};
+use walrace_capture::{Capture, Contents, SnapshotSettings};
 use walrace_distribution::Distribution;
 use walrace_plan::{Initial, OnConflict, OnSchemaChange, Settings};
 use walrace_postgres::Server;
@@ -25,6 +25,7 @@ pub trait Configuration: Send + Sync {
     /// Chosen as publications are.
     fn subscriptions(&self, names: &[String]) -> Result<Vec<SubscriptionName>, Error>;
     fn subscriber(&self, subscription: &str) -> Result<SubscriberSettings, Error>;
+    fn has_mapping(&self, subscription: &str) -> Result<bool, Error>;
     fn mapping(&self, subscription: &str) -> Result<Mapping, Error>;
 }
 
@@ -32,6 +33,7 @@ pub trait Configuration: Send + Sync {
 pub struct PublicationSettings {
     pub name: String,
     pub snapshot: SnapshotSettings,
+    pub contents: Contents,
 }
 
 pub struct SubscriptionName {
@@ -69,14 +71,21 @@ impl Deployment {
 
     /// Those named, or all.
     pub(crate) fn captures(&self, names: &[String]) -> Result<Vec<Capture>, Error> {
-        let capture = |PublicationSettings { name, snapshot }| Ok(Capture { snapshot, ..self.observer(&name)? });
+        let capture = |PublicationSettings { name, snapshot, contents }| {
+            Ok(Capture { snapshot, contents, ..self.observer(&name)? })
+        };
         self.config.publications(names)?.into_iter().map(capture).collect()
     }
 
     /// A capture that is only asked about its publisher, so the publication needs no section.
     pub(crate) fn observer(&self, publication: &str) -> Result<Capture, Error> {
         let snapshot = SnapshotSettings { workers: 1, max_rate: None };
-        Ok(Capture { publisher: self.config.publisher()?, distribution: self.distribution(publication)?, snapshot })
+        Ok(Capture {
+            publisher: self.config.publisher()?,
+            distribution: self.distribution(publication)?,
+            snapshot,
+            contents: Contents::default(),
+        })
     }
 
     /// Those named, or all.

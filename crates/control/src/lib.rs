@@ -12,6 +12,7 @@ mod orders;
 mod publisher;
 mod report_check;
 mod reset;
+mod reverse;
 mod services;
 mod status;
 mod table_name;
@@ -36,6 +37,7 @@ pub use self::destination::Destination;
 pub use self::error::Error;
 pub use self::orders::{PlacedOrder, ResyncEffect, ResyncPlan, TakeOverPlan};
 pub use self::reset::ResetPlan;
+pub use self::reverse::Reversal;
 pub use self::services::Services;
 pub use self::status::{
     Overview, PublicationStatus, ServiceState, SlotStatus, StatusReader, SubscriptionStatus, TableStatus,

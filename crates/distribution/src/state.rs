@@ -60,6 +60,8 @@ pub struct Checkpoint {
     pub catalog_horizon: Option<u32>,
     /// Of the catalogs that list publications' tables and schemas, as of that reading.
     pub catalog_counts: Option<[CatalogCounts; 2]>,
+    /// When the log last had every table's definition.
+    pub definitions_repeated: Option<Timestamp>,
 }
 
 /// The rows of one of the publisher's catalogs, and its statistics of changes to them.

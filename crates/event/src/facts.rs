@@ -18,6 +18,8 @@ pub struct Facts {
     /// The tables whose changes Walrace writes into this one, or into its ancestors or partitions, however indirectly.
     /// Capture learns them from the [`Inflow`]s of its database. Sorted, and without repeats.
     pub upstream: Vec<Upstream>,
+    /// The same, for those whose changes are marked with an origin and so stay out of this log. They are not `upstream`.
+    pub left_out: Vec<Upstream>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +48,9 @@ pub struct Inflow {
     pub schema: String,
     pub name: String,
     pub upstream: Vec<Upstream>,
+    /// Its writes have a replication origin.
+    #[serde(default)]
+    pub marked: bool,
 }
 
 impl Inflow {
@@ -62,11 +67,12 @@ impl Facts {
 }
 
 impl From<Facts> for Stored {
-    fn from(Facts { ancestors, money_scale, upstream }: Facts) -> Self {
+    fn from(Facts { ancestors, money_scale, upstream, left_out }: Facts) -> Self {
         let facts = [
             ("ancestors", (!ancestors.is_empty()).then(|| serde_json::json!(ancestors))),
             ("money_scale", money_scale.map(Into::into)),
             ("upstream", (!upstream.is_empty()).then(|| serde_json::json!(upstream))),
+            ("left_out", (!left_out.is_empty()).then(|| serde_json::json!(left_out))),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string()))).collect()
     }
@@ -82,6 +88,7 @@ impl TryFrom<Stored> for Facts {
                 "ancestors" => facts.ancestors = serde_json::from_str(value)?,
                 "money_scale" => facts.money_scale = serde_json::from_str(value)?,
                 "upstream" => facts.upstream = serde_json::from_str(value)?,
+                "left_out" => facts.left_out = serde_json::from_str(value)?,
                 _ => {}
             }
         }

@@ -229,6 +229,7 @@ impl Feed {
             _ if self.shared => Some("has other sources' rows too"),
             Others::Subscription => Some("has another subscription's rows too"),
             _ if !matches!(self.handler(Op::Delete), Handler::Default) => Some("may keep rows that were deleted"),
+            _ if !self.source.facts.left_out.is_empty() => Some("may have rows that go the other way"),
             Others::Unknown => Some("may have rows that this subscription did not write, until it is resynced"),
             Others::None => None,
         }

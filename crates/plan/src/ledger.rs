@@ -57,6 +57,9 @@ pub struct Progress {
     /// A transaction to record instead of applying.
     pub skip: Option<Lsn>,
     pub stop: Option<Stop>,
+    /// A cutover has ended the subscription for good. These tables were mirrors then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Vec<TargetName>>,
     /// Of the bookkeeping's own tables.
     #[serde(default)]
     stamps: BTreeMap<String, String>,

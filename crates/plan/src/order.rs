@@ -23,6 +23,10 @@ pub enum Order {
     Resync { tables: Vec<TableId> },
     /// From a subscription that is being removed, and leaves its rows in these tables.
     Left { targets: Vec<TargetName> },
+    /// From a cutover that turns the subscription round.
+    End { mirrors: Vec<TargetName> },
+    /// From the same, to the subscription that goes back: these tables had no row that its publisher lacked.
+    Vouch { mirrors: Vec<TargetName> },
 }
 
 impl Order {
@@ -40,6 +44,19 @@ impl Order {
             has_debts && ledger.has_begun() && !is_broken
         };
         match self {
+            _ if ledger.progress.ended.is_some() => {}
+            Self::End { mirrors } => {
+                ledger.start_over();
+                ledger.claimed().iter().for_each(|target| _ = ledger.release(target));
+                ledger.progress.ended = Some(mirrors.clone());
+            }
+            Self::Vouch { mirrors } => {
+                for target in mirrors {
+                    if ledger.claim(target).is_some_and(|claim| !claim.co_fed) {
+                        ledger.update_claim(target, |claim| claim.foreign_rows = Some(false));
+                    }
+                }
+            }
             Self::Resume { skip, consent, accepts_mapping, accepts_tables } => {
                 if *accepts_tables {
                     ledger.forget_stamps();

@@ -21,7 +21,8 @@ use crate::mapped::FeedId;
 #[derive(Debug)]
 pub enum Step {
     Net(Arc<Feed>, Net),
-    Truncate(Vec<Arc<Feed>>, Stamp),
+    /// With whether it restarts the tables' own counters.
+    Truncate(Vec<Arc<Feed>>, Stamp, bool),
     /// An ordered table's updates within one transaction follow, and these are their net effects, row by row. The ones
     /// that turn out to be bounded updates are applied together, in place of the last of them.
     Run(Arc<Feed>, Vec<Edit>),
@@ -91,10 +92,10 @@ impl Planner {
         Ok(())
     }
 
-    pub fn truncate(&mut self, feeds: Vec<Arc<Feed>>, stamp: Stamp) -> Result<(), Problem> {
+    pub fn truncate(&mut self, feeds: Vec<Arc<Feed>>, stamp: Stamp, restart_identity: bool) -> Result<(), Problem> {
         self.end_folds()?;
         feeds.iter().for_each(|feed| self.end_run(feed.id));
-        self.steps.push(Step::Truncate(feeds, stamp));
+        self.steps.push(Step::Truncate(feeds, stamp, restart_identity));
         Ok(())
     }
 

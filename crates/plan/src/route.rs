@@ -155,12 +155,12 @@ impl Plan {
         self.routed += 1;
     }
 
-    pub fn truncate(&mut self, feeds: Vec<Arc<Feed>>, header: &Header) -> Result<(), Problem> {
+    pub fn truncate(&mut self, feeds: Vec<Arc<Feed>>, header: &Header, restart_identity: bool) -> Result<(), Problem> {
         if feeds.is_empty() {
             return Ok(());
         }
         self.counts.note_transaction(header);
-        self.planner.truncate(feeds, header.into())
+        self.planner.truncate(feeds, header.into(), restart_identity)
     }
 
     /// With no edit, a truncate.

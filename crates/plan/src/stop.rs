@@ -15,6 +15,7 @@ pub fn stop_for(problem: Problem, ledger: &Ledger, settings: &Settings) -> Stop 
     let (resume, resync) = (Action::resume(name), Action::resync(name, problem.table.clone()));
     let needs_consent = problem.lsn.is_some() && matches!(code, Code::Doubt | Code::SchemaChange);
     let remedies = match (code, problem.lsn) {
+        _ if ledger.progress.ended.is_some() => Vec::new(),
         (Code::MappingChange, _) => vec![("or leave old rows as they are", resume)],
         (Code::Replaced, _) => {
             vec![("once it is over, copy again", resync), ("or, if all is from one backup or no row changed", resume)]

@@ -32,6 +32,8 @@ pub trait Tables: Send {
     ) -> Result<Vec<String>, Problem>;
     /// Empties the tables, and no others.
     async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Problem>;
+    /// Takes the counters that the table owns back to their start, after a truncate.
+    async fn restart_counters(&mut self, target: &Target) -> Result<(), Problem>;
     /// Tells the engine that the table's size has changed a great deal.
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Problem>;
 
@@ -76,6 +78,11 @@ pub trait Tables: Send {
     /// Each way in which a capture of the subscriber's database might read the rows that are written to this table.
     async fn captured_as(&mut self, _name: &TargetName) -> Result<Vec<Upstream>, Problem> {
         Ok(Vec::new())
+    }
+
+    /// Whether such a capture can tell the writes of this holder of the lease from the application's.
+    fn marks_writes(&self) -> bool {
+        false
     }
 
     /// Tells any such capture where the tables' rows come from, within the open transaction.

@@ -33,6 +33,9 @@ fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
     let [insert, update, delete] = changes[..] else { panic!("{changes:?}") };
     assert_eq!([&insert["last"], &update["last"], &delete["last"]], [false, true, true]);
     assert_eq!((&insert["lsn"], &insert["xid"]), (&update["lsn"], &update["xid"]));
+    assert_eq!([&insert["first"], &update["first"], &delete["first"]], [true, false, true]);
+    let lsns = [&insert["change_lsn"], &update["change_lsn"], &update["lsn"]].map(|lsn| lsn.as_i64().unwrap());
+    assert!(records[0].fields["lsn"].as_i64().unwrap() < lsns[0] && lsns[0] < lsns[1] && lsns[1] < lsns[2], "{lsns:?}");
     assert!(update["lsn"].as_i64() < delete["lsn"].as_i64());
 
     let [insert, update, delete] = [insert, update, delete].map(|change| &change["body"]);
@@ -48,7 +51,7 @@ fn any_avro_library_reads_the_log_with_the_schema_file_alone() {
 }
 
 #[test]
-fn a_definition_with_facts_is_read_with_the_second_schema_file() {
+fn a_definition_has_facts_as_json() {
     let rig = Rig::with_kafka(
         "CREATE TABLE a(id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE b PARTITION OF a DEFAULT",
     );
@@ -61,7 +64,6 @@ fn a_definition_with_facts_is_read_with_the_second_schema_file() {
 
 #[test]
 fn the_python_consumer_prints_whole_transactions() {
-    // A table that inherits has facts, so its definition is in the second version.
     let rig = Rig::with_kafka(
         "CREATE TABLE doc(id int PRIMARY KEY, body text, raw bytea); CREATE TABLE a(); CREATE TABLE b() INHERITS (a)",
     );
@@ -84,4 +86,52 @@ fn the_python_consumer_prints_whole_transactions() {
     assert_eq!(insert["after"], json!({"id": 1, "body": "x".repeat(2_500_000), "raw": "00ff"}));
     assert_eq!((&update["after"], &update["unchanged"]), (&json!({"id": 1, "raw": null}), &json!(["body"])));
     assert_eq!(lines[1]["changes"][0]["Truncate"]["tables"][0]["name"], "doc");
+}
+
+#[test]
+fn listed_messages_enter_the_log_once_and_in_their_place() {
+    let mut rig = Rig::new(crate::ONE_ROW);
+    rig.config.append("publications.p", "messages = ['audit']");
+    rig.start_live();
+    rig.publisher.sql(
+        "BEGIN; SELECT pg_logical_emit_message(false, 'audit', 'lone'), pg_logical_emit_message(true, 'audit', 'undone'); ROLLBACK;
+         BEGIN; INSERT INTO t VALUES (2); SELECT pg_logical_emit_message(true, 'audit', 'within'); COMMIT;
+         SELECT pg_logical_emit_message(true, 'unlisted', ''), pg_logical_emit_message(false, 'audit', '\\xff'::bytea)",
+    );
+    rig.assert_same();
+    rig.kill();
+    rig.start_live();
+    let log = rig.tail(&[]);
+    let messages: Vec<_> = log.iter().filter(|event| event["kind"] == "message").collect();
+    let shown: Vec<_> =
+        messages.iter().map(|it| json!([it["content"], it["transactional"], it["first"], it["last"]])).collect();
+    let wanted = json!([["lone", false, true, true], ["within", true, false, true], ["\\xff", false, true, true]]);
+    assert_eq!(json!(shown), wanted);
+    assert!(rig.run(&["tail", "p"]).exits(0).stdout.contains("message audit  'within'"));
+}
+
+#[test]
+fn walraces_own_messages_stay_out_of_the_log() {
+    let mut rig = Rig::new(crate::ONE_ROW);
+    rig.config.set("publications.p", "messages", "*");
+    rig.start_live();
+    rig.publisher.sql("SELECT pg_logical_emit_message(false, 'walrace', ''), pg_logical_emit_message(true, 'any', '')");
+    rig.wait();
+    let log = rig.tail(&[]);
+    assert_eq!(log.iter().filter_map(|event| event["prefix"].as_str()).collect::<Vec<_>>(), ["any"]);
+    rig.config.set("publications.p", "messages", "walrace");
+    rig.run(&["capture"]).exits(2).says(&["Walrace's own"]);
+}
+
+#[test]
+fn definitions_are_repeated_within_the_retention_and_change_nothing() {
+    let mut rig = Rig::with_kafka(crate::ONE_ROW);
+    rig.config.set("kafka.topics", "retention", "20s");
+    rig.start_live();
+    let mut log = rig.kafka.read_log(&rig.topic());
+    let [first, again] = [(); 2].map(|()| log.read_through("Table").pop().unwrap().fields);
+    assert_eq!((&again["body"], &again["xid"]), (&first["body"], &json!(0)));
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    rig.assert_same();
+    assert_eq!(rig.logs().matches("snapshot written").count(), 1);
 }

@@ -24,7 +24,7 @@ impl Handler<'_, '_> {
         let (ledger, mapping) = (&mut self.replica.ledger, &self.replica.settings.mapping);
         let id = match (barrier, body) {
             (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
-            (_, Body::Truncate { tables, .. }) => return self.truncate(tables).await,
+            (_, Body::Truncate { tables, restart_identity }) => return self.truncate(tables, *restart_identity).await,
             (Barrier::NewTable, Body::Change(change)) => {
                 change.table_name().iter().for_each(|name| ledger.track(mapping, &placeholder(name)));
                 return Ok(());
@@ -55,7 +55,7 @@ impl Handler<'_, '_> {
         }
     }
 
-    async fn truncate(&mut self, tables: &[TableName]) -> Result<(), Problem> {
+    async fn truncate(&mut self, tables: &[TableName], restart_identity: bool) -> Result<(), Problem> {
         let Self { replica, transaction, cursor, header } = self;
         let mut feeds = Vec::new();
         for &TableName { id, .. } in tables {
@@ -74,7 +74,7 @@ impl Handler<'_, '_> {
                 feeds.push(feed.clone());
             }
         }
-        transaction.plan.truncate(feeds, header)
+        transaction.plan.truncate(feeds, header, restart_identity)
     }
 
     /// The table's rows may have changed with no change records.

@@ -5,7 +5,7 @@ use walrace_plan::ledger::{self, Phase, Round};
 use walrace_plan::{Order, Others, TargetName};
 
 use crate::replica::Replica;
-use crate::sharing;
+use crate::{ending, sharing};
 
 /// Also ends a stop, and compares the mapping with the one that the tables were written under.
 pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Problem> {
@@ -32,6 +32,11 @@ pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Pr
     if matches!(ledger.progress.round, Some(Round::Asking { .. })) && ledger.progress.rows_asked.is_none() {
         ledger.progress.round = None;
         ledger.move_all(Phase::is_requested, &Phase::Pending);
+    }
+    if let Err(ended) = ending::refuse_if_ended(&ledger.progress) {
+        // It feeds nothing now, so the way back is no circle.
+        replica.circles.announcement_due = true;
+        return replica.commit_unchecked(true).await.and(Err(ended));
     }
     let outcome = replica.check_for_restore(true).await.and(outcome);
     // The orders go whatever came of them. One that stayed would end the stop at once, again and again.

@@ -67,7 +67,7 @@ fn handle(plan: &mut Plan, routes: &Routes, barrier: Barrier, event: &Event) -> 
         (Barrier::Doubt(table, _), _) => Some(table),
         (_, Body::Truncate { tables, .. }) => {
             let feeds = tables.iter().filter_map(|table| bound(table.id)).flat_map(|(_, feeds)| feeds.iter());
-            return plan.truncate(feeds.cloned().collect(), &event.header).map(|()| None);
+            return plan.truncate(feeds.cloned().collect(), &event.header, false).map(|()| None);
         }
         (_, Body::Definition(table)) => bound(table.id).filter(|(source, _)| *source != table).map(|_| table.id),
         (_, Body::Removed(table) | Body::Doubt { table, .. }) => bound(table.id).map(|_| table.id),

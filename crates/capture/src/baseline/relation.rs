@@ -96,6 +96,7 @@ fn keep_the_rest(table: &mut Table, last: &Table, present: &TableLookup, numbere
     table.defect.clone_from(&last.defect);
     table.indexes.clone_from(&last.indexes);
     table.facts.upstream.clone_from(&last.facts.upstream);
+    table.facts.left_out.clone_from(&last.facts.left_out);
     // A column that an inheriting table gains or renames is most often its parent's, so parents' columns are refreshed.
     for now in std::mem::replace(&mut table.facts.ancestors, last.facts.ancestors.clone()) {
         let is_same = |kept: &&mut Ancestor| (&kept.schema, &kept.name) == (&now.schema, &now.name);

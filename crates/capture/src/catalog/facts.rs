@@ -8,20 +8,32 @@ use walrace_event::{Ancestor, Facts, Inflow, TableId, Upstream};
 use walrace_postgres::Connection;
 
 use super::Types;
-use crate::Error;
+use crate::{Error, Origin};
 
 #[derive(Debug, Default)]
 pub(crate) struct FactSources {
     ancestors: HashMap<TableId, Vec<Ancestor>>,
     money_scale: Option<u8>,
-    /// By the schema and name of the table that is written.
-    inflows: HashMap<(String, String), Vec<Upstream>>,
+    inflows: Inflows,
+    left_out: Inflows,
+}
+
+/// By the schema and name of the table that is written.
+type Inflows = HashMap<(String, String), Vec<Upstream>>;
+
+/// Makes all that this connection reads describe tables as a log with this setting holds them.
+pub(crate) async fn assume_origin(client: &Connection, origin: Origin) -> Result<(), Error> {
+    if origin == Origin::None {
+        client.batch_execute("SET walrace.origin = 'none'").await?;
+    }
+    Ok(())
 }
 
 impl FactSources {
     pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<Self, Error> {
         let (ancestors, money_scale) = (ancestors(client, ids).await?, client.unusual_money_scale().await?);
-        Ok(Self { ancestors, money_scale, inflows: inflows(client).await? })
+        let (inflows, left_out) = inflows(client).await?;
+        Ok(Self { ancestors, money_scale, inflows, left_out })
     }
 
     /// `names` has the schema and name of the table, and of each of its partitions.
@@ -34,12 +46,16 @@ impl FactSources {
     ) -> Facts {
         let ancestors = self.ancestors.get(&id).map_or(&[][..], Vec::as_slice);
         let related = names.chain(ancestors.iter().map(|ancestor| (&*ancestor.schema, &*ancestor.name)));
-        let inflows = related.filter_map(|(schema, name)| self.inflows.get(&(schema.to_owned(), name.to_owned())));
-        let upstream: BTreeSet<_> = inflows.flatten().cloned().collect();
+        let related: Vec<_> = related.map(|(schema, name)| (schema.to_owned(), name.to_owned())).collect();
+        let sources = |inflows: &Inflows| {
+            let sources: BTreeSet<_> = related.iter().filter_map(|name| inflows.get(name)).flatten().collect();
+            sources.into_iter().cloned().collect()
+        };
         Facts {
             ancestors: ancestors.to_vec(),
             money_scale: self.money_scale.filter(|_| types.hold_money(column_types)),
-            upstream: upstream.into_iter().collect(),
+            upstream: sources(&self.inflows),
+            left_out: sources(&self.left_out),
         }
     }
 }
@@ -74,7 +90,7 @@ pub(crate) async fn upstream(client: &Connection) -> Result<HashMap<TableId, BTr
             JOIN pg_class c ON c.oid = id AND c.relispartition
         )
         TABLE below UNION TABLE above";
-    let (names, sources): (Vec<_>, Vec<_>) = inflows(client).await?.into_iter().unzip();
+    let (names, sources): (Vec<_>, Vec<_>) = inflows(client).await?.0.into_iter().unzip();
     let (schemas, names): (Vec<_>, Vec<_>) = names.into_iter().unzip();
     let mut upstream: HashMap<_, BTreeSet<_>> = HashMap::new();
     for row in client.query(SQL, &[&schemas, &names]).await? {
@@ -91,19 +107,22 @@ async fn ancestors(client: &Connection, ids: &[TableId]) -> Result<HashMap<Table
     Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(ancestor).collect())).collect())
 }
 
-async fn inflows(client: &Connection) -> Result<HashMap<(String, String), Vec<Upstream>>, Error> {
+/// Those that enter the log, and those that it leaves out.
+async fn inflows(client: &Connection) -> Result<(Inflows, Inflows), Error> {
     const SQL: &str = "
-        SELECT d.description
+        SELECT d.description, current_setting('walrace.origin', true) = 'none' IS TRUE
         FROM pg_namespace n
         JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind = 'v' AND starts_with(c.relname, 'inflow_')
         JOIN pg_description d ON (d.objoid, d.classoid, d.objsubid) = (c.oid, 'pg_class'::regclass, 0)
         WHERE n.nspname = 'walrace'";
-    let mut inflows: HashMap<_, Vec<_>> = HashMap::new();
+    let (mut inflows, mut left_out) = (Inflows::new(), Inflows::new());
     for row in client.query_typed(SQL, &[]).await? {
         // A comment that is no list of inflows is somebody else's.
-        for Inflow { schema, name, upstream } in serde_json::from_str::<Vec<_>>(row.get(0)).unwrap_or_default() {
-            inflows.entry((schema, name)).or_default().extend(upstream);
+        for Inflow { schema, name, upstream, marked } in serde_json::from_str::<Vec<_>>(row.get(0)).unwrap_or_default()
+        {
+            let kind = if marked && row.get(1) { &mut left_out } else { &mut inflows };
+            kind.entry((schema, name)).or_default().extend(upstream);
         }
     }
-    Ok(inflows)
+    Ok((inflows, left_out))
 }

@@ -7,10 +7,10 @@ use walrace_event::{Ancestor, TableId, Upstream};
 use walrace_postgres::{Connection, Server};
 
 use crate::catalog::{self, TableLookup, Visibility};
-use crate::{Error, locks};
+use crate::{Capture, Error, Origin, locks};
 
 pub(super) struct Lookups {
-    publisher: Server,
+    publisher: (Server, Origin),
     publication: String,
     client: Option<Connection>,
     /// The last transaction that a look-up waited for.
@@ -20,7 +20,9 @@ pub(super) struct Lookups {
 }
 
 impl Lookups {
-    pub(super) fn new(publisher: Server, publication: String) -> Self {
+    pub(super) fn new(capture: &Capture) -> Self {
+        let publisher = (capture.publisher.clone(), capture.contents.origin);
+        let publication = capture.distribution.publication().to_owned();
         Self { publisher, publication, client: None, awaited: None, recent_ancestors: None }
     }
 
@@ -77,9 +79,16 @@ impl Lookups {
     }
 }
 
-async fn connect<'a>(client: &'a mut Option<Connection>, publisher: &Server) -> Result<&'a Connection, Error> {
+async fn connect<'a>(
+    client: &'a mut Option<Connection>,
+    (publisher, origin): &(Server, Origin),
+) -> Result<&'a Connection, Error> {
     Ok(match client.take().filter(|open| !open.is_closed()) {
         Some(open) => client.insert(open),
-        None => client.insert(publisher.connect("walrace catalog").await?),
+        None => {
+            let open = publisher.connect("walrace catalog").await?;
+            catalog::assume_origin(&open, *origin).await?;
+            client.insert(open)
+        }
     })
 }

@@ -25,11 +25,18 @@ const SPLIT_TIME: Duration = Duration::from_secs(10);
 const ADVANCE_EVERY: Duration = Duration::from_secs(1);
 /// And this often otherwise, which keeps idle subscribers ahead of the topic's retention.
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
+/// Definitions are repeated this many times within the retention, and at least daily, since that may be shortened.
+const REPEATS_PER_RETENTION: u32 = 4;
+const REPEAT_AT_LEAST_EVERY: Duration = Duration::from_hours(24);
 
 pub(crate) struct Output {
     writer: LogWriter,
     checkpoint: Checkpoint,
     batch: Option<Batch>,
+    /// Goes before the open source transaction's first record, if it gets one.
+    origin: Option<Body>,
+    /// `None` if age removes nothing from the log.
+    repeat_every: Option<Duration>,
     last_commit: Instant,
     /// How far the present stream may acknowledge.
     durable: watch::Sender<Lsn>,
@@ -47,9 +54,28 @@ struct Batch {
 }
 
 impl Output {
-    pub(crate) fn new(writer: LogWriter, checkpoint: Checkpoint, poller: Arc<Poller>, metrics: ServiceMetrics) -> Self {
+    pub(crate) fn new(
+        writer: LogWriter,
+        checkpoint: Checkpoint,
+        retention: Option<Duration>,
+        poller: Arc<Poller>,
+        metrics: ServiceMetrics,
+    ) -> Self {
         let (durable, committed) = Default::default();
-        Self { writer, checkpoint, batch: None, last_commit: Instant::now(), durable, committed, poller, metrics }
+        let repeat_every =
+            retention.map(|time| (time / REPEATS_PER_RETENTION).clamp(ADVANCE_EVERY, REPEAT_AT_LEAST_EVERY));
+        Self {
+            writer,
+            checkpoint,
+            batch: None,
+            origin: None,
+            repeat_every,
+            last_commit: Instant::now(),
+            durable,
+            committed,
+            poller,
+            metrics,
+        }
     }
 
     /// A committed position at or near the end of the log.
@@ -87,7 +113,34 @@ impl Output {
         self.checkpoint.lsn = self.checkpoint.lsn.max(lsn);
     }
 
+    pub(super) fn set_origin(&mut self, name: String, lsn: Lsn) {
+        self.origin = Some(Body::Origin { name, lsn });
+    }
+
+    /// Writes a message that is part of no source transaction, and whose record in the WAL ends at `end`.
+    pub(super) fn write_lone_message(&mut self, end: Lsn, message: &Body) -> Result<(), Error> {
+        // A commit may begin at `end`, and no two transactions share an LSN.
+        let header = Header { lsn: Lsn(end.0 - 1), change_lsn: end, ..self.lone_header() };
+        self.write(header, message)?;
+        self.advance_to(end);
+        Ok(self.writer.end_transaction()?)
+    }
+
+    /// Call only between source transactions.
+    pub(super) fn repeat_definitions_if_due(&mut self, baseline: &Baseline) -> Result<(), Error> {
+        let Some(every) = self.repeat_every else { return Ok(()) };
+        let now = Timestamp::now();
+        if self.checkpoint.definitions_repeated.is_some_and(|last| now.since(last) < every) {
+            return Ok(());
+        }
+        self.checkpoint.definitions_repeated = Some(now);
+        let header = self.lone_header();
+        baseline.definitions().try_for_each(|table| self.write(header, &Body::RepeatedDefinition(table.clone())))?;
+        Ok(self.writer.end_transaction()?)
+    }
+
     pub(super) fn write(&mut self, header: Header, body: &Body) -> Result<(), Error> {
+        self.write_origin(header)?;
         if let Body::Tracer { captured, .. } = body {
             self.metrics.tracer_latency.set(captured.since(header.commit_time).as_secs_f64());
         }
@@ -104,6 +157,7 @@ impl Output {
         op: Op,
         encode: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.write_origin(header)?;
         let size = self.writer.append(header, encode)?;
         let batch = self.batch();
         batch.bytes += size;
@@ -119,6 +173,7 @@ impl Output {
         has_rows: bool,
         baseline: &mut Baseline,
     ) -> Result<(), Error> {
+        self.origin = None;
         self.writer.end_transaction()?;
         for (id, table) in baseline.take_changed() {
             self.writer.put_table(id, table.as_ref())?;
@@ -149,14 +204,24 @@ impl Output {
         if due { self.commit() } else { Ok(()) }
     }
 
+    fn write_origin(&mut self, header: Header) -> Result<(), Error> {
+        self.origin.take().map_or(Ok(()), |origin| self.write(Header { change_lsn: header.lsn, ..header }, &origin))
+    }
+
     /// Writes a record that is a transaction of its own.
     fn write_alone(&mut self, body: &Body) -> Result<(), Error> {
+        let header = self.lone_header();
+        self.write(header, body)?;
+        Ok(self.writer.end_transaction()?)
+    }
+
+    /// For records outside any source transaction.
+    fn lone_header(&mut self) -> Header {
         // A stream that is far behind can be silent too. Giving its heartbeats the present time would hide that lag.
         if self.poller.is_caught_up() {
             self.checkpoint.time = Timestamp::now();
         }
-        self.write(Header::of_commit(self.checkpoint.lsn, 0, self.checkpoint.time), body)?;
-        Ok(self.writer.end_transaction()?)
+        Header::of_commit(self.checkpoint.lsn, 0, self.checkpoint.time)
     }
 
     fn commit(&mut self) -> Result<(), Error> {

@@ -1,9 +1,13 @@
+mod reverse;
+
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use walrace_control::{Cutover, Deployment};
 
 use super::progress;
-use crate::config::parse_timeout;
+use crate::config::{Config, parse_timeout};
 use crate::failure::Failure;
 use crate::terminal::say;
 
@@ -21,13 +25,23 @@ pub(crate) struct Arguments {
     /// How long to wait for the subscriber to catch up
     #[arg(long, default_value = "10m", value_parser = parse_timeout)]
     timeout: Duration,
+    /// Also end the subscription, begin capturing the new primary for the old one, and write walrace.reverse.toml
+    #[arg(long)]
+    reverse: bool,
 }
 
-pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
+pub(super) async fn run(config: Arc<Config>, path: Option<&Path>, arguments: Arguments) -> Result<(), Failure> {
+    if arguments.reverse {
+        return reverse::run(config, path, &arguments).await;
+    }
     let name = &arguments.subscription;
-    let cutover = deployment.cutover(name, arguments.quiet, arguments.timeout);
-    let Cutover { subscriber, counters } =
-        progress::shown_during(cutover, deployment, std::slice::from_ref(name), None).await?;
+    let Cutover { subscriber, counters } = cut_over(&Deployment::new(config), &arguments).await?;
     counters.iter().try_for_each(|line| say!("{line}"))?;
     Ok(say!("subscription \"{name}\" has caught up, and {subscriber} can take writes")?)
+}
+
+async fn cut_over(deployment: &Deployment, arguments: &Arguments) -> Result<Cutover, Failure> {
+    let name = &arguments.subscription;
+    let cutover = deployment.cutover(name, arguments.quiet, arguments.timeout);
+    Ok(progress::shown_during(cutover, deployment, std::slice::from_ref(name), None).await?)
 }

@@ -1,9 +1,9 @@
 //! `[publications.NAME]`.
 
-use walrace_capture::SnapshotSettings;
+use walrace_capture::{Contents, Origin, SnapshotSettings};
 
 use super::interpolate::Resolver;
-use super::setting::{Setting, parse_count, trim};
+use super::setting::{Setting, Text, parse_count, parse_word, trim};
 use super::toml_file::{ConfigError, Entry, Place, Table};
 use super::units::parse_rate;
 
@@ -16,6 +16,7 @@ const MAX_NAME_BYTES: usize = 63;
 pub(crate) struct Publication {
     pub name: String,
     pub snapshot: SnapshotSettings,
+    pub contents: Contents,
 }
 
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub(super) struct Section {
     name: String,
     workers: Option<Setting<u16>>,
     max_rate: Option<Setting<u64>>,
+    messages: Vec<Text>,
+    origin: Option<Setting<Origin>>,
 }
 
 impl Section {
@@ -33,8 +36,15 @@ impl Section {
     fn read(entry: &Entry) -> Result<Section, ConfigError> {
         check_name(entry.key, &entry.key_place)?;
         let table = entry.table().map_err(|error| error.help("each publication is a section: [publications.NAME]"))?;
-        table.allow(&["snapshot"])?;
-        let mut section = Section { name: entry.key.to_owned(), workers: None, max_rate: None };
+        table.allow(&["snapshot", "messages", "origin"])?;
+        let messages = table
+            .get("messages")
+            .iter()
+            .flat_map(Entry::one_or_many)
+            .map(|it| Text::read(&it))
+            .collect::<Result<_, _>>()?;
+        let origin = Setting::optional(&table, "origin", parse_origin)?;
+        let mut section = Section { name: entry.key.to_owned(), workers: None, max_rate: None, messages, origin };
         if let Some(snapshot) = table.section("snapshot", &["workers", "max_rate"])? {
             section.workers = Setting::optional(&snapshot, "workers", |text| parse_count(text, MAX_WORKERS))?;
             section.max_rate = Setting::optional(&snapshot, "max_rate", parse_max_rate)?;
@@ -49,7 +59,9 @@ impl Section {
     pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Publication, ConfigError> {
         let workers = resolver.get(&self.workers)?.unwrap_or(DEFAULT_WORKERS).into();
         let snapshot = SnapshotSettings { workers, max_rate: resolver.get(&self.max_rate)? };
-        Ok(Publication { name: self.name.clone(), snapshot })
+        let messages = self.messages.iter().map(|prefix| resolve_prefix(prefix, resolver)).collect::<Result<_, _>>()?;
+        let contents = Contents { messages, origin: resolver.get(&self.origin)?.unwrap_or_default() };
+        Ok(Publication { name: self.name.clone(), snapshot, contents })
     }
 }
 
@@ -62,6 +74,18 @@ pub(super) fn check_name(name: &str, place: &Place) -> Result<(), ConfigError> {
         return Err(place.error("a publication's name cannot start or end with a space"));
     }
     Ok(())
+}
+
+fn resolve_prefix(text: &Text, resolver: &Resolver) -> Result<String, ConfigError> {
+    let prefix = text.resolve(resolver)?.value;
+    if Contents::is_own_prefix(prefix.as_bytes()) {
+        return Err(text.place().error("this prefix is Walrace's own").help("give the application's messages another"));
+    }
+    Ok(prefix)
+}
+
+fn parse_origin(text: &str) -> Result<Origin, String> {
+    parse_word(text, &[("any", Origin::Any), ("none", Origin::None)])
 }
 
 fn parse_max_rate(text: &str) -> Result<u64, String> {

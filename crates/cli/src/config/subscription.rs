@@ -13,7 +13,7 @@ use super::{kafka_subscriber, mapping, parse_name, publication};
 
 const DEFAULT_BATCH_SIZE: u64 = 8 << 20;
 const MAX_BATCH_SIZE: u64 = 1 << 30;
-const MAX_NAME_LENGTH: usize = 63;
+pub(super) const MAX_NAME_LENGTH: usize = 63;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Subscription {

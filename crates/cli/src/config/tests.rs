@@ -24,6 +24,9 @@ snapshot_retention = "2 days"
 listen = "[::1]:0"
 [publisher]
 url = "${URL}?application_name=$${x}$1"
+[publications.shop]
+messages = ["audit", "*"]
+origin = "none"
 [publications.shop.snapshot]
 workers = 8
 max_rate = "50 MB/s"
@@ -96,8 +99,8 @@ sasl.password = "hunter2 "
 linger.ms = "10"
 enable.ssl.certificate.verification = "false"
 postgres://app:hunter2@db/shop?application_name=${x}$1
-Publication { name: "shop", snapshot: SnapshotSettings { workers: 8, max_rate: Some(50000000) } }
-Publication { name: "Büro 1", snapshot: SnapshotSettings { workers: 2, max_rate: None } }
+Publication { name: "shop", snapshot: SnapshotSettings { workers: 8, max_rate: Some(50000000) }, contents: Contents { messages: ["audit", "*"], origin: None } }
+Publication { name: "Büro 1", snapshot: SnapshotSettings { workers: 2, max_rate: None }, contents: Contents { messages: [], origin: Any } }
 reporting: shop sqlite:r.db None Skip 1024
 audit: Büro 1 sqlite:a.db Copy Stop 8388608
 "#;

@@ -73,7 +73,12 @@ async fn backlog(distribution: &Distribution, offset: Offset) -> Result<Backlog,
         let mut events = delivery.items.iter().map(|entry| &entry.event).peekable();
         record = record.or(events.peek().map(|event| event.header.commit_time));
         let change = events
-            .find(|event| !matches!(event.body, Body::Heartbeat | Body::RepeatedDefinition(_) | Body::Tracer { .. }))
+            .find(|event| {
+                !matches!(
+                    event.body,
+                    Body::Heartbeat | Body::RepeatedDefinition(_) | Body::Message { .. } | Body::Tracer { .. }
+                )
+            })
             .map(|event| event.header.commit_time);
         if change.is_some() || delivery.at_end {
             return Ok(Backlog::From { record, change });

@@ -52,6 +52,8 @@ impl Ledger {
                 others: match claim {
                     Some(claim) if claim.co_fed => Others::Subscription,
                     Some(claim) if claim.foreign_rows.unwrap_or_else(|| began_unknown(claim)) => Others::Unknown,
+                    // It may be the very table whose rows are left out, and then has some that the publisher lacks as yet.
+                    _ if !source.facts.left_out.is_empty() => Others::Unknown,
                     _ => Others::None,
                 },
                 outlives_truncates: !source.operations.truncate || claim.is_some_and(|claim| claim.truncate_skipped),

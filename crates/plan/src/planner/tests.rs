@@ -108,7 +108,7 @@ impl Database {
                 Step::Net(feed, net) => {
                     [&net.deletes, &net.updates, &net.inserts].iter().for_each(|edits| self.apply(feed, edits))
                 }
-                Step::Truncate(feeds, _) => feeds.iter().for_each(|feed| self.0[feed.id.table as usize].clear()),
+                Step::Truncate(feeds, ..) => feeds.iter().for_each(|feed| self.0[feed.id.table as usize].clear()),
                 Step::Run(feed, updates) => _ = runs.insert(feed.id.table, updates),
                 Step::Ordered { feed, edit, row: Some(row), .. } if hoist => {
                     let run = runs[&feed.id.table];
@@ -181,7 +181,7 @@ proptest! {
                 let feed = &feeds[wish.table];
                 if wish.kind == 19 && wish.leaves_large {
                     publisher.0[wish.table].clear();
-                    planner.truncate(vec![feed.clone()], stamp(transaction))?;
+                    planner.truncate(vec![feed.clone()], stamp(transaction), false)?;
                 } else if let Some(change) = grant(wish, feed, &publisher) {
                     let edit = Edit::new(change, Sequence((number * batch + at) as i64));
                     publisher.apply(feed, std::slice::from_ref(&edit));

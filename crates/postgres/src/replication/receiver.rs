@@ -37,8 +37,15 @@ pub struct Frames(Bytes);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
-    Data { sent: Timestamp, message: &'a [u8] },
-    Keepalive { wal_end: Lsn },
+    /// For a change, `lsn` is its own.
+    Data {
+        lsn: Lsn,
+        sent: Timestamp,
+        message: &'a [u8],
+    },
+    Keepalive {
+        wal_end: Lsn,
+    },
 }
 
 impl Receiver {
@@ -162,7 +169,7 @@ impl<'a> Frame<'a> {
         match body.first()? {
             b'w' => {
                 let sent = Timestamp(word(17)?.cast_signed().saturating_add(POSTGRES_EPOCH));
-                Some(Self::Data { sent, message: body.get(25..)? })
+                Some(Self::Data { lsn: Lsn(word(1)?), sent, message: body.get(25..)? })
             }
             b'k' => Some(Self::Keepalive { wal_end: Lsn(word(1)?) }),
             _ => None,
@@ -193,7 +200,7 @@ mod tests {
     }
 
     fn frame(message: &[u8]) -> Frame<'_> {
-        Frame::Data { sent: Timestamp(POSTGRES_EPOCH), message }
+        Frame::Data { lsn: Lsn(0), sent: Timestamp(POSTGRES_EPOCH), message }
     }
 
     #[tokio::test]

@@ -31,7 +31,7 @@ impl ReadThrottle {
     pub fn pause_after(&mut self, frames: &Frames, now: Timestamp) -> Option<Duration> {
         let (mut last_sent, mut last_begin) = (None, None);
         for frame in frames.iter() {
-            if let Frame::Data { sent, message } = frame {
+            if let Frame::Data { sent, message, .. } = frame {
                 last_sent = Some(sent);
                 last_begin = if message.first() == Some(&b'B') { Some((sent, message)) } else { last_begin };
             }

@@ -59,7 +59,7 @@ impl KafkaSubscriber {
         for step in steps {
             match step {
                 Step::Ordered { feed, edit, stamp, .. } => changes.push((feed, Some(edit), *stamp)),
-                Step::Truncate(feeds, stamp) => {
+                Step::Truncate(feeds, stamp, _) => {
                     let wanted =
                         |feed: &&Arc<Feed>| self.topics.truncates && !matches!(feed.truncation(), Handler::Skip);
                     changes.extend(feeds.iter().filter(wanted).map(|feed| (feed, None, *stamp)));

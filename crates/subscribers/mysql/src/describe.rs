@@ -149,6 +149,15 @@ impl MysqlEngine {
         Ok(self.catalog.first(&sql, [table, table, column].map(Parameter::from).into()).await?.flatten())
     }
 
+    /// The one that Walrace gives a table with no key is invisible.
+    pub(super) async fn has_users_counter(&mut self, table: &str) -> Result<bool, Problem> {
+        let sql = format!(
+            "SELECT 1 FROM information_schema.columns WHERE {OF_TABLE} \
+             AND LOWER(extra) LIKE '%auto_increment%' AND LOWER(extra) NOT LIKE '%invisible%'"
+        );
+        Ok(self.catalog.first::<u8>(&sql, vec![table.into()]).await?.is_some())
+    }
+
     pub(super) async fn find_obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Problem>, Problem> {
         let mut trials = vec!["CREATE TEMPORARY TABLE walrace_trial (n INT PRIMARY KEY)"];
         if !missing.is_empty() || !self.has_bookkeeping().await? {

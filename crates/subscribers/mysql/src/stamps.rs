@@ -56,6 +56,12 @@ impl MysqlEngine {
         self.catalog.execute("REPLACE INTO walrace_ledger VALUES ('', ?, ?)", values).await.map(drop)
     }
 
+    /// The same, for a counter that is set after the commit.
+    pub(super) async fn note_counter_soon(&mut self, table: &str) -> Result<(), Problem> {
+        let entry: String = table.bytes().map(|byte| format!("{byte:02x}")).collect();
+        self.run_ddl_soon(table, format!("REPLACE INTO walrace_ledger VALUES ('', X'{entry}', UUID())")).await
+    }
+
     /// InnoDB remembers, while the server runs, whether a table has been written to. One that has rows all the same got
     /// them from OPTIMIZE TABLE or the like, and not from a dump.
     async fn is_only_rebuilt(&mut self, table: &str) -> Result<bool, Problem> {

@@ -81,6 +81,16 @@ impl Tables for MysqlEngine {
         Ok(())
     }
 
+    async fn restart_counters(&mut self, target: &Target) -> Result<(), Problem> {
+        let table = flat_name(&target.name);
+        if !self.has_users_counter(&table).await? {
+            return Ok(());
+        }
+        // After the commit, the server takes this to mean one more than the highest value that the table has by then.
+        self.note_counter_soon(&table).await?;
+        self.run_ddl_soon(&table, format!("ALTER TABLE {} AUTO_INCREMENT = 1", quote(&table))).await
+    }
+
     async fn open_stage(&mut self, feed: &Feed) -> Result<(), Problem> {
         self.open_side(feed, Place::Stage).await
     }

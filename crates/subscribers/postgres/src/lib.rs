@@ -9,6 +9,8 @@ mod inflows;
 mod input;
 mod lease;
 mod locks;
+mod origin;
+mod restart;
 mod rounding;
 mod rows;
 mod sequences;
@@ -59,6 +61,8 @@ struct PostgresEngine {
     /// Foreign keys and ordinary triggers are off.
     is_replica: bool,
     lock: SessionLock<Client>,
+    /// Its writes are marked with a replication origin.
+    has_origin: bool,
     /// The targets whose constraints, defaults or indexes call functions of the user's.
     calling: BTreeSet<TargetName>,
     money_scale: u8,
@@ -107,6 +111,7 @@ impl PostgresEngine {
             bookkeeping: Bookkeeping::new(subscription),
             is_replica,
             lock: SessionLock::None,
+            has_origin: false,
             calling: BTreeSet::new(),
             deferred_checks: Vec::new(),
             money_scale: money_scale.unwrap_or(USUAL_SCALE),

@@ -12,6 +12,7 @@ use walrace_subscriber::{Savepoints, fenced};
 use super::client::{problem, sql_state};
 use super::input::Parameter;
 use super::lease::{BOOKKEEPING_LOCK, HOLDERS, LEASE_LOCK};
+use super::origin::SET_COMMIT_TIME;
 use super::{DIALECT, PostgresEngine};
 
 #[async_trait]
@@ -99,8 +100,9 @@ impl Database for PostgresEngine {
     async fn commit(&mut self, durable: bool) -> Result<(), Problem> {
         self.refuse_duplicates().await?;
         let durability = if durable { "SET LOCAL synchronous_commit TO DEFAULT; " } else { "" };
+        let time = if self.has_origin { SET_COMMIT_TIME } else { "" };
         // Deferred triggers run now, and expect their role's search path.
-        self.client.batch_execute(&format!("{durability}SET LOCAL search_path TO DEFAULT; COMMIT")).await
+        self.client.batch_execute(&format!("{time}; {durability}SET LOCAL search_path TO DEFAULT; COMMIT")).await
     }
 
     async fn rollback(&mut self) -> Result<(), Problem> {
@@ -119,7 +121,7 @@ impl Database for PostgresEngine {
         self.commit(true).await?;
         // This fails, as it should, if the schema holds anything or is someone else's.
         _ = self.client.batch_execute("DROP SCHEMA walrace").await;
-        Ok(())
+        self.drop_origin(id).await
     }
 }
 

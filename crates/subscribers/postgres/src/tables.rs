@@ -135,6 +135,10 @@ impl Tables for PostgresEngine {
         Ok(())
     }
 
+    async fn restart_counters(&mut self, target: &Target) -> Result<(), Problem> {
+        self.restart_sequences(target).await
+    }
+
     async fn open_stage(&mut self, feed: &Feed) -> Result<(), Problem> {
         self.open_side(feed, Place::Stage).await
     }
@@ -162,6 +166,10 @@ impl Tables for PostgresEngine {
             self.client.execute_typed(&sql, &[(&key, Type::TEXT)]).await?;
         }
         state::entries_of_others(self, key).await
+    }
+
+    fn marks_writes(&self) -> bool {
+        self.has_origin
     }
 
     async fn announce(&mut self, inflows: &[Inflow]) -> Result<(), Problem> {

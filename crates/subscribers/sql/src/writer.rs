@@ -69,7 +69,13 @@ impl Writer {
         Ok(())
     }
 
-    async fn truncate(&mut self, db: &mut dyn Engine, feeds: &[Arc<Feed>], stamp: Stamp) -> Result<(), Problem> {
+    async fn truncate(
+        &mut self,
+        db: &mut dyn Engine,
+        feeds: &[Arc<Feed>],
+        stamp: Stamp,
+        restart_identity: bool,
+    ) -> Result<(), Problem> {
         let (mut pipeline, mut emptied) = (calls::Pipeline::default(), Vec::new());
         for feed in feeds {
             self.unpark(db, Some(feed.id.table)).await?;
@@ -91,6 +97,12 @@ impl Writer {
             let truncated = db.truncate(&emptied.iter().map(|feed| &feed.target).collect::<Vec<_>>()).await;
             truncated
                 .map_err(|error| error.in_table(first.id.table, format!("cannot truncate {}", first.target.name)))?;
+        }
+        for feed in emptied.into_iter().filter(|_| restart_identity) {
+            let failed = |error: Problem| {
+                error.in_table(feed.id.table, format!("cannot restart the counters of {}", feed.target.name))
+            };
+            db.restart_counters(&feed.target).await.map_err(failed)?;
         }
         pipeline.flush(db).await
     }

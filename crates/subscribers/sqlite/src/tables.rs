@@ -86,6 +86,16 @@ impl Tables for SqliteEngine {
         })
     }
 
+    async fn restart_counters(&mut self, target: &Target) -> Result<(), Problem> {
+        blocking(|| {
+            let table = self.layout(&target.name)?;
+            if tokens(&table.sql).iter().any(|token| token.is("AUTOINCREMENT")) {
+                self.db.execute("DELETE FROM main.sqlite_sequence WHERE name = ?1", [&table.name])?;
+            }
+            Ok::<_, Error>(())
+        })
+    }
+
     async fn open_stage(&mut self, feed: &Feed) -> Result<(), Problem> {
         self.open_side(feed, Place::Stage).await
     }

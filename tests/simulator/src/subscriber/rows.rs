@@ -28,7 +28,7 @@ impl Subscriber for Connection {
                     let mut writer = Writer { feed: &feed, rows, mode, stamp: part.stamp, written: &mut written };
                     writer.net(net)?;
                 }
-                Step::Truncate(feeds, stamp) => {
+                Step::Truncate(feeds, stamp, _) => {
                     for feed in feeds {
                         view.tables.entry(feed.id.table).and_modify(Rows::clear);
                         view.streams.entry(feed.id.table).and_modify(|(_, sent)| sent.push(stamp.record));

@@ -60,6 +60,10 @@ impl Tables for Connection {
         Ok(())
     }
 
+    async fn restart_counters(&mut self, _target: &Target) -> Result<(), Problem> {
+        self.step(1).await
+    }
+
     async fn analyze(&mut self, _name: &TargetName) -> Result<(), Problem> {
         self.step(1).await
     }

@@ -26,9 +26,9 @@ impl Writer {
         for step in steps {
             let (feed, net) = match step {
                 Step::Net(feed, net) => (feed, net),
-                Step::Truncate(feeds, stamp) => {
+                Step::Truncate(feeds, stamp, restart_identity) => {
                     pipeline.flush(db).await?;
-                    self.truncate(db, &feeds, stamp).await?;
+                    self.truncate(db, &feeds, stamp, restart_identity).await?;
                     continue;
                 }
                 Step::Run(feed, updates) => {
