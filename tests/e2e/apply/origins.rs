@@ -41,13 +41,13 @@ fn each_subscription_has_an_origin_which_a_standby_takes_over_and_teardown_drops
     rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
     rig.assert_same();
     let changes = |only_local| {
-        rig.subscriber.count(&format!(
-            "(SELECT FROM pg_logical_slot_peek_changes('watch', NULL, NULL, 'only-local', '{only_local}')
-              WHERE data LIKE 'table public.t:%') changes"
+        rig.subscriber.sql(&format!(
+            "SELECT count(*) FROM pg_logical_slot_peek_changes('watch', NULL, NULL, 'only-local', '{only_local}')
+              WHERE data LIKE 'table public.t:%'"
         ))
     };
-    eventually("the write is flushed", || changes(false) == 1);
-    assert_eq!(changes(true), 0);
+    eventually("the write is flushed", || changes(false) == "1");
+    assert_eq!(changes(true), "0");
 
     rig.kill();
     rig.run(&["teardown", "--subscription", "s2", "--yes"]).exits(0);

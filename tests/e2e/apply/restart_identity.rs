@@ -53,5 +53,5 @@ fn the_counters_of_mariadb_and_sqlite_restart() {
     rig.publisher.sql("INSERT INTO t VALUES (2)");
     rig.wait();
     let next = "INSERT INTO t VALUES (NULL); SELECT max(id) FROM t";
-    assert_eq!([mariadb.sql(next), sqlite(&file, next).unwrap()], ["3", "3"]);
+    assert_eq!([mariadb.sql(next), sqlite(&file, next).unwrap()], ["3\n", "3\n"]);
 }

@@ -50,14 +50,15 @@ fn every_write_to_the_new_primary_goes_back_and_none_comes_forth() {
 }
 
 #[test]
-fn the_way_back_can_start_after_its_log_has_expired_and_be_reversed_again() {
+fn the_way_back_loses_nothing_when_its_log_has_expired_and_can_be_reversed_again() {
     let cluster = Cluster::start();
     let rig = rig_on(&cluster, &format!("{ONE_ROW} CREATE PUBLICATION p FOR TABLE t")).storing_in(Store::Kafka);
     rig.start_live();
     rig.run(REVERSE).exits(0);
     rig.subscriber.sql("INSERT INTO t VALUES (2, 'new'); DELETE FROM t WHERE id = 1");
     rig.kafka.delete_records(&format!("{}_reverse.p", rig.name));
-    rig.spawn(&["run", "--config", FILE]);
+    rig.spawn(&["run", "--config", FILE]).await_log(&["retention has passed it"]);
+    rig.run(&["resync", "s_reverse", "--yes", "--config", FILE]).exits(0);
     assert_flows_back(&rig);
 
     rig.run(&["cutover", "s_reverse", "--reverse", "--quiet", "100ms", "--config", FILE]).exits(0);
