@@ -1,0 +1,89 @@
+//! What a subscriber lacks of the publisher's schema, or has otherwise. What only the subscriber has is no difference.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::catalog::{Catalog, Name, closure, root};
+use crate::{Entries, Grant, Id, Kind, Object, Schema, Scope, Writer, in_order};
+
+#[derive(Debug)]
+pub struct Difference {
+    pub object: String,
+    pub how: String,
+    /// It makes no difference to what the application can do.
+    pub is_cosmetic: bool,
+}
+
+pub struct Comparison<'a> {
+    pub publisher: &'a Schema,
+    pub subscriber: &'a Schema,
+    /// The OIDs of the tables to compare, with their parts and what those need. `Scope::All` compares the rest as well.
+    pub tables: &'a [u32],
+    pub scope: Scope,
+    /// They know how the subscriber's version prints what Walrace has made.
+    pub entries: &'a Entries,
+}
+
+impl Comparison<'_> {
+    pub fn differences(&self) -> Vec<Difference> {
+        let (catalog, writer) = (Catalog::new(self.subscriber), Writer { schema: self.publisher, version: 0 });
+        let (mut matches, mut found) = (HashMap::new(), Vec::new());
+        for id in in_order(self.publisher, self.subjects()) {
+            let object = &self.publisher[&id];
+            let name = Name::of(object, |id| matches.get(&id).copied());
+            let mut note = |how: String, is_cosmetic| found.push(Difference { object: writer.label(object), how, is_cosmetic });
+            let Some(present) = name.and_then(|name| catalog.find(&name)).map(|id| &self.subscriber[&id]) else {
+                // The parts of something that is missing are not worth a line each.
+                if object.parent.is_none_or(|parent| matches.contains_key(&parent)) {
+                    note("is missing".to_owned(), false);
+                }
+                continue;
+            };
+            matches.insert(id, present.id);
+            if !self.is_same(object, present) {
+                note("is defined otherwise".to_owned(), false);
+            }
+            if let Some(owner) = object.owner.as_ref().filter(|_| object.owner != present.owner && !is_given(object)) {
+                note(format!("does not belong to {owner}"), false);
+            }
+            let is_lacking = |grant: &&Grant| grant.role != present.owner && !present.grants.iter().flatten().any(|it| it == *grant);
+            for Grant { role, privilege, .. } in object.grants.iter().flatten().filter(is_lacking).filter(|_| !is_given(object)) {
+                note(format!("does not grant {privilege} to {}", role.as_deref().unwrap_or("PUBLIC")), false);
+            }
+            if object.comment.is_some() && object.comment != present.comment && id.kind != Kind::Extension {
+                note("has another comment".to_owned(), true);
+            }
+        }
+        found
+    }
+
+    fn subjects(&self) -> BTreeSet<Id> {
+        if self.scope == Scope::All {
+            return self.publisher.keys().copied().collect();
+        }
+        let catalog = Catalog::new(self.publisher);
+        let tables = self.tables.iter().map(|oid| Id::of(Kind::Table, *oid)).filter(|id| self.publisher.contains_key(id));
+        let partitions = |id: Id| {
+            let links = catalog.dependents(id).filter(|it| it.attached_to() == Some(id) && !it.sql.is_empty());
+            links.filter_map(|link| link.parent).collect()
+        };
+        let tables = closure(tables, partitions);
+        let subjects = closure(tables.iter().copied(), |id| {
+            let Some(object) = self.publisher.get(&id) else { return Vec::new() };
+            // A foreign key's own line says enough of a table that is not published.
+            let needs = object.requirements().filter(|_| id.kind != Kind::ForeignKey).chain(object.parent);
+            let parts = catalog.dependents(id).filter(|it| it.parent == Some(id) || it.id.kind == Kind::SequenceOwner);
+            needs.chain(parts.map(|it| it.id)).collect()
+        });
+        subjects.into_iter().filter(|id| self.publisher.contains_key(&root(*id, |id| self.publisher.get(&id)))).collect()
+    }
+
+    fn is_same(&self, object: &Object, present: &Object) -> bool {
+        let entry = self.entries.get(&object.id).filter(|entry| entry.object.is_like(object));
+        object.is_like(present) || entry.and_then(|entry| entry.as_printed()).is_some_and(|it| it.is_like(present))
+    }
+}
+
+/// Who owns these, and may use them, depends on the server's version and on who set it up.
+fn is_given(object: &Object) -> bool {
+    object.id.kind == Kind::Extension || object.id.kind == Kind::Schema && object.name == "public"
+}

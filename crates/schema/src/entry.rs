@@ -1,0 +1,203 @@
+//! What a subscription remembers of each object of the publisher's.
+//!
+//! Following is a merge of three: the object as the subscriber last had it from the publisher, as the subscriber has it
+//! now, and as the publisher has it now. Only where the first two agree is the object Walrace's to change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use walrace_event::{TypeKind, UserType};
+
+use crate::catalog::{Name, root};
+use crate::{Id, Kind, Object, SchemaUpdate, Scope};
+
+pub type Entries = BTreeMap<Id, Entry>;
+/// Entries to store, or with `None` to forget.
+pub type Changes = Vec<(Id, Option<Entry>)>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// As the publisher last had it.
+    pub object: Object,
+    pub standing: Standing,
+    /// As the subscriber last had it, if that is not `object`. A server of another version may print it otherwise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) base: Option<Box<Object>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) removed: Option<Removal>,
+    /// Walrace has just made it, so nothing about it is the user's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_fresh: bool,
+    /// The publisher dropped another of its name for it, and may have had rows meanwhile that neither admits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_successor: bool,
+    /// Only a table's definition, at this LSN, has told of it so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) provisional: Option<u64>,
+    /// Why the subscriber does not have it as the publisher does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// It has not been looked for on the subscriber.
+    New,
+    InStep,
+    /// It was in step, and the publisher has changed it. So may the user have.
+    Behind,
+    /// It is Walrace's to bring into step.
+    Due,
+    /// The user has changed it or left it out.
+    Own,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Removal {
+    Dropped,
+    /// Its table still exists, but the log no longer tells of it.
+    Unpublished,
+}
+
+impl Entry {
+    fn new(object: Object, standing: Standing) -> Self {
+        let (base, removed, is_fresh, is_successor, provisional, obstacle) = Default::default();
+        Self { object, standing, base, removed, is_fresh, is_successor, provisional, obstacle }
+    }
+
+    pub(crate) fn base(&self) -> &Object {
+        self.base.as_deref().unwrap_or(&self.object)
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.removed.is_none()
+    }
+
+    /// Whether the subscriber's object came from the publisher's, or is to.
+    pub(crate) fn is_followed(&self) -> bool {
+        matches!(self.standing, Standing::InStep | Standing::Behind | Standing::Due)
+    }
+
+    /// How the subscriber's server printed it when it was in step.
+    pub fn as_printed(&self) -> Option<&Object> {
+        self.base.as_deref().filter(|_| self.standing == Standing::InStep)
+    }
+
+    fn changed_to(&self, object: Object) -> Self {
+        let (base, standing) = match self.standing {
+            Standing::New | Standing::Own => (None, self.standing),
+            Standing::InStep | Standing::Behind => (Some(self.base().clone().into()), Standing::Behind),
+            Standing::Due => (Some(self.base().clone().into()), Standing::Due),
+        };
+        Self { object, standing, base, removed: None, provisional: None, obstacle: None, ..self.clone() }
+    }
+
+    /// `None` if the subscriber has nothing of it that is Walrace's.
+    fn removed(&self, how: Removal) -> Option<Self> {
+        // A table's parts are found through it.
+        let is_kept = self.is_followed() || matches!(self.object.id.kind, Kind::Table | Kind::Column);
+        is_kept.then(|| Self { removed: Some(how), ..self.changed_to(self.object.clone()) })
+    }
+}
+
+/// Takes in an update, for a subscription that follows `scope`.
+pub fn receive(entries: &Entries, update: &SchemaUpdate, scope: Scope) -> Changes {
+    let sent: BTreeSet<_> = update.objects.iter().map(|object| object.id).collect();
+    let (listed, unpublished, unread): (BTreeSet<_>, BTreeSet<_>, BTreeSet<_>) =
+        (update.removed.iter().collect(), update.unpublished.iter().collect(), update.unread.iter().collect());
+    let (mut changes, mut left_out) = (Changes::new(), std::collections::HashSet::new());
+    for (id, entry) in entries.iter().filter(|(id, entry)| entry.is_published() && !sent.contains(id)) {
+        let root = || root(*id, |id| entries.get(&id).map(|entry| &entry.object));
+        let is_gone = match (entry.provisional, update.after) {
+            (Some(lsn), _) => lsn < update.read_at,
+            (None, None) => !unread.contains(&root().oid),
+            (None, Some(_)) => listed.contains(id),
+        };
+        if is_gone {
+            let how = if unpublished.contains(&root().oid) { Removal::Unpublished } else { Removal::Dropped };
+            changes.push((*id, entry.removed(how)));
+            left_out.extend(Name::of(&entry.object, Some).filter(|_| entry.standing == Standing::Own));
+        }
+    }
+    for object in &update.objects {
+        let (id, object) = (object.id, within(scope, object));
+        let entry = match entries.get(&id) {
+            Some(known) if known.object == object && known.is_published() && known.provisional.is_none() => continue,
+            // The user's objects may be in a schema too, so it is not renamed. The publisher's move to a new one.
+            Some(known) if id.kind == Kind::Schema && known.object.name != object.name => {
+                let former = Id { number: update.read_at.cast_signed(), ..id };
+                let removed = known.removed(Removal::Dropped);
+                changes.push((former, removed.map(|it| Entry { object: Object { id: former, ..it.object }, ..it })));
+                Entry::new(object, Standing::New)
+            }
+            Some(known) => known.changed_to(object),
+            None if Name::of(&object, Some).is_some_and(|name| left_out.contains(&name)) => {
+                Entry::new(object, Standing::Own)
+            }
+            None => Entry::new(object, Standing::New),
+        };
+        changes.push((id, Some(entry)));
+    }
+    changes
+}
+
+/// Another subscription may have asked for more than this one is to store.
+fn within(scope: Scope, object: &Object) -> Object {
+    match (scope, &object.code) {
+        (Scope::All, _) => object.clone(),
+        (Scope::Tables, None) => Object { owner: None, grants: None, ..object.clone() },
+        (Scope::Tables, Some(_)) => {
+            let (sql, details, comment, owner, grants) = Default::default();
+            Object { sql, details, comment, owner, grants, ..object.clone() }
+        }
+    }
+}
+
+/// Takes in the types of a table's definition at `lsn`, which is newer than the last update. That way a type that the
+/// definition brings is known by its id when it is renamed or replaced.
+pub fn receive_types(entries: &Entries, types: &[UserType], lsn: u64) -> Changes {
+    let change = |of: &UserType| {
+        let id = type_id(of)?;
+        let (schema, name) = (of.schema.clone(), of.name.clone());
+        let entry = match entries.get(&id) {
+            Some(known) if (&known.object.schema, &known.object.name) == (&schema, &name) => return None,
+            Some(known) => known.changed_to(Object { schema, name, ..known.object.clone() }),
+            None => {
+                let labels = of.label_ids.iter().copied().zip(of.labels.iter().cloned()).collect();
+                let object = Object { schema, name, labels, ..Object::blank(id) };
+                Entry { provisional: Some(lsn), ..Entry::new(object, Standing::New) }
+            }
+        };
+        Some((id, Some(entry)))
+    };
+    types.iter().filter_map(change).collect()
+}
+
+pub fn type_id(of: &UserType) -> Option<Id> {
+    let kind = match of.kind {
+        TypeKind::Enum => Kind::Enum,
+        TypeKind::Domain => Kind::Domain,
+        TypeKind::Composite => Kind::Composite,
+        TypeKind::Range => Kind::Range,
+        TypeKind::Other => return None,
+    };
+    Some(Id::of(kind, of.id))
+}
+
+/// Notes that Walrace has just created a table, so that all its parts are to follow.
+pub fn note_created(entries: &Entries, table: u32) -> Changes {
+    let table = Id::of(Kind::Table, table);
+    let is_part = |id: Id| root(id, |id| entries.get(&id).map(|entry| &entry.object)) == table;
+    let parts = entries.iter().filter(|(id, entry)| entry.is_published() && is_part(**id));
+    parts.map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) }))).collect()
+}
+
+impl Object {
+    fn blank(id: Id) -> Self {
+        let (parent, schema, name, signature, sql, details) = Default::default();
+        let (labels, needs, code, comment, owner, grants) = Default::default();
+        Self { id, parent, schema, name, signature, sql, details, labels, needs, code, comment, owner, grants }
+    }
+}

@@ -1,0 +1,48 @@
+//! Keeping an enum's labels in step.
+
+use walrace_event::quote_literal;
+
+pub struct Change {
+    pub sql: String,
+    /// It adds a label, which the same transaction cannot use. Those that do are to be run first.
+    pub adds: bool,
+}
+
+/// From the `stored` labels of the enum with this quoted name to the `wanted` ones, given the renames that are `pending`.
+///
+/// Each table of the type asks for the same renames, which come in the labels' order. Only the first finds any to make.
+pub fn changes(name: &str, wanted: &[String], stored: &[String], mut pending: Vec<(&str, &str)>) -> Vec<Change> {
+    let alter = format!("ALTER TYPE {name}");
+    let rename = |from: &str, to: &str| {
+        Change { sql: format!("{alter} RENAME VALUE {} TO {}", quote_literal(from), quote_literal(to)), adds: false }
+    };
+    let place = |labels: &[String], label: &str| labels.iter().position(|known| known == label);
+    let (mut labels, mut ddl) = (stored.to_vec(), Vec::new());
+    while let Some((next, at)) = pending.iter().enumerate().find_map(|(next, (from, to))| {
+        place(&labels, from).filter(|_| place(&labels, to).is_none()).map(|at| (next, at))
+    }) {
+        let (from, to) = pending.remove(next);
+        to.clone_into(&mut labels[at]);
+        ddl.push(rename(from, to));
+    }
+    // Where labels have traded names, only their order shows whether that has been followed.
+    let successor = |label: &str| pending.iter().find(|(from, _)| *from == label).map(|(_, to)| *to);
+    let comes_round = |(from, to): &&(&str, &str)| {
+        std::iter::successors(Some(*to), |label| successor(label)).take(pending.len()).any(|label| label == *from)
+    };
+    let traded = pending.iter().filter(comes_round).map(|(from, to)| Some((place(&labels, from)?, *to)));
+    if let Some(traded) = traded.collect::<Option<Vec<_>>>().filter(|it| it.is_sorted_by_key(|(at, _)| *at)) {
+        ddl.extend(traded.iter().map(|(at, _)| rename(&labels[*at], &format!("walrace_old_{at}"))));
+        ddl.extend(traded.iter().map(|(at, to)| rename(&format!("walrace_old_{at}"), to)));
+        traded.iter().for_each(|(at, to)| (*to).clone_into(&mut labels[*at]));
+    }
+    // These commit before the renames do. So a neighbour goes by its stored name, and a name may not be free yet.
+    for (at, label) in wanted.iter().enumerate().filter(|(_, label)| !labels.contains(label)) {
+        let next = wanted[at..].iter().find_map(|next| place(&labels, next));
+        let before = next.map(|next| format!(" BEFORE {}", quote_literal(&stored[next]))).unwrap_or_default();
+        let added = if stored.contains(label) { format!("walrace_new_{at}") } else { label.clone() };
+        ddl.push(Change { sql: format!("{alter} ADD VALUE IF NOT EXISTS {}{before}", quote_literal(&added)), adds: true });
+        ddl.extend((added != *label).then(|| rename(&added, label)));
+    }
+    ddl
+}

@@ -1,0 +1,311 @@
+//! One pass at bringing a subscriber's schema into step.
+//!
+//! The driver reads the subscriber, asks for steps, runs them and reports on each, until there are no more. Every step is
+//! worked out from what the subscriber has at that moment, so a pass that is cut short can be begun again.
+
+mod clearing;
+mod matching;
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub use self::clearing::Way;
+use self::matching::Matches;
+use crate::catalog::{Catalog, closure, root};
+use crate::rules::Graph;
+use crate::{Changes, Entries, Entry, Id, Kind, Object, Rules, Schema, Standing};
+
+/// A step that has failed is tried once more, when the others have been run.
+const MOST_ATTEMPTS: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// All that is new or has changed. A `thorough` pass also tries again what could not be done before.
+    Everything { thorough: bool },
+    /// Only to learn what the subscriber has, before anything alters it.
+    Look,
+    /// What the columns of the published table with this OID need. With `create`, also the table.
+    Prerequisites { table: u32, create: bool },
+    /// The same, and to drop the constraints that the publisher has dropped: those that a `collision` breaks, or the others.
+    Admit { table: u32, collision: bool },
+    /// To clear the way for altering the columns of this table, or of its ancestors.
+    Alter { table: u32 },
+}
+
+pub struct Pass<'a> {
+    rules: &'a Rules,
+    goal: Goal,
+    version: u32,
+    /// The objects that it may have to change or find, each with all its parts.
+    entries: Entries,
+    changed: BTreeSet<Id>,
+    wanted: BTreeSet<Id>,
+    /// What the goal allows it to change. `None` allows all.
+    allowed: Option<BTreeSet<Id>>,
+    /// For each table, the published ones whose rows it holds or shows.
+    members: HashMap<Id, Vec<Id>>,
+    attempts: HashMap<(Id, Action), u8>,
+    is_retrying: bool,
+    /// What could not be altered in place.
+    rebuilt: BTreeSet<Id>,
+    /// What it has defined, so that whatever the subscriber prints of it is right.
+    defined: BTreeSet<Id>,
+}
+
+/// Statements that succeed or fail together.
+#[derive(Debug)]
+pub struct Step {
+    pub label: String,
+    pub statements: Vec<String>,
+    /// The same as one statement that holds up no writer, for an index that only helps readers.
+    pub concurrently: Option<ConcurrentIndex>,
+    subject: Id,
+    action: Action,
+    /// The entries whose objects it drops, to be made again.
+    casualties: Vec<Id>,
+    /// The schema and name that it gives the subject.
+    new_name: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ConcurrentIndex {
+    pub schema: String,
+    pub table: String,
+    pub name: String,
+    pub sql: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Action {
+    Drop,
+    MoveAside,
+    Rename,
+    Create,
+    Alter,
+    Comment,
+    Owner,
+    Grant(usize),
+}
+
+impl<'a> Pass<'a> {
+    /// `None` if there is nothing to do. `version` is the subscriber's.
+    pub fn new(all: &Entries, rules: &'a Rules, goal: Goal, version: u32) -> Option<Self> {
+        let graph = Graph::new(all);
+        let wanted = rules.wanted(&graph);
+        let (seeds, allowed) = seeds(all, &graph, rules, &wanted, goal);
+        if seeds.is_empty() {
+            return None;
+        }
+        let entries: Entries = working_set(all, &graph, seeds).into_iter().filter_map(|id| Some((id, all.get(&id)?.clone()))).collect();
+        let tables = entries.keys().filter(|id| id.kind == Kind::Table);
+        let members = tables.map(|table| (*table, rules.members(&graph, *table))).collect();
+        let (changed, attempts, is_retrying, rebuilt, defined) = Default::default();
+        Some(Self { rules, goal, version, entries, changed, wanted, allowed, members, attempts, is_retrying, rebuilt, defined })
+    }
+
+    /// The schema and name of each relation to read from the subscriber.
+    pub fn relations(&self) -> Vec<(String, String)> {
+        let relations = self.entries.values().filter(|entry| is_relation(entry.object.id.kind));
+        let names = relations.flat_map(|entry| {
+            let published = self.rules.table(entry.object.id).map(|table| (table.schema.clone(), table.name.clone()));
+            [&entry.object, entry.base()].map(|it| (it.schema.clone(), it.name.clone())).into_iter().chain(published)
+        });
+        BTreeSet::from_iter(names).into_iter().collect()
+    }
+
+    /// The next steps, given what the subscriber has now. With none, the pass is over.
+    pub fn plan(&mut self, present: &Schema) -> Vec<Step> {
+        let catalog = Catalog::new(present);
+        let matches = self.examine(&catalog);
+        let steps = self.next_steps(&catalog, &matches);
+        if steps.is_empty() && !std::mem::replace(&mut self.is_retrying, true) && self.attempts.len() > 1 {
+            return self.next_steps(&catalog, &matches);
+        }
+        steps
+    }
+
+    /// Takes the outcome of a step: `None`, or why it failed.
+    pub fn report(&mut self, step: Step, failure: Option<String>) {
+        let Step { subject, action, .. } = step;
+        *self.attempts.entry((subject, action)).or_default() += 1;
+        if let Some(failure) = failure {
+            if action == Action::Alter && self.rebuilt.insert(subject) {
+                self.attempts.remove(&(subject, action));
+            }
+            return self.set_obstacle(subject, Some(failure));
+        }
+        step.casualties.into_iter().for_each(|id| self.note_lost(id));
+        if let Some((schema, name)) = step.new_name {
+            self.update(subject, |entry| entry.base = Some(Object { schema, name, ..entry.base().clone() }.into()));
+        }
+        if action == Action::Create {
+            let parts = self.entries.keys().copied().filter(|id| subject.kind.has_parts() && self.root(*id) == subject);
+            parts.chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
+        }
+        if matches!(action, Action::Create | Action::Alter) {
+            self.defined.insert(subject);
+        }
+    }
+
+    /// Leaves a step to be done later, by another pass.
+    pub fn postpone(&mut self, step: &Step) {
+        self.attempts.insert((step.subject, step.action), MOST_ATTEMPTS);
+    }
+
+    /// The published tables that it has created.
+    pub fn created_tables(&self) -> Vec<u32> {
+        self.defined.iter().filter(|id| self.rules.table(**id).is_some()).map(|id| id.oid).collect()
+    }
+
+    /// What has changed since the last call. It belongs in the transaction of the steps.
+    pub fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changed).into_iter().map(|id| (id, self.entries.get(&id).cloned())).collect()
+    }
+
+    fn next_steps(&mut self, catalog: &Catalog<'_>, matches: &Matches) -> Vec<Step> {
+        let published = self.entries.iter().map(|(id, entry)| (*id, entry.object.clone())).collect();
+        let mut planner = steps::Planner::new(self, &published, catalog, matches);
+        let steps = planner.steps();
+        let steps::Verdicts { obstacles, in_step } = planner.verdicts;
+        obstacles.into_iter().for_each(|(id, obstacle)| self.set_obstacle(id, obstacle));
+        if steps.is_empty() && matches!(self.goal, Goal::Everything { .. }) {
+            in_step.into_iter().for_each(|id| self.settle(id, &catalog.schema[&matches[&id]]));
+        }
+        steps
+    }
+
+    fn settle(&mut self, id: Id, present: &Object) {
+        self.update(id, |entry| {
+            let (sql, details) = (present.sql.clone(), present.details.clone());
+            let is_printed_otherwise = !entry.object.is_like(present) && !entry.object.is_stub();
+            entry.base = is_printed_otherwise.then(|| Object { sql, details, ..entry.object.clone() }.into());
+            (entry.standing, entry.is_fresh, entry.is_successor, entry.obstacle) = (Standing::InStep, false, false, None);
+        });
+    }
+
+    /// Notes that Walrace has dropped the subscriber's object, or made it anew.
+    fn note_lost(&mut self, id: Id) {
+        if self.entries.get(&id).is_some_and(Entry::is_published) {
+            self.update(id, |entry| (entry.standing, entry.base, entry.is_fresh) = (Standing::Due, None, true));
+            self.defined.remove(&id);
+        }
+    }
+
+    fn set_obstacle(&mut self, id: Id, obstacle: Option<String>) {
+        self.update(id, |entry| entry.obstacle = obstacle);
+    }
+
+    fn update(&mut self, id: Id, change: impl FnOnce(&mut Entry)) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        let before = entry.clone();
+        change(entry);
+        if *entry != before {
+            self.changed.insert(id);
+        }
+    }
+
+    fn forget(&mut self, id: Id) {
+        self.entries.remove(&id);
+        self.changed.insert(id);
+    }
+
+    fn root(&self, id: Id) -> Id {
+        root(id, |id| self.entries.get(&id).map(|entry| &entry.object))
+    }
+
+    fn may_try(&self, id: Id, action: Action) -> bool {
+        self.attempts.get(&(id, action)).copied().unwrap_or(0) < if self.is_retrying { MOST_ATTEMPTS } else { 1 }
+    }
+}
+
+/// What a pass is about, and what it may change if that is not everything.
+fn seeds(
+    all: &Entries,
+    graph: &Graph<'_>,
+    rules: &Rules,
+    wanted: &BTreeSet<Id>,
+    goal: Goal,
+) -> (BTreeSet<Id>, Option<BTreeSet<Id>>) {
+    let is_open = |id: &Id, thorough: bool| {
+        all.get(id).is_some_and(|entry| {
+            entry.standing != Standing::InStep
+                && (wanted.contains(id) || !entry.is_published())
+                && (thorough || entry.obstacle.is_none())
+        })
+    };
+    let (oid, creates) = match goal {
+        Goal::Everything { thorough } => return (all.keys().copied().filter(|id| is_open(id, thorough)).collect(), None),
+        Goal::Look => {
+            let new = wanted.iter().copied().filter(|id| all[id].standing == Standing::New);
+            return (new.collect(), Some(BTreeSet::new()));
+        }
+        Goal::Alter { table } => {
+            let tops = graph.with_ancestors(Id::of(Kind::Table, table));
+            return (tops.into_iter().flat_map(|top| graph.with_descendants(top)).collect(), None);
+        }
+        Goal::Prerequisites { table, create } => (table, create),
+        Goal::Admit { table, .. } => (table, false),
+    };
+    let table = Id::of(Kind::Table, oid);
+    // A table comes with its columns and ancestors, but its other parts can wait. Rows need the partitions of a root.
+    let next = |id: Id| {
+        let is_needed = |part: &Id| match part.kind {
+            Kind::Column => true,
+            Kind::Attachment => graph.object(*part).is_some_and(|link| link.sql.is_empty()),
+            _ => !matches!(id.kind, Kind::Table | Kind::Column | Kind::Sequence),
+        };
+        graph.parts(id).into_iter().filter(is_needed).chain(graph.needs(id)).collect()
+    };
+    let mut allowed = closure([table].into_iter().chain(rules.types_of(oid)), next);
+    if graph.is_partitioned(table) {
+        allowed.extend(graph.with_parts(graph.with_descendants(table).into_iter().filter(|id| *id != table)));
+        allowed.extend(all.values().filter(|it| it.object.attached_to() == Some(table)).map(|it| it.object.id));
+    }
+    if let Goal::Admit { .. } = goal {
+        let family = graph.with_ancestors(table).into_iter().chain(graph.with_descendants(table));
+        allowed.extend(graph.with_parts(family).into_iter().filter(|id| id.kind.is_constraint()));
+    } else if !creates {
+        allowed.remove(&table);
+    }
+    let is_seed = |id: &Id| is_open(id, true) && (creates || id.kind != Kind::Column || graph.root(*id) != table);
+    (allowed.iter().copied().filter(is_seed).collect(), Some(allowed))
+}
+
+/// The seeds, what may have to make way for them, and what any of those need. A large schema is mostly none of that.
+fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>) -> BTreeSet<Id> {
+    let seeds: BTreeSet<_> = seeds.into_iter().map(|id| graph.root(id)).collect();
+    let dependents = closure(seeds.iter().copied(), |id| match id.kind {
+        Kind::Schema | Kind::Extension => Vec::new(),
+        Kind::Table if !seeds.contains(&id) => Vec::new(),
+        _ => graph.with_parts([id]).into_iter().flat_map(|it| graph.needed_by(it)).map(|it| graph.root(it)).collect(),
+    });
+    // Whatever has one of their names may have to give it up.
+    let names: BTreeMap<_, _> = seeds.iter().filter_map(|id| Some((&graph.object(*id)?.name, ()))).collect();
+    let holders = all.values().filter(|it| it.object.parent.is_none() && names.contains_key(&it.base().name));
+    let near = graph.with_parts(dependents.into_iter().chain(holders.map(|entry| entry.object.id)));
+    let needed: BTreeSet<_> = near.iter().flat_map(|id| graph.needs(*id)).map(|id| graph.root(id)).collect();
+    let ancestors = needed.iter().flat_map(|id| graph.with_ancestors(*id));
+    graph.with_parts(near.iter().copied().chain(ancestors))
+}
+
+fn is_relation(kind: Kind) -> bool {
+    matches!(kind, Kind::Table | Kind::View | Kind::MaterializedView | Kind::Sequence)
+}
+
+impl Kind {
+    fn has_parts(self) -> bool {
+        is_relation(self) || matches!(self, Self::Domain | Self::Composite)
+    }
+
+    /// Whether an object of this kind may refuse a row that apply writes.
+    fn is_constraint(self) -> bool {
+        matches!(self, Self::NotNull | Self::Check | Self::Key | Self::Index)
+    }
+}
+
+impl Object {
+    /// Whether only its name is known, since it is code.
+    fn is_stub(&self) -> bool {
+        self.code.is_some() && self.sql.is_empty() && self.details.is_empty()
+    }
+}

@@ -1,0 +1,162 @@
+//! Clearing the way for DDL that the server refuses while other objects depend on its subject.
+//!
+//! What came from the publisher is dropped, and a later pass makes it as the publisher has it by then. A view of the
+//! user's is made again as it was. Anything else of the user's is an obstacle. No statement cascades.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::Pass;
+use super::matching::Matches;
+use crate::catalog::{Catalog, closure, root};
+use crate::{Entry, Id, Kind, Object, Schema, Writer, in_order};
+
+/// The statements to run before and after some DDL.
+#[derive(Debug, Default)]
+pub struct Way {
+    pub before: Vec<String>,
+    pub after: Vec<String>,
+    /// The entries whose objects go.
+    pub(super) casualties: Vec<Id>,
+    /// The subscriber's ids of all that goes.
+    pub(super) dropped: Vec<Id>,
+    /// The publisher has dropped all of that too.
+    pub(super) only_removes: bool,
+}
+
+pub(super) struct Clearing<'a> {
+    pass: &'a Pass<'a>,
+    catalog: &'a Catalog<'a>,
+    /// By the subscriber's id.
+    entries: HashMap<Id, &'a Entry>,
+}
+
+impl Pass<'_> {
+    /// The way for changing columns of the subscriber's table `schema.table`: some are `dropped`, and some `retyped`, each
+    /// with whether its values may change. Fails with what is in the way.
+    pub fn clear_way(
+        &mut self,
+        present: &Schema,
+        (schema, table): (&str, &str),
+        dropped: &[&str],
+        retyped: &[(&str, bool)],
+    ) -> Result<Way, String> {
+        let catalog = Catalog::new(present);
+        let matches = self.examine(&catalog);
+        let clearing = Clearing::new(self, &catalog, &matches);
+        let table = catalog.named(table).find(|it| it.id.kind == Kind::Table && it.schema == schema);
+        let family = closure(table.map(|table| table.id), |id| {
+            catalog.dependents(id).filter(|it| it.attached_to() == Some(id)).filter_map(|it| it.parent).collect()
+        });
+        let columns = |name: &str| -> Vec<Id> {
+            let named = catalog.named(name).filter(|it| it.id.kind == Kind::Column);
+            named.filter(|it| it.parent.is_some_and(|parent| family.contains(&parent))).map(|it| it.id).collect()
+        };
+        let gone = dropped.iter().flat_map(|name| columns(name)).flat_map(|id| clearing.blockers_of_drop(id));
+        let gone = catalog.with_dependents(gone.collect::<Vec<_>>());
+        let altered = retyped.iter().flat_map(|(name, converts)| clearing.blockers_of_retype(&columns(name), *converts));
+        let way = clearing.way(gone.clone(), catalog.with_dependents(altered.collect::<Vec<_>>()))?;
+        way.casualties.iter().for_each(|id| self.note_lost(*id));
+        Ok(way)
+    }
+}
+
+impl<'a> Clearing<'a> {
+    pub(super) fn new(pass: &'a Pass<'a>, catalog: &'a Catalog<'a>, matches: &Matches) -> Self {
+        let mut pairs: Vec<_> = matches.iter().filter_map(|(id, found)| Some((*found, pass.entries.get(id)?))).collect();
+        // A successor comes after the entry that handed its object on.
+        pairs.sort_by_key(|(_, entry)| entry.is_published());
+        Self { pass, catalog, entries: pairs.into_iter().collect() }
+    }
+
+    pub(super) fn entry_of(&self, present: Id) -> Option<&'a Entry> {
+        self.entries.get(&present).copied()
+    }
+
+    /// `gone` are dropped by earlier steps.
+    pub(super) fn before_dropping(&self, present: Id, gone: &HashSet<Id>) -> Result<Way, String> {
+        let blockers = self.blockers_of_drop(present).into_iter().filter(|id| !gone.contains(id));
+        let own = closure([present], |id| self.parts(id));
+        let all = self.catalog.with_dependents(blockers.collect::<Vec<_>>());
+        let mut way = self.way(all.into_iter().filter(|id| !gone.contains(id) && !own.contains(id)).collect(), BTreeSet::new())?;
+        way.casualties.extend(own.iter().filter_map(|id| Some(self.entry_of(*id)?.object.id)));
+        way.dropped.extend(own);
+        Ok(way)
+    }
+
+    pub(super) fn before_retyping(&self, columns: &[Id], converts: bool) -> Result<Way, String> {
+        self.way(BTreeSet::new(), self.catalog.with_dependents(self.blockers_of_retype(columns, converts)))
+    }
+
+    fn parts(&self, id: Id) -> Vec<Id> {
+        self.catalog.dependents(id).filter(|it| it.parent == Some(id)).map(|it| it.id).collect()
+    }
+
+    fn root(&self, id: Id) -> Id {
+        root(id, |id| self.catalog.schema.get(&id))
+    }
+
+    /// What needs the object or its parts, and does not simply go with it.
+    fn blockers_of_drop(&self, present: Id) -> Vec<Id> {
+        let own = closure([present], |id| self.parts(id));
+        let goes_along = |other: &Object| match other.id.kind {
+            Kind::SequenceOwner | Kind::IndexAttachment => true,
+            Kind::Index | Kind::Key | Kind::Check | Kind::ForeignKey | Kind::Statistics | Kind::Column => {
+                present.kind == Kind::Column && self.root(other.id) == self.root(present)
+            }
+            Kind::ReplicaIdentity | Kind::Setting => self.root(other.id) == self.root(present),
+            _ => false,
+        };
+        let dependents = own.iter().flat_map(|id| self.catalog.dependents(*id)).filter(|it| !own.contains(&it.id));
+        let (along, mut blockers): (Vec<_>, Vec<_>) = dependents.partition(|other| goes_along(other));
+        // A foreign key may rest on an index that goes along.
+        let beyond = along.iter().flat_map(|it| self.catalog.dependents(it.id));
+        blockers.extend(beyond.filter(|it| it.id.kind == Kind::ForeignKey));
+        blockers.into_iter().map(|it| it.id).collect()
+    }
+
+    /// The server rebuilds constraints, defaults and indexes itself, but they may not suit a type that `converts`.
+    fn blockers_of_retype(&self, columns: &[Id], converts: bool) -> Vec<Id> {
+        let is_blocker = |other: &&Object| match other.id.kind {
+            Kind::View | Kind::MaterializedView | Kind::Rule | Kind::Trigger | Kind::Policy | Kind::Function => true,
+            Kind::Check | Kind::Default | Kind::ForeignKey | Kind::Index | Kind::Identity => {
+                let is_remade = |entry: &Entry| entry.is_followed() && self.pass.rules.may_copy(&entry.object);
+                converts && self.entry_of(other.id).is_some_and(is_remade) && !other.is_unique_index()
+            }
+            _ => false,
+        };
+        columns.iter().flat_map(|id| self.catalog.dependents(*id)).filter(is_blocker).map(|it| it.id).collect()
+    }
+
+    /// Those that are `lost` could not be made again as they are. Those that are `displaced` could.
+    fn way(&self, lost: BTreeSet<Id>, displaced: BTreeSet<Id>) -> Result<Way, String> {
+        let (schema, all) = (self.catalog.schema, &lost | &displaced);
+        let writer = Writer { schema, version: self.pass.version };
+        let mut way = Way { only_removes: true, ..Way::default() };
+        for id in in_order(schema, all.iter().copied()) {
+            let (object, entry) = (&schema[&id], self.entry_of(id).filter(|entry| entry.is_followed()));
+            let is_part = object.parent.is_some_and(|parent| all.contains(&parent));
+            let is_ours = entry.is_some_and(|entry| {
+                let holds_rows = matches!(id.kind, Kind::Table | Kind::Column | Kind::Attachment | Kind::Sequence);
+                let is_droppable = self.pass.rules.may_copy(&entry.object) || id.kind == Kind::ForeignKey && lost.contains(&id);
+                is_droppable && (is_part || !holds_rows)
+            });
+            let of_users_view = self.root(id).kind == Kind::View && !self.entry_of(self.root(id)).is_some_and(|it| it.is_followed() && self.pass.rules.may_copy(&it.object));
+            if of_users_view && !lost.contains(&id) {
+                way.after.extend(if id.kind == Kind::Column { Vec::new() } else { writer.create(object) });
+                way.after.extend(writer.comment(object).filter(|_| object.comment.is_some()));
+                way.after.extend(writer.owner(object).into_iter().chain(writer.grants(object, &[])));
+            } else if let Some(entry) = entry.filter(|_| is_ours) {
+                way.casualties.push(entry.object.id);
+                way.only_removes &= !entry.is_published() && (is_part || self.root(id).kind != Kind::Table);
+            } else if !(is_part && id.kind == Kind::Column) {
+                return Err(format!("the subscriber's {} depends on it", writer.label(object)));
+            }
+            let comes_from_ancestor = object.is_inherited() || self.parts(id).iter().any(|it| it.kind == Kind::IndexAttachment);
+            if !is_part && !comes_from_ancestor && id.kind != Kind::IndexAttachment {
+                way.before.splice(..0, writer.drop(object));
+            }
+            way.dropped.push(id);
+        }
+        Ok(way)
+    }
+}

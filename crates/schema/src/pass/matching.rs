@@ -1,0 +1,156 @@
+//! Finding each entry's object on the subscriber, and telling whether it is Walrace's to change.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Goal, Pass};
+use crate::catalog::{Catalog, Name};
+use crate::{Entry, Id, Kind, Object, Standing};
+
+/// The subscriber's id for each entry that it has.
+pub(super) type Matches = HashMap<Id, Id>;
+
+const LEFT_OUT: &str = "the subscriber has been left without it";
+const DIFFERENT: &str = "the subscriber has its own definition of it";
+
+impl Pass<'_> {
+    pub(super) fn examine(&mut self, catalog: &Catalog<'_>) -> Matches {
+        let (mut matches, mut holders) = (Matches::new(), HashMap::new());
+        let mut by_depth: BTreeMap<usize, Vec<Id>> = BTreeMap::new();
+        for (id, entry) in &self.entries {
+            let ancestry = std::iter::successors(entry.object.parent, |id| self.entries.get(id)?.object.parent);
+            by_depth.entry(ancestry.count()).or_default().push(*id);
+        }
+        for ids in by_depth.values() {
+            // An object may have been renamed to what another was called, so old names are looked for first.
+            for id in ids {
+                let entry = &self.entries[id];
+                let is_known = entry.is_followed() && !entry.is_fresh || !entry.is_published();
+                if let Some(found) = is_known.then(|| self.find(entry, true, catalog, &matches)).flatten() {
+                    self.claim(*id, found, catalog, &mut matches, &mut holders);
+                }
+            }
+            for id in ids {
+                let entry = &self.entries[id];
+                let is_sought = !matches.contains_key(id) && entry.is_published();
+                if let Some(found) = is_sought.then(|| self.find(entry, false, catalog, &matches)).flatten() {
+                    self.claim(*id, found, catalog, &mut matches, &mut holders);
+                }
+            }
+        }
+        // Parts come before what they are parts of, whose standing they go by.
+        for id in by_depth.into_values().rev().flatten() {
+            let present = matches.get(&id).map(|found| &catalog.schema[found]);
+            let is_succeeded = present.is_some_and(|present| holders[&present.id] != id);
+            match self.entries[&id].is_published() {
+                true => self.judge(id, present, &matches),
+                false if present.is_none() || is_succeeded => self.forget_unless_parent(id),
+                false => self.judge_removed(id, present),
+            }
+        }
+        matches
+    }
+
+    fn find(&self, entry: &Entry, by_old_name: bool, catalog: &Catalog<'_>, matches: &Matches) -> Option<Id> {
+        let object = &entry.object;
+        let mut name = Name::of(object, |id| matches.get(&id).copied())?;
+        if by_old_name {
+            name = name.called(entry.base());
+        }
+        if let Some(table) = self.rules.table(object.id).filter(|_| entry.is_published()) {
+            (name.schema, name.name) = (&table.schema, &table.name);
+        } else if let (Kind::Column, Some(parent)) = (object.id.kind, object.parent) {
+            match self.rules.table(parent) {
+                Some(table) if !table.columns.is_empty() => name.name = table.columns.get(&object.id.number)?,
+                // The columns of a family are renamed through its published tables, perhaps to each other's names.
+                _ if by_old_name && entry.is_published() && self.shares_columns(parent, catalog, matches) => return None,
+                _ => {}
+            }
+        }
+        // A type in a function's signature may have been renamed.
+        catalog.find(&name).or_else(|| catalog.find(&Name { signature: &object.signature, ..name }))
+    }
+
+    /// Whether the subscriber's table is attached to a published one, or has one attached.
+    pub(super) fn shares_columns(&self, table: Id, catalog: &Catalog<'_>, matches: &Matches) -> bool {
+        let has_members = self.members.get(&table).is_some_and(|members| !members.is_empty());
+        has_members && matches.get(&table).is_some_and(|found| catalog.dependents(*found).any(|it| it.attached_to().is_some()))
+    }
+
+    /// Gives the object to the entry, unless another has it. One that the publisher has dropped hands it on.
+    fn claim(&mut self, id: Id, found: Id, catalog: &Catalog<'_>, matches: &mut Matches, holders: &mut HashMap<Id, Id>) {
+        if let Some(holder) = holders.get(&found).map(|holder| self.entries[holder].clone()) {
+            let (entry, present) = (&self.entries[&id], &catalog.schema[&found]);
+            // Columns of a type that is replaced have to be converted, so the old type must stay until they are.
+            let is_type = matches!(id.kind, Kind::Enum | Kind::Domain | Kind::Range | Kind::Collation);
+            if !entry.is_published() {
+                return;
+            } else if holder.is_published() || is_type && !entry.object.is_like(present) {
+                return self.update(id, |entry| entry.standing = Standing::Due);
+            } else if entry.standing == Standing::New && holder.is_followed() {
+                let standing = if holder.standing == Standing::Due { Standing::Due } else { Standing::Behind };
+                self.update(id, |it| (it.standing, it.base, it.is_successor) = (standing, Some(holder.base().clone().into()), true));
+            }
+        }
+        holders.insert(found, id);
+        matches.insert(id, found);
+    }
+
+    /// A removed entry's parts are found through it, so it stays for as long as they do.
+    fn forget_unless_parent(&mut self, id: Id) {
+        let has_parts = id.kind.has_parts() || matches!(id.kind, Kind::Column | Kind::Index | Kind::Key);
+        if !has_parts || !self.entries.values().any(|entry| entry.object.parent == Some(id)) {
+            self.forget(id);
+        }
+    }
+
+    fn judge_removed(&mut self, id: Id, present: Option<&Object>) {
+        let entry = &self.entries[&id];
+        if entry.standing == Standing::Behind {
+            match present.is_some_and(|present| is_untouched(entry, present)) || id.kind == Kind::Table {
+                true => self.update(id, |entry| entry.standing = Standing::Due),
+                false => self.forget_unless_parent(id),
+            }
+        }
+    }
+
+    fn judge(&mut self, id: Id, present: Option<&Object>, matches: &Matches) {
+        let (entry, root) = (&self.entries[&id], self.root(id));
+        let is_equal = present.is_some_and(|present| self.is_equal(&entry.object, present));
+        let table = self.rules.table(root);
+        // A relation that was there before Walrace met it is as the user wanted it.
+        let is_users = matches.contains_key(&root)
+            && matches!(root.kind, Kind::Table | Kind::View | Kind::MaterializedView)
+            && self.entries.get(&root).is_some_and(|root| root.standing == Standing::New)
+            && !table.is_some_and(|table| table.created);
+        // These follow the table's definition, which also says what becomes of the user's changes.
+        let is_defined_elsewhere = table.is_some() && matches!(id.kind, Kind::Table | Kind::Column);
+        let standing = match (entry.standing, present) {
+            _ if !self.wanted.contains(&id) => return,
+            (Standing::Due, _) => return,
+            (Standing::InStep, _) if !matches!(self.goal, Goal::Alter { .. }) => return,
+            (Standing::New, Some(_)) if entry.provisional.is_some() => Standing::Due,
+            (Standing::New | Standing::Own, Some(_)) if is_equal && is_users => Standing::InStep,
+            (Standing::Own, Some(_)) if is_equal => Standing::InStep,
+            (Standing::New, Some(_)) if is_equal || is_defined_elsewhere && !is_users => Standing::Due,
+            (Standing::New, None) if !is_users || is_defined_elsewhere => Standing::Due,
+            (Standing::InStep | Standing::Behind, Some(present)) if is_equal || is_untouched(entry, present) => Standing::Due,
+            (Standing::InStep | Standing::Behind, None) if is_defined_elsewhere || !matches.contains_key(&root) && table.is_some() => Standing::Due,
+            _ => Standing::Own,
+        };
+        let obstacle = (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
+        self.update(id, |entry| {
+            entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && present.is_some_and(|it| it.comment.is_none());
+            entry.base.take_if(|_| standing == Standing::Own);
+            (entry.standing, entry.obstacle) = (standing, obstacle);
+        });
+    }
+
+    /// Code that is known only by name is taken to be the same, so that it is dropped when the publisher drops it.
+    pub(super) fn is_equal(&self, published: &Object, present: &Object) -> bool {
+        published.is_stub() || published.is_like(present) || self.defined.contains(&published.id)
+    }
+}
+
+fn is_untouched(entry: &Entry, present: &Object) -> bool {
+    entry.base().is_like(present) || entry.base().is_stub()
+}

@@ -1,0 +1,154 @@
+//! Which of the publisher's objects a subscription follows, and when it may change them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::catalog::{closure, root};
+use crate::{Entries, Id, Kind, Object, Scope};
+
+#[derive(Debug, Default)]
+pub struct Rules {
+    pub scope: Scope,
+    /// A mirror goes when the publisher drops its table.
+    pub drops_tables: bool,
+    /// Why only what Walrace has just created may be changed.
+    pub objection: Option<&'static str>,
+    /// By OID. Their names and columns follow their definitions, at the exact place in the log.
+    pub published: BTreeMap<u32, PublishedTable>,
+    /// The schema and name of each subscriber table that may hold rows which the publisher does not.
+    pub archives: BTreeSet<(String, String)>,
+}
+
+#[derive(Debug, Default)]
+pub struct PublishedTable {
+    /// It goes as it is into a table of its name, which nothing else feeds. Only then do its parts' definitions fit.
+    pub is_unchanged: bool,
+    pub schema: String,
+    pub name: String,
+    /// What the subscriber calls each column now, by number.
+    pub columns: BTreeMap<i64, String>,
+    /// Of the columns that the subscription writes.
+    pub types: Vec<Id>,
+    pub created: bool,
+    pub is_mirror: bool,
+    /// It is live, and has the name and the columns that the entries give it.
+    pub is_ready: bool,
+}
+
+/// How the entries hang together.
+pub(crate) struct Graph<'a> {
+    entries: &'a Entries,
+    parts: HashMap<Id, Vec<Id>>,
+    needed_by: HashMap<Id, Vec<Id>>,
+    above: HashMap<Id, Vec<Id>>,
+    below: HashMap<Id, Vec<Id>>,
+}
+
+impl<'a> Graph<'a> {
+    pub(crate) fn new(entries: &'a Entries) -> Self {
+        let (parts, needed_by, above, below) = Default::default();
+        let mut graph = Self { entries, parts, needed_by, above, below };
+        for (id, entry) in entries {
+            let object = &entry.object;
+            object.parent.iter().for_each(|parent| graph.parts.entry(*parent).or_default().push(*id));
+            object.needs.iter().for_each(|needed| graph.needed_by.entry(*needed).or_default().push(*id));
+            if let Some((child, parent)) = object.parent.zip(object.attached_to()).filter(|_| entry.is_published()) {
+                graph.above.entry(child).or_default().push(parent);
+                graph.below.entry(parent).or_default().push(child);
+            }
+        }
+        graph
+    }
+
+    pub(crate) fn object(&self, id: Id) -> Option<&'a Object> {
+        self.entries.get(&id).map(|entry| &entry.object)
+    }
+
+    pub(crate) fn root(&self, id: Id) -> Id {
+        root(id, |id| self.object(id))
+    }
+
+    pub(crate) fn parts(&self, id: Id) -> Vec<Id> {
+        self.parts.get(&id).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn with_parts(&self, ids: impl IntoIterator<Item = Id>) -> BTreeSet<Id> {
+        closure(ids, |id| self.parts(id))
+    }
+
+    pub(crate) fn needs(&self, id: Id) -> Vec<Id> {
+        self.object(id).map(|object| object.requirements().collect()).unwrap_or_default()
+    }
+
+    pub(crate) fn needed_by(&self, id: Id) -> Vec<Id> {
+        self.needed_by.get(&id).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn with_ancestors(&self, table: Id) -> BTreeSet<Id> {
+        closure([table], |id| self.above.get(&id).cloned().unwrap_or_default())
+    }
+
+    pub(crate) fn with_descendants(&self, table: Id) -> BTreeSet<Id> {
+        closure([table], |id| self.below.get(&id).cloned().unwrap_or_default())
+    }
+
+    pub(crate) fn is_partitioned(&self, table: Id) -> bool {
+        self.object(table).is_some_and(Object::is_partitioned)
+    }
+}
+
+impl Rules {
+    pub(crate) fn table(&self, id: Id) -> Option<&PublishedTable> {
+        self.published.get(&id.oid).filter(|_| id.kind == Kind::Table)
+    }
+
+    pub(crate) fn types_of(&self, table: u32) -> impl Iterator<Item = Id> {
+        self.published.get(&table).into_iter().flat_map(|table| table.types.iter().copied())
+    }
+
+    /// The published tables whose rows a table holds or shows.
+    pub(crate) fn members(&self, graph: &Graph<'_>, table: Id) -> Vec<Id> {
+        let roots = graph.with_ancestors(table).into_iter().filter(|id| graph.is_partitioned(*id));
+        roots.chain(graph.with_descendants(table)).filter(|id| self.table(*id).is_some()).collect()
+    }
+
+    /// What the subscriber should have.
+    pub(crate) fn wanted(&self, graph: &Graph<'_>) -> BTreeSet<Id> {
+        let tables = self.published.iter().map(|(oid, table)| (Id::of(Kind::Table, *oid), table.is_unchanged));
+        let (unchanged, mapped): (Vec<_>, Vec<_>) = tables.partition(|table| table.1);
+        let with_partitions = |table: Id| match graph.is_partitioned(table) {
+            true => graph.with_descendants(table),
+            false => BTreeSet::from([table]),
+        };
+        let mut unwanted = graph.with_parts(mapped.iter().flat_map(|table| with_partitions(table.0)));
+        let start: Vec<_> = match self.scope {
+            Scope::All => {
+                // The parent of partitions that are all mapped would be an empty table, perhaps under their target's name.
+                let is_empty = |id: &Id| {
+                    let members = self.members(graph, *id);
+                    !members.is_empty() && members.iter().all(|member| unwanted.contains(member))
+                };
+                let parents: Vec<_> = graph.below.keys().copied().filter(is_empty).collect();
+                unwanted.extend(graph.with_parts(parents));
+                graph.entries.keys().copied().collect()
+            }
+            Scope::Tables => {
+                let types = self.published.values().flat_map(|table| table.types.iter().copied());
+                unchanged.iter().flat_map(|table| with_partitions(table.0)).chain(types).collect()
+            }
+        };
+        let next = |id: Id| match graph.object(id) {
+            Some(object) if !unwanted.contains(&id) && self.may_copy(object) => {
+                let owned = graph.needed_by(id).into_iter().filter(|other| other.kind == Kind::SequenceOwner);
+                [graph.parts(id), graph.needs(id), owned.collect()].concat()
+            }
+            _ => Vec::new(),
+        };
+        let is_wanted = |id: &Id| !unwanted.contains(id) && graph.entries.get(id).is_some_and(|it| it.is_published());
+        closure(start, next).into_iter().filter(is_wanted).collect()
+    }
+
+    /// An expression is code that then runs as Walrace's role.
+    pub(crate) fn may_copy(&self, object: &Object) -> bool {
+        self.scope == Scope::All || object.code.is_none()
+    }
+}
