@@ -151,7 +151,7 @@ fn ask(replica: &Replica<'_>, cursor: SnapshotCursor) {
         _ => None,
     };
     let tables = sync::requested_tables(&replica.ledger);
-    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of }));
+    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of, schema: None }));
 }
 
 /// A `resync` is the way past a change that a table cannot take. Any other failure of the second cursor is returned.

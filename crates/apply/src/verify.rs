@@ -101,8 +101,12 @@ impl Verifier<'_> {
     async fn load(&mut self, tables: &[TableId], progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Begin, Problem> {
         let log = &self.subscription.log;
         let cursor = log.new_snapshot_cursor().await?;
-        let request =
-            Message::Snapshot(SnapshotRequest { id: cursor.request, tables: Some(tables.to_vec()), rows_of: None });
+        let request = Message::Snapshot(SnapshotRequest {
+            id: cursor.request,
+            tables: Some(tables.to_vec()),
+            rows_of: None,
+            schema: None,
+        });
         (self.post)(&request);
         let (mut reader, mut heard) = (log.read_snapshot(cursor, false), Instant::now());
         let (mut begun, mut rows, mut expected): (Option<Begin>, _, _) = (None, 0, 0);

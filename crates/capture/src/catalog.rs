@@ -2,14 +2,17 @@
 //!
 //! A reading is of one catalog. Its queries share a snapshot and lock no table, but the server's functions that print
 //! names and definitions see the newest catalog. So it is kept only if what they printed has not changed by its end.
+//! If the catalog's digest is the same as at the last reading, nothing else is read.
 
 mod assemble;
 mod attributes;
 mod deparsed;
+mod digest;
 mod facts;
 mod members;
 mod publication;
 mod requirements;
+mod schema;
 mod stamps;
 mod types;
 mod visibility;
@@ -22,6 +25,7 @@ use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use walrace_event::{Operations, Table, TableId};
 use walrace_postgres::Connection;
+use walrace_schema::Scope;
 
 pub(crate) use assemble::generated_key_defect;
 pub(crate) use attributes::Attribute;
@@ -29,12 +33,14 @@ pub(crate) use facts::{FactSources, recent_ancestors};
 pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
 pub(crate) use requirements::{check_requirements, operations, unmet_requirements};
+pub(crate) use schema::{CatalogSchema, narrow};
 pub(crate) use stamps::{Leaf, PublicationStamp, Storage, VersionStamps};
 pub(crate) use types::Types;
 pub(crate) use visibility::{Visibility, await_commit};
 
 use self::assemble::CatalogRows;
 use self::deparsed::{Deparsed, Digests};
+use self::digest::CatalogDigest;
 use crate::error::with_timeout;
 use crate::{Error, locks};
 
@@ -52,6 +58,13 @@ pub(crate) struct Reading {
     pub(crate) members: [MemberCatalog; 2],
     /// The next reading reuses this for a table that is locked by then.
     pub(crate) deparsed: HashMap<TableId, Arc<Deparsed>>,
+    pub(crate) digest: CatalogDigest,
+    /// `None` in a reading for a command.
+    pub(crate) schema: Option<Arc<CatalogSchema>>,
+    /// DDL committed while the schema was read, so that some of its text may be newer than the rest.
+    pub(crate) overlaps_ddl: bool,
+    /// How long it took to learn whether the catalog had changed.
+    pub(crate) digest_took: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,7 +134,7 @@ pub(crate) fn is_bookkeeping(schema: &str) -> bool {
 pub(crate) async fn read(client: &Connection, publication: &str) -> Result<Reading, Error> {
     let began = Instant::now();
     loop {
-        match try_read(client, publication, None).await {
+        match try_read(client, publication, None, None).await {
             Ok(reading) => return Ok(reading),
             Err(ReadError::Failed(error)) => return Err(error),
             Err(ReadError::Locked(_, obstacle) | ReadError::Changed(obstacle)) if began.elapsed() >= TIMEOUT => {
@@ -133,30 +146,53 @@ pub(crate) async fn read(client: &Connection, publication: &str) -> Result<Readi
     }
 }
 
-/// Reads every table. What has not changed since `last` is shared with it.
-pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Reading>) -> Result<Reading, ReadError> {
+/// Reads every table, and the schema if there is a `scope`. What has not changed since `last` is shared with it.
+pub(crate) async fn try_read(
+    client: &Connection,
+    name: &str,
+    scope: Option<Scope>,
+    last: Option<&Reading>,
+) -> Result<Reading, ReadError> {
+    let began = Instant::now();
     let [of_tables, of_schemas] = with_timeout(members::statistics(client)).await?;
     let with_statistics = |[tables, schemas]: [Vec<u32>; 2]| {
         [MemberCatalog::new(tables, of_tables), MemberCatalog::new(schemas, of_schemas)]
     };
+    let (mut reading, last_schema) = (Reading::default(), last.and_then(|last| last.schema.as_ref()));
     let in_snapshot = async {
-        let visibility = with_timeout(Visibility::read(client)).await?;
-        match last {
-            Some(last) if last.visibility == visibility => Ok((visibility, None)),
-            _ => Ok((visibility, Some(read_parts(client, name).await?))),
+        reading.visibility = with_timeout(Visibility::read(client)).await?;
+        reading.digest = match last {
+            Some(last) if last.visibility == reading.visibility => last.digest.clone(),
+            _ => with_timeout(CatalogDigest::read(client)).await?,
+        };
+        reading.digest_took = began.elapsed();
+        let same = last.filter(|last| last.digest == reading.digest);
+        let parts = if same.is_some() { None } else { Some(read_parts(client, name).await?) };
+        let Some(scope) = scope else { return Ok((parts, false)) };
+        if let Some(schema) = last_schema.filter(|_| same.is_some())
+            && schema.is_current(client, scope).await?
+        {
+            reading.schema = Some(schema.clone());
+            return Ok((parts, false));
         }
+        let mut ids: Vec<_> = same.iter().flat_map(|same| same.tables.keys()).copied().collect();
+        ids.extend(parts.iter().flat_map(|(parts, _)| &parts.ids));
+        reading.schema = Some(Arc::new(CatalogSchema::read(client, scope, &ids, last_schema.map(Arc::as_ref)).await?));
+        Ok((parts, true))
     };
-    let (visibility, parts, digests) = match (locks::with_lock_timeout(client, in_snapshot).await?, last) {
-        ((visibility, Some((parts, digests))), _) => (visibility, parts, digests),
-        ((visibility, None), last) => {
-            let Reading { publication, tables, members, deparsed, .. } = last.expect("only a reading can be repeated");
-            let (publication, tables, deparsed) = (publication.clone(), tables.clone(), deparsed.clone());
-            let members = with_statistics(members.clone().map(|catalog| catalog.ids));
-            return Ok(Reading { visibility, publication, tables, members, deparsed });
-        }
+    let (parts, has_read_schema) = locks::with_lock_timeout(client, in_snapshot).await?;
+    if has_read_schema && with_timeout(Visibility::read(client)).await? != reading.visibility {
+        let digest = locks::with_lock_timeout(client, with_timeout(CatalogDigest::read(client))).await?;
+        reading.overlaps_ddl = digest != reading.digest;
+    }
+    let Some((parts, digests)) = parts else {
+        let Reading { publication, tables, members, deparsed, .. } = last.expect("only a reading can be repeated");
+        let (publication, tables, deparsed) = (publication.clone(), tables.clone(), deparsed.clone());
+        let members = with_statistics(members.clone().map(|catalog| catalog.ids));
+        return Ok(Reading { publication, tables, members, deparsed, ..reading });
     };
     let deparsed = deparse(client, &parts, &digests, last).await?;
-    if with_timeout(Visibility::read(client)).await? != visibility {
+    if with_timeout(Visibility::read(client)).await? != reading.visibility {
         require_unchanged(client, &parts, &digests).await?;
     }
     let assemble = |member: &Row| {
@@ -167,11 +203,11 @@ pub(crate) async fn try_read(client: &Connection, name: &str, last: Option<&Read
     };
     let tables = parts.members.iter().map(assemble).collect();
     Ok(Reading {
-        visibility,
         publication: parts.publication,
         tables,
         members: with_statistics(parts.member_ids),
         deparsed,
+        ..reading
     })
 }
 

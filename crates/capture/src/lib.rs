@@ -22,6 +22,8 @@ mod publications;
 mod reporter;
 mod rights;
 mod sample;
+mod schema_version;
+mod sequence_values;
 mod session;
 mod slot;
 mod snapshot;

@@ -7,6 +7,7 @@
 //! attached or detached later. So when partitions have changed, the thread leaves its stream and goes on with a new one.
 //! The doubt that it has written by then covers the changes that the old stream got wrong.
 
+mod facts;
 mod lookups;
 mod output;
 
@@ -23,6 +24,7 @@ use walrace_postgres::Server;
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
 
+use self::facts::LoggedFacts;
 use self::lookups::Lookups;
 pub(crate) use self::output::Output;
 use crate::baseline::{Baseline, Update};
@@ -39,6 +41,7 @@ const IDLE_TICK: Duration = Duration::from_millis(500);
 pub(crate) struct LogThread {
     output: Output,
     baseline: Baseline,
+    facts: LoggedFacts,
     poller: Arc<Poller>,
     lookups: Lookups,
     runtime: Handle,
@@ -91,6 +94,7 @@ impl LogThread {
         Self {
             output,
             baseline,
+            facts: LoggedFacts::default(),
             lookups: Lookups::new(publisher.clone(), poller.publication().to_owned()),
             poller,
             runtime: Handle::current(),
@@ -290,12 +294,14 @@ impl LogThread {
     fn handle_poll(&mut self, content: &[u8]) -> Result<(), Error> {
         let Some(poll) = self.poller.arrived(content) else { return Ok(()) };
         let header = self.header()?;
-        let Update { records, stale, repartitioned } = self.baseline.compare(&poll.reading, &poll.probes);
+        let Update { records, stale, repartitioned } =
+            self.baseline.compare(&poll.findings.reading, &poll.findings.probes);
+        let [schema, sequences] = self.facts.advance(&poll);
         self.needs_new_stream |= repartitioned && self.version < 15;
         if stale {
             self.poller.request_poll();
         }
-        for record in &records {
+        for record in schema.iter().chain(&records).chain(&sequences) {
             if let Body::Definition(table) = record {
                 self.follow_schema(table.id);
             }

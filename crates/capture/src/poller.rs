@@ -15,21 +15,33 @@ use tokio::sync::Notify;
 use walrace_distribution::{ROUTINE_TRACER, new_id};
 use walrace_event::Problem;
 use walrace_postgres::Connection;
+use walrace_schema::Scope;
 
 use crate::catalog::{self, ReadError, Reading};
 use crate::error::with_timeout;
 use crate::probe::{Prober, Probes};
 use crate::reporter::Reporter;
+use crate::schema_version::SchemaVersion;
+use crate::sequence_values::{SequenceReader, Values};
 use crate::{Capture, Error, locks};
 
 pub(crate) const MESSAGE_PREFIX: &str = "walrace";
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-/// The pause is at least this many times as long as a poll, which bounds the load that a large catalog causes.
-const PAUSE_PER_POLL: u32 = 50;
+/// The pause is at least this many times as long as what every poll does, which bounds the load that a large catalog
+/// causes while it stays the same.
+const PAUSE_PER_POLL: u32 = 150;
+/// And this many times as long as reading what has changed.
+const PAUSE_PER_READING: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const TRACE_EVERY: Duration = Duration::from_secs(30);
 const TRACERS_ANSWERED: usize = 16;
+/// How long the whole database's schema is read after the last request for it.
+const ALL_LASTS: Duration = Duration::from_mins(2);
+/// So that a reader of the log finds a whole schema within the usual retention.
+const WHOLE_EVERY: Duration = Duration::from_hours(6);
+/// How often the schema is read while DDL goes on, before the log takes it as it is. The next poll then corrects it.
+const SCHEMA_ATTEMPTS: usize = 3;
 
 pub(crate) struct Poller {
     publication: String,
@@ -43,9 +55,10 @@ pub(crate) struct Poller {
 struct CatalogReader {
     client: Connection,
     prober: Prober,
-    last: Option<Arc<Reading>>,
-    /// How long the last reading took, without the attempts that were thrown away.
-    took: Duration,
+    sequences: SequenceReader,
+    last: Option<Arc<Findings>>,
+    /// What the last poll's cost calls for, without the attempts that were thrown away.
+    pause: Duration,
 }
 
 #[derive(Default)]
@@ -53,6 +66,9 @@ struct Shared {
     tracers: Vec<i64>,
     /// The next poll goes into the log even if it finds what the last one did.
     must_log: bool,
+    /// The next poll tells the whole schema.
+    whole: bool,
+    all_asked: Option<Instant>,
     in_flight: HashMap<i64, Poll>,
     /// At least one poll has come through the stream.
     arrived: bool,
@@ -61,18 +77,27 @@ struct Shared {
 }
 
 pub(crate) struct Poll {
-    pub(crate) reading: Arc<Reading>,
-    pub(crate) probes: Arc<Probes>,
+    pub(crate) findings: Arc<Findings>,
     pub(crate) tracers: Vec<i64>,
+    pub(crate) whole: bool,
+}
+
+pub(crate) struct Findings {
+    pub(crate) reading: Reading,
+    pub(crate) probes: Arc<Probes>,
+    pub(crate) schema: Arc<SchemaVersion>,
+    pub(crate) sequences: Values,
 }
 
 impl Poller {
     pub(crate) async fn new(client: Connection, capture: &Capture, prober: Prober) -> Result<Self, Error> {
         // The stream reads only flushed WAL, and a message has no need to wait for a standby.
         client.batch_execute("SET synchronous_commit = local; SET default_transaction_read_only = off").await?;
+        let reader =
+            CatalogReader { client, prober, sequences: SequenceReader::default(), last: None, pause: Duration::ZERO };
         Ok(Self {
             publication: capture.distribution.publication().to_owned(),
-            reader: tokio::sync::Mutex::new(CatalogReader { client, prober, last: None, took: Duration::ZERO }),
+            reader: tokio::sync::Mutex::new(reader),
             shared: Mutex::default(),
             wake: Notify::new(),
             reporter: Reporter::new(capture)?,
@@ -80,30 +105,38 @@ impl Poller {
     }
 
     pub(crate) async fn run(&self) -> Result<Infallible, Error> {
-        let mut traced = Instant::now();
+        let (mut traced, mut told_whole) = (Instant::now(), Instant::now());
         loop {
+            if told_whole.elapsed() >= WHOLE_EVERY {
+                self.shared.lock().whole = true;
+                told_whole = Instant::now();
+            }
             if traced.elapsed() >= TRACE_EVERY {
                 self.shared.lock().tracers.push(ROUTINE_TRACER);
                 traced = Instant::now();
             }
             self.poll().await?;
-            let pause = (self.reader.lock().await.took * PAUSE_PER_POLL).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let pause = self.reader.lock().await.pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             _ = tokio::time::timeout(pause, self.wake.notified()).await;
         }
     }
 
     /// Reads the catalog, however many attempts that takes. On return, whatever the reading shows is ordered in the
     /// stream before all later commits.
-    pub(crate) async fn poll(&self) -> Result<Arc<Reading>, Error> {
+    pub(crate) async fn poll(&self) -> Result<Arc<Findings>, Error> {
         let mut reader = self.reader.lock().await;
-        let (mut tracers, mut must_log, mut blocked_since) = (Vec::new(), false, None);
-        let (reading, probes) = loop {
-            {
+        let (mut tracers, mut must_log, mut whole, mut blocked_since) = (Vec::new(), false, false, None);
+        let findings = loop {
+            // Taken together, so that a request for the schema is served no later than the tracers that follow it.
+            let scope = {
                 let mut shared = self.shared.lock();
                 tracers.append(&mut shared.tracers);
                 must_log |= std::mem::take(&mut shared.must_log);
-            }
-            let (locked, obstacle) = match reader.read(&self.publication).await {
+                whole |= std::mem::take(&mut shared.whole);
+                shared.scope()
+            };
+            let is_awaited = whole || tracers.iter().any(|tracer| *tracer != ROUTINE_TRACER);
+            let (locked, obstacle) = match reader.read(&self.publication, scope, is_awaited).await {
                 Ok(read) => break read,
                 Err(ReadError::Failed(error)) => return Err(error),
                 Err(ReadError::Locked(table, lock)) => (Some(table), lock),
@@ -122,18 +155,15 @@ impl Poller {
             }
         };
         self.shared.lock().reading_obstacle = None;
-        let is_changed = reader
-            .last
-            .as_ref()
-            .is_none_or(|last| (&last.tables, &last.members) != (&reading.tables, &reading.members));
-        if is_changed || must_log || !tracers.is_empty() {
+        let is_changed = reader.last.as_ref().is_none_or(|last| findings.differ_from(last));
+        if is_changed || must_log || whole || !tracers.is_empty() {
             let id = new_id();
-            self.shared.lock().in_flight.insert(id, Poll { reading: reading.clone(), probes, tracers });
+            self.shared.lock().in_flight.insert(id, Poll { findings: findings.clone(), tracers, whole });
             let emit = format!("SELECT pg_logical_emit_message(true, '{MESSAGE_PREFIX}', '{id}')");
             with_timeout(reader.client.batch_execute(&emit)).await?;
         }
-        reader.last = Some(reading.clone());
-        Ok(reading)
+        reader.last = Some(findings.clone());
+        Ok(findings)
     }
 
     fn note_obstacle(&self, obstacle: String, taken: &[i64]) {
@@ -168,6 +198,18 @@ impl Poller {
         self.wake.notify_one();
     }
 
+    /// Takes in a subscription's request for the schema.
+    pub(crate) fn request_schema(&self, scope: Scope, whole: bool) {
+        let mut shared = self.shared.lock();
+        if whole || scope > shared.scope() {
+            self.wake.notify_one();
+        }
+        shared.whole |= whole;
+        if scope == Scope::All {
+            shared.all_asked = Some(Instant::now());
+        }
+    }
+
     /// Asks for a poll soon, because the stream has shown a change.
     pub(crate) fn request_poll(&self) {
         self.shared.lock().must_log = true;
@@ -188,12 +230,51 @@ impl Poller {
     }
 }
 
+impl Shared {
+    fn scope(&self) -> Scope {
+        if self.all_asked.is_some_and(|asked| asked.elapsed() < ALL_LASTS) { Scope::All } else { Scope::Tables }
+    }
+}
+
+impl Findings {
+    fn differ_from(&self, last: &Self) -> bool {
+        (&self.reading.tables, &self.reading.members) != (&last.reading.tables, &last.reading.members)
+            || (self.schema.read_at, &self.sequences) != (last.schema.read_at, &last.sequences)
+    }
+}
+
 impl CatalogReader {
-    async fn read(&mut self, publication: &str) -> Result<(Arc<Reading>, Arc<Probes>), ReadError> {
-        let began = Instant::now();
-        let reading = catalog::try_read(&self.client, publication, self.last.as_deref()).await?;
-        self.took = began.elapsed();
+    async fn read(&mut self, publication: &str, scope: Scope, is_awaited: bool) -> Result<Arc<Findings>, ReadError> {
+        let (reading, took) = self.read_catalog(publication, scope).await?;
+        let read = reading.schema.as_ref().expect("a reading with a scope has a schema");
+        let last = self.last.as_deref();
+        let same = last.filter(|last| last.reading.schema.as_ref().is_some_and(|same| Arc::ptr_eq(same, read)));
+        let schema = match same {
+            Some(same) => same.schema.clone(),
+            None => SchemaVersion::new(&reading, read, last.map(|last| &*last.schema)),
+        };
+        let (began, thorough) = (Instant::now(), is_awaited || same.is_none());
+        let sequences = self.sequences.read(&self.client, &schema.sequences(), thorough).await?;
+        let per_sequences = if thorough { PAUSE_PER_READING } else { PAUSE_PER_POLL };
+        self.pause = reading.digest_took * PAUSE_PER_POLL
+            + took.saturating_sub(reading.digest_took) * PAUSE_PER_READING
+            + began.elapsed() * per_sequences;
         let probes = self.prober.probe(&self.client, &reading).await?;
-        Ok((Arc::new(reading), probes))
+        Ok(Arc::new(Findings { reading, probes, schema, sequences }))
+    }
+
+    /// Text that was printed while DDL went on is right if the reading before printed the same.
+    async fn read_catalog(&self, publication: &str, scope: Scope) -> Result<(Reading, Duration), ReadError> {
+        let (mut doubted, mut attempts) = (None, 0);
+        loop {
+            let (began, last) = (Instant::now(), doubted.as_ref().or(self.last.as_ref().map(|last| &last.reading)));
+            let reading = catalog::try_read(&self.client, publication, Some(scope), last).await?;
+            let [now, before] = [Some(&reading), last].map(|it| Some(&it?.schema.as_ref()?.objects));
+            attempts += 1;
+            if !reading.overlaps_ddl || now == before || attempts == SCHEMA_ATTEMPTS {
+                return Ok((reading, began.elapsed()));
+            }
+            doubted = Some(reading);
+        }
     }
 }

@@ -140,6 +140,7 @@ async fn dispatch(listener: &mut Listener, poller: &Poller, snapshots: mpsc::Sen
         match listener.next().await {
             Message::Tracer { id } => poller.trace(id),
             Message::Snapshot(request) => _ = snapshots.try_send(request),
+            Message::Schema { scope, whole } => poller.request_schema(scope, whole),
             Message::Reset => return,
             Message::Report { .. } => {}
         }

@@ -30,6 +30,7 @@ use walrace_event::snapshot::{Begin, Body, SnapshotTable};
 use walrace_event::{Position, Table, TableId};
 use walrace_metrics::ServiceMetrics;
 use walrace_postgres::replication;
+use walrace_schema::SchemaUpdate;
 
 pub(crate) use ranges::select;
 
@@ -84,7 +85,10 @@ impl Snapshots<'_> {
     }
 
     async fn take(&mut self, requests: &[SnapshotRequest]) -> Result<(), Error> {
-        let reading = self.poller.poll().await?;
+        let scope = requests.iter().filter_map(|request| request.schema).max();
+        scope.into_iter().for_each(|scope| self.poller.request_schema(scope, false));
+        let first = self.poller.poll().await?;
+        let reading = &first.reading;
         let asks = |request: &SnapshotRequest, id| request.tables.as_ref().is_none_or(|tables| tables.contains(id));
         let tables: Vec<_> =
             reading.tables.iter().filter(|(id, _)| requests.iter().any(|r| asks(r, id))).map(|t| t.1).collect();
@@ -114,7 +118,8 @@ impl Snapshots<'_> {
 
         let now = self.poller.poll().await?;
         let is_same = |before: &Published| {
-            now.tables
+            now.reading
+                .tables
                 .get(&before.table.id)
                 .is_some_and(|now| (&now.table, &now.stamps) == (&before.table, &before.stamps))
         };
@@ -129,6 +134,11 @@ impl Snapshots<'_> {
         });
         let requests = requests.iter().map(|request| request.id).collect();
         output.write(Body::Begin(Begin { requests, lsn: exported.lsn, log, tables: listing.collect() })).await?;
+        if scope.is_some() {
+            // In the log's own scope, which may be wider than was asked, so that the log's changes fit it.
+            let json = serde_json::to_vec(&first.schema.whole()).expect("its keys are text").into();
+            output.write(Body::Fact { name: SchemaUpdate::FACT.to_owned(), json }).await?;
+        }
         // Only the tables that will be copied have an estimate. The others end here.
         for table in tables.iter().map(|published| published.table.id).filter(|id| !estimates.contains_key(id)) {
             let TableFailure { reason, retry } = TableFailure::changed();

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Offset, Position, Problem, TableId, Timestamp};
+use walrace_schema::Scope;
 
 use self::wire::WireOutcome;
 use crate::state::{unversioned, versioned};
@@ -24,6 +25,12 @@ pub enum Message {
     /// Asks capture to poll the catalog and put a tracer with this id in the log.
     Tracer {
         id: i64,
+    },
+    /// Asks capture to put this much of the schema in the log for the next two minutes.
+    Schema {
+        scope: Scope,
+        /// The sender has no update that the log's changes fit.
+        whole: bool,
     },
     /// Tells capture to look at the state topic's `GenerationIntent`.
     Reset,
@@ -45,6 +52,9 @@ pub struct SnapshotRequest {
     pub tables: Option<Vec<TableId>>,
     /// The schema and name of each table whose rows are wanted, besides its definition. `None` wants all.
     pub rows_of: Option<Vec<(String, String)>>,
+    /// Asks for the whole schema, in at least this scope, as a fact after the snapshot's first record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Scope>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
