@@ -2,6 +2,7 @@
 
 use walrace_event::{Header, Problem, Timestamp};
 use walrace_plan::{Counts, Plan};
+use walrace_schema::LostRows;
 use walrace_subscriber::{Opening, Part, Settle, Subscriber};
 
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub(crate) struct Transaction {
     earlier: Counts,
     /// With the time at which each was captured.
     pub(crate) tracers: Vec<(i64, Timestamp)>,
+    /// What narrows the doubt that comes next.
+    pub(crate) lost_rows: Option<LostRows>,
     pub(crate) bounded_updates: u64,
     pub(crate) conflicts: u64,
 }

@@ -7,6 +7,7 @@ mod activity;
 mod doubt;
 mod first_row;
 mod hidden_routes;
+mod lost_rows;
 mod relation;
 #[cfg(test)]
 mod tests;
@@ -18,11 +19,13 @@ use serde::{Deserialize, Serialize};
 use walrace_distribution::CatalogCounts;
 use walrace_event::{Ancestor, Body, Table, TableId};
 use walrace_postgres::pgoutput::Relation;
+use walrace_schema::LostRows;
 
 use self::activity::Activity;
 use self::doubt::{Comparison, Evidence};
 use self::first_row::FirstRow;
 use crate::catalog::{Published, Reading, Storage, TableLookup, VersionStamps};
+use crate::fact::fact;
 use crate::probe::{Probes, RowDigest};
 
 pub(crate) struct Baseline {
@@ -51,6 +54,9 @@ pub(crate) struct LoggedTable {
     /// Of its leaves that the stream has written to, and no reading has seen yet.
     #[serde(default)]
     first_rows: BTreeMap<TableId, FirstRow>,
+    /// The bounds of some leaf have been erased since the last reading. Only the first of those is stored at once.
+    #[serde(default)]
+    has_erased_bounds: bool,
 }
 
 #[derive(Debug, Default)]
@@ -64,10 +70,12 @@ pub(crate) struct Update {
 
 impl Baseline {
     pub(crate) fn new(
-        tables: BTreeMap<TableId, LoggedTable>,
+        mut tables: BTreeMap<TableId, LoggedTable>,
         horizon: Option<u32>,
         expected_counts: Option<[CatalogCounts; 2]>,
     ) -> Self {
+        let unsure = tables.values_mut().filter(|known| known.has_erased_bounds).flat_map(|known| &mut known.stamps);
+        unsure.flat_map(|stamps| &mut stamps.storage).for_each(|storage| storage.bounds.clear());
         let (observed, changed, activity) = Default::default();
         Self { tables, observed, changed, activity, horizon, expected_counts }
     }
@@ -163,6 +171,10 @@ impl Baseline {
     pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32, row: Option<RowDigest>) {
         let has_leaf = |stamps: &VersionStamps| stamps.storage.iter().any(|storage| storage.table == leaf);
         let Some(known) = self.tables.get_mut(&root) else { return };
+        self.activity.note_announcement(leaf, xid);
+        if known.erase_bounds(leaf) && !std::mem::replace(&mut known.has_erased_bounds, true) {
+            self.changed.insert(root);
+        }
         if known.empty.remove(&leaf) {
             self.activity.note_first_write(leaf, xid);
             self.changed.insert(root);
@@ -255,19 +267,34 @@ impl Update {
         }
         let mut empty = evidence.empty_leaves(now, last);
         let reason = match &comparison {
-            Some(comparison) => comparison.reason_to_doubt().inspect(|_| empty.clear()),
+            Some(comparison) => comparison.reason_to_doubt().inspect(|_| match lost_rows::find(comparison, &empty) {
+                Some(lost) => self.records.push(fact(LostRows::FACT, &lost)),
+                None => empty.clear(),
+            }),
             // Every snapshot follows a reading, so a subscriber that has copied the table passes over this.
             None => Some("it joined the publication, with any rows that it had"),
         };
         self.records.extend(reason.map(|reason| doubt(&table, reason)));
         self.repartitioned |= reason.is_some() && now.stamps.involve_partitions(table.id)
             || comparison.is_some_and(|comparison| comparison.is_repartitioned());
-        let (column_types, stamps) = (now.column_types.clone(), Some(now.stamps.clone()));
-        LoggedTable { table, column_types, stamps, empty, first_rows: BTreeMap::new() }
+        let (column_types, mut stamps) = (now.column_types.clone(), now.stamps.clone());
+        let is_unseen = |xid| !evidence.reading.visibility.sees(xid);
+        for leaf in &mut stamps.storage {
+            if evidence.activity.last_announcement(leaf.table).is_some_and(is_unseen) {
+                leaf.bounds.clear();
+            }
+        }
+        LoggedTable { table, column_types, stamps: Some(stamps), empty, ..LoggedTable::default() }
     }
 }
 
 impl LoggedTable {
+    /// False if the leaf had none.
+    fn erase_bounds(&mut self, leaf: TableId) -> bool {
+        let storage = self.stamps.iter_mut().flat_map(|stamps| &mut stamps.storage).find(|it| it.table == leaf);
+        storage.is_some_and(|storage| !std::mem::take(&mut storage.bounds).is_empty())
+    }
+
     fn involves_partitions(&self) -> bool {
         self.stamps.as_ref().is_some_and(|stamps| stamps.involve_partitions(self.table.id))
     }

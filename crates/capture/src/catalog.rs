@@ -34,7 +34,7 @@ pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
 pub(crate) use requirements::{check_requirements, operations, unmet_requirements};
 pub(crate) use schema::{CatalogSchema, narrow};
-pub(crate) use stamps::{Leaf, PublicationStamp, Storage, VersionStamps};
+pub(crate) use stamps::{Bound, Leaf, PublicationStamp, Storage, VersionStamps};
 pub(crate) use types::Types;
 pub(crate) use visibility::{Visibility, await_commit};
 
@@ -73,6 +73,8 @@ pub(crate) struct Published {
     /// The type OID and modifier of each column that rows carry, as pgoutput gives them.
     pub(crate) column_types: Vec<(u32, i32)>,
     pub(crate) partitioned: bool,
+    /// `DETACH PARTITION ... CONCURRENTLY` has begun somewhere below it.
+    pub(crate) is_detaching: bool,
     /// The further routes into the publication that would replace or lift its row filter.
     pub(crate) overridable_by: Routes,
     pub(crate) stamps: VersionStamps,
@@ -249,6 +251,7 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
         members,
         member_ids: members::ids(client).await?,
         streams_generated: client.version() >= 18,
+        notices_partitions: client.version() >= 15,
         types: Types::read(client, type_ids(&attributes)).await?,
         attributes,
         fact_sources: FactSources::read(client, &ids).await?,

@@ -9,6 +9,7 @@ mod catalog;
 mod check;
 mod cutover;
 mod error;
+mod fact;
 mod hazards;
 mod history;
 mod locks;

@@ -2,8 +2,10 @@
 //!
 //! The same queries read it from the publisher and from a subscriber. Definitions are text that the server printed.
 
+mod lost_rows;
 mod object;
 mod record;
 
+pub use lost_rows::LostRows;
 pub use object::{Grant, Id, Kind, Object, Schema};
 pub use record::{SchemaUpdate, Scope, SequenceValues};

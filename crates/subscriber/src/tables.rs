@@ -32,6 +32,10 @@ pub trait Tables: Send {
     ) -> Result<Vec<String>, Problem>;
     /// Empties the tables, and no others.
     async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Problem>;
+    /// Deletes the rows that meet a condition in the publisher's SQL. False, with nothing done, if it does not speak that.
+    async fn delete_where(&mut self, _target: &Target, _condition: &str) -> Result<bool, Problem> {
+        Ok(false)
+    }
     /// Tells the engine that the table's size has changed a great deal.
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Problem>;
 

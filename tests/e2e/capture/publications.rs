@@ -1,5 +1,6 @@
 //! Which publications a process captures, and what happens when they change. `tests/cases` has more.
 
+mod lost_partitions;
 mod members;
 
 use walrace_tests::{Cluster, Database, Rig, Session, Stack, assert_same_query, assert_same_tables, eventually};

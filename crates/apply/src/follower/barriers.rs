@@ -5,6 +5,7 @@ use std::sync::Arc;
 use walrace_event::{Body, Code, Header, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
 use walrace_plan::ledger::{Cursor, Phase, Tracked, placeholder};
 use walrace_plan::{Barrier, Lookahead};
+use walrace_schema::LostRows;
 use walrace_subscriber::{Continuity, Settle};
 
 use crate::replica::Replica;
@@ -22,7 +23,12 @@ pub(super) struct Handler<'a, 'r> {
 impl Handler<'_, '_> {
     pub(super) async fn handle(&mut self, barrier: Barrier, body: &Body, lookahead: &Lookahead) -> Result<(), Problem> {
         let (ledger, mapping) = (&mut self.replica.ledger, &self.replica.settings.mapping);
+        let lost_rows = self.transaction.lost_rows.take();
         let id = match (barrier, body) {
+            (_, Body::Fact { name, json }) if name == LostRows::FACT => {
+                self.transaction.lost_rows = LostRows::from_json(json);
+                return Ok(());
+            }
             (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
             (_, Body::Truncate(tables)) => return self.truncate(tables).await,
             (Barrier::NewTable, Body::Change(change)) => {
@@ -40,7 +46,10 @@ impl Handler<'_, '_> {
             return Ok(());
         }
         match body {
-            Body::Doubt { reason, .. } => self.doubt(id, reason).await,
+            Body::Doubt { reason, .. } => match lost_rows.filter(|lost| lost.table == id) {
+                Some(lost) if self.delete_lost_rows(&lost).await? => Ok(()),
+                _ => self.doubt(id, reason).await,
+            },
             Body::Definition(table) => {
                 let table = lookahead.correct(ledger.with_former_ancestor(table, mapping), self.header.lsn);
                 self.redefine(&table).await
@@ -104,6 +113,28 @@ impl Handler<'_, '_> {
         let why = if may_be_archive { "That is how an archive is made" } else { "It is no mirror" };
         let cause = format!("{table} may differ from the publisher: {reason}. {why}, so it is not reconciled unasked");
         Err(Problem::of_table(id, Code::Doubt, cause))
+    }
+
+    /// False if that cannot stand in for a new snapshot of the table.
+    async fn delete_lost_rows(&mut self, lost: &LostRows) -> Result<bool, Problem> {
+        if self.replica.ledger.is_in(lost.table, Phase::is_requested) || !self.replica.is_mirror(lost.table).await? {
+            return Ok(false);
+        }
+        self.settle(lost.table).await?;
+        let binding = schema::binding(self.replica, lost.table).await?;
+        let [feed] = &binding[..] else { return Ok(false) };
+        let compares_alike = |name: &String| {
+            let ours = feed.source.carried().find(|column| column.name == *name);
+            ours.zip(feed.target.column(name))
+                .is_some_and(|(ours, its)| ours.type_name == its.type_name && !its.generated)
+        };
+        let is_deleted = feed.projection.is_identity()
+            && lost.columns.iter().all(compares_alike)
+            && self.replica.tables()?.delete_where(&feed.target, &lost.condition).await?;
+        if is_deleted {
+            tracing::info!(table = %feed.source, "deleted the rows of partitions that have gone or been emptied");
+        }
+        Ok(is_deleted)
     }
 
     async fn redefine(&mut self, new: &Arc<Table>) -> Result<(), Problem> {

@@ -19,6 +19,8 @@ pub(super) struct Activity {
     /// The tables that have had a relation message. It is all that shows a write to a partition, since changes carry
     /// the root's name.
     named: HashSet<TableId>,
+    /// The last transaction in which a partition was announced before a change under its root's name.
+    last_announcement: HashMap<TableId, u32>,
     /// The first transaction to write to a partition that was new or empty.
     first_write: HashMap<TableId, u32>,
 }
@@ -40,6 +42,10 @@ impl Activity {
         self.named.insert(table);
     }
 
+    pub(super) fn note_announcement(&mut self, leaf: TableId, xid: u32) {
+        self.last_announcement.insert(leaf, xid);
+    }
+
     pub(super) fn note_first_write(&mut self, leaf: TableId, xid: u32) {
         self.first_write.insert(leaf, xid);
     }
@@ -50,6 +56,7 @@ impl Activity {
         self.writes.retain(|(xid, _)| !Visibility::precedes(*xid, horizon));
         self.last_write.retain(is_recent);
         self.last_truncate.retain(is_recent);
+        self.last_announcement.retain(is_recent);
         self.first_write.retain(is_recent);
     }
 
@@ -67,6 +74,10 @@ impl Activity {
 
     pub(super) fn is_named(&self, table: TableId) -> bool {
         self.named.contains(&table)
+    }
+
+    pub(super) fn last_announcement(&self, leaf: TableId) -> Option<u32> {
+        self.last_announcement.get(&leaf).copied()
     }
 
     pub(super) fn first_write(&self, leaf: TableId) -> Option<u32> {

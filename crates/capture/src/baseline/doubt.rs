@@ -72,6 +72,11 @@ impl Evidence<'_> {
 
 impl Comparison<'_> {
     pub(super) fn reason_to_doubt(&self) -> Option<&'static str> {
+        self.reason_besides(&BTreeSet::new())
+    }
+
+    /// A reason other than what became of these leaves.
+    pub(super) fn reason_besides(&self, excused: &BTreeSet<TableId>) -> Option<&'static str> {
         let (last, before, after) = (&self.last.table, self.before, &self.now.stamps);
         if before.publication.as_ref().is_some_and(|stamp| self.evidence.reading.publication.changed_unseen(stamp)) {
             return Some(OPERATIONS_IN_DOUBT);
@@ -95,7 +100,7 @@ impl Comparison<'_> {
         if before.labels.iter().any(|(id, then)| after.labels.get(id).is_some_and(|now| now.was_renamed_back(then))) {
             return Some("an enum label in its columns had another name for a while");
         }
-        let reason = if self.now.partitioned { self.partitions() } else { self.own_file() };
+        let reason = if self.now.partitioned { self.partitions(excused) } else { self.own_file() };
         let lost = || self.added_columns().any(|column| self.lost_old_value(column));
         reason.or_else(|| lost().then_some("it was rewritten after a column was added, before capture could look"))
     }
@@ -163,15 +168,15 @@ impl Comparison<'_> {
         }
     }
 
-    fn partitions(&self) -> Option<&'static str> {
+    fn partitions(&self, excused: &BTreeSet<TableId>) -> Option<&'static str> {
         let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.stamps));
         let was_empty = |leaf: &TableId| self.last.empty.contains(leaf);
-        if earlier.keys().any(|leaf| !later.contains_key(leaf) && !was_empty(leaf)) {
+        if earlier.keys().any(|leaf| !later.contains_key(leaf) && !was_empty(leaf) && !excused.contains(leaf)) {
             return Some("a partition was detached or dropped");
         }
         let known_links: HashSet<_> = self.before.storage.iter().flat_map(|storage| &storage.links).flatten().collect();
         let mut reason = None;
-        for (after, leaf) in self.now.storage() {
+        for (after, leaf) in self.now.storage().filter(|(after, _)| !excused.contains(&after.table)) {
             let id = after.table;
             let before = earlier.get(&id).filter(|before| before.filenode != Storage::UNKNOWN_FILE);
             if self.may_be_truncated_in_place(after) && !self.was_truncated_with_root(leaf) {
@@ -270,7 +275,7 @@ impl Comparison<'_> {
     }
 }
 
-fn by_leaf(stamps: &VersionStamps) -> HashMap<TableId, &Storage> {
+pub(super) fn by_leaf(stamps: &VersionStamps) -> HashMap<TableId, &Storage> {
     stamps.storage.iter().map(|storage| (storage.table, storage)).collect()
 }
 

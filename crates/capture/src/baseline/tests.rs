@@ -51,6 +51,7 @@ fn published(columns: &str) -> Published {
         table: Arc::new(table),
         column_types: vec![(23, -1); attributes.len()],
         partitioned: false,
+        is_detaching: false,
         overridable_by: Routes::default(),
         stamps,
         leaves,

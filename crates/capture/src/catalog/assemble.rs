@@ -7,7 +7,9 @@ use tokio_postgres::Row;
 use walrace_event::{Column, Identity, Problem, Table, TableId, TableName};
 use walrace_postgres::quote_qualified;
 
-use super::{Attribute, Deparsed, FactSources, Leaf, Publication, Published, Routes, Storage, Types, VersionStamps};
+use super::{
+    Attribute, Bound, Deparsed, FactSources, Leaf, Publication, Published, Routes, Storage, Types, VersionStamps,
+};
 
 pub(super) struct CatalogRows {
     pub(super) publication: Publication,
@@ -15,6 +17,8 @@ pub(super) struct CatalogRows {
     pub(super) member_ids: [Vec<u32>; 2],
     pub(super) ids: Vec<TableId>,
     pub(super) streams_generated: bool,
+    /// The stream follows `ATTACH` and `DETACH PARTITION` at once.
+    pub(super) notices_partitions: bool,
     pub(super) types: Types,
     pub(super) fact_sources: FactSources,
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
@@ -80,7 +84,9 @@ impl CatalogRows {
         };
         let stamps = VersionStamps {
             routes: member.get("routes"),
-            storage: leaves().map(storage_stamp).collect(),
+            storage: leaves()
+                .map(|leaf| Storage { bounds: self.bounds(leaf, &table), ..storage_stamp(leaf) })
+                .collect(),
             columns: column_stamps,
             publication: Some(self.publication.stamp.clone()),
             composites: self.types.fields_of(&table.types),
@@ -88,7 +94,17 @@ impl CatalogRows {
         };
         let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
         let overridable_by = Routes { table: member.get("overridable"), schema: member.get("filtered") };
-        Published { table: Arc::new(table), column_types, partitioned, overridable_by, stamps, leaves }
+        let is_detaching = storage.iter().any(|row| row.get("is_detaching"));
+        Published { table: Arc::new(table), column_types, partitioned, is_detaching, overridable_by, stamps, leaves }
+    }
+
+    fn bounds(&self, leaf: &Row, table: &Table) -> Vec<Option<Bound>> {
+        let (keys, values): (Vec<Option<String>>, Vec<Option<String>>) = (leaf.get("keys"), leaf.get("bounds"));
+        let bound = |(key, values): (Option<String>, Option<String>)| {
+            let column = key.filter(|key| table.carried().any(|column| column.name == *key))?;
+            Some(Bound { column, values: values? })
+        };
+        keys.into_iter().zip(values).filter(|_| self.notices_partitions).map(bound).collect()
     }
 
     fn is_sent(&self, attribute: &Attribute, listed: Option<&[i32]>) -> bool {
@@ -138,6 +154,7 @@ fn storage_stamp(row: &Row) -> Storage {
         attached_by: row.get("attached_by"),
         links: row.get("links"),
         toast: Some(row.get("toast")).filter(|toast| *toast != 0),
+        bounds: Vec::new(),
     }
 }
 

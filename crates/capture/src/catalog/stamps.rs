@@ -51,6 +51,17 @@ pub(crate) struct Storage {
     /// Its TOAST table, which `ALTER TABLE` replaces in a rewrite, while `VACUUM FULL` and `TRUNCATE` keep it.
     #[serde(default)]
     pub(crate) toast: Option<u32>,
+    /// One for each of its `links`, where that can be told as a condition. Empty if they are not to be relied on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) bounds: Vec<Option<Bound>>,
+}
+
+/// Which of its parent's rows a partition takes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    pub(crate) column: String,
+    /// `FOR VALUES ...`, as the server prints it.
+    pub(crate) values: String,
 }
 
 /// The publication's row in the catalog, which holds its name, owner and options.

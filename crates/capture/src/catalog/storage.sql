@@ -1,7 +1,7 @@
 -- Each of the tables $1 and each of its partitions, with its file and replica identity.
 -- pg_partition_tree would lock them.
-WITH RECURSIVE tree(id, part, links, attachments, attached_by) AS (
-    SELECT id, id, '{}'::oid[], '{}'::oid[], NULL::oid FROM unnest($1::oid[]) id
+WITH RECURSIVE tree(id, part, links, attachments, attached_by, keys, bounds) AS (
+    SELECT id, id, '{}'::oid[], '{}'::oid[], NULL::oid, '{}'::name[], '{}'::text[] FROM unnest($1::oid[]) id
     UNION ALL
     SELECT t.id, c.oid, t.links || i.xmin::text::oid,
            -- CREATE ... PARTITION OF writes a column's row together with the row type. ATTACH writes them all again.
@@ -9,13 +9,26 @@ WITH RECURSIVE tree(id, part, links, attachments, attached_by) AS (
                SELECT FROM pg_attribute a
                WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = y.xmin AND a.cmin = y.cmin
            ) THEN t.attachments ELSE t.attachments || i.xmin::text::oid END,
-           CASE WHEN i.xmin = y.xmin THEN t.attached_by ELSE i.xmin::text::oid END
+           CASE WHEN i.xmin = y.xmin THEN t.attached_by ELSE i.xmin::text::oid END,
+           -- The parent's key, if it is one column that every server compares alike.
+           t.keys || (
+               SELECT a.attname
+               FROM pg_partitioned_table p
+               JOIN pg_attribute a ON (a.attrelid, a.attnum) = (p.partrelid, p.partattrs[0])
+               JOIN pg_opclass o ON o.oid = p.partclass[0] AND o.opcdefault
+               WHERE p.partrelid = t.part AND p.partnatts = 1 AND p.partstrat <> 'h' AND p.partdefid <> c.oid AND (
+                   a.atttypid = ANY ('{bool, int2, int4, int8, numeric, date, timestamp, timestamptz, uuid}'::regtype[])
+                   OR a.atttypid = ANY ('{text, varchar, bpchar}'::regtype[]) AND p.partstrat = 'l'
+                      AND (SELECT collisdeterministic FROM pg_collation WHERE oid = p.partcollation[0]))
+           ),
+           t.bounds || (pg_get_expr(c.relpartbound, 0) COLLATE "default")
     FROM tree t
     JOIN pg_inherits i ON i.inhparent = t.part AND NOT i.inhdetachpending
     JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
     JOIN pg_type y ON y.oid = c.reltype
 )
-SELECT t.id, t.part, t.links, t.attachments, t.attached_by, n.nspname AS schema, c.relname AS name,
+SELECT t.id, t.part, t.links, t.attachments, t.attached_by, t.keys, t.bounds, n.nspname AS schema, c.relname AS name,
+       t.part IN (SELECT inhparent FROM pg_inherits WHERE inhdetachpending) AS is_detaching,
        c.relkind = 'r' AS is_leaf, c.relkind = 'f' AS foreign, c.relkind = 'r' AND c.relpersistence = 'u' AS unlogged,
        c.relfilenode AS filenode, c.reltoastrelid AS toast, c.xmin::text::oid AS written_by, c.relreplident = 'f' AS full,
        -- TRUNCATE numbers its files in a row. Whatever copies rows first makes a table, whose types take the next numbers.

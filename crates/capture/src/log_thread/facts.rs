@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
 use walrace_distribution::ROUTINE_TRACER;
 use walrace_event::Body;
 use walrace_schema::{SchemaUpdate, SequenceValues};
 
+use crate::fact::fact;
 use crate::poller::Poll;
 use crate::schema_version::SchemaVersion;
 use crate::sequence_values::Values;
@@ -35,8 +35,4 @@ impl LoggedFacts {
             (!moved.0.is_empty()).then(|| fact(SequenceValues::FACT, &moved)),
         ]
     }
-}
-
-fn fact(name: &str, value: &impl Serialize) -> Body {
-    Body::Fact { name: name.to_owned(), json: serde_json::to_vec(value).expect("its keys are text").into() }
 }

@@ -135,6 +135,11 @@ impl Tables for PostgresEngine {
         Ok(())
     }
 
+    async fn delete_where(&mut self, target: &Target, condition: &str) -> Result<bool, Problem> {
+        let sql = format!("DELETE FROM {} WHERE {condition}", scope(target));
+        self.with_users_path(target.triggered, self.run(&sql)).await.map(|()| true)
+    }
+
     async fn open_stage(&mut self, feed: &Feed) -> Result<(), Problem> {
         self.open_side(feed, Place::Stage).await
     }
