@@ -30,7 +30,7 @@ impl Handler<'_, '_> {
                 return Ok(());
             }
             (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
-            (_, Body::Truncate(tables)) => return self.truncate(tables).await,
+            (_, Body::Truncate { tables, .. }) => return self.truncate(tables).await,
             (Barrier::NewTable, Body::Change(change)) => {
                 change.table_name().iter().for_each(|name| ledger.track(mapping, &placeholder(name)));
                 return Ok(());
