@@ -22,6 +22,7 @@ mod apply {
 mod capture {
     mod log_format;
     mod publications;
+    mod schema;
     mod slot;
     mod snapshots;
     mod topics;

@@ -11,6 +11,7 @@ use walrace_event::{
     Body, Change, Code, DecodeError, Event, Header, Identity, Lsn, Op, Problem, Sequence, Table, TableId, Timestamp,
     Value,
 };
+use walrace_schema::LostRows;
 
 use crate::edit::{Edit, Skip};
 use crate::feed::{Binding, Feed};
@@ -138,6 +139,7 @@ impl Plan {
                     self.tracers.push((*id, *captured));
                     None
                 }
+                Body::Fact { name, .. } if name == LostRows::FACT => Some(Barrier::TableEvent),
                 Body::Fact { .. } => None,
                 Body::RepeatedDefinition(_) | Body::Origin { .. } | Body::Message { .. } => None,
                 Body::Heartbeat | Body::Abandon | Body::Fragment(_) => None,
