@@ -7,6 +7,7 @@
 //! attached or detached later. So when partitions have changed, the thread leaves its stream and goes on with a new one.
 //! The doubt that it has written by then covers the changes that the old stream got wrong.
 
+mod facts;
 mod lookups;
 mod output;
 
@@ -24,6 +25,7 @@ use walrace_postgres::Server;
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
 
+use self::facts::LoggedFacts;
 use self::lookups::Lookups;
 pub(crate) use self::output::Output;
 use crate::baseline::{Baseline, Update};
@@ -40,6 +42,7 @@ const IDLE_TICK: Duration = Duration::from_millis(500);
 pub(crate) struct LogThread {
     output: Output,
     baseline: Baseline,
+    facts: LoggedFacts,
     poller: Arc<Poller>,
     lookups: Lookups,
     runtime: Handle,
@@ -92,6 +95,7 @@ impl LogThread {
         Self {
             output,
             baseline,
+            facts: LoggedFacts::default(),
             lookups: Lookups::new(publisher.clone(), poller.publication().to_owned()),
             poller,
             runtime: Handle::current(),
@@ -175,15 +179,15 @@ impl LogThread {
             Message::Insert { relation, new } => self.handle_change(relation, Op::Insert, None, Some(new))?,
             Message::Update { relation, old, new } => self.handle_change(relation, Op::Update, old, Some(new))?,
             Message::Delete { relation, old } => self.handle_change(relation, Op::Delete, Some(old), None)?,
-            Message::Truncate { relations } => self.handle_truncate(&relations)?,
-            Message::Logical { transactional: true, prefix, content } if prefix == MESSAGE_PREFIX.as_bytes() => {
+            Message::Truncate { relations, restart_identity } => self.handle_truncate(&relations, restart_identity)?,
+            Message::Logical { transactional: true, prefix, content, .. } if prefix == MESSAGE_PREFIX.as_bytes() => {
                 if content == Inflow::MESSAGE.1.as_bytes() {
                     self.handle_inflows()?
                 } else {
                     self.handle_poll(content)?
                 }
             }
-            Message::Logical { .. } | Message::Ignored => {}
+            Message::Logical { .. } | Message::Origin { .. } | Message::Ignored => {}
         }
         Ok(())
     }
@@ -213,7 +217,7 @@ impl LogThread {
             self.transaction = Transaction::Repeated;
             self.needs_new_stream |= self.version < 15 && self.baseline.has_partitions();
         } else {
-            self.transaction = Transaction::Open { header: self.output.header(lsn, xid, commit_time), has_rows: false };
+            self.transaction = Transaction::Open { header: Header::of_commit(lsn, xid, commit_time), has_rows: false };
         }
         Ok(())
     }
@@ -279,7 +283,7 @@ impl LogThread {
         Ok(())
     }
 
-    fn handle_truncate(&mut self, relations: &[TableId]) -> Result<(), Error> {
+    fn handle_truncate(&mut self, relations: &[TableId], restart_identity: bool) -> Result<(), Error> {
         self.announced = None;
         let (header, mut tables) = (self.header()?, Vec::new());
         for &id in relations {
@@ -289,7 +293,7 @@ impl LogThread {
                 tables.push(TableName { id, schema: schema.clone(), name: name.clone() });
             }
         }
-        if tables.is_empty() { Ok(()) } else { self.output.write(header, &Body::Truncate(tables)) }
+        if tables.is_empty() { Ok(()) } else { self.output.write(header, &Body::Truncate { tables, restart_identity }) }
     }
 
     fn handle_inflows(&mut self) -> Result<(), Error> {
@@ -305,12 +309,14 @@ impl LogThread {
     fn handle_poll(&mut self, content: &[u8]) -> Result<(), Error> {
         let Some(poll) = self.poller.arrived(content) else { return Ok(()) };
         let header = self.header()?;
-        let Update { records, stale, repartitioned } = self.baseline.compare(&poll.reading, &poll.probes);
+        let Update { records, stale, repartitioned } =
+            self.baseline.compare(&poll.findings.reading, &poll.findings.probes);
+        let [schema, sequences] = self.facts.advance(&poll);
         self.needs_new_stream |= repartitioned && self.version < 15;
         if stale {
             self.poller.request_poll();
         }
-        for record in &records {
+        for record in schema.iter().chain(&records).chain(&sequences) {
             if let Body::Definition(table) = record {
                 self.follow_schema(table.id);
             }
