@@ -13,6 +13,7 @@
 //! | `@always` | The query is true on the subscriber at every look, while that work lasts. |
 //! | `@join` | Waits for that work. |
 //! | `@same` | Waits, then compares every published table; or the body's query; or two queries around `-- =`. |
+//! | `@schema` | Waits, then compares what `pg_dump --schema-only` prints, but for owners and rights. |
 //! | `@expect` | Waits; then the query on the subscriber returns the body's `-- > ` lines. |
 //! | `@stops WORDS` | `walrace wait` fails with these words. |
 //! | `@from MAJOR`, `@before MAJOR`, `@any` | The steps that follow are for those versions of the publisher. |
@@ -92,6 +93,7 @@ impl Case {
             "join" => self.background.drain(..).for_each(|work| _ = work.finish().exits(0)),
             "same" if body.trim().is_empty() => rig.assert_same(),
             "same" => self.same(body),
+            "schema" => rig.assert_same_schema(),
             "expect" => self.expect(body),
             "stops" => rig.assert_stops(&words),
             "cli" => _ = rig.run(&words[1..]).exits(words[0].parse().unwrap()),

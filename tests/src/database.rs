@@ -80,6 +80,19 @@ impl Database {
         self.sql(&script).parse().unwrap()
     }
 
+    /// The statements of `pg_dump --schema-only`, each on one line, without owners, rights or Walrace's own.
+    #[track_caller]
+    pub fn schema(&self) -> Vec<String> {
+        let mut pg_dump = postgres_tool("pg_dump");
+        pg_dump.args(["--schema-only", "--no-owner", "--no-privileges", "--no-publications", "--no-subscriptions"]);
+        let dump = Process::spawn(pg_dump.args(["-N", "walrace", &self.url]), "").finish().exits(0).stdout;
+        let is_noise = |line: &&str| ["--", "\\", "SET "].iter().any(|start| line.starts_with(start));
+        let text = dump.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n");
+        let statements =
+            text.split(";\n\n").map(|statement| statement.split_whitespace().collect::<Vec<_>>().join(" "));
+        statements.filter(|statement| !statement.is_empty()).collect()
+    }
+
     /// PostgreSQL's major version.
     pub fn version(&self) -> u32 {
         self.sql("SELECT current_setting('server_version_num')::int / 10000").parse().unwrap()

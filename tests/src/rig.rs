@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::compare::assert_same_lines;
 use crate::process::last_lines;
 use crate::stack::binary;
 use crate::wait::{patience, poll};
@@ -227,6 +228,14 @@ impl Rig {
     pub fn assert_same(&self) {
         self.wait();
         assert_same_tables(&self.publisher, "p", &self.subscriber);
+    }
+
+    /// Waits, then compares the statements that `pg_dump` prints for the two schemas, in any order.
+    #[track_caller]
+    pub fn assert_same_schema(&self) {
+        self.wait();
+        let [ours, theirs] = [&self.publisher, &self.subscriber].map(|database| database.schema().join("\n"));
+        assert_same_lines("pg_dump --schema-only", &ours, &theirs);
     }
 
     /// Checks that `walrace wait` fails with these words, of its own accord: its timeout is out of reach.
