@@ -124,6 +124,8 @@ impl Follower {
         loop {
             let header = batch.last().event.header;
             self.route(replica, transaction, batch).await?;
+            let sequences = transaction.plan.sequences.drain(..);
+            replica.sequences.extend(sequences.filter(|_| self.cursor == Cursor::Main));
             if header.last {
                 self.pipeline.plan_ahead(batch, self.limits(replica, self.retry.after_success()), false);
                 return transaction.write(&mut *replica.db, &header, Settle::All).await.map(|()| Ending::Whole);
@@ -225,7 +227,7 @@ impl Follower {
                 if !self.lookahead.covers(self.position.sequence) {
                     self.lookahead = diagnosis::read_ahead(replica.cx, self.position).await;
                 }
-                diagnosis::explain(replica, &mut self.lookahead, table, first.lsn, transactions == 1).await?
+                diagnosis::explain(replica, &mut self.lookahead, table, first.lsn, failure).await?
             }
             (next, _) => return Ok(next),
         };

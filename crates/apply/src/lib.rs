@@ -13,6 +13,7 @@ mod cutover;
 mod follower;
 mod log;
 mod metrics;
+mod objects;
 mod ownership;
 mod pipeline;
 mod replica;

@@ -1,5 +1,7 @@
 //! The subscriber and its ledger, which begin, commit and roll back together.
 
+use std::collections::BTreeMap;
+
 use walrace_event::{Owner, Problem, Table, TableId};
 use walrace_plan::ledger::Ledger;
 use walrace_plan::{MappedTable, Settings, TargetName};
@@ -19,6 +21,8 @@ pub(crate) struct Replica<'a> {
     pub(crate) bindings: Bindings,
     pub(crate) circles: CircleGuard<'a>,
     pub(crate) restores: &'a mut RestoreWatch,
+    /// The publisher's values that the subscriber's sequences have yet to get, by OID.
+    pub(crate) sequences: BTreeMap<u32, Option<i64>>,
 }
 
 impl<'a> Replica<'a> {
@@ -40,6 +44,7 @@ impl<'a> Replica<'a> {
             bindings: Bindings::new(),
             circles: CircleGuard::new(cx.subscription),
             restores,
+            sequences: BTreeMap::new(),
         })
     }
 

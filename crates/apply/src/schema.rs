@@ -3,16 +3,18 @@
 //! Each target's claim holds the layout that it was last aligned with. A definition in the log, a snapshot and a changed
 //! mapping all come down to one difference: from that layout to the one wanted now.
 
+mod relatives;
+
 use std::sync::Arc;
 
 use walrace_event::{Code, Column, Lsn, Problem, Table, TableId, TableName};
 use walrace_plan::diff::{Alteration, Diff, Permissions, diff, renamed_labels, reuses_name, reworded_column};
 use walrace_plan::ledger::{Phase, Stamped, placeholder};
-use walrace_plan::{Binding, MappedTable, OnSchemaChange, Others, Settings, Target, TargetName};
+use walrace_plan::{Binding, MappedTable, Others, Target, TargetName, family};
 use walrace_subscriber::Continuity;
 
 use crate::replica::Replica;
-use crate::{bindings, sharing};
+use crate::{bindings, objects, sharing};
 
 /// Why a table is being aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,17 +66,29 @@ async fn align_target(
     let Some(claim) = replica.ledger.claim(&name) else { return Ok(None) };
     let Some(before) = claim.layout(mapped).filter(|before| **before != layout) else { return Ok(None) };
     // A column that was kept when the publisher dropped it is no place for a new one of its name.
-    let before = Table { columns: [before.columns.clone(), claim.returning(&layout)].concat(), ..Table::clone(before) };
+    let mut before = Table { columns: [before.columns.clone(), claim.returning(&layout)].concat(), ..Table::clone(before) };
+    let unknown = family::number_columns(&mut before, &layout);
     let permissions = Permissions {
         created: claim.created && !mapped.shared,
         mirror: mapped.is_mirror() && occasion != Occasion::Use,
         reloading: occasion == Occasion::Snapshot,
     };
+    let lsn = if let Occasion::Definition(lsn) = occasion { Some(lsn) } else { None };
+    objects::provide_for(replica, &layout, lsn).await?;
     let described = replica.tables()?.describe(&name).await;
     let Some(target) = described.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))? else {
         return Ok(None);
     };
+    relatives::follow_type_names(&replica.ledger, &mut before, &target);
     let Diff { mut alterations, mut doubt } = diff(&before, &layout, &target, permissions);
+    if let Some(column) = unknown {
+        doubt = Some(format!("column {column} was added through its parent, and then renamed or dropped"));
+        relatives::withdraw_family(replica, &mapped.source, doubt.as_deref().unwrap_or_default());
+    }
+    // Such a table's keys follow with the rest of the schema.
+    if lsn.is_some() && mapped.is_unchanged() && mapped.should_be_equal() && objects::followed(replica).is_some() {
+        alterations.retain(|change| !matches!(change, Alteration::AddIndex(_) | Alteration::DropIndex(_)));
+    }
     // The old rows need not satisfy a new key until they have been reconciled.
     let lacks_indexes = permissions.reloading
         && alterations.extract_if(.., |change| matches!(change, Alteration::AddIndex(_))).count() > 0;
@@ -83,7 +97,7 @@ async fn align_target(
     let has_others = mapped.others == Others::Subscription || mapped.shared && !is_family;
     alterations.retain(|change| !(has_others && change.may_change_values()));
     let affects_others = has_others && alterations.iter().any(|change| change.takes_a_name(&layout));
-    let objection = objection(replica.settings)
+    let objection = replica.settings.objection_to_ddl()
         .or(affects_others.then_some("it has other sources too, which must all change first"));
     // DDL that leaves a table with the same column names looks undone however often it is run, so the operator's
     // `resume` has to stand for it.
@@ -94,7 +108,12 @@ async fn align_target(
         alterations.clear();
         doubt = Some("a column took the name of another, which the subscriber's table cannot show".to_owned());
     }
-    alter(replica, table, &target, &layout, &alterations, objection).await?;
+    if objection.is_none() && !alterations.is_empty() && objects::schemas(&mut *replica.db).is_some() {
+        let altered = relatives::alter(replica, mapped, &alterations, occasion).await;
+        note_altered(replica, &name, altered.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))?);
+    } else {
+        alter(replica, table, &target, &layout, &alterations, objection).await?;
+    }
     if !mapped.projection.withheld.is_empty() {
         tracing::warn!(table = %mapped.source, "the mapping withholds the new columns {}", mapped.projection.withheld.join(", "));
     }
@@ -109,9 +128,13 @@ async fn align_target(
     Ok(doubt)
 }
 
-/// Why all DDL is left to the operator.
-fn objection(settings: &Settings) -> Option<&'static str> {
-    (settings.on_schema_change == OnSchemaChange::Stop).then_some("on_schema_change is \"stop\"")
+fn note_altered(replica: &mut Replica<'_>, name: &TargetName, statements: usize) {
+    if statements > 0 {
+        // The text is not logged, since an added column's default is a value.
+        tracing::info!(table = %name, statements, "followed a schema change");
+        // An engine may have made the table anew.
+        replica.ledger.set_stamp(&Stamped::Target(name.clone()), None);
+    }
 }
 
 /// Runs DDL, or if there is an `objection` stops and prints it.
@@ -131,12 +154,7 @@ async fn alter(
     let statements = statements.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))?;
     match objection {
         _ if statements.is_empty() => {}
-        None => {
-            // The text is not logged, since an added column's default is a value.
-            tracing::info!(table = %name, statements = statements.len(), "followed a schema change");
-            // An engine may have made the table anew.
-            replica.ledger.set_stamp(&Stamped::Target(name.clone()), None);
-        }
+        None => note_altered(replica, name, statements.len()),
         Some(objection) => {
             let ddl: String = statements.iter().map(|statement| format!("\n    {statement};")).collect();
             let cause =
@@ -188,7 +206,7 @@ pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &
                  new name, or give {to} a `target` in a mapping"
             ));
         }
-        alter(replica, new.id, &target, new, &[Alteration::RenameTable(to.clone())], objection(replica.settings))
+        alter(replica, new.id, &target, new, &[Alteration::RenameTable(to.clone())], replica.settings.objection_to_ddl())
             .await?;
     }
     if let Some(moved) = replica.ledger.release(&from) {

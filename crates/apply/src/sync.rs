@@ -18,6 +18,7 @@ use walrace_plan::ledger::{Cursor, Phase, Round, RowsAsked};
 use walrace_plan::sync::{self, TableSync, Task};
 
 use crate::follower::Follower;
+use crate::objects;
 use crate::replica::Replica;
 
 #[derive(Default)]
@@ -145,13 +146,14 @@ fn gather(
     (entries, at_end, next.and_then(Result::err))
 }
 
-fn ask(replica: &Replica<'_>, cursor: SnapshotCursor) {
+fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {
     let rows_of = match &replica.ledger.progress.rows_asked {
         Some(RowsAsked::Only(names)) => Some(names.iter().cloned().collect()),
         _ => None,
     };
+    let schema = objects::schemas(&mut *replica.db).map(|_| replica.settings.schema);
     let tables = sync::requested_tables(&replica.ledger);
-    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of, schema: None }));
+    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of, schema }));
 }
 
 /// Finished tables stand, and the others wait for the next snapshot.

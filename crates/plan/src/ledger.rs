@@ -4,6 +4,7 @@ mod claim;
 mod columns;
 mod encoding;
 mod mapping;
+mod objects;
 mod stamps;
 mod stored;
 mod tracking;
@@ -20,6 +21,7 @@ pub use self::claim::Claim;
 use self::columns::FirstColumns;
 use self::encoding::Key;
 pub use self::encoding::{json, parse};
+pub use self::objects::SchemaPosition;
 pub use self::stamps::{Stamped, TableStamp, is_whole_restore};
 use self::stored::Savepoint;
 pub use self::stored::Stored;
@@ -33,6 +35,8 @@ pub struct Ledger {
     claims: BTreeMap<TargetName, Claim>,
     /// By the name of the published table.
     first_columns: BTreeMap<TargetName, FirstColumns>,
+    objects: walrace_schema::Entries,
+    objects_revision: u64,
     /// How to get back to what is stored.
     committed: Savepoint,
     savepoints: Vec<Savepoint>,
@@ -57,6 +61,8 @@ pub struct Progress {
     /// A transaction to record instead of applying.
     pub skip: Option<Lsn>,
     pub stop: Option<Stop>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<SchemaPosition>,
     /// Of the bookkeeping's own tables.
     #[serde(default)]
     stamps: BTreeMap<String, String>,

@@ -6,6 +6,7 @@
 
 pub mod diff;
 mod edit;
+pub mod family;
 mod feed;
 pub mod ledger;
 mod lookahead;
@@ -31,6 +32,6 @@ pub use placement::{Placement, place};
 pub use planner::{Fold, Net, Planner, Step};
 pub use retry::{Failure, Next, Retry, WriteMode};
 pub use route::{Barrier, Counts, Plan, Routes};
-pub use settings::{Capabilities, Initial, OnConflict, OnSchemaChange, Settings};
+pub use settings::{Capabilities, Initial, OnConflict, OnDrop, OnSchemaChange, Settings};
 pub use stop::stop_for;
 pub use target::{Found, Place, Target, TargetColumn, TargetIndex, TargetName};

@@ -3,10 +3,13 @@
 //! DDL that the stream omits makes changes fail before capture's next reading of the catalog has found it. So after a
 //! failure the driver asks for a reading, and reads ahead to it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use walrace_event::{Body, Event, Lsn, OPERATIONS_IN_DOUBT, Sequence, Table, TableId};
+use walrace_schema::SchemaUpdate;
 
 use crate::diff::loosened;
 
@@ -15,6 +18,7 @@ pub struct Lookahead {
     /// The last doubt about each table, and its reason.
     doubts: HashMap<TableId, (Lsn, String)>,
     definitions: Vec<(Lsn, Arc<Table>)>,
+    schemas: VecDeque<Bytes>,
     /// They explain failures of the records before this one.
     until: Sequence,
     /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
@@ -38,8 +42,14 @@ impl Lookahead {
                 self.doubts.insert(table.id, (event.header.lsn, reason));
             }
             Body::Definition(table) => self.definitions.push((event.header.lsn, table)),
+            Body::Fact { name, json } if name == SchemaUpdate::FACT => self.schemas.push_back(json),
             _ => {}
         }
+    }
+
+    /// The JSON of the next update of the schema. Each is given once.
+    pub fn take_schema(&mut self) -> Option<Bytes> {
+        self.schemas.pop_front()
     }
 
     /// The reason of a doubt about the table at or after `since`. Each is given once.

@@ -62,6 +62,17 @@ impl MappedTable {
         self.should_be_equal() && self.others == Others::None
     }
 
+    /// Whether its rows go as they are into a table of its name, which nothing else feeds.
+    pub fn is_unchanged(&self) -> bool {
+        let projection = &self.projection;
+        projection.has_target
+            && projection.is_identity()
+            && projection.create.is_none()
+            && projection.on.all().iter().all(|on| !matches!(on, Handler::Statements(_)))
+            && self.target() == TargetName::of(&self.source)
+            && !self.has_other_sources()
+    }
+
     pub fn has_other_sources(&self) -> bool {
         self.shared || self.others == Others::Subscription
     }

@@ -11,7 +11,7 @@ use walrace_event::{
     Body, Change, Code, DecodeError, Event, Header, Identity, Lsn, Op, Problem, Sequence, Table, TableId, Timestamp,
     Value,
 };
-use walrace_schema::LostRows;
+use walrace_schema::{LostRows, SchemaUpdate, SequenceValues};
 
 use crate::edit::{Edit, Skip};
 use crate::feed::{Binding, Feed};
@@ -61,6 +61,7 @@ pub struct Plan {
     pub skips: Vec<Skip>,
     /// With the time at which each was captured.
     pub tracers: Vec<(i64, Timestamp)>,
+    pub sequences: Vec<(u32, Option<i64>)>,
     pub counts: Counts,
 }
 
@@ -139,7 +140,13 @@ impl Plan {
                     self.tracers.push((*id, *captured));
                     None
                 }
-                Body::Fact { name, .. } if name == LostRows::FACT => Some(Barrier::TableEvent),
+                Body::Fact { name, .. } if [LostRows::FACT, SchemaUpdate::FACT].contains(&&**name) => {
+                    Some(Barrier::TableEvent)
+                }
+                Body::Fact { name, json } if name == SequenceValues::FACT => {
+                    self.sequences.extend(serde_json::from_slice::<SequenceValues>(json).unwrap_or_default().0);
+                    None
+                }
                 Body::Fact { .. } => None,
                 Body::RepeatedDefinition(_) | Body::Origin { .. } | Body::Message { .. } => None,
                 Body::Heartbeat | Body::Abandon | Body::Fragment(_) => None,

@@ -1,6 +1,7 @@
 //! What the configuration says of one subscription, and what its subscriber can do.
 
 use walrace_event::Lsn;
+use walrace_schema::Scope;
 use walrace_transform::Mapping;
 
 pub struct Settings {
@@ -10,6 +11,9 @@ pub struct Settings {
     pub initial: Initial,
     pub on_conflict: OnConflict,
     pub on_schema_change: OnSchemaChange,
+    /// How much of the publisher's schema a subscriber that speaks its SQL gets.
+    pub schema: Scope,
+    pub on_drop: OnDrop,
     /// The memory that one batch of changes may take.
     pub batch_size: usize,
     /// The first start copies nothing, and begins with the first commit at or after this.
@@ -50,7 +54,20 @@ pub enum OnSchemaChange {
     Stop,
 }
 
+/// What becomes of a mirror when the publisher drops its table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnDrop {
+    #[default]
+    Keep,
+    Drop,
+}
+
 impl Settings {
+    /// Why all DDL is left to the operator.
+    pub fn objection_to_ddl(&self) -> Option<&'static str> {
+        (self.on_schema_change == OnSchemaChange::Stop).then_some("on_schema_change is \"stop\"")
+    }
+
     /// The defaults, with no mapping.
     pub fn new(name: &str, publication: &str, capabilities: Capabilities) -> Self {
         Self {
@@ -60,6 +77,8 @@ impl Settings {
             initial: Initial::default(),
             on_conflict: OnConflict::default(),
             on_schema_change: OnSchemaChange::default(),
+            schema: Scope::default(),
+            on_drop: OnDrop::default(),
             batch_size: 4 << 20,
             start_lsn: None,
             capabilities,

@@ -56,7 +56,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Of any kind, schema and parent.
-    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &'a Object> {
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &'a Object> {
         self.by_own_name.get(name).into_iter().flatten().copied()
     }
 
@@ -65,7 +65,7 @@ impl<'a> Catalog<'a> {
         by_name.get(name).copied()
     }
 
-    pub(crate) fn dependents(&self, id: Id) -> impl Iterator<Item = &'a Object> {
+    pub fn dependents(&self, id: Id) -> impl Iterator<Item = &'a Object> {
         self.dependents.get(&id).into_iter().flatten().filter_map(|id| self.schema.get(id))
     }
 
@@ -88,19 +88,24 @@ impl Object {
 
     /// Whether a part is its table's own or comes from an ancestor changes with the attachment, so it is not compared.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let details = |object: &'_ Self| {
-            object.details.iter().filter(|it| it.0 != INHERITED).map(|(a, b)| (a.clone(), b.clone())).collect::<Vec<_>>()
-        };
+        let is_own = |detail: &(&String, &String)| detail.0 != "inherited";
         self.is_defined_as(other)
-            || self.labels.is_empty() && self.sql == other.sql && details(self) == details(other)
+            || (self.labels.is_empty() && self.sql == other.sql)
+                && self.details.iter().filter(is_own).eq(other.details.iter().filter(is_own))
     }
 
-    pub(crate) fn is_inherited(&self) -> bool {
-        self.details.contains_key(INHERITED)
+    pub fn is_partitioned(&self) -> bool {
+        self.details.contains_key("partition_by")
+    }
+
+    pub(crate) fn is_unique_index(&self) -> bool {
+        self.id.kind == Kind::Index && self.details.contains_key("unique")
+    }
+
+    pub(crate) fn fires_on_replicas(&self) -> bool {
+        self.detail("firing").is_some_and(|firing| firing.starts_with("ENABLE "))
     }
 }
-
-const INHERITED: &str = "inherited";
 
 /// The object that is no part of another, and that this one is or is a part of.
 pub(crate) fn root<'a>(mut id: Id, object: impl Fn(Id) -> Option<&'a Object>) -> Id {

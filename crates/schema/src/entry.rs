@@ -67,8 +67,13 @@ impl Entry {
         Self { object, standing, base, removed, is_fresh, is_successor, provisional, obstacle }
     }
 
-    pub(crate) fn base(&self) -> &Object {
+    /// As the subscriber last had it.
+    pub fn base(&self) -> &Object {
         self.base.as_deref().unwrap_or(&self.object)
+    }
+
+    pub fn with_obstacle(self, obstacle: Option<String>) -> Self {
+        Self { obstacle, ..self }
     }
 
     pub fn is_published(&self) -> bool {
@@ -159,7 +164,7 @@ fn within(scope: Scope, object: &Object) -> Object {
 /// definition brings is known by its id when it is renamed or replaced.
 pub fn receive_types(entries: &Entries, types: &[UserType], lsn: u64) -> Changes {
     let change = |of: &UserType| {
-        let id = type_id(of)?;
+        let id = type_id(entries, of)?;
         let (schema, name) = (of.schema.clone(), of.name.clone());
         let entry = match entries.get(&id) {
             Some(known) if (&known.object.schema, &known.object.name) == (&schema, &name) => return None,
@@ -175,11 +180,16 @@ pub fn receive_types(entries: &Entries, types: &[UserType], lsn: u64) -> Changes
     types.iter().filter_map(change).collect()
 }
 
-pub fn type_id(of: &UserType) -> Option<Id> {
+/// A composite goes by the OID of its relation, which a table's definition does not give, so it is found by name.
+pub fn type_id(entries: &Entries, of: &UserType) -> Option<Id> {
     let kind = match of.kind {
         TypeKind::Enum => Kind::Enum,
         TypeKind::Domain => Kind::Domain,
-        TypeKind::Composite => Kind::Composite,
+        TypeKind::Composite => {
+            let mut all = entries.range(Id::of(Kind::Composite, 0)..Id::of(Kind::Range, 0)).map(|(_, entry)| entry);
+            let is_meant = |it: &&Entry| it.is_published() && (&it.object.schema, &it.object.name) == (&of.schema, &of.name);
+            return all.find(is_meant).map(|entry| entry.object.id);
+        }
         TypeKind::Range => Kind::Range,
         TypeKind::Other => return None,
     };
@@ -189,6 +199,9 @@ pub fn type_id(of: &UserType) -> Option<Id> {
 /// Notes that Walrace has just created a table, so that all its parts are to follow.
 pub fn note_created(entries: &Entries, table: u32) -> Changes {
     let table = Id::of(Kind::Table, table);
+    if entries.get(&table).is_none_or(|entry| entry.standing == Standing::Due && entry.is_fresh) {
+        return Changes::new();
+    }
     let is_part = |id: Id| root(id, |id| entries.get(&id).map(|entry| &entry.object)) == table;
     let parts = entries.iter().filter(|(id, entry)| entry.is_published() && is_part(**id));
     parts.map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) }))).collect()
@@ -200,4 +213,10 @@ impl Object {
         let (labels, needs, code, comment, owner, grants) = Default::default();
         Self { id, parent, schema, name, signature, sql, details, labels, needs, code, comment, owner, grants }
     }
+}
+
+/// The columns that the publisher has in a table.
+pub fn columns_of(entries: &Entries, table: u32) -> impl Iterator<Item = &Object> {
+    let columns = entries.range(Id::of(Kind::Column, table)..=Id { kind: Kind::Column, oid: table, number: i64::MAX });
+    columns.filter(|(_, entry)| entry.is_published()).map(|(_, entry)| &entry.object)
 }

@@ -7,7 +7,7 @@ mod clearing;
 mod matching;
 mod steps;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 pub use self::clearing::Way;
 use self::matching::Matches;
@@ -26,10 +26,19 @@ pub enum Goal {
     Look,
     /// What the columns of the published table with this OID need. With `create`, also the table.
     Prerequisites { table: u32, create: bool },
-    /// The same, and to drop the constraints that the publisher has dropped: those that a `collision` breaks, or the others.
-    Admit { table: u32, collision: bool },
+    /// The same, and to drop the constraints that the publisher has dropped.
+    Admit { table: u32, refused: Refused },
     /// To clear the way for altering the columns of this table, or of its ancestors.
     Alter { table: u32 },
+}
+
+/// What has refused a row. A constraint that the publisher has dropped and made again gives way only to a row that it
+/// may have refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refused {
+    Nothing,
+    ByKey,
+    ByCheck,
 }
 
 pub struct Pass<'a> {
@@ -50,6 +59,8 @@ pub struct Pass<'a> {
     rebuilt: BTreeSet<Id>,
     /// What it has defined, so that whatever the subscriber prints of it is right.
     defined: BTreeSet<Id>,
+    /// For clearing the way, which goes on while columns are renamed.
+    first_matches: Option<Matches>,
 }
 
 /// Statements that succeed or fail together.
@@ -84,23 +95,26 @@ enum Action {
     Alter,
     Comment,
     Owner,
-    Grant(usize),
+    Grant,
 }
 
 impl<'a> Pass<'a> {
-    /// `None` if there is nothing to do. `version` is the subscriber's.
-    pub fn new(all: &Entries, rules: &'a Rules, goal: Goal, version: u32) -> Option<Self> {
+    /// `version` is the subscriber's.
+    pub fn of(all: &Entries, rules: &'a Rules, goal: Goal, version: u32) -> Self {
         let graph = Graph::new(all);
         let wanted = rules.wanted(&graph);
         let (seeds, allowed) = seeds(all, &graph, rules, &wanted, goal);
-        if seeds.is_empty() {
-            return None;
-        }
-        let entries: Entries = working_set(all, &graph, seeds).into_iter().filter_map(|id| Some((id, all.get(&id)?.clone()))).collect();
+        let known = |id| Some((id, all.get(&id)?.clone()));
+        let entries: Entries = working_set(all, &graph, seeds).into_iter().filter_map(known).collect();
         let tables = entries.keys().filter(|id| id.kind == Kind::Table);
         let members = tables.map(|table| (*table, rules.members(&graph, *table))).collect();
-        let (changed, attempts, is_retrying, rebuilt, defined) = Default::default();
-        Some(Self { rules, goal, version, entries, changed, wanted, allowed, members, attempts, is_retrying, rebuilt, defined })
+        let (changed, attempts, is_retrying, rebuilt, defined, first_matches) = Default::default();
+        Self { rules, goal, version, entries, changed, wanted, allowed, members, attempts, is_retrying, rebuilt, defined, first_matches }
+    }
+
+    /// `None` if there is nothing to do.
+    pub fn new(all: &Entries, rules: &'a Rules, goal: Goal, version: u32) -> Option<Self> {
+        Some(Self::of(all, rules, goal, version)).filter(|pass| !pass.entries.is_empty())
     }
 
     /// The schema and name of each relation to read from the subscriber.
@@ -134,12 +148,16 @@ impl<'a> Pass<'a> {
             }
             return self.set_obstacle(subject, Some(failure));
         }
-        step.casualties.into_iter().for_each(|id| self.note_lost(id));
+        for id in step.casualties {
+            self.attempts.retain(|attempt, _| attempt.0 != id || id == subject);
+            self.note_lost(id);
+        }
         if let Some((schema, name)) = step.new_name {
             self.update(subject, |entry| entry.base = Some(Object { schema, name, ..entry.base().clone() }.into()));
         }
         if action == Action::Create {
-            let parts = self.entries.keys().copied().filter(|id| subject.kind.has_parts() && self.root(*id) == subject);
+            let all = self.entries.keys().copied().take_while(|_| subject.kind.has_parts());
+            let parts = all.filter(|id| self.entries[id].standing != Standing::Due && self.root(*id) == subject);
             parts.chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
         }
         if matches!(action, Action::Create | Action::Alter) {
@@ -150,6 +168,13 @@ impl<'a> Pass<'a> {
     /// Leaves a step to be done later, by another pass.
     pub fn postpone(&mut self, step: &Step) {
         self.attempts.insert((step.subject, step.action), MOST_ATTEMPTS);
+    }
+
+    /// The published tables of which the step makes or drops a partition.
+    pub fn roots_of(&self, step: &Step) -> Vec<u32> {
+        let is_partition = matches!(step.subject.kind, Kind::Table | Kind::Attachment);
+        let is_root = |(id, entry): &(&Id, &Entry)| entry.object.is_partitioned() && self.rules.table(**id).is_some();
+        self.entries.iter().take_while(|_| is_partition).filter(is_root).map(|(id, _)| id.oid).collect()
     }
 
     /// The published tables that it has created.
@@ -163,12 +188,13 @@ impl<'a> Pass<'a> {
     }
 
     fn next_steps(&mut self, catalog: &Catalog<'_>, matches: &Matches) -> Vec<Step> {
-        let published = self.entries.iter().map(|(id, entry)| (*id, entry.object.clone())).collect();
+        let published = self.entries.iter().filter(|(_, entry)| entry.is_published());
+        let published = published.map(|(id, entry)| (*id, entry.object.clone())).collect();
         let mut planner = steps::Planner::new(self, &published, catalog, matches);
         let steps = planner.steps();
         let steps::Verdicts { obstacles, in_step } = planner.verdicts;
         obstacles.into_iter().for_each(|(id, obstacle)| self.set_obstacle(id, obstacle));
-        if steps.is_empty() && matches!(self.goal, Goal::Everything { .. }) {
+        if steps.is_empty() {
             in_step.into_iter().for_each(|id| self.settle(id, &catalog.schema[&matches[&id]]));
         }
         steps
@@ -280,9 +306,10 @@ fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>) -> BTreeSe
         _ => graph.with_parts([id]).into_iter().flat_map(|it| graph.needed_by(it)).map(|it| graph.root(it)).collect(),
     });
     // Whatever has one of their names may have to give it up.
-    let names: BTreeMap<_, _> = seeds.iter().filter_map(|id| Some((&graph.object(*id)?.name, ()))).collect();
-    let holders = all.values().filter(|it| it.object.parent.is_none() && names.contains_key(&it.base().name));
-    let near = graph.with_parts(dependents.into_iter().chain(holders.map(|entry| entry.object.id)));
+    let named = graph.with_parts(seeds).into_iter().filter(|id| id.kind.has_schema_wide_name());
+    let names: BTreeSet<_> = named.filter_map(|id| Some(&graph.object(id)?.name)).collect();
+    let holders = all.iter().filter(|(id, entry)| id.kind.has_schema_wide_name() && names.contains(&entry.base().name));
+    let near = graph.with_parts(dependents.into_iter().chain(holders.map(|(id, _)| graph.root(*id))));
     let needed: BTreeSet<_> = near.iter().flat_map(|id| graph.needs(*id)).map(|id| graph.root(id)).collect();
     let ancestors = needed.iter().flat_map(|id| graph.with_ancestors(*id));
     graph.with_parts(near.iter().copied().chain(ancestors))
@@ -295,6 +322,11 @@ fn is_relation(kind: Kind) -> bool {
 impl Kind {
     fn has_parts(self) -> bool {
         is_relation(self) || matches!(self, Self::Domain | Self::Composite)
+    }
+
+    /// Whether it is a relation or a type, whose name no other of these in its schema may have.
+    fn has_schema_wide_name(self) -> bool {
+        self.has_parts() || matches!(self, Self::Index | Self::Key | Self::Identity | Self::Enum | Self::Range)
     }
 
     /// Whether an object of this kind may refuse a row that apply writes.

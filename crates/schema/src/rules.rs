@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::catalog::{closure, root};
-use crate::{Entries, Id, Kind, Object, Scope};
+use crate::{Entries, Entry, Id, Kind, Object, Scope, Writer};
 
 #[derive(Debug, Default)]
 pub struct Rules {
@@ -150,5 +150,20 @@ impl Rules {
     /// An expression is code that then runs as Walrace's role.
     pub(crate) fn may_copy(&self, object: &Object) -> bool {
         self.scope == Scope::All || object.code.is_none()
+    }
+}
+
+impl Rules {
+    /// Each object that the subscriber does not have as the publisher does, with the reason.
+    pub fn not_copied(&self, entries: &Entries) -> Vec<(String, String)> {
+        let is_listed = |entry: &&Entry| entry.is_published() && entry.obstacle.is_some();
+        if !entries.values().any(|entry| is_listed(&entry)) {
+            return Vec::new();
+        }
+        let wanted = self.wanted(&Graph::new(entries));
+        let schema = entries.iter().map(|(id, entry)| (*id, entry.object.clone())).collect();
+        let writer = Writer { schema: &schema, version: 0 };
+        let listed = entries.values().filter(is_listed).filter(|entry| wanted.contains(&entry.object.id));
+        listed.filter_map(|entry| Some((writer.label(&entry.object), entry.obstacle.clone()?))).collect()
     }
 }

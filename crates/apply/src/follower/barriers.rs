@@ -8,6 +8,7 @@ use walrace_plan::{Barrier, Lookahead};
 use walrace_schema::LostRows;
 use walrace_subscriber::{Continuity, Settle};
 
+use crate::objects;
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
 use crate::transaction::Transaction;
@@ -29,6 +30,7 @@ impl Handler<'_, '_> {
                 self.transaction.lost_rows = LostRows::from_json(json);
                 return Ok(());
             }
+            (_, Body::Fact { json, .. }) if self.cursor == Cursor::Main => return objects::receive(self.replica, json),
             (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
             (_, Body::Truncate { tables, .. }) => return self.truncate(tables).await,
             (Barrier::NewTable, Body::Change(change)) => {

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use walrace_event::{Body, Code, Lsn, Position, Problem, TableId};
-use walrace_plan::Lookahead;
+use walrace_plan::{Failure, Lookahead};
+use walrace_schema::Refused;
 
 use crate::context::Context;
+use crate::objects;
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
 
@@ -42,12 +44,16 @@ pub(super) async fn explain(
     lookahead: &mut Lookahead,
     id: TableId,
     failed: Lsn,
-    alone: bool,
+    failure: Failure,
 ) -> Result<bool, Problem> {
+    let alone = failure.transactions == 1;
     let since = replica.ledger.table(id).map_or(failed, |tracked| tracked.snapshot_lsn.max(failed));
     if let Some(reason) = lookahead.take_doubt(id, since)
         && set_aside(replica, id, &reason).await?
     {
+        return Ok(true);
+    }
+    if alone && admit(replica, lookahead, id, failure.code).await? {
         return Ok(true);
     }
     if alone && lookahead.mark_outdated(id, failed) {
@@ -74,6 +80,23 @@ pub(super) async fn explain(
         Ok(Some(_)) | Err(_) => return replica.rollback().await.map(|()| false),
     }
     replica.commit(false).await.map(|()| true)
+}
+
+/// Takes in the schema's updates ahead of time, until one lets the subscriber's table admit more. False if none does.
+async fn admit(replica: &mut Replica<'_>, lookahead: &mut Lookahead, id: TableId, code: Code) -> Result<bool, Problem> {
+    // A key that cannot find the table's rows any more is a matter of set-up.
+    let refused = if matches!(code, Code::Collision | Code::Setup) { Refused::ByKey } else { Refused::ByCheck };
+    while objects::followed(replica).is_some() {
+        replica.begin().await?;
+        let admits_more = objects::admit(replica, id, refused).await?;
+        let next = if admits_more { None } else { lookahead.take_schema() };
+        next.iter().try_for_each(|json| objects::receive(replica, json))?;
+        replica.commit(false).await?;
+        if next.is_none() {
+            return Ok(admits_more);
+        }
+    }
+    Ok(false)
 }
 
 /// Has the table reconciled with a new snapshot. False if it is no mirror.

@@ -10,10 +10,11 @@ use walrace_event::{Code, Problem, Sequence, TableId, Timestamp};
 use walrace_plan::ledger::{LoadInto, Phase, Round};
 use walrace_plan::sync::{self, TableSync};
 use walrace_plan::{Place, Stamp, snapshot};
+use walrace_schema::SchemaUpdate;
 
 use super::{admission, end_loading, fail, now, targets};
 use crate::replica::Replica;
-use crate::schema;
+use crate::{objects, schema};
 
 /// Each table takes a few locks until its transaction ends, and a server has room for only some thousands.
 const TABLES_PER_TRANSACTION: usize = 50;
@@ -96,6 +97,7 @@ async fn load_some(
                 admission::begin_loading(replica, begin, next).await?;
                 state.on_begin(&replica.ledger, replica.settings, now());
             }
+            Body::Fact { name, json } if name == SchemaUpdate::FACT => objects::receive_with_snapshot(replica, &json).await?,
             Body::Rows { table, data } if is_loading(table) => portions.entry(table).or_default().chunks.push(data),
             Body::TableEnd { table, rows } if is_loading(table) => portions.entry(table).or_default().end = Some(rows),
             Body::TableFailed { table, reason, retry } if is_loading(table) => {

@@ -3,20 +3,26 @@
 use walrace_event::{Operations, Problem, TableId};
 use walrace_plan::ledger::{LoadInto, Phase};
 use walrace_plan::{MappedTable, Others, place};
+use walrace_schema::Refused;
 
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
-use crate::sharing;
+use crate::{objects, sharing};
 
 /// Makes each feed's target ready, and returns where its rows go. Nothing has been written to it yet.
 pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result<Vec<LoadInto>, Problem> {
+    let mut is_new = true;
     for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
+        is_new &= !replica.tables()?.exists(&mapped.target()).await?;
         let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;
         sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
         // Statements and other feeds may count on the keys.
         provide(replica, mapped, mapped.cannot_undo_load()).await?;
     }
     replica.bindings.forget(table);
+    if !is_new {
+        objects::admit(replica, table, Refused::Nothing).await?;
+    }
     schema::align(replica, table, Occasion::Snapshot).await?;
     let mut places = Vec::new();
     for (mapped, feed) in replica.mapped_tables(table)?.iter().zip(schema::binding(replica, table).await?.iter()) {
@@ -67,11 +73,16 @@ async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable, with_indexes: 
         return db.exists(&name).await?.then_some(()).ok_or_else(missing);
     }
     let layout = ledger.map_table(replica.settings, &mapped.source)?[mapped.id.entry].layout();
-    db.create(&layout).await?;
-    if with_indexes {
-        db.create_indexes(&layout).await?;
+    if !mapped.is_unchanged() {
+        objects::provide_for(replica, &layout, None).await?;
     }
-    ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !with_indexes));
+    if !mapped.is_unchanged() || !objects::create(replica, &layout).await? {
+        replica.tables()?.create(&layout).await?;
+    }
+    if with_indexes {
+        replica.tables()?.create_indexes(&layout).await?;
+    }
+    replica.ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !with_indexes));
     Ok(())
 }
 

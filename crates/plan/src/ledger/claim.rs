@@ -83,6 +83,10 @@ impl Claim {
         !self.alignments.is_empty()
     }
 
+    pub(super) fn holds_only_published_rows(&self) -> bool {
+        self.operations == Operations::ALL && !self.co_fed && self.foreign_rows != Some(true)
+    }
+
     /// Whether it is fed with this table's rows, under its own name or as part of a partitioned table.
     pub fn takes_rows_of(&self, table: &Table) -> bool {
         let is_part_of = |part: &Table, name: &TargetName| {

@@ -12,6 +12,7 @@ pub(super) enum Key {
     Table(TableId),
     Target(TargetName),
     Source(TargetName),
+    Object(walrace_schema::Id),
 }
 
 pub fn json(value: &impl Serialize) -> String {

@@ -24,6 +24,7 @@ enum Entry {
     Table(Tracked),
     Target(Claim),
     Source(FirstColumns),
+    Object(walrace_schema::Entry),
 }
 
 /// The progress at some moment, and what each entry that has changed since was then.
@@ -53,6 +54,7 @@ impl Ledger {
                 Key::Table(id) => _ = ledger.tables.insert(id, parse(value)?),
                 Key::Target(name) => _ = ledger.claims.insert(name, parse(value)?),
                 Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
+                Key::Object(id) => _ = ledger.objects.insert(id, parse(value)?),
             }
         }
         ledger.commit();
@@ -114,6 +116,7 @@ impl Ledger {
             Key::Table(id) => self.tables.get(id).cloned().map(Entry::Table),
             Key::Target(name) => self.claims.get(name).cloned().map(Entry::Target),
             Key::Source(name) => self.first_columns.get(name).cloned().map(Entry::Source),
+            Key::Object(id) => self.objects.get(id).cloned().map(Entry::Object),
         }
     }
 
@@ -125,6 +128,8 @@ impl Ledger {
                 (Key::Table(id), Some(Entry::Table(before))) => _ = self.tables.insert(id, before),
                 (Key::Target(name), Some(Entry::Target(before))) => _ = self.claims.insert(name, before),
                 (Key::Source(name), Some(Entry::Source(before))) => _ = self.first_columns.insert(name, before),
+                (Key::Object(id), Some(Entry::Object(before))) => _ = self.objects.insert(id, before),
+                (Key::Object(id), _) => _ = self.objects.remove(&id),
                 (Key::Table(id), _) => _ = self.tables.remove(&id),
                 (Key::Target(name), _) => _ = self.claims.remove(&name),
                 (Key::Source(name), _) => _ = self.first_columns.remove(&name),

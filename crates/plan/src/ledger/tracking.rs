@@ -119,8 +119,10 @@ impl Ledger {
     /// Forgets the log and its tables, so that a snapshot of everything comes next. The claims stay.
     pub fn start_over(&mut self) {
         self.ids_where(|_| true).into_iter().for_each(|id| self.remove(id));
-        let Progress { publication, log, started, .. } = std::mem::take(&mut self.progress);
-        self.progress = Progress { publication, log, started, ..Progress::default() };
+        let Progress { publication, log, started, mut schema, .. } = std::mem::take(&mut self.progress);
+        // A publisher that was restored has lower LSNs than it had.
+        schema.iter_mut().for_each(|schema| (schema.read_at, schema.is_stale) = (Lsn(0), true));
+        self.progress = Progress { publication, log, started, schema, ..Progress::default() };
     }
 
     /// The same on an operator's order, so that every target is copied again whatever it holds.

@@ -31,30 +31,29 @@ pub(super) struct Clearing<'a> {
 }
 
 impl Pass<'_> {
-    /// The way for changing columns of the subscriber's table `schema.table`: some are `dropped`, and some `retyped`, each
-    /// with whether its values may change. Fails with what is in the way.
-    pub fn clear_way(
-        &mut self,
-        present: &Schema,
-        (schema, table): (&str, &str),
-        dropped: &[&str],
-        retyped: &[(&str, bool)],
-    ) -> Result<Way, String> {
-        let catalog = Catalog::new(present);
-        let matches = self.examine(&catalog);
+    /// Call before the subscriber is altered, to learn what is Walrace's while it can still be told.
+    pub fn look(&mut self, present: &Schema) {
+        if self.first_matches.is_none() {
+            self.first_matches = Some(self.examine(&Catalog::new(present)));
+        }
+    }
+
+    /// The way for dropping a column of the subscriber's `table`, or for giving it another type, which `converts` its values
+    /// or not. Fails with what is in the way.
+    pub fn clear_way(&mut self, present: &Schema, table: Id, column: &str, converts: Option<bool>) -> Result<Way, String> {
+        let (catalog, mut matches) = (Catalog::new(present), self.first_matches.clone().unwrap_or_default());
+        // What an earlier statement made the server rebuild has another id now.
+        matches.retain(|_, found| present.contains_key(found));
+        self.match_rebuilt(&catalog, &mut matches);
         let clearing = Clearing::new(self, &catalog, &matches);
-        let table = catalog.named(table).find(|it| it.id.kind == Kind::Table && it.schema == schema);
-        let family = closure(table.map(|table| table.id), |id| {
-            catalog.dependents(id).filter(|it| it.attached_to() == Some(id)).filter_map(|it| it.parent).collect()
-        });
-        let columns = |name: &str| -> Vec<Id> {
-            let named = catalog.named(name).filter(|it| it.id.kind == Kind::Column);
-            named.filter(|it| it.parent.is_some_and(|parent| family.contains(&parent))).map(|it| it.id).collect()
+        let columns: Vec<_> = catalog.family(table).iter().filter_map(|it| Some(catalog.column(it.id, column)?.id)).collect();
+        let way = match converts {
+            Some(converts) => clearing.before_retyping(&columns, converts)?,
+            None => {
+                let blockers = columns.iter().flat_map(|column| clearing.blockers_of_drop(*column));
+                clearing.way(catalog.with_dependents(blockers), BTreeSet::new())?
+            }
         };
-        let gone = dropped.iter().flat_map(|name| columns(name)).flat_map(|id| clearing.blockers_of_drop(id));
-        let gone = catalog.with_dependents(gone.collect::<Vec<_>>());
-        let altered = retyped.iter().flat_map(|(name, converts)| clearing.blockers_of_retype(&columns(name), *converts));
-        let way = clearing.way(gone.clone(), catalog.with_dependents(altered.collect::<Vec<_>>()))?;
         way.casualties.iter().for_each(|id| self.note_lost(*id));
         Ok(way)
     }

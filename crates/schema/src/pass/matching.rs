@@ -50,6 +50,14 @@ impl Pass<'_> {
         matches
     }
 
+    pub(super) fn match_rebuilt(&self, catalog: &Catalog<'_>, matches: &mut Matches) {
+        for (id, entry) in self.entries.iter().filter(|(_, entry)| entry.is_followed()) {
+            if !matches.contains_key(id) {
+                matches.extend(self.find(entry, true, catalog, matches).map(|found| (*id, found)));
+            }
+        }
+    }
+
     fn find(&self, entry: &Entry, by_old_name: bool, catalog: &Catalog<'_>, matches: &Matches) -> Option<Id> {
         let object = &entry.object;
         let mut name = Name::of(object, |id| matches.get(&id).copied())?;
@@ -139,7 +147,7 @@ impl Pass<'_> {
         };
         let obstacle = (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
         self.update(id, |entry| {
-            entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && present.is_some_and(|it| it.comment.is_none());
+            entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && present.is_none_or(|it| it.comment.is_none());
             entry.base.take_if(|_| standing == Standing::Own);
             (entry.standing, entry.obstacle) = (standing, obstacle);
         });

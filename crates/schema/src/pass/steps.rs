@@ -7,9 +7,10 @@ use walrace_event::quote_qualified;
 
 use super::clearing::Clearing;
 use super::matching::Matches;
-use super::{Action, ConcurrentIndex, Goal, Pass, Step};
+use super::{Action, ConcurrentIndex, Goal, Pass, Refused, Step};
 use crate::catalog::{Catalog, root};
 use crate::entry::Removal;
+use crate::object::numbered;
 use crate::{Entry, Id, Kind, Object, Schema, Scope, Standing, Writer, in_order, labels};
 
 pub(super) struct Planner<'a> {
@@ -117,10 +118,14 @@ impl<'a> Planner<'a> {
         }
         match self.pass.goal {
             Goal::Everything { .. } => {}
-            Goal::Admit { collision, .. } if id.kind.is_constraint() => {
-                let is_key = id.kind == Kind::Key || id.kind == Kind::Index && present.is_unique_index();
-                let refuses = if collision { is_key } else { matches!(id.kind, Kind::NotNull | Kind::Check) };
-                return refuses && (!entry.is_published() || entry.is_successor && !entry.object.is_stub()) && !self.comes_from_ancestor(present);
+            Goal::Admit { refused, .. } if id.kind.is_constraint() => {
+                let kind = match id.kind {
+                    Kind::NotNull | Kind::Check => Refused::ByCheck,
+                    Kind::Index if !present.is_unique_index() => return false,
+                    _ => Refused::ByKey,
+                };
+                let gives_way = entry.is_successor && !entry.object.is_stub() && (kind == refused || !entry.object.is_like(present));
+                return (!entry.is_published() || gives_way) && !self.comes_from_ancestor(present);
             }
             _ if id.kind == Kind::Attachment || entry.object.parent.is_some_and(|it| it.kind == Kind::Composite) => {}
             _ => return false,
@@ -188,7 +193,7 @@ impl<'a> Planner<'a> {
     fn holder_of_name(&self, object: &Object) -> Option<(&'a Entry, &'a Object)> {
         let schema_of = |writer: &Writer<'a>, id: Id| writer.schema.get(&root(id, |id| writer.schema.get(&id))).map(|it| &it.schema);
         let parent = object.parent.and_then(|parent| self.matches.get(&parent).copied());
-        let is_rival = |held: &&Object| match has_schema_wide_name(object.id.kind) && has_schema_wide_name(held.id.kind) {
+        let is_rival = |held: &&Object| match object.id.kind.has_schema_wide_name() && held.id.kind.has_schema_wide_name() {
             true => schema_of(&self.present, held.id) == schema_of(&self.published, object.id),
             _ => (held.id.kind, held.parent, &held.schema, &held.signature) == (object.id.kind, parent, &object.schema, &object.signature),
         };
@@ -220,7 +225,7 @@ impl<'a> Planner<'a> {
             // The parts that come with an object are known only once it has been read.
             let is_there = |needed: &Id| !unsettled.contains(needed) && (self.matches.contains_key(needed) || made.contains(needed));
             let needs = self.requirements(object, present.is_none());
-            if let Some(lacking) = needs.iter().find(|needed| !is_there(needed) || !self.is_ready(**needed)) {
+            if let Some(lacking) = needs.iter().find(|needed| !is_there(needed) || !self.is_ready(**needed) || self.is_misnamed(**needed)) {
                 if let Some(lacking) = self.pass.entries.get(lacking).filter(|it| it.obstacle.is_some() || !self.pass.wanted.contains(&it.object.id)) {
                     self.note(entry, &format!("it needs {}, which is not copied", self.published.label(&lacking.object)));
                 }
@@ -244,14 +249,18 @@ impl<'a> Planner<'a> {
         steps
     }
 
+    /// Whether text that names the object would not find it on the subscriber.
+    fn is_misnamed(&self, id: Id) -> bool {
+        let names = self.found(id).zip(self.published.schema.get(&id)).filter(|_| id.kind.has_schema_wide_name());
+        names.is_some_and(|(present, object)| (&present.schema, &present.name) != (&object.schema, &object.name))
+    }
+
     /// With those of its columns if it is to be created, and for an heir with the tables that it inherits from.
     fn requirements(&self, object: &Object, creates: bool) -> Vec<Id> {
         let mut needs: Vec<_> = object.requirements().collect();
         if creates && matches!(object.id.kind, Kind::Table | Kind::Composite) {
-            let columns = self.published.schema.range(Id::of(Kind::Column, 0)..Id::of(Kind::NotNull, 0)).map(|it| it.1);
-            let links = self.published.schema.range(Id::of(Kind::Attachment, object.id.oid)..Id::of(Kind::Attachment, object.id.oid + 1));
-            let parts = columns.chain(links.map(|it| it.1).filter(|link| link.sql.is_empty()));
-            let parts = parts.filter(|part| part.parent == Some(object.id) && self.pass.entries[&part.id].is_published());
+            let parts = [Kind::Column, Kind::Attachment].map(|kind| numbered(self.published.schema, kind, object.id.oid));
+            let parts = parts.into_iter().flatten().filter(|part| self.published.comes_with_parent(part));
             needs.extend(parts.flat_map(|part| &part.needs).filter(|needed| self.pass.root(**needed) != object.id));
         }
         needs.retain(|needed| self.pass.entries.contains_key(needed));
@@ -299,14 +308,7 @@ impl<'a> Planner<'a> {
             }
             _ => true,
         };
-        // Removed columns are no part of it.
-        let current: Schema;
-        let mut writer = Writer { ..self.published };
-        if id.kind.has_parts() && self.pass.entries.values().any(|it| it.object.parent == Some(id) && !it.is_published()) {
-            let kept = self.pass.entries.iter().filter(|(_, entry)| entry.is_published());
-            current = kept.map(|(id, entry)| (*id, entry.object.clone())).collect();
-            writer.schema = &current;
-        }
+        let writer = self.published;
         let mut step = self.step(entry, Action::Create, may_create.then(|| writer.create(object))?);
         step.statements.extend(self.closed(object));
         let table = object.parent.and_then(|parent| self.found(parent));
@@ -366,7 +368,9 @@ impl<'a> Planner<'a> {
             let (object, before) = (&entry.object, steps.len());
             let Some(present) = present.filter(|it| self.pass.is_equal(object, it) && entry.provisional.is_none()) else { continue };
             let base = entry.base();
-            if self.pass.rules.may_copy(object) && self.may_change(entry) && matches!(self.pass.goal, Goal::Everything { .. }) {
+            if self.pass.root(object.id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) {
+                continue;
+            } else if self.pass.rules.may_copy(object) && self.may_change(entry) {
                 if object.comment != present.comment && (entry.is_fresh || present.comment == base.comment) {
                     steps.push(self.step(entry, Action::Comment, Vec::from_iter(self.published.comment(object))));
                 }
@@ -376,11 +380,12 @@ impl<'a> Planner<'a> {
                     steps.push(self.step(entry, Action::Owner, Vec::from_iter(self.published.owner(object))));
                 }
                 let follows_grants = object.grants.is_some() && (entry.is_fresh || present.grants == base.grants);
-                let awaits_owner = !has_owner && (runs_as_owner || self.pass.may_try(object.id, Action::Owner));
+                let is_changing = self.published.owner(object).is_some() && self.pass.may_try(object.id, Action::Owner);
+                let awaits_owner = !has_owner && (runs_as_owner || is_changing);
                 if follows_grants && !awaits_owner {
                     // Each is a step of its own, since the subscriber may lack some of the roles.
                     let grants = self.published.grants(object, present.grants.as_deref().unwrap_or_default());
-                    steps.extend(grants.into_iter().map(|sql| self.step(entry, Action::Grant(sql.len()), vec![sql])));
+                    steps.extend(grants.into_iter().map(|sql| self.step(entry, Action::Grant, vec![sql])));
                 }
             }
             let is_named = present.name == object.name || present.name.is_empty() || object.name.is_empty();
@@ -392,7 +397,8 @@ impl<'a> Planner<'a> {
     }
 
     fn step(&self, entry: &Entry, action: Action, statements: Vec<String>) -> Step {
-        let (label, subject) = (self.published.label(&entry.object), entry.object.id);
+        let subject = entry.object.id;
+        let label = self.found(subject).map_or_else(|| self.published.label(&entry.object), |it| self.present.label(it));
         Step { label, statements, concurrently: None, subject, action, casualties: Vec::new(), new_name: None }
     }
 
@@ -401,11 +407,6 @@ impl<'a> Planner<'a> {
             self.verdicts.obstacles.push((entry.object.id, Some(obstacle.to_owned())));
         }
     }
-}
-
-/// Whether it is a relation or a type, whose name no other of these in its schema may have.
-fn has_schema_wide_name(kind: Kind) -> bool {
-    kind.has_parts() || matches!(kind, Kind::Index | Kind::Key | Kind::Identity | Kind::Enum | Kind::Range)
 }
 
 fn label_changes(entry: &Entry, present: &Object) -> Vec<String> {

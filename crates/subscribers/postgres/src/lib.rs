@@ -11,6 +11,7 @@ mod lease;
 mod locks;
 mod rounding;
 mod rows;
+mod schemas;
 mod sequences;
 mod side;
 mod stamps;

@@ -11,7 +11,7 @@ use super::lease::{HOLDERS, WRITER_LOCK};
 use super::{PostgresEngine, qualified};
 
 /// Longer than the usual `deadlock_timeout`, after which autovacuum gives way.
-const BRIEFLY: &str = "SAVEPOINT attempt; SET LOCAL lock_timeout = '1500ms'";
+pub(super) const BRIEFLY: &str = "SAVEPOINT attempt; SET LOCAL lock_timeout = '1500ms'";
 
 impl PostgresEngine {
     /// Runs a statement that locks tables. If it fails, the transaction goes on as if it had not been run.

@@ -1,0 +1,144 @@
+//! Following the publisher's schema beyond the columns of published tables, on a subscriber that speaks its SQL.
+//!
+//! The log's updates only change the ledger, which says what the subscriber should have. Passes then make it so. What rows
+//! need is done in their transaction, before them. Everything else follows between batches, by [`SchemaSync`].
+
+mod sequences;
+mod sync;
+
+use walrace_event::{Code, Lsn, Problem, Table, TableId};
+use walrace_plan::TargetName;
+use walrace_plan::ledger::Stamped;
+use walrace_schema::{Goal, Id, Kind, Pass, Refused, SchemaUpdate, Standing, Step};
+use walrace_subscriber::{Schemas, Subscriber};
+
+pub(crate) use self::sync::SchemaSync;
+use crate::replica::Replica;
+
+pub(crate) fn schemas(db: &mut dyn Subscriber) -> Option<&mut dyn Schemas> {
+    db.tables()?.schemas()
+}
+
+/// The same, once the log has told of the schema.
+pub(crate) fn followed<'a>(replica: &'a mut Replica<'_>) -> Option<&'a mut dyn Schemas> {
+    schemas(&mut *replica.db).filter(|_| !replica.ledger.objects().is_empty())
+}
+
+/// Takes in the JSON of an update.
+pub(crate) fn receive(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Problem> {
+    if schemas(&mut *replica.db).is_some() {
+        let unreadable = |_| Problem::new(Code::BrokenLog, "the log's record of the schema is damaged, or from a later Walrace");
+        let update: SchemaUpdate = serde_json::from_slice(json).map_err(unreadable)?;
+        replica.ledger.receive_schema(&update, replica.settings.schema);
+    }
+    Ok(())
+}
+
+/// The same for a snapshot's, which shows what the subscriber has before any table is loaded.
+pub(crate) async fn receive_with_snapshot(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Problem> {
+    receive(replica, json)?;
+    run(replica, Goal::Look).await.map(drop)
+}
+
+/// Makes what the columns of a table's definition need. `lsn` is that definition's place in the log, if it has one.
+pub(crate) async fn provide_for(replica: &mut Replica<'_>, table: &Table, lsn: Option<Lsn>) -> Result<(), Problem> {
+    let is_newer = |lsn: &Lsn| replica.ledger.progress.schema.as_ref().is_some_and(|known| known.read_at < *lsn);
+    if let Some(lsn) = lsn.filter(is_newer) {
+        replica.ledger.put_objects(walrace_schema::receive_types(replica.ledger.objects(), &table.types, lsn.0));
+    }
+    if is_plain(replica, table) {
+        return Ok(());
+    }
+    run(replica, Goal::Prerequisites { table: table.id, create: false }).await.map(drop)
+}
+
+/// Creates a table that is more than plain columns. False if that is left to its definition.
+pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<bool, Problem> {
+    replica.ledger.put_objects(walrace_schema::note_created(replica.ledger.objects(), table.id));
+    if is_plain(replica, table) {
+        return Ok(false);
+    }
+    let create = replica.ledger.objects_describe(table);
+    run(replica, Goal::Prerequisites { table: table.id, create }).await?;
+    replica.tables()?.exists(&TargetName::of(table)).await
+}
+
+/// Drops the constraints of a table that the publisher no longer has. Returns whether it changed anything.
+pub(crate) async fn admit(replica: &mut Replica<'_>, table: TableId, refused: Refused) -> Result<bool, Problem> {
+    run(replica, Goal::Admit { table, refused }).await
+}
+
+/// Whether the table needs nothing but what the subscriber is known to have. Most do, and then no pass is worked out.
+fn is_plain(replica: &Replica<'_>, table: &Table) -> bool {
+    let objects = replica.ledger.objects();
+    let is_there = |id: &Id| {
+        matches!(id.kind, Kind::Enum | Kind::Extension | Kind::Collation)
+            && objects.get(id).is_some_and(|entry| entry.standing == Standing::InStep)
+    };
+    let mut types = table.types.iter().filter_map(|of| walrace_schema::type_id(objects, of));
+    let mut columns = walrace_schema::columns_of(objects, table.id);
+    objects.get(&Id::of(Kind::Table, table.id)).is_none_or(|entry| entry.object.details.is_empty())
+        && table.facts.ancestors.iter().all(|ancestor| ancestor.columns.is_none())
+        && types.all(|id| is_there(&id))
+        && columns.all(|column| column.detail("generated").is_none() && column.needs.iter().all(is_there))
+}
+
+/// Runs a pass within the open transaction. Returns whether it changed anything.
+async fn run(replica: &mut Replica<'_>, goal: Goal) -> Result<bool, Problem> {
+    let Some(version) = followed(replica).map(|db| db.version()) else { return Ok(false) };
+    let rules = replica.ledger.rules(replica.settings);
+    let Some(mut pass) = Pass::new(replica.ledger.objects(), &rules, goal, version) else { return Ok(false) };
+    let mut has_changed = false;
+    loop {
+        let steps = plan(replica, &mut pass).await?;
+        if steps.is_empty() {
+            break;
+        }
+        for step in steps {
+            has_changed |= take(replica, &mut pass, step).await?;
+        }
+    }
+    replica.ledger.put_objects(pass.take_changes());
+    // Such a table was needed by the one that the pass was for, as its parent or for its row type.
+    for id in pass.created_tables() {
+        for mapped in replica.mapped_tables(id)?.iter().filter(|mapped| mapped.is_unchanged()) {
+            let is_described = replica.ledger.objects_describe(&mapped.source);
+            replica.ledger.release(&mapped.target());
+            replica.ledger.update_claim(&mapped.target(), |claim| {
+                (claim.created, claim.lacks_indexes, claim.foreign_rows) = (true, true, Some(false));
+                is_described.then(|| claim.set_layout(mapped, mapped.layout()));
+            });
+        }
+    }
+    Ok(has_changed)
+}
+
+async fn plan(replica: &mut Replica<'_>, pass: &mut Pass<'_>) -> Result<Vec<Step>, Problem> {
+    let Some(db) = followed(replica) else { return Ok(Vec::new()) };
+    Ok(pass.plan(&db.read(Some(&pass.relations())).await?))
+}
+
+/// Returns whether the step succeeded. One that fails for good is listed as not copied, and stops nothing.
+async fn take(replica: &mut Replica<'_>, pass: &mut Pass<'_>, step: Step) -> Result<bool, Problem> {
+    let Some(db) = followed(replica) else { return Ok(false) };
+    let failure = match db.run_together(&step.statements).await {
+        Err(problem) if problem.is_transient() => return Err(problem.context(format_args!("cannot alter {}", step.label))),
+        ran => ran.err().map(|problem| problem.cause.clone()),
+    };
+    // The statements are not logged, since a default or a bound is a value.
+    match &failure {
+        None => tracing::debug!(object = step.label, "followed a schema change"),
+        Some(failure) => tracing::debug!(object = step.label, "cannot follow a schema change: {failure}"),
+    }
+    if failure.is_none() {
+        replica.bindings.clear();
+        // A root's stamp has its partitions.
+        for table in pass.roots_of(&step) {
+            let name = TargetName::of(&replica.ledger.definition(table));
+            replica.ledger.set_stamp(&Stamped::Target(name), None);
+        }
+    }
+    let succeeded = failure.is_none();
+    pass.report(step, failure);
+    Ok(succeeded)
+}

@@ -1,0 +1,132 @@
+//! Altering a target's columns on a subscriber where other objects depend on them, or other tables share them.
+
+use std::sync::Arc;
+
+use walrace_event::{Code, Problem, Table};
+use walrace_plan::diff::Alteration;
+use walrace_plan::ledger::{Ledger, Phase};
+use walrace_plan::{MappedTable, Target, TargetName, family};
+use walrace_schema::{Catalog, Goal, Pass, Way};
+
+use super::Occasion;
+use crate::objects::schemas;
+use crate::replica::Replica;
+
+/// Runs the alterations one at a time, each through the table that it belongs to. Returns the number of statements.
+pub(super) async fn alter(
+    replica: &mut Replica<'_>,
+    mapped: &MappedTable,
+    alterations: &[Alteration],
+    occasion: Occasion,
+) -> Result<usize, Problem> {
+    let (name, layout, rules) = (mapped.target(), mapped.layout(), replica.ledger.rules(replica.settings));
+    let (version, goal) = (schemas(&mut *replica.db).map_or(0, |db| db.version()), Goal::Alter { table: mapped.id.table });
+    let mut pass = Pass::of(replica.ledger.objects(), &rules, goal, version);
+    let relations = [pass.relations(), vec![(name.schema.clone(), name.name.clone())]].concat();
+    let (mut count, mut present) = (0, None);
+    for alteration in alterations {
+        let Some(db) = schemas(&mut *replica.db) else { break };
+        let schema = match present.take() {
+            Some(schema) => schema,
+            None => db.read(Some(&relations)).await?,
+        };
+        pass.look(&schema);
+        let catalog = Catalog::new(&schema);
+        let Some(own) = catalog.table(&name.schema, &name.name) else { break };
+        let holder = family::holder(&catalog, own, &layout, alteration);
+        let members = catalog.family(holder.id).into_iter().filter(|it| it.id != own.id && alteration.column().is_some());
+        let members: Vec<_> = members.map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() }).collect();
+        bring_along(replica, &members, alteration, occasion)?;
+
+        let column = alteration.column().unwrap_or_default();
+        let way = match alteration {
+            Alteration::DropColumn(_) => pass.clear_way(&schema, holder.id, column, None),
+            Alteration::Retype { from, .. } if catalog.column(own.id, column).is_some_and(|it| it.sql.starts_with(&from.type_name)) => {
+                pass.clear_way(&schema, holder.id, column, Some(alteration.may_change_values()))
+            }
+            _ => Ok(Way::default()),
+        };
+        let way = way.map_err(|obstacle| {
+            let problem = Problem::setup(format!("cannot alter column {column} of {name}: {obstacle}"), "drop or change that");
+            problem.for_table(mapped.id.table)
+        })?;
+        let holder = TargetName { schema: holder.schema.clone(), name: holder.name.clone() };
+        run(replica, &way.before).await?;
+        let Some(target) = replica.tables()?.describe(&holder).await? else { break };
+        let ran = replica.tables()?.alter(&target, &layout, std::slice::from_ref(alteration), true).await?.len();
+        run(replica, &way.after).await.map_err(|problem| problem.context("a view on it cannot be made again"))?;
+        count += ran + way.before.len();
+        let is_same = matches!(alteration, Alteration::AddColumn(_) | Alteration::AllowNull(_)) && members.is_empty();
+        present = (ran + way.before.len() == 0 || is_same).then_some(schema);
+    }
+    replica.ledger.put_objects(pass.take_changes());
+    Ok(count)
+}
+
+async fn run(replica: &mut Replica<'_>, statements: &[String]) -> Result<(), Problem> {
+    match schemas(&mut *replica.db).filter(|_| !statements.is_empty()) {
+        Some(db) => db.run_together(statements).await,
+        None => Ok(()),
+    }
+}
+
+/// Notes an alteration in the layouts of the other tables that it reaches.
+fn bring_along(
+    replica: &mut Replica<'_>,
+    members: &[TargetName],
+    alteration: &Alteration,
+    occasion: Occasion,
+) -> Result<(), Problem> {
+    let takes_a_name = matches!(alteration, Alteration::DropColumn(_) | Alteration::RenameColumn { .. });
+    for id in replica.ledger.ids_where(|tracked| members.contains(&TargetName::of(&tracked.definition))) {
+        for mapped in replica.mapped_tables(id).iter().flatten().filter(|it| members.contains(&it.target())) {
+            let (name, ledger) = (mapped.target(), &mut replica.ledger);
+            let Some(layout) = ledger.claim(&name).and_then(|claim| claim.layout(mapped)).cloned() else { continue };
+            let is_following = ledger.is_in(id, |phase| matches!(phase, Phase::Following));
+            if takes_a_name && is_following && occasion == Occasion::Snapshot {
+                return Err(Problem::unavailable(format!("its columns have changed with those of {name}, which is behind")));
+            } else if takes_a_name && !is_following && ledger.is_in(id, Phase::has_snapshot) && needs(&mapped.layout(), alteration) {
+                ledger.withdraw(replica.settings, &mapped.source, None, "its columns have changed with its parent's");
+            } else if matches!(alteration, Alteration::DropColumn(_)) && !mapped.should_be_equal() {
+                let cause = format!("a column is to be dropped through its parent, and {name} would lose it too");
+                return Err(Problem::new(Code::Setup, cause));
+            }
+            ledger.update_claim(&name, |claim| claim.set_layout(mapped, Arc::new(family::altered(&layout, alteration))));
+            replica.bindings.forget(id);
+        }
+    }
+    Ok(())
+}
+
+/// Has the other mirrors that share an ancestor with the table copied again.
+pub(super) fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
+    let names = |table: &Table| {
+        let ancestors = table.facts.ancestors.iter().map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() });
+        ancestors.chain([TargetName::of(table)]).collect::<Vec<_>>()
+    };
+    let own = names(table);
+    let is_kin = |other: &Table| other.id != table.id && names(other).iter().any(|name| own.contains(name));
+    for id in replica.ledger.ids_where(|tracked| tracked.phase.has_snapshot() && is_kin(&tracked.definition)) {
+        replica.ledger.withdraw(replica.settings, &replica.ledger.definition(id), None, reason);
+    }
+}
+
+fn needs(layout: &Table, alteration: &Alteration) -> bool {
+    layout.columns.iter().any(|column| Some(&*column.name) == alteration.column())
+}
+
+/// Gives the columns of an earlier layout the names that their types have on the subscriber now. So a column is converted
+/// exactly if it has got another type, whatever the two are called.
+pub(super) fn follow_type_names(ledger: &Ledger, before: &mut Table, target: &Target) {
+    let is = |type_name: &str, schema: &str, name: &str| type_name.replace('"', "").trim_end_matches("[]") == format!("{schema}.{name}");
+    for column in &mut before.columns {
+        let of = before.types.iter().find(|of| is(&column.type_name, &of.schema, &of.name));
+        let entry = of.and_then(|of| ledger.objects().get(&walrace_schema::type_id(ledger.objects(), of)?));
+        let theirs = target.column(&column.name);
+        if let Some((now, theirs)) = entry.map(|entry| entry.base()).zip(theirs)
+            && is(&theirs.type_name, &now.schema, &now.name)
+        {
+            (column.type_name, column.base_type) = (theirs.type_name.clone(), theirs.base_type.clone());
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Altering a column of a table that is a partition or an heir on the subscriber, or has some.
+//!
+//! The publisher alters the whole family at once, and the log then defines each member by itself. So the first definition
+//! alters them all, through the topmost table, and the others' layouts are brought along to leave them nothing to do.
+
+use walrace_event::{Column, Table};
+use walrace_schema::{Catalog, Object};
+
+use crate::diff::Alteration;
+
+/// The table through which to make an alteration that leads `own` to `layout`.
+pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, alteration: &Alteration) -> &'a Object {
+    catalog.topmost(own, |parent| {
+        let has = |name: &str| catalog.column(parent.id, name);
+        match alteration {
+            Alteration::AddColumn(column) => {
+                let mut published = layout.facts.ancestors.iter().filter(|it| (&it.schema, &it.name) == (&parent.schema, &parent.name));
+                parent.is_partitioned() || published.any(|it| it.columns.iter().flatten().any(|name| *name == column.name))
+            }
+            Alteration::AllowNull(name) => has(name).is_some_and(|column| catalog.is_not_null(column.id)),
+            _ => alteration.column().is_some_and(|name| has(name).is_some()),
+        }
+    })
+}
+
+/// The layout of another member of the family, once the alteration has reached it.
+pub fn altered(layout: &Table, alteration: &Alteration) -> Table {
+    let mut layout = layout.clone();
+    let at = layout.columns.iter().position(|column| Some(&*column.name) == alteration.column());
+    match (alteration, at) {
+        // Members number their columns each in their own way.
+        (Alteration::AddColumn(column), None) => layout.columns.push(Column { number: 0, ..column.clone() }),
+        (Alteration::DropColumn(_), Some(at)) => _ = layout.columns.remove(at),
+        (Alteration::RenameColumn { to, .. }, Some(at)) => layout.columns[at].name.clone_from(to),
+        (Alteration::Retype { to, .. } | Alteration::SetExpression { to, .. }, Some(at)) => {
+            layout.columns[at] = Column { number: layout.columns[at].number, ..to.clone() }
+        }
+        _ => {}
+    }
+    layout
+}
+
+/// Gives the columns that came through another member the numbers that they have in `now`. One that `now` lacks under that
+/// name has been renamed or dropped since, and is returned: which of the two is not known.
+pub fn number_columns(before: &mut Table, now: &Table) -> Option<String> {
+    if before.id != now.id || before.columns.iter().all(|column| column.number == 0) {
+        return None;
+    }
+    let known: Vec<_> = before.columns.iter().map(|column| column.number).collect();
+    let mut lost = None;
+    for (spare, column) in (1..).zip(before.columns.iter_mut().filter(|column| column.number == 0)) {
+        let same = now.columns.iter().find(|it| it.name == column.name && !known.contains(&it.number));
+        lost = if same.is_none() { Some(column.name.clone()) } else { lost };
+        column.number = same.map_or(i32::MAX - spare, |same| same.number);
+    }
+    lost
+}
+
+impl Alteration {
+    /// The name of the column that it is about, as that is when its turn comes.
+    pub fn column(&self) -> Option<&str> {
+        match self {
+            Self::DropColumn(name) | Self::RenameColumn { from: name, .. } | Self::AllowNull(name) => Some(name),
+            Self::Retype { to: column, .. } | Self::SetExpression { to: column, .. } | Self::AddColumn(column) => Some(&column.name),
+            _ => None,
+        }
+    }
+}
