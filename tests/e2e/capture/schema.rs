@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use walrace_distribution::control::{Message, SnapshotRequest};
-use walrace_distribution::{Distribution, EmbeddedSettings, new_id};
+use walrace_distribution::{Distribution, EmbeddedSettings, Entry, Topic, new_id};
 use walrace_event::snapshot::Body;
 use walrace_schema::{Kind, Object, Schema, SchemaUpdate, Scope, SequenceValues};
 use walrace_tests::{Rig, Store, eventually, patience};
@@ -197,7 +197,7 @@ fn sequences_are_sent_as_they_move_and_all_with_a_tracer() {
 fn a_sequence_that_the_role_may_not_read_has_no_value() {
     let mut rig = Rig::new("CREATE TABLE t(a serial)").storing_in(Store::Embedded);
     let role = rig.create_role(&rig.publisher, "REPLICATION");
-    rig.config.set("publisher", "url", &format!("{:?}", role.url()));
+    rig.config.set("publisher", "url", role.url());
     let log = Log::of(rig);
     assert_eq!(log.facts("sequences").pop(), Some(serde_json::json!([[log.oid("t_a_seq"), null]])));
 }
@@ -234,10 +234,15 @@ impl Log {
     }
 
     fn trace(&self) {
-        let tracers = || self.rig.tail(&[]).into_iter().filter(|event| event["kind"] == "tracer");
         let id = new_id();
-        self.runtime.block_on(self.post(&Message::Tracer { id }));
-        eventually("the tracer is in the log", || tracers().any(|tracer| tracer["id"] == id));
+        let is_ours =
+            |entry: &Entry| matches!(entry.event.body, walrace_event::Body::Tracer { id: its, .. } if its == id);
+        self.runtime.block_on(async {
+            self.post(&Message::Tracer { id }).await;
+            let mut reader = self.distribution.browse_log(self.distribution.extent(Topic::Log).await.unwrap().start);
+            let arrival = async { while !reader.next().await.unwrap().items.iter().any(is_ours) {} };
+            tokio::time::timeout(patience(), arrival).await.expect("the tracer comes through");
+        });
     }
 
     fn ask(&self, scope: Scope, whole: bool) {
