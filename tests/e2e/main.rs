@@ -58,6 +58,11 @@ mod release {
     mod upgrade;
 }
 
+/// A database's schema, beyond its tables' columns.
+mod schema {
+    mod round_trip;
+}
+
 /// Servers as people have them: shared, secured and oddly set.
 mod servers {
     mod ownership;

@@ -9,6 +9,7 @@ mod connection;
 mod error;
 pub mod pgoutput;
 pub mod replication;
+pub mod schema;
 mod server;
 
 pub use connection::Connection;

@@ -3,7 +3,13 @@
 //! The same queries read it from the publisher and from a subscriber. Definitions are text that the server printed.
 
 mod object;
+mod order;
+mod printed;
 mod record;
+mod statements;
 
 pub use object::{Grant, Id, Kind, Object, Schema};
+pub use order::in_order;
+pub use printed::split_unquoted;
 pub use record::{SchemaUpdate, Scope, SequenceValues};
+pub use statements::Writer;

@@ -25,19 +25,24 @@ pub enum Kind {
     Collation,
     Enum,
     Domain,
-    /// A composite type, whose attributes are columns.
+    /// A composite type, whose attributes are columns. It goes by the OID of its relation, as they do.
     Composite,
     Range,
     Sequence,
     /// A function or a procedure.
     Function,
     Aggregate,
+    Operator,
+    Cast,
+    TextSearchDictionary,
+    TextSearchConfiguration,
     /// A table, partitioned or not, without its parts.
     Table,
     Column,
     NotNull,
     /// Of a column or a domain.
     Default,
+    /// Goes by the OID and the name of its sequence.
     Identity,
     /// `OWNED BY`, as a part of the sequence.
     SequenceOwner,
@@ -70,7 +75,7 @@ pub struct Object {
     /// What it is a part of. It goes when that does, and follows it through a rename.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Id>,
-    /// Unquoted. Empty for a part, and for what is in no schema.
+    /// Unquoted. Empty for a part other than statistics, and for what is in no schema.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub schema: String,
     /// Unquoted. Empty for a part that its parent has only one of.
@@ -118,8 +123,30 @@ impl Id {
 }
 
 impl Object {
+    pub fn detail(&self, name: &str) -> Option<&str> {
+        self.details.get(name).map(String::as_str)
+    }
+
+    /// Whether a column or a constraint is there only because its table's parent or type has it.
+    pub fn is_inherited(&self) -> bool {
+        self.details.contains_key("inherited")
+    }
+
+    pub fn is_security_definer(&self) -> bool {
+        self.details.contains_key("security_definer")
+    }
+
+    pub fn query(&self) -> Option<&str> {
+        matches!(self.id.kind, Kind::View | Kind::MaterializedView).then_some(&self.sql)
+    }
+
     pub fn is_defined_as(&self, other: &Self) -> bool {
         (&self.sql, &self.details) == (&other.sql, &other.details)
             && self.labels.iter().map(|label| &label.1).eq(other.labels.iter().map(|label| &label.1))
     }
+}
+
+/// The objects of a kind that go by this OID, such as a table's columns.
+pub(crate) fn numbered(schema: &Schema, kind: Kind, oid: u32) -> impl Iterator<Item = &Object> {
+    schema.range(Id::of(kind, oid)..=Id { kind, oid, number: i64::MAX }).map(|(_, object)| object)
 }
