@@ -4,8 +4,14 @@
 
 mod lost_rows;
 mod object;
+mod order;
+mod printed;
 mod record;
+mod statements;
 
 pub use lost_rows::LostRows;
 pub use object::{Grant, Id, Kind, Object, Schema};
+pub use order::in_order;
+pub use printed::split_unquoted;
 pub use record::{SchemaUpdate, Scope, SequenceValues};
+pub use statements::Writer;
