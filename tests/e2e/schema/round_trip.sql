@@ -105,13 +105,13 @@ CREATE AGGREGATE glued(text) (sfunc = glue, stype = text, initcond = '', finalfu
 CREATE AGGREGATE counted(*) (sfunc = int8inc, stype = int8, initcond = 0, parallel = safe);
 CREATE AGGREGATE middle(float8 ORDER BY anyelement) (sfunc = ordered_set_transition, stype = internal,
   finalfunc = percentile_disc_final, finalfunc_extra);
-CREATE OPERATOR +++ (function = glue, leftarg = text, rightarg = text, commutator = +++);
+CREATE OPERATOR <+> (function = glue, leftarg = text, rightarg = text, commutator = <+>);
 CREATE CAST (mood AS int) WITH INOUT AS ASSIGNMENT;
 CREATE TEXT SEARCH DICTIONARY stems (template = snowball, language = english);
 CREATE TEXT SEARCH CONFIGURATION search (parser = default);
 ALTER TEXT SEARCH CONFIGURATION search ADD MAPPING FOR word, asciiword WITH stems, simple;
 CREATE INDEX found ON named USING gin (to_tsvector('search', name));
-CREATE INDEX doubled ON animals ((name +++ name));
+CREATE INDEX doubled ON animals ((name <+> name));
 
 SELECT current_setting('server_version_num')::int >= 180000 AS is_18 \gset
 \if :is_18
