@@ -21,6 +21,8 @@ pub struct Status {
     /// What it waits for on the subscriber.
     pub obstacle: Option<String>,
     pub tables: Vec<TableStatus>,
+    /// The publisher's objects that the subscriber lacks or has otherwise, each with the reason.
+    pub not_copied: Vec<(String, String)>,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,7 @@ impl Subscription {
     async fn status_of(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<Status, Problem> {
         let progress = &ledger.progress;
         Ok(Status {
+            not_copied: ledger.rules(&self.settings).not_copied(ledger.objects()),
             obstacle: db.state().obstacle().await?,
             running: db.state().is_leased().await?,
             offset: progress.position.map(|position| position.offset),

@@ -36,6 +36,7 @@ use walrace_subscriber::{Connector, Subscriber, Tables};
 pub use admin::{Loading, Status, TableStatus};
 pub use check::Preview;
 pub use log::{Listen, Log, LogState, Post};
+pub use objects::SchemaDifferences;
 pub use ownership::{Judgement, Publisher};
 pub use verify::Verdict;
 

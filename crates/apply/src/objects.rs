@@ -3,6 +3,7 @@
 //! The log's updates only change the ledger, which says what the subscriber should have. Passes then make it so. What rows
 //! need is done in their transaction, before them. Everything else follows between batches, by [`SchemaSync`].
 
+mod comparison;
 mod sequences;
 mod sync;
 
@@ -12,6 +13,7 @@ use walrace_plan::ledger::Stamped;
 use walrace_schema::{Goal, Id, Kind, Pass, Refused, SchemaUpdate, Standing, Step};
 use walrace_subscriber::{Schemas, Subscriber};
 
+pub use self::comparison::SchemaDifferences;
 pub(crate) use self::sync::SchemaSync;
 use crate::replica::Replica;
 

@@ -15,6 +15,7 @@ use self::tracers::Tracers;
 use crate::context::next_tracer;
 use crate::follower::Follower;
 use crate::log::Listen;
+use crate::objects::SchemaSync;
 use crate::replica::Replica;
 use crate::sync::{self, Synchronizer};
 
@@ -38,6 +39,7 @@ pub(crate) async fn run(mut replica: Replica<'_>, listener: &mut dyn Listen) -> 
 async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<(), Problem> {
     let cx = replica.cx;
     let (mut main, mut sync, mut tracers) = (None, Synchronizer::default(), Tracers::new());
+    let mut schema = SchemaSync::default();
     startup::carry_out_orders(replica).await?;
     startup::check_targets(replica).await?;
     cx.metrics.service.stopped.set(0);
@@ -55,7 +57,10 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             biased;
             () = cx.shutdown.cancelled() => {}
             _ = tick.tick() => look_for_orders = true,
-            tracer = next_tracer(listener) => tracers::answer_early(replica, tracer, sync.obstacle()).await?,
+            tracer = next_tracer(listener) => {
+                schema.explain(replica, tracer);
+                tracers::answer_early(replica, tracer, sync.obstacle()).await?;
+            }
             turn = next_turn(main.as_mut(), &mut sync) => {
                 let began = Instant::now();
                 match (turn?, &mut main) {
@@ -74,7 +79,8 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             // However slow the answer was, the other work gets its turn.
             tick.reset();
         }
-        tracers.answer(replica)?;
+        let has_schema = schema.run(replica).await?;
+        tracers.answer(replica, has_schema)?;
     }
     Ok(())
 }

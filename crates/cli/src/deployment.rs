@@ -1,6 +1,6 @@
 //! The configuration file, as `control` asks for its parts.
 
-use walrace_control::Destination;
+use walrace_control::{Destination, OnDrop, Scope};
 use walrace_control::{Configuration, Error, PublicationSettings, SubscriberSettings, SubscriptionName};
 use walrace_distribution::Distribution;
 use walrace_postgres::Server;
@@ -47,11 +47,19 @@ impl Configuration for Config {
             Some(topics) => Destination::Kafka(topics.into()),
             None => Destination::parse(&url.value, self.folder()).map_err(|error| url.error(error))?,
         };
+        if section.schema == Scope::All && !matches!(destination, Destination::Postgres(_)) {
+            return Err(url.error("schema = \"all\" needs a PostgreSQL subscriber").help("remove that line").into());
+        }
+        if section.on_drop == OnDrop::Drop && !matches!(destination, Destination::Postgres(_)) {
+            return Err(url.error("on_drop = \"drop\" needs a PostgreSQL subscriber").help("remove that line").into());
+        }
         Ok(SubscriberSettings {
             destination,
             initial: section.initial,
             on_conflict: section.on_conflict,
             on_schema_change: section.on_schema_change,
+            schema: section.schema,
+            on_drop: section.on_drop,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
         })
     }

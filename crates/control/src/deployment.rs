@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, SnapshotSettings};
 use walrace_distribution::Distribution;
-use walrace_plan::{Initial, OnConflict, OnSchemaChange, Settings};
+use walrace_plan::{Initial, OnConflict, OnDrop, OnSchemaChange, Settings};
 use walrace_postgres::Server;
+use walrace_schema::Scope;
 use walrace_transform::Mapping;
 
 use crate::Error;
@@ -44,6 +45,8 @@ pub struct SubscriberSettings {
     pub initial: Initial,
     pub on_conflict: OnConflict,
     pub on_schema_change: OnSchemaChange,
+    pub schema: Scope,
+    pub on_drop: OnDrop,
     pub batch_size: usize,
 }
 
@@ -128,7 +131,7 @@ impl Deployment {
     }
 
     fn build(&self, named: &SubscriptionName, mapping: Mapping) -> Result<Subscription, Error> {
-        let SubscriberSettings { destination, initial, on_conflict, on_schema_change, batch_size } =
+        let SubscriberSettings { destination, initial, on_conflict, on_schema_change, schema, on_drop, batch_size } =
             self.config.subscriber(&named.name)?;
         let (log, start_lsn) = (self.distribution(&named.publication)?, destination.start_lsn());
         let destination = destination.connector(&log);
@@ -139,6 +142,8 @@ impl Deployment {
             initial: if start_lsn.is_some() { Initial::None } else { initial },
             on_conflict,
             on_schema_change,
+            schema,
+            on_drop,
             batch_size,
             start_lsn,
             capabilities: destination.capabilities(),

@@ -24,7 +24,8 @@ mod wait;
 
 pub use walrace_apply::{Preview, Verdict};
 pub use walrace_plan::ledger::TableState;
-pub use walrace_plan::{Initial, OnConflict, OnSchemaChange};
+pub use walrace_plan::{Initial, OnConflict, OnDrop, OnSchemaChange};
+pub use walrace_schema::Scope;
 pub use walrace_subscriber::{Difference, Differences};
 pub use walrace_subscriber_kafka::{Registry, Topics};
 

@@ -11,6 +11,8 @@ pub struct Difference {
     pub how: String,
     /// It makes no difference to what the application can do.
     pub is_cosmetic: bool,
+    /// Why the subscription will never make the object.
+    pub refusal: Option<String>,
 }
 
 pub struct Comparison<'a> {
@@ -18,6 +20,8 @@ pub struct Comparison<'a> {
     pub subscriber: &'a Schema,
     /// The OIDs of the tables to compare, with their parts and what those need. `Scope::All` compares the rest as well.
     pub tables: &'a [u32],
+    /// Tables to leave out in any case, with all that needs them.
+    pub excluded: &'a [u32],
     pub scope: Scope,
     /// They know how the subscriber's version prints what Walrace has made.
     pub entries: &'a Entries,
@@ -30,10 +34,14 @@ impl Comparison<'_> {
         for id in in_order(self.publisher, self.subjects()) {
             let object = &self.publisher[&id];
             let name = Name::of(object, |id| matches.get(&id).copied());
-            let mut note = |how: String, is_cosmetic| found.push(Difference { object: writer.label(object), how, is_cosmetic });
+            let mut note = |how: String, is_cosmetic| {
+ let refusal = object.refusal(self.scope).filter(|_| how.starts_with("is "));
+ found.push(Difference { object: writer.label(object), how, is_cosmetic, refusal }) };
             let Some(present) = name.and_then(|name| catalog.find(&name)).map(|id| &self.subscriber[&id]) else {
                 // The parts of something that is missing are not worth a line each.
-                if object.parent.is_none_or(|parent| matches.contains_key(&parent)) {
+                let is_told = object.parent.is_some_and(|parent| !matches.contains_key(&parent));
+                let of_table = root(id, |id| self.publisher.get(&id)).kind == Kind::Table;
+                if !is_told || of_table && object.refusal(self.scope).is_some() {
                     note("is missing".to_owned(), false);
                 }
                 continue;
@@ -57,10 +65,11 @@ impl Comparison<'_> {
     }
 
     fn subjects(&self) -> BTreeSet<Id> {
-        if self.scope == Scope::All {
-            return self.publisher.keys().copied().collect();
-        }
         let catalog = Catalog::new(self.publisher);
+        let excluded = catalog.with_dependents(self.excluded.iter().map(|oid| Id::of(Kind::Table, *oid)));
+        if self.scope == Scope::All {
+            return self.publisher.keys().copied().filter(|id| !excluded.contains(id)).collect();
+        }
         let tables = self.tables.iter().map(|oid| Id::of(Kind::Table, *oid)).filter(|id| self.publisher.contains_key(id));
         let partitions = |id: Id| {
             let links = catalog.dependents(id).filter(|it| it.attached_to() == Some(id) && !it.sql.is_empty());
@@ -74,7 +83,7 @@ impl Comparison<'_> {
             let parts = catalog.dependents(id).filter(|it| it.parent == Some(id) || it.id.kind == Kind::SequenceOwner);
             needs.chain(parts.map(|it| it.id)).collect()
         });
-        subjects.into_iter().filter(|id| self.publisher.contains_key(&root(*id, |id| self.publisher.get(&id)))).collect()
+        subjects.into_iter().filter(|id| self.publisher.contains_key(id) && !excluded.contains(id)).collect()
     }
 
     fn is_same(&self, object: &Object, present: &Object) -> bool {

@@ -1,17 +1,30 @@
-//! A PostgreSQL database's schema as a set of small objects, and the statements that change one. No I/O.
+//! A PostgreSQL database's schema as a set of small objects, the statements that change one, and how a subscriber's is
+//! kept in step with its publisher's. No I/O.
 //!
 //! The same queries read it from the publisher and from a subscriber. Definitions are text that the server printed.
 
+mod catalog;
+mod compare;
+mod entry;
+mod family;
+pub mod labels;
 mod lost_rows;
 mod object;
 mod order;
+mod pass;
 mod printed;
 mod record;
+mod rules;
 mod statements;
 
+pub use catalog::Catalog;
+pub use compare::{Comparison, Difference};
+pub use entry::{Changes, Entries, Entry, Standing, columns_of, note_created, receive, receive_types, type_id};
 pub use lost_rows::LostRows;
 pub use object::{Grant, Id, Kind, Object, Schema};
 pub use order::in_order;
+pub use pass::{ConcurrentIndex, Goal, Pass, Refused, Step, Way};
 pub use printed::split_unquoted;
 pub use record::{SchemaUpdate, Scope, SequenceValues};
+pub use rules::{PublishedTable, Rules};
 pub use statements::Writer;

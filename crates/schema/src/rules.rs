@@ -167,3 +167,14 @@ impl Rules {
         listed.filter_map(|entry| Some((writer.label(&entry.object), entry.obstacle.clone()?))).collect()
     }
 }
+
+impl Object {
+    /// Why a subscription never makes it.
+    pub(crate) fn refusal(&self, scope: Scope) -> Option<String> {
+        match &self.code {
+            _ if self.id.kind == Kind::Other => Some("Walrace cannot make its kind".to_owned()),
+            Some(reason) if scope == Scope::Tables => Some(format!("{reason}, so only schema = \"all\" copies it")),
+            _ => self.fires_on_replicas().then(|| "it would fire for replicated rows too".to_owned()),
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use walrace_distribution::control::Message;
+use walrace_distribution::control::{Message, Outcome};
 use walrace_event::Problem;
 use walrace_plan::ledger::{Ledger, TableState};
 use walrace_schema::{Goal, Pass, Scope, Step};
@@ -64,10 +64,12 @@ impl SchemaSync {
         }
     }
 
-    /// What keeps it from being done.
-    pub(crate) fn obstacle(&self) -> Option<String> {
+    /// Tells someone who waits what holds it up.
+    pub(crate) fn explain(&self, replica: &Replica<'_>, tracer: i64) {
         let building = self.building.as_ref().map(|(label, _)| format!("building {label}"));
-        self.locked_out.as_ref().map(|(_, cause)| cause.clone()).or(building)
+        if let Some(obstacle) = self.locked_out.as_ref().map(|(_, cause)| cause.clone()).or(building) {
+            replica.cx.report(tracer, Outcome::Waiting(Problem::unavailable(obstacle)));
+        }
     }
 
     /// Returns whether the ledger lacks a whole update.

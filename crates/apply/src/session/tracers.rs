@@ -42,8 +42,9 @@ impl Tracers {
         !tracers.is_empty()
     }
 
-    /// Answers those that it holds, if every table is live or one has failed. Fails if a mapping's entry matches no table.
-    pub(super) fn answer(&mut self, replica: &Replica<'_>) -> Result<(), Problem> {
+    /// Answers those that it holds, if every table is live with its schema, or one has failed.
+    /// Fails if a mapping's entry matches no table.
+    pub(super) fn answer(&mut self, replica: &Replica<'_>, has_schema: bool) -> Result<(), Problem> {
         let Replica { cx, ledger, settings, .. } = replica;
         let matches = || ledger.require_matches(&settings.mapping, []);
         // A table that waits for a snapshot may have another name by now.
@@ -55,7 +56,7 @@ impl Tracers {
             return Ok(());
         }
         let (failure, progress) = (failure(replica).or_else(|| missing_table(replica)), &ledger.progress);
-        let all_live = progress.position.is_some() && ledger.tables().all(|table| ledger.is_live(table));
+        let all_live = has_schema && progress.position.is_some() && ledger.tables().all(|table| ledger.is_live(table));
         if failure.is_none() && (!all_live || !matches!(self.mapping, MappingCheck::Done) && matches().is_err()) {
             self.held.drain(..self.held.len().saturating_sub(MOST_HELD));
             return Ok(());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_control::{Initial, OnConflict, OnSchemaChange};
+use walrace_control::{Initial, OnConflict, OnDrop, OnSchemaChange, Scope};
 use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;
@@ -22,6 +22,8 @@ pub(crate) struct Subscription {
     pub initial: Initial,
     pub on_conflict: OnConflict,
     pub on_schema_change: OnSchemaChange,
+    pub schema: Scope,
+    pub on_drop: OnDrop,
     /// Bytes.
     pub batch_size: u64,
     url: Text,
@@ -52,6 +54,8 @@ pub(super) struct Section {
     initial: Option<Setting<Initial>>,
     on_conflict: Option<Setting<OnConflict>>,
     on_schema_change: Option<Setting<OnSchemaChange>>,
+    schema: Option<Setting<Scope>>,
+    on_drop: Option<Setting<OnDrop>>,
     batch_size: Option<Setting<u64>>,
     kafka: Option<Arc<kafka_subscriber::Section>>,
 }
@@ -73,6 +77,8 @@ impl Section {
             "initial",
             "on_conflict",
             "on_schema_change",
+            "schema",
+            "on_drop",
             "batch_size",
             "kafka",
         ])?;
@@ -88,6 +94,8 @@ impl Section {
             initial: Setting::optional(&table, "initial", parse_initial)?,
             on_conflict: Setting::optional(&table, "on_conflict", parse_on_conflict)?,
             on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
+            schema: Setting::optional(&table, "schema", parse_schema)?,
+            on_drop: Setting::optional(&table, "on_drop", parse_on_drop)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
             kafka: kafka_subscriber::Section::read(&table)?.map(Arc::new),
         })
@@ -110,6 +118,8 @@ impl Section {
             initial: resolver.get(&self.initial)?.unwrap_or_default(),
             on_conflict: resolver.get(&self.on_conflict)?.unwrap_or_default(),
             on_schema_change: resolver.get(&self.on_schema_change)?.unwrap_or_default(),
+            schema: resolver.get(&self.schema)?.unwrap_or_default(),
+            on_drop: resolver.get(&self.on_drop)?.unwrap_or_default(),
             batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
             url: self.url.clone(),
             mapping: self.mapping.clone(),
@@ -134,6 +144,14 @@ fn parse_initial(text: &str) -> Result<Initial, String> {
 
 fn parse_on_schema_change(text: &str) -> Result<OnSchemaChange, String> {
     parse_word(text, &[("follow", OnSchemaChange::Follow), ("stop", OnSchemaChange::Stop)])
+}
+
+fn parse_schema(text: &str) -> Result<Scope, String> {
+    parse_word(text, &[("tables", Scope::Tables), ("all", Scope::All)])
+}
+
+fn parse_on_drop(text: &str) -> Result<OnDrop, String> {
+    parse_word(text, &[("keep", OnDrop::Keep), ("drop", OnDrop::Drop)])
 }
 
 fn parse_on_conflict(text: &str) -> Result<OnConflict, String> {

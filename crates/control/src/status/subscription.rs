@@ -28,6 +28,7 @@ pub struct SubscriptionStatus {
     /// Until Kafka may delete the next record to apply.
     pub retention_left_seconds: Option<f64>,
     pub tables: Vec<TableStatus>,
+    pub not_copied: Vec<NotCopied>,
     #[serde(flatten, serialize_with = "super::serialize_error")]
     pub error: Option<Problem>,
     /// What holds it up while it runs.
@@ -45,6 +46,13 @@ pub struct TableStatus {
     pub withheld: Vec<String>,
     #[serde(flatten, serialize_with = "super::serialize_error")]
     pub error: Option<Problem>,
+}
+
+/// An object of the publisher's schema that the subscriber lacks or has otherwise.
+#[derive(Clone, Serialize)]
+pub struct NotCopied {
+    pub object: String,
+    pub reason: String,
 }
 
 /// What the subscriber and the log said.
@@ -153,6 +161,7 @@ impl<'a> SubscriberReading<'a> {
             (None, false) if status.offset.is_none() && status.tables.is_empty() => ServiceState::NotStarted,
             (None, false) => ServiceState::NotRunning,
         };
+        found.not_copied = status.not_copied.into_iter().map(|(object, reason)| NotCopied { object, reason }).collect();
         for table in status.tables {
             let copy = rates.measure(&settings.name, &table);
             found.tables.push(TableStatus {

@@ -270,12 +270,8 @@ impl<'a> Planner<'a> {
     fn refusal(&self, entry: &Entry, present: Option<&Object>) -> Option<String> {
         let (object, rules) = (&entry.object, self.pass.rules);
         let tightens = matches!(object.id.kind, Kind::NotNull | Kind::Check | Kind::Key | Kind::ForeignKey) || object.is_unique_index();
-        if let Some(reason) = object.code.as_ref().filter(|_| !rules.may_copy(object)) {
-            Some(format!("{reason}, so only schema = \"all\" copies it"))
-        } else if object.id.kind == Kind::Other {
-            Some("Walrace cannot make its kind".to_owned())
-        } else if object.fires_on_replicas() {
-            Some("it would fire for replicated rows too".to_owned())
+        if let Some(refusal) = object.refusal(rules.scope) {
+            Some(refusal)
         } else if tightens && !self.members(object.id).all(|table| table.is_mirror) {
             Some("the table is no mirror, so its rows need not satisfy it".to_owned())
         } else if self.is_flattened(object.id) {

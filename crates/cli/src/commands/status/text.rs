@@ -8,7 +8,7 @@ use walrace_control::{Overview, PublicationStatus, ServiceState, SubscriptionSta
 use crate::commands::progress;
 use crate::terminal::seconds;
 
-/// Failed tables that are shown without `--tables`.
+/// Failed tables, and objects that are not copied, that are shown without `--tables`.
 const MOST_FAILURES: usize = 3;
 
 pub(super) fn lines(overview: &Overview, all_tables: bool) -> Vec<String> {
@@ -59,6 +59,9 @@ impl Lines {
         self.field("left out", unmapped.map(|table| table.name.clone()).reduce(|all, name| all + ", " + &name));
         let withholding = status.tables.iter().filter(|table| !table.withheld.is_empty());
         self.field("withheld", withholding.map(|table| format!("{} ({})", table.name, table.withheld.join(", "))));
+        let mut not_copied = status.not_copied.iter().map(|it| format!("{}: {}", it.object, it.reason));
+        self.field("not copied", not_copied.by_ref().take(if all_tables { usize::MAX } else { MOST_FAILURES }));
+        self.field("", (not_copied.len() > 0).then(|| format!("and {} more; see them with --tables", not_copied.len())));
         let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
         self.field("copying", progress::bars(copies.collect()));
         let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
