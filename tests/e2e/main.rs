@@ -24,6 +24,7 @@ mod apply {
 mod capture {
     mod log_format;
     mod publications;
+    mod schema;
     mod slot;
     mod snapshots;
     mod topics;
@@ -59,6 +60,11 @@ mod release {
     mod deploy;
     mod packages;
     mod upgrade;
+}
+
+/// A database's schema, beyond its tables' columns.
+mod schema {
+    mod round_trip;
 }
 
 /// Servers as people have them: shared, secured and oddly set.

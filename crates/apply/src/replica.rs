@@ -1,5 +1,7 @@
 //! The subscriber and its ledger, which begin, commit and roll back together.
 
+use std::collections::BTreeMap;
+
 use walrace_event::{Owner, Problem, Table, TableId};
 use walrace_plan::ledger::Ledger;
 use walrace_plan::{MappedTable, Settings, TargetName};
@@ -19,6 +21,8 @@ pub(crate) struct Replica<'a> {
     pub(crate) bindings: Bindings,
     pub(crate) circles: CircleGuard<'a>,
     pub(crate) restores: &'a mut RestoreWatch,
+    /// The publisher's values that the subscriber's sequences have yet to get, by OID.
+    pub(crate) sequences: BTreeMap<u32, Option<i64>>,
 }
 
 impl<'a> Replica<'a> {
@@ -34,7 +38,7 @@ impl<'a> Replica<'a> {
         ledger.progress.log = owner.or(ledger.progress.log);
         let mut circles = CircleGuard::new(cx.subscription);
         circles.marks_writes = db.tables().is_some_and(|tables| tables.marks_writes());
-        Ok(Self { cx, settings, db, ledger, bindings: Bindings::new(), circles, restores })
+        Ok(Self { cx, settings, db, ledger, bindings: Bindings::new(), circles, restores, sequences: BTreeMap::new() })
     }
 
     pub(crate) async fn begin(&mut self) -> Result<(), Problem> {

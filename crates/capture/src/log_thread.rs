@@ -10,6 +10,7 @@
 //! A transaction that is left out for its origin has changed the tables all the same. So the baseline sees all of it, and
 //! only its changes, truncates and messages are kept from the log.
 
+mod facts;
 mod lookups;
 mod output;
 
@@ -26,6 +27,7 @@ use walrace_event::{
 use walrace_postgres::pgoutput::{self, Message, OldTuple, Relation, Tuple};
 use walrace_postgres::replication::Frame;
 
+use self::facts::LoggedFacts;
 use self::lookups::Lookups;
 pub(crate) use self::output::Output;
 use crate::baseline::{Baseline, Update};
@@ -42,6 +44,7 @@ const IDLE_TICK: Duration = Duration::from_millis(500);
 pub(crate) struct LogThread {
     output: Output,
     baseline: Baseline,
+    facts: LoggedFacts,
     poller: Arc<Poller>,
     lookups: Lookups,
     runtime: Handle,
@@ -96,6 +99,7 @@ impl LogThread {
         Self {
             output,
             baseline,
+            facts: LoggedFacts::default(),
             lookups: Lookups::new(capture),
             poller,
             runtime: Handle::current(),
@@ -353,12 +357,14 @@ impl LogThread {
     fn handle_poll(&mut self, content: &[u8]) -> Result<(), Error> {
         let Some(poll) = self.poller.arrived(content) else { return Ok(()) };
         let header = self.header()?;
-        let Update { records, stale, repartitioned } = self.baseline.compare(&poll.reading, &poll.probes);
+        let Update { records, stale, repartitioned } =
+            self.baseline.compare(&poll.findings.reading, &poll.findings.probes);
+        let [schema, sequences] = self.facts.advance(&poll);
         self.needs_new_stream |= repartitioned && self.version < 15;
         if stale {
             self.poller.request_poll();
         }
-        for record in &records {
+        for record in schema.iter().chain(&records).chain(&sequences) {
             if let Body::Definition(table) = record {
                 self.follow_schema(table.id);
             }

@@ -13,6 +13,7 @@ mod origin;
 mod restart;
 mod rounding;
 mod rows;
+mod schemas;
 mod sequences;
 mod side;
 mod stamps;

@@ -9,7 +9,7 @@ use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Place, Target, TargetName};
 use walrace_postgres::quote_ident;
 use walrace_sql::{SideTables, reconcile, state};
-use walrace_subscriber::{Differences, Tables};
+use walrace_subscriber::{Differences, Schemas, Tables};
 
 use super::client::sql_state;
 use super::lease::KEY_LOCK;
@@ -38,6 +38,10 @@ impl Tables for PostgresEngine {
 
     async fn labels(&mut self, of: &UserType) -> Result<Option<Vec<String>>, Problem> {
         self.read_labels(of).await
+    }
+
+    fn schemas(&mut self) -> Option<&mut dyn Schemas> {
+        Some(self)
     }
 
     fn money_scale(&self) -> u8 {
@@ -137,6 +141,11 @@ impl Tables for PostgresEngine {
 
     async fn restart_counters(&mut self, target: &Target) -> Result<(), Problem> {
         self.restart_sequences(target).await
+    }
+
+    async fn delete_where(&mut self, target: &Target, condition: &str) -> Result<bool, Problem> {
+        let sql = format!("DELETE FROM {} WHERE {condition}", scope(target));
+        self.with_users_path(target.triggered, self.run(&sql)).await.map(|()| true)
     }
 
     async fn open_stage(&mut self, feed: &Feed) -> Result<(), Problem> {
