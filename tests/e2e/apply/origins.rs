@@ -4,7 +4,7 @@ use walrace_tests::{Cluster, Database, Rig, eventually};
 
 use crate::ONE_ROW;
 
-const EVENTS: &str = "CREATE TABLE t(id int PRIMARY KEY, v text); CREATE TABLE events(v text);
+const EVENTS: &str = "CREATE TABLE t(id serial PRIMARY KEY, v text); CREATE TABLE events(v text);
     ALTER TABLE events REPLICA IDENTITY FULL; CREATE PUBLICATION p FOR TABLE t, events";
 
 fn origins(server: &Database) -> u64 {
@@ -106,8 +106,9 @@ fn two_databases_follow_each_other_and_neither_loses_rows_to_a_doubt() {
     a.publisher.sql("INSERT INTO t VALUES (1, 'a'); INSERT INTO events VALUES ('a')");
     b.publisher.sql("INSERT INTO t VALUES (2, 'b'); INSERT INTO events VALUES ('b')");
     settle();
-    b.publisher.sql("UPDATE t SET v = 'B' WHERE id = 1");
+    b.publisher.sql("UPDATE t SET v = 'B' WHERE id = 1; SELECT setval('t_id_seq', 1000)");
     settle();
+    assert_eq!(a.publisher.sql("SELECT nextval('t_id_seq')"), "1");
     for rig in [a, b] {
         assert_eq!(rig.publisher.sql("TABLE t ORDER BY 1; TABLE events ORDER BY 1"), "1|B\n2|b\na\nb");
     }

@@ -26,11 +26,11 @@ fn every_write_to_the_new_primary_goes_back_and_none_comes_forth() {
     let mut rig = rig_on(&cluster, ONE_ROW);
     rig.environment.push(("NEW_URL", rig.subscriber.url().to_owned()));
     rig.config.set("subscriptions.s", "url", "${NEW_URL}");
-    rig.config.set("subscriptions.s", "batch_size", "1MiB");
+    rig.config.set("subscriptions.s", "schema", "all");
     rig.start_live();
     rig.run(REVERSE).exits(0);
     let file = fs::read_to_string(rig.folder().join(FILE)).unwrap();
-    assert!(file.contains("${NEW_URL}") && file.contains("1MiB") && !file.contains(rig.subscriber.url()));
+    assert!(file.contains("${NEW_URL}") && file.contains("schema = \"all\"") && !file.contains(rig.subscriber.url()));
 
     rig.subscriber.sql("INSERT INTO t VALUES (2, 'before it runs'); UPDATE t SET v = 'changed' WHERE id = 1");
     rig.subscriber.sql("ALTER TABLE t ADD n int DEFAULT 5; CREATE TABLE later AS SELECT 1 AS id");

@@ -10,6 +10,10 @@ const UNREADABLE: &str = "its value is not followed, as Walrace's role may not S
 const UNWRITABLE: &str = "its value is not followed, as Walrace's role may not SELECT and UPDATE it on the subscriber";
 
 pub(super) async fn keep_up(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    // Two databases that follow each other must each keep to values of their own.
+    if !replica.sequences.is_empty() && replica.ledger.tables().any(|it| !it.definition.facts.left_out.is_empty()) {
+        replica.sequences.clear();
+    }
     let objects = replica.ledger.objects();
     let (mut known, mut moved) = (Vec::new(), Vec::new());
     for (&oid, &value) in &replica.sequences {
