@@ -29,8 +29,8 @@ pub(crate) fn followed<'a>(replica: &'a mut Replica<'_>) -> Option<&'a mut dyn S
 /// Takes in the JSON of an update.
 pub(crate) fn receive(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Problem> {
     if schemas(&mut *replica.db).is_some() {
-        let unreadable = |_| Problem::new(Code::BrokenLog, "the log's record of the schema is damaged, or from a later Walrace");
-        let update: SchemaUpdate = serde_json::from_slice(json).map_err(unreadable)?;
+        let unreadable = || Problem::new(Code::BrokenLog, "the log's record of the schema is damaged, or from a later Walrace");
+        let update = SchemaUpdate::from_json(json).ok_or_else(unreadable)?;
         replica.ledger.receive_schema(&update, replica.settings.schema);
     }
     Ok(())

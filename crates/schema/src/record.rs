@@ -39,6 +39,10 @@ pub struct SequenceValues(pub Vec<(u32, Option<i64>)>);
 
 impl SchemaUpdate {
     pub const FACT: &str = "schema";
+
+    pub fn from_json(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok()
+    }
 }
 
 impl SequenceValues {

@@ -75,7 +75,10 @@ impl Pass<'_> {
             }
         }
         // A type in a function's signature may have been renamed.
-        catalog.find(&name).or_else(|| catalog.find(&Name { signature: &object.signature, ..name }))
+        catalog.find(&name).or_else(|| {
+            name.signature = &object.signature;
+            catalog.find(&name)
+        })
     }
 
     /// Whether the subscriber's table is attached to a published one, or has one attached.
