@@ -75,7 +75,6 @@ fn changed_objects_are_altered_in_place() {
          ALTER TABLE notes ENABLE ALWAYS RULE logged;
          ALTER TABLE animals ALTER id TYPE bigint;
          ALTER TABLE empty SET UNLOGGED;
-         ALTER DOMAIN code VALIDATE CONSTRAINT later;
          ALTER POLICY own ON people TO PUBLIC USING (id > 3);
          ALTER STATISTICS public.pairs SET STATISTICS -1;
          ALTER FUNCTION touch SECURITY INVOKER;

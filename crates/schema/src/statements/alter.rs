@@ -20,7 +20,9 @@ impl Writer<'_> {
                 Kind::NotNull if name.is_empty() || !self.is_named(object) => None,
                 // PostgreSQL 17 renames only a domain's checks.
                 Kind::NotNull if self.version < 18 => return None,
-                Kind::NotNull | Kind::Check | Kind::Key | Kind::ForeignKey => {
+                // This renames the constraint too, takes a weaker lock, and is allowed on a typed table.
+                Kind::Key => Some(format!("ALTER INDEX {} RENAME TO {new}", self.qualified(object))),
+                Kind::NotNull | Kind::Check | Kind::ForeignKey => {
                     Some(format!("{tree} RENAME CONSTRAINT {old} TO {new}"))
                 }
                 Kind::Extension | Kind::Operator | Kind::Cast | Kind::Setting | Kind::Other => return None,
