@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use walrace_distribution::control::{Message, SnapshotRequest};
-use walrace_distribution::{Distribution, EmbeddedSettings, Entry, Topic, new_id};
+use walrace_distribution::embedded::EmbeddedSettings;
+use walrace_distribution::{Distribution, Entry, Topic, new_id};
 use walrace_event::snapshot::Body;
 use walrace_schema::{Kind, Object, Schema, SchemaUpdate, Scope, SequenceValues};
 use walrace_tests::{Rig, Store, eventually, patience};
@@ -139,6 +140,22 @@ fn columns_that_a_list_keeps_back_stay_out_in_either_scope() {
     for scope in [Scope::Tables, Scope::All] {
         log.ask(scope, false);
         assert!(named(&log.schema(), "m1").is_some() && named(&log.schema(), "shown").is_some());
+        assert_eq!(log.text().contains("secret"), !has_lists, "{}", log.text());
+    }
+}
+
+#[test]
+fn a_table_whose_partition_key_is_kept_back_is_told_as_a_plain_one() {
+    let log = Log::start(
+        "CREATE TABLE m(id int, secret_a text) PARTITION BY LIST (secret_a);
+         CREATE TABLE m1 PARTITION OF m FOR VALUES IN ('secret_b'); CREATE INDEX ON m(id);
+         CREATE PUBLICATION p WITH (publish_via_partition_root);",
+    );
+    let has_lists = log.rig.publisher.version() >= 15;
+    log.rig.publisher.sql(&format!("ALTER PUBLICATION p ADD TABLE m {}", if has_lists { "(id)" } else { "" }));
+    for scope in [Scope::Tables, Scope::All] {
+        log.ask(scope, false);
+        assert!(named(&log.schema(), "m_id_idx").is_some());
         assert_eq!(log.text().contains("secret"), !has_lists, "{}", log.text());
     }
 }

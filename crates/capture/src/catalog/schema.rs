@@ -1,5 +1,7 @@
 //! Reading the publisher's schema, in the snapshot of a reading.
 
+mod graph;
+mod kept_back;
 mod scope;
 
 use std::collections::BTreeSet;
@@ -7,8 +9,9 @@ use std::collections::BTreeSet;
 use walrace_event::TableId;
 use walrace_postgres::Connection;
 use walrace_postgres::schema::{self, Request};
-use walrace_schema::{Id, Kind, Object, Schema, Scope};
+use walrace_schema::{Schema, Scope};
 
+use self::graph::whole_of;
 pub(crate) use self::scope::narrow;
 use crate::error::with_timeout;
 use crate::{Error, locks};
@@ -70,19 +73,14 @@ impl CatalogSchema {
                     objects.extend(read_some(client, Some(some), &locked).await?);
                 }
                 asked.extend(next);
-                let needs = objects.values().flat_map(|object| &object.needs).filter(|id| !objects.contains_key(id));
+                let copied = objects.values().filter(|object| object.code.is_none());
+                let needs = copied.flat_map(|object| &object.needs).filter(|id| !objects.contains_key(id));
                 let missing = needs.map(|id| id.oid).filter(|oid| relations.binary_search(oid).is_ok());
                 next = missing.collect::<BTreeSet<_>>().difference(&asked).copied().collect();
             }
         }
-        let read: BTreeSet<u32> = objects.keys().map(|id| id.oid).collect();
-        blocked.retain(|oid| {
-            if scope == Scope::All {
-                relations.binary_search(oid).is_ok()
-            } else {
-                read.contains(oid) || published.contains(oid)
-            }
-        });
+        // The others are temporary tables and apply's own. What is blocked without being locked may be a function.
+        blocked.retain(|oid| relations.binary_search(oid).is_ok() || !locked.contains(oid));
         let unread = keep_earlier(&mut objects, &blocked, last);
         let (lsn, blocked) = (row.get::<_, i64>(0).cast_unsigned(), blocked.into_iter().collect());
         Ok(Self { scope, lsn, objects, tables: row.get(2), blocked, unread })
@@ -123,13 +121,4 @@ fn keep_earlier(objects: &mut Schema, blocked: &BTreeSet<u32>, last: Option<&Cat
         objects.extend(earlier.into_iter().map(|object| (object.id, object.clone())));
     }
     unread.into_iter().collect()
-}
-
-/// The outermost object that it is a part of, or itself.
-fn whole_of<'a>(objects: &'a Schema, mut object: &'a Object) -> Id {
-    while let Some(parent) = object.parent.filter(|parent| parent.kind != Kind::Schema) {
-        let Some(outer) = objects.get(&parent) else { return parent };
-        object = outer;
-    }
-    object.id
 }
