@@ -66,7 +66,8 @@ async fn align_target(
     let Some(claim) = replica.ledger.claim(&name) else { return Ok(None) };
     let Some(before) = claim.layout(mapped).filter(|before| **before != layout) else { return Ok(None) };
     // A column that was kept when the publisher dropped it is no place for a new one of its name.
-    let mut before = Table { columns: [before.columns.clone(), claim.returning(&layout)].concat(), ..Table::clone(before) };
+    let mut before =
+        Table { columns: [before.columns.clone(), claim.returning(&layout)].concat(), ..Table::clone(before) };
     let unknown = family::number_columns(&mut before, &layout);
     let permissions = Permissions {
         created: claim.created && !mapped.shared,
@@ -97,7 +98,9 @@ async fn align_target(
     let has_others = mapped.others == Others::Subscription || mapped.shared && !is_family;
     alterations.retain(|change| !(has_others && change.may_change_values()));
     let affects_others = has_others && alterations.iter().any(|change| change.takes_a_name(&layout));
-    let objection = replica.settings.objection_to_ddl()
+    let objection = replica
+        .settings
+        .objection_to_ddl()
         .or(affects_others.then_some("it has other sources too, which must all change first"));
     // DDL that leaves a table with the same column names looks undone however often it is run, so the operator's
     // `resume` has to stand for it.
@@ -110,7 +113,11 @@ async fn align_target(
     }
     if objection.is_none() && !alterations.is_empty() && objects::schemas(&mut *replica.db).is_some() {
         let altered = relatives::alter(replica, mapped, &alterations, occasion).await;
-        note_altered(replica, &name, altered.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))?);
+        note_altered(
+            replica,
+            &name,
+            altered.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))?,
+        );
     } else {
         alter(replica, table, &target, &layout, &alterations, objection).await?;
     }
@@ -206,8 +213,15 @@ pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &
                  new name, or give {to} a `target` in a mapping"
             ));
         }
-        alter(replica, new.id, &target, new, &[Alteration::RenameTable(to.clone())], replica.settings.objection_to_ddl())
-            .await?;
+        alter(
+            replica,
+            new.id,
+            &target,
+            new,
+            &[Alteration::RenameTable(to.clone())],
+            replica.settings.objection_to_ddl(),
+        )
+        .await?;
     }
     if let Some(moved) = replica.ledger.release(&from) {
         replica.ledger.update_claim(&to, |claim| *claim = moved);

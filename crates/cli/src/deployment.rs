@@ -1,7 +1,7 @@
 //! The configuration file, as `control` asks for its parts.
 
-use walrace_control::{Destination, OnDrop, Scope};
 use walrace_control::{Configuration, Error, PublicationSettings, SubscriberSettings, SubscriptionName};
+use walrace_control::{Destination, OnDrop, Scope};
 use walrace_distribution::Distribution;
 use walrace_postgres::Server;
 use walrace_transform::Mapping;
@@ -31,7 +31,8 @@ impl Configuration for Config {
     }
 
     fn publications(&self, names: &[String]) -> Result<Vec<PublicationSettings>, Error> {
-        let settings = |config::Publication { name, snapshot }| PublicationSettings { name, snapshot };
+        let settings =
+            |config::Publication { name, snapshot, contents }| PublicationSettings { name, snapshot, contents };
         Ok(Config::publications(self, names)?.into_iter().map(settings).collect())
     }
 
@@ -62,6 +63,10 @@ impl Configuration for Config {
             on_drop: section.on_drop,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
         })
+    }
+
+    fn has_mapping(&self, subscription: &str) -> Result<bool, Error> {
+        Ok(self.mapping_path(&self.subscription(subscription)?)?.is_some())
     }
 
     fn mapping(&self, subscription: &str) -> Result<Mapping, Error> {

@@ -14,8 +14,10 @@ pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, altera
         let has = |name: &str| catalog.column(parent.id, name);
         match alteration {
             Alteration::AddColumn(column) => {
-                let mut published = layout.facts.ancestors.iter().filter(|it| (&it.schema, &it.name) == (&parent.schema, &parent.name));
-                parent.is_partitioned() || published.any(|it| it.columns.iter().flatten().any(|name| *name == column.name))
+                let mut published =
+                    layout.facts.ancestors.iter().filter(|it| (&it.schema, &it.name) == (&parent.schema, &parent.name));
+                parent.is_partitioned()
+                    || published.any(|it| it.columns.iter().flatten().any(|name| *name == column.name))
             }
             Alteration::AllowNull(name) => has(name).is_some_and(|column| catalog.is_not_null(column.id)),
             _ => alteration.column().is_some_and(|name| has(name).is_some()),
@@ -61,7 +63,9 @@ impl Alteration {
     pub fn column(&self) -> Option<&str> {
         match self {
             Self::DropColumn(name) | Self::RenameColumn { from: name, .. } | Self::AllowNull(name) => Some(name),
-            Self::Retype { to: column, .. } | Self::SetExpression { to: column, .. } | Self::AddColumn(column) => Some(&column.name),
+            Self::Retype { to: column, .. } | Self::SetExpression { to: column, .. } | Self::AddColumn(column) => {
+                Some(&column.name)
+            }
             _ => None,
         }
     }

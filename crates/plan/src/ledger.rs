@@ -63,6 +63,9 @@ pub struct Progress {
     pub stop: Option<Stop>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<SchemaPosition>,
+    /// A cutover has ended the subscription for good. These tables were mirrors then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Vec<TargetName>>,
     /// Of the bookkeeping's own tables.
     #[serde(default)]
     stamps: BTreeMap<String, String>,

@@ -35,8 +35,9 @@ impl Comparison<'_> {
             let object = &self.publisher[&id];
             let name = Name::of(object, |id| matches.get(&id).copied());
             let mut note = |how: String, is_cosmetic| {
- let refusal = object.refusal(self.scope).filter(|_| how.starts_with("is "));
- found.push(Difference { object: writer.label(object), how, is_cosmetic, refusal }) };
+                let refusal = object.refusal(self.scope).filter(|_| how.starts_with("is "));
+                found.push(Difference { object: writer.label(object), how, is_cosmetic, refusal })
+            };
             let Some(present) = name.and_then(|name| catalog.find(&name)).map(|id| &self.subscriber[&id]) else {
                 // The parts of something that is missing are not worth a line each.
                 let is_told = object.parent.is_some_and(|parent| !matches.contains_key(&parent));
@@ -53,8 +54,11 @@ impl Comparison<'_> {
             if let Some(owner) = object.owner.as_ref().filter(|_| object.owner != present.owner && !is_given(object)) {
                 note(format!("does not belong to {owner}"), false);
             }
-            let is_lacking = |grant: &&Grant| grant.role != present.owner && !present.grants.iter().flatten().any(|it| it == *grant);
-            for Grant { role, privilege, .. } in object.grants.iter().flatten().filter(is_lacking).filter(|_| !is_given(object)) {
+            let is_lacking =
+                |grant: &&Grant| grant.role != present.owner && !present.grants.iter().flatten().any(|it| it == *grant);
+            for Grant { role, privilege, .. } in
+                object.grants.iter().flatten().filter(is_lacking).filter(|_| !is_given(object))
+            {
                 note(format!("does not grant {privilege} to {}", role.as_deref().unwrap_or("PUBLIC")), false);
             }
             if object.comment.is_some() && object.comment != present.comment && id.kind != Kind::Extension {
@@ -70,7 +74,8 @@ impl Comparison<'_> {
         if self.scope == Scope::All {
             return self.publisher.keys().copied().filter(|id| !excluded.contains(id)).collect();
         }
-        let tables = self.tables.iter().map(|oid| Id::of(Kind::Table, *oid)).filter(|id| self.publisher.contains_key(id));
+        let tables =
+            self.tables.iter().map(|oid| Id::of(Kind::Table, *oid)).filter(|id| self.publisher.contains_key(id));
         let partitions = |id: Id| {
             let links = catalog.dependents(id).filter(|it| it.attached_to() == Some(id) && !it.sql.is_empty());
             links.filter_map(|link| link.parent).collect()

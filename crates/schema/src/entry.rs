@@ -187,7 +187,8 @@ pub fn type_id(entries: &Entries, of: &UserType) -> Option<Id> {
         TypeKind::Domain => Kind::Domain,
         TypeKind::Composite => {
             let mut all = entries.range(Id::of(Kind::Composite, 0)..Id::of(Kind::Range, 0)).map(|(_, entry)| entry);
-            let is_meant = |it: &&Entry| it.is_published() && (&it.object.schema, &it.object.name) == (&of.schema, &of.name);
+            let is_meant =
+                |it: &&Entry| it.is_published() && (&it.object.schema, &it.object.name) == (&of.schema, &of.name);
             return all.find(is_meant).map(|entry| entry.object.id);
         }
         TypeKind::Range => Kind::Range,
@@ -204,7 +205,9 @@ pub fn note_created(entries: &Entries, table: u32) -> Changes {
     }
     let is_part = |id: Id| root(id, |id| entries.get(&id).map(|entry| &entry.object)) == table;
     let parts = entries.iter().filter(|(id, entry)| entry.is_published() && is_part(**id));
-    parts.map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) }))).collect()
+    parts
+        .map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) })))
+        .collect()
 }
 
 impl Object {

@@ -22,7 +22,8 @@ impl<'a> Catalog<'a> {
 
     /// The table, its partitions and its heirs.
     pub fn family(&self, table: Id) -> Vec<&'a Object> {
-        let children = |id| self.dependents(id).filter(|it| it.attached_to() == Some(id)).filter_map(|it| it.parent).collect();
+        let children =
+            |id| self.dependents(id).filter(|it| it.attached_to() == Some(id)).filter_map(|it| it.parent).collect();
         closure([table], children).iter().filter_map(|id| self.schema.get(id)).collect()
     }
 

@@ -13,8 +13,9 @@ pub struct Change {
 /// Each table of the type asks for the same renames, which come in the labels' order. Only the first finds any to make.
 pub fn changes(name: &str, wanted: &[String], stored: &[String], mut pending: Vec<(&str, &str)>) -> Vec<Change> {
     let alter = format!("ALTER TYPE {name}");
-    let rename = |from: &str, to: &str| {
-        Change { sql: format!("{alter} RENAME VALUE {} TO {}", quote_literal(from), quote_literal(to)), adds: false }
+    let rename = |from: &str, to: &str| Change {
+        sql: format!("{alter} RENAME VALUE {} TO {}", quote_literal(from), quote_literal(to)),
+        adds: false,
     };
     let place = |labels: &[String], label: &str| labels.iter().position(|known| known == label);
     let (mut labels, mut ddl) = (stored.to_vec(), Vec::new());
@@ -41,7 +42,10 @@ pub fn changes(name: &str, wanted: &[String], stored: &[String], mut pending: Ve
         let next = wanted[at..].iter().find_map(|next| place(&labels, next));
         let before = next.map(|next| format!(" BEFORE {}", quote_literal(&stored[next]))).unwrap_or_default();
         let added = if stored.contains(label) { format!("walrace_new_{at}") } else { label.clone() };
-        ddl.push(Change { sql: format!("{alter} ADD VALUE IF NOT EXISTS {}{before}", quote_literal(&added)), adds: true });
+        ddl.push(Change {
+            sql: format!("{alter} ADD VALUE IF NOT EXISTS {}{before}", quote_literal(&added)),
+            adds: true,
+        });
         ddl.extend((added != *label).then(|| rename(&added, label)));
     }
     ddl

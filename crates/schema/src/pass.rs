@@ -109,7 +109,21 @@ impl<'a> Pass<'a> {
         let tables = entries.keys().filter(|id| id.kind == Kind::Table);
         let members = tables.map(|table| (*table, rules.members(&graph, *table))).collect();
         let (changed, attempts, is_retrying, rebuilt, defined, first_matches) = Default::default();
-        Self { rules, goal, version, entries, changed, wanted, allowed, members, attempts, is_retrying, rebuilt, defined, first_matches }
+        Self {
+            rules,
+            goal,
+            version,
+            entries,
+            changed,
+            wanted,
+            allowed,
+            members,
+            attempts,
+            is_retrying,
+            rebuilt,
+            defined,
+            first_matches,
+        }
     }
 
     /// `None` if there is nothing to do.
@@ -205,7 +219,8 @@ impl<'a> Pass<'a> {
             let (sql, details) = (present.sql.clone(), present.details.clone());
             let is_printed_otherwise = !entry.object.is_like(present) && !entry.object.is_stub();
             entry.base = is_printed_otherwise.then(|| Object { sql, details, ..entry.object.clone() }.into());
-            (entry.standing, entry.is_fresh, entry.is_successor, entry.obstacle) = (Standing::InStep, false, false, None);
+            (entry.standing, entry.is_fresh, entry.is_successor, entry.obstacle) =
+                (Standing::InStep, false, false, None);
         });
     }
 
@@ -260,7 +275,9 @@ fn seeds(
         })
     };
     let (oid, creates) = match goal {
-        Goal::Everything { thorough } => return (all.keys().copied().filter(|id| is_open(id, thorough)).collect(), None),
+        Goal::Everything { thorough } => {
+            return (all.keys().copied().filter(|id| is_open(id, thorough)).collect(), None);
+        }
         Goal::Look => {
             let new = wanted.iter().copied().filter(|id| all[id].standing == Standing::New);
             return (new.collect(), Some(BTreeSet::new()));

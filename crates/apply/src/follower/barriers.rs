@@ -32,7 +32,7 @@ impl Handler<'_, '_> {
             }
             (_, Body::Fact { json, .. }) if self.cursor == Cursor::Main => return objects::receive(self.replica, json),
             (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
-            (_, Body::Truncate { tables, .. }) => return self.truncate(tables).await,
+            (_, Body::Truncate { tables, restart_identity }) => return self.truncate(tables, *restart_identity).await,
             (Barrier::NewTable, Body::Change(change)) => {
                 change.table_name().iter().for_each(|name| ledger.track(mapping, &placeholder(name)));
                 return Ok(());
@@ -66,7 +66,7 @@ impl Handler<'_, '_> {
         }
     }
 
-    async fn truncate(&mut self, tables: &[TableName]) -> Result<(), Problem> {
+    async fn truncate(&mut self, tables: &[TableName], restart_identity: bool) -> Result<(), Problem> {
         let Self { replica, transaction, cursor, header } = self;
         let mut feeds = Vec::new();
         for &TableName { id, .. } in tables {
@@ -85,7 +85,7 @@ impl Handler<'_, '_> {
                 feeds.push(feed.clone());
             }
         }
-        transaction.plan.truncate(feeds, header)
+        transaction.plan.truncate(feeds, header, restart_identity)
     }
 
     /// The table's rows may have changed with no change records.

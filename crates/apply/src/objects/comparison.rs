@@ -41,7 +41,8 @@ impl Subscription {
             None => Schema::new(),
         };
         db.state().rollback().await?;
-        let [unchanged, excluded] = [&unchanged, &mapped].map(|tables| tables.iter().map(|it| *it.0).collect::<Vec<_>>());
+        let [unchanged, excluded] =
+            [&unchanged, &mapped].map(|tables| tables.iter().map(|it| *it.0).collect::<Vec<_>>());
         let comparison = Comparison {
             publisher,
             subscriber: &subscriber,
@@ -50,7 +51,8 @@ impl Subscription {
             scope: self.settings.schema,
             entries: ledger.objects(),
         };
-        let mapped = excluded.iter().map(|id| ledger.definition(*id)).filter(|table| self.settings.mapping.covers(table));
+        let mapped =
+            excluded.iter().map(|id| ledger.definition(*id)).filter(|table| self.settings.mapping.covers(table));
         let left_out = mapped.map(|table| format!("the schema of {table}, which is mapped or has other sources"));
         Ok(SchemaDifferences { differences: comparison.differences(), left_out: left_out.collect() })
     }

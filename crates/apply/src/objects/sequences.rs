@@ -15,7 +15,11 @@ pub(super) async fn keep_up(replica: &mut Replica<'_>) -> Result<(), Problem> {
     for (&oid, &value) in &replica.sequences {
         let entry = [Kind::Sequence, Kind::Identity].into_iter().find_map(|kind| objects.get(&Id::of(kind, oid)));
         // One that the user has defined otherwise may count in a range of its own.
-        let Some(entry) = entry.filter(|it| it.is_published() && matches!(it.standing, Standing::InStep | Standing::Due)) else { continue };
+        let Some(entry) =
+            entry.filter(|it| it.is_published() && matches!(it.standing, Standing::InStep | Standing::Due))
+        else {
+            continue;
+        };
         let table = entry.object.parent.and_then(|column| objects.get(&Id::of(Kind::Table, column.oid)));
         let schema = &table.unwrap_or(entry).object.schema;
         known.push((entry.clone(), value.map(|_| moved.len())));
@@ -30,10 +34,12 @@ pub(super) async fn keep_up(replica: &mut Replica<'_>) -> Result<(), Problem> {
         Some(db) => db.keep_up(&moved).await?,
         None => Vec::new(),
     };
-    let changes = known.into_iter().filter(|(entry, _)| entry.standing == Standing::InStep).filter_map(|(entry, at)| {
-        let obstacle = at.map_or(Some(UNREADABLE), |at| refused.contains(&at).then_some(UNWRITABLE)).map(str::to_owned);
-        (entry.obstacle != obstacle).then(|| (entry.object.id, Some(Entry::with_obstacle(entry, obstacle))))
-    });
+    let changes =
+        known.into_iter().filter(|(entry, _)| entry.standing == Standing::InStep).filter_map(|(entry, at)| {
+            let obstacle =
+                at.map_or(Some(UNREADABLE), |at| refused.contains(&at).then_some(UNWRITABLE)).map(str::to_owned);
+            (entry.obstacle != obstacle).then(|| (entry.object.id, Some(Entry::with_obstacle(entry, obstacle))))
+        });
     replica.ledger.put_objects(changes.collect());
     replica.sequences.clear();
     replica.commit(false).await

@@ -91,7 +91,9 @@ impl SchemaSync {
         let Some((label, task)) = self.building.take_if(|(_, task)| task.is_finished()) else { return };
         self.settled = None;
         match task.await.ok() {
-            Some(Err(problem)) if problem.is_transient() => self.locked_out = Some((Instant::now(), problem.cause.clone())),
+            Some(Err(problem)) if problem.is_transient() => {
+                self.locked_out = Some((Instant::now(), problem.cause.clone()))
+            }
             Some(Err(problem)) => _ = self.unbuilt.insert(label, problem.cause.clone()),
             _ => tracing::info!(object = label, "built"),
         }
@@ -146,7 +148,12 @@ impl SchemaSync {
     }
 
     /// Has a large index built on another connection, one at a time. Returns any other step.
-    async fn divert(&mut self, replica: &mut Replica<'_>, pass: &mut Pass<'_>, step: Step) -> Result<Option<Step>, Problem> {
+    async fn divert(
+        &mut self,
+        replica: &mut Replica<'_>,
+        pass: &mut Pass<'_>,
+        step: Step,
+    ) -> Result<Option<Step>, Problem> {
         let Some((index, db)) = step.concurrently.as_ref().zip(followed(replica)) else { return Ok(Some(step)) };
         if let Some(failure) = self.unbuilt.get(&step.label) {
             pass.report(step, Some(failure.clone()));

@@ -20,7 +20,8 @@ pub(super) async fn alter(
     occasion: Occasion,
 ) -> Result<usize, Problem> {
     let (name, layout, rules) = (mapped.target(), mapped.layout(), replica.ledger.rules(replica.settings));
-    let (version, goal) = (schemas(&mut *replica.db).map_or(0, |db| db.version()), Goal::Alter { table: mapped.id.table });
+    let (version, goal) =
+        (schemas(&mut *replica.db).map_or(0, |db| db.version()), Goal::Alter { table: mapped.id.table });
     let mut pass = Pass::of(replica.ledger.objects(), &rules, goal, version);
     let relations = [pass.relations(), vec![(name.schema.clone(), name.name.clone())]].concat();
     let (mut count, mut present) = (0, None);
@@ -34,20 +35,25 @@ pub(super) async fn alter(
         let catalog = Catalog::new(&schema);
         let Some(own) = catalog.table(&name.schema, &name.name) else { break };
         let holder = family::holder(&catalog, own, &layout, alteration);
-        let members = catalog.family(holder.id).into_iter().filter(|it| it.id != own.id && alteration.column().is_some());
-        let members: Vec<_> = members.map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() }).collect();
+        let members =
+            catalog.family(holder.id).into_iter().filter(|it| it.id != own.id && alteration.column().is_some());
+        let members: Vec<_> =
+            members.map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() }).collect();
         bring_along(replica, &members, alteration, occasion)?;
 
         let column = alteration.column().unwrap_or_default();
         let way = match alteration {
             Alteration::DropColumn(_) => pass.clear_way(&schema, holder.id, column, None),
-            Alteration::Retype { from, .. } if catalog.column(own.id, column).is_some_and(|it| it.sql.starts_with(&from.type_name)) => {
+            Alteration::Retype { from, .. }
+                if catalog.column(own.id, column).is_some_and(|it| it.sql.starts_with(&from.type_name)) =>
+            {
                 pass.clear_way(&schema, holder.id, column, Some(alteration.may_change_values()))
             }
             _ => Ok(Way::default()),
         };
         let way = way.map_err(|obstacle| {
-            let problem = Problem::setup(format!("cannot alter column {column} of {name}: {obstacle}"), "drop or change that");
+            let problem =
+                Problem::setup(format!("cannot alter column {column} of {name}: {obstacle}"), "drop or change that");
             problem.for_table(mapped.id.table)
         })?;
         let holder = TargetName { schema: holder.schema.clone(), name: holder.name.clone() };
@@ -84,14 +90,21 @@ fn bring_along(
             let Some(layout) = ledger.claim(&name).and_then(|claim| claim.layout(mapped)).cloned() else { continue };
             let is_following = ledger.is_in(id, |phase| matches!(phase, Phase::Following));
             if takes_a_name && is_following && occasion == Occasion::Snapshot {
-                return Err(Problem::unavailable(format!("its columns have changed with those of {name}, which is behind")));
-            } else if takes_a_name && !is_following && ledger.is_in(id, Phase::has_snapshot) && needs(&mapped.layout(), alteration) {
+                return Err(Problem::unavailable(format!(
+                    "its columns have changed with those of {name}, which is behind"
+                )));
+            } else if takes_a_name
+                && !is_following
+                && ledger.is_in(id, Phase::has_snapshot)
+                && needs(&mapped.layout(), alteration)
+            {
                 ledger.withdraw(replica.settings, &mapped.source, None, "its columns have changed with its parent's");
             } else if matches!(alteration, Alteration::DropColumn(_)) && !mapped.should_be_equal() {
                 let cause = format!("a column is to be dropped through its parent, and {name} would lose it too");
                 return Err(Problem::new(Code::Setup, cause));
             }
-            ledger.update_claim(&name, |claim| claim.set_layout(mapped, Arc::new(family::altered(&layout, alteration))));
+            ledger
+                .update_claim(&name, |claim| claim.set_layout(mapped, Arc::new(family::altered(&layout, alteration))));
             replica.bindings.forget(id);
         }
     }
@@ -101,7 +114,8 @@ fn bring_along(
 /// Has the other mirrors that share an ancestor with the table copied again.
 pub(super) fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
     let names = |table: &Table| {
-        let ancestors = table.facts.ancestors.iter().map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() });
+        let ancestors =
+            table.facts.ancestors.iter().map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() });
         ancestors.chain([TargetName::of(table)]).collect::<Vec<_>>()
     };
     let own = names(table);
@@ -118,7 +132,9 @@ fn needs(layout: &Table, alteration: &Alteration) -> bool {
 /// Gives the columns of an earlier layout the names that their types have on the subscriber now. So a column is converted
 /// exactly if it has got another type, whatever the two are called.
 pub(super) fn follow_type_names(ledger: &Ledger, before: &mut Table, target: &Target) {
-    let is = |type_name: &str, schema: &str, name: &str| type_name.replace('"', "").trim_end_matches("[]") == format!("{schema}.{name}");
+    let is = |type_name: &str, schema: &str, name: &str| {
+        type_name.replace('"', "").trim_end_matches("[]") == format!("{schema}.{name}")
+    };
     for column in &mut before.columns {
         let of = before.types.iter().find(|of| is(&column.type_name, &of.schema, &of.name));
         let entry = of.and_then(|of| ledger.objects().get(&walrace_schema::type_id(ledger.objects(), of)?));

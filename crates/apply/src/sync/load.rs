@@ -97,7 +97,9 @@ async fn load_some(
                 admission::begin_loading(replica, begin, next).await?;
                 state.on_begin(&replica.ledger, replica.settings, now());
             }
-            Body::Fact { name, json } if name == SchemaUpdate::FACT => objects::receive_with_snapshot(replica, &json).await?,
+            Body::Fact { name, json } if name == SchemaUpdate::FACT => {
+                objects::receive_with_snapshot(replica, &json).await?
+            }
             Body::Rows { table, data } if is_loading(table) => portions.entry(table).or_default().chunks.push(data),
             Body::TableEnd { table, rows } if is_loading(table) => portions.entry(table).or_default().end = Some(rows),
             Body::TableFailed { table, reason, retry } if is_loading(table) => {

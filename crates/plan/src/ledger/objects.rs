@@ -44,7 +44,8 @@ impl Ledger {
     /// A snapshot or a look ahead may have brought an update early, so the log's are passed over until they are newer.
     pub fn receive_schema(&mut self, update: &SchemaUpdate, scope: Scope) {
         let (source, read_at) = (self.progress.log.as_ref().map(|log| log.source.clone()), Lsn(update.read_at));
-        let is_elsewhere = |known: &mut SchemaPosition| known.source.as_ref().zip(source.as_ref()).is_some_and(|(a, b)| !a.is(b));
+        let is_elsewhere =
+            |known: &mut SchemaPosition| known.source.as_ref().zip(source.as_ref()).is_some_and(|(a, b)| !a.is(b));
         if self.progress.schema.take_if(is_elsewhere).is_some() {
             self.put_objects(self.objects.keys().map(|id| (*id, None)).collect());
         }
@@ -52,7 +53,8 @@ impl Ledger {
         if known.is_some_and(|known| known.read_at >= read_at) {
             return;
         }
-        let fits = |after| known.is_some_and(|known| known.scope == scope && !known.is_stale && known.read_at >= Lsn(after));
+        let fits =
+            |after| known.is_some_and(|known| known.scope == scope && !known.is_stale && known.read_at >= Lsn(after));
         if update.scope >= scope && update.after.is_none_or(fits) {
             self.put_objects(walrace_schema::receive(&self.objects, update, scope));
             self.progress.schema = Some(SchemaPosition { read_at, scope, is_stale: false, source });
@@ -108,7 +110,8 @@ impl Ledger {
     /// Whether the objects have the table under the name and with the columns of this definition.
     pub fn objects_describe(&self, table: &Table) -> bool {
         let entry = self.objects.get(&Id::of(Kind::Table, table.id)).filter(|entry| entry.is_published());
-        let is_stored = |column: &&walrace_schema::Object| column.code.is_none() && column.detail("generated").is_none();
+        let is_stored =
+            |column: &&walrace_schema::Object| column.code.is_none() && column.detail("generated").is_none();
         let mut carried = table.carried();
         entry.is_some_and(|entry| (&entry.object.schema, &entry.object.name) == (&table.schema, &table.name))
             && walrace_schema::columns_of(&self.objects, table.id).filter(is_stored).all(|object| {

@@ -40,13 +40,20 @@ impl Pass<'_> {
 
     /// The way for dropping a column of the subscriber's `table`, or for giving it another type, which `converts` its values
     /// or not. Fails with what is in the way.
-    pub fn clear_way(&mut self, present: &Schema, table: Id, column: &str, converts: Option<bool>) -> Result<Way, String> {
+    pub fn clear_way(
+        &mut self,
+        present: &Schema,
+        table: Id,
+        column: &str,
+        converts: Option<bool>,
+    ) -> Result<Way, String> {
         let (catalog, mut matches) = (Catalog::new(present), self.first_matches.clone().unwrap_or_default());
         // What an earlier statement made the server rebuild has another id now.
         matches.retain(|_, found| present.contains_key(found));
         self.match_rebuilt(&catalog, &mut matches);
         let clearing = Clearing::new(self, &catalog, &matches);
-        let columns: Vec<_> = catalog.family(table).iter().filter_map(|it| Some(catalog.column(it.id, column)?.id)).collect();
+        let columns: Vec<_> =
+            catalog.family(table).iter().filter_map(|it| Some(catalog.column(it.id, column)?.id)).collect();
         let way = match converts {
             Some(converts) => clearing.before_retyping(&columns, converts)?,
             None => {
@@ -61,7 +68,8 @@ impl Pass<'_> {
 
 impl<'a> Clearing<'a> {
     pub(super) fn new(pass: &'a Pass<'a>, catalog: &'a Catalog<'a>, matches: &Matches) -> Self {
-        let mut pairs: Vec<_> = matches.iter().filter_map(|(id, found)| Some((*found, pass.entries.get(id)?))).collect();
+        let mut pairs: Vec<_> =
+            matches.iter().filter_map(|(id, found)| Some((*found, pass.entries.get(id)?))).collect();
         // A successor comes after the entry that handed its object on.
         pairs.sort_by_key(|(_, entry)| entry.is_published());
         Self { pass, catalog, entries: pairs.into_iter().collect() }
@@ -76,7 +84,8 @@ impl<'a> Clearing<'a> {
         let blockers = self.blockers_of_drop(present).into_iter().filter(|id| !gone.contains(id));
         let own = closure([present], |id| self.parts(id));
         let all = self.catalog.with_dependents(blockers.collect::<Vec<_>>());
-        let mut way = self.way(all.into_iter().filter(|id| !gone.contains(id) && !own.contains(id)).collect(), BTreeSet::new())?;
+        let mut way =
+            self.way(all.into_iter().filter(|id| !gone.contains(id) && !own.contains(id)).collect(), BTreeSet::new())?;
         way.casualties.extend(own.iter().filter_map(|id| Some(self.entry_of(*id)?.object.id)));
         way.dropped.extend(own);
         Ok(way)
@@ -136,10 +145,14 @@ impl<'a> Clearing<'a> {
             let is_part = object.parent.is_some_and(|parent| all.contains(&parent));
             let is_ours = entry.is_some_and(|entry| {
                 let holds_rows = matches!(id.kind, Kind::Table | Kind::Column | Kind::Attachment | Kind::Sequence);
-                let is_droppable = self.pass.rules.may_copy(&entry.object) || id.kind == Kind::ForeignKey && lost.contains(&id);
+                let is_droppable =
+                    self.pass.rules.may_copy(&entry.object) || id.kind == Kind::ForeignKey && lost.contains(&id);
                 is_droppable && (is_part || !holds_rows)
             });
-            let of_users_view = self.root(id).kind == Kind::View && !self.entry_of(self.root(id)).is_some_and(|it| it.is_followed() && self.pass.rules.may_copy(&it.object));
+            let of_users_view = self.root(id).kind == Kind::View
+                && !self
+                    .entry_of(self.root(id))
+                    .is_some_and(|it| it.is_followed() && self.pass.rules.may_copy(&it.object));
             if of_users_view && !lost.contains(&id) {
                 way.after.extend(if id.kind == Kind::Column { Vec::new() } else { writer.create(object) });
                 way.after.extend(writer.comment(object).filter(|_| object.comment.is_some()));
@@ -150,7 +163,8 @@ impl<'a> Clearing<'a> {
             } else if !(is_part && id.kind == Kind::Column) {
                 return Err(format!("the subscriber's {} depends on it", writer.label(object)));
             }
-            let comes_from_ancestor = object.is_inherited() || self.parts(id).iter().any(|it| it.kind == Kind::IndexAttachment);
+            let comes_from_ancestor =
+                object.is_inherited() || self.parts(id).iter().any(|it| it.kind == Kind::IndexAttachment);
             if !is_part && !comes_from_ancestor && id.kind != Kind::IndexAttachment {
                 way.before.splice(..0, writer.drop(object));
             }

@@ -70,7 +70,9 @@ impl Pass<'_> {
             match self.rules.table(parent) {
                 Some(table) if !table.columns.is_empty() => name.name = table.columns.get(&object.id.number)?,
                 // The columns of a family are renamed through its published tables, perhaps to each other's names.
-                _ if by_old_name && entry.is_published() && self.shares_columns(parent, catalog, matches) => return None,
+                _ if by_old_name && entry.is_published() && self.shares_columns(parent, catalog, matches) => {
+                    return None;
+                }
                 _ => {}
             }
         }
@@ -84,11 +86,19 @@ impl Pass<'_> {
     /// Whether the subscriber's table is attached to a published one, or has one attached.
     pub(super) fn shares_columns(&self, table: Id, catalog: &Catalog<'_>, matches: &Matches) -> bool {
         let has_members = self.members.get(&table).is_some_and(|members| !members.is_empty());
-        has_members && matches.get(&table).is_some_and(|found| catalog.dependents(*found).any(|it| it.attached_to().is_some()))
+        has_members
+            && matches.get(&table).is_some_and(|found| catalog.dependents(*found).any(|it| it.attached_to().is_some()))
     }
 
     /// Gives the object to the entry, unless another has it. One that the publisher has dropped hands it on.
-    fn claim(&mut self, id: Id, found: Id, catalog: &Catalog<'_>, matches: &mut Matches, holders: &mut HashMap<Id, Id>) {
+    fn claim(
+        &mut self,
+        id: Id,
+        found: Id,
+        catalog: &Catalog<'_>,
+        matches: &mut Matches,
+        holders: &mut HashMap<Id, Id>,
+    ) {
         if let Some(holder) = holders.get(&found).map(|holder| self.entries[holder].clone()) {
             let (entry, present) = (&self.entries[&id], &catalog.schema[&found]);
             // Columns of a type that is replaced have to be converted, so the old type must stay until they are.
@@ -99,7 +109,9 @@ impl Pass<'_> {
                 return self.update(id, |entry| entry.standing = Standing::Due);
             } else if entry.standing == Standing::New && holder.is_followed() {
                 let standing = if holder.standing == Standing::Due { Standing::Due } else { Standing::Behind };
-                self.update(id, |it| (it.standing, it.base, it.is_successor) = (standing, Some(holder.base().clone().into()), true));
+                self.update(id, |it| {
+                    (it.standing, it.base, it.is_successor) = (standing, Some(holder.base().clone().into()), true)
+                });
             }
         }
         holders.insert(found, id);
@@ -144,13 +156,22 @@ impl Pass<'_> {
             (Standing::Own, Some(_)) if is_equal => Standing::InStep,
             (Standing::New, Some(_)) if is_equal || is_defined_elsewhere && !is_users => Standing::Due,
             (Standing::New, None) if !is_users || is_defined_elsewhere => Standing::Due,
-            (Standing::InStep | Standing::Behind, Some(present)) if is_equal || is_untouched(entry, present) => Standing::Due,
-            (Standing::InStep | Standing::Behind, None) if is_defined_elsewhere || !matches.contains_key(&root) && table.is_some() => Standing::Due,
+            (Standing::InStep | Standing::Behind, Some(present)) if is_equal || is_untouched(entry, present) => {
+                Standing::Due
+            }
+            (Standing::InStep | Standing::Behind, None)
+                if is_defined_elsewhere || !matches.contains_key(&root) && table.is_some() =>
+            {
+                Standing::Due
+            }
             _ => Standing::Own,
         };
-        let obstacle = (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
+        let obstacle =
+            (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
         self.update(id, |entry| {
-            entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && present.is_none_or(|it| it.comment.is_none());
+            entry.is_fresh |= entry.standing == Standing::New
+                && standing == Standing::Due
+                && present.is_none_or(|it| it.comment.is_none());
             entry.base.take_if(|_| standing == Standing::Own);
             (entry.standing, entry.obstacle) = (standing, obstacle);
         });

@@ -33,7 +33,12 @@ pub(super) struct Verdicts {
 const KEPT: &str = "it is kept";
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(pass: &'a Pass<'a>, published: &'a Schema, catalog: &'a Catalog<'a>, matches: &'a Matches) -> Self {
+    pub(super) fn new(
+        pass: &'a Pass<'a>,
+        published: &'a Schema,
+        catalog: &'a Catalog<'a>,
+        matches: &'a Matches,
+    ) -> Self {
         let [published, present] = [published, catalog.schema].map(|schema| Writer { schema, version: pass.version });
         let clearing = Clearing::new(pass, catalog, matches);
         Self { pass, published, present, catalog, matches, clearing, verdicts: Verdicts::default() }
@@ -91,7 +96,8 @@ impl<'a> Planner<'a> {
         let going: HashSet<_> = doomed.keys().copied().collect();
         for found in in_order(self.catalog.schema, BTreeSet::from_iter(going.iter().copied())).into_iter().rev() {
             let (entry, present) = (doomed[&found], &self.catalog.schema[&found]);
-            let goes_with_parent = present.parent.is_some() && going.contains(&root(found, |id| self.catalog.schema.get(&id)));
+            let goes_with_parent =
+                present.parent.is_some() && going.contains(&root(found, |id| self.catalog.schema.get(&id)));
             if dropped.contains(&found) || goes_with_parent && !matches!(found.kind, Kind::ForeignKey | Kind::Default) {
                 continue;
             }
@@ -113,7 +119,8 @@ impl<'a> Planner<'a> {
 
     fn is_to_go(&self, entry: &Entry, present: &Object) -> bool {
         let (id, rules) = (entry.object.id, self.pass.rules);
-        if rules.objection.is_some() || self.clearing.entry_of(present.id).is_some_and(|holder| holder.object.id != id) {
+        if rules.objection.is_some() || self.clearing.entry_of(present.id).is_some_and(|holder| holder.object.id != id)
+        {
             return false;
         }
         match self.pass.goal {
@@ -124,7 +131,9 @@ impl<'a> Planner<'a> {
                     Kind::Index if !present.is_unique_index() => return false,
                     _ => Refused::ByKey,
                 };
-                let gives_way = entry.is_successor && !entry.object.is_stub() && (kind == refused || !entry.object.is_like(present));
+                let gives_way = entry.is_successor
+                    && !entry.object.is_stub()
+                    && (kind == refused || !entry.object.is_like(present));
                 return (!entry.is_published() || gives_way) && !self.comes_from_ancestor(present);
             }
             _ if id.kind == Kind::Attachment || entry.object.parent.is_some_and(|it| it.kind == Kind::Composite) => {}
@@ -132,7 +141,8 @@ impl<'a> Planner<'a> {
         }
         let root = &self.pass.entries[&self.pass.root(id)];
         let is_archive = || rules.archives.contains(&(root.base().schema.clone(), root.base().name.clone()));
-        let is_succeeded = self.found(root.object.id).and_then(|it| self.clearing.entry_of(it.id)).is_some_and(Entry::is_published);
+        let is_succeeded =
+            self.found(root.object.id).and_then(|it| self.clearing.entry_of(it.id)).is_some_and(Entry::is_published);
         match (id.kind, entry.removed) {
             (_, None) => false,
             (Kind::Attachment, _) => {
@@ -144,32 +154,46 @@ impl<'a> Planner<'a> {
             }
             _ if root.object.id.kind == Kind::Table && !is_succeeded => {
                 // A table that is kept keeps its parts.
-                id.kind == Kind::ForeignKey && self.found(root.object.id).is_some_and(|table| self.is_to_go(root, table))
+                id.kind == Kind::ForeignKey
+                    && self.found(root.object.id).is_some_and(|table| self.is_to_go(root, table))
             }
             (Kind::Column, _) => self.may_shape(&entry.object),
             (Kind::IndexAttachment, _) => false,
             (Kind::Schema | Kind::Extension, _) => rules.scope == Scope::All,
             _ if self.comes_from_ancestor(present) => false,
-            (kind, _) => rules.may_copy(&entry.object) || matches!(kind, Kind::Default | Kind::ForeignKey) || kind.is_constraint(),
+            (kind, _) => {
+                rules.may_copy(&entry.object)
+                    || matches!(kind, Kind::Default | Kind::ForeignKey)
+                    || kind.is_constraint()
+            }
         }
     }
 
     /// Such a part can go only with its ancestor's.
     fn comes_from_ancestor(&self, present: &Object) -> bool {
-        present.is_inherited() || self.catalog.dependents(present.id).any(|part| part.id.kind == Kind::IndexAttachment && part.parent == Some(present.id))
+        present.is_inherited()
+            || self
+                .catalog
+                .dependents(present.id)
+                .any(|part| part.id.kind == Kind::IndexAttachment && part.parent == Some(present.id))
     }
 
     /// Whether it is for this pass to add, drop or rename the column.
     fn may_shape(&self, column: &Object) -> bool {
-        let is_shared = |table| self.pass.rules.table(table).is_some() || self.pass.shares_columns(table, self.catalog, self.matches);
-        column.parent.is_some_and(|parent| parent.kind == Kind::Composite || parent.kind == Kind::Table && !is_shared(parent))
+        let is_shared = |table| {
+            self.pass.rules.table(table).is_some() || self.pass.shares_columns(table, self.catalog, self.matches)
+        };
+        column
+            .parent
+            .is_some_and(|parent| parent.kind == Kind::Composite || parent.kind == Kind::Table && !is_shared(parent))
     }
 
     fn renames(&mut self) -> Vec<Step> {
         let (mut aside, mut steps) = (Vec::new(), Vec::new());
         for (entry, present) in self.due().into_iter().filter(|(entry, _)| entry.is_published()) {
             let (object, id) = (&entry.object, entry.object.id);
-            let is_named = present.is_some_and(|it| (&it.schema, &it.name) == (&object.schema, &object.name) || it.name.is_empty());
+            let is_named = present
+                .is_some_and(|it| (&it.schema, &it.name) == (&object.schema, &object.name) || it.name.is_empty());
             if is_named || object.name.is_empty() || self.pass.rules.table(id).is_some() || !self.may_change(entry) {
                 continue;
             } else if id.kind == Kind::Column && !self.may_shape(object) {
@@ -184,23 +208,35 @@ impl<'a> Planner<'a> {
         }
         aside.retain(|step| self.pass.may_try(step.subject, step.action));
         // A new schema has to be there before anything moves into it.
-        let schemas = self.due().into_iter().filter(|(it, present)| it.object.id.kind == Kind::Schema && it.is_published() && present.is_none());
+        let schemas = self
+            .due()
+            .into_iter()
+            .filter(|(it, present)| it.object.id.kind == Kind::Schema && it.is_published() && present.is_none());
         let schemas = schemas.map(|(entry, _)| self.step(entry, Action::Create, self.published.create(&entry.object)));
         schemas.chain(aside).chain(steps).collect()
     }
 
     /// The followed object that has this one's name on the subscriber, and is not to keep it.
     fn holder_of_name(&self, object: &Object) -> Option<(&'a Entry, &'a Object)> {
-        let schema_of = |writer: &Writer<'a>, id: Id| writer.schema.get(&root(id, |id| writer.schema.get(&id))).map(|it| &it.schema);
-        let parent = object.parent.and_then(|parent| self.matches.get(&parent).copied());
-        let is_rival = |held: &&Object| match object.id.kind.has_schema_wide_name() && held.id.kind.has_schema_wide_name() {
-            true => schema_of(&self.present, held.id) == schema_of(&self.published, object.id),
-            _ => (held.id.kind, held.parent, &held.schema, &held.signature) == (object.id.kind, parent, &object.schema, &object.signature),
+        let schema_of = |writer: &Writer<'a>, id: Id| {
+            writer.schema.get(&root(id, |id| writer.schema.get(&id))).map(|it| &it.schema)
         };
+        let parent = object.parent.and_then(|parent| self.matches.get(&parent).copied());
+        let is_rival =
+            |held: &&Object| match object.id.kind.has_schema_wide_name() && held.id.kind.has_schema_wide_name() {
+                true => schema_of(&self.present, held.id) == schema_of(&self.published, object.id),
+                _ => {
+                    (held.id.kind, held.parent, &held.schema, &held.signature)
+                        == (object.id.kind, parent, &object.schema, &object.signature)
+                }
+            };
         let held = self.catalog.named(&object.name).find(is_rival)?;
         let holder = self.clearing.entry_of(held.id).filter(|it| it.is_followed() && it.provisional.is_none())?;
-        let is_table = held.id.kind == Kind::Table && (!holder.is_published() || self.pass.rules.table(holder.object.id).is_some());
-        let keeps_name = holder.is_published() && holder.object.name == object.name && self.pass.entries[&object.id].provisional.is_none();
+        let is_table = held.id.kind == Kind::Table
+            && (!holder.is_published() || self.pass.rules.table(holder.object.id).is_some());
+        let keeps_name = holder.is_published()
+            && holder.object.name == object.name
+            && self.pass.entries[&object.id].provisional.is_none();
         (!is_table && !keeps_name).then_some((holder, held))
     }
 
@@ -211,7 +247,8 @@ impl<'a> Planner<'a> {
     }
 
     fn definitions(&mut self) -> Vec<Step> {
-        let due: HashMap<_, _> = self.due().into_iter().filter(|it| it.0.is_published()).map(|it| (it.0.object.id, it)).collect();
+        let due: HashMap<_, _> =
+            self.due().into_iter().filter(|it| it.0.is_published()).map(|it| (it.0.object.id, it)).collect();
         let (mut steps, mut made, mut unsettled) = (Vec::new(), HashSet::new(), HashSet::new());
         for id in in_order(self.published.schema, BTreeSet::from_iter(due.keys().copied())) {
             let (entry, present) = due[&id];
@@ -223,11 +260,23 @@ impl<'a> Planner<'a> {
                 continue;
             }
             // The parts that come with an object are known only once it has been read.
-            let is_there = |needed: &Id| !unsettled.contains(needed) && (self.matches.contains_key(needed) || made.contains(needed));
+            let is_there = |needed: &Id| {
+                !unsettled.contains(needed) && (self.matches.contains_key(needed) || made.contains(needed))
+            };
             let needs = self.requirements(object, present.is_none());
-            if let Some(lacking) = needs.iter().find(|needed| !is_there(needed) || !self.is_ready(**needed) || self.is_misnamed(**needed)) {
-                if let Some(lacking) = self.pass.entries.get(lacking).filter(|it| it.obstacle.is_some() || !self.pass.wanted.contains(&it.object.id)) {
-                    self.note(entry, &format!("it needs {}, which is not copied", self.published.label(&lacking.object)));
+            if let Some(lacking) =
+                needs.iter().find(|needed| !is_there(needed) || !self.is_ready(**needed) || self.is_misnamed(**needed))
+            {
+                if let Some(lacking) = self
+                    .pass
+                    .entries
+                    .get(lacking)
+                    .filter(|it| it.obstacle.is_some() || !self.pass.wanted.contains(&it.object.id))
+                {
+                    self.note(
+                        entry,
+                        &format!("it needs {}, which is not copied", self.published.label(&lacking.object)),
+                    );
                 }
                 continue;
             }
@@ -236,7 +285,10 @@ impl<'a> Planner<'a> {
                 Some(present) => self.alteration(entry, present),
             };
             if let Some(step) = step.filter(|step| !step.statements.is_empty() && self.pass.may_try(id, step.action)) {
-                let is_simple = present.is_none() && !id.kind.has_parts() && id.kind != Kind::Attachment && step.concurrently.is_none();
+                let is_simple = present.is_none()
+                    && !id.kind.has_parts()
+                    && id.kind != Kind::Attachment
+                    && step.concurrently.is_none();
                 _ = if is_simple { made.insert(id) } else { unsettled.insert(id) };
                 // What it drops or brings with it may be what the later steps are about.
                 let ends_round = !step.casualties.is_empty();
@@ -259,7 +311,8 @@ impl<'a> Planner<'a> {
     fn requirements(&self, object: &Object, creates: bool) -> Vec<Id> {
         let mut needs: Vec<_> = object.requirements().collect();
         if creates && matches!(object.id.kind, Kind::Table | Kind::Composite) {
-            let parts = [Kind::Column, Kind::Attachment].map(|kind| numbered(self.published.schema, kind, object.id.oid));
+            let parts =
+                [Kind::Column, Kind::Attachment].map(|kind| numbered(self.published.schema, kind, object.id.oid));
             let parts = parts.into_iter().flatten().filter(|part| self.published.comes_with_parent(part));
             needs.extend(parts.flat_map(|part| &part.needs).filter(|needed| self.pass.root(**needed) != object.id));
         }
@@ -269,7 +322,8 @@ impl<'a> Planner<'a> {
 
     fn refusal(&self, entry: &Entry, present: Option<&Object>) -> Option<String> {
         let (object, rules) = (&entry.object, self.pass.rules);
-        let tightens = matches!(object.id.kind, Kind::NotNull | Kind::Check | Kind::Key | Kind::ForeignKey) || object.is_unique_index();
+        let tightens = matches!(object.id.kind, Kind::NotNull | Kind::Check | Kind::Key | Kind::ForeignKey)
+            || object.is_unique_index();
         if let Some(refusal) = object.refusal(rules.scope) {
             Some(refusal)
         } else if tightens && !self.members(object.id).all(|table| table.is_mirror) {
@@ -277,7 +331,12 @@ impl<'a> Planner<'a> {
         } else if self.is_flattened(object.id) {
             Some("the subscriber's table is not partitioned".to_owned())
         } else {
-            rules.objection.filter(|_| !self.may_change(entry) && (present.is_some() || matches!(self.pass.goal, Goal::Everything { .. }))).map(str::to_owned)
+            rules
+                .objection
+                .filter(|_| {
+                    !self.may_change(entry) && (present.is_some() || matches!(self.pass.goal, Goal::Everything { .. }))
+                })
+                .map(str::to_owned)
         }
     }
 
@@ -300,7 +359,8 @@ impl<'a> Planner<'a> {
         let may_create = match id.kind {
             Kind::Column => self.may_shape(object),
             Kind::Table if self.pass.rules.table(id).is_some() => {
-                !matches!(self.pass.goal, Goal::Everything { .. }) && (self.pass.rules.scope == Scope::All || !object.is_partitioned())
+                !matches!(self.pass.goal, Goal::Everything { .. })
+                    && (self.pass.rules.scope == Scope::All || !object.is_partitioned())
             }
             _ => true,
         };
@@ -336,10 +396,25 @@ impl<'a> Planner<'a> {
             _ if object.is_security_definer() && !present.is_security_definer() => None,
             _ => self.published.alter(present, object),
         };
-        let holds_rows = matches!(id.kind, Kind::Table | Kind::Column | Kind::Enum | Kind::Domain | Kind::Range | Kind::Composite | Kind::Sequence | Kind::Identity | Kind::Extension);
+        let holds_rows = matches!(
+            id.kind,
+            Kind::Table
+                | Kind::Column
+                | Kind::Enum
+                | Kind::Domain
+                | Kind::Range
+                | Kind::Composite
+                | Kind::Sequence
+                | Kind::Identity
+                | Kind::Extension
+        );
         let (way, statements) = match in_place {
-            Some(statements) if !self.pass.rebuilt.contains(&id) => return Some(self.step(entry, Action::Alter, statements)),
-            Some(statements) if id.kind == Kind::Column => (self.clearing.before_retyping(&[present.id], false), statements),
+            Some(statements) if !self.pass.rebuilt.contains(&id) => {
+                return Some(self.step(entry, Action::Alter, statements));
+            }
+            Some(statements) if id.kind == Kind::Column => {
+                (self.clearing.before_retyping(&[present.id], false), statements)
+            }
             Some(_) if holds_rows => return None,
             None if holds_rows => {
                 self.note(entry, "the subscriber's cannot be altered to match");
@@ -362,7 +437,10 @@ impl<'a> Planner<'a> {
         let mut steps = Vec::new();
         for (entry, present) in self.due().into_iter().filter(|(entry, _)| entry.is_published()) {
             let (object, before) = (&entry.object, steps.len());
-            let Some(present) = present.filter(|it| self.pass.is_equal(object, it) && entry.provisional.is_none()) else { continue };
+            let Some(present) = present.filter(|it| self.pass.is_equal(object, it) && entry.provisional.is_none())
+            else {
+                continue;
+            };
             let base = entry.base();
             if self.pass.root(object.id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) {
                 continue;
@@ -394,7 +472,8 @@ impl<'a> Planner<'a> {
 
     fn step(&self, entry: &Entry, action: Action, statements: Vec<String>) -> Step {
         let subject = entry.object.id;
-        let label = self.found(subject).map_or_else(|| self.published.label(&entry.object), |it| self.present.label(it));
+        let label =
+            self.found(subject).map_or_else(|| self.published.label(&entry.object), |it| self.present.label(it));
         Step { label, statements, concurrently: None, subject, action, casualties: Vec::new(), new_name: None }
     }
 

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
 use walrace_event::Problem;
-use walrace_postgres::{quote_literal, quote_qualified};
 use walrace_postgres::schema::{self, Request};
+use walrace_postgres::{quote_literal, quote_qualified};
 use walrace_schema::{ConcurrentIndex, Schema};
 use walrace_subscriber::{Background, Savepoints, Schemas};
 

@@ -139,6 +139,10 @@ impl Tables for PostgresEngine {
         Ok(())
     }
 
+    async fn restart_counters(&mut self, target: &Target) -> Result<(), Problem> {
+        self.restart_sequences(target).await
+    }
+
     async fn delete_where(&mut self, target: &Target, condition: &str) -> Result<bool, Problem> {
         let sql = format!("DELETE FROM {} WHERE {condition}", scope(target));
         self.with_users_path(target.triggered, self.run(&sql)).await.map(|()| true)
@@ -171,6 +175,10 @@ impl Tables for PostgresEngine {
             self.client.execute_typed(&sql, &[(&key, Type::TEXT)]).await?;
         }
         state::entries_of_others(self, key).await
+    }
+
+    fn marks_writes(&self) -> bool {
+        self.has_origin
     }
 
     async fn announce(&mut self, inflows: &[Inflow]) -> Result<(), Problem> {

@@ -61,7 +61,10 @@ impl Lines {
         self.field("withheld", withholding.map(|table| format!("{} ({})", table.name, table.withheld.join(", "))));
         let mut not_copied = status.not_copied.iter().map(|it| format!("{}: {}", it.object, it.reason));
         self.field("not copied", not_copied.by_ref().take(if all_tables { usize::MAX } else { MOST_FAILURES }));
-        self.field("", (not_copied.len() > 0).then(|| format!("and {} more; see them with --tables", not_copied.len())));
+        self.field(
+            "",
+            (not_copied.len() > 0).then(|| format!("and {} more; see them with --tables", not_copied.len())),
+        );
         let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
         self.field("copying", progress::bars(copies.collect()));
         let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
