@@ -38,6 +38,7 @@ mod commands {
     mod status;
     mod tail;
     mod teardown;
+    mod whole_database;
 }
 
 /// Crashes, outages, restores and bad input.
@@ -56,6 +57,12 @@ mod release {
     mod deploy;
     mod packages;
     mod upgrade;
+}
+
+/// A whole schema, through its migrations.
+mod schema {
+    mod django;
+    mod random_migrations;
 }
 
 /// Servers as people have them: shared, secured and oddly set.

@@ -1,5 +1,7 @@
 //! What a subscription would do with the publisher's tables and rows. Nothing here writes.
 
+mod warnings;
+
 use std::sync::Arc;
 
 use bytes::Bytes;

@@ -23,6 +23,7 @@ mod session;
 mod sharing;
 mod sync;
 mod transaction;
+mod upkeep;
 mod verify;
 
 use std::sync::Arc;
@@ -36,7 +37,7 @@ pub use admin::{Loading, Status, TableStatus};
 pub use check::Preview;
 pub use log::{Listen, Log, LogState, Post};
 pub use ownership::{Judgement, Publisher};
-pub use verify::Verdict;
+pub use verify::{Parents, Verdict};
 
 /// One subscriber of one publication.
 pub struct Subscription {

@@ -12,7 +12,7 @@ use walrace_plan::{Binding, MappedTable, OnSchemaChange, Others, Settings, Targe
 use walrace_subscriber::Continuity;
 
 use crate::replica::Replica;
-use crate::{bindings, sharing};
+use crate::{bindings, sharing, upkeep};
 
 /// Why a table is being aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,6 +69,7 @@ async fn align_target(
         created: claim.created && !mapped.shared,
         mirror: mapped.is_mirror() && occasion != Occasion::Use,
         reloading: occasion == Occasion::Snapshot,
+        moves_keys: upkeep::keeps_indexes(&mut *replica.db, mapped),
     };
     let described = replica.tables()?.describe(&name).await;
     let Some(target) = described.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))? else {
@@ -101,6 +102,9 @@ async fn align_target(
     replica.ledger.update_claim(&name, |claim| {
         if !mapped.shared {
             claim.note_retired(&before, &layout, permissions.mirror);
+        }
+        if permissions.created && permissions.moves_keys {
+            claim.indexes.note_change(&before, &layout);
         }
         claim.set_layout(mapped, layout);
         claim.operations = claim.operations.and(mapped.operations);

@@ -17,6 +17,7 @@ use crate::follower::Follower;
 use crate::log::Listen;
 use crate::replica::Replica;
 use crate::sync::{self, Synchronizer};
+use crate::upkeep::Upkeep;
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -38,6 +39,7 @@ pub(crate) async fn run(mut replica: Replica<'_>, listener: &mut dyn Listen) -> 
 async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<(), Problem> {
     let cx = replica.cx;
     let (mut main, mut sync, mut tracers) = (None, Synchronizer::default(), Tracers::new());
+    let mut upkeep = Upkeep::default();
     startup::carry_out_orders(replica).await?;
     startup::check_targets(replica).await?;
     cx.metrics.service.stopped.set(0);
@@ -55,7 +57,10 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             biased;
             () = cx.shutdown.cancelled() => {}
             _ = tick.tick() => look_for_orders = true,
-            tracer = next_tracer(listener) => tracers::answer_early(replica, tracer, sync.obstacle()).await?,
+            tracer = next_tracer(listener) => {
+                upkeep.explain(replica, tracer);
+                tracers::answer_early(replica, tracer, sync.obstacle()).await?;
+            }
             turn = next_turn(main.as_mut(), &mut sync) => {
                 let began = Instant::now();
                 match (turn?, &mut main) {
@@ -74,7 +79,9 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             // However slow the answer was, the other work gets its turn.
             tick.reset();
         }
-        tracers.answer(replica)?;
+        if upkeep.run(replica).await? {
+            tracers.answer(replica)?;
+        }
     }
     Ok(())
 }

@@ -151,7 +151,7 @@ fn ask(replica: &Replica<'_>, cursor: SnapshotCursor) {
         _ => None,
     };
     let tables = sync::requested_tables(&replica.ledger);
-    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of }));
+    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of, generated: false }));
 }
 
 /// Finished tables stand, and the others wait for the next snapshot.

@@ -4,6 +4,8 @@
 //! snapshot, one transaction freezes a view of the subscriber, reads the position that this view has, replays the log
 //! into the scratch tables up to exactly there, and compares. Apply never waits for it, and nothing is left behind.
 
+mod computed;
+mod parents;
 mod replay;
 
 use std::collections::BTreeMap;
@@ -20,6 +22,8 @@ use walrace_plan::ledger::{Ledger, TableState};
 use walrace_plan::{Binding, Feed, Place, Stamp, TargetName};
 use walrace_subscriber::{Comparison, Differences, Subscriber};
 
+use self::computed::Computed;
+pub use self::parents::Parents;
 use crate::log::Post;
 use crate::{Subscription, bindings, no_tables, read_ledger};
 
@@ -66,6 +70,7 @@ struct Verifier<'a> {
     db: Box<dyn Subscriber>,
     post: Post,
     subjects: Subjects,
+    computed: Computed,
 }
 
 impl Subscription {
@@ -80,7 +85,8 @@ impl Subscription {
             let mut tables = tables.to_vec();
             for attempt in 1..=ATTEMPTS {
                 let (db, post) = (self.connect().await?, self.log.sender()?);
-                let mut verifier = Verifier { subscription: self, db, post, subjects: Subjects::default() };
+                let (subjects, computed) = Default::default();
+                let mut verifier = Verifier { subscription: self, db, post, subjects, computed };
                 let begin = verifier.load(&tables, progress).await?;
                 let mut found = verifier.compare(&begin).await?;
                 let is_altered =
@@ -101,8 +107,12 @@ impl Verifier<'_> {
     async fn load(&mut self, tables: &[TableId], progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Begin, Problem> {
         let log = &self.subscription.log;
         let cursor = log.new_snapshot_cursor().await?;
-        let request =
-            Message::Snapshot(SnapshotRequest { id: cursor.request, tables: Some(tables.to_vec()), rows_of: None });
+        let request = Message::Snapshot(SnapshotRequest {
+            id: cursor.request,
+            tables: Some(tables.to_vec()),
+            rows_of: None,
+            generated: true,
+        });
         (self.post)(&request);
         let (mut reader, mut heard) = (log.read_snapshot(cursor, false), Instant::now());
         let (mut begun, mut rows, mut expected): (Option<Begin>, _, _) = (None, 0, 0);
@@ -161,18 +171,24 @@ impl Verifier<'_> {
         for feed in self.subjects.feeds() {
             let opened = self.comparison()?.open_scratch(&feed).await;
             self.subjects.unless_refused(feed.id.table, opened)?;
+            self.computed.open(&mut *self.db, &feed).await?;
         }
         Ok(expected)
     }
 
     async fn load_rows(&mut self, table: TableId, data: Bytes) -> Result<u64, Problem> {
         let Some(subject) = self.subjects.0.get_mut(&table) else { return Ok(0) };
+        let (data, wide) = match walrace_plan::computed::without_unsent(&subject.source, &data) {
+            Some(narrow) => (narrow, Some(data)),
+            None => (data, None),
+        };
         let (chunks, stamp) = ([data], Stamp { lsn: Lsn(0), commit_time: Timestamp(0), xid: 0, record: Sequence(0) });
         let count = walrace_plan::snapshot::count(&chunks);
         subject.rows += count;
         for feed in subject.feeds().cloned().collect::<Vec<_>>() {
             let loaded = self.db.load(&feed, Place::Scratch, &chunks, stamp).await;
             self.subjects.unless_refused(table, loaded)?;
+            self.computed.load(&mut *self.db, &feed, &chunks[0], wide.as_ref(), stamp).await?;
         }
         Ok(count)
     }
@@ -211,7 +227,10 @@ impl Verifier<'_> {
             if let Some(savepoints) = self.db.savepoints() {
                 savepoints.end_savepoint(compared.is_some()).await?;
             }
-            found.extend(compared.map(|differences| (feed, differences)));
+            if let Some(mut differences) = compared {
+                self.computed.compare(&mut *self.db, &feed, &mut differences).await?;
+                found.push((feed, differences));
+            }
         }
         self.db.state().rollback().await?;
 
@@ -222,7 +241,7 @@ impl Verifier<'_> {
             let altered = replay::altered_tables(&*self.subscription.log, position, applied).await?;
             differing.iter().filter(|id| altered.contains(id)).for_each(|id| self.subjects.give_up(*id, ALTERED));
         }
-        Ok(self.subjects.verdicts(found))
+        Ok(self.subjects.verdicts(found, &self.computed))
     }
 
     /// Opens a frozen view of the subscriber once it holds all that the snapshot does.
@@ -300,7 +319,7 @@ impl Subjects {
         }
     }
 
-    fn verdicts(&self, found: Vec<(Arc<Feed>, Differences)>) -> Vec<Verdict> {
+    fn verdicts(&self, found: Vec<(Arc<Feed>, Differences)>, computed: &Computed) -> Vec<Verdict> {
         let verdict = |subject: &Subject, target, outcome, left_out| Verdict {
             source: subject.source.table_name(),
             target,
@@ -310,7 +329,12 @@ impl Subjects {
         };
         let compared = found.into_iter().filter_map(|(feed, differences)| {
             let subject = Some(&self.0[&feed.id.table]).filter(|subject| subject.binding.is_ok())?;
-            Some(verdict(subject, TargetName::of(&feed.table).to_string(), Ok(differences), subject.left_out(&feed)))
+            Some(verdict(
+                subject,
+                TargetName::of(&feed.table).to_string(),
+                Ok(differences),
+                subject.left_out(computed.widest(&feed)),
+            ))
         });
         let spoiled = self.0.values().filter_map(|subject| {
             let reason = subject.binding.as_ref().err()?.clone();

@@ -28,6 +28,7 @@ mod snapshot;
 mod standbys;
 mod start;
 mod stream;
+mod uncarried;
 mod unpublished;
 
 use std::convert::Infallible;
@@ -44,6 +45,7 @@ pub use check::Findings;
 pub use error::Error;
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
+pub use uncarried::Uncarried;
 pub use unpublished::UnpublishedPartition;
 
 use self::reporter::Reporter;

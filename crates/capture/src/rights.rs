@@ -33,5 +33,10 @@ pub(crate) async fn missing(client: &Connection, table: &Table) -> Result<Vec<Pr
         ),
     ];
     let found = problems.into_iter().filter(|(column, ..)| row.get(*column));
-    Ok(found.map(|(_, cause, remedy)| Problem::setup(cause, remedy)).collect())
+    let problem = |(column, cause, remedy): (usize, String, String)| {
+        let mut problem = Problem::setup(cause, remedy);
+        problem.remedy_for_all = (column == 4).then(|| format!("GRANT pg_read_all_data TO {role};"));
+        problem
+    };
+    Ok(found.map(problem).collect())
 }

@@ -21,7 +21,7 @@ impl Capture {
         let reading = catalog::read(&client, self.distribution.publication()).await?;
         let mut samples = Vec::new();
         for published in reading.tables.values().filter(|published| wanted(&published.table)) {
-            let query = select(published, &published.table.table_name(), std::iter::empty());
+            let query = select(published, &published.table.table_name(), std::iter::empty(), false);
             let copy = format!("COPY ({query} LIMIT {rows}) TO STDOUT");
             let lines: Vec<Bytes> = pin!(client.copy_out(&copy).await?).try_collect().await?;
             samples.push((published.table.clone(), lines.concat().into()));

@@ -56,11 +56,17 @@ impl Snapshots<'_> {
     pub(crate) async fn serve(mut self, mut queue: mpsc::Receiver<SnapshotRequest>) -> Result<Infallible, Error> {
         self.interrupt("capture started".to_owned()).await?;
         let (mut served, mut backoff) = (HashSet::new(), Backoff::default());
+        let mut waiting = Vec::new();
         loop {
-            let Some(first) = queue.recv().await else { return std::future::pending().await };
+            if waiting.is_empty() {
+                let Some(first) = queue.recv().await else { return std::future::pending().await };
+                waiting.push(first);
+            }
             tokio::time::sleep(GATHER_REQUESTS).await;
-            let waiting = std::iter::once(first).chain(std::iter::from_fn(|| queue.try_recv().ok()));
-            let requests: Vec<_> = waiting.filter(|request| served.insert(request.id)).collect();
+            waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
+            let generated = waiting[0].generated;
+            let alike = waiting.extract_if(.., |request| request.generated == generated);
+            let requests: Vec<_> = alike.filter(|request| served.insert(request.id)).collect();
             if requests.is_empty() {
                 continue;
             }
@@ -120,7 +126,9 @@ impl Snapshots<'_> {
         };
         let changed: HashSet<_> = tables.iter().filter(|table| !is_same(table)).map(|table| table.table.id).collect();
         let copied: Vec<_> = copied.into_iter().filter(|table| !changed.contains(&table.table.id)).collect();
-        let CopyPlan { ranges, estimated_rows: estimates } = ranges::plan_copy(&monitor.client, &copied).await?;
+        let generated = requests.iter().all(|request| request.generated);
+        let CopyPlan { ranges, estimated_rows: estimates } =
+            ranges::plan_copy(&monitor.client, &copied, generated).await?;
 
         let output = self.output()?;
         let listing = tables.iter().map(|published| SnapshotTable {

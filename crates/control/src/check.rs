@@ -1,6 +1,7 @@
 //! Finding what would fail later. Nothing here changes anything.
 
 mod embedded;
+mod fold;
 mod kafka;
 mod report;
 
@@ -16,7 +17,7 @@ use walrace_event::{Code, Problem, Table};
 use walrace_postgres::Server;
 
 pub use self::kafka::Needs;
-pub use self::report::{Finding, Section, Severity};
+pub use self::report::{Finding, Folded, Section, Severity};
 use crate::time::within;
 use crate::{Deployment, Destination, Error};
 
@@ -53,6 +54,7 @@ impl Deployment {
             );
             sections.extend(publishing.into_iter().chain(topics).chain(subscribing));
         }
+        sections.iter_mut().for_each(|section| section.findings = fold::fold(std::mem::take(&mut section.findings)));
         let needs = distributions.iter().filter_map(|log| Some(Needs::of(log, log.kafka()?))).collect();
         Ok(CheckReport { sections, needs })
     }
@@ -60,7 +62,8 @@ impl Deployment {
 
 impl CheckReport {
     pub fn count(&self, severity: Severity) -> usize {
-        self.sections.iter().flat_map(|section| &section.findings).filter(|it| it.severity == severity).count()
+        let findings = self.sections.iter().flat_map(|section| &section.findings).filter(|it| it.severity == severity);
+        findings.map(|it| it.folded.as_ref().map_or(1, |folded| folded.count)).sum()
     }
 }
 
@@ -128,6 +131,10 @@ async fn check_subscription(
             section.error(error);
             return section;
         }
+    }
+    match within(TIMEOUT, subscription.warnings(tables.unwrap_or_default())).await {
+        Ok(warnings) => warnings.into_iter().for_each(|warning| section.warning(warning)),
+        Err(error) => section.warning(error),
     }
     if tables.is_none() {
         section.note("its tables were not compared with the publisher's");

@@ -1,5 +1,7 @@
 //! Making a subscriber ready to take the application's writes.
 
+mod uncarried;
+
 use std::time::Duration;
 
 use walrace_apply::Subscription;
@@ -15,6 +17,8 @@ pub struct Cutover {
     pub subscriber: String,
     /// A line about each of the subscriber's counters.
     pub counters: Vec<String>,
+    /// A line about each kind of data that the subscription does not bring along.
+    pub uncarried: Vec<String>,
 }
 
 impl Deployment {
@@ -45,7 +49,8 @@ impl Deployment {
         if let Some(partition) = capture.unpublished_partitions(&live).await?.into_iter().next() {
             return Err(Error::Problem(partition.problem.context(format_args!("{subscriber} may lack rows"))));
         }
-        Ok(Cutover { subscriber, counters: subscription.advance_counters(sequences).await? })
+        let uncarried = uncarried::list(&capture, &live).await?;
+        Ok(Cutover { subscriber, uncarried, counters: subscription.advance_counters(sequences).await? })
     }
 }
 

@@ -28,7 +28,7 @@ pub use walrace_plan::{Initial, OnConflict, OnSchemaChange};
 pub use walrace_subscriber::{Difference, Differences};
 pub use walrace_subscriber_kafka::{Registry, Topics};
 
-pub use self::check::{CheckReport, Finding, Needs, Section, Severity};
+pub use self::check::{CheckReport, Finding, Folded, Needs, Section, Severity};
 pub use self::copies::{CopyProgress, CopyWatcher};
 pub use self::cutover::Cutover;
 pub use self::deployment::{Configuration, Deployment, PublicationSettings, SubscriberSettings, SubscriptionName};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use walrace_apply::{Subscription, TableStatus, Verdict};
+use walrace_apply::{Parents, Subscription, TableStatus, Verdict};
 use walrace_capture::UnpublishedPartition;
 use walrace_event::{Problem, TableId, TableName};
 use walrace_plan::ledger::TableState;
@@ -40,6 +40,8 @@ pub struct Verification {
     pub left_out: Vec<TableName>,
     /// Looked for only if no table was named.
     pub unpublished: Vec<UnpublishedPartition>,
+    /// What shows under the names of partitioned tables.
+    pub parents: Parents,
     pub mirrors: HashSet<TableId>,
 }
 
@@ -65,6 +67,7 @@ impl Deployment {
             repaired: Vec::new(),
             left_out: left_out.iter().map(|table| table.name.clone()).collect(),
             unpublished: Vec::new(),
+            parents: Parents::default(),
             mirrors: status.tables.iter().filter(|table| table.mirror).map(|table| table.name.id).collect(),
         };
         let mut tables: Vec<TableId> = chosen.iter().map(|table| table.name.id).collect();
@@ -89,6 +92,8 @@ impl Deployment {
             found.repaired = earlier.filter(differs).collect();
             found.verdicts.extend(compare(&subscription, &tables, step).await?);
         }
+        let compared: Vec<_> = found.verdicts.iter().map(|verdict| verdict.source.id).collect();
+        found.parents = subscription.verify_parents(&compared).await?;
         if options.tables.is_empty() {
             let mapped = status.tables.iter().filter(|table| table.state != TableState::Unmapped);
             match self.unpublished_partitions(&subscription, mapped.map(|table| table.name.id).collect()).await {
@@ -115,7 +120,9 @@ impl Deployment {
 impl Verification {
     /// False if anything could not be compared, or nothing was.
     pub fn is_equal(&self) -> bool {
-        !self.verdicts.is_empty() && self.verdicts.iter().all(|verdict| verdict.outcome.is_ok() && !differs(verdict))
+        self.parents.differences.is_empty()
+            && !self.verdicts.is_empty()
+            && self.verdicts.iter().all(|verdict| verdict.outcome.is_ok() && !differs(verdict))
     }
 }
 

@@ -45,6 +45,10 @@ pub struct SnapshotRequest {
     pub tables: Option<Vec<TableId>>,
     /// The schema and name of each table whose rows are wanted, besides its definition. `None` wants all.
     pub rows_of: Option<Vec<(String, String)>>,
+    /// Each row is to end with the values of the generated columns that are not sent, where capture may read them. Only
+    /// requests that agree on this share a snapshot.
+    #[serde(default)]
+    pub generated: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,6 +18,8 @@ pub struct Facts {
     /// The tables whose changes Walrace writes into this one, or into its ancestors or partitions, however indirectly.
     /// Capture learns them from the [`Inflow`]s of its database. Sorted, and without repeats.
     pub upstream: Vec<Upstream>,
+    /// The last of `ancestors` is one that it has left, and is there for its entry in a mapping. Only apply sets this.
+    pub has_former_ancestor: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,14 +61,21 @@ impl Facts {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+
+    /// The partitioned tables that it is part of now, the nearest first.
+    pub fn partitioned_ancestors(&self) -> impl Iterator<Item = &Ancestor> {
+        let present = self.ancestors.len().saturating_sub(self.has_former_ancestor.into());
+        self.ancestors[..present].iter().filter(|ancestor| ancestor.columns.is_none())
+    }
 }
 
 impl From<Facts> for Stored {
-    fn from(Facts { ancestors, money_scale, upstream }: Facts) -> Self {
+    fn from(Facts { ancestors, money_scale, upstream, has_former_ancestor }: Facts) -> Self {
         let facts = [
             ("ancestors", (!ancestors.is_empty()).then(|| serde_json::json!(ancestors))),
             ("money_scale", money_scale.map(Into::into)),
             ("upstream", (!upstream.is_empty()).then(|| serde_json::json!(upstream))),
+            ("has_former_ancestor", has_former_ancestor.then(|| true.into())),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string()))).collect()
     }
@@ -82,6 +91,7 @@ impl TryFrom<Stored> for Facts {
                 "ancestors" => facts.ancestors = serde_json::from_str(value)?,
                 "money_scale" => facts.money_scale = serde_json::from_str(value)?,
                 "upstream" => facts.upstream = serde_json::from_str(value)?,
+                "has_former_ancestor" => facts.has_former_ancestor = serde_json::from_str(value)?,
                 _ => {}
             }
         }

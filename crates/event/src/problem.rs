@@ -36,6 +36,9 @@ pub struct Details {
     /// The number of the change in the log.
     pub record: Option<Sequence>,
     pub remedies: Vec<Remedy>,
+    /// What mends this and the same for every other table, present and future. `check` gives it when there are many.
+    #[serde(skip)]
+    pub remedy_for_all: Option<String>,
     #[serde(skip)]
     source: Option<Arc<dyn Error + Send + Sync>>,
 }

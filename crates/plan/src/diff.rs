@@ -3,6 +3,7 @@
 //! Columns are followed by number, which a rename keeps and nothing reuses. Whatever the subscriber's table already
 //! has is left out, so that a user may migrate it first, and so that DDL which committed by itself can be met again.
 
+mod keys;
 #[cfg(test)]
 mod tests;
 
@@ -50,6 +51,8 @@ pub struct Permissions {
     pub mirror: bool,
     /// A snapshot is about to supply every value.
     pub reloading: bool,
+    /// No other part of Walrace moves its keys.
+    pub moves_keys: bool,
 }
 
 #[derive(Debug, Default)]
@@ -127,6 +130,9 @@ pub fn diff(old: &Table, new: &Table, target: &Target, permissions: Permissions)
         builder.done.alterations.extend(
             new.indexes.iter().filter(|index| finds_rows(index, new)).filter(is_new).cloned().map(Alteration::AddIndex),
         );
+    }
+    if permissions.created && permissions.moves_keys {
+        keys::follow(old, new, &mut builder.done.alterations);
     }
     builder.done
 }
@@ -239,7 +245,7 @@ pub fn is_wanted(index: &Index, table: &Table) -> bool {
     table.operations == Operations::ALL || index.kind == IndexKind::Plain || finds_rows(index, table)
 }
 
-fn finds_rows(index: &Index, table: &Table) -> bool {
+pub(crate) fn finds_rows(index: &Index, table: &Table) -> bool {
     let is_identity = || table.carried().all(|column| column.key == index.columns.contains(&column.name));
     match (index.kind, table.identity) {
         (IndexKind::Primary | IndexKind::Unique, Identity::Key) => is_identity(),

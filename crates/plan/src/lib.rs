@@ -4,9 +4,11 @@
 //! *target* on the subscriber is a *feed*. A table's feeds are its *binding*. The *ledger* is what a subscription stores
 //! about itself, and a *claim* is the ledger's record of one target.
 
+pub mod computed;
 pub mod diff;
 mod edit;
 mod feed;
+pub mod indexes;
 pub mod ledger;
 mod lookahead;
 mod mapped;
@@ -21,6 +23,7 @@ pub mod snapshot;
 mod stop;
 pub mod sync;
 mod target;
+mod views;
 
 pub use edit::{Edit, Skip, Stamp};
 pub use feed::{Binding, Feed, Lookup, Strength};
@@ -34,3 +37,4 @@ pub use route::{Barrier, Counts, Plan, Routes};
 pub use settings::{Capabilities, Initial, OnConflict, OnSchemaChange, Settings};
 pub use stop::stop_for;
 pub use target::{Found, Place, Target, TargetColumn, TargetIndex, TargetName};
+pub use views::View;

@@ -62,6 +62,11 @@ impl MappedTable {
         self.should_be_equal() && self.others == Others::None
     }
 
+    /// Whether its target has a column for each of its own, as no statement stands in for an insert.
+    pub fn writes_rows_itself(&self) -> bool {
+        self.projection.has_target && matches!(self.projection.on.insert, Handler::Default)
+    }
+
     pub fn has_other_sources(&self) -> bool {
         self.shared || self.others == Others::Subscription
     }

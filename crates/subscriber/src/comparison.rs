@@ -18,6 +18,8 @@ pub trait Comparison: Send {
     async fn tables_with_skips(&mut self) -> Result<Vec<TargetName>, Problem>;
     /// How the target differs from the scratch table, with up to `samples` keys of each kind.
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Problem>;
+    /// The target's rows that have the written values of a row in the scratch table of `whole`, and not its other values.
+    async fn compare_computed(&mut self, feed: &Feed, whole: &Feed, samples: usize) -> Result<Difference, Problem>;
 }
 
 /// How a subscriber table differs from what it should hold.

@@ -7,6 +7,7 @@
 mod comparison;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod readers;
 mod state;
 mod tables;
 
@@ -19,6 +20,7 @@ use walrace_event::{Problem, Table, TableId};
 use walrace_plan::{Capabilities, Feed, Place, Skip, Stamp, Step, WriteMode};
 
 pub use comparison::{Comparison, Difference, Differences};
+pub use readers::{Indexes, Partitions, Views};
 pub use state::{Savepoints, State, fenced, never_ran};
 pub use tables::Tables;
 

@@ -7,6 +7,7 @@ use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Target, TargetName, money};
 
 use crate::comparison::Differences;
+use crate::readers::{Indexes, Partitions, Views};
 
 /// DDL is asked for inside transactions. An engine whose DDL commits runs it on another connection, and fails with
 /// `Code::InUse` if the open transaction has touched the table.
@@ -52,6 +53,23 @@ pub trait Tables: Send {
     /// Each table's stamp, or `None` if it is missing, given the one that it had. A table that had none is accepted as it
     /// is. For use in a transaction.
     async fn stamps(&mut self, tables: &[(Stamped, Option<String>)]) -> Result<Vec<Option<TableStamp>>, Problem>;
+
+    fn indexes(&mut self) -> Option<&mut dyn Indexes> {
+        None
+    }
+
+    fn views(&mut self) -> Option<&mut dyn Views> {
+        None
+    }
+
+    fn partitions(&mut self) -> Option<&mut dyn Partitions> {
+        None
+    }
+
+    /// A problem for each of these tables that exists, and that Walrace may not alter.
+    async fn unalterable(&mut self, _tables: &[TargetName]) -> Result<Vec<Problem>, Problem> {
+        Ok(Vec::new())
+    }
 
     /// Whether its restores drop every table first, and then add their rows to whatever tables they find.
     fn drops_before_restoring(&self) -> bool {

@@ -108,7 +108,7 @@ fn verify_names_what_it_does_not_compare() {
     let mut rig = Rig::new(
         "CREATE TABLE t(id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)",
     );
-    rig.subscriber.sql("CREATE TABLE audit(id int)");
+    rig.subscriber.sql("CREATE TABLE t(id int PRIMARY KEY); CREATE TABLE audit(id int)");
     rig.set_mapping(
         r#"
         [[table]]

@@ -21,6 +21,7 @@ macro_rules! on_engines {
     };
 }
 
+mod readers;
 mod restores;
 mod resyncs;
 mod rewording;

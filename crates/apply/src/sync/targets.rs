@@ -50,6 +50,9 @@ pub(super) async fn provide_for_unsent(replica: &mut Replica<'_>) -> Result<(), 
 /// Creates the target unless it exists.
 async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable, with_indexes: bool) -> Result<(), Problem> {
     let (name, db, ledger) = (mapped.target(), crate::tables(&mut *replica.db)?, &mut replica.ledger);
+    if let Some(views) = db.views() {
+        views.drop_view(&name).await?;
+    }
     if db.exists(&name).await? {
         let is_forgotten = ledger.claim(&name).is_none_or(|claim| !claim.created && claim.layout(mapped).is_none());
         if is_forgotten && db.describe(&name).await?.is_some_and(|target| target.created_by_walrace) {

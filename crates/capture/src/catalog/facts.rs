@@ -40,6 +40,7 @@ impl FactSources {
             ancestors: ancestors.to_vec(),
             money_scale: self.money_scale.filter(|_| types.hold_money(column_types)),
             upstream: upstream.into_iter().collect(),
+            ..Facts::default()
         }
     }
 }

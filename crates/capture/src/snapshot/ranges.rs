@@ -44,7 +44,12 @@ struct Size {
     readable: bool,
 }
 
-pub(super) async fn plan_copy<'a>(client: &Connection, tables: &[&'a Published]) -> Result<CopyPlan<'a>, Error> {
+/// With `generated`, rows end with the generated columns that are not sent.
+pub(super) async fn plan_copy<'a>(
+    client: &Connection,
+    tables: &[&'a Published],
+    generated: bool,
+) -> Result<CopyPlan<'a>, Error> {
     let parts = |table: &'a Published| table.stamps.storage.iter().map(|storage| storage.table);
     let ids: Vec<_> = tables.iter().flat_map(|table| parts(table).chain([table.table.id])).collect();
     let sizes = loop {
@@ -63,14 +68,15 @@ pub(super) async fn plan_copy<'a>(client: &Connection, tables: &[&'a Published])
         let rows: i64 = parts(published).map(|id| size(id).rows).sum();
         plan.estimated_rows.insert(table.id, rows.max(0).cast_unsigned());
         let readable = size(table.id).readable;
+        let generated = generated && readable && table.carried().next().is_some();
         if readable && !storage.is_empty() && parts(published).all(|id| size(id).readable) {
             for (storage, leaf) in published.storage() {
-                plan.cut(published, &leaf.name, std::slice::from_ref(storage), size(storage.table).blocks);
+                plan.cut(published, &leaf.name, std::slice::from_ref(storage), size(storage.table).blocks, generated);
             }
         } else {
             // Through a root, a range takes the same blocks of every leaf, and locks them all.
             let blocks = parts(published).map(|id| size(id).blocks).max().filter(|_| readable);
-            plan.cut(published, &table.table_name(), storage, blocks.unwrap_or(0));
+            plan.cut(published, &table.table_name(), storage, blocks.unwrap_or(0), generated);
         }
     }
     Ok(plan)
@@ -78,12 +84,19 @@ pub(super) async fn plan_copy<'a>(client: &Connection, tables: &[&'a Published])
 
 impl<'a> CopyPlan<'a> {
     /// The last range has no end, so `blocks` need only be an estimate.
-    fn cut(&mut self, published: &'a Published, source: &TableName, storage: &'a [Storage], blocks: i64) {
+    fn cut(
+        &mut self,
+        published: &'a Published,
+        source: &TableName,
+        storage: &'a [Storage],
+        blocks: i64,
+        generated: bool,
+    ) {
         for first in (0..blocks.max(1)).step_by(BLOCKS_PER_RANGE as usize) {
             let end = first + BLOCKS_PER_RANGE;
             let from = (first > 0).then(|| format!("ctid >= '({first},0)'"));
             let to = (end < blocks).then(|| format!("ctid < '({end},0)'"));
-            let query = select(published, source, from.into_iter().chain(to));
+            let query = select(published, source, from.into_iter().chain(to), generated);
             self.ranges.push(Range { published, source: source.clone(), storage, query, sent: 0 });
         }
     }
@@ -114,9 +127,15 @@ async fn sizes(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, 
 
 /// The rows and columns that the stream would carry, from the table itself or one of its partitions. Children that
 /// inherit from a table are published by themselves.
-pub(crate) fn select(published: &Published, source: &TableName, bounds: impl Iterator<Item = String>) -> String {
+pub(crate) fn select(
+    published: &Published,
+    source: &TableName,
+    bounds: impl Iterator<Item = String>,
+    generated: bool,
+) -> String {
     let table = &published.table;
-    let columns: Vec<_> = table.carried().map(|column| quote_ident(&column.name)).collect();
+    let unsent = table.columns.iter().filter(|column| generated && column.generated.is_some());
+    let columns: Vec<_> = table.carried().chain(unsent).map(|column| quote_ident(&column.name)).collect();
     let only = if published.partitioned && source.id == table.id { "" } else { "ONLY " };
     let conditions: Vec<_> = bounds.chain(table.row_filter.clone()).map(|condition| format!("({condition})")).collect();
     let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use walrace_control::{CheckReport, Deployment, Finding, Section, Severity};
+use walrace_control::{CheckReport, Deployment, Finding, Folded, Section, Severity};
 use walrace_event::Problem;
 
 use crate::config::Config;
@@ -10,6 +10,9 @@ use crate::terminal::say;
 
 /// What sets off the advice of an error that has it in its text. The second is for those that point at a line.
 const ADVICE_MARKS: [&str; 2] = ["\n  mend it:  ", "\n  help: "];
+
+/// Of a folded finding, the text shows this many tables and remedies.
+const MOST_SHOWN: usize = 3;
 
 /// Find what would fail later, and print how to mend it
 ///
@@ -46,21 +49,38 @@ fn print_text(report: &CheckReport) -> std::io::Result<()> {
     for Section { subject, findings } in &report.sections {
         let is_ok = findings.iter().all(|finding| finding.severity == Severity::Note);
         say!("{subject}:{}", if is_ok { " ok" } else { "" })?;
-        for Finding { severity, problem } in findings {
-            say!("  {}: {}", severity.name(), problem.to_string().replace('\n', "\n  "))?;
+        for Finding { severity, problem, folded } in findings {
+            let text = folded.as_ref().map_or_else(|| problem.to_string(), |folded| folded_text(problem, folded));
+            say!("  {}: {}", severity.name(), text.replace('\n', "\n  "))?;
         }
     }
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     say!("\n{}, {}", counted(errors, "error"), counted(warnings, "warning"))
 }
 
+fn folded_text(problem: &Problem, Folded { count, tables }: &Folded) -> String {
+    let mut shown = problem.clone();
+    let others: Vec<_> = tables.iter().skip(1).take(MOST_SHOWN).map(String::as_str).collect();
+    let examples = if others.is_empty() { String::new() } else { format!(", such as {}", others.join(", ")) };
+    shown.cause += &format!("\n  and {} more like it{examples}", count - 1);
+    shown.remedies.truncate(MOST_SHOWN);
+    match problem.remedies.len() - shown.remedies.len() {
+        0 => shown.to_string(),
+        more => format!("{shown}\n  and {more} more remedies, which `walrace check --json` has"),
+    }
+}
+
 fn print_json(report: &CheckReport) -> std::io::Result<()> {
     let mut findings = Vec::new();
     for section in &report.sections {
-        for Finding { severity, problem } in &section.findings {
+        for Finding { severity, problem, folded } in &section.findings {
             let (problem, remedy) = cause_and_remedy(problem);
             let (severity, subject) = (severity.name(), &section.subject);
-            findings.push(json!({"severity": severity, "subject": subject, "problem": problem, "remedy": remedy}));
+            let mut finding = json!({"severity": severity, "subject": subject, "problem": problem, "remedy": remedy});
+            if let Some(Folded { count, tables }) = folded {
+                (finding["count"], finding["tables"]) = (json!(count), json!(tables));
+            }
+            findings.push(finding);
         }
     }
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));

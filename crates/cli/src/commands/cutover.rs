@@ -26,8 +26,8 @@ pub(crate) struct Arguments {
 pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
     let name = &arguments.subscription;
     let cutover = deployment.cutover(name, arguments.quiet, arguments.timeout);
-    let Cutover { subscriber, counters } =
+    let Cutover { subscriber, counters, uncarried } =
         progress::shown_during(cutover, deployment, std::slice::from_ref(name), None).await?;
-    counters.iter().try_for_each(|line| say!("{line}"))?;
+    counters.iter().chain(&uncarried).try_for_each(|line| say!("{line}"))?;
     Ok(say!("subscription \"{name}\" has caught up, and {subscriber} can take writes")?)
 }

@@ -42,7 +42,7 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     // A closed output alone would exit with 0, so the verdict decides the exit status first.
     if found.is_equal() {
         return Ok(printed?);
-    } else if found.verdicts.iter().any(differs) {
+    } else if found.verdicts.iter().any(differs) || !found.parents.differences.is_empty() {
         return Err(Failure::Differences);
     }
     let not_compared = |it: &Verdict| Some(format!("{} was not compared: {}", it.source, it.outcome.as_ref().err()?));
@@ -66,7 +66,9 @@ fn print_json(found: &Verification) -> std::io::Result<()> {
     let [tables, repaired] = [&found.verdicts, &found.repaired].map(|it| it.iter().map(object).collect::<Value>());
     let unpublished = found.unpublished.iter().map(|partition| &partition.name);
     let left_out: Value = found.left_out.iter().chain(unpublished).map(ToString::to_string).collect();
-    say!("{}", json!({"equal": found.is_equal(), "tables": tables, "repaired": repaired, "left_out": left_out}))
+    let mut report = json!({"equal": found.is_equal(), "tables": tables, "repaired": repaired, "left_out": left_out});
+    report["parents"] = json!({"differences": found.parents.differences, "left_out": found.parents.left_out});
+    say!("{report}")
 }
 
 fn print_text(found: &Verification) -> std::io::Result<()> {
@@ -75,6 +77,8 @@ fn print_text(found: &Verification) -> std::io::Result<()> {
     let unpublished = found.unpublished.iter().map(|partition| format!("not compared: {}", partition.problem));
     repaired
         .chain(found.verdicts.iter().map(text))
+        .chain(found.parents.differences.iter().cloned())
+        .chain(found.parents.left_out.iter().map(|what| format!("not compared: {what}")))
         .chain(left_out)
         .chain(unpublished)
         .try_for_each(|line| say!("{line}"))

@@ -11,6 +11,13 @@ pub struct Section {
 pub struct Finding {
     pub severity: Severity,
     pub problem: Problem,
+    pub folded: Option<Folded>,
+}
+
+/// Like findings that one stands for, itself included. It has the remedies of them all.
+pub struct Folded {
+    pub count: usize,
+    pub tables: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +45,7 @@ impl Section {
     }
 
     pub(super) fn add(&mut self, severity: Severity, problem: Problem) {
-        self.findings.push(Finding { severity, problem });
+        self.findings.push(Finding { severity, problem, folded: None });
     }
 }
 

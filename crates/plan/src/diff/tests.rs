@@ -31,8 +31,12 @@ fn alterations(old: &str, new: &str, subscriber: &str, mirror: bool) -> String {
         takes_publisher_ddl: true,
         created_by_walrace: false,
     };
-    let Diff { alterations, doubt } =
-        diff(&table(old), &table(new), &target, Permissions { created: true, mirror, reloading: false });
+    let Diff { alterations, doubt } = diff(
+        &table(old),
+        &table(new),
+        &target,
+        Permissions { created: true, mirror, reloading: false, moves_keys: true },
+    );
     let word = |alteration: &Alteration| match alteration {
         Alteration::DropColumn(name) => format!("-{name}"),
         Alteration::AddColumn(column) => format!("+{}", column.name),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use walrace_event::{Column, Operations, Source, Table};
 
 use super::{Key, Ledger, json};
+use crate::indexes::IndexCopies;
 use crate::mapped::MappedTable;
 use crate::target::TargetName;
 
@@ -38,6 +39,8 @@ pub struct Claim {
     /// Columns that the publisher has dropped, and that it keeps under their names.
     #[serde(default)]
     retired: Vec<Column>,
+    #[serde(default, skip_serializing_if = "IndexCopies::is_empty")]
+    pub indexes: IndexCopies,
     alignments: Vec<Alignment>,
     /// Tells it from another table that takes its name.
     pub(super) stamp: Option<String>,

@@ -82,6 +82,7 @@ impl Ledger {
             Some(former) if !mapping.has_entry_for(table) => {
                 let mut table = Table::clone(table);
                 table.facts.ancestors.push(former.clone());
+                table.facts.has_former_ancestor = true;
                 Arc::new(table)
             }
             _ => table.clone(),

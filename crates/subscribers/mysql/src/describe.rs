@@ -8,7 +8,8 @@ use walrace_sql::{BOOKKEEPING, Database, flat_name, name_clash};
 use super::quote;
 use super::{MysqlEngine, error, layout};
 
-const RIGHTS: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES";
+const RIGHTS: &str =
+    "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES, CREATE VIEW";
 const OF_TABLE: &str = "table_schema = DATABASE() AND table_name = ?";
 
 /// A temporary table hides any other of its name.
@@ -30,7 +31,7 @@ pub(super) struct Key {
     /// Each column, and how much of it is indexed, as in `(10)`, if not all. An expression has an empty name.
     pub(super) parts: Vec<(String, String)>,
     /// MariaDB's hashes of long values enforce uniqueness, but find nothing.
-    finds_rows: bool,
+    pub(super) finds_rows: bool,
 }
 
 impl MysqlEngine {
@@ -178,7 +179,7 @@ impl MysqlEngine {
         Ok(Problem::setup(error::message(denial), self.grant(RIGHTS).await?))
     }
 
-    async fn grant(&mut self, rights: &str) -> Result<String, Problem> {
+    pub(super) async fn grant(&mut self, rights: &str) -> Result<String, Problem> {
         let (database, account) = (quote(self.server.database()), self.catalog.account().await?);
         Ok(format!("on the subscriber, GRANT {rights} ON {database}.* TO {account};"))
     }
@@ -223,6 +224,10 @@ impl Key {
     pub(super) fn surrogate(&self) -> Option<&'static str> {
         let is_all_of_it = |name: &&str| self.is_primary() && self.parts.len() == 1 && self.has(name);
         [layout::SURROGATE, "my_row_id"].into_iter().find(is_all_of_it)
+    }
+
+    pub(super) fn is_on(&self, columns: &[String]) -> bool {
+        self.parts.iter().map(|part| &part.0).eq(columns)
     }
 
     pub(super) fn has(&self, column: &str) -> bool {

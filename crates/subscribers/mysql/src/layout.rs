@@ -78,6 +78,17 @@ pub(super) fn indexes(table: &Table) -> impl Iterator<Item = &Index> {
     all.enumerate().filter(|(at, index)| *at < MOST_INDEXES || index.kind == IndexKind::Primary).map(|(_, index)| index)
 }
 
+/// Whether a key can hold all of each value of columns of these kinds.
+pub(super) fn fits_a_key(kinds: impl Iterator<Item = Kind>) -> bool {
+    let chars = |kind| match kind {
+        Kind::Text { most_chars, .. } => most_chars as u64,
+        Kind::LongText { most_bytes } => most_bytes,
+        Kind::Binary { most_bytes, .. } => most_bytes.div_ceil(4),
+        _ => FIXED_PART_CHARS as u64,
+    };
+    kinds.map(chars).sum::<u64>() <= MOST_KEY_CHARS as u64
+}
+
 /// `kind` tells the type that a column has on the subscriber.
 pub(super) fn index_sql(index: &Index, kind: impl Fn(&str) -> Option<Kind>) -> String {
     let prefix = PREFIX_CHARS.min(MOST_KEY_CHARS / index.columns.len().max(1));

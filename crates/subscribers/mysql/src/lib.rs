@@ -16,6 +16,7 @@ mod kind;
 mod layout;
 mod lease;
 mod matching;
+mod readers;
 mod rows;
 mod settings;
 mod side;

@@ -6,7 +6,7 @@ use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Place, Target, TargetName};
 use walrace_sql::{SideTables, flat_name, reconcile, state};
-use walrace_subscriber::{Differences, Tables};
+use walrace_subscriber::{Differences, Indexes, Tables, Views};
 
 use super::ddl::SHORT_WAIT;
 use super::lease::await_lock;
@@ -21,6 +21,14 @@ impl Tables for MysqlEngine {
 
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Problem> {
         Ok(self.claim(name).await?.is_some())
+    }
+
+    fn indexes(&mut self) -> Option<&mut dyn Indexes> {
+        Some(self)
+    }
+
+    fn views(&mut self) -> Option<&mut dyn Views> {
+        Some(self)
     }
 
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Problem> {

@@ -84,10 +84,14 @@ impl PostgresEngine {
         } else {
             ("may not switch off its foreign keys and triggers", format!("ALTER ROLE {role} SUPERUSER"))
         };
-        Ok(Some(Problem::setup(
+        let mut refusal = Problem::setup(
             format!("cannot write to {name}: role {role} {problem}"),
             format!("on the subscriber, {remedy};"),
-        )))
+        );
+        if found.schema_usable && !found.rights_lacking.is_empty() {
+            refusal.remedy_for_all = self.grant_on_all(name).await?;
+        }
+        Ok(Some(refusal))
     }
 
     pub(super) async fn find_obstacles(&mut self, missing: &[&Table]) -> Result<Vec<Problem>, Problem> {

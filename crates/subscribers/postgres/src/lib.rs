@@ -9,6 +9,8 @@ mod inflows;
 mod input;
 mod lease;
 mod locks;
+mod readers;
+mod rights;
 mod rounding;
 mod rows;
 mod sequences;

@@ -9,7 +9,7 @@ use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Place, Target, TargetName};
 use walrace_postgres::quote_ident;
 use walrace_sql::{SideTables, reconcile, state};
-use walrace_subscriber::{Differences, Tables};
+use walrace_subscriber::{Differences, Indexes, Partitions, Tables};
 
 use super::client::sql_state;
 use super::lease::KEY_LOCK;
@@ -38,6 +38,18 @@ impl Tables for PostgresEngine {
 
     async fn labels(&mut self, of: &UserType) -> Result<Option<Vec<String>>, Problem> {
         self.read_labels(of).await
+    }
+
+    fn indexes(&mut self) -> Option<&mut dyn Indexes> {
+        Some(self)
+    }
+
+    fn partitions(&mut self) -> Option<&mut dyn Partitions> {
+        Some(self)
+    }
+
+    async fn unalterable(&mut self, tables: &[TargetName]) -> Result<Vec<Problem>, Problem> {
+        self.find_unalterable(tables).await
     }
 
     fn money_scale(&self) -> u8 {

@@ -1,6 +1,7 @@
 //! What the SQL subscribers share: writing a plan's steps, the bookkeeping, and reconciling. Each of them supplies an
 //! [`Engine`], and [`SqlSubscriber`] makes a subscriber of it.
 
+mod computed;
 mod dialect;
 mod domain;
 mod engine;
@@ -10,6 +11,7 @@ pub mod reconcile;
 mod side;
 mod skipped;
 pub mod state;
+pub mod views;
 mod writer;
 
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use walrace_event::{Op, Problem, Table};
 use walrace_plan::{Feed, Place, Stamp, TargetName, snapshot};
-use walrace_subscriber::{Comparison, Differences, Part, Savepoints, State, Subscriber, Tables, Written};
+use walrace_subscriber::{Comparison, Difference, Differences, Part, Savepoints, State, Subscriber, Tables, Written};
 
 pub use self::dialect::{Dialect, MOVED, join, list};
 pub use self::domain::{base_encoding, base_value};
@@ -110,5 +112,9 @@ impl Comparison for SqlSubscriber {
 
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Problem> {
         reconcile::compare(&mut *self.engine, feed, samples).await
+    }
+
+    async fn compare_computed(&mut self, feed: &Feed, whole: &Feed, samples: usize) -> Result<Difference, Problem> {
+        computed::compare(&mut *self.engine, feed, whole, samples).await
     }
 }

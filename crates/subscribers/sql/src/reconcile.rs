@@ -175,7 +175,7 @@ fn is_surplus(image: &[String], table: &str, address: &[String], other: &str) ->
 }
 
 /// The values with an alias each, and those aliases.
-fn aliased(values: &[String], letter: &str) -> (String, String) {
+pub(crate) fn aliased(values: &[String], letter: &str) -> (String, String) {
     let named = list(values.iter().enumerate(), |(n, value)| format!("{value} AS {letter}{n}"));
     (named, list(0..values.len(), |n| format!("{letter}{n}")))
 }

@@ -75,7 +75,8 @@ impl SqliteEngine {
                 let indexes = droppable.filter(|index| index.may_use(name)).map(|index| drop(&index.name));
                 let is_last = layout.columns.iter().all(|column| column.generated || column.name == *name);
                 let placeholder = is_last.then(|| alter(format!("ADD COLUMN {PLACEHOLDER} INTEGER")));
-                indexes.chain(placeholder).chain([alter(format!("DROP COLUMN {}", quote(name)))]).collect()
+                let views = self.free_column_sql(&layout.name, name)?;
+                indexes.chain(views).chain(placeholder).chain([alter(format!("DROP COLUMN {}", quote(name)))]).collect()
             }
             Alteration::RenameColumn { from, to } => {
                 vec![alter(format!("RENAME COLUMN {} TO {}", quote(from), quote(to)))]

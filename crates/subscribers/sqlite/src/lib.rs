@@ -10,6 +10,7 @@ mod error;
 mod files;
 mod find;
 mod lease;
+mod readers;
 mod rebuild;
 mod relabel;
 mod rows;

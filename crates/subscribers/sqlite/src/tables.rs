@@ -6,7 +6,7 @@ use walrace_plan::diff::{Alteration, is_wanted};
 use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Place, Target, TargetName};
 use walrace_sql::{Database, PLACEHOLDER, SideTables, flat_name, list, name_clash, reconcile, state};
-use walrace_subscriber::{Differences, Tables};
+use walrace_subscriber::{Differences, Indexes, Tables, Views};
 
 use super::cell::declared_type;
 use super::describe::{StoredIndex, StoredTable};
@@ -22,6 +22,14 @@ impl Tables for SqliteEngine {
 
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Problem> {
         blocking(|| self.has_table(name))
+    }
+
+    fn indexes(&mut self) -> Option<&mut dyn Indexes> {
+        Some(self)
+    }
+
+    fn views(&mut self) -> Option<&mut dyn Views> {
+        Some(self)
     }
 
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Problem> {

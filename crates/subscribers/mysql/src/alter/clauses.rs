@@ -18,7 +18,9 @@ pub(super) struct Clauses<'a> {
     columns: Vec<Drafted>,
     keys: Vec<Key>,
     /// They are written last, once their columns' types are known.
-    added: Vec<&'a Index>,
+    added: Vec<Index>,
+    /// Walrace created the table.
+    is_created: bool,
     clauses: Vec<String>,
 }
 
@@ -46,7 +48,8 @@ impl<'a> Clauses<'a> {
                 redefined: false,
             }
         });
-        Self { table, collation, columns: columns.collect(), keys, added: Vec::new(), clauses: Vec::new() }
+        let (columns, is_created) = (columns.collect(), target.created_by_walrace);
+        Self { table, collation, columns, keys, added: Vec::new(), is_created, clauses: Vec::new() }
     }
 
     pub(super) fn apply(&mut self, alteration: &Alteration, discarding: bool) -> Result<(), Problem> {
@@ -191,11 +194,16 @@ impl<'a> Clauses<'a> {
         let declared = column_type(self.table, to);
         let collate = self.collate(&declared);
         // An index on all of a VARCHAR cannot stay on a LONGTEXT, nor one on a prefix of text on a number.
-        let remade: Vec<_> = layout::indexes(self.table)
-            .filter(|index| index.kind == IndexKind::Plain && index.columns.contains(&to.name))
-            .collect();
-        let remade: Vec<_> =
-            remade.into_iter().filter(|index| self.keys.iter().any(|key| key.name == index.name)).collect();
+        let is_copied = |key: &Key| self.is_created || layout::indexes(self.table).any(|index| index.name == key.name);
+        let plain = self.keys.iter().filter(|key| !key.unique && key.finds_rows && key.has(&to.name) && !key.has(""));
+        let index = |key: &Key| Index {
+            name: key.name.clone(),
+            kind: IndexKind::Plain,
+            columns: key.parts.iter().map(|part| part.0.clone()).collect(),
+            constraint: false,
+            sql: String::new(),
+        };
+        let remade: Vec<_> = plain.filter(|key| is_copied(key)).map(index).collect();
         self.drop_keys(|key| remade.iter().any(|index| index.name == key.name));
         let Some(column) = self.columns.iter_mut().find(|column| column.name == to.name) else { return };
         if collate.is_empty() || !Kind::of(&column.declared).is_collated() {
@@ -216,7 +224,7 @@ impl<'a> Clauses<'a> {
         if let Some(surrogate) = self.surrogate().filter(|_| index.kind == IndexKind::Primary) {
             self.drop_column(surrogate);
         }
-        if self.keys.iter().any(is_there) {
+        if self.keys.iter().any(is_there) || self.added.iter().any(|added| added.name == index.name) {
             return;
         }
         // A key takes only text of a bounded length.
@@ -232,7 +240,7 @@ impl<'a> Clauses<'a> {
                 self.retype(&column);
             }
         }
-        self.added.push(index);
+        self.added.push(index.clone());
     }
 
     fn kind(&self, name: &str) -> Option<Kind> {
@@ -247,7 +255,7 @@ impl<'a> Clauses<'a> {
 fn is_copy(key: &Key, index: &Index) -> bool {
     let same_kind =
         key.is_primary() == (index.kind == IndexKind::Primary) && key.unique == (index.kind != IndexKind::Plain);
-    same_kind && key.parts.iter().map(|part| &part.0).eq(&index.columns)
+    same_kind && key.is_on(&index.columns)
 }
 
 fn without_collation(mut attributes: &str) -> &str {
