@@ -42,6 +42,7 @@ mod commands {
     mod status;
     mod tail;
     mod teardown;
+    mod whole_database;
 }
 
 /// Crashes, outages, restores and bad input.
@@ -65,6 +66,8 @@ mod release {
 /// A database's schema, beyond its tables' columns.
 mod schema {
     mod round_trip;
+    mod django;
+    mod random_migrations;
 }
 
 /// Servers as people have them: shared, secured and oddly set.

@@ -25,6 +25,7 @@ mod session;
 mod sharing;
 mod sync;
 mod transaction;
+mod upkeep;
 mod verify;
 
 use std::sync::Arc;
@@ -39,7 +40,7 @@ pub use check::Preview;
 pub use log::{Listen, Log, LogState, Post};
 pub use objects::SchemaDifferences;
 pub use ownership::{Judgement, Publisher};
-pub use verify::Verdict;
+pub use verify::{Parents, Verdict};
 
 /// One subscriber of one publication.
 pub struct Subscription {

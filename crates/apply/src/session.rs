@@ -18,6 +18,7 @@ use crate::log::Listen;
 use crate::objects::SchemaSync;
 use crate::replica::Replica;
 use crate::sync::{self, Synchronizer};
+use crate::upkeep::Upkeep;
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -40,6 +41,7 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
     let cx = replica.cx;
     let (mut main, mut sync, mut tracers) = (None, Synchronizer::default(), Tracers::new());
     let mut schema = SchemaSync::default();
+    let mut upkeep = Upkeep::default();
     startup::carry_out_orders(replica).await?;
     startup::check_targets(replica).await?;
     cx.metrics.service.stopped.set(0);
@@ -59,6 +61,7 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             _ = tick.tick() => look_for_orders = true,
             tracer = next_tracer(listener) => {
                 schema.explain(replica, tracer);
+                upkeep.explain(replica, tracer);
                 tracers::answer_early(replica, tracer, sync.obstacle()).await?;
             }
             turn = next_turn(main.as_mut(), &mut sync) => {
@@ -79,7 +82,7 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             // However slow the answer was, the other work gets its turn.
             tick.reset();
         }
-        let has_schema = schema.run(replica).await?;
+        let has_schema = schema.run(replica).await? & upkeep.run(replica).await?;
         tracers.answer(replica, has_schema)?;
     }
     Ok(())

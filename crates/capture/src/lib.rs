@@ -32,6 +32,7 @@ mod snapshot;
 mod standbys;
 mod start;
 mod stream;
+mod uncarried;
 mod unpublished;
 
 use std::convert::Infallible;
@@ -49,6 +50,7 @@ pub use contents::{Contents, Origin};
 pub use error::Error;
 pub use publications::{Listing, PublicationChange, Publications, Selection};
 pub use slot::Slot;
+pub use uncarried::Uncarried;
 pub use unpublished::UnpublishedPartition;
 
 use self::reporter::Reporter;

@@ -55,6 +55,10 @@ pub struct SnapshotRequest {
     /// Asks for the whole schema, in at least this scope, as a fact after the snapshot's first record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<Scope>,
+    /// Each row is to end with the values of the generated columns that are not sent, where capture may read them. Only
+    /// requests that agree on this share a snapshot.
+    #[serde(default)]
+    pub generated: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

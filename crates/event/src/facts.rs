@@ -20,6 +20,8 @@ pub struct Facts {
     pub upstream: Vec<Upstream>,
     /// The same, for those whose changes are marked with an origin and so stay out of this log. They are not `upstream`.
     pub left_out: Vec<Upstream>,
+    /// The last of `ancestors` is one that it has left, and is there for its entry in a mapping. Only apply sets this.
+    pub has_former_ancestor: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,15 +66,22 @@ impl Facts {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+
+    /// The partitioned tables that it is part of now, the nearest first.
+    pub fn partitioned_ancestors(&self) -> impl Iterator<Item = &Ancestor> {
+        let present = self.ancestors.len().saturating_sub(self.has_former_ancestor.into());
+        self.ancestors[..present].iter().filter(|ancestor| ancestor.columns.is_none())
+    }
 }
 
 impl From<Facts> for Stored {
-    fn from(Facts { ancestors, money_scale, upstream, left_out }: Facts) -> Self {
+    fn from(Facts { ancestors, money_scale, upstream, left_out, has_former_ancestor }: Facts) -> Self {
         let facts = [
             ("ancestors", (!ancestors.is_empty()).then(|| serde_json::json!(ancestors))),
             ("money_scale", money_scale.map(Into::into)),
             ("upstream", (!upstream.is_empty()).then(|| serde_json::json!(upstream))),
             ("left_out", (!left_out.is_empty()).then(|| serde_json::json!(left_out))),
+            ("has_former_ancestor", has_former_ancestor.then(|| true.into())),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string()))).collect()
     }
@@ -89,6 +98,7 @@ impl TryFrom<Stored> for Facts {
                 "money_scale" => facts.money_scale = serde_json::from_str(value)?,
                 "upstream" => facts.upstream = serde_json::from_str(value)?,
                 "left_out" => facts.left_out = serde_json::from_str(value)?,
+                "has_former_ancestor" => facts.has_former_ancestor = serde_json::from_str(value)?,
                 _ => {}
             }
         }

@@ -73,6 +73,11 @@ impl MappedTable {
             && !self.has_other_sources()
     }
 
+    /// Whether its target has a column for each of its own, as no statement stands in for an insert.
+    pub fn writes_rows_itself(&self) -> bool {
+        self.projection.has_target && matches!(self.projection.on.insert, Handler::Default)
+    }
+
     pub fn has_other_sources(&self) -> bool {
         self.shared || self.others == Others::Subscription
     }
