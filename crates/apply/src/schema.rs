@@ -14,7 +14,7 @@ use walrace_plan::{Binding, MappedTable, Others, Target, TargetName, family};
 use walrace_subscriber::Continuity;
 
 use crate::replica::Replica;
-use crate::{bindings, objects, sharing};
+use crate::{bindings, objects, sharing, upkeep};
 
 /// Why a table is being aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +73,7 @@ async fn align_target(
         created: claim.created && !mapped.shared,
         mirror: mapped.is_mirror() && occasion != Occasion::Use,
         reloading: occasion == Occasion::Snapshot,
+        moves_keys: upkeep::keeps_indexes(&mut *replica.db, mapped),
     };
     let lsn = if let Occasion::Definition(lsn) = occasion { Some(lsn) } else { None };
     objects::provide_for(replica, &layout, lsn).await?;
@@ -127,6 +128,9 @@ async fn align_target(
     replica.ledger.update_claim(&name, |claim| {
         if !mapped.shared {
             claim.note_retired(&before, &layout, permissions.mirror);
+        }
+        if permissions.created && permissions.moves_keys {
+            claim.indexes.note_change(&before, &layout);
         }
         claim.set_layout(mapped, layout);
         claim.operations = claim.operations.and(mapped.operations);

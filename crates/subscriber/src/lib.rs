@@ -8,6 +8,7 @@ mod comparison;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod schemas;
+mod readers;
 mod state;
 mod tables;
 
@@ -21,6 +22,7 @@ use walrace_plan::{Capabilities, Feed, Place, Skip, Stamp, Step, WriteMode};
 
 pub use comparison::{Comparison, Difference, Differences};
 pub use schemas::{Background, Schemas};
+pub use readers::{Indexes, Partitions, Views};
 pub use state::{Savepoints, State, fenced, never_ran};
 pub use tables::Tables;
 

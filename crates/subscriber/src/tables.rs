@@ -8,6 +8,7 @@ use walrace_plan::{Feed, Target, TargetName, money};
 
 use crate::comparison::Differences;
 use crate::schemas::Schemas;
+use crate::readers::{Indexes, Partitions, Views};
 
 /// DDL is asked for inside transactions. An engine whose DDL commits runs it on another connection, and fails with
 /// `Code::InUse` if the open transaction has touched the table.
@@ -63,6 +64,23 @@ pub trait Tables: Send {
     /// Without it, a table gets only what its definition has.
     fn schemas(&mut self) -> Option<&mut dyn Schemas> {
         None
+    }
+
+    fn indexes(&mut self) -> Option<&mut dyn Indexes> {
+        None
+    }
+
+    fn views(&mut self) -> Option<&mut dyn Views> {
+        None
+    }
+
+    fn partitions(&mut self) -> Option<&mut dyn Partitions> {
+        None
+    }
+
+    /// A problem for each of these tables that exists, and that Walrace may not alter.
+    async fn unalterable(&mut self, _tables: &[TargetName]) -> Result<Vec<Problem>, Problem> {
+        Ok(Vec::new())
     }
 
     /// Whether its restores drop every table first, and then add their rows to whatever tables they find.

@@ -56,6 +56,7 @@ impl FactSources {
             money_scale: self.money_scale.filter(|_| types.hold_money(column_types)),
             upstream: sources(&self.inflows),
             left_out: sources(&self.left_out),
+            ..Facts::default()
         }
     }
 }

@@ -35,8 +35,8 @@ pub(super) async fn run(config: Arc<Config>, path: Option<&Path>, arguments: Arg
         return reverse::run(config, path, &arguments).await;
     }
     let name = &arguments.subscription;
-    let Cutover { subscriber, counters } = cut_over(&Deployment::new(config), &arguments).await?;
-    counters.iter().try_for_each(|line| say!("{line}"))?;
+    let Cutover { subscriber, counters, uncarried } = cut_over(&Deployment::new(config), &arguments).await?;
+    counters.iter().chain(&uncarried).try_for_each(|line| say!("{line}"))?;
     Ok(say!("subscription \"{name}\" has caught up, and {subscriber} can take writes")?)
 }
 

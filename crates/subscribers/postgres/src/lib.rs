@@ -11,6 +11,8 @@ mod lease;
 mod locks;
 mod origin;
 mod restart;
+mod readers;
+mod rights;
 mod rounding;
 mod rows;
 mod schemas;
