@@ -65,9 +65,9 @@ mod release {
 
 /// A database's schema, beyond its tables' columns.
 mod schema {
-    mod round_trip;
     mod django;
     mod random_migrations;
+    mod round_trip;
 }
 
 /// Servers as people have them: shared, secured and oddly set.

@@ -29,7 +29,8 @@ pub(crate) fn followed<'a>(replica: &'a mut Replica<'_>) -> Option<&'a mut dyn S
 /// Takes in the JSON of an update.
 pub(crate) fn receive(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Problem> {
     if schemas(&mut *replica.db).is_some() {
-        let unreadable = || Problem::new(Code::BrokenLog, "the log's record of the schema is damaged, or from a later Walrace");
+        let unreadable =
+            || Problem::new(Code::BrokenLog, "the log's record of the schema is damaged, or from a later Walrace");
         let update = SchemaUpdate::from_json(json).ok_or_else(unreadable)?;
         replica.ledger.receive_schema(&update, replica.settings.schema);
     }
@@ -124,7 +125,9 @@ async fn plan(replica: &mut Replica<'_>, pass: &mut Pass<'_>) -> Result<Vec<Step
 async fn take(replica: &mut Replica<'_>, pass: &mut Pass<'_>, step: Step) -> Result<bool, Problem> {
     let Some(db) = followed(replica) else { return Ok(false) };
     let failure = match db.run_together(&step.statements).await {
-        Err(problem) if problem.is_transient() => return Err(problem.context(format_args!("cannot alter {}", step.label))),
+        Err(problem) if problem.is_transient() => {
+            return Err(problem.context(format_args!("cannot alter {}", step.label)));
+        }
         ran => ran.err().map(|problem| problem.cause.clone()),
     };
     // The statements are not logged, since a default or a bound is a value.

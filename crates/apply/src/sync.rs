@@ -153,7 +153,13 @@ fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {
     };
     let schema = objects::schemas(&mut *replica.db).map(|_| replica.settings.schema);
     let tables = sync::requested_tables(&replica.ledger);
-    (replica.cx.post)(&Message::Snapshot(SnapshotRequest { id: cursor.request, tables, rows_of, schema, generated: false }));
+    (replica.cx.post)(&Message::Snapshot(SnapshotRequest {
+        id: cursor.request,
+        tables,
+        rows_of,
+        schema,
+        generated: false,
+    }));
 }
 
 /// Finished tables stand, and the others wait for the next snapshot.

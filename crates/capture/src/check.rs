@@ -7,7 +7,8 @@ mod tables;
 use std::sync::Arc;
 
 use walrace_event::Table;
-use walrace_postgres::{Connection, Server};
+use walrace_postgres::{Connection, Server, schema};
+use walrace_schema::Schema;
 
 use crate::{Capture, Error, catalog};
 
@@ -44,6 +45,12 @@ impl Capture {
         ];
         findings.errors.extend(parts.into_iter().filter_map(Result::err));
         Ok(findings)
+    }
+
+    /// The whole schema of the publisher's database, for a command. None of it enters the log.
+    pub async fn whole_schema(&self) -> Result<Schema, Error> {
+        let client = connect(&self.publisher).await?;
+        Ok(schema::read(&client, &schema::Request::default()).await?)
     }
 
     /// The published tables as they are now, by name.

@@ -15,6 +15,7 @@ use walrace_capture::{Capture, Findings};
 use walrace_distribution::{Backend, Distribution};
 use walrace_event::{Code, Problem, Table};
 use walrace_postgres::Server;
+use walrace_schema::Schema;
 
 pub use self::kafka::Needs;
 pub use self::report::{Finding, Folded, Section, Severity};
@@ -89,7 +90,37 @@ async fn check_databases(
         None => None,
     };
     let tables_of = |(_, s): &(_, Subscription)| tables.get(s.settings.publication.as_str()).map(Vec::as_slice);
-    (sections, join_all(subscriptions.iter().map(|s| check_subscription(s, tables_of(s), instance.as_ref()))).await)
+    let needs_schema = subscriptions.iter().any(|(destination, _)| matches!(destination, Destination::Postgres(_)));
+    let schema = match captures.first().filter(|_| needs_schema && !tables.is_empty()) {
+        Some(capture) => Some(within(TIMEOUT, capture.whole_schema()).await),
+        None => None,
+    };
+    let check = async |it| {
+        let mut section = check_subscription(it, tables_of(it), instance.as_ref()).await;
+        if let (Destination::Postgres(_), Some(tables), Some(schema)) = (&it.0, tables_of(it), &schema) {
+            list_never_copied(&mut section, &it.1, schema, tables).await;
+        }
+        section
+    };
+    (sections, join_all(subscriptions.iter().map(check)).await)
+}
+
+async fn list_never_copied(
+    section: &mut Section,
+    subscription: &Subscription,
+    schema: &Result<Schema, Problem>,
+    tables: &[Arc<Table>],
+) {
+    let found = match schema {
+        Ok(schema) => within(TIMEOUT, subscription.never_copied(schema, tables)).await,
+        Err(problem) => Err(problem.clone()),
+    };
+    match found {
+        Ok(found) => {
+            found.iter().for_each(|(object, reason)| section.note(format!("{object} is not copied: {reason}")))
+        }
+        Err(problem) => section.note(format!("the schemas were not compared: {}", problem.cause)),
+    }
 }
 
 async fn check_topics(distribution: &Distribution) -> Section {

@@ -9,9 +9,20 @@ use walrace_capture::Capture;
 use walrace_distribution::{Distribution, Topic};
 use walrace_event::{Action, Body, Offset, Problem, Remedy};
 use walrace_plan::ledger::TableState;
+use walrace_schema::Scope;
 
 use crate::time::read_in_time;
 use crate::{Deployment, Error};
+
+#[derive(Clone, Copy)]
+pub struct CutoverOptions {
+    /// How long the published tables must see no write.
+    pub quiet: Duration,
+    /// For the subscriber to catch up.
+    pub timeout: Duration,
+    /// Go on though the subscriber's schema is not the publisher's.
+    pub accepts_schema: bool,
+}
 
 pub struct Cutover {
     pub subscriber: String,
@@ -22,8 +33,8 @@ pub struct Cutover {
 }
 
 impl Deployment {
-    /// Fails unless the published tables see no write for `quiet`. `timeout` is for the subscriber to catch up.
-    pub async fn cutover(&self, name: &str, quiet: Duration, timeout: Duration) -> Result<Cutover, Error> {
+    pub async fn cutover(&self, name: &str, options: CutoverOptions) -> Result<Cutover, Error> {
+        let CutoverOptions { quiet, timeout, accepts_schema } = options;
         let (subscription, names) = (self.database_subscription(name)?, [name.to_owned()]);
         let distribution = &self.distribution(&subscription.settings.publication)?;
         let capture = self.capture(distribution.publication())?;
@@ -49,9 +60,34 @@ impl Deployment {
         if let Some(partition) = capture.unpublished_partitions(&live).await?.into_iter().next() {
             return Err(Error::Problem(partition.problem.context(format_args!("{subscriber} may lack rows"))));
         }
-        let uncarried = uncarried::list(&capture, &live).await?;
+        let mut uncarried = uncarried::list(&capture, &live).await?;
+        uncarried.extend(compare_schemas(&subscription, &capture, accepts_schema).await?);
         Ok(Cutover { subscriber, uncarried, counters: subscription.advance_counters(sequences).await? })
     }
+}
+
+/// Fails if the application would behave differently on the subscriber. Returns lines about what that leaves open.
+async fn compare_schemas(subscription: &Subscription, capture: &Capture, accepts: bool) -> Result<Vec<String>, Error> {
+    const MOST_SHOWN: usize = 20;
+    let found = subscription.compare_schema(&capture.whole_schema().await?, &[]).await?;
+    let is_twin = subscription.settings.schema == Scope::All;
+    let differences = found.differences.iter().filter(|it| is_twin || !it.is_cosmetic);
+    let mut lines: Vec<_> =
+        differences.map(|it| format!("{} {}", it.object, it.how).replace(char::is_control, " ")).collect();
+    if accepts || lines.is_empty() {
+        let accepted = lines.iter().map(|line| format!("accepted: {line}"));
+        return Ok(accepted.chain(found.left_out.iter().map(|what| format!("not compared: {what}"))).collect());
+    }
+    let more = lines.split_off(lines.len().min(MOST_SHOWN)).len();
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    let cause =
+        format!("the application would behave differently on the subscriber, where:\n    {}", lines.join("\n    "));
+    let remedy = if is_twin {
+        "make those changes on the subscriber"
+    } else {
+        "make those changes there, or set schema = \"all\""
+    };
+    Err(Problem::setup(cause, remedy).with_remedy(Remedy::new("or go on", "add --accept-schema")).into())
 }
 
 async fn require_skips_mended(subscription: &Subscription) -> Result<(), Error> {

@@ -23,7 +23,7 @@ mod tracer;
 mod verify;
 mod wait;
 
-pub use walrace_apply::{Preview, Verdict};
+pub use walrace_apply::{Preview, SchemaDifferences, Verdict};
 pub use walrace_plan::ledger::TableState;
 pub use walrace_plan::{Initial, OnConflict, OnDrop, OnSchemaChange};
 pub use walrace_schema::Scope;
@@ -32,7 +32,7 @@ pub use walrace_subscriber_kafka::{Registry, Topics};
 
 pub use self::check::{CheckReport, Finding, Folded, Needs, Section, Severity};
 pub use self::copies::{CopyProgress, CopyWatcher};
-pub use self::cutover::Cutover;
+pub use self::cutover::{Cutover, CutoverOptions};
 pub use self::deployment::{Configuration, Deployment, PublicationSettings, SubscriberSettings, SubscriptionName};
 pub use self::destination::Destination;
 pub use self::error::Error;

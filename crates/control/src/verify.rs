@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use walrace_apply::{Parents, Subscription, TableStatus, Verdict};
+use walrace_apply::{Parents, SchemaDifferences, Subscription, TableStatus, Verdict};
 use walrace_capture::UnpublishedPartition;
 use walrace_event::{Problem, TableId, TableName};
 use walrace_plan::ledger::TableState;
+use walrace_schema::Scope;
 
 use crate::table_name::find_all;
 use crate::{Deployment, Error};
@@ -21,6 +22,8 @@ pub struct VerifyOptions {
     /// With none, every mirror.
     pub tables: Vec<String>,
     pub repair: bool,
+    /// Also compare the schemas, as a subscription of the whole schema always does.
+    pub schema: bool,
     /// For the subscriber to catch up.
     pub timeout: Duration,
 }
@@ -42,6 +45,8 @@ pub struct Verification {
     pub unpublished: Vec<UnpublishedPartition>,
     /// What shows under the names of partitioned tables.
     pub parents: Parents,
+    /// `None` if the schemas were not to be compared.
+    pub schema: Option<SchemaDifferences>,
     pub mirrors: HashSet<TableId>,
 }
 
@@ -68,6 +73,7 @@ impl Deployment {
             left_out: left_out.iter().map(|table| table.name.clone()).collect(),
             unpublished: Vec::new(),
             parents: Parents::default(),
+            schema: None,
             mirrors: status.tables.iter().filter(|table| table.mirror).map(|table| table.name.id).collect(),
         };
         let mut tables: Vec<TableId> = chosen.iter().map(|table| table.name.id).collect();
@@ -94,6 +100,11 @@ impl Deployment {
         }
         let compared: Vec<_> = found.verdicts.iter().map(|verdict| verdict.source.id).collect();
         found.parents = subscription.verify_parents(&compared).await?;
+        if options.schema || subscription.settings.schema == Scope::All {
+            let publisher = self.observer(&subscription.settings.publication)?.whole_schema().await?;
+            let named = if options.tables.is_empty() { &[][..] } else { &compared };
+            found.schema = Some(subscription.compare_schema(&publisher, named).await?);
+        }
         if options.tables.is_empty() {
             let mapped = status.tables.iter().filter(|table| table.state != TableState::Unmapped);
             match self.unpublished_partitions(&subscription, mapped.map(|table| table.name.id).collect()).await {
@@ -118,9 +129,14 @@ impl Deployment {
 }
 
 impl Verification {
+    /// Whether anything differs besides the rows of tables.
+    pub fn has_other_differences(&self) -> bool {
+        !self.parents.differences.is_empty() || self.schema.as_ref().is_some_and(|it| !it.differences.is_empty())
+    }
+
     /// False if anything could not be compared, or nothing was.
     pub fn is_equal(&self) -> bool {
-        self.parents.differences.is_empty()
+        !self.has_other_differences()
             && !self.verdicts.is_empty()
             && self.verdicts.iter().all(|verdict| verdict.outcome.is_ok() && !differs(verdict))
     }

@@ -7,8 +7,8 @@
 mod comparison;
 #[cfg(feature = "conformance")]
 pub mod conformance;
-mod schemas;
 mod readers;
+mod schemas;
 mod state;
 mod tables;
 
@@ -21,8 +21,8 @@ use walrace_event::{Problem, Table, TableId};
 use walrace_plan::{Capabilities, Feed, Place, Skip, Stamp, Step, WriteMode};
 
 pub use comparison::{Comparison, Difference, Differences};
-pub use schemas::{Background, Schemas};
 pub use readers::{Indexes, Partitions, Views};
+pub use schemas::{Background, Schemas};
 pub use state::{Savepoints, State, fenced, never_ran};
 pub use tables::Tables;
 

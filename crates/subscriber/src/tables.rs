@@ -7,8 +7,8 @@ use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_plan::{Feed, Target, TargetName, money};
 
 use crate::comparison::Differences;
-use crate::schemas::Schemas;
 use crate::readers::{Indexes, Partitions, Views};
+use crate::schemas::Schemas;
 
 /// DDL is asked for inside transactions. An engine whose DDL commits runs it on another connection, and fails with
 /// `Code::InUse` if the open transaction has touched the table.

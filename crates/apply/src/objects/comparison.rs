@@ -1,12 +1,15 @@
 //! Comparing the subscriber's schema with the publisher's, for commands.
 
-use walrace_event::{Problem, TableId};
+use std::sync::Arc;
+
+use walrace_event::{Problem, Table, TableId};
 use walrace_plan::ledger::Ledger;
-use walrace_schema::{Comparison, Difference, Schema};
+use walrace_schema::{Comparison, Difference, Schema, Scope};
 
 use super::schemas;
 use crate::Subscription;
 
+#[derive(Default)]
 pub struct SchemaDifferences {
     pub differences: Vec<Difference>,
     /// What was not compared, each with the reason.
@@ -16,12 +19,27 @@ pub struct SchemaDifferences {
 impl Subscription {
     /// What the subscriber lacks of the publisher's schema, or has otherwise. With no `tables`, for all that it follows.
     pub async fn compare_schema(&self, publisher: &Schema, tables: &[TableId]) -> Result<SchemaDifferences, Problem> {
-        let mut db = self.connect().await?;
-        let ledger = self.own_ledger(&mut *db).await?;
-        self.compare_schema_by(&ledger, publisher, tables).await
+        let ledger = self.own_ledger(&mut *self.connect().await?).await?;
+        self.compare_by(&ledger, publisher, tables).await
     }
 
-    pub(crate) async fn compare_schema_by(
+    /// The objects of these published tables that the subscriber lacks and will not get, each with the reason.
+    pub async fn never_copied(
+        &self,
+        publisher: &Schema,
+        published: &[Arc<Table>],
+    ) -> Result<Vec<(String, String)>, Problem> {
+        let mut ledger = self.own_ledger(&mut *self.connect().await?).await?;
+        let mut found = ledger.rules(&self.settings).not_copied(ledger.objects());
+        published.iter().for_each(|table| ledger.add(table.clone()));
+        let differences = self.compare_by(&ledger, publisher, &[]).await?.differences;
+        found.extend(differences.into_iter().filter_map(|it| Some((it.object, it.refusal?))));
+        found.sort();
+        found.dedup_by(|a, b| a.0 == b.0);
+        Ok(found)
+    }
+
+    async fn compare_by(
         &self,
         ledger: &Ledger,
         publisher: &Schema,
@@ -48,7 +66,7 @@ impl Subscription {
             subscriber: &subscriber,
             tables: &unchanged,
             excluded: &excluded,
-            scope: self.settings.schema,
+            scope: if tables.is_empty() { self.settings.schema } else { Scope::Tables },
             entries: ledger.objects(),
         };
         let mapped =

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use walrace_control::{Cutover, Deployment};
+use walrace_control::{Cutover, CutoverOptions, Deployment};
 
 use super::progress;
 use crate::config::{Config, parse_timeout};
@@ -25,6 +25,9 @@ pub(crate) struct Arguments {
     /// How long to wait for the subscriber to catch up
     #[arg(long, default_value = "10m", value_parser = parse_timeout)]
     timeout: Duration,
+    /// Go on though the subscriber lacks something of the publisher's schema, or has it otherwise
+    #[arg(long)]
+    accept_schema: bool,
     /// Also end the subscription, begin capturing the new primary for the old one, and write walrace.reverse.toml
     #[arg(long)]
     reverse: bool,
@@ -42,6 +45,7 @@ pub(super) async fn run(config: Arc<Config>, path: Option<&Path>, arguments: Arg
 
 async fn cut_over(deployment: &Deployment, arguments: &Arguments) -> Result<Cutover, Failure> {
     let name = &arguments.subscription;
-    let cutover = deployment.cutover(name, arguments.quiet, arguments.timeout);
+    let Arguments { quiet, timeout, accept_schema, .. } = *arguments;
+    let cutover = deployment.cutover(name, CutoverOptions { quiet, timeout, accepts_schema: accept_schema });
     Ok(progress::shown_during(cutover, deployment, std::slice::from_ref(name), None).await?)
 }

@@ -3,7 +3,9 @@ use std::time::Duration;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use walrace_control::{Deployment, Difference, Differences, Verdict, Verification, VerifyOptions, VerifyStep, differs};
+use walrace_control::{
+    Deployment, Difference, Differences, SchemaDifferences, Verdict, Verification, VerifyOptions, VerifyStep, differs,
+};
 
 use super::progress;
 use crate::config::parse_timeout;
@@ -13,7 +15,7 @@ use crate::terminal::say;
 /// Compare a subscriber with the publisher, while both are in use
 ///
 /// Both sides are compared at the same place in the log, through the mapping. Capture and apply must be running.
-/// Exits 3 if rows differ. A table that is no mirror is compared only if it is named, and is never repaired.
+/// Exits 3 if anything differs. A table that is no mirror is compared only if it is named, and is never repaired.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  walrace verify reporting\n  walrace verify reporting public.orders --repair")]
 pub(crate) struct Arguments {
@@ -24,6 +26,9 @@ pub(crate) struct Arguments {
     /// Write the rows that differ, delete those that the publisher lacks, and compare again
     #[arg(long)]
     repair: bool,
+    /// Also compare the definitions of the tables, and of all that is theirs
+    #[arg(long)]
+    schema: bool,
     /// How long to wait for the subscriber to catch up
     #[arg(long, default_value = "1h", value_parser = parse_timeout)]
     timeout: Duration,
@@ -33,8 +38,9 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { subscription, tables, repair, timeout, json } = arguments;
-    let (options, (step, latest)) = (VerifyOptions { tables, repair, timeout }, watch::channel(VerifyStep::CatchingUp));
+    let Arguments { subscription, tables, repair, schema, timeout, json } = arguments;
+    let (options, (step, latest)) =
+        (VerifyOptions { tables, repair, schema, timeout }, watch::channel(VerifyStep::CatchingUp));
     let verifying = deployment.verify(&subscription, &options, &step);
     let found =
         progress::shown_during(verifying, deployment, std::slice::from_ref(&subscription), Some(latest)).await?;
@@ -42,7 +48,7 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     // A closed output alone would exit with 0, so the verdict decides the exit status first.
     if found.is_equal() {
         return Ok(printed?);
-    } else if found.verdicts.iter().any(differs) || !found.parents.differences.is_empty() {
+    } else if found.verdicts.iter().any(differs) || found.has_other_differences() {
         return Err(Failure::Differences);
     }
     let not_compared = |it: &Verdict| Some(format!("{} was not compared: {}", it.source, it.outcome.as_ref().err()?));
@@ -68,6 +74,10 @@ fn print_json(found: &Verification) -> std::io::Result<()> {
     let left_out: Value = found.left_out.iter().chain(unpublished).map(ToString::to_string).collect();
     let mut report = json!({"equal": found.is_equal(), "tables": tables, "repaired": repaired, "left_out": left_out});
     report["parents"] = json!({"differences": found.parents.differences, "left_out": found.parents.left_out});
+    if let Some(schema) = &found.schema {
+        let differences = schema.differences.iter().map(|it| json!({"object": it.object, "difference": it.how}));
+        report["schema"] = json!({"differences": differences.collect::<Value>(), "left_out": schema.left_out});
+    }
     say!("{report}")
 }
 
@@ -79,9 +89,17 @@ fn print_text(found: &Verification) -> std::io::Result<()> {
         .chain(found.verdicts.iter().map(text))
         .chain(found.parents.differences.iter().cloned())
         .chain(found.parents.left_out.iter().map(|what| format!("not compared: {what}")))
+        .chain(found.schema.iter().flat_map(schema_lines))
         .chain(left_out)
         .chain(unpublished)
         .try_for_each(|line| say!("{line}"))
+}
+
+fn schema_lines(schema: &SchemaDifferences) -> Vec<String> {
+    let differences = schema.differences.iter().map(|it| format!("schema: {} {}", it.object, it.how));
+    let equal = (schema.differences.is_empty() && schema.left_out.is_empty()).then(|| "schema: equal".to_owned());
+    let lines = differences.chain(equal).chain(schema.left_out.iter().map(|what| format!("not compared: {what}")));
+    lines.map(|line| line.replace(char::is_control, " ")).collect()
 }
 
 fn kinds(differences: &Differences) -> [(&'static str, &Difference); 3] {

@@ -393,6 +393,10 @@ impl<'a> Planner<'a> {
             Kind::Enum if self.pass.rules.published.values().any(|table| table.types.contains(&id)) => return None,
             Kind::Enum => Some(label_changes(entry, present)),
             Kind::Column if present.is_inherited() => return None,
+            // The entries may be ahead of the table's rows.
+            _ if self.pass.root(id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) => {
+                return None;
+            }
             _ if object.is_security_definer() && !present.is_security_definer() => None,
             _ => self.published.alter(present, object),
         };

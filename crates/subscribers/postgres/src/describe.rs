@@ -117,12 +117,19 @@ impl PostgresEngine {
         }
         for table in missing {
             for needed in table.types.iter().filter(|needed| needed.kind == TypeKind::Other) {
-                if !self.has_type(needed).await? {
+                let is_row_type = missing.iter().any(|it| (&it.schema, &it.name) == (&needed.schema, &needed.name));
+                if !is_row_type && !self.has_type(needed).await? && !self.may_install(needed).await? {
                     obstacles.push(lacks_type(table, needed));
                 }
             }
         }
         Ok(obstacles)
+    }
+
+    async fn may_install(&self, needed: &walrace_event::UserType) -> Result<bool, Problem> {
+        const SQL: &str = "SELECT FROM pg_available_extension_versions \
+                           WHERE name = $1 AND trusted AND has_database_privilege(current_database(), 'CREATE') LIMIT 1";
+        Ok(self.client.query_opt(SQL, &[&needed.extension]).await?.is_some())
     }
 
     async fn may_create_in(&self, schema: &str) -> Result<bool, Problem> {

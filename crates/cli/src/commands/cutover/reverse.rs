@@ -14,7 +14,7 @@ pub(super) async fn run(config: Arc<Config>, path: Option<&Path>, arguments: &Ar
     let (name, deployment) = (&arguments.subscription, Deployment::new(config.clone()));
     let reversal = deployment.plan_reversal(name).await?;
     let was_begun = reversal.is_begun();
-    let counters = if was_begun { Vec::new() } else { super::cut_over(&deployment, arguments).await?.counters };
+    let cutover = if was_begun { None } else { Some(super::cut_over(&deployment, arguments).await?) };
 
     let reverse = config.write_reverse(path.unwrap_or(Path::new(DEFAULT_PATH)), name)?;
     let file = shell_word(&reverse.path.display().to_string());
@@ -27,7 +27,7 @@ pub(super) async fn run(config: Arc<Config>, path: Option<&Path>, arguments: &Ar
         other => other,
     })?;
 
-    counters.iter().try_for_each(|line| say!("{line}"))?;
+    cutover.iter().flat_map(|it| it.counters.iter().chain(&it.uncarried)).try_for_each(|line| say!("{line}"))?;
     say!("subscription \"{name}\" has ended, and its subscriber can take writes")?;
     say!("its slot keeps them for the old primary; to send them, run: walrace --config {file} run")?;
     if was_begun {
