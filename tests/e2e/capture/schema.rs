@@ -105,7 +105,13 @@ fn everything_is_sent_on_request_and_a_snapshot_has_the_schema_that_the_log_chan
 
     let snapshot = log.runtime.block_on(async {
         let cursor = log.distribution.new_snapshot_cursor().await.unwrap();
-        let request = SnapshotRequest { id: cursor.request, tables: None, rows_of: None, schema: Some(Scope::All) };
+        let request = SnapshotRequest {
+            id: cursor.request,
+            tables: None,
+            rows_of: None,
+            schema: Some(Scope::All),
+            generated: false,
+        };
         log.post(&Message::Snapshot(request)).await;
         let (mut reader, mut bodies) = (log.distribution.read_snapshot(cursor), Vec::new());
         while bodies.len() < 2 {
