@@ -97,6 +97,36 @@ fn changed_objects_are_altered_in_place() {
 }
 
 #[test]
+fn parts_are_dropped_from_a_tree_and_added_again() {
+    let setup = "CREATE TYPE pair AS (a int, b int);
+        CREATE TABLE root (id int, b text NOT NULL DEFAULT 'x' CHECK (b <> '')) PARTITION BY LIST (id);
+        CREATE TABLE leaf PARTITION OF root DEFAULT;
+        CREATE INDEX ON root (b);
+        CREATE TABLE parent (a int);
+        CREATE TABLE heir (a int, b int GENERATED ALWAYS AS (a + 1) STORED) INHERITS (parent)";
+    let rig = Rig::new(setup);
+    rig.subscriber.sql(setup);
+    let schema = read_all(&rig.subscriber);
+    let writer = Writer { schema: &schema, version: rig.subscriber.version() };
+    let is_chosen =
+        |object: &&Object| object.parent.is_some() && (object.id.kind != Kind::Column || object.name == "b");
+    let mut parts: Vec<_> = ordered(&schema).filter(is_chosen).collect();
+    // The partition stays attached, so its columns and constraints follow its parent's.
+    parts.retain(|part| !part.is_inherited() && part.sql != "DEFAULT");
+    run(
+        &rig.subscriber,
+        parts
+            .iter()
+            .rev()
+            .filter(|part| writer.label(part) != "index public.leaf_b_idx")
+            .flat_map(|part| writer.drop(part)),
+    );
+    assert_eq!(rig.subscriber.sql("SELECT count(*) FROM pg_attribute WHERE attname = 'b' AND attrelid >= 16384"), "0");
+    run(&rig.subscriber, parts.iter().flat_map(|part| writer.create(part)));
+    assert_same(&rig);
+}
+
+#[test]
 fn code_is_told_from_plain_definitions() {
     let rig = Rig::new(&format!(
         "{EVERYTHING} CREATE EXTENSION postgres_fdw; CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw;"

@@ -7,7 +7,6 @@ SET search_path = app, public;
 CREATE EXTENSION citext SCHEMA public;
 CREATE EXTENSION btree_gist SCHEMA app;
 CREATE COLLATION plain (locale = 'C');
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 
 CREATE TYPE mood AS ENUM ('sad', 'it''s fine');
 ALTER TYPE mood ADD VALUE 'first' BEFORE 'sad';
@@ -115,6 +114,7 @@ CREATE INDEX doubled ON animals ((name <+> name));
 
 SELECT current_setting('server_version_num')::int >= 180000 AS is_18 \gset
 \if :is_18
+CREATE COLLATION unicode (provider = builtin, locale = 'C.UTF-8');
 CREATE TABLE newest (a int CONSTRAINT has_a NOT NULL NO INHERIT, b int, c int GENERATED ALWAYS AS (a + 1) VIRTUAL,
   d int4range, during daterange, PRIMARY KEY (d, during WITHOUT OVERLAPS), CHECK (a > 0) NOT ENFORCED);
 ALTER TABLE newest ADD CONSTRAINT has_b NOT NULL b NOT VALID;
