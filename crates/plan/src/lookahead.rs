@@ -19,6 +19,8 @@ pub struct Lookahead {
     doubts: HashMap<TableId, (Lsn, String)>,
     definitions: Vec<(Lsn, Arc<Table>)>,
     schemas: VecDeque<Bytes>,
+    /// The transaction for which the subscriber's schema was last loosened, and how often.
+    admissions: (Lsn, u8),
     /// They explain failures of the records before this one.
     until: Sequence,
     /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
@@ -45,6 +47,13 @@ impl Lookahead {
             Body::Fact { name, json } if name == SchemaUpdate::FACT => self.schemas.push_back(json),
             _ => {}
         }
+    }
+
+    /// False once that has been tried so often for one transaction that it is not what the transaction needs.
+    pub fn may_admit(&mut self, failed: Lsn) -> bool {
+        let (last, count) = self.admissions;
+        self.admissions = (failed, if last == failed { count.saturating_add(1) } else { 1 });
+        self.admissions.1 < u8::MAX
     }
 
     /// The JSON of the next update of the schema. Each is given once.

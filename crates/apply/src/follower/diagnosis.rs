@@ -53,7 +53,7 @@ pub(super) async fn explain(
     {
         return Ok(true);
     }
-    if alone && admit(replica, lookahead, id, failure.code).await? {
+    if alone && lookahead.may_admit(failed) && admit(replica, lookahead, id, failure.code).await? {
         return Ok(true);
     }
     if alone && lookahead.mark_outdated(id, failed) {
@@ -84,8 +84,8 @@ pub(super) async fn explain(
 
 /// Takes in the schema's updates ahead of time, until one lets the subscriber's table admit more. False if none does.
 async fn admit(replica: &mut Replica<'_>, lookahead: &mut Lookahead, id: TableId, code: Code) -> Result<bool, Problem> {
-    // A key that cannot find the table's rows any more is a matter of set-up.
-    let refused = if matches!(code, Code::Collision | Code::Setup) { Refused::ByKey } else { Refused::ByCheck };
+    // A key can also be in the way of a column's DDL, or unable to find the table's rows.
+    let refused = if code == Code::Conflict { Refused::ByCheck } else { Refused::ByKey };
     while objects::followed(replica).is_some() {
         replica.begin().await?;
         let admits_more = objects::admit(replica, id, refused).await?;

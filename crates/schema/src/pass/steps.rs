@@ -253,7 +253,8 @@ impl<'a> Planner<'a> {
         for id in in_order(self.published.schema, BTreeSet::from_iter(due.keys().copied())) {
             let (entry, present) = due[&id];
             let object = &entry.object;
-            if present.is_some_and(|present| self.pass.is_equal(object, present)) || entry.provisional.is_some() {
+            let is_defined = present.is_some_and(|present| self.pass.is_equal(object, present));
+            if is_defined || entry.provisional.is_some() || self.is_early(id) {
                 continue;
             } else if let Some(refusal) = self.refusal(entry, present) {
                 self.note(entry, &refusal);
@@ -299,6 +300,17 @@ impl<'a> Planner<'a> {
             }
         }
         steps
+    }
+
+    /// Whether it would refuse rows that are still to come. A root's new partition needs its constraints to be attached.
+    fn is_early(&self, id: Id) -> bool {
+        let root = self.pass.root(id);
+        let is_new_partition = self.pass.rules.table(root).is_none()
+            && numbered(self.published.schema, Kind::Attachment, root.oid).any(|it| !self.matches.contains_key(&it.id));
+        matches!(self.pass.goal, Goal::Admit { .. })
+            && id.kind.is_constraint()
+            && root.kind == Kind::Table
+            && !is_new_partition
     }
 
     /// Whether text that names the object would not find it on the subscriber.
