@@ -26,7 +26,7 @@ listen = "[::1]:0"
 url = "${URL}?application_name=$${x}$1"
 [publications.shop]
 messages = ["audit", "*"]
-origin = "none"
+origin = 'none'
 [publications.shop.snapshot]
 workers = 8
 max_rate = "50 MB/s"
