@@ -163,7 +163,7 @@ fn mistakes_are_explained() {
         ("Büro 1", &"ü".repeat(32), "1 to 63 bytes"),
         ("[::1]:0", "9464", "expected host:port"),
         ("[::1]:0", "localhost:65536", "the port must be"),
-        ("url = \"sqlite:a.db\"", "", "missing key \"url\"\n  --> DIR/walrace.toml:30:16"),
+        ("url = \"sqlite:a.db\"", "", "missing key \"url\"\n  --> DIR/walrace.toml:33:16"),
         ("\"sqlite:a.db\"", "[]", "\"url\" must be a string, not an array"),
         ("sqlite:a.db", "${EMPTY}", "\"url\" is empty"),
         ("\"a:9092\", \"b:9092, c:9092\"", "", "\"brokers\" is empty"),
