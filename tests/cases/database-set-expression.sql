@@ -12,3 +12,4 @@ INSERT INTO t VALUES (2, 100);
 -- @wait
 -- @cli 0 verify s
 -- @same
+-- @schema

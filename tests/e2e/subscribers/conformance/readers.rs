@@ -43,7 +43,7 @@ const SALES: &str = "
 fn started(engine: Engine, setup: &str) -> (Rig, Subscriber) {
     let mut rig = Rig::new(setup);
     if engine == Engine::Postgres {
-        rig.set_mapping("[[table]]\nsource = \"public.t\"\nfilter = \"true\"");
+        rig.set_mapping("[[table]]\nsource = \"public.t\"\nwhere = \"true\"");
     }
     let db = Subscriber::of(engine, &mut rig, "");
     rig.start_live();
