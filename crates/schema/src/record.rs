@@ -33,7 +33,7 @@ pub struct SchemaUpdate {
     pub unread: Vec<u32>,
 }
 
-/// The last value of each sequence that has moved, by OID. `None` if Walrace's role may not read it.
+/// The last value of each sequence that has moved, by OID, or one step before the next if it is new or restarted. `None` if Walrace's role may not read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SequenceValues(pub Vec<(u32, Option<i64>)>);
 
