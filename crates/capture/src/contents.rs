@@ -1,6 +1,7 @@
 //! What a log takes of the stream, beyond what the publication decides.
 
-use crate::poller::MESSAGE_PREFIX;
+/// Of the logical messages that Walrace itself writes.
+pub(crate) const MESSAGE_PREFIX: &str = "walrace";
 
 #[derive(Clone, Debug, Default)]
 pub struct Contents {

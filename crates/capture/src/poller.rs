@@ -18,14 +18,13 @@ use walrace_postgres::Connection;
 use walrace_schema::Scope;
 
 use crate::catalog::{self, ReadError, Reading};
+use crate::contents::MESSAGE_PREFIX;
 use crate::error::with_timeout;
 use crate::probe::{Prober, Probes};
 use crate::reporter::Reporter;
 use crate::schema_version::SchemaVersion;
 use crate::sequence_values::{SequenceReader, Values};
 use crate::{Capture, Error, locks};
-
-pub(crate) const MESSAGE_PREFIX: &str = "walrace";
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// The pause is at least this many times as long as what every poll does, which bounds the load that a large catalog
