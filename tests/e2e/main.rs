@@ -66,6 +66,7 @@ mod release {
 /// A database's schema, beyond its tables' columns.
 mod schema {
     mod django;
+    mod following;
     mod random_migrations;
     mod round_trip;
 }

@@ -194,9 +194,9 @@ impl<'a> Planner<'a> {
             let (object, id) = (&entry.object, entry.object.id);
             let is_named = present
                 .is_some_and(|it| (&it.schema, &it.name) == (&object.schema, &object.name) || it.name.is_empty());
-            if is_named || object.name.is_empty() || self.pass.rules.table(id).is_some() || !self.may_change(entry) {
-                continue;
-            } else if id.kind == Kind::Column && !self.may_shape(object) {
+            let is_renamed_elsewhere =
+                self.pass.rules.table(id).is_some() || id.kind == Kind::Column && !self.may_shape(object);
+            if is_named || object.name.is_empty() || is_renamed_elsewhere || !self.may_change(entry) {
                 continue;
             }
             if let Some((holder, held)) = self.holder_of_name(object).filter(|(holder, _)| holder.object.id != id) {

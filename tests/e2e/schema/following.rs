@@ -1,0 +1,104 @@
+//! What follows the publisher's schema, what does not, and who may use it. `tests/cases` has more.
+
+use walrace_tests::{Rig, eventually};
+
+use crate::ONE_ROW;
+
+#[test]
+fn code_is_not_copied_by_default_and_check_and_status_say_so() {
+    let rig = Rig::new(
+        "CREATE FUNCTION secret_rule(int) RETURNS bool IMMUTABLE LANGUAGE sql RETURN $1 <> 4711;
+         CREATE TABLE t(id int PRIMARY KEY CONSTRAINT allowed CHECK (secret_rule(id)), at timestamptz DEFAULT now())",
+    );
+    rig.publish();
+    let said = rig.run(&["check"]).exits(0).stdout;
+    assert!(said.contains("allowed") && said.contains("is not copied"), "{said}");
+    rig.start_live();
+    let said = rig.run(&["status"]).stdout;
+    assert!(said.contains("not copied") && said.contains("allowed") && said.contains("schema = \"all\""), "{said}");
+    assert_eq!(rig.subscriber.sql("SELECT count(*) FROM pg_proc WHERE proname = 'secret_rule'"), "0");
+    assert!(rig.subscriber.holds("INSERT INTO t VALUES (4711) RETURNING at IS NOT NULL"));
+    assert_eq!(rig.subscriber.sql("SELECT count(*) FROM walrace.ledger WHERE value LIKE '%<> 4711%'"), "0");
+    rig.run(&["cutover", "s", "--quiet", "100ms"]).exits(1).says(&["allowed", "--accept-schema"]);
+    rig.run(&["cutover", "s", "--quiet", "100ms", "--accept-schema"]).exits(0);
+}
+
+#[test]
+fn a_subscription_that_turns_to_the_whole_schema_gains_it_without_a_copy() {
+    let mut rig = Rig::new(&format!("{ONE_ROW} CREATE VIEW v AS TABLE t; CREATE TABLE u(id int REFERENCES t)"));
+    rig.start_live().apply.kill();
+    rig.config.set("subscriptions.s", "schema", "all");
+    let apply = rig.spawn(&["apply"]);
+    rig.assert_same_schema();
+    assert!(!apply.stderr().contains("rows="), "{}", apply.stderr());
+}
+
+#[test]
+fn a_function_that_cannot_get_its_owner_is_closed_and_one_that_can_has_its_grants() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.create_role(&rig.publisher, "");
+    rig.publisher.sql(&format!(
+        "CREATE FUNCTION theirs() RETURNS int SECURITY DEFINER LANGUAGE sql RETURN 1; ALTER FUNCTION theirs OWNER TO {};
+         CREATE FUNCTION ours() RETURNS int SECURITY DEFINER LANGUAGE sql RETURN 1; GRANT SELECT ON t TO pg_monitor",
+        rig.name
+    ));
+    rig.config.set("subscriptions.s", "schema", "all");
+    rig.start_live();
+    let rights = "SELECT has_function_privilege('pg_monitor', 'theirs()', 'EXECUTE'), \
+                  has_function_privilege('pg_monitor', 'ours()', 'EXECUTE'), has_table_privilege('pg_monitor', 't', 'SELECT')";
+    assert_eq!(rig.subscriber.sql(rights), "f|t|t");
+    assert!(rig.run(&["status"]).stdout.contains("theirs"));
+    assert!(rig.run(&["verify", "s"]).exits(3).stdout.contains("does not belong to"));
+}
+
+#[test]
+fn a_users_view_is_rebuilt_with_its_grants_and_one_on_a_dropped_column_is_named() {
+    let rig = Rig::new("CREATE TABLE t(id int PRIMARY KEY, a varchar(5), b int)");
+    rig.start_live();
+    rig.subscriber.sql(
+        "CREATE VIEW names AS SELECT a FROM t; CREATE VIEW more_names AS TABLE names; CREATE VIEW numbers AS SELECT b FROM t;
+         GRANT SELECT ON more_names TO pg_monitor; COMMENT ON VIEW names IS 'mine'",
+    );
+    rig.publisher.sql("ALTER TABLE t ALTER a TYPE text; INSERT INTO t VALUES (1, 'a longer name', 1)");
+    rig.wait();
+    let rebuilt = "SELECT a, has_table_privilege('pg_monitor', 'more_names', 'SELECT'), obj_description('names'::regclass) FROM more_names";
+    assert_eq!(rig.subscriber.sql(rebuilt), "a longer name|t|mine");
+    rig.publisher.sql("ALTER TABLE t DROP b");
+    rig.assert_stops(&["view public.numbers"]);
+    rig.subscriber.sql("DROP VIEW numbers");
+    rig.run(&["resume", "s"]).exits(0);
+    rig.assert_same();
+}
+
+#[test]
+fn rows_flow_while_a_large_index_is_built_and_wait_waits_for_it() {
+    let rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, n int); INSERT INTO t SELECT i, i FROM generate_series(1, 100000) i",
+    );
+    rig.start_live();
+    // An index that is built concurrently waits for every older snapshot.
+    let report = rig.subscriber.session();
+    report.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM t");
+    rig.publisher.sql("CREATE INDEX later ON t(n)");
+    rig.assert_times_out(&["building index public.later"]);
+    rig.publisher.sql("INSERT INTO t VALUES (0, 0)");
+    eventually("the row arrives", || rig.subscriber.count("t") == 100_001);
+    // A build that is cut short leaves an invalid index behind.
+    rig.kill();
+    report.execute("COMMIT");
+    rig.start();
+    rig.assert_same_schema();
+    assert!(rig.subscriber.holds("SELECT bool_and(indisvalid) FROM pg_index"));
+}
+
+#[test]
+fn nothing_but_a_new_table_gets_anything_while_schema_changes_are_left_to_the_operator() {
+    let mut rig = Rig::new("CREATE TABLE t(id serial PRIMARY KEY, n int DEFAULT 1)");
+    rig.config.set("subscriptions.s", "on_schema_change", "stop");
+    rig.start();
+    rig.assert_same_schema();
+    rig.publisher.sql("CREATE INDEX later ON t(n); ALTER TABLE t ALTER n DROP DEFAULT");
+    rig.wait();
+    assert!(rig.subscriber.holds("INSERT INTO t DEFAULT VALUES RETURNING n = 1 AND to_regclass('later') IS NULL"));
+    assert!(rig.run(&["status"]).stdout.contains("public.later: on_schema_change"));
+}
