@@ -13,6 +13,8 @@ CREATE INDEX mine ON t(b);
 ALTER TABLE t ALTER a SET DEFAULT 5;
 -- @publisher
 ALTER TABLE t ALTER a SET DEFAULT 2, ALTER b SET DEFAULT 2, ALTER a TYPE bigint;
+-- @wait
+-- @publisher
 ALTER INDEX unwanted RENAME TO still_unwanted;
 DROP TABLE gone;
 DROP TYPE mood;

@@ -227,7 +227,7 @@ impl Follower {
                 if !self.lookahead.covers(self.position.sequence) {
                     self.lookahead = diagnosis::read_ahead(replica.cx, self.position).await;
                 }
-                diagnosis::explain(replica, &mut self.lookahead, table, first.lsn, failure).await?
+                diagnosis::explain(replica, &mut self.lookahead, table, first.lsn, problem, transactions == 1).await?
             }
             (next, _) => return Ok(next),
         };

@@ -174,7 +174,7 @@ impl Problem {
         if self.code == Code::BrokenLog {
             self.code = Code::Rejected;
         }
-        match self.column.take() {
+        match self.column.clone() {
             Some(column) => self.context(format_args!("{doing}, column {column}")).for_table(table),
             None => self.context(doing).for_table(table),
         }

@@ -23,6 +23,8 @@ pub struct Lookahead {
     admissions: (Lsn, u8),
     /// They explain failures of the records before this one.
     until: Sequence,
+    /// Of the last record that it has read.
+    pub last_lsn: Lsn,
     /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
     outdated: Option<(TableId, Lsn)>,
 }
@@ -38,7 +40,7 @@ impl Lookahead {
 
     /// `next` is the number of the record after it.
     pub fn note(&mut self, event: Event, next: Sequence) {
-        self.until = next;
+        (self.until, self.last_lsn) = (next, event.header.lsn);
         match event.body {
             Body::Doubt { table, reason } if reason != OPERATIONS_IN_DOUBT => {
                 self.doubts.insert(table.id, (event.header.lsn, reason));

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use walrace_event::{TypeKind, UserType};
 
-use crate::catalog::{Name, root};
+use crate::catalog::{Name, closure, root};
 use crate::{Id, Kind, Object, SchemaUpdate, Scope};
 
 pub type Entries = BTreeMap<Id, Entry>;
@@ -222,4 +222,17 @@ impl Object {
 pub fn columns_of(entries: &Entries, table: u32) -> impl Iterator<Item = &Object> {
     let columns = entries.range(Id::of(Kind::Column, table)..=Id { kind: Kind::Column, oid: table, number: i64::MAX });
     columns.filter(|(_, entry)| entry.is_published()).map(|(_, entry)| &entry.object)
+}
+
+/// Notes that a row has shown a column to have allowed NULL on the publisher for a while, which no reading need have seen.
+pub fn note_null(entries: &Entries, table: u32, column: &str) -> Changes {
+    let parents = |child: Id| {
+        let links = Id::of(Kind::Attachment, child.oid)..=Id { kind: Kind::Attachment, number: i64::MAX, ..child };
+        entries.range(links).filter_map(|(_, link)| link.object.attached_to()).collect()
+    };
+    let tables = closure([Id::of(Kind::Table, table)], parents);
+    let columns = tables.iter().filter_map(|table| columns_of(entries, table.oid).find(|it| it.name == column));
+    let constraints = columns.filter_map(|column| entries.get(&Id { kind: Kind::NotNull, ..column.id }));
+    let lapsed = |entry: &Entry| Entry { standing: Standing::Due, is_successor: true, ..entry.clone() };
+    constraints.filter(|it| it.is_followed()).map(|entry| (entry.object.id, Some(lapsed(entry)))).collect()
 }

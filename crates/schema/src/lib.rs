@@ -19,7 +19,9 @@ mod statements;
 
 pub use catalog::Catalog;
 pub use compare::{Comparison, Difference};
-pub use entry::{Changes, Entries, Entry, Standing, columns_of, note_created, receive, receive_types, type_id};
+pub use entry::{
+    Changes, Entries, Entry, Standing, columns_of, note_created, note_null, receive, receive_types, type_id,
+};
 pub use lost_rows::LostRows;
 pub use object::{Grant, Id, Kind, Object, Schema};
 pub use order::in_order;

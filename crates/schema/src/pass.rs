@@ -54,6 +54,7 @@ pub struct Pass<'a> {
     /// For each table, the published ones whose rows it holds or shows.
     members: HashMap<Id, Vec<Id>>,
     attempts: HashMap<(Id, Action), u8>,
+    has_looked: bool,
     is_retrying: bool,
     /// What could not be altered in place.
     rebuilt: BTreeSet<Id>,
@@ -108,7 +109,7 @@ impl<'a> Pass<'a> {
         let entries: Entries = working_set(all, &graph, seeds).into_iter().filter_map(known).collect();
         let tables = entries.keys().filter(|id| id.kind == Kind::Table);
         let members = tables.map(|table| (*table, rules.members(&graph, *table))).collect();
-        let (changed, attempts, is_retrying, rebuilt, defined, first_matches) = Default::default();
+        let (changed, attempts, has_looked, is_retrying, rebuilt, defined, first_matches) = Default::default();
         Self {
             rules,
             goal,
@@ -119,6 +120,7 @@ impl<'a> Pass<'a> {
             allowed,
             members,
             attempts,
+            has_looked,
             is_retrying,
             rebuilt,
             defined,
@@ -316,17 +318,19 @@ fn seeds(
 
 /// The seeds, what may have to make way for them, and what any of those need. A large schema is mostly none of that.
 fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>) -> BTreeSet<Id> {
-    let seeds: BTreeSet<_> = seeds.into_iter().map(|id| graph.root(id)).collect();
-    let dependents = closure(seeds.iter().copied(), |id| match id.kind {
+    let mut seeds: BTreeSet<_> = seeds.into_iter().map(|id| graph.root(id)).collect();
+    // Whatever has one of their names may have to give it up.
+    let named = graph.with_parts(seeds.clone()).into_iter().filter(|id| id.kind.has_schema_wide_name());
+    let names: BTreeSet<_> = named.filter_map(|id| graph.object(id).map(|it| (&it.schema, &it.name))).collect();
+    let holders = all
+        .iter()
+        .filter(|(id, it)| id.kind.has_schema_wide_name() && names.contains(&(&it.base().schema, &it.base().name)));
+    seeds.extend(holders.map(|(id, _)| graph.root(*id)));
+    let near = graph.with_parts(closure(seeds.iter().copied(), |id| match id.kind {
         Kind::Schema | Kind::Extension => Vec::new(),
         Kind::Table if !seeds.contains(&id) => Vec::new(),
         _ => graph.with_parts([id]).into_iter().flat_map(|it| graph.needed_by(it)).map(|it| graph.root(it)).collect(),
-    });
-    // Whatever has one of their names may have to give it up.
-    let named = graph.with_parts(seeds).into_iter().filter(|id| id.kind.has_schema_wide_name());
-    let names: BTreeSet<_> = named.filter_map(|id| Some(&graph.object(id)?.name)).collect();
-    let holders = all.iter().filter(|(id, entry)| id.kind.has_schema_wide_name() && names.contains(&entry.base().name));
-    let near = graph.with_parts(dependents.into_iter().chain(holders.map(|(id, _)| graph.root(*id))));
+    }));
     let needed: BTreeSet<_> = near.iter().flat_map(|id| graph.needs(*id)).map(|id| graph.root(id)).collect();
     let ancestors = needed.iter().flat_map(|id| graph.with_ancestors(*id));
     graph.with_parts(near.iter().copied().chain(ancestors))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use walrace_event::{Body, Code, Lsn, Position, Problem, TableId};
-use walrace_plan::{Failure, Lookahead};
+use walrace_plan::Lookahead;
 use walrace_schema::Refused;
 
 use crate::context::Context;
@@ -44,16 +44,16 @@ pub(super) async fn explain(
     lookahead: &mut Lookahead,
     id: TableId,
     failed: Lsn,
-    failure: Failure,
+    problem: &Problem,
+    alone: bool,
 ) -> Result<bool, Problem> {
-    let alone = failure.transactions == 1;
     let since = replica.ledger.table(id).map_or(failed, |tracked| tracked.snapshot_lsn.max(failed));
     if let Some(reason) = lookahead.take_doubt(id, since)
         && set_aside(replica, id, &reason).await?
     {
         return Ok(true);
     }
-    if alone && lookahead.may_admit(failed) && admit(replica, lookahead, id, failure.code).await? {
+    if alone && lookahead.may_admit(failed) && admit(replica, lookahead, id, problem).await? {
         return Ok(true);
     }
     if alone && lookahead.mark_outdated(id, failed) {
@@ -83,16 +83,31 @@ pub(super) async fn explain(
 }
 
 /// Takes in the schema's updates ahead of time, until one lets the subscriber's table admit more. False if none does.
-async fn admit(replica: &mut Replica<'_>, lookahead: &mut Lookahead, id: TableId, code: Code) -> Result<bool, Problem> {
+async fn admit(
+    replica: &mut Replica<'_>,
+    lookahead: &mut Lookahead,
+    id: TableId,
+    problem: &Problem,
+) -> Result<bool, Problem> {
     // A key can also be in the way of a column's DDL, or unable to find the table's rows.
-    let refused = if code == Code::Conflict { Refused::ByCheck } else { Refused::ByKey };
+    let refused = if problem.code == Code::Conflict { Refused::ByCheck } else { Refused::ByKey };
+    // The server names the column of a row that it refuses only for a NULL.
+    let mut null = problem.column.as_deref().filter(|_| problem.code == Code::Conflict);
     while objects::followed(replica).is_some() {
         replica.begin().await?;
         let admits_more = objects::admit(replica, id, refused).await?;
-        let next = if admits_more { None } else { lookahead.take_schema() };
-        next.iter().try_for_each(|json| objects::receive(replica, json))?;
+        let mut has_more = false;
+        if admits_more {
+            replica.ledger.progress.schema.iter_mut().for_each(|schema| schema.loose_until = lookahead.last_lsn);
+        } else if let Some(json) = lookahead.take_schema() {
+            objects::receive(replica, &json)?;
+            has_more = true;
+        } else if let Some(column) = null.take() {
+            replica.ledger.put_objects(walrace_schema::note_null(replica.ledger.objects(), id, column));
+            has_more = true;
+        }
         replica.commit(false).await?;
-        if next.is_none() {
+        if !has_more {
             return Ok(admits_more);
         }
     }

@@ -16,6 +16,9 @@ pub struct SchemaPosition {
     pub scope: Scope,
     /// The log has had a later update that could not be taken in.
     pub is_stale: bool,
+    /// The subscriber was loosened for rows that come before this.
+    #[serde(default)]
+    pub loose_until: Lsn,
     /// OIDs mean nothing in another database.
     source: Option<Source>,
 }
@@ -53,13 +56,14 @@ impl Ledger {
         if known.is_some_and(|known| known.read_at >= read_at) {
             return;
         }
+        let loose_until = known.map_or(Lsn(0), |known| known.loose_until);
         let fits =
             |after| known.is_some_and(|known| known.scope == scope && !known.is_stale && known.read_at >= Lsn(after));
         if update.scope >= scope && update.after.is_none_or(fits) {
             self.put_objects(walrace_schema::receive(&self.objects, update, scope));
-            self.progress.schema = Some(SchemaPosition { read_at, scope, is_stale: false, source });
+            self.progress.schema = Some(SchemaPosition { read_at, scope, is_stale: false, loose_until, source });
         } else {
-            let unknown = SchemaPosition { read_at: Lsn(0), scope, is_stale: true, source };
+            let unknown = SchemaPosition { read_at: Lsn(0), scope, is_stale: true, loose_until, source };
             self.progress.schema.get_or_insert(unknown).is_stale = true;
         }
     }
@@ -71,7 +75,7 @@ impl Ledger {
 
     /// Whether the rows have come as far as the schema that it knows.
     pub fn has_reached_schema(&self) -> bool {
-        self.progress.schema.as_ref().is_some_and(|known| self.progress.lsn >= known.read_at)
+        self.progress.schema.as_ref().is_some_and(|known| self.progress.lsn >= known.read_at.max(known.loose_until))
     }
 
     pub fn rules(&self, settings: &Settings) -> Rules {

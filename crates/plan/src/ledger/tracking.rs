@@ -121,7 +121,9 @@ impl Ledger {
         self.ids_where(|_| true).into_iter().for_each(|id| self.remove(id));
         let Progress { publication, log, started, mut schema, .. } = std::mem::take(&mut self.progress);
         // A publisher that was restored has lower LSNs than it had.
-        schema.iter_mut().for_each(|schema| (schema.read_at, schema.is_stale) = (Lsn(0), true));
+        schema
+            .iter_mut()
+            .for_each(|schema| (schema.read_at, schema.loose_until, schema.is_stale) = (Lsn(0), Lsn(0), true));
         self.progress = Progress { publication, log, started, schema, ..Progress::default() };
     }
 

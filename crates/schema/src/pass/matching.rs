@@ -1,6 +1,6 @@
 //! Finding each entry's object on the subscriber, and telling whether it is Walrace's to change.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Goal, Pass};
 use crate::catalog::{Catalog, Name};
@@ -37,17 +37,32 @@ impl Pass<'_> {
                 }
             }
         }
+        let left_out = self.successors_of_left_out(&matches);
         // Parts come before what they are parts of, whose standing they go by.
         for id in by_depth.into_values().rev().flatten() {
             let present = matches.get(&id).map(|found| &catalog.schema[found]);
             let is_succeeded = present.is_some_and(|present| holders[&present.id] != id);
             match self.entries[&id].is_published() {
-                true => self.judge(id, present, &matches),
+                true => self.judge(id, present, left_out.contains(&id), &matches),
                 false if present.is_none() || is_succeeded => self.forget_unless_parent(id),
                 false => self.judge_removed(id, present),
             }
         }
+        self.has_looked = true;
         matches
+    }
+
+    /// The new entries that take the place of one which the user has dropped, as when a column's new type rebuilds an index.
+    fn successors_of_left_out(&self, matches: &Matches) -> HashSet<Id> {
+        let name = |entry| -> Option<Name<'_>> { Name::of(entry, |id| matches.get(&id).copied()) };
+        let missing = self.entries.values().filter(|entry| !matches.contains_key(&entry.object.id));
+        let (new, removed): (Vec<_>, Vec<_>) = missing.partition(|entry| entry.is_published());
+        let removed = removed.into_iter().filter(|it| it.standing == Standing::Behind && it.object.parent.is_some());
+        let names: HashSet<_> = removed.filter_map(|entry| name(entry.base())).collect();
+        new.into_iter()
+            .filter(|it| name(&it.object).is_some_and(|name| names.contains(&name)))
+            .map(|it| it.object.id)
+            .collect()
     }
 
     pub(super) fn match_rebuilt(&self, catalog: &Catalog<'_>, matches: &mut Matches) {
@@ -136,7 +151,7 @@ impl Pass<'_> {
         }
     }
 
-    fn judge(&mut self, id: Id, present: Option<&Object>, matches: &Matches) {
+    fn judge(&mut self, id: Id, present: Option<&Object>, is_left_out: bool, matches: &Matches) {
         let (entry, root) = (&self.entries[&id], self.root(id));
         let is_equal = present.is_some_and(|present| self.is_equal(&entry.object, present));
         let table = self.rules.table(root);
@@ -150,7 +165,11 @@ impl Pass<'_> {
         let standing = match (entry.standing, present) {
             _ if !self.wanted.contains(&id) => return,
             (Standing::Due, _) => return,
-            (Standing::InStep, _) if !matches!(self.goal, Goal::Alter { .. }) => return,
+            // Other passes may rename what it names, after which its text no longer shows whether it was changed.
+            (Standing::InStep, _) if matches!(self.goal, Goal::Everything { .. } | Goal::Look) || self.has_looked => {
+                return;
+            }
+            (Standing::New, None) if is_left_out => Standing::Own,
             (Standing::New, Some(_)) if entry.provisional.is_some() => Standing::Due,
             (Standing::New | Standing::Own, Some(_)) if is_equal && is_users => Standing::InStep,
             (Standing::Own, Some(_)) if is_equal => Standing::InStep,
@@ -166,12 +185,14 @@ impl Pass<'_> {
             }
             _ => Standing::Own,
         };
+        let is_unused = match present {
+            Some(present) => present.comment.is_none(),
+            None => !matches.contains_key(&root) || self.entries[&root].is_fresh,
+        };
         let obstacle =
             (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
         self.update(id, |entry| {
-            entry.is_fresh |= entry.standing == Standing::New
-                && standing == Standing::Due
-                && present.is_none_or(|it| it.comment.is_none());
+            entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && is_unused;
             entry.base.take_if(|_| standing == Standing::Own);
             (entry.standing, entry.obstacle) = (standing, obstacle);
         });
