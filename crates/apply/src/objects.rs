@@ -68,6 +68,9 @@ pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<b
 
 /// Drops the constraints of a table that the publisher no longer has. Returns whether it changed anything.
 pub(crate) async fn admit(replica: &mut Replica<'_>, table: TableId, refused: Refused) -> Result<bool, Problem> {
+    if refused == Refused::Nothing && !walrace_schema::has_removals(replica.ledger.objects()) {
+        return Ok(false);
+    }
     run(replica, Goal::Admit { table, refused }).await
 }
 

@@ -13,7 +13,7 @@ mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use walrace_schema::{Id, Kind, Schema};
+use walrace_schema::{Id, Kind, Object, Schema};
 
 use self::draft::Draft;
 use self::rows::{oid_array, query};
@@ -58,6 +58,7 @@ pub async fn read(client: &Connection, request: &Request<'_>) -> Result<Schema, 
     links::add(client, &mut drafts).await?;
     let mut schema: Schema = drafts.into_iter().map(|draft| (draft.object.id, draft.object)).collect();
     remove_orphans(&mut schema);
+    order_policies(&mut schema);
     remove_plain_view_columns(&mut schema);
     Ok(schema)
 }
@@ -114,4 +115,17 @@ fn remove_plain_view_columns(schema: &mut Schema) {
         let has_grants = object.grants.as_ref().is_some_and(|grants| !grants.is_empty());
         id.kind != Kind::Column || !is_of_view || has_grants || object.comment.is_some() || parents.contains(id)
     });
+}
+
+/// A policy that admits rows must not be there without those that restrict them, so it is said to need them.
+fn order_policies(schema: &mut Schema) {
+    let policies = Id::of(Kind::Policy, 0)..=Id::of(Kind::Policy, u32::MAX);
+    let restricts = |policy: &Object| policy.sql.starts_with("AS RESTRICTIVE");
+    let mut restrictive: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (id, policy) in schema.range(policies.clone()).filter(|(_, policy)| restricts(policy)) {
+        restrictive.entry(policy.parent).or_default().push(*id);
+    }
+    for (_, policy) in schema.range_mut(policies).filter(|(_, policy)| !restricts(policy)) {
+        policy.needs.extend(restrictive.get(&policy.parent).into_iter().flatten());
+    }
 }

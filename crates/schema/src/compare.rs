@@ -65,7 +65,23 @@ impl Comparison<'_> {
                 note("has another comment".to_owned(), true);
             }
         }
+        found.extend(self.leftovers(&catalog, &matches));
         found
+    }
+
+    /// What the publisher has dropped from a compared table, and the subscriber's still has.
+    fn leftovers(&self, catalog: &Catalog<'_>, matches: &HashMap<Id, Id>) -> Vec<Difference> {
+        let writer = Writer { schema: self.subscriber, version: 0 };
+        let names = self.entries.values().filter(|entry| entry.lingers() && entry.object.parent.is_some());
+        let names = names
+            .filter_map(|entry| Some(Name::of(&entry.object, |id| matches.get(&id).copied())?.called(entry.base())));
+        let leftover = |found: Id| Difference {
+            object: writer.label(&self.subscriber[&found]),
+            how: "is still there".to_owned(),
+            is_cosmetic: false,
+            refusal: None,
+        };
+        names.filter_map(|name| catalog.find(&name)).map(leftover).collect()
     }
 
     fn subjects(&self) -> BTreeSet<Id> {

@@ -11,6 +11,9 @@ use walrace_event::{TypeKind, UserType};
 use crate::catalog::{Name, closure, root};
 use crate::{Id, Kind, Object, SchemaUpdate, Scope};
 
+/// The obstacle of a removed object that is meant to stay. Later passes need not look at it.
+pub(crate) const KEPT: &str = "it is kept";
+
 pub type Entries = BTreeMap<Id, Entry>;
 /// Entries to store, or with `None` to forget.
 pub type Changes = Vec<(Id, Option<Entry>)>;
@@ -28,6 +31,9 @@ pub struct Entry {
     /// Walrace has just made it, so nothing about it is the user's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_fresh: bool,
+    /// Walrace created this table, which is not published. So the user need not expect to keep anything in it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_made: bool,
     /// The publisher dropped another of its name for it, and may have had rows meanwhile that neither admits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_successor: bool,
@@ -63,8 +69,8 @@ pub(crate) enum Removal {
 
 impl Entry {
     fn new(object: Object, standing: Standing) -> Self {
-        let (base, removed, is_fresh, is_successor, provisional, obstacle) = Default::default();
-        Self { object, standing, base, removed, is_fresh, is_successor, provisional, obstacle }
+        let (base, removed, is_fresh, is_made, is_successor, provisional, obstacle) = Default::default();
+        Self { object, standing, base, removed, is_fresh, is_made, is_successor, provisional, obstacle }
     }
 
     /// As the subscriber last had it.
@@ -78,6 +84,11 @@ impl Entry {
 
     pub fn is_published(&self) -> bool {
         self.removed.is_none()
+    }
+
+    /// Whether the publisher has dropped it, and it still bears on a table that is followed.
+    pub(crate) fn lingers(&self) -> bool {
+        !self.is_published() && self.obstacle.as_ref().is_some_and(|obstacle| obstacle != KEPT)
     }
 
     /// Whether the subscriber's object came from the publisher's, or is to.
@@ -235,4 +246,15 @@ pub fn note_null(entries: &Entries, table: u32, column: &str) -> Changes {
     let constraints = columns.filter_map(|column| entries.get(&Id { kind: Kind::NotNull, ..column.id }));
     let lapsed = |entry: &Entry| Entry { standing: Standing::Due, is_successor: true, ..entry.clone() };
     constraints.filter(|it| it.is_followed()).map(|entry| (entry.object.id, Some(lapsed(entry)))).collect()
+}
+
+/// Whether the publisher may have dropped anything that the subscriber still has.
+pub fn has_removals(entries: &Entries) -> bool {
+    entries.values().any(|entry| entry.is_successor || !entry.is_published() && entry.obstacle.is_none())
+}
+
+/// Notes that the subscriber has got an index which the publisher no longer has under that name.
+pub fn note_orphan(index: Object) -> (Id, Option<Entry>) {
+    let id = Id { number: -1, ..index.id };
+    (id, Some(Entry { removed: Some(Removal::Dropped), ..Entry::new(Object { id, ..index }, Standing::Due) }))
 }

@@ -20,6 +20,13 @@ impl<'a> Catalog<'a> {
         }
     }
 
+    /// With the table itself.
+    pub(crate) fn ancestors(&self, table: Id) -> Vec<&'a Object> {
+        let parents =
+            |id: Id| numbered(self.schema, Kind::Attachment, id.oid).filter_map(Object::attached_to).collect();
+        closure([table], parents).iter().filter_map(|id| self.schema.get(id)).collect()
+    }
+
     /// The table, its partitions and its heirs.
     pub fn family(&self, table: Id) -> Vec<&'a Object> {
         let children =

@@ -81,9 +81,11 @@ pub struct Step {
 
 #[derive(Clone, Debug)]
 pub struct ConcurrentIndex {
+    /// As the publisher has it.
+    pub built: Object,
+    /// Of the subscriber's table.
     pub schema: String,
     pub table: String,
-    pub name: String,
     pub sql: String,
 }
 
@@ -172,9 +174,10 @@ impl<'a> Pass<'a> {
             self.update(subject, |entry| entry.base = Some(Object { schema, name, ..entry.base().clone() }.into()));
         }
         if action == Action::Create {
-            let all = self.entries.keys().copied().take_while(|_| subject.kind.has_parts());
-            let parts = all.filter(|id| self.entries[id].standing != Standing::Due && self.root(*id) == subject);
-            parts.chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
+            let all = self.entries.iter().take_while(|_| subject.kind.has_parts());
+            let parts = all.filter(|(id, entry)| entry.standing != Standing::Due && self.root(**id) == subject);
+            parts.map(|(id, _)| *id).chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
+            self.update(subject, |entry| entry.is_made = subject.kind == Kind::Table);
         }
         if matches!(action, Action::Create | Action::Alter) {
             self.defined.insert(subject);

@@ -14,8 +14,8 @@ pub struct Rules {
     pub objection: Option<&'static str>,
     /// By OID. Their names and columns follow their definitions, at the exact place in the log.
     pub published: BTreeMap<u32, PublishedTable>,
-    /// The schema and name of each subscriber table that may hold rows which the publisher does not.
-    pub archives: BTreeSet<(String, String)>,
+    /// By schema and name, each subscriber table that the subscription has fed, and whether it has only the publisher's rows.
+    pub fed: BTreeMap<(String, String), bool>,
 }
 
 #[derive(Debug, Default)]
@@ -50,7 +50,8 @@ impl<'a> Graph<'a> {
         for (id, entry) in entries {
             let object = &entry.object;
             object.parent.iter().for_each(|parent| graph.parts.entry(*parent).or_default().push(*id));
-            object.needs.iter().for_each(|needed| graph.needed_by.entry(*needed).or_default().push(*id));
+            let former = entry.base().needs.iter().filter(|needed| !object.needs.contains(needed));
+            object.needs.iter().chain(former).for_each(|needed| graph.needed_by.entry(*needed).or_default().push(*id));
             if let Some((child, parent)) = object.parent.zip(object.attached_to()).filter(|_| entry.is_published()) {
                 graph.above.entry(child).or_default().push(parent);
                 graph.below.entry(parent).or_default().push(child);
@@ -156,14 +157,15 @@ impl Rules {
 impl Rules {
     /// Each object that the subscriber does not have as the publisher does, with the reason.
     pub fn not_copied(&self, entries: &Entries) -> Vec<(String, String)> {
-        let is_listed = |entry: &&Entry| entry.is_published() && entry.obstacle.is_some();
+        let is_listed = |entry: &&Entry| entry.is_published() && entry.obstacle.is_some() || entry.lingers();
         if !entries.values().any(|entry| is_listed(&entry)) {
             return Vec::new();
         }
         let wanted = self.wanted(&Graph::new(entries));
         let schema = entries.iter().map(|(id, entry)| (*id, entry.object.clone())).collect();
         let writer = Writer { schema: &schema, version: 0 };
-        let listed = entries.values().filter(is_listed).filter(|entry| wanted.contains(&entry.object.id));
+        let listed =
+            entries.values().filter(is_listed).filter(|entry| wanted.contains(&entry.object.id) || entry.lingers());
         listed.filter_map(|entry| Some((writer.label(&entry.object), entry.obstacle.clone()?))).collect()
     }
 }

@@ -57,12 +57,14 @@ fn a_users_view_is_rebuilt_with_its_grants_and_one_on_a_dropped_column_is_named(
     rig.start_live();
     rig.subscriber.sql(
         "CREATE VIEW names AS SELECT a FROM t; CREATE VIEW more_names AS TABLE names; CREATE VIEW numbers AS SELECT b FROM t;
-         GRANT SELECT ON more_names TO pg_monitor; COMMENT ON VIEW names IS 'mine'",
+         GRANT SELECT ON more_names TO pg_monitor; COMMENT ON VIEW names IS 'mine';
+         ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO pg_monitor",
     );
     rig.publisher.sql("ALTER TABLE t ALTER a TYPE text; INSERT INTO t VALUES (1, 'a longer name', 1)");
     rig.wait();
     let rebuilt = "SELECT a, has_table_privilege('pg_monitor', 'more_names', 'SELECT'), obj_description('names'::regclass) FROM more_names";
     assert_eq!(rig.subscriber.sql(rebuilt), "a longer name|t|mine");
+    assert!(!rig.subscriber.holds("SELECT has_table_privilege('pg_monitor', 'names', 'SELECT')"));
     rig.publisher.sql("ALTER TABLE t DROP b");
     rig.assert_stops(&["view public.numbers"]);
     rig.subscriber.sql("DROP VIEW numbers");
@@ -101,4 +103,6 @@ fn nothing_but_a_new_table_gets_anything_while_schema_changes_are_left_to_the_op
     rig.wait();
     assert!(rig.subscriber.holds("INSERT INTO t DEFAULT VALUES RETURNING n = 1 AND to_regclass('later') IS NULL"));
     assert!(rig.run(&["status"]).stdout.contains("public.later: on_schema_change"));
+    let said = rig.run(&["verify", "s", "--schema"]).exits(3).stdout;
+    assert!(said.contains("public.t.n is still there") && said.contains("public.later is missing"), "{said}");
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use walrace_event::{Body, Code, Header, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
 use walrace_plan::ledger::{Cursor, Phase, Tracked, placeholder};
 use walrace_plan::{Barrier, Lookahead};
-use walrace_schema::LostRows;
+use walrace_schema::{LostRows, Refused};
 use walrace_subscriber::{Continuity, Settle};
 
 use crate::objects;
@@ -123,6 +123,8 @@ impl Handler<'_, '_> {
             return Ok(false);
         }
         self.settle(lost.table).await?;
+        // A partition that the subscriber has too is detached with its rows.
+        objects::admit(self.replica, lost.table, Refused::Nothing).await?;
         let binding = schema::binding(self.replica, lost.table).await?;
         let [feed] = &binding[..] else { return Ok(false) };
         let compares_alike = |name: &String| {

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use walrace_distribution::control::{Message, Outcome};
 use walrace_event::Problem;
 use walrace_plan::ledger::{Ledger, TableState};
-use walrace_schema::{Goal, Pass, Scope, Step};
+use walrace_schema::{ConcurrentIndex, Goal, Pass, Scope, Step};
 
 use super::{followed, plan, schemas, sequences, take};
 use crate::replica::Replica;
@@ -31,9 +31,15 @@ pub(crate) struct SchemaSync {
     last_thorough: Option<Instant>,
     /// When it met a lock, and what it was doing.
     locked_out: Option<(Instant, String)>,
-    building: Option<(String, AbortOnDropHandle<Result<(), Problem>>)>,
+    building: Option<Build>,
     /// Why each index could not be built, until the next thorough pass.
     unbuilt: HashMap<String, String>,
+}
+
+struct Build {
+    label: String,
+    index: ConcurrentIndex,
+    task: AbortOnDropHandle<Result<(), Problem>>,
 }
 
 impl SchemaSync {
@@ -43,7 +49,7 @@ impl SchemaSync {
             return Ok(true);
         }
         let lacks_schema = self.ask(replica);
-        self.collect_index().await;
+        self.collect_index(replica).await?;
         if self.locked_out.as_ref().is_some_and(|(since, _)| since.elapsed() < PAUSE) {
             return Ok(false);
         } else if replica.ledger.objects().is_empty() {
@@ -66,7 +72,7 @@ impl SchemaSync {
 
     /// Tells someone who waits what holds it up.
     pub(crate) fn explain(&self, replica: &Replica<'_>, tracer: i64) {
-        let building = self.building.as_ref().map(|(label, _)| format!("building {label}"));
+        let building = self.building.as_ref().map(|build| format!("building {}", build.label));
         if let Some(obstacle) = self.locked_out.as_ref().map(|(_, cause)| cause.clone()).or(building) {
             replica.cx.report(tracer, Outcome::Waiting(Problem::unavailable(obstacle)));
         }
@@ -87,16 +93,27 @@ impl SchemaSync {
         whole
     }
 
-    async fn collect_index(&mut self) {
-        let Some((label, task)) = self.building.take_if(|(_, task)| task.is_finished()) else { return };
+    async fn collect_index(&mut self, replica: &mut Replica<'_>) -> Result<(), Problem> {
+        let Some(Build { label, index, task }) = self.building.take_if(|it| it.task.is_finished()) else {
+            return Ok(());
+        };
         self.settled = None;
         match task.await.ok() {
             Some(Err(problem)) if problem.is_transient() => {
                 self.locked_out = Some((Instant::now(), problem.cause.clone()))
             }
             Some(Err(problem)) => _ = self.unbuilt.insert(label, problem.cause.clone()),
-            _ => tracing::info!(object = label, "built"),
+            _ => {
+                tracing::info!(object = label, "built");
+                // No pass could see it while it was being built, so one that the publisher dropped or renamed is forgotten.
+                let entry = replica.ledger.objects().get(&index.built.id);
+                if !entry.is_some_and(|entry| entry.is_published() && entry.object.name == index.built.name) {
+                    replica.ledger.put_objects(vec![walrace_schema::note_orphan(index.built)]);
+                    replica.save().await?;
+                }
+            }
         }
+        Ok(())
     }
 
     async fn follow(&mut self, replica: &mut Replica<'_>) -> Result<(), Problem> {
@@ -159,8 +176,11 @@ impl SchemaSync {
             pass.report(step, Some(failure.clone()));
             return Ok(None);
         }
-        let Some(build) = db.index_builder(index).await? else { return Ok(Some(step)) };
-        self.building.get_or_insert_with(|| (step.label.clone(), AbortOnDropHandle::new(tokio::spawn(build))));
+        if self.building.is_none() {
+            let Some(build) = db.index_builder(index).await? else { return Ok(Some(step)) };
+            let task = AbortOnDropHandle::new(tokio::spawn(build));
+            self.building = Some(Build { label: step.label.clone(), index: index.clone(), task });
+        }
         pass.postpone(&step);
         Ok(None)
     }

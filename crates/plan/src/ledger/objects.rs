@@ -53,7 +53,8 @@ impl Ledger {
             self.put_objects(self.objects.keys().map(|id| (*id, None)).collect());
         }
         let known = self.progress.schema.as_ref();
-        if known.is_some_and(|known| known.read_at >= read_at) {
+        let is_awaited = update.after.is_none() && self.lacks_schema(scope);
+        if known.is_some_and(|known| known.read_at > read_at || known.read_at == read_at && !is_awaited) {
             return;
         }
         let loose_until = known.map_or(Lsn(0), |known| known.loose_until);
@@ -80,13 +81,16 @@ impl Ledger {
 
     pub fn rules(&self, settings: &Settings) -> Rules {
         let published = self.tables().map(|tracked| (tracked.definition.id, self.published_table(settings, tracked)));
-        let archives = self.claims.iter().filter(|(_, claim)| !claim.holds_only_published_rows());
+        let fed = self
+            .claims
+            .iter()
+            .map(|(name, claim)| ((name.schema.clone(), name.name.clone()), claim.holds_only_published_rows()));
         Rules {
             scope: settings.schema,
             drops_tables: settings.on_drop == OnDrop::Drop,
             objection: settings.objection_to_ddl(),
             published: published.collect(),
-            archives: archives.map(|(name, _)| (name.schema.clone(), name.name.clone())).collect(),
+            fed: fed.collect(),
         }
     }
 

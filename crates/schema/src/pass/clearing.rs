@@ -107,7 +107,11 @@ impl<'a> Clearing<'a> {
     fn blockers_of_drop(&self, present: Id) -> Vec<Id> {
         let own = closure([present], |id| self.parts(id));
         let goes_along = |other: &Object| match other.id.kind {
-            Kind::SequenceOwner | Kind::IndexAttachment => true,
+            // Its sequence may have been given to another column.
+            Kind::SequenceOwner => {
+                present.kind != Kind::Column || !self.entry_of(other.id).is_some_and(Entry::is_followed)
+            }
+            Kind::IndexAttachment => true,
             Kind::Index | Kind::Key | Kind::Check | Kind::ForeignKey | Kind::Statistics | Kind::Column => {
                 present.kind == Kind::Column && self.root(other.id) == self.root(present)
             }
@@ -140,13 +144,16 @@ impl<'a> Clearing<'a> {
         let (schema, all) = (self.catalog.schema, &lost | &displaced);
         let writer = Writer { schema, version: self.pass.version };
         let mut way = Way { only_removes: true, ..Way::default() };
+        if all.is_empty() {
+            return Ok(way);
+        }
         for id in in_order(schema, all.iter().copied()) {
             let (object, entry) = (&schema[&id], self.entry_of(id).filter(|entry| entry.is_followed()));
             let is_part = object.parent.is_some_and(|parent| all.contains(&parent));
             let is_ours = entry.is_some_and(|entry| {
                 let holds_rows = matches!(id.kind, Kind::Table | Kind::Column | Kind::Attachment | Kind::Sequence);
                 let is_droppable =
-                    self.pass.rules.may_copy(&entry.object) || id.kind == Kind::ForeignKey && lost.contains(&id);
+                    self.pass.rules.may_copy(&entry.object) || self.root(id).kind == Kind::Table && lost.contains(&id);
                 is_droppable && (is_part || !holds_rows)
             });
             let of_users_view = self.root(id).kind == Kind::View
@@ -155,6 +162,7 @@ impl<'a> Clearing<'a> {
                     .is_some_and(|it| it.is_followed() && self.pass.rules.may_copy(&it.object));
             if of_users_view && !lost.contains(&id) {
                 way.after.extend(if id.kind == Kind::Column { Vec::new() } else { writer.create(object) });
+                way.after.extend(writer.revocation(object).filter(|_| id.kind == Kind::View));
                 way.after.extend(writer.comment(object).filter(|_| object.comment.is_some()));
                 way.after.extend(writer.owner(object).into_iter().chain(writer.grants(object, &[])));
             } else if let Some(entry) = entry.filter(|_| is_ours) {

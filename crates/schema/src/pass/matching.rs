@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Goal, Pass};
 use crate::catalog::{Catalog, Name};
-use crate::{Entry, Id, Kind, Object, Standing};
+use crate::{Entry, Id, Kind, Object, Standing, split_unquoted};
 
 /// The subscriber's id for each entry that it has.
 pub(super) type Matches = HashMap<Id, Id>;
@@ -125,6 +125,7 @@ impl Pass<'_> {
             } else if entry.standing == Standing::New && holder.is_followed() {
                 let standing = if holder.standing == Standing::Due { Standing::Due } else { Standing::Behind };
                 self.update(id, |it| {
+                    it.is_made = holder.is_made;
                     (it.standing, it.base, it.is_successor) = (standing, Some(holder.base().clone().into()), true)
                 });
             }
@@ -173,7 +174,14 @@ impl Pass<'_> {
             (Standing::New, Some(_)) if entry.provisional.is_some() => Standing::Due,
             (Standing::New | Standing::Own, Some(_)) if is_equal && is_users => Standing::InStep,
             (Standing::Own, Some(_)) if is_equal => Standing::InStep,
-            (Standing::New, Some(_)) if is_equal || is_defined_elsewhere && !is_users => Standing::Due,
+            (Standing::New, Some(_)) if is_equal => Standing::Due,
+            (Standing::New, Some(present)) if id.kind == Kind::Column && is_defined_elsewhere && !is_users => {
+                match table.is_some_and(|table| table.is_ready) {
+                    false => return,
+                    true if bare_type(present) == bare_type(&entry.object) => Standing::Due,
+                    true => Standing::Own,
+                }
+            }
             (Standing::New, None) if !is_users || is_defined_elsewhere => Standing::Due,
             (Standing::InStep | Standing::Behind, Some(present)) if is_equal || is_untouched(entry, present) => {
                 Standing::Due
@@ -186,13 +194,22 @@ impl Pass<'_> {
             _ => Standing::Own,
         };
         let is_unused = match present {
-            Some(present) => present.comment.is_none(),
+            Some(present) => present.comment.is_none() && table.is_some_and(|table| table.created),
             None => !matches.contains_key(&root) || self.entries[&root].is_fresh,
         };
         let obstacle =
             (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
         self.update(id, |entry| {
             entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && is_unused;
+            // It may have been made ahead of its comment. Its owner and grants are the user's unless they are equal.
+            if entry.standing == Standing::New
+                && entry.base.is_none()
+                && present.is_some()
+                && !entry.is_fresh
+                && standing == Standing::Due
+            {
+                entry.base = Some(Object { comment: None, ..entry.object.clone() }.into());
+            }
             entry.base.take_if(|_| standing == Standing::Own);
             (entry.standing, entry.obstacle) = (standing, obstacle);
         });
@@ -206,4 +223,9 @@ impl Pass<'_> {
 
 fn is_untouched(entry: &Entry, present: &Object) -> bool {
     entry.base().is_like(present) || entry.base().is_stub()
+}
+
+/// A table's definition leaves out a collation that the subscriber does not have yet.
+fn bare_type(column: &Object) -> &str {
+    split_unquoted(&column.sql, " COLLATE ").map_or(&column.sql, |(bare, _)| bare)
 }

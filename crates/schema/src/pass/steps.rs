@@ -9,7 +9,7 @@ use super::clearing::Clearing;
 use super::matching::Matches;
 use super::{Action, ConcurrentIndex, Goal, Pass, Refused, Step};
 use crate::catalog::{Catalog, root};
-use crate::entry::Removal;
+use crate::entry::{KEPT, Removal};
 use crate::object::numbered;
 use crate::{Entry, Id, Kind, Object, Schema, Scope, Standing, Writer, in_order, labels};
 
@@ -28,9 +28,6 @@ pub(super) struct Verdicts {
     pub(super) obstacles: Vec<(Id, Option<String>)>,
     pub(super) in_step: Vec<Id>,
 }
-
-/// Marks a removed object that stays, so that later passes need not look at it.
-const KEPT: &str = "it is kept";
 
 impl<'a> Planner<'a> {
     pub(super) fn new(
@@ -89,6 +86,10 @@ impl<'a> Planner<'a> {
         for (entry, present) in self.due() {
             match present {
                 Some(present) if self.is_to_go(entry, present) => _ = doomed.insert(present.id, entry),
+                Some(present) if !entry.is_published() && self.should_go(entry, present) => {
+                    let objection = self.pass.rules.objection.unwrap_or("the subscriber may have rows in it");
+                    self.note(entry, &format!("the publisher has dropped it, but {objection}"));
+                }
                 _ if !entry.is_published() => self.note(entry, KEPT),
                 _ => {}
             }
@@ -111,16 +112,39 @@ impl<'a> Planner<'a> {
                     steps.push(step);
                 }
                 Ok(_) => self.note(entry, KEPT),
-                Err(obstacle) => self.note(entry, &obstacle),
+                Err(_) if !is_forced => self.note(entry, KEPT),
+                Err(obstacle) => self.note(entry, &format!("the publisher has dropped it, but {obstacle}")),
             }
         }
         steps
     }
 
     fn is_to_go(&self, entry: &Entry, present: &Object) -> bool {
+        let loses_values = present.id.kind == Kind::Column
+            && present.parent.is_some_and(|it| it.kind == Kind::Table && !self.may_lose_rows(it));
+        self.pass.rules.objection.is_none() && !loses_values && self.should_go(entry, present)
+    }
+
+    /// Whether the subscriber's table has no row but what came from the publisher and is, or was, there too.
+    fn may_lose_rows(&self, table: Id) -> bool {
+        let Some(table) = self.catalog.schema.get(&table) else { return false };
+        let relatives = self
+            .catalog
+            .ancestors(table.id)
+            .into_iter()
+            .filter(|it| it.is_partitioned())
+            .chain(self.catalog.family(table.id));
+        let fed: Vec<_> =
+            relatives.filter_map(|it| self.pass.rules.fed.get(&(it.schema.clone(), it.name.clone()))).collect();
+        let is_empty =
+            |table: &&Object| table.is_partitioned() || self.clearing.entry_of(table.id).is_some_and(|it| it.is_made);
+        fed.iter().all(|is_mirror| **is_mirror)
+            && (!fed.is_empty() || self.catalog.family(table.id).iter().all(is_empty))
+    }
+
+    fn should_go(&self, entry: &Entry, present: &Object) -> bool {
         let (id, rules) = (entry.object.id, self.pass.rules);
-        if rules.objection.is_some() || self.clearing.entry_of(present.id).is_some_and(|holder| holder.object.id != id)
-        {
+        if self.clearing.entry_of(present.id).is_some_and(|holder| holder.object.id != id) {
             return false;
         }
         match self.pass.goal {
@@ -140,17 +164,19 @@ impl<'a> Planner<'a> {
             _ => return false,
         }
         let root = &self.pass.entries[&self.pass.root(id)];
-        let is_archive = || rules.archives.contains(&(root.base().schema.clone(), root.base().name.clone()));
+        let may_lose_rows = || self.found(root.object.id).is_some_and(|table| self.may_lose_rows(table.id));
         let is_succeeded =
             self.found(root.object.id).and_then(|it| self.clearing.entry_of(it.id)).is_some_and(Entry::is_published);
         match (id.kind, entry.removed) {
             (_, None) => false,
+            // Another source may still have it.
+            _ if rules.table(root.object.id).is_some_and(|table| !table.is_unchanged) => false,
             (Kind::Attachment, _) => {
                 let parent = entry.object.attached_to().and_then(|parent| self.pass.entries.get(&parent));
-                (is_succeeded || parent.is_some_and(Entry::is_published)) && !is_archive()
+                (is_succeeded || parent.is_some_and(Entry::is_published)) && may_lose_rows()
             }
             (Kind::Table, Some(removal)) => {
-                removal == Removal::Dropped && rules.drops_tables && !is_archive() && rules.table(id).is_none()
+                removal == Removal::Dropped && rules.drops_tables && may_lose_rows() && rules.table(id).is_none()
             }
             _ if root.object.id.kind == Kind::Table && !is_succeeded => {
                 // A table that is kept keeps its parts.
@@ -161,11 +187,7 @@ impl<'a> Planner<'a> {
             (Kind::IndexAttachment, _) => false,
             (Kind::Schema | Kind::Extension, _) => rules.scope == Scope::All,
             _ if self.comes_from_ancestor(present) => false,
-            (kind, _) => {
-                rules.may_copy(&entry.object)
-                    || matches!(kind, Kind::Default | Kind::ForeignKey)
-                    || kind.is_constraint()
-            }
+            _ => rules.may_copy(&entry.object) || root.object.id.kind == Kind::Table,
         }
     }
 
@@ -381,21 +403,19 @@ impl<'a> Planner<'a> {
         step.statements.extend(self.closed(object));
         let table = object.parent.and_then(|parent| self.found(parent));
         step.concurrently = writer.create_concurrently(object).zip(table).map(|(sql, table)| ConcurrentIndex {
+            built: object.clone(),
             schema: table.schema.clone(),
             table: table.name.clone(),
-            name: object.name.clone(),
             sql,
         });
         Some(step)
     }
 
-    /// A function that runs with its owner's rights is closed to everyone until it has the publisher's owner.
+    /// What runs with its owner's rights is closed to everyone until it has the publisher's owner.
     fn closed(&self, object: &Object) -> Vec<String> {
-        let public = crate::Grant { role: None, privilege: "EXECUTE".to_owned(), grantable: false };
-        match object.is_security_definer() {
-            true => self.published.grants(&Object { grants: Some(Vec::new()), ..object.clone() }, &[public]),
-            false => Vec::new(),
-        }
+        Vec::from_iter(
+            self.published.revocation(object).filter(|_| object.is_security_definer() || object.id.kind == Kind::View),
+        )
     }
 
     fn alteration(&mut self, entry: &'a Entry, present: &'a Object) -> Option<Step> {
@@ -405,6 +425,10 @@ impl<'a> Planner<'a> {
             Kind::Enum if self.pass.rules.published.values().any(|table| table.types.contains(&id)) => return None,
             Kind::Enum => Some(label_changes(entry, present)),
             Kind::Column if present.is_inherited() => return None,
+            Kind::Column if present.parent.is_some_and(|it| it.kind == Kind::Table && !self.may_lose_rows(it)) => {
+                self.note(entry, "the subscriber's table may have values that the publisher's does not");
+                return None;
+            }
             // The entries may be ahead of the table's rows.
             _ if self.pass.root(id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) => {
                 return None;

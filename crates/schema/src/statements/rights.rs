@@ -22,6 +22,19 @@ impl Writer<'_> {
         Some(format!("ALTER {} OWNER TO {}", self.target(object), quote_ident(owner)))
     }
 
+    /// Takes from an object that was just created the rights that it has by default, also by the role's own defaults.
+    pub fn revocation(&self, object: &Object) -> Option<String> {
+        let everyone = Grant { role: None, privilege: "ALL".to_owned(), grantable: false };
+        let revoke = self.grants(&Object { grants: Some(Vec::new()), ..object.clone() }, &[everyone]).pop()?;
+        let block = format!(
+            "BEGIN EXECUTE concat_ws(', ', {}, (SELECT string_agg(DISTINCT grantee::regrole::text, ', ') \
+             FROM pg_default_acl, aclexplode(defaclacl) WHERE grantee NOT IN (0, defaclrole) \
+             AND pg_get_userbyid(defaclrole) = current_user)); END",
+            quote_literal(&revoke)
+        );
+        Some(format!("DO {}", quote_literal(&block)))
+    }
+
     /// Revokes and grants whatever makes `present` into the grants of `wanted`.
     pub fn grants(&self, wanted: &Object, present: &[Grant]) -> Vec<String> {
         let Some(grants) = &wanted.grants else { return Vec::new() };

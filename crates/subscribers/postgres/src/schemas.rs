@@ -57,7 +57,7 @@ impl Schemas for PostgresEngine {
     async fn index_builder(&mut self, index: &ConcurrentIndex) -> Result<Option<Background>, Problem> {
         const SQL: &str = "SELECT pg_relation_size(to_regclass($1)) > $3, \
                            EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($2) AND NOT indisvalid)";
-        let [table, name] = [&index.table, &index.name].map(|name| quote_qualified(&index.schema, name));
+        let [table, name] = [&index.table, &index.built.name].map(|name| quote_qualified(&index.schema, name));
         let row = self.client.query_one(SQL, &[&table, &name, &SMALL_TABLE]).await?;
         let (is_large, is_half_built) = (row.get::<_, Option<bool>>(0) == Some(true), row.get(1));
         let (server, create) = (self.server.clone(), index.sql.clone());
