@@ -5,10 +5,10 @@ SEEDS := 0 10000
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-upgrade test-major-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: build ## Replicate a live pgbench load and prove the copies equal
 	@$(LOCAL)/with-stack $(LOCAL)/demo
@@ -33,6 +33,9 @@ test: build ## Run the unit, property and end-to-end tests
 test-upgrade: build ## Carry on from what the last release stored, and run what its manual shows
 	$(LOCAL)/released
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e upgrade::
+
+test-major-upgrade: build ## Run the guide to upgrading PostgreSQL, from 14 to 18 and back
+	$(LOCAL)/with-postgres 14-18 cargo test --workspace --locked --test e2e major_upgrade::
 
 test-debezium: build ## Test the Kafka subscriber against real Debezium and a real schema registry
 	@$(LOCAL)/python --version

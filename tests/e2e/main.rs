@@ -67,6 +67,7 @@ mod release {
 mod schema {
     mod django;
     mod following;
+    mod major_upgrade;
     mod random_migrations;
     mod round_trip;
 }
