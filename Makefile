@@ -32,7 +32,7 @@ test: build ## Run the unit, property and end-to-end tests
 
 test-upgrade: build ## Carry on from what the last release stored, and run what its manual shows
 	$(LOCAL)/released
-	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e upgrade::
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- upgrade:: --skip major_upgrade::
 
 test-major-upgrade: build ## Run the guide to upgrading PostgreSQL, from 14 to 18 and back
 	$(LOCAL)/with-postgres 14-18 cargo test --workspace --locked --test e2e major_upgrade::

@@ -1,0 +1,83 @@
+//! The entries that a pass works on.
+
+use std::collections::BTreeSet;
+
+use super::Goal;
+use crate::catalog::closure;
+use crate::rules::Graph;
+use crate::{Entries, Id, Kind, Rules, Standing};
+
+/// What a pass is about, and what it may change if that is not everything.
+pub(super) fn seeds(
+    all: &Entries,
+    graph: &Graph<'_>,
+    rules: &Rules,
+    wanted: &BTreeSet<Id>,
+    goal: Goal,
+) -> (BTreeSet<Id>, Option<BTreeSet<Id>>) {
+    let is_open = |id: &Id, thorough: bool| {
+        all.get(id).is_some_and(|entry| {
+            entry.standing != Standing::InStep
+                && (wanted.contains(id) || !entry.is_published())
+                && (thorough || entry.obstacle.is_none())
+        })
+    };
+    let (oid, creates) = match goal {
+        Goal::Everything { thorough } => {
+            return (all.keys().copied().filter(|id| is_open(id, thorough)).collect(), None);
+        }
+        Goal::Look => {
+            let new = wanted.iter().copied().filter(|id| all[id].standing == Standing::New);
+            return (new.collect(), Some(BTreeSet::new()));
+        }
+        Goal::Alter { table } => {
+            let tops = graph.with_ancestors(Id::of(Kind::Table, table));
+            return (tops.into_iter().flat_map(|top| graph.with_descendants(top)).collect(), None);
+        }
+        Goal::Prerequisites { table, create } => (table, create),
+        Goal::Admit { table, .. } => (table, false),
+    };
+    let table = Id::of(Kind::Table, oid);
+    // A table comes with its columns and ancestors, but its other parts can wait. Rows need the partitions of a root.
+    let next = |id: Id| {
+        let is_needed = |part: &Id| match part.kind {
+            Kind::Column => true,
+            Kind::Attachment => graph.object(*part).is_some_and(|link| link.sql.is_empty()),
+            _ => !matches!(id.kind, Kind::Table | Kind::Column | Kind::Sequence),
+        };
+        graph.parts(id).into_iter().filter(is_needed).chain(graph.needs(id)).collect()
+    };
+    let mut allowed = closure([table].into_iter().chain(rules.types_of(oid)), next);
+    if graph.is_partitioned(table) {
+        allowed.extend(graph.with_parts(graph.with_descendants(table).into_iter().filter(|id| *id != table)));
+        allowed.extend(all.values().filter(|it| it.object.attached_to() == Some(table)).map(|it| it.object.id));
+    }
+    if let Goal::Admit { .. } = goal {
+        let family = graph.with_ancestors(table).into_iter().chain(graph.with_descendants(table));
+        allowed.extend(graph.with_parts(family).into_iter().filter(|id| id.kind.is_constraint()));
+    } else if !creates {
+        allowed.remove(&table);
+    }
+    let is_seed = |id: &Id| is_open(id, true) && (creates || id.kind != Kind::Column || graph.root(*id) != table);
+    (allowed.iter().copied().filter(is_seed).collect(), Some(allowed))
+}
+
+/// The seeds, what may have to make way for them, and what any of those need. A large schema is mostly none of that.
+pub(super) fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>) -> BTreeSet<Id> {
+    let mut seeds: BTreeSet<_> = seeds.into_iter().map(|id| graph.root(id)).collect();
+    // Whatever has one of their names may have to give it up.
+    let named = graph.with_parts(seeds.clone()).into_iter().filter(|id| id.kind.has_schema_wide_name());
+    let names: BTreeSet<_> = named.filter_map(|id| graph.object(id).map(|it| (&it.schema, &it.name))).collect();
+    let holders = all
+        .iter()
+        .filter(|(id, it)| id.kind.has_schema_wide_name() && names.contains(&(&it.base().schema, &it.base().name)));
+    seeds.extend(holders.map(|(id, _)| graph.root(*id)));
+    let near = graph.with_parts(closure(seeds.iter().copied(), |id| match id.kind {
+        Kind::Schema | Kind::Extension => Vec::new(),
+        Kind::Table if !seeds.contains(&id) => Vec::new(),
+        _ => graph.with_parts([id]).into_iter().flat_map(|it| graph.needed_by(it)).map(|it| graph.root(it)).collect(),
+    }));
+    let needed: BTreeSet<_> = near.iter().flat_map(|id| graph.needs(*id)).map(|id| graph.root(id)).collect();
+    let ancestors = needed.iter().flat_map(|id| graph.with_ancestors(*id));
+    graph.with_parts(near.iter().copied().chain(ancestors))
+}

@@ -1,0 +1,225 @@
+//! Creating what the subscriber lacks, and altering what differs.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use walrace_event::quote_qualified;
+
+use super::Planner;
+use crate::object::numbered;
+use crate::pass::{Action, ConcurrentIndex, Goal, Step};
+use crate::{Entry, Id, Kind, Object, Scope, in_order, labels};
+
+impl<'a> Planner<'a> {
+    pub(super) fn definitions(&mut self) -> Vec<Step> {
+        let due: HashMap<_, _> =
+            self.due().into_iter().filter(|it| it.0.is_published()).map(|it| (it.0.object.id, it)).collect();
+        let (mut steps, mut made, mut unsettled) = (Vec::new(), HashSet::new(), HashSet::new());
+        for id in in_order(self.published.schema, BTreeSet::from_iter(due.keys().copied())) {
+            let (entry, present) = due[&id];
+            let object = &entry.object;
+            let is_defined = present.is_some_and(|present| self.pass.is_equal(object, present));
+            if is_defined || entry.provisional.is_some() || self.is_early(id) {
+                continue;
+            } else if let Some(refusal) = self.refusal(entry, present) {
+                self.note(entry, &refusal);
+                continue;
+            }
+            // The parts that come with an object are known only once it has been read.
+            let is_there = |needed: &Id| {
+                !unsettled.contains(needed) && (self.matches.contains_key(needed) || made.contains(needed))
+            };
+            let needs = self.requirements(object, present.is_none());
+            if let Some(lacking) =
+                needs.iter().find(|needed| !is_there(needed) || !self.is_ready(**needed) || self.is_misnamed(**needed))
+            {
+                if let Some(lacking) = self
+                    .pass
+                    .entries
+                    .get(lacking)
+                    .filter(|it| it.obstacle.is_some() || !self.pass.wanted.contains(&it.object.id))
+                {
+                    self.note(
+                        entry,
+                        &format!("it needs {}, which is not copied", self.published.label(&lacking.object)),
+                    );
+                }
+                continue;
+            }
+            let step = match present {
+                None => self.creation(entry),
+                Some(present) => self.alteration(entry, present),
+            };
+            if let Some(step) = step.filter(|step| !step.statements.is_empty() && self.pass.may_try(id, step.action)) {
+                let is_simple = present.is_none()
+                    && !id.kind.has_parts()
+                    && id.kind != Kind::Attachment
+                    && step.concurrently.is_none();
+                _ = if is_simple { made.insert(id) } else { unsettled.insert(id) };
+                // What it drops or brings with it may be what the later steps are about.
+                let ends_round = !step.casualties.is_empty();
+                steps.push(step);
+                if ends_round {
+                    break;
+                }
+            }
+        }
+        steps
+    }
+
+    /// Whether it would refuse rows that are still to come. A root's new partition needs its constraints to be attached.
+    fn is_early(&self, id: Id) -> bool {
+        let root = self.pass.root(id);
+        let is_new_partition = self.pass.rules.table(root).is_none()
+            && numbered(self.published.schema, Kind::Attachment, root.oid).any(|it| !self.matches.contains_key(&it.id));
+        matches!(self.pass.goal, Goal::Admit { .. })
+            && id.kind.is_constraint()
+            && root.kind == Kind::Table
+            && !is_new_partition
+    }
+
+    /// Whether text that names the object would not find it on the subscriber.
+    fn is_misnamed(&self, id: Id) -> bool {
+        let names = self.found(id).zip(self.published.schema.get(&id)).filter(|_| id.kind.has_schema_wide_name());
+        names.is_some_and(|(present, object)| (&present.schema, &present.name) != (&object.schema, &object.name))
+    }
+
+    /// With those of its columns if it is to be created, and for an heir with the tables that it inherits from.
+    fn requirements(&self, object: &Object, creates: bool) -> Vec<Id> {
+        let mut needs: Vec<_> = object.requirements().collect();
+        if creates && matches!(object.id.kind, Kind::Table | Kind::Composite) {
+            let parts =
+                [Kind::Column, Kind::Attachment].map(|kind| numbered(self.published.schema, kind, object.id.oid));
+            let parts = parts.into_iter().flatten().filter(|part| self.published.comes_with_parent(part));
+            needs.extend(parts.flat_map(|part| &part.needs).filter(|needed| self.pass.root(**needed) != object.id));
+        }
+        needs.retain(|needed| self.pass.entries.contains_key(needed));
+        needs
+    }
+
+    fn refusal(&self, entry: &Entry, present: Option<&Object>) -> Option<String> {
+        let (object, rules) = (&entry.object, self.pass.rules);
+        let tightens = matches!(object.id.kind, Kind::NotNull | Kind::Check | Kind::Key | Kind::ForeignKey)
+            || object.is_unique_index();
+        if let Some(refusal) = object.refusal(rules.scope) {
+            Some(refusal)
+        } else if tightens && !self.members(object.id).all(|table| table.is_mirror) {
+            Some("the table is no mirror, so its rows need not satisfy it".to_owned())
+        } else if self.is_flattened(object.id) {
+            Some("the subscriber's table is not partitioned".to_owned())
+        } else {
+            rules
+                .objection
+                .filter(|_| {
+                    !self.may_change(entry) && (present.is_some() || matches!(self.pass.goal, Goal::Everything { .. }))
+                })
+                .map(str::to_owned)
+        }
+    }
+
+    /// Whether it belongs to a partition of a published root, which the subscriber has as one plain table.
+    fn is_flattened(&self, id: Id) -> bool {
+        let root = self.pass.root(id);
+        let mut roots = self.pass.members.get(&root).into_iter().flatten().filter(|member| **member != root);
+        roots.any(|member| {
+            self.published.schema.get(member).is_some_and(Object::is_partitioned)
+                && self.found(*member).map_or(self.pass.rules.scope == Scope::Tables, |found| !found.is_partitioned())
+        })
+    }
+
+    fn creation(&self, entry: &Entry) -> Option<Step> {
+        let (object, id) = (&entry.object, entry.object.id);
+        let may_create = match id.kind {
+            Kind::Column => self.may_shape(object),
+            Kind::Table if self.pass.rules.table(id).is_some() => {
+                !matches!(self.pass.goal, Goal::Everything { .. })
+                    && (self.pass.rules.scope == Scope::All || !object.is_partitioned())
+            }
+            _ => true,
+        };
+        let writer = self.published;
+        let mut step = self.step(entry, Action::Create, may_create.then(|| writer.create(object))?);
+        step.statements.extend(self.closed(object));
+        let table = object.parent.and_then(|parent| self.found(parent));
+        step.concurrently = writer.create_concurrently(object).zip(table).map(|(sql, table)| ConcurrentIndex {
+            built: object.clone(),
+            schema: table.schema.clone(),
+            table: table.name.clone(),
+            sql,
+        });
+        Some(step)
+    }
+
+    /// What runs with its owner's rights is closed to everyone until it has the publisher's owner.
+    fn closed(&self, object: &Object) -> Vec<String> {
+        Vec::from_iter(
+            self.published.revocation(object).filter(|_| object.is_security_definer() || object.id.kind == Kind::View),
+        )
+    }
+
+    fn alteration(&mut self, entry: &'a Entry, present: &'a Object) -> Option<Step> {
+        let (object, id) = (&entry.object, entry.object.id);
+        let in_place = match id.kind {
+            // The definition of a table that has it says which rows a new name bears on.
+            Kind::Enum if self.pass.rules.published.values().any(|table| table.types.contains(&id)) => return None,
+            Kind::Enum => Some(label_changes(entry, present)),
+            Kind::Column if present.is_inherited() => return None,
+            Kind::Column if present.parent.is_some_and(|it| it.kind == Kind::Table && !self.may_lose_rows(it)) => {
+                self.note(entry, "the subscriber's table may have values that the publisher's does not");
+                return None;
+            }
+            // The entries may be ahead of the table's rows.
+            _ if self.pass.root(id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) => {
+                return None;
+            }
+            _ if object.is_security_definer() && !present.is_security_definer() => None,
+            _ => self.published.alter(present, object),
+        };
+        let holds_rows = matches!(
+            id.kind,
+            Kind::Table
+                | Kind::Column
+                | Kind::Enum
+                | Kind::Domain
+                | Kind::Range
+                | Kind::Composite
+                | Kind::Sequence
+                | Kind::Identity
+                | Kind::Extension
+        );
+        let (way, statements) = match in_place {
+            Some(statements) if !self.pass.rebuilt.contains(&id) => {
+                return Some(self.step(entry, Action::Alter, statements));
+            }
+            Some(statements) if id.kind == Kind::Column => {
+                (self.clearing.before_retyping(&[present.id], false), statements)
+            }
+            Some(_) if holds_rows => return None,
+            None if holds_rows => {
+                self.note(entry, "the subscriber's cannot be altered to match");
+                return None;
+            }
+            _ if self.comes_from_ancestor(present) => return None,
+            _ => {
+                let again = [self.present.drop(present), self.published.create(object), self.closed(object)].concat();
+                (self.clearing.before_dropping(present.id, &HashSet::new()), again)
+            }
+        };
+        let way = way.inspect_err(|obstacle| self.note(entry, obstacle)).ok()?;
+        let action = if id.kind == Kind::Column { Action::Alter } else { Action::Create };
+        let mut step = self.step(entry, action, [way.before, statements, way.after].concat());
+        step.casualties = way.casualties;
+        Some(step)
+    }
+}
+
+fn label_changes(entry: &Entry, present: &Object) -> Vec<String> {
+    let names = |object: &Object| object.labels.iter().map(|label| label.1.clone()).collect::<Vec<_>>();
+    let renamed = entry.base().labels.iter().filter_map(|(id, from)| {
+        let (_, to) = entry.object.labels.iter().find(|(other, to)| other == id && to != from)?;
+        Some((&**from, &**to))
+    });
+    let name = quote_qualified(&entry.object.schema, &entry.object.name);
+    let mut changes = labels::changes(&name, &names(&entry.object), &names(present), renamed.collect());
+    changes.sort_by_key(|change| !change.adds);
+    changes.into_iter().map(|change| change.sql).collect()
+}

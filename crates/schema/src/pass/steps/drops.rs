@@ -1,0 +1,105 @@
+//! What the publisher has dropped, and whether the subscriber may lose it too.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::Planner;
+use crate::catalog::root;
+use crate::entry::{KEPT, Removal};
+use crate::pass::{Action, Goal, Refused, Step};
+use crate::{Entry, Kind, Object, Scope, in_order};
+
+impl Planner<'_> {
+    pub(super) fn drops(&mut self) -> Vec<Step> {
+        let (mut steps, mut dropped) = (Vec::new(), HashSet::new());
+        let mut doomed: HashMap<_, _> = HashMap::new();
+        for (entry, present) in self.due() {
+            match present {
+                Some(present) if self.is_to_go(entry, present) => _ = doomed.insert(present.id, entry),
+                Some(present) if !entry.is_published() && self.should_go(entry, present) => {
+                    let objection = self.pass.rules.objection.unwrap_or("the subscriber may have rows in it");
+                    self.note(entry, &format!("the publisher has dropped it, but {objection}"));
+                }
+                _ if !entry.is_published() => self.note(entry, KEPT),
+                _ => {}
+            }
+        }
+        let going: HashSet<_> = doomed.keys().copied().collect();
+        for found in in_order(self.catalog.schema, BTreeSet::from_iter(going.iter().copied())).into_iter().rev() {
+            let (entry, present) = (doomed[&found], &self.catalog.schema[&found]);
+            let goes_with_parent =
+                present.parent.is_some() && going.contains(&root(found, |id| self.catalog.schema.get(&id)));
+            if dropped.contains(&found) || goes_with_parent && !matches!(found.kind, Kind::ForeignKey | Kind::Default) {
+                continue;
+            }
+            // What stands by itself is only tidied away, so nothing else gives way to it.
+            let is_forced = present.parent.is_some() || found.kind == Kind::Table;
+            match self.clearing.before_dropping(found, &dropped) {
+                Ok(way) if is_forced || way.only_removes => {
+                    dropped.extend(way.dropped.iter().copied().chain([found]));
+                    let mut step = self.step(entry, Action::Drop, [way.before, self.present.drop(present)].concat());
+                    step.casualties = way.casualties.into_iter().chain([entry.object.id]).collect();
+                    steps.push(step);
+                }
+                Ok(_) => self.note(entry, KEPT),
+                Err(_) if !is_forced => self.note(entry, KEPT),
+                Err(obstacle) => self.note(entry, &format!("the publisher has dropped it, but {obstacle}")),
+            }
+        }
+        steps
+    }
+
+    fn is_to_go(&self, entry: &Entry, present: &Object) -> bool {
+        let loses_values = present.id.kind == Kind::Column
+            && present.parent.is_some_and(|it| it.kind == Kind::Table && !self.may_lose_rows(it));
+        self.pass.rules.objection.is_none() && !loses_values && self.should_go(entry, present)
+    }
+
+    fn should_go(&self, entry: &Entry, present: &Object) -> bool {
+        let (id, rules) = (entry.object.id, self.pass.rules);
+        if self.clearing.entry_of(present.id).is_some_and(|holder| holder.object.id != id) {
+            return false;
+        }
+        match self.pass.goal {
+            Goal::Everything { .. } => {}
+            Goal::Admit { refused, .. } if id.kind.is_constraint() => {
+                let kind = match id.kind {
+                    Kind::NotNull | Kind::Check => Refused::ByCheck,
+                    Kind::Index if !present.is_unique_index() => return false,
+                    _ => Refused::ByKey,
+                };
+                let gives_way = entry.is_successor
+                    && !entry.object.is_stub()
+                    && (kind == refused || !entry.object.is_like(present));
+                return (!entry.is_published() || gives_way) && !self.comes_from_ancestor(present);
+            }
+            _ if id.kind == Kind::Attachment || entry.object.parent.is_some_and(|it| it.kind == Kind::Composite) => {}
+            _ => return false,
+        }
+        let root = &self.pass.entries[&self.pass.root(id)];
+        let may_lose_rows = || self.found(root.object.id).is_some_and(|table| self.may_lose_rows(table.id));
+        let is_succeeded =
+            self.found(root.object.id).and_then(|it| self.clearing.entry_of(it.id)).is_some_and(Entry::is_published);
+        match (id.kind, entry.removed) {
+            (_, None) => false,
+            // Another source may still have it.
+            _ if rules.table(root.object.id).is_some_and(|table| !table.is_unchanged) => false,
+            (Kind::Attachment, _) => {
+                let parent = entry.object.attached_to().and_then(|parent| self.pass.entries.get(&parent));
+                (is_succeeded || parent.is_some_and(Entry::is_published)) && may_lose_rows()
+            }
+            (Kind::Table, Some(removal)) => {
+                removal == Removal::Dropped && rules.drops_tables && may_lose_rows() && rules.table(id).is_none()
+            }
+            _ if root.object.id.kind == Kind::Table && !is_succeeded => {
+                // A table that is kept keeps its parts.
+                id.kind == Kind::ForeignKey
+                    && self.found(root.object.id).is_some_and(|table| self.is_to_go(root, table))
+            }
+            (Kind::Column, _) => self.may_shape(&entry.object),
+            (Kind::IndexAttachment, _) => false,
+            (Kind::Schema | Kind::Extension, _) => rules.scope == Scope::All,
+            _ if self.comes_from_ancestor(present) => false,
+            _ => rules.may_copy(&entry.object) || root.object.id.kind == Kind::Table,
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! New names, and moving aside whatever has one of them.
+
+use super::Planner;
+use crate::catalog::root;
+use crate::pass::{Action, Step};
+use crate::{Entry, Id, Kind, Object, Writer};
+
+impl<'a> Planner<'a> {
+    pub(super) fn renames(&mut self) -> Vec<Step> {
+        let (mut aside, mut steps) = (Vec::new(), Vec::new());
+        for (entry, present) in self.due().into_iter().filter(|(entry, _)| entry.is_published()) {
+            let (object, id) = (&entry.object, entry.object.id);
+            let is_named = present
+                .is_some_and(|it| (&it.schema, &it.name) == (&object.schema, &object.name) || it.name.is_empty());
+            let is_renamed_elsewhere =
+                self.pass.rules.table(id).is_some() || id.kind == Kind::Column && !self.may_shape(object);
+            if is_named || object.name.is_empty() || is_renamed_elsewhere || !self.may_change(entry) {
+                continue;
+            }
+            if let Some((holder, held)) = self.holder_of_name(object).filter(|(holder, _)| holder.object.id != id) {
+                let name = format!("walrace_old_{}_{}", holder.object.id.oid, holder.object.id.number);
+                aside.extend(self.rename(holder, held, &held.schema, &name, Action::MoveAside));
+            } else if let Some(present) = present {
+                steps.extend(self.rename(entry, present, &object.schema, &object.name, Action::Rename));
+            }
+        }
+        aside.retain(|step| self.pass.may_try(step.subject, step.action));
+        // A new schema has to be there before anything moves into it.
+        let schemas = self
+            .due()
+            .into_iter()
+            .filter(|(it, present)| it.object.id.kind == Kind::Schema && it.is_published() && present.is_none());
+        let schemas = schemas.map(|(entry, _)| self.step(entry, Action::Create, self.published.create(&entry.object)));
+        schemas.chain(aside).chain(steps).collect()
+    }
+
+    /// The followed object that has this one's name on the subscriber, and is not to keep it.
+    fn holder_of_name(&self, object: &Object) -> Option<(&'a Entry, &'a Object)> {
+        let schema_of = |writer: &Writer<'a>, id: Id| {
+            writer.schema.get(&root(id, |id| writer.schema.get(&id))).map(|it| &it.schema)
+        };
+        let parent = object.parent.and_then(|parent| self.matches.get(&parent).copied());
+        let is_rival =
+            |held: &&Object| match object.id.kind.has_schema_wide_name() && held.id.kind.has_schema_wide_name() {
+                true => schema_of(&self.present, held.id) == schema_of(&self.published, object.id),
+                _ => {
+                    (held.id.kind, held.parent, &held.schema, &held.signature)
+                        == (object.id.kind, parent, &object.schema, &object.signature)
+                }
+            };
+        let held = self.catalog.named(&object.name).find(is_rival)?;
+        let holder = self.clearing.entry_of(held.id).filter(|it| it.is_followed() && it.provisional.is_none())?;
+        let is_table = held.id.kind == Kind::Table
+            && (!holder.is_published() || self.pass.rules.table(holder.object.id).is_some());
+        let keeps_name = holder.is_published()
+            && holder.object.name == object.name
+            && self.pass.entries[&object.id].provisional.is_none();
+        (!is_table && !keeps_name).then_some((holder, held))
+    }
+
+    fn rename(&self, entry: &Entry, present: &Object, schema: &str, name: &str, action: Action) -> Option<Step> {
+        let mut step = self.step(entry, action, self.present.rename(present, schema, name)?);
+        step.new_name = Some((schema.to_owned(), name.to_owned()));
+        Some(step)
+    }
+}
