@@ -6,6 +6,7 @@
 mod activity;
 mod doubt;
 mod first_row;
+mod former_labels;
 mod hidden_routes;
 mod lost_rows;
 mod relation;
@@ -24,6 +25,7 @@ use walrace_schema::LostRows;
 use self::activity::Activity;
 use self::doubt::{Comparison, Evidence};
 use self::first_row::FirstRow;
+pub(crate) use self::former_labels::FormerLabel;
 use crate::catalog::{Published, Reading, Storage, TableLookup, VersionStamps};
 use crate::fact::fact;
 use crate::probe::{Probes, RowDigest};
@@ -57,6 +59,8 @@ pub(crate) struct LoggedTable {
     /// The bounds of some leaf have been erased since the last reading. Only the first of those is stored at once.
     #[serde(default)]
     has_erased_bounds: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_labels: Vec<FormerLabel>,
 }
 
 #[derive(Debug, Default)]
@@ -101,7 +105,8 @@ impl Baseline {
     /// Takes in a relation message from transaction `xid`, with the help of the catalog as it is now.
     pub(crate) fn observe(&mut self, relation: &Relation, present: &TableLookup, xid: u32) -> Vec<Body> {
         let last = self.tables.get(&relation.id);
-        let (known, certain) = relation::merge(relation, last, present, xid);
+        let (mut known, certain) = relation::merge(relation, last, present, xid);
+        known.former_labels = last.map(|last| last.former_labels.clone()).unwrap_or_default();
         let mut records = vec![Body::Definition(known.table.clone())];
         if last.is_some() && !certain {
             let reason = match present.is_before_commit {
@@ -158,6 +163,12 @@ impl Baseline {
         self.observed.insert(table, xid);
         self.changed.insert(table);
         Some(Body::Definition(known.table.clone()))
+    }
+
+    /// The enum labels that transaction `xid` may have written under names which the log has given up.
+    pub(crate) fn former_labels(&self, table: TableId, xid: u32) -> Vec<FormerLabel> {
+        let labels = self.tables.get(&table).into_iter().flat_map(|known| &known.former_labels);
+        labels.filter(|label| label.may_come_from(xid)).cloned().collect()
     }
 
     /// Whether `observe_row` needs to hear of the table's changes.
@@ -307,7 +318,10 @@ impl Update {
                 leaf.bounds.clear();
             }
         }
-        LoggedTable { table, column_types, stamps: Some(stamps), empty, ..LoggedTable::default() }
+        let visibility = &evidence.reading.visibility;
+        let former_labels =
+            last.map(|it| former_labels::after(&it.former_labels, &it.table, &table, visibility)).unwrap_or_default();
+        LoggedTable { table, column_types, stamps: Some(stamps), empty, former_labels, ..LoggedTable::default() }
     }
 }
 
@@ -323,6 +337,6 @@ impl LoggedTable {
     }
 }
 
-fn doubt(table: &Table, reason: &str) -> Body {
+pub(crate) fn doubt(table: &Table, reason: &str) -> Body {
     Body::Doubt { table: Box::new(table.table_name()), reason: reason.to_owned() }
 }

@@ -30,7 +30,7 @@ use walrace_postgres::replication::Frame;
 use self::facts::LoggedFacts;
 use self::lookups::Lookups;
 pub(crate) use self::output::Output;
-use crate::baseline::{Baseline, Update};
+use crate::baseline::{Baseline, FormerLabel, Update, doubt};
 use crate::contents::MESSAGE_PREFIX;
 use crate::error::with_timeout;
 use crate::poller::Poller;
@@ -81,11 +81,13 @@ struct StreamedTable {
     watches_rows: bool,
     /// It inherits from a table, which can gain an ancestor with no relation message for this one.
     inherits: bool,
+    /// What the last transaction's rows are still to be searched for.
+    former_labels: Vec<FormerLabel>,
 }
 
 impl StreamedTable {
     fn new(relation: Relation) -> Self {
-        Self { relation, encoder: None, writer: None, watches_rows: false, inherits: false }
+        Self { relation, encoder: None, writer: None, watches_rows: false, inherits: false, former_labels: Vec::new() }
     }
 }
 
@@ -284,7 +286,7 @@ impl LogThread {
         if !self.ensure_defined(header, table)? {
             return Ok(());
         }
-        let Some(StreamedTable { relation, encoder: Some(encoder), writer, watches_rows, .. }) =
+        let Some(StreamedTable { relation, encoder: Some(encoder), writer, watches_rows, former_labels, .. }) =
             self.tables.get_mut(&table)
         else {
             unreachable!("it was defined")
@@ -295,6 +297,7 @@ impl LogThread {
         }
         if writer.replace(header.xid) != Some(header.xid) {
             self.baseline.observe_write(table, header.xid);
+            *former_labels = self.baseline.former_labels(table, header.xid);
             *watches_rows = self.baseline.watches_rows_of(table);
         }
         let digest = |tuple: Tuple<'_>| row_digest(relation, tuple.cells());
@@ -310,6 +313,12 @@ impl LogThread {
         }
         if is_left_out {
             return Ok(());
+        }
+        let mut rows = old.iter().map(|old| old.tuple).chain(new);
+        if !former_labels.is_empty() && rows.any(|row| former_labels.iter().any(|it| it.may_be_in(relation, row))) {
+            former_labels.clear();
+            let reason = "an enum label in its columns was renamed while a transaction that wrote it was open";
+            self.output.write(header, &doubt(self.baseline.table(table), reason))?;
         }
         let header = Header { change_lsn, ..header };
         // A key tuple says NULL for the columns outside the key, which is not their value.

@@ -76,6 +76,8 @@ impl Monitor {
         let (leaves, files): (Vec<_>, Vec<_>) = range.storage.iter().map(|leaf| (leaf.table, leaf.filenode)).unzip();
         let links: Vec<_> =
             range.storage.iter().map(|leaf| leaf.links.as_ref().and_then(|links| links.last())).collect();
+        let labels = table.types.iter().flat_map(|of| of.label_ids.iter().zip(&of.labels));
+        let (label_ids, labels): (Vec<&u32>, Vec<_>) = labels.unzip();
         let parameters: [&(dyn tokio_postgres::types::ToSql + Sync); _] = [
             &table.id,
             &numbers,
@@ -88,6 +90,8 @@ impl Monitor {
             &leaves,
             &files,
             &links,
+            &label_ids,
+            &labels,
         ];
         Ok(with_timeout(self.client.query_one(&self.unchanged, &parameters)).await?.get(0))
     }

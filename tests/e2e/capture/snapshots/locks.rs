@@ -48,6 +48,22 @@ fn a_table_that_is_rewritten_while_its_copy_gives_way_is_copied_again() {
 }
 
 #[test]
+fn a_table_whose_enum_label_is_renamed_before_its_turn_is_copied_again() {
+    let mut rig = super::slow_copy();
+    rig.config.append("publications.p.snapshot", "workers = 1");
+    // Small tables go first.
+    rig.publisher.sql(
+        "CREATE TYPE mood AS ENUM ('old'); CREATE TABLE later(id int PRIMARY KEY, filler text, m mood) WITH (fillfactor = 10);
+         INSERT INTO later SELECT *, 'old' FROM item LIMIT 5000",
+    );
+    rig.start();
+    eventually("the first table is being copied", || locked_by_snapshots(&rig) == "item");
+    rig.publisher.sql("ALTER TYPE mood RENAME VALUE 'old' TO 'new'");
+    rig.assert_same();
+    assert!(rig.logs().contains("it changed after the snapshot began"));
+}
+
+#[test]
 fn a_root_is_locked_one_partition_at_a_time() {
     let mut rig = Rig::new(
         "CREATE TABLE m(id int PRIMARY KEY, filler text) PARTITION BY RANGE (id);
