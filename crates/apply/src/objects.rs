@@ -4,12 +4,13 @@
 //! need is done in their transaction, before them. Everything else follows between batches, by [`SchemaSync`].
 
 mod comparison;
+pub(crate) mod labels;
 mod sequences;
 mod sync;
 
-use walrace_event::{Code, Lsn, Problem, Table, TableId};
-use walrace_plan::TargetName;
+use walrace_event::{Code, IndexKind, Lsn, Problem, Table, TableId};
 use walrace_plan::ledger::Stamped;
+use walrace_plan::{MappedTable, TargetName};
 use walrace_schema::{Goal, Id, Kind, Pass, Refused, SchemaUpdate, Standing, Step};
 use walrace_subscriber::{Schemas, Subscriber};
 
@@ -63,7 +64,34 @@ pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<b
     }
     let create = replica.ledger.objects_describe(table);
     run(replica, Goal::Prerequisites { table: table.id, create }).await?;
-    replica.tables()?.exists(&TargetName::of(table)).await
+    let Some(target) = replica.tables()?.describe(&TargetName::of(table)).await? else { return Ok(false) };
+    match table.carried().find(|column| target.column(&column.name).is_none()) {
+        Some(column) => {
+            Err(Problem::unavailable(format!("its parent is behind, and has no column {} yet", column.name)))
+        }
+        None => Ok(true),
+    }
+}
+
+/// Builds a new table's indexes. One whose name is taken is left to a pass, which frees the name, unless rows need it.
+pub(crate) async fn create_indexes(
+    replica: &mut Replica<'_>,
+    mapped: &MappedTable,
+    layout: &Table,
+) -> Result<(), Problem> {
+    let mut layout = layout.clone();
+    if mapped.is_unchanged() && mapped.should_be_equal() && followed(replica).is_some() {
+        let is_key = |name: &String| layout.columns.iter().any(|column| column.key && column.name == *name);
+        for index in std::mem::take(&mut layout.indexes) {
+            let finds_rows =
+                index.kind == IndexKind::Primary || index.kind == IndexKind::Unique && index.columns.iter().all(is_key);
+            let name = TargetName { schema: layout.schema.clone(), name: index.name.clone() };
+            if finds_rows || !replica.tables()?.exists(&name).await? {
+                layout.indexes.push(index);
+            }
+        }
+    }
+    replica.tables()?.create_indexes(&layout).await
 }
 
 /// Drops the constraints of a table that the publisher no longer has. Returns whether it changed anything.

@@ -4,6 +4,7 @@
 //! mapping all come down to one difference: from that layout to the one wanted now.
 
 mod relatives;
+mod type_names;
 
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ use walrace_subscriber::Continuity;
 
 use crate::replica::Replica;
 use crate::{bindings, objects, sharing, upkeep};
+
+const PARTED: &str = "a table left its parent while their columns changed";
 
 /// Why a table is being aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,9 +72,11 @@ async fn align_target(
     let mut before =
         Table { columns: [before.columns.clone(), claim.returning(&layout)].concat(), ..Table::clone(before) };
     let unknown = family::number_columns(&mut before, &layout);
+    // Rows have come with the columns that it had before its family changed, so one of them has left the others.
+    let is_astray = claim.is_ahead && occasion == Occasion::Use && mapped.is_unchanged();
     let permissions = Permissions {
         created: claim.created && !mapped.shared,
-        mirror: mapped.is_mirror() && occasion != Occasion::Use,
+        mirror: mapped.is_mirror() && (occasion != Occasion::Use || is_astray),
         reloading: occasion == Occasion::Snapshot,
         moves_keys: upkeep::keeps_indexes(&mut *replica.db, mapped),
     };
@@ -81,14 +86,27 @@ async fn align_target(
     let Some(target) = described.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))? else {
         return Ok(None);
     };
-    relatives::follow_type_names(&replica.ledger, &mut before, &target);
-    let Diff { mut alterations, mut doubt } = diff(&before, &layout, &target, permissions);
-    if let Some(column) = unknown {
+    type_names::follow(&replica.ledger, &mut before, &target);
+    before.types.extend(objects::labels::as_left(&replica.ledger, &before.types, &layout));
+    let wanted = type_names::as_on_subscriber(&replica.ledger, &layout, &target);
+    let Diff { mut alterations, mut doubt } = diff(&before, &wanted, &target, permissions);
+    let has_followed = objects::followed(replica).is_some();
+    let alters_columns = alterations.iter().any(|it| it.column().is_some());
+    if is_astray && alters_columns {
+        replica.ledger.withdraw(replica.settings, &mapped.source, None, PARTED);
+        relatives::withdraw_family(replica, &before, PARTED);
+    } else if has_followed && family::has_left(&before, &layout) {
+        let is_kin_ahead = relatives::has_kin_ahead(&replica.ledger, &before);
+        if is_kin_ahead {
+            relatives::withdraw_family(replica, &before, PARTED);
+        }
+        doubt = (alters_columns || is_kin_ahead).then(|| PARTED.to_owned()).or(doubt);
+    } else if let Some(column) = unknown {
         doubt = Some(format!("column {column} was added through its parent, and then renamed or dropped"));
         relatives::withdraw_family(replica, &mapped.source, doubt.as_deref().unwrap_or_default());
     }
     // Such a table's keys follow with the rest of the schema.
-    if lsn.is_some() && mapped.is_unchanged() && mapped.should_be_equal() && objects::followed(replica).is_some() {
+    if lsn.is_some() && mapped.is_unchanged() && mapped.should_be_equal() && has_followed {
         alterations.retain(|change| !matches!(change, Alteration::AddIndex(_) | Alteration::DropIndex(_)));
     }
     // The old rows need not satisfy a new key until they have been reconciled.
@@ -113,14 +131,14 @@ async fn align_target(
         doubt = Some("a column took the name of another, which the subscriber's table cannot show".to_owned());
     }
     if objection.is_none() && !alterations.is_empty() && objects::schemas(&mut *replica.db).is_some() {
-        let altered = relatives::alter(replica, mapped, &alterations, occasion).await;
+        let altered = relatives::alter(replica, mapped, &wanted, &alterations, occasion).await;
         note_altered(
             replica,
             &name,
             altered.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))?,
         );
     } else {
-        alter(replica, table, &target, &layout, &alterations, objection).await?;
+        alter(replica, table, &target, &wanted, &alterations, objection).await?;
     }
     if !mapped.projection.withheld.is_empty() {
         tracing::warn!(table = %mapped.source, "the mapping withholds the new columns {}", mapped.projection.withheld.join(", "));
@@ -227,6 +245,7 @@ pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &
         )
         .await?;
     }
+    replica.ledger.put_objects(walrace_schema::note_renamed(replica.ledger.objects(), new.id, &to.schema, &to.name));
     if let Some(moved) = replica.ledger.release(&from) {
         replica.ledger.update_claim(&to, |claim| *claim = moved);
     }

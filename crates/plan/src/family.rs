@@ -25,6 +25,15 @@ pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, altera
     })
 }
 
+pub fn has_ancestor(table: &Table, schema: &str, name: &str) -> bool {
+    table.facts.ancestors.iter().any(|it| it.schema == schema && it.name == name)
+}
+
+/// Whether the table has left a parent, through which the subscriber may since have altered it.
+pub fn has_left(before: &Table, now: &Table) -> bool {
+    before.id == now.id && before.facts.ancestors.iter().any(|it| !has_ancestor(now, &it.schema, &it.name))
+}
+
 /// The layout of another member of the family, once the alteration has reached it.
 pub fn altered(layout: &Table, alteration: &Alteration) -> Table {
     let mut layout = layout.clone();

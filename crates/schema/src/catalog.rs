@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::printed::is_same_query;
 use crate::{Id, Kind, Object, Schema};
 
 /// A subscriber's schema, by name.
@@ -89,13 +90,18 @@ impl Object {
     /// Whether a part is its table's own or comes from an ancestor changes with the attachment, so it is not compared.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         let is_own = |detail: &(&String, &String)| detail.0 != "inherited";
+        let has_same_sql = || self.sql == other.sql || self.query().is_some_and(|it| is_same_query(it, &other.sql));
         self.is_defined_as(other)
-            || (self.labels.is_empty() && self.sql == other.sql)
+            || (self.labels.is_empty() && has_same_sql())
                 && self.details.iter().filter(is_own).eq(other.details.iter().filter(is_own))
     }
 
     pub fn is_partitioned(&self) -> bool {
         self.details.contains_key("partition_by")
+    }
+
+    pub(crate) fn is_unvalidated(&self) -> bool {
+        self.sql.ends_with("NOT VALID")
     }
 
     pub(crate) fn is_unique_index(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::catalog::{Catalog, Name, closure, root};
+use crate::object::numbered;
 use crate::{Entries, Grant, Id, Kind, Object, Schema, Scope, Writer, in_order};
 
 #[derive(Debug)]
@@ -50,6 +51,9 @@ impl Comparison<'_> {
             matches.insert(id, present.id);
             if !self.is_same(object, present) {
                 note("is defined otherwise".to_owned(), false);
+            }
+            if self.scope == Scope::All && self.has_other_column_order(object, present) {
+                note("has its columns in another order".to_owned(), false);
             }
             if let Some(owner) = object.owner.as_ref().filter(|_| object.owner != present.owner && !is_given(object)) {
                 note(format!("does not belong to {owner}"), false);
@@ -105,6 +109,16 @@ impl Comparison<'_> {
             needs.chain(parts.map(|it| it.id)).collect()
         });
         subjects.into_iter().filter(|id| self.publisher.contains_key(id) && !excluded.contains(id)).collect()
+    }
+
+    /// A partition or an heir takes its order from its parent when it is made, also by `pg_dump`.
+    fn has_other_column_order(&self, object: &Object, present: &Object) -> bool {
+        let names =
+            |schema, table: &Object| Vec::from_iter(numbered(schema, Kind::Column, table.id.oid).map(|it| &it.name));
+        let (ours, theirs) = (names(self.publisher, object), names(self.subscriber, present));
+        object.id.kind == Kind::Table
+            && numbered(self.publisher, Kind::Attachment, object.id.oid).next().is_none()
+            && ours.iter().filter(|it| theirs.contains(it)).ne(theirs.iter().filter(|it| ours.contains(it)))
     }
 
     fn is_same(&self, object: &Object, present: &Object) -> bool {

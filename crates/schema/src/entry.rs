@@ -221,6 +221,15 @@ pub fn note_created(entries: &Entries, table: u32) -> Changes {
         .collect()
 }
 
+/// Notes the name that a table's definition has given it, by which it must be found if the publisher then drops it.
+pub fn note_renamed(entries: &Entries, table: u32, schema: &str, name: &str) -> Changes {
+    let renamed = |entry: &Entry| {
+        let base = Object { schema: schema.to_owned(), name: name.to_owned(), ..entry.base().clone() };
+        (entry.object.id, Some(Entry { base: Some(base.into()), ..entry.clone() }))
+    };
+    Vec::from_iter(entries.get(&Id::of(Kind::Table, table)).filter(|entry| entry.is_followed()).map(renamed))
+}
+
 impl Object {
     fn blank(id: Id) -> Self {
         let (parent, schema, name, signature, sql, details) = Default::default();
@@ -237,13 +246,29 @@ pub fn columns_of(entries: &Entries, table: u32) -> impl Iterator<Item = &Object
 
 /// Notes that a row has shown a column to have allowed NULL on the publisher for a while, which no reading need have seen.
 pub fn note_null(entries: &Entries, table: u32, column: &str) -> Changes {
-    let parents = |child: Id| {
+    let tables = lineage(entries, table);
+    let columns = tables.iter().filter_map(|table| columns_of(entries, table.oid).find(|it| it.name == column));
+    lapsed(columns.filter_map(|column| entries.get(&Id { kind: Kind::NotNull, ..column.id })))
+}
+
+/// Notes that a table's old rows are to be written again. They need not satisfy a constraint that is `NOT VALID`.
+pub fn note_reload(entries: &Entries, table: u32) -> Changes {
+    let tables = lineage(entries, table);
+    let checks = [Kind::NotNull, Kind::Check].map(|kind| entries.range(Id::of(kind, 0)..=Id::of(kind, u32::MAX)));
+    let is_own = |id: Id| tables.contains(&root(id, |id| entries.get(&id).map(|entry| &entry.object)));
+    let checks = checks.into_iter().flatten().map(|(_, entry)| entry);
+    lapsed(checks.filter(|it| it.is_published() && it.object.is_unvalidated() && is_own(it.object.id)))
+}
+
+/// The table and its ancestors.
+fn lineage(entries: &Entries, table: u32) -> BTreeSet<Id> {
+    closure([Id::of(Kind::Table, table)], |child| {
         let links = Id::of(Kind::Attachment, child.oid)..=Id { kind: Kind::Attachment, number: i64::MAX, ..child };
         entries.range(links).filter_map(|(_, link)| link.object.attached_to()).collect()
-    };
-    let tables = closure([Id::of(Kind::Table, table)], parents);
-    let columns = tables.iter().filter_map(|table| columns_of(entries, table.oid).find(|it| it.name == column));
-    let constraints = columns.filter_map(|column| entries.get(&Id { kind: Kind::NotNull, ..column.id }));
+    })
+}
+
+fn lapsed<'a>(constraints: impl Iterator<Item = &'a Entry>) -> Changes {
     let lapsed = |entry: &Entry| Entry { standing: Standing::Due, is_successor: true, ..entry.clone() };
     constraints.filter(|it| it.is_followed()).map(|entry| (entry.object.id, Some(lapsed(entry)))).collect()
 }

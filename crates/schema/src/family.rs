@@ -20,8 +20,16 @@ impl<'a> Catalog<'a> {
         }
     }
 
+    /// The attachments that lead from the table, or from those that are still its ancestors, to any other.
+    pub fn former_links(&self, table: Id, is_ancestor: impl Fn(&Object) -> bool) -> Vec<Id> {
+        let stays = |id: Id| self.schema.get(&id).is_none_or(&is_ancestor);
+        let line = self.ancestors(table).into_iter().filter(|it| it.id == table || stays(it.id));
+        let links = line.flat_map(|it| numbered(self.schema, Kind::Attachment, it.id.oid));
+        links.filter(|link| link.attached_to().is_some_and(|parent| !stays(parent))).map(|link| link.id).collect()
+    }
+
     /// With the table itself.
-    pub(crate) fn ancestors(&self, table: Id) -> Vec<&'a Object> {
+    pub fn ancestors(&self, table: Id) -> Vec<&'a Object> {
         let parents =
             |id: Id| numbered(self.schema, Kind::Attachment, id.oid).filter_map(Object::attached_to).collect();
         closure([table], parents).iter().filter_map(|id| self.schema.get(id)).collect()

@@ -20,8 +20,8 @@ mod statements;
 pub use catalog::Catalog;
 pub use compare::{Comparison, Difference};
 pub use entry::{
-    Changes, Entries, Entry, Standing, columns_of, has_removals, note_created, note_null, note_orphan, receive,
-    receive_types, type_id,
+    Changes, Entries, Entry, Standing, columns_of, has_removals, note_created, note_null, note_orphan, note_reload,
+    note_renamed, receive, receive_types, type_id,
 };
 pub use lost_rows::LostRows;
 pub use object::{Grant, Id, Kind, Object, Schema};

@@ -100,7 +100,10 @@ fn cutover_refuses_a_sequence_that_cannot_go_on() {
     );
     rig.subscriber.sql("CREATE TABLE t(id bigserial PRIMARY KEY); ALTER SEQUENCE t_id_seq MAXVALUE 50");
     rig.start_live();
-    rig.run(&["cutover", "s", "--quiet", "100ms"]).exits(1).says(&["t_id_seq", "cannot go on from 101"]);
+    rig.run(&["cutover", "s", "--quiet", "100ms"]).exits(1).says(&["t_id_seq", "is defined otherwise"]);
+    rig.run(&["cutover", "s", "--quiet", "100ms", "--accept-schema"])
+        .exits(1)
+        .says(&["t_id_seq", "cannot go on from 101"]);
 }
 
 #[test]

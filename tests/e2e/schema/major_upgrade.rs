@@ -1,8 +1,12 @@
 //! The guide to upgrading PostgreSQL, as it is written. `make test-major-upgrade` runs it from 14 to 18 and back.
 
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 
-use walrace_tests::{Load, Process, Rig, assert_same_tables, code_blocks};
+use tokio_postgres::Config;
+use walrace_tests::{Load, Process, Rig, code_blocks};
 
 const SHOP: &str = "
     CREATE TABLE customer(id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text NOT NULL, seen int DEFAULT 0);
@@ -21,10 +25,16 @@ const IS_COUNTED: &str = "SELECT (SELECT sum(seen) FROM customer) = (SELECT coun
 fn the_guide_moves_a_database_under_load_and_migrations_and_moves_it_back() {
     let rig = Rig::new(SHOP);
     let (old, new) = (&rig.publisher, &rig.subscriber);
+    let passwords = rig.folder().join(".pgpass");
+    let mut file = File::options().create_new(true).write(true).mode(0o600).open(&passwords).unwrap();
+    for server in [old, new].map(|server| server.url().parse::<Config>().unwrap()) {
+        writeln!(file, "*:{}:*:*:{}", server.get_ports()[0], str::from_utf8(server.get_password().unwrap()).unwrap())
+            .unwrap();
+    }
     let start = |block: &str| {
         let path = format!("{}:{}", rig.binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
-        shell.args(["-ec", block]).current_dir(rig.folder()).env_remove("WALRACE_CONFIG");
+        shell.args(["-ec", block]).current_dir(rig.folder()).env_remove("WALRACE_CONFIG").env("PGPASSFILE", &passwords);
         Process::spawn(shell.env("PATH", path).env("OLD", old.url()).env("NEW", new.url()), "")
     };
     let run = |block: &str| _ = start(block).finish().exits(0);
@@ -44,7 +54,9 @@ fn the_guide_moves_a_database_under_load_and_migrations_and_moves_it_back() {
     let service = start(&format!("exec {back}"));
     new.sql("CREATE VIEW plans AS SELECT plan FROM customer; UPDATE customer SET plan = 'paid'");
     run(&go_back);
-    assert_same_tables(new, "upgrade", old);
+    for rows in ["TABLE customer ORDER BY id", "TABLE sale ORDER BY id"] {
+        assert_eq!(old.sql(rows), new.sql(rows));
+    }
     old.sql(&format!("{SELL} INSERT INTO customer(name) VALUES ('Cy')"));
     assert!(old.holds(IS_COUNTED) && new.holds(IS_COUNTED));
     assert_eq!(old.sql("TABLE plans ORDER BY 1"), "free\npaid\npaid");

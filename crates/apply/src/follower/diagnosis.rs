@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
-use walrace_event::{Body, Code, Lsn, Position, Problem, TableId};
+use walrace_event::{Body, Code, Lsn, Position, Problem, Table, TableId};
 use walrace_plan::Lookahead;
 use walrace_schema::Refused;
 
@@ -60,6 +60,12 @@ pub(super) async fn explain(
         return Ok(true);
     }
     let old = replica.ledger.definition(id);
+    if alone
+        && has_type_from_later(replica, &old, failed)
+        && set_aside(replica, id, "a later snapshot has changed its types").await?
+    {
+        return Ok(true);
+    }
     let Some(loose) = lookahead.loosened(&old, since) else { return Ok(false) };
     if !alone {
         return Ok(true);
@@ -80,6 +86,15 @@ pub(super) async fn explain(
         Ok(Some(_)) | Err(_) => return replica.rollback().await.map(|()| false),
     }
     replica.commit(false).await.map(|()| true)
+}
+
+/// Whether another table, from a snapshot after `lsn`, has one of this one's enums with other labels.
+fn has_type_from_later(replica: &Replica<'_>, table: &Table, lsn: Lsn) -> bool {
+    let later = replica.ledger.tables().filter(|other| other.definition.id != table.id && other.snapshot_lsn > lsn);
+    let mut types = later.flat_map(|other| &other.definition.types);
+    types.any(|now| {
+        table.types.iter().any(|then| then.id == now.id && then.labels.iter().any(|it| !now.labels.contains(it)))
+    })
 }
 
 /// Takes in the schema's updates ahead of time, until one lets the subscriber's table admit more. False if none does.

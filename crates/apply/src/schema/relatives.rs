@@ -1,12 +1,13 @@
 //! Altering a target's columns on a subscriber where other objects depend on them, or other tables share them.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use walrace_event::{Code, Problem, Table};
+use walrace_event::{Code, Problem, Table, TableId};
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Ledger, Phase};
-use walrace_plan::{MappedTable, Target, TargetName, family};
-use walrace_schema::{Catalog, Goal, Pass, Way};
+use walrace_plan::{MappedTable, TargetName, family};
+use walrace_schema::{Catalog, Goal, Object, Pass, Schema, Way};
 
 use super::Occasion;
 use crate::objects::schemas;
@@ -16,15 +17,16 @@ use crate::replica::Replica;
 pub(super) async fn alter(
     replica: &mut Replica<'_>,
     mapped: &MappedTable,
+    layout: &Table,
     alterations: &[Alteration],
     occasion: Occasion,
 ) -> Result<usize, Problem> {
-    let (name, layout, rules) = (mapped.target(), mapped.layout(), replica.ledger.rules(replica.settings));
+    let (name, rules) = (mapped.target(), replica.ledger.rules(replica.settings));
     let (version, goal) =
         (schemas(&mut *replica.db).map_or(0, |db| db.version()), Goal::Alter { table: mapped.id.table });
     let mut pass = Pass::of(replica.ledger.objects(), &rules, goal, version);
     let relations = [pass.relations(), vec![(name.schema.clone(), name.name.clone())]].concat();
-    let (mut count, mut present) = (0, None);
+    let (mut count, mut present) = (0, detach_leavers(replica, &mut pass, &relations, mapped).await?);
     for alteration in alterations {
         let Some(db) = schemas(&mut *replica.db) else { break };
         let schema = match present.take() {
@@ -34,7 +36,7 @@ pub(super) async fn alter(
         pass.look(&schema);
         let catalog = Catalog::new(&schema);
         let Some(own) = catalog.table(&name.schema, &name.name) else { break };
-        let holder = family::holder(&catalog, own, &layout, alteration);
+        let holder = family::holder(&catalog, own, layout, alteration);
         let members =
             catalog.family(holder.id).into_iter().filter(|it| it.id != own.id && alteration.column().is_some());
         let members: Vec<_> =
@@ -59,7 +61,7 @@ pub(super) async fn alter(
         let holder = TargetName { schema: holder.schema.clone(), name: holder.name.clone() };
         run(replica, &way.before).await?;
         let Some(target) = replica.tables()?.describe(&holder).await? else { break };
-        let ran = replica.tables()?.alter(&target, &layout, std::slice::from_ref(alteration), true).await?.len();
+        let ran = replica.tables()?.alter(&target, layout, std::slice::from_ref(alteration), true).await?.len();
         run(replica, &way.after).await.map_err(|problem| problem.context("a view on it cannot be made again"))?;
         count += ran + way.before.len();
         let is_same = matches!(alteration, Alteration::AddColumn(_) | Alteration::AllowNull(_)) && members.is_empty();
@@ -67,6 +69,31 @@ pub(super) async fn alter(
     }
     replica.ledger.put_objects(pass.take_changes());
     Ok(count)
+}
+
+/// Detaches the members of the table's family whose definitions show that they have left it, so that no alteration passes
+/// between them and the rest. Returns what the subscriber has, if there were none.
+async fn detach_leavers(
+    replica: &mut Replica<'_>,
+    pass: &mut Pass<'_>,
+    relations: &[(String, String)],
+    mapped: &MappedTable,
+) -> Result<Option<Schema>, Problem> {
+    let Some(db) = schemas(&mut *replica.db) else { return Ok(None) };
+    let schema = db.read(Some(relations)).await?;
+    pass.look(&schema);
+    let (catalog, name) = (Catalog::new(&schema), mapped.target());
+    let ancestors = catalog.table(&name.schema, &name.name).map(|own| catalog.ancestors(own.id)).unwrap_or_default();
+    let family: HashSet<_> = ancestors.iter().flat_map(|it| catalog.family(it.id)).map(|it| it.id).collect();
+    let mut links = BTreeSet::new();
+    for table in replica.ledger.tables().map(|tracked| &tracked.definition).filter(|_| family.len() > 1) {
+        let member = catalog.table(&table.schema, &table.name).filter(|it| family.contains(&it.id));
+        let is_ancestor = |it: &Object| family::has_ancestor(table, &it.schema, &it.name);
+        links.extend(member.into_iter().flat_map(|member| catalog.former_links(member.id, is_ancestor)));
+    }
+    let statements = if links.is_empty() { Vec::new() } else { pass.detach(&schema, &links) };
+    run(replica, &statements).await?;
+    Ok(statements.is_empty().then_some(schema))
 }
 
 async fn run(replica: &mut Replica<'_>, statements: &[String]) -> Result<(), Problem> {
@@ -103,16 +130,18 @@ fn bring_along(
                 let cause = format!("a column is to be dropped through its parent, and {name} would lose it too");
                 return Err(Problem::new(Code::Setup, cause));
             }
-            ledger
-                .update_claim(&name, |claim| claim.set_layout(mapped, Arc::new(family::altered(&layout, alteration))));
+            ledger.update_claim(&name, |claim| {
+                claim.set_layout(mapped, Arc::new(family::altered(&layout, alteration)));
+                claim.is_ahead = true;
+            });
             replica.bindings.forget(id);
         }
     }
     Ok(())
 }
 
-/// Has the other mirrors that share an ancestor with the table copied again.
-pub(super) fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
+/// The other tables with a snapshot that share an ancestor with this one, or are one.
+fn kin(ledger: &Ledger, table: &Table) -> Vec<TableId> {
     let names = |table: &Table| {
         let ancestors =
             table.facts.ancestors.iter().map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() });
@@ -120,29 +149,24 @@ pub(super) fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: 
     };
     let own = names(table);
     let is_kin = |other: &Table| other.id != table.id && names(other).iter().any(|name| own.contains(name));
-    for id in replica.ledger.ids_where(|tracked| tracked.phase.has_snapshot() && is_kin(&tracked.definition)) {
+    ledger.ids_where(|tracked| tracked.phase.has_snapshot() && is_kin(&tracked.definition))
+}
+
+/// Has the other mirrors of the table's family copied again.
+pub(super) fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
+    for id in kin(&replica.ledger, table) {
         replica.ledger.withdraw(replica.settings, &replica.ledger.definition(id), None, reason);
     }
 }
 
-fn needs(layout: &Table, alteration: &Alteration) -> bool {
-    layout.columns.iter().any(|column| Some(&*column.name) == alteration.column())
+/// Whether another table of its family has been altered in a way that its own definition does not show.
+pub(super) fn has_kin_ahead(ledger: &Ledger, table: &Table) -> bool {
+    kin(ledger, table).into_iter().map(|id| ledger.definition(id)).any(|other| {
+        let claim = ledger.claim(&TargetName::of(&other));
+        claim.is_some_and(|claim| claim.is_ahead && !claim.has_columns_of(&other))
+    })
 }
 
-/// Gives the columns of an earlier layout the names that their types have on the subscriber now. So a column is converted
-/// exactly if it has got another type, whatever the two are called.
-pub(super) fn follow_type_names(ledger: &Ledger, before: &mut Table, target: &Target) {
-    let is = |type_name: &str, schema: &str, name: &str| {
-        type_name.replace('"', "").trim_end_matches("[]") == format!("{schema}.{name}")
-    };
-    for column in &mut before.columns {
-        let of = before.types.iter().find(|of| is(&column.type_name, &of.schema, &of.name));
-        let entry = of.and_then(|of| ledger.objects().get(&walrace_schema::type_id(ledger.objects(), of)?));
-        let theirs = target.column(&column.name);
-        if let Some((now, theirs)) = entry.map(|entry| entry.base()).zip(theirs)
-            && is(&theirs.type_name, &now.schema, &now.name)
-        {
-            (column.type_name, column.base_type) = (theirs.type_name.clone(), theirs.base_type.clone());
-        }
-    }
+fn needs(layout: &Table, alteration: &Alteration) -> bool {
+    layout.columns.iter().any(|column| Some(&*column.name) == alteration.column())
 }

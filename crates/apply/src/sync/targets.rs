@@ -21,12 +21,16 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     }
     replica.bindings.forget(table);
     if !is_new {
+        if replica.mapped_tables(table)?.iter().all(|mapped| mapped.is_unchanged() && mapped.should_be_equal()) {
+            replica.ledger.put_objects(walrace_schema::note_reload(replica.ledger.objects(), table));
+        }
         objects::admit(replica, table, Refused::Nothing).await?;
     }
     schema::align(replica, table, Occasion::Snapshot).await?;
     let mut places = Vec::new();
     for (mapped, feed) in replica.mapped_tables(table)?.iter().zip(schema::binding(replica, table).await?.iter()) {
         let has_rows = mapped.projection.has_target && replica.tables()?.has_rows(&feed.target).await?;
+        objects::labels::follow(replica, mapped, &feed.target).await?;
         let placement = place(&mut replica.ledger, replica.settings, mapped, has_rows)?;
         if placement.truncates_first {
             replica.tables()?.truncate(&[&feed.target]).await?;
@@ -83,7 +87,7 @@ async fn provide(replica: &mut Replica<'_>, mapped: &MappedTable, with_indexes: 
         replica.tables()?.create(&layout).await?;
     }
     if with_indexes {
-        replica.tables()?.create_indexes(&layout).await?;
+        objects::create_indexes(replica, mapped, &layout).await?;
     }
     replica.ledger.update_claim(&name, |claim| (claim.created, claim.lacks_indexes) = (true, !with_indexes));
     Ok(())
@@ -118,7 +122,7 @@ pub(super) async fn finish(
     for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
         let name = mapped.target();
         if replica.ledger.claim(&name).is_some_and(|claim| claim.lacks_indexes) {
-            replica.tables()?.create_indexes(&mapped.layout()).await?;
+            objects::create_indexes(replica, mapped, &mapped.layout()).await?;
         }
         if rows > 0 {
             replica.tables()?.analyze(&name).await?;

@@ -36,6 +36,9 @@ pub struct Claim {
     /// The mapping has skipped a truncate, so keys that it holds may come again.
     #[serde(default)]
     pub truncate_skipped: bool,
+    /// A relative's definition has altered it, and its own has not yet agreed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ahead: bool,
     /// Columns that the publisher has dropped, and that it keeps under their names.
     #[serde(default)]
     retired: Vec<Column>,
@@ -120,7 +123,12 @@ impl Claim {
         self.alignments.iter().find(|alignment| alignment.is_for(mapped)).map(|alignment| &alignment.layout)
     }
 
+    pub fn has_columns_of(&self, table: &Table) -> bool {
+        self.alignments.iter().any(|alignment| alignment.layout.columns == table.columns)
+    }
+
     pub fn set_layout(&mut self, mapped: &MappedTable, layout: Arc<Table>) {
+        self.is_ahead = false;
         self.alignments.retain(|alignment| !alignment.is_for(mapped));
         self.alignments.push(Alignment { source: TargetName::of(&mapped.source), entry: mapped.id.entry, layout });
     }

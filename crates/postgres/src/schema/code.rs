@@ -14,7 +14,7 @@ const HARMLESS: &str = "\
     now transaction_timestamp statement_timestamp clock_timestamp timeofday age timezone extract make_timestamptz \
     nextval random random_normal gen_random_uuid uuidv4 uuidv7 txid_current pg_current_xact_id \
     current_database current_schema current_user session_user \
-    date time timetz timestamp timestamptz money numeric regclass text to_char to_date to_number to_timestamp \
+    date time timetz timestamp timestamptz money numeric text to_char to_date to_number to_timestamp \
     concat concat_ws format textanycat anytextcat quote_literal quote_nullable length convert_from convert_to \
     array_to_string array_to_json row_to_json to_json to_jsonb json_build_array json_build_object jsonb_build_array \
     jsonb_build_object to_tsvector to_tsquery plainto_tsquery phraseto_tsquery websearch_to_tsquery";

@@ -25,6 +25,9 @@ FROM (
   UNION ALL SELECT tableoid, oid, prsnamespace FROM pg_ts_parser
   UNION ALL SELECT tableoid, oid, tmplnamespace FROM pg_ts_template
   UNION ALL SELECT tableoid, oid, defaclnamespace FROM pg_default_acl
+  -- A partition's copy of a trigger, which was switched on or off by itself.
+  UNION ALL SELECT tableoid, oid, 0 FROM pg_trigger t
+            WHERE tgconstrrelid = 0 AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = t.tgparentid)
   UNION ALL SELECT tableoid, oid, 0 FROM pg_language
   UNION ALL SELECT tableoid, oid, 0 FROM pg_transform
   UNION ALL SELECT tableoid, oid, 0 FROM pg_am

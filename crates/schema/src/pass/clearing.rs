@@ -38,6 +38,29 @@ impl Pass<'_> {
         }
     }
 
+    fn matches_now(&self, catalog: &Catalog<'_>) -> Matches {
+        let mut matches = self.first_matches.clone().unwrap_or_default();
+        // What an earlier statement made the server rebuild has another id now.
+        matches.retain(|_, found| catalog.schema.contains_key(found));
+        self.match_rebuilt(catalog, &mut matches);
+        matches
+    }
+
+    /// The statements that undo these attachments of the subscriber's, unless they are the user's own.
+    pub fn detach(&mut self, present: &Schema, links: &BTreeSet<Id>) -> Vec<String> {
+        let catalog = Catalog::new(present);
+        let clearing = Clearing::new(self, &catalog, &self.matches_now(&catalog));
+        let (writer, mut statements, mut lost) = (Writer { schema: present, version: self.version }, vec![], vec![]);
+        for link in links.iter().filter(|link| clearing.entry_of(**link).is_some_and(Entry::is_followed)) {
+            if let Ok(way) = clearing.before_dropping(*link, &HashSet::new()) {
+                statements.extend([way.before, writer.drop(&present[link])].concat());
+                lost.extend(way.casualties);
+            }
+        }
+        lost.into_iter().for_each(|id| self.note_lost(id));
+        statements
+    }
+
     /// The way for dropping a column of the subscriber's `table`, or for giving it another type, which `converts` its values
     /// or not. Fails with what is in the way.
     pub fn clear_way(
@@ -47,11 +70,8 @@ impl Pass<'_> {
         column: &str,
         converts: Option<bool>,
     ) -> Result<Way, String> {
-        let (catalog, mut matches) = (Catalog::new(present), self.first_matches.clone().unwrap_or_default());
-        // What an earlier statement made the server rebuild has another id now.
-        matches.retain(|_, found| present.contains_key(found));
-        self.match_rebuilt(&catalog, &mut matches);
-        let clearing = Clearing::new(self, &catalog, &matches);
+        let catalog = Catalog::new(present);
+        let clearing = Clearing::new(self, &catalog, &self.matches_now(&catalog));
         let columns: Vec<_> =
             catalog.family(table).iter().filter_map(|it| Some(catalog.column(it.id, column)?.id)).collect();
         let way = match converts {

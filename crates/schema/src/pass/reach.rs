@@ -54,7 +54,13 @@ pub(super) fn seeds(
     }
     if let Goal::Admit { .. } = goal {
         let family = graph.with_ancestors(table).into_iter().chain(graph.with_descendants(table));
-        allowed.extend(graph.with_parts(family).into_iter().filter(|id| id.kind.is_constraint()));
+        let has_other_bound = |id: &Id| {
+            id.kind == Kind::Attachment
+                && all.get(id).is_some_and(|it| !it.is_published() || it.base().sql != it.object.sql)
+        };
+        let limits = graph.with_parts(family).into_iter().filter(|id| id.kind.is_constraint() || has_other_bound(id));
+        allowed
+            .extend(closure(limits, |id| graph.needs(id).into_iter().filter(|it| it.kind == Kind::Function).collect()));
     } else if !creates {
         allowed.remove(&table);
     }

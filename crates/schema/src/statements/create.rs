@@ -150,7 +150,12 @@ impl Writer<'_> {
     fn columns(&self, table: &Object) -> String {
         let is_heir = numbered(self.schema, Kind::Attachment, table.id.oid).any(|parent| parent.sql.is_empty());
         let own = numbered(self.schema, Kind::Column, table.id.oid).filter(|column| !is_heir || !column.is_inherited());
-        own.map(|column| self.column(column)).collect::<Vec<_>>().join(", ")
+        // A constraint that is inherited as well could not be given its own name later.
+        let constraints = numbered(self.schema, Kind::NotNull, table.id.oid)
+            .filter(|it| is_heir && self.is_named(it) && !it.is_inherited() && it.sql.is_empty())
+            .filter_map(|it| Some((quote_ident(&it.name), self.parent(it).filter(|column| column.is_inherited())?)))
+            .map(|(name, column)| format!("CONSTRAINT {name} NOT NULL {}", quote_ident(&column.name)));
+        own.map(|column| self.column(column)).chain(constraints).collect::<Vec<_>>().join(", ")
     }
 
     fn column(&self, column: &Object) -> String {

@@ -1,8 +1,9 @@
 //! Comments, owners and grants, of objects that are otherwise in step.
 
 use super::Planner;
-use crate::Kind;
+use crate::object::numbered;
 use crate::pass::{Action, Goal, Step};
+use crate::{Kind, Object};
 
 impl Planner<'_> {
     pub(super) fn attributes(&mut self) -> Vec<Step> {
@@ -17,6 +18,9 @@ impl Planner<'_> {
             if self.pass.root(object.id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) {
                 continue;
             } else if self.pass.rules.may_copy(object) && self.may_change(entry) {
+                if self.is_to_be_own(object, present) {
+                    steps.push(self.step(entry, Action::Alter, self.published.create(object)));
+                }
                 if object.comment != present.comment && (entry.is_fresh || present.comment == base.comment) {
                     steps.push(self.step(entry, Action::Comment, Vec::from_iter(self.published.comment(object))));
                 }
@@ -40,5 +44,14 @@ impl Planner<'_> {
             }
         }
         steps
+    }
+
+    /// Whether an heir has a `NOT NULL` only from its parent, where the publisher's would keep it if the parent lost it.
+    fn is_to_be_own(&self, object: &Object, present: &Object) -> bool {
+        let mut links = numbered(self.published.schema, Kind::Attachment, object.id.oid);
+        object.id.kind == Kind::NotNull
+            && [object, present].iter().all(|it| !it.name.is_empty())
+            && (present.is_inherited() && !object.is_inherited())
+            && links.any(|link| link.sql.is_empty())
     }
 }

@@ -69,8 +69,11 @@ impl Planner<'_> {
                 };
                 let gives_way = entry.is_successor
                     && !entry.object.is_stub()
-                    && (kind == refused || !entry.object.is_like(present));
+                    && (kind == refused || !entry.object.is_like(present) || present.is_unvalidated());
                 return (!entry.is_published() || gives_way) && !self.comes_from_ancestor(present);
+            }
+            Goal::Admit { refused: Refused::ByCheck, .. } if id.kind == Kind::Attachment && entry.is_published() => {
+                return !entry.object.is_like(present);
             }
             _ if id.kind == Kind::Attachment || entry.object.parent.is_some_and(|it| it.kind == Kind::Composite) => {}
             _ => return false,

@@ -1,0 +1,15 @@
+-- @publisher
+CREATE TABLE p(id int PRIMARY KEY, v int CHECK (v > 0));
+CREATE TABLE c(PRIMARY KEY (id)) INHERITS (p);
+CREATE TABLE d(PRIMARY KEY (id)) INHERITS (p);
+INSERT INTO p VALUES (1, 1); INSERT INTO c VALUES (2, 2); INSERT INTO d VALUES (3, 3);
+-- @start
+-- @wait
+-- @publisher
+BEGIN;
+ALTER TABLE c NO INHERIT p; ALTER TABLE p RENAME v TO w; ALTER TABLE p ADD n int DEFAULT 5;
+INSERT INTO p VALUES (4, 4); INSERT INTO c VALUES (5, 5);
+COMMIT;
+-- @same
+-- @same
+SELECT * FROM c, p

@@ -1,0 +1,17 @@
+-- @publisher
+CREATE TABLE e(d int PRIMARY KEY, v text) PARTITION BY RANGE (d);
+CREATE TABLE e_1 PARTITION OF e FOR VALUES FROM (0) TO (10);
+CREATE TABLE e_2 PARTITION OF e FOR VALUES FROM (10) TO (20);
+INSERT INTO e VALUES (1, 'keep me'), (11, 'x');
+-- @start
+-- @wait
+-- @publisher
+BEGIN;
+ALTER TABLE e DETACH PARTITION e_2; ALTER TABLE e ATTACH PARTITION e_2 FOR VALUES FROM (10) TO (30);
+INSERT INTO e VALUES (25, 'y');
+ALTER TABLE e DETACH PARTITION e_1; INSERT INTO e_1 VALUES (-1, 'z');
+COMMIT;
+-- @same
+-- @same
+TABLE e
+-- @cli 0 verify s --schema
