@@ -201,14 +201,17 @@ impl Pass<'_> {
             (standing == Standing::Own).then(|| if present.is_some() { DIFFERENT } else { LEFT_OUT }.to_owned());
         self.update(id, |entry| {
             entry.is_fresh |= entry.standing == Standing::New && standing == Standing::Due && is_unused;
-            // It may have been made ahead of its comment. Its owner and grants are the user's unless they are equal.
+            // It may have been made ahead of its comment, as a column always is. Its owner and grants are the user's
+            // unless they are equal, or it is still to come.
             if entry.standing == Standing::New
                 && entry.base.is_none()
-                && present.is_some()
+                && (present.is_some() || id.kind == Kind::Column)
                 && !entry.is_fresh
                 && standing == Standing::Due
             {
-                entry.base = Some(Object { comment: None, ..entry.object.clone() }.into());
+                let grants =
+                    entry.object.grants.clone().map(|grants| if present.is_some() { grants } else { Vec::new() });
+                entry.base = Some(Object { comment: None, grants, ..entry.object.clone() }.into());
             }
             entry.base.take_if(|_| standing == Standing::Own);
             (entry.standing, entry.obstacle) = (standing, obstacle);
