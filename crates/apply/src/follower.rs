@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use walrace_distribution::ROUTINE_TRACER;
 use walrace_event::{Body, Code, Header, Position, Problem, Timestamp};
-use walrace_plan::ledger::{Cursor, Phase, Round};
+use walrace_plan::ledger::{Cursor, Phase, Round, Tracked};
 use walrace_plan::{Barrier, Failure, Lookahead, Next, OnConflict, Retry, Routes, sync};
 use walrace_subscriber::{Opening, Settle};
 
@@ -217,6 +217,10 @@ impl Follower {
     ) -> Result<Next, Problem> {
         tracing::debug!(transactions, retry = ?self.retry, "a batch failed: {problem}");
         let table = problem.table_id.filter(|id| replica.ledger.table(*id).is_some());
+        if let Some(id) = table.filter(|id| replica.ledger.table(*id).is_some_and(Tracked::lacks_only_partitions)) {
+            replica.ledger.withdraw(replica.settings, &replica.ledger.definition(id), None, &problem.cause);
+            return replica.save().await.map(|()| Next::TryAgain);
+        }
         // A table that is to be copied again may well differ, and its snapshot has the last word.
         let precedes_snapshot = table.is_some_and(|id| replica.ledger.is_in(id, Phase::is_requested));
         let policy = if precedes_snapshot { OnConflict::Overwrite } else { replica.settings.on_conflict };

@@ -17,6 +17,7 @@ mod metrics;
 mod objects;
 mod ownership;
 mod pipeline;
+mod read_ahead;
 mod replica;
 mod restores;
 mod schema;

@@ -4,18 +4,19 @@
 //! need is done in their transaction, before them. Everything else follows between batches, by [`SchemaSync`].
 
 mod comparison;
-pub(crate) mod labels;
+pub(crate) mod generated;
 mod sequences;
 mod sync;
 
-use walrace_event::{Code, IndexKind, Lsn, Problem, Table, TableId};
-use walrace_plan::ledger::Stamped;
+use walrace_event::{Body, Code, IndexKind, Lsn, Problem, Table, TableId};
+use walrace_plan::ledger::{Ledger, Stamped};
 use walrace_plan::{MappedTable, TargetName};
 use walrace_schema::{Goal, Id, Kind, Pass, Refused, SchemaUpdate, Standing, Step};
 use walrace_subscriber::{Schemas, Subscriber};
 
 pub use self::comparison::SchemaDifferences;
 pub(crate) use self::sync::SchemaSync;
+use crate::read_ahead::ReadAhead;
 use crate::replica::Replica;
 
 pub(crate) fn schemas(db: &mut dyn Subscriber) -> Option<&mut dyn Schemas> {
@@ -42,6 +43,24 @@ pub(crate) fn receive(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Prob
 pub(crate) async fn receive_with_snapshot(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Problem> {
     receive(replica, json)?;
     run(replica, Goal::Look).await.map(drop)
+}
+
+/// Takes in the updates up to the first reading that saw the transaction at `lsn`, ahead of their place in the log.
+pub(crate) async fn receive_next_reading(replica: &mut Replica<'_>, lsn: Lsn) -> Result<(), Problem> {
+    let has_it = |ledger: &Ledger| ledger.progress.schema.as_ref().is_none_or(|known| known.read_at >= lsn);
+    // A snapshot comes with its own reading, or waits for the main cursor to pass one.
+    let position = replica.ledger.progress.position.filter(|_| replica.ledger.progress.lsn < lsn);
+    let Some(position) = position.filter(|_| !has_it(&replica.ledger)) else { return Ok(()) };
+    let mut ahead = ReadAhead::open(replica.cx, position);
+    while !has_it(&replica.ledger) {
+        match ahead.next().await.map(|entry| entry.event.body) {
+            Some(Body::Fact { name, json }) if name == SchemaUpdate::FACT => receive(replica, &json)?,
+            Some(_) => {}
+            None if ahead.is_complete => break,
+            None => return Err(Problem::unavailable("a schema change waits for capture to read the catalog")),
+        }
+    }
+    Ok(())
 }
 
 /// Makes what the columns of a table's definition need. `lsn` is that definition's place in the log, if it has one.
@@ -90,6 +109,9 @@ pub(crate) async fn create_indexes(
                 layout.indexes.push(index);
             }
         }
+        let built =
+            layout.indexes.iter().map(|it| (if it.constraint { Kind::Key } else { Kind::Index }, it.name.clone()));
+        replica.ledger.put_objects(walrace_schema::note_built(replica.ledger.objects(), layout.id, built));
     }
     replica.tables()?.create_indexes(&layout).await
 }
@@ -168,6 +190,12 @@ async fn take(replica: &mut Replica<'_>, pass: &mut Pass<'_>, step: Step) -> Res
     }
     if failure.is_none() {
         replica.bindings.clear();
+        if pass.replaces_immutable_function(&step) {
+            generated::doubt_all(replica)?;
+        }
+        if let Some((root, schema, name)) = pass.detached_from_root(&step) {
+            replica.ledger.claim_part(root, &TargetName { schema, name });
+        }
         // A root's stamp has its partitions.
         for table in pass.roots_of(&step) {
             let name = TargetName::of(&replica.ledger.definition(table));

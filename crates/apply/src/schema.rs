@@ -4,20 +4,21 @@
 //! mapping all come down to one difference: from that layout to the one wanted now.
 
 mod relatives;
-mod type_names;
+mod renames;
+pub(crate) mod types;
 
 use std::sync::Arc;
 
-use walrace_event::{Code, Column, Lsn, Problem, Table, TableId, TableName};
+use walrace_event::{Code, Column, Lsn, Problem, Table, TableId};
 use walrace_plan::diff::{Alteration, Diff, Permissions, diff, renamed_labels, reuses_name, reworded_column};
-use walrace_plan::ledger::{Phase, Stamped, placeholder};
+use walrace_plan::ledger::{Phase, Stamped};
 use walrace_plan::{Binding, MappedTable, Others, Target, TargetName, family};
 use walrace_subscriber::Continuity;
 
+use self::relatives::Parting;
+pub(crate) use self::renames::follow_rename;
 use crate::replica::Replica;
-use crate::{bindings, objects, sharing, upkeep};
-
-const PARTED: &str = "a table left its parent while their columns changed";
+use crate::{bindings, objects, upkeep};
 
 /// Why a table is being aligned.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,25 +87,13 @@ async fn align_target(
     let Some(target) = described.map_err(|problem| problem.in_table(table, format!("cannot alter {name}")))? else {
         return Ok(None);
     };
-    type_names::follow(&replica.ledger, &mut before, &target);
-    before.types.extend(objects::labels::as_left(&replica.ledger, &before.types, &layout));
-    let wanted = type_names::as_on_subscriber(&replica.ledger, &layout, &target);
+    types::rename_in_earlier(&replica.ledger, &mut before, &target);
+    let mut wanted = types::with_stored_names(&replica.ledger, &layout, &target);
+    types::start_from_stored_labels(&replica.ledger, &mut before, &mut wanted);
     let Diff { mut alterations, mut doubt } = diff(&before, &wanted, &target, permissions);
     let has_followed = objects::followed(replica).is_some();
-    let alters_columns = alterations.iter().any(|it| it.column().is_some());
-    if is_astray && alters_columns {
-        replica.ledger.withdraw(replica.settings, &mapped.source, None, PARTED);
-        relatives::withdraw_family(replica, &before, PARTED);
-    } else if has_followed && family::has_left(&before, &layout) {
-        let is_kin_ahead = relatives::has_kin_ahead(&replica.ledger, &before);
-        if is_kin_ahead {
-            relatives::withdraw_family(replica, &before, PARTED);
-        }
-        doubt = (alters_columns || is_kin_ahead).then(|| PARTED.to_owned()).or(doubt);
-    } else if let Some(column) = unknown {
-        doubt = Some(format!("column {column} was added through its parent, and then renamed or dropped"));
-        relatives::withdraw_family(replica, &mapped.source, doubt.as_deref().unwrap_or_default());
-    }
+    let parting = Parting { is_astray, unknown, alters_columns: alterations.iter().any(|it| it.column().is_some()) };
+    doubt = parting.doubt(replica, mapped, &before).or(doubt);
     // Such a table's keys follow with the rest of the schema.
     if lsn.is_some() && mapped.is_unchanged() && mapped.should_be_equal() && has_followed {
         alterations.retain(|change| !matches!(change, Alteration::AddIndex(_) | Alteration::DropIndex(_)));
@@ -140,6 +129,7 @@ async fn align_target(
     } else {
         alter(replica, table, &target, &wanted, &alterations, objection).await?;
     }
+    types::note_labels(replica, &wanted).await?;
     if !mapped.projection.withheld.is_empty() {
         tracing::warn!(table = %mapped.source, "the mapping withholds the new columns {}", mapped.projection.withheld.join(", "));
     }
@@ -192,64 +182,6 @@ async fn alter(
         }
     }
     Ok(())
-}
-
-/// Makes the target of a table that the mapping does not list follow a rename. False if the new name leads to another
-/// target, which it must then be copied into.
-pub(crate) async fn follow_rename(replica: &mut Replica<'_>, old: &Table, new: &Table) -> Result<bool, Problem> {
-    let (from, to, mapping) = (TargetName::of(old), TargetName::of(new), &replica.settings.mapping);
-    // The table that had this name has been renamed or dropped, which its next snapshot will show.
-    for id in replica.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to)
-    {
-        let name = format!("{} (renamed or dropped)", to.name);
-        replica.ledger.add(placeholder(&TableName { id, schema: to.schema.clone(), name }));
-        replica.bindings.forget(id);
-    }
-    if from == to || mapping.listed_ancestor(new).is_some() && mapping.targets(old) == mapping.targets(new) {
-        return Ok(true);
-    }
-    let stop =
-        |why: String| Err(Problem::of_table(new.id, Code::SchemaChange, format!("{from} was renamed to {to}, {why}")));
-    match [&from, &to].map(|name| mapping.lists(&name.schema, &name.name)) {
-        // Under its new name it would be left out, or worse, copied with nothing masked.
-        [true, false] => {
-            return stop("which the mapping does not list; change its `source`, and restart apply".to_owned());
-        }
-        [false, false] if replica.ledger.claim(&from).is_some() => {}
-        _ => return Ok(false),
-    }
-    if replica.db.continuity(old, new) == Continuity::Moved {
-        // The rows that stay there get no more changes.
-        replica.ledger.update_claim(&from, |claim| claim.foreign_rows = Some(true));
-        return Ok(false);
-    }
-    if let Some(tables) = replica.db.tables()
-        && let Some(target) = tables.describe(&from).await?
-    {
-        if tables.exists(&to).await? {
-            return Ok(false);
-        }
-        if !sharing::look(&mut *replica.db, &mut replica.ledger, &from, true).await?.is_empty() {
-            return stop(format!(
-                "but another subscription feeds the subscriber's table too; rename it there once every source has the \
-                 new name, or give {to} a `target` in a mapping"
-            ));
-        }
-        alter(
-            replica,
-            new.id,
-            &target,
-            new,
-            &[Alteration::RenameTable(to.clone())],
-            replica.settings.objection_to_ddl(),
-        )
-        .await?;
-    }
-    replica.ledger.put_objects(walrace_schema::note_renamed(replica.ledger.objects(), new.id, &to.schema, &to.name));
-    if let Some(moved) = replica.ledger.release(&from) {
-        replica.ledger.update_claim(&to, |claim| *claim = moved);
-    }
-    Ok(true)
 }
 
 /// What becomes of the rows that the table's feeds have written. A definition that the mapping does not fit has no feeds.

@@ -18,13 +18,23 @@ use walrace_plan::ledger::{Cursor, Phase, Round, RowsAsked};
 use walrace_plan::sync::{self, TableSync, Task};
 
 use crate::follower::Follower;
-use crate::objects;
+use crate::objects::{self, generated};
 use crate::replica::Replica;
 
 #[derive(Default)]
 pub(crate) struct Synchronizer {
     state: TableSync,
     input: Input,
+    /// The start of a snapshot that waits for the main cursor.
+    held: Option<Gathered>,
+}
+
+/// The deliveries of a snapshot's reader that are loaded together.
+struct Gathered {
+    entries: Vec<SnapshotEntry>,
+    at_end: bool,
+    /// What came after them.
+    failure: Option<Error>,
 }
 
 #[derive(Default)]
@@ -61,6 +71,11 @@ impl Synchronizer {
                 }
                 Task::ReadSnapshot(cursor) => self.read_snapshot(replica, cursor),
                 Task::Ask(cursor) => ask(replica, cursor),
+                Task::LoadHeld => {
+                    if let Some(held) = self.held.take() {
+                        self.load(replica, held).await?;
+                    }
+                }
                 Task::GiveUp => give_up(replica, "it fell silent").await?,
                 Task::SendUnsent(position) | Task::CatchUp(position) => {
                     if matches!(task, Task::SendUnsent(_)) {
@@ -78,7 +93,7 @@ impl Synchronizer {
             }
         }
         if self.state.is_idle() {
-            self.input = Input::None;
+            (self.input, self.held) = (Input::None, None);
         }
         Ok(())
     }
@@ -91,8 +106,8 @@ impl Synchronizer {
     /// Safe to cancel.
     pub(crate) async fn ready(&mut self) -> Result<Turn, Problem> {
         match &mut self.input {
-            Input::None => std::future::pending().await,
-            Input::Snapshot(reader) => Ok(Turn::Load(reader.next().await)),
+            Input::Snapshot(reader) if self.held.is_none() => Ok(Turn::Load(reader.next().await)),
+            Input::None | Input::Snapshot(_) => std::future::pending().await,
             Input::Log(second) => second.ready().await.map(|()| Turn::Replay),
         }
     }
@@ -100,16 +115,15 @@ impl Synchronizer {
     pub(crate) async fn take_turn(&mut self, replica: &mut Replica<'_>, turn: Turn) -> Result<(), Problem> {
         match (turn, &mut self.input) {
             (Turn::Load(first), Input::Snapshot(reader)) => {
-                let (entries, at_end, failure) = gather(first, reader, replica.settings.batch_size);
-                let has_records = !entries.is_empty();
-                load::take(replica, &mut self.state, entries).await?;
-                // Only now, so that a long load does not count as the snapshot's silence.
-                self.state.on_delivery(has_records, at_end, now());
-                match failure {
-                    Some(error) if error.is_transient() => Err(error.into()),
-                    Some(error) if load::is_reading(replica) => give_up(replica, &error.to_string()).await,
-                    _ => Ok(()),
+                let gathered = gather(first, reader, replica.settings.batch_size);
+                let begins_ahead = |entry: &SnapshotEntry| matches!(&entry.body, Body::Begin(begin) if self.state.hold(&replica.ledger, begin));
+                if !gathered.entries.iter().any(begins_ahead) {
+                    return self.load(replica, gathered).await;
                 }
+                self.held = Some(gathered);
+                // A quiet publisher has to be asked for a record past the snapshot.
+                replica.cx.send_tracer();
+                Ok(())
             }
             (_, Input::Log(second)) => {
                 second.follow(replica).await?;
@@ -126,15 +140,22 @@ impl Synchronizer {
             _ => Ok(()),
         }
     }
+
+    async fn load(&mut self, replica: &mut Replica<'_>, gathered: Gathered) -> Result<(), Problem> {
+        let has_records = !gathered.entries.is_empty();
+        load::take(replica, &mut self.state, gathered.entries).await?;
+        // Only now, so that a long load does not count as the snapshot's silence.
+        self.state.on_delivery(has_records, gathered.at_end, now());
+        match gathered.failure {
+            Some(error) if error.is_transient() => Err(error.into()),
+            Some(error) if load::is_reading(replica) => give_up(replica, &error.to_string()).await,
+            _ => Ok(()),
+        }
+    }
 }
 
-/// The first delivery and those that are ready after it, up to about `bytes`; whether they reach the end; and the error
-/// that follows them.
-fn gather(
-    first: Result<Delivery<SnapshotEntry>, Error>,
-    reader: &mut Reader<SnapshotEntry>,
-    bytes: usize,
-) -> (Vec<SnapshotEntry>, bool, Option<Error>) {
+/// The first delivery and those that are ready after it, up to about `bytes`.
+fn gather(first: Result<Delivery<SnapshotEntry>, Error>, reader: &mut Reader<SnapshotEntry>, bytes: usize) -> Gathered {
     let (mut entries, mut size, mut at_end, mut next) = (Vec::new(), 0, false, Some(first));
     while let Some(Ok(delivery)) = next {
         let size_of = |entry: &SnapshotEntry| if let Body::Rows { data, .. } = &entry.body { data.len() } else { 0 };
@@ -143,7 +164,7 @@ fn gather(
         entries.extend(delivery.items);
         next = if size < bytes { reader.ready() } else { None };
     }
-    (entries, at_end, next.and_then(Result::err))
+    Gathered { entries, at_end, failure: next.and_then(Result::err) }
 }
 
 fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {
@@ -153,12 +174,15 @@ fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {
     };
     let schema = objects::schemas(&mut *replica.db).map(|_| replica.settings.schema);
     let tables = sync::requested_tables(&replica.ledger);
+    let requested = || replica.ledger.tables().filter(|tracked| tracked.phase.is_requested());
+    let partitions = requested().filter(|tracked| tracked.lacks_only_partitions());
     (replica.cx.post)(&Message::Snapshot(SnapshotRequest {
         id: cursor.request,
         tables,
         rows_of,
         schema,
-        generated: false,
+        generated: requested().any(|tracked| generated::may_be_stale(&replica.ledger, &tracked.definition)),
+        partitions: partitions.map(|tracked| (tracked.definition.id, tracked.lacking_partitions.clone())).collect(),
     }));
 }
 

@@ -2,7 +2,7 @@
 
 use walrace_event::{Header, Problem, Timestamp};
 use walrace_plan::{Counts, Plan};
-use walrace_schema::LostRows;
+use walrace_schema::Narrowing;
 use walrace_subscriber::{Opening, Part, Settle, Subscriber};
 
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub(crate) struct Transaction {
     /// With the time at which each was captured.
     pub(crate) tracers: Vec<(i64, Timestamp)>,
     /// What narrows the doubt that comes next.
-    pub(crate) lost_rows: Option<LostRows>,
+    pub(crate) narrowing: Option<Narrowing>,
     pub(crate) bounded_updates: u64,
     pub(crate) conflicts: u64,
 }

@@ -113,6 +113,7 @@ impl Verifier<'_> {
             rows_of: None,
             schema: None,
             generated: true,
+            partitions: Vec::new(),
         });
         (self.post)(&request);
         let (mut reader, mut heard) = (log.read_snapshot(cursor, false), Instant::now());

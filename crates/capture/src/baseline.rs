@@ -7,6 +7,7 @@ mod activity;
 mod doubt;
 mod first_row;
 mod former_labels;
+mod gained_rows;
 mod hidden_routes;
 mod lost_rows;
 mod relation;
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use walrace_distribution::CatalogCounts;
 use walrace_event::{Ancestor, Body, Table, TableId, Upstream};
 use walrace_postgres::pgoutput::Relation;
-use walrace_schema::LostRows;
+use walrace_schema::{GainedRows, LostRows};
 
 use self::activity::Activity;
 use self::doubt::{Comparison, Evidence};
@@ -303,7 +304,10 @@ impl Update {
         let reason = match &comparison {
             Some(comparison) => comparison.reason_to_doubt().inspect(|_| match lost_rows::find(comparison, &empty) {
                 Some(lost) => self.records.push(fact(LostRows::FACT, &lost)),
-                None => empty.clear(),
+                None => {
+                    self.records.extend(gained_rows::find(comparison).map(|gained| fact(GainedRows::FACT, &gained)));
+                    empty.clear()
+                }
             }),
             // Every snapshot follows a reading, so a subscriber that has copied the table passes over this.
             None => Some("it joined the publication, with any rows that it had"),

@@ -95,7 +95,8 @@ impl Snapshots<'_> {
         scope.into_iter().for_each(|scope| self.poller.request_schema(scope, false));
         let first = self.poller.poll().await?;
         let reading = &first.reading;
-        let asks = |request: &SnapshotRequest, id| request.tables.as_ref().is_none_or(|tables| tables.contains(id));
+        let asks =
+            |request: &SnapshotRequest, id: &TableId| request.tables.as_ref().is_none_or(|tables| tables.contains(id));
         let tables: Vec<_> =
             reading.tables.iter().filter(|(id, _)| requests.iter().any(|r| asks(r, id))).map(|t| t.1).collect();
         let copied = tables
@@ -132,8 +133,9 @@ impl Snapshots<'_> {
         let changed: HashSet<_> = tables.iter().filter(|table| !is_same(table)).map(|table| table.table.id).collect();
         let copied: Vec<_> = copied.into_iter().filter(|table| !changed.contains(&table.table.id)).collect();
         let generated = requests.iter().all(|request| request.generated);
+        let needs = |root, leaf| requests.iter().any(|it| asks(it, &root) && wants_partition(it, root, leaf));
         let CopyPlan { ranges, estimated_rows: estimates } =
-            ranges::plan_copy(&monitor.client, &copied, generated).await?;
+            ranges::plan_copy(&monitor.client, &copied, generated, needs).await?;
 
         let output = self.output()?;
         let listing = tables.iter().map(|published| SnapshotTable {
@@ -221,6 +223,10 @@ fn wants_rows(request: &SnapshotRequest, table: &Table) -> bool {
         .rows_of
         .as_ref()
         .is_none_or(|names| names.iter().any(|(schema, name)| (schema, name) == (&table.schema, &table.name)))
+}
+
+fn wants_partition(request: &SnapshotRequest, root: TableId, leaf: TableId) -> bool {
+    request.partitions.iter().all(|(table, leaves)| *table != root || leaves.contains(&leaf))
 }
 
 #[derive(Default)]

@@ -85,7 +85,7 @@ async fn compare_schemas(subscription: &Subscription, capture: &Capture, accepts
     let remedy = if is_twin {
         "make those changes on the subscriber"
     } else {
-        "make those changes there, or set schema = \"all\""
+        "make those changes there; schema = \"all\" does that, as far as Walrace's role may"
     };
     Err(Problem::setup(cause, remedy).with_remedy(Remedy::new("or go on", "add --accept-schema")).into())
 }

@@ -59,6 +59,9 @@ pub struct SnapshotRequest {
     /// requests that agree on this share a snapshot.
     #[serde(default)]
     pub generated: bool,
+    /// Roots of which only these partitions are needed. The snapshot may have the others too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<(TableId, Vec<TableId>)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

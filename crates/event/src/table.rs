@@ -99,6 +99,16 @@ pub struct UserType {
     pub extension: Option<String>,
 }
 
+impl UserType {
+    /// The labels that have another name in another version of the enum: the name here, and the name there.
+    pub fn renamed_labels<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.label_ids.iter().zip(&self.labels).filter_map(|(id, here)| {
+            let (_, there) = other.label_ids.iter().zip(&other.labels).find(|(same, _)| *same == id)?;
+            (here != there).then_some((&**here, &**there))
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TypeKind {

@@ -211,16 +211,8 @@ pub fn in_array_form(label: &str) -> String {
 
 /// The enum labels that were renamed: the type, the old label and the new.
 pub fn renamed_labels<'a>(before: &'a [UserType], after: &'a [UserType]) -> Vec<(&'a UserType, &'a str, &'a str)> {
-    let mut renamed = Vec::new();
-    for (old, new) in
-        before.iter().filter_map(|old| Some((old, after.iter().find(|new| new.id == old.id && new.name == old.name)?)))
-    {
-        for (id, from) in old.label_ids.iter().zip(&old.labels) {
-            let to = new.label_ids.iter().zip(&new.labels).find(|(other, to)| *other == id && *to != from);
-            renamed.extend(to.map(|(_, to)| (new, from.as_str(), to.as_str())));
-        }
-    }
-    renamed
+    let pairs = before.iter().filter_map(|old| Some((old, after.iter().find(|new| new.id == old.id)?)));
+    pairs.flat_map(|(old, new)| old.renamed_labels(new).map(move |(from, to)| (new, from, to))).collect()
 }
 
 /// A column whose new type gives the same bytes another text, so that PostgreSQL need not have rewritten it.

@@ -3,7 +3,7 @@
 //! The publisher alters the whole family at once, and the log then defines each member by itself. So the first definition
 //! alters them all, through the topmost table, and the others' layouts are brought along to leave them nothing to do.
 
-use walrace_event::{Column, Table};
+use walrace_event::{Ancestor, Column, Table};
 use walrace_schema::{Catalog, Object};
 
 use crate::diff::Alteration;
@@ -14,10 +14,8 @@ pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, altera
         let has = |name: &str| catalog.column(parent.id, name);
         match alteration {
             Alteration::AddColumn(column) => {
-                let mut published =
-                    layout.facts.ancestors.iter().filter(|it| (&it.schema, &it.name) == (&parent.schema, &parent.name));
-                parent.is_partitioned()
-                    || published.any(|it| it.columns.iter().flatten().any(|name| *name == column.name))
+                let published = ancestor(layout, &parent.schema, &parent.name).and_then(|it| it.columns.as_ref());
+                parent.is_partitioned() || published.is_some_and(|columns| columns.contains(&column.name))
             }
             Alteration::AllowNull(name) => has(name).is_some_and(|column| catalog.is_not_null(column.id)),
             _ => alteration.column().is_some_and(|name| has(name).is_some()),
@@ -26,7 +24,11 @@ pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, altera
 }
 
 pub fn has_ancestor(table: &Table, schema: &str, name: &str) -> bool {
-    table.facts.ancestors.iter().any(|it| it.schema == schema && it.name == name)
+    ancestor(table, schema, name).is_some()
+}
+
+fn ancestor<'a>(table: &'a Table, schema: &str, name: &str) -> Option<&'a Ancestor> {
+    table.facts.ancestors.iter().find(|it| it.schema == schema && it.name == name)
 }
 
 /// Whether the table has left a parent, through which the subscriber may since have altered it.

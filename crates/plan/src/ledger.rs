@@ -103,8 +103,8 @@ pub enum RowsAsked {
     Only(BTreeSet<Name>),
 }
 
-/// For a subscriber that keeps history: where the changes begin that it has not been sent, because their table waits for a
-/// new snapshot.
+/// Where the changes begin that the subscriber has not been sent, because their table waits for a snapshot that will not
+/// stand in for them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Unsent {
     /// Where to read from.
@@ -140,6 +140,9 @@ pub struct Tracked {
     /// The fingerprint of the mapping that its rows were written under. `None` accepts the present one.
     pub mapping: Option<String>,
     pub unsent: Option<Unsent>,
+    /// Its snapshot need hold only these, since its targets have every other row or get it from the log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacking_partitions: Vec<TableId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -225,6 +228,9 @@ impl Ledger {
     pub fn set_phase(&mut self, id: TableId, phase: Phase) {
         self.update(id, |tracked| {
             tracked.unsent = tracked.unsent.filter(|_| !matches!(phase, Phase::Unmapped));
+            if tracked.lacks_only_partitions() && !matches!(phase, Phase::Requested { .. } | Phase::Loading { .. }) {
+                (tracked.lacking_partitions, tracked.unsent) = (Vec::new(), None);
+            }
             tracked.phase = phase;
         });
     }
@@ -251,6 +257,7 @@ impl Ledger {
                 resync: false,
                 mapping: None,
                 unsent: None,
+                lacking_partitions: Vec::new(),
             },
         );
     }

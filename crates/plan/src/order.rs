@@ -79,7 +79,8 @@ impl Order {
                         true => ledger.note_unsent(table, None),
                         false => ledger.update(table, |tracked| tracked.unsent = None),
                     }
-                    ledger.update(table, |tracked| (tracked.phase, tracked.resync) = (Phase::Pending, true));
+                    ledger.set_phase(table, Phase::Pending);
+                    ledger.update(table, |tracked| tracked.resync = true);
                 }
             }
             Self::Left { targets } => {

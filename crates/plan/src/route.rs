@@ -11,7 +11,7 @@ use walrace_event::{
     Body, Change, Code, DecodeError, Event, Header, Identity, Lsn, Op, Problem, Sequence, Table, TableId, Timestamp,
     Value,
 };
-use walrace_schema::{LostRows, SchemaUpdate, SequenceValues};
+use walrace_schema::{GainedRows, LostRows, SchemaUpdate, SequenceValues};
 
 use crate::edit::{Edit, Skip};
 use crate::feed::{Binding, Feed};
@@ -140,7 +140,9 @@ impl Plan {
                     self.tracers.push((*id, *captured));
                     None
                 }
-                Body::Fact { name, .. } if [LostRows::FACT, SchemaUpdate::FACT].contains(&&**name) => {
+                Body::Fact { name, .. }
+                    if [LostRows::FACT, GainedRows::FACT, SchemaUpdate::FACT].contains(&&**name) =>
+                {
                     Some(Barrier::TableEvent)
                 }
                 Body::Fact { name, json } if name == SequenceValues::FACT => {

@@ -10,11 +10,11 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use walrace_event::snapshot::SnapshotCursor;
-use walrace_event::{Position, TableId};
+use walrace_event::snapshot::{Begin, SnapshotCursor};
+use walrace_event::{Lsn, Position, TableId};
 
 pub use self::round::{admit, advance_second, defer_for_unsent, end_loading, go_live, requested_tables, start_round};
-use crate::ledger::{Ledger, Phase, Round};
+use crate::ledger::{Ledger, Phase, Round, Tracked};
 use crate::mapped::MappedTable;
 use crate::settings::Settings;
 
@@ -37,6 +37,8 @@ pub enum TableSync {
         at_end: bool,
         obstacle: Option<String>,
     },
+    /// The snapshot has begun at this LSN, and is loaded once the main cursor has come as far.
+    Held(Lsn),
     /// Reads on without loading, until the snapshot has been seen to hold all of each table whose load cannot be undone.
     Scanning {
         incomplete: Vec<TableId>,
@@ -57,6 +59,7 @@ pub enum Task {
     StartRound,
     ReadSnapshot(SnapshotCursor),
     Ask(SnapshotCursor),
+    LoadHeld,
     /// The snapshot has fallen silent.
     GiveUp,
     /// Open the second cursor. It ends at a record past the snapshot, so a quiet publisher has to be asked for one.
@@ -88,6 +91,8 @@ impl TableSync {
                 *asked = if is_due { Some(now) } else { *asked };
                 return is_due.then_some(Task::Ask(cursor));
             }
+            (Self::Held(until), Some(Round::Asking { .. })) if ledger.progress.lsn < *until => return None,
+            (Self::Held(_), Some(Round::Asking { .. })) => (Self::asked(now), Some(Task::LoadHeld)),
             (_, &Some(Round::Asking { cursor })) => {
                 (Self::Asking { asked: None, at_end: false, obstacle: None }, Some(Task::ReadSnapshot(cursor)))
             }
@@ -127,6 +132,19 @@ impl TableSync {
         };
     }
 
+    /// Call before a snapshot's first record is loaded. Returns whether it has to wait for the main cursor: its types and its
+    /// tables' parents are those of other tables too, and some partitions can stand for a table only if no doubt came since.
+    pub fn hold(&mut self, ledger: &Ledger, begin: &Begin) -> bool {
+        let is_same_log = ledger.progress.position.is_some_and(|main| main.generation == begin.log.generation);
+        let must_wait = is_same_log
+            && ledger.progress.lsn < begin.lsn
+            && (!ledger.objects().is_empty() || ledger.tables().any(Tracked::lacks_only_partitions));
+        if must_wait {
+            *self = Self::Held(begin.lsn);
+        }
+        must_wait
+    }
+
     pub fn is_idle(&self) -> bool {
         matches!(self, Self::Idle { .. })
     }
@@ -158,7 +176,7 @@ impl TableSync {
             Self::Scanning { heard, at_end, .. } | Self::Loading { heard, at_end } => {
                 (*heard, *at_end) = (if has_records { now } else { *heard }, is_at_end)
             }
-            Self::Idle { .. } | Self::Replaying => {}
+            Self::Idle { .. } | Self::Held(_) | Self::Replaying => {}
         }
     }
 

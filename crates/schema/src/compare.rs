@@ -1,6 +1,6 @@
 //! What a subscriber lacks of the publisher's schema, or has otherwise. What only the subscriber has is no difference.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::catalog::{Catalog, Name, closure, root};
 use crate::object::numbered;
@@ -26,6 +26,8 @@ pub struct Comparison<'a> {
     pub scope: Scope,
     /// They know how the subscriber's version prints what Walrace has made.
     pub entries: &'a Entries,
+    /// The publisher's owners, each with a role whose rights it has on the subscriber.
+    pub memberships: &'a HashSet<(String, String)>,
 }
 
 impl Comparison<'_> {
@@ -56,7 +58,9 @@ impl Comparison<'_> {
                 note("has its columns in another order".to_owned(), false);
             }
             if let Some(owner) = object.owner.as_ref().filter(|_| object.owner != present.owner && !is_given(object)) {
-                note(format!("does not belong to {owner}"), false);
+                let has_rights =
+                    present.owner.clone().is_some_and(|it| self.memberships.contains(&(owner.clone(), it)));
+                note(format!("does not belong to {owner}"), has_rights && !object.runs_as_owner());
             }
             let is_lacking =
                 |grant: &&Grant| grant.role != present.owner && !present.grants.iter().flatten().any(|it| it == *grant);

@@ -3,12 +3,15 @@
 //! Following is a merge of three: the object as the subscriber last had it from the publisher, as the subscriber has it
 //! now, and as the publisher has it now. Only where the first two agree is the object Walrace's to change.
 
+mod notes;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{TypeKind, UserType};
 
-use crate::catalog::{Name, closure, root};
+pub use self::notes::{note_abandoned, note_built, note_created, note_labels, note_null, note_reload, note_renamed};
+use crate::catalog::{Name, root};
 use crate::{Id, Kind, Object, SchemaUpdate, Scope};
 
 /// The obstacle of a removed object that is meant to stay. Later passes need not look at it.
@@ -92,7 +95,7 @@ impl Entry {
     }
 
     /// Whether the subscriber's object came from the publisher's, or is to.
-    pub(crate) fn is_followed(&self) -> bool {
+    pub fn is_followed(&self) -> bool {
         matches!(self.standing, Standing::InStep | Standing::Behind | Standing::Due)
     }
 
@@ -208,28 +211,6 @@ pub fn type_id(entries: &Entries, of: &UserType) -> Option<Id> {
     Some(Id::of(kind, of.id))
 }
 
-/// Notes that Walrace has just created a table, so that all its parts are to follow.
-pub fn note_created(entries: &Entries, table: u32) -> Changes {
-    let table = Id::of(Kind::Table, table);
-    if entries.get(&table).is_none_or(|entry| entry.standing == Standing::Due && entry.is_fresh) {
-        return Changes::new();
-    }
-    let is_part = |id: Id| root(id, |id| entries.get(&id).map(|entry| &entry.object)) == table;
-    let parts = entries.iter().filter(|(id, entry)| entry.is_published() && is_part(**id));
-    parts
-        .map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) })))
-        .collect()
-}
-
-/// Notes the name that a table's definition has given it, by which it must be found if the publisher then drops it.
-pub fn note_renamed(entries: &Entries, table: u32, schema: &str, name: &str) -> Changes {
-    let renamed = |entry: &Entry| {
-        let base = Object { schema: schema.to_owned(), name: name.to_owned(), ..entry.base().clone() };
-        (entry.object.id, Some(Entry { base: Some(base.into()), ..entry.clone() }))
-    };
-    Vec::from_iter(entries.get(&Id::of(Kind::Table, table)).filter(|entry| entry.is_followed()).map(renamed))
-}
-
 impl Object {
     fn blank(id: Id) -> Self {
         let (parent, schema, name, signature, sql, details) = Default::default();
@@ -244,42 +225,13 @@ pub fn columns_of(entries: &Entries, table: u32) -> impl Iterator<Item = &Object
     columns.filter(|(_, entry)| entry.is_published()).map(|(_, entry)| &entry.object)
 }
 
-/// Notes that a row has shown a column to have allowed NULL on the publisher for a while, which no reading need have seen.
-pub fn note_null(entries: &Entries, table: u32, column: &str) -> Changes {
-    let tables = lineage(entries, table);
-    let columns = tables.iter().filter_map(|table| columns_of(entries, table.oid).find(|it| it.name == column));
-    lapsed(columns.filter_map(|column| entries.get(&Id { kind: Kind::NotNull, ..column.id })))
-}
-
-/// Notes that a table's old rows are to be written again. They need not satisfy a constraint that is `NOT VALID`.
-pub fn note_reload(entries: &Entries, table: u32) -> Changes {
-    let tables = lineage(entries, table);
-    let checks = [Kind::NotNull, Kind::Check].map(|kind| entries.range(Id::of(kind, 0)..=Id::of(kind, u32::MAX)));
-    let is_own = |id: Id| tables.contains(&root(id, |id| entries.get(&id).map(|entry| &entry.object)));
-    let checks = checks.into_iter().flatten().map(|(_, entry)| entry);
-    lapsed(checks.filter(|it| it.is_published() && it.object.is_unvalidated() && is_own(it.object.id)))
-}
-
-/// The table and its ancestors.
-fn lineage(entries: &Entries, table: u32) -> BTreeSet<Id> {
-    closure([Id::of(Kind::Table, table)], |child| {
-        let links = Id::of(Kind::Attachment, child.oid)..=Id { kind: Kind::Attachment, number: i64::MAX, ..child };
-        entries.range(links).filter_map(|(_, link)| link.object.attached_to()).collect()
-    })
-}
-
-fn lapsed<'a>(constraints: impl Iterator<Item = &'a Entry>) -> Changes {
-    let lapsed = |entry: &Entry| Entry { standing: Standing::Due, is_successor: true, ..entry.clone() };
-    constraints.filter(|it| it.is_followed()).map(|entry| (entry.object.id, Some(lapsed(entry)))).collect()
+/// Whether the table has, or had until lately, a parent, a partition or an heir.
+pub fn has_relatives(entries: &Entries, table: u32) -> bool {
+    let mut links = entries.range(Id::of(Kind::Attachment, 0)..Id::of(Kind::IndexAttachment, 0));
+    links.any(|(id, link)| id.oid == table || link.object.attached_to().is_some_and(|parent| parent.oid == table))
 }
 
 /// Whether the publisher may have dropped anything that the subscriber still has.
 pub fn has_removals(entries: &Entries) -> bool {
     entries.values().any(|entry| entry.is_successor || !entry.is_published() && entry.obstacle.is_none())
-}
-
-/// Notes that the subscriber has got an index which the publisher no longer has under that name.
-pub fn note_orphan(index: Object) -> (Id, Option<Entry>) {
-    let id = Id { number: -1, ..index.id };
-    (id, Some(Entry { removed: Some(Removal::Dropped), ..Entry::new(Object { id, ..index }, Standing::Due) }))
 }

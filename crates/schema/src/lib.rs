@@ -8,7 +8,7 @@ mod compare;
 mod entry;
 mod family;
 pub mod labels;
-mod lost_rows;
+mod narrowing;
 mod object;
 mod order;
 mod pass;
@@ -20,10 +20,10 @@ mod statements;
 pub use catalog::Catalog;
 pub use compare::{Comparison, Difference};
 pub use entry::{
-    Changes, Entries, Entry, Standing, columns_of, has_removals, note_created, note_null, note_orphan, note_reload,
-    note_renamed, receive, receive_types, type_id,
+    Changes, Entries, Entry, Standing, columns_of, has_relatives, has_removals, note_abandoned, note_built,
+    note_created, note_labels, note_null, note_reload, note_renamed, receive, receive_types, type_id,
 };
-pub use lost_rows::LostRows;
+pub use narrowing::{GainedRows, LostRows, Narrowing};
 pub use object::{Grant, Id, Kind, Object, Schema};
 pub use order::in_order;
 pub use pass::{ConcurrentIndex, Goal, Pass, Refused, Step, Way};

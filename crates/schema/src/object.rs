@@ -136,6 +136,10 @@ impl Object {
         self.details.contains_key("security_definer")
     }
 
+    pub(crate) fn runs_as_owner(&self) -> bool {
+        self.is_security_definer() || self.id.kind == Kind::View
+    }
+
     pub fn query(&self) -> Option<&str> {
         matches!(self.id.kind, Kind::View | Kind::MaterializedView).then_some(&self.sql)
     }

@@ -198,6 +198,20 @@ impl<'a> Pass<'a> {
         self.entries.iter().take_while(|_| is_partition).filter(is_root).map(|(id, _)| id.oid).collect()
     }
 
+    /// If the step detaches a partition that was fed through a published root: that root, and the partition's schema and name.
+    pub fn detached_from_root(&self, step: &Step) -> Option<(u32, String, String)> {
+        let link = &self.entries.get(&step.subject).filter(|entry| !entry.is_published())?.object;
+        let is_root = |id: &&Id| self.entries.get(id).is_some_and(|entry| entry.object.is_partitioned());
+        let root = self.members.get(&link.attached_to()?)?.iter().find(is_root)?;
+        let partition = self.entries.get(&link.parent?)?.base();
+        Some((root.oid, partition.schema.clone(), partition.name.clone()))
+    }
+
+    pub fn replaces_immutable_function(&self, step: &Step) -> bool {
+        let function = self.entries.get(&step.subject).filter(|_| step.subject.kind == Kind::Function);
+        step.action == Action::Alter && function.is_some_and(|entry| entry.object.sql.contains("IMMUTABLE"))
+    }
+
     /// The published tables that it has created.
     pub fn created_tables(&self) -> Vec<u32> {
         self.defined.iter().filter(|id| self.rules.table(**id).is_some()).map(|id| id.oid).collect()

@@ -28,6 +28,8 @@ pub struct PublishedTable {
     pub columns: BTreeMap<i64, String>,
     /// Of the columns that the subscription writes.
     pub types: Vec<Id>,
+    /// The enums among them whose labels are not those of the entries, or may not be for its next rows.
+    pub holds_labels_of: Vec<Id>,
     pub created: bool,
     pub is_mirror: bool,
     /// It is live, and has the name and the columns that the entries give it.
@@ -78,6 +80,15 @@ impl<'a> Graph<'a> {
 
     pub(crate) fn needs(&self, id: Id) -> Vec<Id> {
         self.object(id).map(|object| object.requirements().collect()).unwrap_or_default()
+    }
+
+    /// The functions that a function's body names. The server records that only for a body in standard SQL.
+    pub(crate) fn may_call(&self, id: Id) -> Vec<Id> {
+        let Some(caller) = self.object(id).filter(|_| id.kind == Kind::Function) else { return Vec::new() };
+        let body = caller.sql.to_lowercase();
+        let words: BTreeSet<_> = body.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+        let functions = self.entries.range(Id::of(Kind::Function, 0)..Id::of(Kind::Aggregate, 0));
+        functions.filter(|(_, it)| words.contains(&*it.object.name.to_lowercase())).map(|(id, _)| *id).collect()
     }
 
     pub(crate) fn needed_by(&self, id: Id) -> Vec<Id> {

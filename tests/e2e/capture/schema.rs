@@ -111,6 +111,7 @@ fn everything_is_sent_on_request_and_a_snapshot_has_the_schema_that_the_log_chan
             rows_of: None,
             schema: Some(Scope::All),
             generated: false,
+            partitions: Vec::new(),
         };
         log.post(&Message::Snapshot(request)).await;
         let (mut reader, mut bodies) = (log.distribution.read_snapshot(cursor), Vec::new());

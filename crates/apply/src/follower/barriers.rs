@@ -5,7 +5,7 @@ use std::sync::Arc;
 use walrace_event::{Body, Code, Header, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
 use walrace_plan::ledger::{Cursor, Phase, Tracked, placeholder};
 use walrace_plan::{Barrier, Lookahead};
-use walrace_schema::{LostRows, Refused};
+use walrace_schema::{GainedRows, LostRows, Narrowing, Refused, SchemaUpdate};
 use walrace_subscriber::{Continuity, Settle};
 
 use crate::objects;
@@ -24,10 +24,10 @@ pub(super) struct Handler<'a, 'r> {
 impl Handler<'_, '_> {
     pub(super) async fn handle(&mut self, barrier: Barrier, body: &Body, lookahead: &Lookahead) -> Result<(), Problem> {
         let (ledger, mapping) = (&mut self.replica.ledger, &self.replica.settings.mapping);
-        let lost_rows = self.transaction.lost_rows.take();
+        let narrowing = self.transaction.narrowing.take();
         let id = match (barrier, body) {
-            (_, Body::Fact { name, json }) if name == LostRows::FACT => {
-                self.transaction.lost_rows = LostRows::from_json(json);
+            (_, Body::Fact { name, json }) if name != SchemaUpdate::FACT => {
+                self.transaction.narrowing = Narrowing::from_fact(name, json);
                 return Ok(());
             }
             (_, Body::Fact { json, .. }) if self.cursor == Cursor::Main => return objects::receive(self.replica, json),
@@ -48,8 +48,9 @@ impl Handler<'_, '_> {
             return Ok(());
         }
         match body {
-            Body::Doubt { reason, .. } => match lost_rows.filter(|lost| lost.table == id) {
-                Some(lost) if self.delete_lost_rows(&lost).await? => Ok(()),
+            Body::Doubt { reason, .. } => match narrowing {
+                Some(Narrowing::Lost(lost)) if lost.table == id && self.delete_lost_rows(&lost).await? => Ok(()),
+                Some(Narrowing::Gained(gained)) if gained.table == id && self.await_rows(&gained).await? => Ok(()),
                 _ => self.doubt(id, reason).await,
             },
             Body::Definition(table) => {
@@ -141,6 +142,17 @@ impl Handler<'_, '_> {
         Ok(is_deleted)
     }
 
+    /// Has only the new partitions copied. False if that cannot stand in for a snapshot of the whole table.
+    async fn await_rows(&mut self, gained: &GainedRows) -> Result<bool, Problem> {
+        let is_live = self.replica.ledger.is_in(gained.table, |phase| matches!(phase, Phase::Following));
+        if !is_live || !self.replica.is_mirror(gained.table).await? {
+            return Ok(false);
+        }
+        self.settle(gained.table).await?;
+        self.replica.ledger.await_partitions(gained.table, &gained.partitions, self.header.sequence.next());
+        Ok(true)
+    }
+
     async fn redefine(&mut self, new: &Arc<Table>) -> Result<(), Problem> {
         let (id, old) = (new.id, self.replica.ledger.definition(new.id));
         if old == *new {
@@ -155,7 +167,7 @@ impl Handler<'_, '_> {
         }
         replica.look_for_others(id, true).await?;
         let continuity = schema::continuity(replica, &old, new);
-        let kept_targets = schema::follow_rename(replica, &old, new).await?;
+        let kept_targets = schema::follow_rename(replica, &old, new, header.lsn).await?;
         replica.ledger.update(id, |tracked| tracked.definition = new.clone());
         if old.facts.upstream != new.facts.upstream {
             replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await?;

@@ -1,40 +1,22 @@
 //! Finding out whether DDL that the stream omits made a batch fail, and dealing with it.
 
-use std::time::Duration;
-
-use tokio::time::{Instant, timeout_at};
-use walrace_event::{Body, Code, Lsn, Position, Problem, Table, TableId};
+use walrace_event::{Code, Lsn, Position, Problem, TableId};
 use walrace_plan::Lookahead;
 use walrace_schema::Refused;
 
 use crate::context::Context;
 use crate::objects;
+use crate::read_ahead::ReadAhead;
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
 
-/// How long to wait at the end of the log for a tracer, should capture be down.
-const TRACER_PATIENCE: Duration = Duration::from_secs(5);
-
 /// Asks for a reading of the catalog, and reads the log up to it.
 pub(super) async fn read_ahead(cx: &Context<'_>, position: Position) -> Lookahead {
-    let (tracer, mut reader) = (cx.send_tracer(), cx.subscription.log.read(position));
-    let (mut lookahead, mut deadline) = (Lookahead::starting_at(position.sequence), None);
-    loop {
-        let patience = deadline.unwrap_or_else(|| Instant::now() + TRACER_PATIENCE);
-        let delivery = cx.shutdown.run_until_cancelled(timeout_at(patience, reader.next())).await;
-        // A fault further on is met when the cursor gets there.
-        let Some(Ok(Ok(delivery))) = delivery else { return lookahead };
-        for entry in delivery.items {
-            let is_ours = matches!(entry.event.body, Body::Tracer { id, .. } if id == tracer);
-            lookahead.note(entry.event, entry.next.sequence);
-            if is_ours {
-                return lookahead;
-            }
-        }
-        if delivery.at_end {
-            deadline.get_or_insert(patience);
-        }
+    let (mut lookahead, mut ahead) = (Lookahead::starting_at(position.sequence), ReadAhead::open(cx, position));
+    while let Some(entry) = ahead.next().await {
+        lookahead.note(entry.event, entry.next.sequence);
     }
+    lookahead
 }
 
 /// Whether another attempt may do better. A table whose rows are in doubt is set aside for a new snapshot. One that has
@@ -60,13 +42,10 @@ pub(super) async fn explain(
         return Ok(true);
     }
     let old = replica.ledger.definition(id);
-    if alone
-        && has_type_from_later(replica, &old, failed)
-        && set_aside(replica, id, "a later snapshot has changed its types").await?
-    {
-        return Ok(true);
-    }
-    let Some(loose) = lookahead.loosened(&old, since) else { return Ok(false) };
+    let Some(loose) = lookahead.loosened(&old, since) else {
+        let is_relabelled = alone && schema::types::has_other_labels(&replica.ledger, &old);
+        return Ok(is_relabelled && set_aside(replica, id, "an enum label has another name on the subscriber").await?);
+    };
     if !alone {
         return Ok(true);
     }
@@ -86,15 +65,6 @@ pub(super) async fn explain(
         Ok(Some(_)) | Err(_) => return replica.rollback().await.map(|()| false),
     }
     replica.commit(false).await.map(|()| true)
-}
-
-/// Whether another table, from a snapshot after `lsn`, has one of this one's enums with other labels.
-fn has_type_from_later(replica: &Replica<'_>, table: &Table, lsn: Lsn) -> bool {
-    let later = replica.ledger.tables().filter(|other| other.definition.id != table.id && other.snapshot_lsn > lsn);
-    let mut types = later.flat_map(|other| &other.definition.types);
-    types.any(|now| {
-        table.types.iter().any(|then| then.id == now.id && then.labels.iter().any(|it| !now.labels.contains(it)))
-    })
 }
 
 /// Takes in the schema's updates ahead of time, until one lets the subscriber's table admit more. False if none does.

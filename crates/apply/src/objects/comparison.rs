@@ -1,5 +1,6 @@
 //! Comparing the subscriber's schema with the publisher's, for commands.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use walrace_event::{Problem, Table, TableId};
@@ -54,9 +55,10 @@ impl Subscription {
         let meant = rules.published.iter().filter(|(id, _)| tables.is_empty() || tables.contains(id));
         let (unchanged, mapped): (Vec<_>, Vec<_>) = meant.partition(|(_, table)| table.is_unchanged);
         db.state().begin().await?;
-        let subscriber = match schemas(&mut *db) {
-            Some(db) => db.read(None).await?,
-            None => Schema::new(),
+        let owners = Vec::from_iter(BTreeSet::from_iter(publisher.values().filter_map(|it| it.owner.as_deref())));
+        let (subscriber, memberships) = match schemas(&mut *db) {
+            Some(db) => (db.read(None).await?, db.memberships(&owners).await?.into_iter().collect()),
+            None => Default::default(),
         };
         db.state().rollback().await?;
         let [unchanged, excluded] =
@@ -68,6 +70,7 @@ impl Subscription {
             excluded: &excluded,
             scope: if tables.is_empty() { self.settings.schema } else { Scope::Tables },
             entries: ledger.objects(),
+            memberships: &memberships,
         };
         let mapped =
             excluded.iter().map(|id| ledger.definition(*id)).filter(|table| self.settings.mapping.covers(table));

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use walrace_distribution::control::{Message, Outcome};
 use walrace_event::Problem;
 use walrace_plan::ledger::{Ledger, TableState};
-use walrace_schema::{ConcurrentIndex, Goal, Pass, Scope, Step};
+use walrace_schema::{ConcurrentIndex, Goal, Kind, Pass, Scope, Step};
 
 use super::{followed, plan, schemas, sequences, take};
 use crate::replica::Replica;
@@ -106,11 +106,9 @@ impl SchemaSync {
             _ => {
                 tracing::info!(object = label, "built");
                 // No pass could see it while it was being built, so one that the publisher dropped or renamed is forgotten.
-                let entry = replica.ledger.objects().get(&index.built.id);
-                if !entry.is_some_and(|entry| entry.is_published() && entry.object.name == index.built.name) {
-                    replica.ledger.put_objects(vec![walrace_schema::note_orphan(index.built)]);
-                    replica.save().await?;
-                }
+                let (table, built) = (index.built.parent.map_or(0, |it| it.oid), (Kind::Index, index.built.name));
+                replica.ledger.put_objects(walrace_schema::note_built(replica.ledger.objects(), table, [built]));
+                replica.save().await?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Altering a target's columns on a subscriber where other objects depend on them, or other tables share them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use walrace_event::{Code, Problem, Table, TableId};
@@ -10,8 +10,40 @@ use walrace_plan::{MappedTable, TargetName, family};
 use walrace_schema::{Catalog, Goal, Object, Pass, Schema, Way};
 
 use super::Occasion;
-use crate::objects::schemas;
+use crate::objects::{self, schemas};
 use crate::replica::Replica;
+
+const PARTED: &str = "a table left its parent while their columns changed";
+
+/// The signs that a table and its family have had different alterations, which the subscriber made to them all.
+pub(super) struct Parting {
+    /// Rows have come with the columns that it had before its family changed.
+    pub(super) is_astray: bool,
+    /// A column that came through a relative, and that its own definition lacks.
+    pub(super) unknown: Option<String>,
+    pub(super) alters_columns: bool,
+}
+
+impl Parting {
+    /// Has the relatives that it bears on copied again. Returns why the table's own old rows may be wrong.
+    pub(super) fn doubt(self, replica: &mut Replica<'_>, mapped: &MappedTable, before: &Table) -> Option<String> {
+        if self.is_astray && self.alters_columns {
+            replica.ledger.withdraw(replica.settings, &mapped.source, None, PARTED);
+            withdraw_family(replica, before, PARTED);
+            None
+        } else if objects::followed(replica).is_some() && family::has_left(before, &mapped.layout()) {
+            let is_kin_ahead = has_kin_ahead(&replica.ledger, before);
+            if is_kin_ahead {
+                withdraw_family(replica, before, PARTED);
+            }
+            (self.alters_columns || is_kin_ahead).then(|| PARTED.to_owned())
+        } else {
+            let reason = format!("column {} was added through its parent, and then renamed or dropped", self.unknown?);
+            withdraw_family(replica, &mapped.source, &reason);
+            Some(reason)
+        }
+    }
+}
 
 /// Runs the alterations one at a time, each through the table that it belongs to. Returns the number of statements.
 pub(super) async fn alter(
@@ -21,6 +53,14 @@ pub(super) async fn alter(
     alterations: &[Alteration],
     occasion: Occasion,
 ) -> Result<usize, Problem> {
+    // A table that has left the family by now must keep its values, and only a reading shows that it has.
+    if let Occasion::Definition(lsn) = occasion
+        && alterations.iter().any(|it| matches!(it, Alteration::DropColumn(_)) || it.may_change_values())
+        && walrace_schema::has_relatives(replica.ledger.objects(), mapped.id.table)
+        && !replica.ledger.objects_describe(&mapped.source)
+    {
+        objects::receive_next_reading(replica, lsn).await?;
+    }
     let (name, rules) = (mapped.target(), replica.ledger.rules(replica.settings));
     let (version, goal) =
         (schemas(&mut *replica.db).map_or(0, |db| db.version()), Goal::Alter { table: mapped.id.table });
@@ -71,7 +111,7 @@ pub(super) async fn alter(
     Ok(count)
 }
 
-/// Detaches the members of the table's family whose definitions show that they have left it, so that no alteration passes
+/// Detaches the members of the table's family that are known to have left it, so that no alteration passes
 /// between them and the rest. Returns what the subscriber has, if there were none.
 async fn detach_leavers(
     replica: &mut Replica<'_>,
@@ -85,8 +125,11 @@ async fn detach_leavers(
     let (catalog, name) = (Catalog::new(&schema), mapped.target());
     let ancestors = catalog.table(&name.schema, &name.name).map(|own| catalog.ancestors(own.id)).unwrap_or_default();
     let family: HashSet<_> = ancestors.iter().flat_map(|it| catalog.family(it.id)).map(|it| it.id).collect();
-    let mut links = BTreeSet::new();
-    for table in replica.ledger.tables().map(|tracked| &tracked.definition).filter(|_| family.len() > 1) {
+    if family.len() < 2 {
+        return Ok(Some(schema));
+    }
+    let mut links = pass.undone_links(&catalog);
+    for table in replica.ledger.tables().map(|tracked| &tracked.definition) {
         let member = catalog.table(&table.schema, &table.name).filter(|it| family.contains(&it.id));
         let is_ancestor = |it: &Object| family::has_ancestor(table, &it.schema, &it.name);
         links.extend(member.into_iter().flat_map(|member| catalog.former_links(member.id, is_ancestor)));
@@ -153,14 +196,14 @@ fn kin(ledger: &Ledger, table: &Table) -> Vec<TableId> {
 }
 
 /// Has the other mirrors of the table's family copied again.
-pub(super) fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
+fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
     for id in kin(&replica.ledger, table) {
         replica.ledger.withdraw(replica.settings, &replica.ledger.definition(id), None, reason);
     }
 }
 
 /// Whether another table of its family has been altered in a way that its own definition does not show.
-pub(super) fn has_kin_ahead(ledger: &Ledger, table: &Table) -> bool {
+fn has_kin_ahead(ledger: &Ledger, table: &Table) -> bool {
     kin(ledger, table).into_iter().map(|id| ledger.definition(id)).any(|other| {
         let claim = ledger.claim(&TargetName::of(&other));
         claim.is_some_and(|claim| claim.is_ahead && !claim.has_columns_of(&other))

@@ -75,7 +75,7 @@ async fn redefine_awaited(replica: &mut Replica<'_>, begin: &Begin) -> Result<Ve
             _ => continue,
         }
         replica.savepoint().await?;
-        let renamed = schema::follow_rename(replica, &replica.ledger.definition(id), &definition).await;
+        let renamed = schema::follow_rename(replica, &replica.ledger.definition(id), &definition, begin.lsn).await;
         let renamed = match renamed {
             // With no tables to rename, it has changed nothing but the ledger.
             Err(problem) if !problem.is_transient() && replica.db.tables().is_none() => {

@@ -9,10 +9,11 @@ use walrace_event::snapshot::Body;
 use walrace_event::{Code, Problem, Sequence, TableId, Timestamp};
 use walrace_plan::ledger::{LoadInto, Phase, Round};
 use walrace_plan::sync::{self, TableSync};
-use walrace_plan::{Place, Stamp, snapshot};
+use walrace_plan::{Place, Stamp, computed, snapshot};
 use walrace_schema::SchemaUpdate;
 
 use super::{admission, end_loading, fail, now, targets};
+use crate::objects::generated;
 use crate::replica::Replica;
 use crate::{objects, schema};
 
@@ -114,11 +115,17 @@ async fn load_some(
 
     let mut rows = 0;
     for (table, portion) in portions {
+        let is_first = |phase: &Phase| matches!(phase, Phase::Loading { into: None, .. });
+        let outdated = schema::types::require_current(&replica.ledger, table).err();
+        if let Some(problem) = outdated.clone().filter(|_| replica.ledger.is_in(table, is_first)) {
+            fail(replica, table, problem).await?;
+            continue;
+        }
         replica.savepoint().await?;
         let loaded = load_portion(replica, table, portion).await;
         match replica.end_savepoint(loaded).await? {
             Ok(count) => rows += count,
-            Err(problem) => fail(replica, table, problem).await?,
+            Err(problem) => fail(replica, table, outdated.unwrap_or(problem)).await?,
         }
     }
     let has_begun = matches!(replica.ledger.progress.round, Some(Round::Loading { .. }));
@@ -137,10 +144,18 @@ async fn load_portion(replica: &mut Replica<'_>, table: TableId, portion: Portio
         None => (targets::prepare(replica, table).await?, Timestamp::now()),
     };
     let stamp = Stamp { lsn: tracked.snapshot_lsn, commit_time: began, xid: 0, record: Sequence(0) };
+    let narrow = |chunk: &Bytes| computed::without_unsent(&tracked.definition, chunk);
+    let narrowed: Option<Vec<_>> = portion.chunks.iter().map(narrow).collect();
+    let chunks = narrowed.as_ref().unwrap_or(&portion.chunks);
     for (feed, into) in schema::binding(replica, table).await?.iter().zip(&places) {
         match into {
-            LoadInto::Target => replica.db.load(feed, Place::Target, &portion.chunks, stamp).await?,
-            LoadInto::Stage => replica.db.load(feed, Place::Stage, &portion.chunks, stamp).await?,
+            LoadInto::Target => replica.db.load(feed, Place::Target, chunks, stamp).await?,
+            LoadInto::Stage => {
+                replica.db.load(feed, Place::Stage, chunks, stamp).await?;
+                if let Some(whole) = generated::with_values(&replica.ledger, feed).filter(|_| narrowed.is_some()) {
+                    replica.db.load(&whole, Place::Stage, &portion.chunks, stamp).await?;
+                }
+            }
             LoadInto::Nowhere => {}
         }
     }

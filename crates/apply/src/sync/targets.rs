@@ -1,10 +1,11 @@
 //! The start and the end of one table's load.
 
 use walrace_event::{Operations, Problem, TableId};
-use walrace_plan::ledger::{LoadInto, Phase};
+use walrace_plan::ledger::{LoadInto, Phase, Tracked};
 use walrace_plan::{MappedTable, Others, place};
 use walrace_schema::Refused;
 
+use crate::objects::generated;
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
 use crate::{objects, sharing};
@@ -16,6 +17,7 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
         is_new &= !replica.tables()?.exists(&mapped.target()).await?;
         let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;
         sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
+        schema::types::relabel_for_load(replica, mapped).await?;
         // Statements and other feeds may count on the keys.
         provide(replica, mapped, mapped.cannot_undo_load()).await?;
     }
@@ -23,6 +25,7 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     if !is_new {
         if replica.mapped_tables(table)?.iter().all(|mapped| mapped.is_unchanged() && mapped.should_be_equal()) {
             replica.ledger.put_objects(walrace_schema::note_reload(replica.ledger.objects(), table));
+            objects::provide_for(replica, &replica.ledger.definition(table), None).await?;
         }
         objects::admit(replica, table, Refused::Nothing).await?;
     }
@@ -30,12 +33,14 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     let mut places = Vec::new();
     for (mapped, feed) in replica.mapped_tables(table)?.iter().zip(schema::binding(replica, table).await?.iter()) {
         let has_rows = mapped.projection.has_target && replica.tables()?.has_rows(&feed.target).await?;
-        objects::labels::follow(replica, mapped, &feed.target).await?;
         let placement = place(&mut replica.ledger, replica.settings, mapped, has_rows)?;
         if placement.truncates_first {
             replica.tables()?.truncate(&[&feed.target]).await?;
         } else if placement.into == LoadInto::Stage {
             replica.tables()?.open_stage(feed).await?;
+            if let Some(whole) = generated::with_values(&replica.ledger, feed) {
+                replica.tables()?.open_stage(&whole).await?;
+            }
         }
         places.push(placement.into);
     }
@@ -101,13 +106,17 @@ pub(super) async fn finish(
 ) -> Result<(), Problem> {
     replica.look_for_others(table, true).await?;
     let is_ordered = replica.ledger.table(table).is_some_and(|tracked| tracked.resync);
+    let is_whole = !replica.ledger.table(table).is_some_and(Tracked::lacks_only_partitions);
     let binding = schema::binding(replica, table).await?;
     for ((feed, into), mapped) in binding.iter().zip(places).zip(replica.mapped_tables(table)?) {
         let name = &feed.target.name;
-        let deletes =
-            *into == LoadInto::Stage && mapped.resync_deletes() && (is_ordered || mapped.others == Others::None);
+        let deletes = *into == LoadInto::Stage
+            && is_whole
+            && mapped.resync_deletes()
+            && (is_ordered || mapped.others == Others::None);
         if *into == LoadInto::Stage {
             let found = replica.tables()?.reconcile(feed, deletes).await?;
+            generated::renew(replica, feed).await?;
             let (inserted, updated, deleted) = (found.missing.rows, found.different.rows, found.extra.rows);
             tracing::info!(table = %name, rows, inserted, updated, deleted, "reconciled");
         } else if *into == LoadInto::Target {
@@ -136,8 +145,7 @@ pub(super) async fn finish(
         replica.tables()?.drop_stages(table).await?;
     }
     replica.bindings.forget(table);
-    replica.ledger.update(table, |tracked| {
-        (tracked.phase, tracked.initial, tracked.resync, tracked.unsent) = (Phase::Loaded, false, false, None)
-    });
+    replica.ledger.set_phase(table, Phase::Loaded);
+    replica.ledger.update(table, |tracked| (tracked.initial, tracked.resync, tracked.unsent) = (false, false, None));
     Ok(())
 }

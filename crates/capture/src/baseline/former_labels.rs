@@ -22,10 +22,7 @@ pub(super) fn after(known: &[FormerLabel], last: &Table, now: &Table, reading: &
     let mut all = known.to_vec();
     for old in &last.types {
         let Some(new) = now.types.iter().find(|new| new.id == old.id) else { continue };
-        let renamed = old.label_ids.iter().zip(&old.labels).filter(|(id, name)| {
-            new.label_ids.iter().zip(&new.labels).any(|(same, other)| same == *id && other != *name)
-        });
-        all.extend(renamed.map(|(_, name)| FormerLabel { name: name.clone(), xmax: reading.xmax }));
+        all.extend(old.renamed_labels(new).map(|(name, _)| FormerLabel { name: name.to_owned(), xmax: reading.xmax }));
     }
     all.retain(|label| label.may_come_from(reading.horizon()));
     all

@@ -44,11 +44,12 @@ struct Size {
     readable: bool,
 }
 
-/// With `generated`, rows end with the generated columns that are not sent.
+/// With `generated`, rows end with the generated columns that are not sent. `needs` is asked of each root and leaf.
 pub(super) async fn plan_copy<'a>(
     client: &Connection,
     tables: &[&'a Published],
     generated: bool,
+    needs: impl Fn(TableId, TableId) -> bool,
 ) -> Result<CopyPlan<'a>, Error> {
     let parts = |table: &'a Published| table.stamps.storage.iter().map(|storage| storage.table);
     let ids: Vec<_> = tables.iter().flat_map(|table| parts(table).chain([table.table.id])).collect();
@@ -65,12 +66,13 @@ pub(super) async fn plan_copy<'a>(
     let mut plan = CopyPlan::default();
     for published in tables {
         let (table, storage) = (&published.table, &published.stamps.storage);
-        let rows: i64 = parts(published).map(|id| size(id).rows).sum();
+        let needed = || published.storage().filter(|(storage, _)| needs(table.id, storage.table));
+        let rows: i64 = needed().map(|(storage, _)| size(storage.table).rows).sum();
         plan.estimated_rows.insert(table.id, rows.max(0).cast_unsigned());
         let readable = size(table.id).readable;
         let generated = generated && readable && table.carried().next().is_some();
-        if readable && !storage.is_empty() && parts(published).all(|id| size(id).readable) {
-            for (storage, leaf) in published.storage() {
+        if readable && needed().next().is_some() && parts(published).all(|id| size(id).readable) {
+            for (storage, leaf) in needed() {
                 plan.cut(published, &leaf.name, std::slice::from_ref(storage), size(storage.table).blocks, generated);
             }
         } else {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Column, Operations, Source, Table};
+use walrace_event::{Column, Operations, Source, Table, TableId};
 
 use super::{Key, Ledger, json};
 use crate::indexes::IndexCopies;
@@ -70,6 +70,14 @@ impl Ledger {
     pub fn update_claim(&mut self, target: &TargetName, change: impl FnOnce(&mut Claim)) {
         self.will_change(Key::Target(target.clone()));
         change(self.claims.entry(target.clone()).or_default());
+    }
+
+    /// Notes that a table has been fed as a partition of this published root, so that it can go on as a mirror by itself.
+    pub fn claim_part(&mut self, root: TableId, part: &TargetName) {
+        let whole = self.claim(&TargetName::of(&self.definition(root))).filter(|_| self.claim(part).is_none());
+        if let Some(whole) = whole.cloned() {
+            self.update_claim(part, |claim| *claim = Claim { stamp: None, indexes: IndexCopies::default(), ..whole });
+        }
     }
 
     pub fn release(&mut self, target: &TargetName) -> Option<Claim> {

@@ -1,7 +1,7 @@
 //! What a subscription knows of the publisher's schema beyond its tables' definitions.
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Lsn, Source, Table};
+use walrace_event::{Lsn, Source, Table, UserType};
 use walrace_schema::{Changes, Entries, Id, Kind, PublishedTable, Rules, SchemaUpdate, Scope};
 
 use super::{Key, Ledger, TableState, Tracked};
@@ -103,7 +103,14 @@ impl Ledger {
         let layout = unchanged.zip(claim).and_then(|(mapped, claim)| claim.layout(mapped));
         let columns = layout.filter(|layout| layout.id == table.id).map_or(&[][..], |layout| &layout.columns);
         let types = mapped.iter().filter(|it| it.projection.has_target).flat_map(|it| &it.projection.output.types);
+        let is_live = self.state(tracked) == TableState::Live;
+        let holds_labels = |of: &UserType| {
+            let entry = self.objects.get(&Id::of(Kind::Enum, of.id))?;
+            let agrees = is_live && entry.object.labels.iter().map(|label| &label.1).eq(&of.labels);
+            (!agrees).then_some(entry.object.id)
+        };
         PublishedTable {
+            holds_labels_of: types.clone().filter_map(holds_labels).collect(),
             is_unchanged: unchanged.is_some(),
             schema: table.schema.clone(),
             name: table.name.clone(),
@@ -111,7 +118,7 @@ impl Ledger {
             types: types.filter_map(|of| walrace_schema::type_id(&self.objects, of)).collect(),
             created: claim.is_some_and(|claim| claim.created),
             is_mirror: mapped.iter().all(MappedTable::should_be_equal),
-            is_ready: self.state(tracked) == TableState::Live && self.objects_describe(table),
+            is_ready: is_live && self.objects_describe(table),
         }
     }
 

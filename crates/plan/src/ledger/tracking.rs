@@ -64,6 +64,9 @@ impl Ledger {
     /// Takes a definition, removal or doubt that the main cursor does not apply. A table that has a snapshot ignores it,
     /// since the snapshot or the second cursor covers it.
     pub fn note_unserved(&mut self, mapping: &Mapping, id: TableId, body: &Body) {
+        if self.table(id).is_some_and(|tracked| tracked.lacks_only_partitions() && !tracked.phase.has_snapshot()) {
+            self.set_phase(id, Phase::Pending);
+        }
         let has_unsent = self.table(id).is_some_and(|tracked| tracked.unsent.is_some());
         match (self.table(id).map(|tracked| &tracked.phase), body) {
             (Some(phase), _) if phase.has_snapshot() => {}
@@ -86,6 +89,15 @@ impl Ledger {
             self.note_unsent(table.id, from);
         }
         self.set_phase(table.id, Phase::Pending);
+    }
+
+    /// Takes a table from the main cursor before the record `from`, to wait for the rows of some partitions. Whatever else
+    /// makes it wait for a snapshot, until they are loaded, has all of it copied.
+    pub fn await_partitions(&mut self, id: TableId, partitions: &[TableId], from: Sequence) {
+        tracing::info!(table = %self.definition(id), partitions = partitions.len(), "copying the partitions that were attached");
+        self.note_unsent(id, Some(from));
+        self.set_phase(id, Phase::Pending);
+        self.update(id, |tracked| tracked.lacking_partitions = partitions.to_vec());
     }
 
     /// Call as a table's cursor is about to leave it, before the record `from` if one is given.
@@ -138,6 +150,10 @@ impl Ledger {
 }
 
 impl Tracked {
+    pub fn lacks_only_partitions(&self) -> bool {
+        !self.lacking_partitions.is_empty()
+    }
+
     /// What has to be sent before the rows of a snapshot at this LSN.
     pub(crate) fn unsent_before(&self, snapshot: Lsn) -> Option<Unsent> {
         self.unsent.filter(|_| self.phase.is_requested() && self.snapshot_lsn < snapshot)

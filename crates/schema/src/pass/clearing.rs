@@ -46,6 +46,18 @@ impl Pass<'_> {
         matches
     }
 
+    /// The subscriber's attachments that the publisher has undone, of tables that are mirrors.
+    pub fn undone_links(&self, catalog: &Catalog<'_>) -> BTreeSet<Id> {
+        let matches = self.matches_now(catalog);
+        let clearing = Clearing::new(self, catalog, &matches);
+        let is_undone = |link: &&Object| {
+            clearing.entry_of(link.id).is_some_and(|entry| !entry.is_published())
+                && link.parent.is_some_and(|table| clearing.may_lose_rows(table))
+        };
+        let links = catalog.schema.values().filter(|it| it.id.kind == Kind::Attachment);
+        links.filter(is_undone).map(|link| link.id).collect()
+    }
+
     /// The statements that undo these attachments of the subscriber's, unless they are the user's own.
     pub fn detach(&mut self, present: &Schema, links: &BTreeSet<Id>) -> Vec<String> {
         let catalog = Catalog::new(present);
@@ -99,6 +111,22 @@ impl<'a> Clearing<'a> {
         self.entries.get(&present).copied()
     }
 
+    /// Whether the subscriber's table has no row but what came from the publisher and is, or was, there too.
+    pub(super) fn may_lose_rows(&self, table: Id) -> bool {
+        let Some(table) = self.catalog.schema.get(&table) else { return false };
+        let relatives = self
+            .catalog
+            .ancestors(table.id)
+            .into_iter()
+            .filter(|it| it.is_partitioned())
+            .chain(self.catalog.family(table.id));
+        let fed: Vec<_> =
+            relatives.filter_map(|it| self.pass.rules.fed.get(&(it.schema.clone(), it.name.clone()))).collect();
+        let is_empty = |table: &&Object| table.is_partitioned() || self.entry_of(table.id).is_some_and(|it| it.is_made);
+        fed.iter().all(|is_mirror| **is_mirror)
+            && (!fed.is_empty() || self.catalog.family(table.id).iter().all(is_empty))
+    }
+
     /// `gone` are dropped by earlier steps.
     pub(super) fn before_dropping(&self, present: Id, gone: &HashSet<Id>) -> Result<Way, String> {
         let blockers = self.blockers_of_drop(present).into_iter().filter(|id| !gone.contains(id));
@@ -129,7 +157,9 @@ impl<'a> Clearing<'a> {
         let goes_along = |other: &Object| match other.id.kind {
             // Its sequence may have been given to another column.
             Kind::SequenceOwner => {
-                present.kind != Kind::Column || !self.entry_of(other.id).is_some_and(Entry::is_followed)
+                let stays =
+                    |entry: &Entry| entry.is_followed() && (present.kind == Kind::Column || entry.is_published());
+                !self.entry_of(other.id).is_some_and(stays)
             }
             Kind::IndexAttachment => true,
             Kind::Index | Kind::Key | Kind::Check | Kind::ForeignKey | Kind::Statistics | Kind::Column => {

@@ -24,7 +24,9 @@ impl Pass<'_> {
             // An object may have been renamed to what another was called, so old names are looked for first.
             for id in ids {
                 let entry = &self.entries[id];
-                let is_known = entry.is_followed() && !entry.is_fresh || !entry.is_published();
+                // A new table has the indexes of its definition before any pass has seen them.
+                let may_be_there = !entry.is_fresh || matches!(id.kind, Kind::Key | Kind::Index);
+                let is_known = entry.is_followed() && may_be_there || !entry.is_published();
                 if let Some(found) = is_known.then(|| self.find(entry, true, catalog, &matches)).flatten() {
                     self.claim(*id, found, catalog, &mut matches, &mut holders);
                 }
@@ -186,6 +188,8 @@ impl Pass<'_> {
             (Standing::InStep | Standing::Behind, Some(present)) if is_equal || is_untouched(entry, present) => {
                 Standing::Due
             }
+            // Its text changes with the name of the table.
+            (Standing::Behind, Some(_)) if id.kind == Kind::SequenceOwner => Standing::Due,
             (Standing::InStep | Standing::Behind, None)
                 if is_defined_elsewhere || !matches.contains_key(&root) && table.is_some() =>
             {

@@ -32,7 +32,10 @@ pub(super) fn seeds(
         }
         Goal::Alter { table } => {
             let tops = graph.with_ancestors(Id::of(Kind::Table, table));
-            return (tops.into_iter().flat_map(|top| graph.with_descendants(top)).collect(), None);
+            let family: BTreeSet<_> = tops.into_iter().flat_map(|top| graph.with_descendants(top)).collect();
+            let links =
+                all.values().filter(|it| it.object.attached_to().is_some_and(|parent| family.contains(&parent)));
+            return (links.map(|link| link.object.id).chain(family.iter().copied()).collect(), None);
         }
         Goal::Prerequisites { table, create } => (table, create),
         Goal::Admit { table, .. } => (table, false),
@@ -45,7 +48,7 @@ pub(super) fn seeds(
             Kind::Attachment => graph.object(*part).is_some_and(|link| link.sql.is_empty()),
             _ => !matches!(id.kind, Kind::Table | Kind::Column | Kind::Sequence),
         };
-        graph.parts(id).into_iter().filter(is_needed).chain(graph.needs(id)).collect()
+        graph.parts(id).into_iter().filter(is_needed).chain(graph.needs(id)).chain(graph.may_call(id)).collect()
     };
     let mut allowed = closure([table].into_iter().chain(rules.types_of(oid)), next);
     if graph.is_partitioned(table) {
@@ -54,18 +57,28 @@ pub(super) fn seeds(
     }
     if let Goal::Admit { .. } = goal {
         let family = graph.with_ancestors(table).into_iter().chain(graph.with_descendants(table));
+        let family = family.chain(predecessors(all, rules, table));
         let has_other_bound = |id: &Id| {
             id.kind == Kind::Attachment
                 && all.get(id).is_some_and(|it| !it.is_published() || it.base().sql != it.object.sql)
         };
         let limits = graph.with_parts(family).into_iter().filter(|id| id.kind.is_constraint() || has_other_bound(id));
-        allowed
-            .extend(closure(limits, |id| graph.needs(id).into_iter().filter(|it| it.kind == Kind::Function).collect()));
+        allowed.extend(closure(limits, |id| {
+            graph.needs(id).into_iter().filter(|it| it.kind == Kind::Function).chain(graph.may_call(id)).collect()
+        }));
     } else if !creates {
         allowed.remove(&table);
     }
     let is_seed = |id: &Id| is_open(id, true) && (creates || id.kind != Kind::Column || graph.root(*id) != table);
     (allowed.iter().copied().filter(is_seed).collect(), Some(allowed))
+}
+
+/// The dropped tables of a published one's name, whose place on the subscriber it takes.
+fn predecessors(all: &Entries, rules: &Rules, table: Id) -> Vec<Id> {
+    let name = rules.table(table).map(|table| (&table.schema, &table.name));
+    let tables = all.range(Id::of(Kind::Table, 0)..Id::of(Kind::Column, 0));
+    let dropped = tables.filter(|(_, it)| !it.is_published() && name == Some((&it.base().schema, &it.base().name)));
+    dropped.map(|(id, _)| *id).collect()
 }
 
 /// The seeds, what may have to make way for them, and what any of those need. A large schema is mostly none of that.

@@ -79,23 +79,6 @@ impl<'a> Planner<'a> {
         !matches!(self.pass.goal, Goal::Everything { .. }) || self.members(id).all(|table| table.is_ready)
     }
 
-    /// Whether the subscriber's table has no row but what came from the publisher and is, or was, there too.
-    fn may_lose_rows(&self, table: Id) -> bool {
-        let Some(table) = self.catalog.schema.get(&table) else { return false };
-        let relatives = self
-            .catalog
-            .ancestors(table.id)
-            .into_iter()
-            .filter(|it| it.is_partitioned())
-            .chain(self.catalog.family(table.id));
-        let fed: Vec<_> =
-            relatives.filter_map(|it| self.pass.rules.fed.get(&(it.schema.clone(), it.name.clone()))).collect();
-        let is_empty =
-            |table: &&Object| table.is_partitioned() || self.clearing.entry_of(table.id).is_some_and(|it| it.is_made);
-        fed.iter().all(|is_mirror| **is_mirror)
-            && (!fed.is_empty() || self.catalog.family(table.id).iter().all(is_empty))
-    }
-
     /// Such a part can go only with its ancestor's.
     fn comes_from_ancestor(&self, present: &Object) -> bool {
         present.is_inherited()

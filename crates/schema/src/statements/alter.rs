@@ -46,7 +46,10 @@ impl Writer<'_> {
         let same = |detail| present.detail(detail) == wanted.detail(detail);
         let replace = || vec![format!("CREATE OR REPLACE {}", self.replaceable(wanted))];
         match wanted.id.kind {
-            Kind::Extension => Some(Vec::new()),
+            Kind::Extension => {
+                let moved = wanted.detail("in_schema").filter(|_| !same("in_schema"));
+                Some(Vec::from_iter(moved.map(|schema| format!("ALTER {} SET SCHEMA {schema}", self.target(wanted)))))
+            }
             Kind::Default | Kind::SequenceOwner | Kind::ReplicaIdentity | Kind::Setting => Some(self.create(wanted)),
             Kind::Sequence => {
                 let mut statements = vec![format!("ALTER {} {}", self.target(wanted), wanted.sql)];

@@ -3,14 +3,17 @@
 use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
 use walrace_event::Problem;
+use walrace_plan::{Feed, Place};
 use walrace_postgres::schema::{self, Request};
 use walrace_postgres::{quote_literal, quote_qualified};
 use walrace_schema::{ConcurrentIndex, Schema};
+use walrace_sql::{SideTables, list};
 use walrace_subscriber::{Background, Savepoints, Schemas};
 
-use super::PostgresEngine;
 use super::client::sql_state;
 use super::locks::BRIEFLY;
+use super::statement::as_text;
+use super::{DIALECT, PostgresEngine, scope};
 
 /// An index on a table of up to this many bytes takes no longer to build than a batch does to write.
 const SMALL_TABLE: i64 = 2 << 20;
@@ -34,6 +37,12 @@ impl Schemas for PostgresEngine {
         // That lets go of the locks that printing took.
         self.end_savepoint(false).await?;
         read.map_err(|error| locked_out(error.into()))
+    }
+
+    async fn memberships(&mut self, roles: &[&str]) -> Result<Vec<(String, String)>, Problem> {
+        const SQL: &str = "SELECT member.rolname::text, held.rolname::text FROM pg_roles member, pg_roles held \
+                           WHERE member.rolname = ANY ($1::text[]) AND pg_has_role(member.oid, held.oid, 'USAGE')";
+        Ok(self.client.query(SQL, &[&roles]).await?.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
     async fn run_together(&mut self, statements: &[String]) -> Result<(), Problem> {
@@ -70,6 +79,23 @@ impl Schemas for PostgresEngine {
             client.execute_typed(&create, &[]).await.map(drop)
         };
         Ok((is_large || is_half_built).then(|| Box::pin(build) as _))
+    }
+
+    async fn generate_again(&mut self, feed: &Feed, whole: &Feed) -> Result<(), Problem> {
+        // The server computes a column again only if one that it reads is assigned.
+        let assignable: Vec<_> = feed.written.iter().copied().filter(|at| !feed.column(*at).fixed).collect();
+        if assignable.is_empty() {
+            return Ok(());
+        }
+        let same = list(DIALECT.names(feed, &assignable), |name| format!("{name} = t.{name}"));
+        let [ours, theirs] = ["t", "s"].map(|table| as_text(&DIALECT.names_in(table, feed, &feed.written)));
+        let sql = format!(
+            "UPDATE {} t SET {same} FROM {} s WHERE {ours} = {theirs} AND {}",
+            scope(&feed.target),
+            self.table(whole, Place::Stage),
+            self.differs_sql(whole, &whole.written)
+        );
+        self.run_for(feed, &sql).await.map(drop)
     }
 
     async fn keep_up(&mut self, sequences: &[(String, String, i64)]) -> Result<Vec<usize>, Problem> {

@@ -25,13 +25,12 @@ impl Planner<'_> {
                     steps.push(self.step(entry, Action::Comment, Vec::from_iter(self.published.comment(object))));
                 }
                 let has_owner = object.owner.is_none() || object.owner == present.owner;
-                let runs_as_owner = object.is_security_definer() || object.id.kind == Kind::View;
                 if !has_owner && (entry.is_fresh || present.owner == base.owner) {
                     steps.push(self.step(entry, Action::Owner, Vec::from_iter(self.published.owner(object))));
                 }
                 let follows_grants = object.grants.is_some() && (entry.is_fresh || present.grants == base.grants);
                 let is_changing = self.published.owner(object).is_some() && self.pass.may_try(object.id, Action::Owner);
-                let awaits_owner = !has_owner && (runs_as_owner || is_changing);
+                let awaits_owner = !has_owner && (object.runs_as_owner() || is_changing);
                 if follows_grants && !awaits_owner {
                     // Each is a step of its own, since the subscriber may lack some of the roles.
                     let grants = self.published.grants(object, present.grants.as_deref().unwrap_or_default());

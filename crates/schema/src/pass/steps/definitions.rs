@@ -151,19 +151,27 @@ impl<'a> Planner<'a> {
 
     /// What runs with its owner's rights is closed to everyone until it has the publisher's owner.
     fn closed(&self, object: &Object) -> Vec<String> {
-        Vec::from_iter(
-            self.published.revocation(object).filter(|_| object.is_security_definer() || object.id.kind == Kind::View),
-        )
+        Vec::from_iter(self.published.revocation(object).filter(|_| object.runs_as_owner()))
+    }
+
+    /// Whether an enum's labels are for the definitions of its tables to change.
+    fn is_held(&self, id: Id) -> bool {
+        self.pass.rules.published.values().any(|table| match self.pass.goal {
+            Goal::Everything { .. } => table.holds_labels_of.contains(&id),
+            _ => table.types.contains(&id),
+        })
     }
 
     fn alteration(&mut self, entry: &'a Entry, present: &'a Object) -> Option<Step> {
         let (object, id) = (&entry.object, entry.object.id);
         let in_place = match id.kind {
             // The definition of a table that has it says which rows a new name bears on.
-            Kind::Enum if self.pass.rules.published.values().any(|table| table.types.contains(&id)) => return None,
+            Kind::Enum if self.is_held(id) => return None,
             Kind::Enum => Some(label_changes(entry, present)),
             Kind::Column if present.is_inherited() => return None,
-            Kind::Column if present.parent.is_some_and(|it| it.kind == Kind::Table && !self.may_lose_rows(it)) => {
+            Kind::Column
+                if present.parent.is_some_and(|it| it.kind == Kind::Table && !self.clearing.may_lose_rows(it)) =>
+            {
                 self.note(entry, "the subscriber's table may have values that the publisher's does not");
                 return None;
             }

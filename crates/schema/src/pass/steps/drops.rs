@@ -50,7 +50,7 @@ impl Planner<'_> {
 
     fn is_to_go(&self, entry: &Entry, present: &Object) -> bool {
         let loses_values = present.id.kind == Kind::Column
-            && present.parent.is_some_and(|it| it.kind == Kind::Table && !self.may_lose_rows(it));
+            && present.parent.is_some_and(|it| it.kind == Kind::Table && !self.clearing.may_lose_rows(it));
         self.pass.rules.objection.is_none() && !loses_values && self.should_go(entry, present)
     }
 
@@ -79,7 +79,7 @@ impl Planner<'_> {
             _ => return false,
         }
         let root = &self.pass.entries[&self.pass.root(id)];
-        let may_lose_rows = || self.found(root.object.id).is_some_and(|table| self.may_lose_rows(table.id));
+        let may_lose_rows = || self.found(root.object.id).is_some_and(|table| self.clearing.may_lose_rows(table.id));
         let is_succeeded =
             self.found(root.object.id).and_then(|it| self.clearing.entry_of(it.id)).is_some_and(Entry::is_published);
         match (id.kind, entry.removed) {

@@ -1,0 +1,124 @@
+//! Changes to the entries for what is done to the subscriber, or learnt of it, outside a pass.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use walrace_event::UserType;
+
+use super::{Changes, Entries, Entry, Removal, Standing, columns_of};
+use crate::catalog::{closure, root};
+use crate::{Id, Kind, Object};
+
+/// Notes that Walrace has just created a table, so that all its parts are to follow.
+pub fn note_created(entries: &Entries, table: u32) -> Changes {
+    let table = Id::of(Kind::Table, table);
+    if entries.get(&table).is_none_or(|entry| entry.standing == Standing::Due && entry.is_fresh) {
+        return Changes::new();
+    }
+    with_parts(entries, table)
+        .map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) })))
+        .collect()
+}
+
+/// Notes the name that a table's definition has given it, by which it must be found if the publisher then drops it.
+pub fn note_renamed(entries: &Entries, table: u32, schema: &str, name: &str) -> Changes {
+    let renamed = |entry: &Entry| {
+        let base = Object { schema: schema.to_owned(), name: name.to_owned(), ..entry.base().clone() };
+        (entry.object.id, Some(Entry { base: Some(base.into()), ..entry.clone() }))
+    };
+    Vec::from_iter(entries.get(&Id::of(Kind::Table, table)).filter(|entry| entry.is_followed()).map(renamed))
+}
+
+/// Notes the labels that the subscriber's enum has, now that it has been given those of `of`.
+pub fn note_labels(entries: &Entries, of: &UserType, stored: &[String]) -> Changes {
+    let Some(entry) = entries.get(&Id::of(Kind::Enum, of.id)) else { return Changes::new() };
+    let given = of.label_ids.iter().copied().zip(of.labels.iter().cloned());
+    let known: Vec<_> = given.chain(entry.base().labels.iter().cloned()).collect();
+    let labels = stored.iter().filter_map(|name| known.iter().find(|label| label.1 == *name).cloned()).collect();
+    let base = Object { labels, ..entry.base().clone() };
+    let standing = if entry.standing == Standing::InStep { Standing::Behind } else { entry.standing };
+    vec![(base.id, Some(Entry { base: Some(base.into()), standing, ..entry.clone() }))]
+}
+
+/// Notes that a row has shown a column to have allowed NULL on the publisher for a while, which no reading need have seen.
+pub fn note_null(entries: &Entries, table: u32, column: &str) -> Changes {
+    let tables = lineage(entries, table);
+    let columns = tables.iter().filter_map(|table| columns_of(entries, table.oid).find(|it| it.name == column));
+    lapsed(columns.filter_map(|column| entries.get(&Id { kind: Kind::NotNull, ..column.id })))
+}
+
+/// Notes that a table's old rows are to be written again. They need not satisfy a constraint that is `NOT VALID`.
+pub fn note_reload(entries: &Entries, table: u32) -> Changes {
+    let tables = lineage(entries, table);
+    let checks = [Kind::NotNull, Kind::Check].map(|kind| entries.range(Id::of(kind, 0)..=Id::of(kind, u32::MAX)));
+    let is_own = |id: Id| tables.contains(&root(id, |id| entries.get(&id).map(|entry| &entry.object)));
+    let checks = checks.into_iter().flatten().map(|(_, entry)| entry);
+    lapsed(checks.filter(|it| it.is_published() && it.object.is_unvalidated() && is_own(it.object.id)))
+}
+
+/// The table and its ancestors.
+fn lineage(entries: &Entries, table: u32) -> BTreeSet<Id> {
+    closure([Id::of(Kind::Table, table)], |child| {
+        let links = Id::of(Kind::Attachment, child.oid)..=Id { kind: Kind::Attachment, number: i64::MAX, ..child };
+        entries.range(links).filter_map(|(_, link)| link.object.attached_to()).collect()
+    })
+}
+
+fn lapsed<'a>(constraints: impl Iterator<Item = &'a Entry>) -> Changes {
+    let lapsed = |entry: &Entry| Entry { standing: Standing::Due, is_successor: true, ..entry.clone() };
+    constraints.filter(|it| it.is_followed()).map(|entry| (entry.object.id, Some(lapsed(entry)))).collect()
+}
+
+/// Notes that the subscriber's table has got these indexes, of which the publisher may have dropped or renamed some by now.
+pub fn note_built(entries: &Entries, table: u32, indexes: impl IntoIterator<Item = (Kind, String)>) -> Changes {
+    let table = Id::of(Kind::Table, table);
+    let all = entries.range(Id::of(Kind::Key, 0)..Id::of(Kind::Attachment, 0)).map(|(_, entry)| entry);
+    let known: Vec<_> = all.filter(|entry| entry.object.parent == Some(table)).collect();
+    let is_known = |kind, name: &String| {
+        known.iter().any(|it| it.object.id.kind == kind && (it.object.name == *name || it.base().name == *name))
+    };
+    let first = known.iter().map(|it| it.object.id.number).min().unwrap_or(0).min(0) - 1;
+    let strays = indexes.into_iter().filter(|(kind, name)| entries.contains_key(&table) && !is_known(*kind, name));
+    let stray = |(count, (kind, name))| {
+        let id = Id { kind, number: first - count, ..table };
+        let object = Object { parent: Some(table), name, ..Object::blank(id) };
+        (id, Some(Entry { removed: Some(Removal::Dropped), ..Entry::new(object, Standing::Due) }))
+    };
+    (0..).zip(strays).map(stray).collect()
+}
+
+/// Notes that a published table goes on in another of the subscriber's tables. The one that it had counts as dropped, under
+/// ids that nothing has, and the table itself as new.
+pub fn note_abandoned(entries: &Entries, table: u32) -> Changes {
+    let table = Id::of(Kind::Table, table);
+    // The OIDs at the low end are the server's own.
+    let spare = (1..).find(|oid| !entries.contains_key(&Id::of(Kind::Table, *oid))).unwrap_or_default();
+    let moved = |id: &Id| match id.oid == table.oid {
+        true => Id { oid: spare, ..*id },
+        false => Id { number: -i64::from(spare), ..*id },
+    };
+    let parts = entries.iter().filter(|(id, _)| is_part(entries, **id, table));
+    let ids: BTreeMap<Id, Id> = parts.map(|(id, _)| (*id, moved(id))).collect();
+    let rekeyed = |object: &Object| {
+        let new = |id: &Id| *ids.get(id).unwrap_or(id);
+        let (id, parent) = (new(&object.id), object.parent.as_ref().map(new));
+        Object { id, parent, needs: object.needs.iter().map(new).collect(), ..object.clone() }
+    };
+    let mut changes = Changes::new();
+    for (id, spare) in
+        ids.iter().filter(|_| entries.get(&table).is_some_and(|it| it.is_published() && it.is_followed()))
+    {
+        let entry = &entries[id];
+        let left = Entry { object: rekeyed(entry.base()), base: None, ..entry.clone() };
+        changes.push((*spare, left.removed(Removal::Dropped)));
+        changes.push((*id, entry.is_published().then(|| Entry::new(entry.object.clone(), Standing::New))));
+    }
+    changes
+}
+
+fn with_parts(entries: &Entries, table: Id) -> impl Iterator<Item = (&Id, &Entry)> {
+    entries.iter().filter(move |(id, entry)| entry.is_published() && is_part(entries, **id, table))
+}
+
+fn is_part(entries: &Entries, id: Id, table: Id) -> bool {
+    root(id, |id| entries.get(&id).map(|entry| &entry.object)) == table
+}
