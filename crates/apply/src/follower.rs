@@ -87,6 +87,7 @@ impl Follower {
             Err(cause) if cause.code == Code::SchemaChange => problem = cause,
             Err(other) => return Err(other),
         }
+        replica.lacks_reading = self.lookahead.is_cut_short && self.lookahead.covers(self.position.sequence);
         (problem.lsn, problem.commit_time) = (Some(first.lsn), Some(first.commit_time));
         Err(problem)
     }

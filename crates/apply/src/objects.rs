@@ -78,7 +78,7 @@ pub(crate) async fn provide_for(replica: &mut Replica<'_>, table: &Table, lsn: O
 /// Creates a table that is more than plain columns. False if that is left to its definition.
 pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<bool, Problem> {
     replica.ledger.put_objects(walrace_schema::note_created(replica.ledger.objects(), table.id));
-    if is_plain(replica, table) {
+    if is_plain(replica, table) && walrace_schema::has_usual_names(replica.ledger.objects(), table.id, &table.name) {
         return Ok(false);
     }
     let create = replica.ledger.objects_describe(table);

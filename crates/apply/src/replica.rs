@@ -23,6 +23,8 @@ pub(crate) struct Replica<'a> {
     pub(crate) restores: &'a mut RestoreWatch,
     /// The publisher's values that the subscriber's sequences have yet to get, by OID.
     pub(crate) sequences: BTreeMap<u32, Option<i64>>,
+    /// A batch has failed while capture was down, so DDL may yet explain it.
+    pub(crate) lacks_reading: bool,
 }
 
 impl<'a> Replica<'a> {
@@ -38,7 +40,17 @@ impl<'a> Replica<'a> {
         ledger.progress.log = owner.or(ledger.progress.log);
         let mut circles = CircleGuard::new(cx.subscription);
         circles.marks_writes = db.tables().is_some_and(|tables| tables.marks_writes());
-        Ok(Self { cx, settings, db, ledger, bindings: Bindings::new(), circles, restores, sequences: BTreeMap::new() })
+        Ok(Self {
+            cx,
+            settings,
+            db,
+            ledger,
+            bindings: Bindings::new(),
+            circles,
+            restores,
+            sequences: BTreeMap::new(),
+            lacks_reading: false,
+        })
     }
 
     pub(crate) async fn begin(&mut self) -> Result<(), Problem> {

@@ -25,6 +25,8 @@ pub struct Lookahead {
     until: Sequence,
     /// Of the last record that it has read.
     pub last_lsn: Lsn,
+    /// The reading did not come.
+    pub is_cut_short: bool,
     /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
     outdated: Option<(TableId, Lsn)>,
 }
@@ -80,6 +82,12 @@ impl Lookahead {
     pub fn correct(&self, table: Arc<Table>, lsn: Lsn) -> Arc<Table> {
         let loose = (self.outdated == Some((table.id, lsn))).then(|| self.loosened(&table, lsn)).flatten();
         loose.unwrap_or(table)
+    }
+
+    /// Whether a table that has enums is defined again after `since`.
+    pub fn redefines_enums(&self, id: TableId, since: Lsn) -> bool {
+        let mut later = self.definitions.iter().filter(|(lsn, later)| later.id == id && *lsn > since);
+        later.any(|(_, later)| later.types.iter().any(|of| !of.labels.is_empty()))
     }
 
     /// The table with what the first definition after `since` that allows more allows.

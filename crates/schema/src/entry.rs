@@ -225,6 +225,14 @@ pub fn columns_of(entries: &Entries, table: u32) -> impl Iterator<Item = &Object
     columns.filter(|(_, entry)| entry.is_published()).map(|(_, entry)| &entry.object)
 }
 
+/// Whether the `NOT NULL` constraints of the table have the names that the server would give them.
+pub fn has_usual_names(entries: &Entries, table: u32, name: &str) -> bool {
+    columns_of(entries, table).all(|column| {
+        let given = entries.get(&Id { kind: Kind::NotNull, ..column.id }).map_or("", |entry| &entry.object.name);
+        given.is_empty() || given == format!("{name}_{}_not_null", column.name)
+    })
+}
+
 /// Whether the table has, or had until lately, a parent, a partition or an heir.
 pub fn has_relatives(entries: &Entries, table: u32) -> bool {
     let mut links = entries.range(Id::of(Kind::Attachment, 0)..Id::of(Kind::IndexAttachment, 0));

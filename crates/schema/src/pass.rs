@@ -96,6 +96,7 @@ enum Action {
     Drop,
     MoveAside,
     Rename,
+    Reorder,
     Create,
     Alter,
     Comment,

@@ -16,6 +16,7 @@ pub(super) async fn read_ahead(cx: &Context<'_>, position: Position) -> Lookahea
     while let Some(entry) = ahead.next().await {
         lookahead.note(entry.event, entry.next.sequence);
     }
+    lookahead.is_cut_short = !ahead.is_complete;
     lookahead
 }
 
@@ -43,8 +44,10 @@ pub(super) async fn explain(
     }
     let old = replica.ledger.definition(id);
     let Some(loose) = lookahead.loosened(&old, since) else {
-        let is_relabelled = alone && schema::types::has_other_labels(&replica.ledger, &old);
-        return Ok(is_relabelled && set_aside(replica, id, "an enum label has another name on the subscriber").await?);
+        // A label may also have had a name that no reading saw.
+        let is_relabelled = problem.code == Code::Rejected
+            && (schema::types::has_other_labels(&replica.ledger, &old) || lookahead.redefines_enums(id, since));
+        return Ok(alone && is_relabelled && set_aside(replica, id, "an enum label has had another name").await?);
     };
     if !alone {
         return Ok(true);

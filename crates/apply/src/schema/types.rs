@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Problem, Table, TableId, TypeKind, UserType, quote_qualified};
+use walrace_event::{Problem, Table, TypeKind, UserType, quote_qualified};
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::Ledger;
 use walrace_plan::{MappedTable, Target};
@@ -93,16 +93,12 @@ pub(super) async fn note_labels(replica: &mut Replica<'_>, layout: &Table) -> Re
     Ok(())
 }
 
-/// Fails if the publisher has renamed a type or a label since the snapshot that defined the table.
-pub(crate) fn require_current(ledger: &Ledger, table: TableId) -> Result<(), Problem> {
-    let is_outdated = |of: &UserType| {
+/// Whether the publisher has renamed one of the table's types or labels since this definition.
+pub(crate) fn are_renamed_since(ledger: &Ledger, table: &Table) -> bool {
+    table.types.iter().any(|of| {
         let now = entry(ledger, of).filter(|it| it.is_published()).map(|it| &it.object);
         now.is_some_and(|now| !is_named_as(of, now) || of.renamed_labels(&labelled_as(of, now)).next().is_some())
-    };
-    match ledger.table(table).is_some_and(|tracked| tracked.definition.types.iter().any(is_outdated)) {
-        true => Err(Problem::unavailable("one of its types or enum labels has been renamed since this one")),
-        false => Ok(()),
-    }
+    })
 }
 
 /// Whether the subscriber has another name for a label that the table's rows may have.

@@ -1,22 +1,26 @@
 //! A stopped subscription, and what makes it try again.
 
+use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use walrace_distribution::control::{Message, Outcome};
-use walrace_event::{Code, Problem};
+use walrace_event::{Code, Position, Problem};
 use walrace_plan::ledger::Phase;
 use walrace_plan::stop_for;
 
 use super::TICK;
+use crate::context::Context;
 use crate::log::Listen;
+use crate::read_ahead::ReadAhead;
 use crate::read_ledger;
 use crate::replica::Replica;
 
 /// How often it looks for a reset.
 const RESET_POLL: Duration = Duration::from_secs(10);
 
-/// Stays stopped, holding the lease, until an order, a reset that mends the cause, or shutdown.
+/// Stays stopped, holding the lease, until an order, a reset or a reading that may mend the cause, or shutdown.
 pub(super) async fn wait_for_operator(
     replica: &mut Replica<'_>,
     listener: &mut dyn Listen,
@@ -27,10 +31,13 @@ pub(super) async fn wait_for_operator(
     replica.ledger = read_ledger(&mut *replica.db).await?;
     let Some(problem) = record(replica, problem).await? else { return Ok(()) };
     let mut looked = Instant::now();
+    let mut reading =
+        pin!(await_reading(replica.cx, replica.ledger.progress.position.filter(|_| replica.lacks_reading)));
     loop {
         let message = tokio::select! {
             biased;
             () = replica.cx.shutdown.cancelled() => return Ok(()),
+            () = &mut reading => return Ok(()),
             message = listener.next() => Some(message),
             () = sleep(TICK) => None,
         };
@@ -46,6 +53,21 @@ pub(super) async fn wait_for_operator(
         if let Some(Message::Tracer { id }) = message {
             replica.cx.report(id, Outcome::Stopped(problem.clone()));
         }
+    }
+}
+
+/// Returns once capture has answered a request to read the catalog. With no position it never does.
+async fn await_reading(cx: &Context<'_>, position: Option<Position>) {
+    let Some(mut position) = position else { return pending().await };
+    loop {
+        let mut ahead = ReadAhead::open(cx, position);
+        while let Some(entry) = ahead.next().await {
+            position = entry.next;
+        }
+        if ahead.is_complete {
+            return;
+        }
+        sleep(TICK).await;
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use walrace_distribution::SnapshotEntry;
 use walrace_event::snapshot::Body;
 use walrace_event::{Code, Problem, Sequence, TableId, Timestamp};
-use walrace_plan::ledger::{LoadInto, Phase, Round};
+use walrace_plan::ledger::{Ledger, LoadInto, Phase, Round, Tracked};
 use walrace_plan::sync::{self, TableSync};
 use walrace_plan::{Place, Stamp, computed, snapshot};
 use walrace_schema::SchemaUpdate;
@@ -116,7 +116,7 @@ async fn load_some(
     let mut rows = 0;
     for (table, portion) in portions {
         let is_first = |phase: &Phase| matches!(phase, Phase::Loading { into: None, .. });
-        let outdated = schema::types::require_current(&replica.ledger, table).err();
+        let outdated = require_current(&replica.ledger, table).err();
         if let Some(problem) = outdated.clone().filter(|_| replica.ledger.is_in(table, is_first)) {
             fail(replica, table, problem).await?;
             continue;
@@ -170,6 +170,16 @@ async fn load_portion(replica: &mut Replica<'_>, table: TableId, portion: Portio
         Some(_) => targets::finish(replica, table, &places, rows).await?,
     }
     Ok(count)
+}
+
+/// Fails if what the table shares with others, its types or its family's columns, has changed since its snapshot.
+fn require_current(ledger: &Ledger, id: TableId) -> Result<(), Problem> {
+    let is_outdated = ledger.table(id).is_some_and(|Tracked { definition, snapshot_lsn, .. }| {
+        ledger.progress.schema.as_ref().is_some_and(|known| known.read_at > *snapshot_lsn)
+            && (schema::types::are_renamed_since(ledger, definition)
+                || !definition.facts.ancestors.is_empty() && !ledger.objects_describe(definition))
+    });
+    if is_outdated { Err(Problem::unavailable("its types or columns have changed since this one")) } else { Ok(()) }
 }
 
 /// What capture says of a table that it could not copy.

@@ -143,6 +143,17 @@ impl<'a> Clearing<'a> {
         self.way(BTreeSet::new(), self.catalog.with_dependents(self.blockers_of_retype(columns, converts)))
     }
 
+    /// For dropping these columns of a table, and adding them again.
+    pub(super) fn before_moving(&self, table: Id, moved: &[&Object]) -> Result<Way, String> {
+        let family = self.catalog.family(table);
+        let columns =
+            family.iter().flat_map(|it| moved.iter().filter_map(|column| self.catalog.column(it.id, &column.name)));
+        let columns: BTreeSet<_> = columns.map(|column| column.id).collect();
+        let mut way = self.way(&self.catalog.with_dependents(columns.clone()) - &columns, BTreeSet::new())?;
+        way.casualties.extend(columns.iter().filter_map(|id| Some(self.entry_of(*id)?.object.id)));
+        Ok(way)
+    }
+
     fn parts(&self, id: Id) -> Vec<Id> {
         self.catalog.dependents(id).filter(|it| it.parent == Some(id)).map(|it| it.id).collect()
     }

@@ -1,7 +1,8 @@
-//! The steps that are due: first drops, then renames, then definitions, and last comments, owners and grants. Each kind
+//! The steps that are due: first drops, then renames, the order of columns and definitions, and last comments, owners and grants. Each kind
 //! waits until the subscriber has been read again after the one before.
 
 mod attributes;
+mod column_order;
 mod definitions;
 mod drops;
 mod renames;
@@ -41,7 +42,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn steps(&mut self) -> Vec<Step> {
-        for phase in [Self::drops, Self::renames, Self::definitions, Self::attributes] {
+        for phase in [Self::drops, Self::renames, Self::column_order, Self::definitions, Self::attributes] {
             let mut steps = phase(self);
             steps.retain(|step| !step.statements.is_empty() && self.pass.may_try(step.subject, step.action));
             if !steps.is_empty() {

@@ -92,6 +92,25 @@ impl Writer<'_> {
         }
     }
 
+    /// Makes these the last columns of their table, with their values and nothing else of theirs.
+    pub(crate) fn move_to_end(&self, columns: &[&Object]) -> Vec<String> {
+        let is_generated = |column: &Object| column.details.contains_key("generated");
+        let mut statements: Vec<_> =
+            columns.iter().filter(|it| is_generated(it)).flat_map(|it| self.drop(it)).collect();
+        for column in columns {
+            let (tree, name) = (self.alter_tree(column), quote_ident(&column.name));
+            if is_generated(column) {
+                statements.extend(self.create(column));
+                continue;
+            }
+            statements.push(format!("{tree} RENAME COLUMN {name} TO walrace_moving"));
+            statements.extend(self.create(column));
+            statements.push(format!("{tree} ALTER COLUMN {name} TYPE {} USING walrace_moving", column.sql));
+            statements.push(format!("{tree} DROP COLUMN walrace_moving"));
+        }
+        statements
+    }
+
     fn persistence(&self, object: &Object) -> String {
         let logged = if object.details.contains_key("persistence") { "UNLOGGED" } else { "LOGGED" };
         format!("ALTER {} SET {logged}", self.target(object))

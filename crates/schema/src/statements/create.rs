@@ -5,7 +5,7 @@ use walrace_event::{quote_ident, quote_literal};
 use super::names::keyword;
 use super::{Writer, clause, flag};
 use crate::object::numbered;
-use crate::{Kind, Object};
+use crate::{Id, Kind, Object};
 
 impl Writer<'_> {
     /// Empty for what comes by inheritance, and for what Walrace cannot make. A partition is made as a table of its
@@ -150,11 +150,14 @@ impl Writer<'_> {
     fn columns(&self, table: &Object) -> String {
         let is_heir = numbered(self.schema, Kind::Attachment, table.id.oid).any(|parent| parent.sql.is_empty());
         let own = numbered(self.schema, Kind::Column, table.id.oid).filter(|column| !is_heir || !column.is_inherited());
-        // A constraint that is inherited as well could not be given its own name later.
+        // A primary key would make these under other names, which cannot be changed once they are inherited too.
+        let keys = self.schema.range(Id::of(Kind::Key, 0)..Id::of(Kind::Index, 0)).map(|(_, key)| key);
+        let of_key: Vec<_> = keys.filter(|key| key.parent == Some(table.id)).flat_map(|key| &key.needs).collect();
         let constraints = numbered(self.schema, Kind::NotNull, table.id.oid)
-            .filter(|it| is_heir && self.is_named(it) && !it.is_inherited() && it.sql.is_empty())
-            .filter_map(|it| Some((quote_ident(&it.name), self.parent(it).filter(|column| column.is_inherited())?)))
-            .map(|(name, column)| format!("CONSTRAINT {name} NOT NULL {}", quote_ident(&column.name)));
+            .filter(|it| self.is_named(it) && it.sql.is_empty() && !(is_heir && it.is_inherited()))
+            .filter_map(|it| Some((it, self.parent(it)?)))
+            .filter(|(it, column)| is_heir && column.is_inherited() || of_key.contains(&&it.id))
+            .map(|(it, column)| format!("CONSTRAINT {} NOT NULL {}", quote_ident(&it.name), quote_ident(&column.name)));
         own.map(|column| self.column(column)).chain(constraints).collect::<Vec<_>>().join(", ")
     }
 
