@@ -5,7 +5,7 @@ SEEDS := 0 10000
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-migrations test-upgrade test-major-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-upgrade test-major-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,10 +29,7 @@ test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
 	$(LOCAL)/pgbouncer
 	$(LOCAL)/with-stack cargo test --workspace --locked -- \
-	  --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade:: --skip random_migrations::
-
-test-migrations: build ## Make random migrations under writes and crashes, and compare the two databases
-	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e random_migrations::
+	  --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade::
 
 test-upgrade: build ## Carry on from what the last release stored, and run what its manual shows
 	$(LOCAL)/released

@@ -4,6 +4,7 @@ mod alter;
 mod create;
 mod drop;
 mod names;
+mod partitions;
 mod rights;
 
 use crate::object::numbered;

@@ -106,3 +106,59 @@ fn nothing_but_a_new_table_gets_anything_while_schema_changes_are_left_to_the_op
     let said = rig.run(&["verify", "s", "--schema"]).exits(3).stdout;
     assert!(said.contains("public.t.n is still there") && said.contains("public.later is missing"), "{said}");
 }
+
+#[test]
+fn cutover_refuses_only_an_owner_who_would_lose_rights() {
+    let rig = Rig::new(ONE_ROW);
+    rig.create_role(&rig.publisher, "");
+    rig.create_role(&rig.subscriber, "");
+    rig.publisher.sql(&format!("ALTER TABLE t OWNER TO {}", rig.name));
+    rig.start_live();
+    let cutover = || rig.run(&["cutover", "s", "--quiet", "100ms"]);
+    cutover().exits(1).says(&[&format!("table public.t does not belong to {}", rig.name)]);
+    rig.subscriber.sql(&format!("ALTER TABLE t OWNER TO pg_monitor; GRANT pg_monitor TO {}", rig.name));
+    cutover().exits(0);
+    rig.run(&["verify", "s", "--schema"]).exits(3);
+}
+
+#[test]
+fn a_snapshot_waits_for_the_rows_that_have_an_enums_old_labels() {
+    let rig = Rig::new("CREATE TYPE mood AS ENUM ('a', 'b'); CREATE TABLE t(id int PRIMARY KEY, m mood)");
+    rig.start_live().apply.kill();
+    rig.publisher.sql(
+        "CREATE TABLE later(id int PRIMARY KEY, m mood); INSERT INTO later VALUES (1, 'a');
+         ALTER TYPE mood ADD VALUE 'added'",
+    );
+    await_in_log(&rig, "added");
+    rig.publisher.sql(
+        "INSERT INTO t SELECT n, 'a' FROM generate_series(1, 100000) n; ALTER TABLE t ADD more int; INSERT INTO t VALUES (0, 'a');
+         ALTER TYPE mood RENAME VALUE 'a' TO 'renamed'",
+    );
+    let apply = rig.spawn(&["apply"]);
+    rig.assert_same();
+    rig.assert_same_schema();
+    assert!(!apply.stderr().contains("reconciling"), "{}", apply.stderr());
+}
+
+#[test]
+fn a_stop_while_capture_is_down_ends_once_a_reading_explains_it() {
+    let rig = Rig::new("CREATE TABLE t(id int PRIMARY KEY, n int CONSTRAINT small CHECK (n < 10))");
+    let services = rig.start_live();
+    services.apply.kill();
+    // A reading cannot be taken while a published table is locked.
+    let locker = rig.publisher.session();
+    rig.publisher.sql("CREATE TABLE busy(id int PRIMARY KEY)");
+    locker.execute("BEGIN; LOCK busy");
+    rig.publisher.sql("ALTER TABLE t DROP CONSTRAINT small; INSERT INTO t VALUES (1, 987654321)");
+    await_in_log(&rig, "987654321");
+    services.capture.kill();
+    locker.execute("COMMIT");
+    let apply = rig.spawn(&["apply"]);
+    apply.await_log(&["stopped"]);
+    rig.spawn(&["capture"]);
+    eventually("the row arrives", || rig.subscriber.count("t") == 1);
+}
+
+fn await_in_log(rig: &Rig, word: &str) {
+    eventually(&format!("the log has {word}"), || rig.tail(&[]).iter().any(|event| event.to_string().contains(word)));
+}

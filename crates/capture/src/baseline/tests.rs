@@ -75,6 +75,7 @@ fn words(records: &[Body]) -> String {
         }
         Body::Doubt { reason, .. } => format!("doubt: {reason}"),
         Body::Removed(_) => "removed".to_owned(),
+        Body::Fact { name, json } => format!("{name} {}", String::from_utf8_lossy(json)),
         other => panic!("{other:?}"),
     };
     records.iter().map(word).collect::<Vec<_>>().join("; ")
@@ -222,7 +223,8 @@ fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
     let add = |attached| Interval::of_root().with(|it| add_leaf(&mut it.now, 4, 60, attached));
     assert_eq!(add(false).records(), "");
     assert_eq!(add(true).holding(2, None).records(), "");
-    assert_eq!(add(true).holding(2, Some(60)).records(), "doubt: a partition was attached");
+    let gained = r#"gained_rows {"table":1,"partitions":[4]}; doubt: a partition was attached"#;
+    assert_eq!(add(true).holding(2, Some(60)).records(), gained);
     let filled_later = add(true).with(|it| it.baseline.observe_leaf(1, 4, 70, Some([0; 32])));
     assert_eq!(filled_later.holding(2, Some(70)).records(), "");
 

@@ -138,6 +138,7 @@ impl<'a> Planner<'a> {
         };
         let writer = self.published;
         let mut step = self.step(entry, Action::Create, may_create.then(|| writer.create(object))?);
+        step.statements.splice(..0, self.before_attaching(object).unwrap_or_default());
         step.statements.extend(self.closed(object));
         let table = object.parent.and_then(|parent| self.found(parent));
         step.concurrently = writer.create_concurrently(object).zip(table).map(|(sql, table)| ConcurrentIndex {
@@ -147,6 +148,17 @@ impl<'a> Planner<'a> {
             sql,
         });
         Some(step)
+    }
+
+    /// The rows that came through a published root before its new partition was known have gone to the default one.
+    fn before_attaching(&self, link: &Object) -> Option<Vec<String>> {
+        let parent = self.found(link.attached_to()?)?.id;
+        let is_root = |id: &Id| self.published.schema.get(id).is_some_and(Object::is_partitioned);
+        self.pass.members.get(&link.parent?).filter(|members| members.iter().any(is_root))?;
+        let default =
+            self.catalog.dependents(parent).find(|it| it.attached_to() == Some(parent) && it.sql == "DEFAULT");
+        let default = self.catalog.schema.get(&default?.parent?)?;
+        self.published.take_from_default(link, &quote_qualified(&default.schema, &default.name))
     }
 
     /// What runs with its owner's rights is closed to everyone until it has the publisher's owner.
