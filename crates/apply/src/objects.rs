@@ -92,7 +92,8 @@ pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<b
     }
 }
 
-/// Builds a new table's indexes. One whose name is taken is left to a pass, which frees the name, unless rows need it.
+/// Builds a new table's indexes. One whose name is taken is left to a pass, which frees the name. If rows need it, it
+/// is built under another meanwhile.
 pub(crate) async fn create_indexes(
     replica: &mut Replica<'_>,
     mapped: &MappedTable,
@@ -101,16 +102,19 @@ pub(crate) async fn create_indexes(
     let mut layout = layout.clone();
     if mapped.is_unchanged() && mapped.should_be_equal() && followed(replica).is_some() {
         let is_key = |name: &String| layout.columns.iter().any(|column| column.key && column.name == *name);
-        for index in std::mem::take(&mut layout.indexes) {
+        let mut built = Vec::new();
+        for (at, mut index) in std::mem::take(&mut layout.indexes).into_iter().enumerate() {
             let finds_rows =
                 index.kind == IndexKind::Primary || index.kind == IndexKind::Unique && index.columns.iter().all(is_key);
             let name = TargetName { schema: layout.schema.clone(), name: index.name.clone() };
-            if finds_rows || !replica.tables()?.exists(&name).await? {
-                layout.indexes.push(index);
+            match replica.tables()?.exists(&name).await? {
+                true if finds_rows => index.name = format!("walrace_new_{}_{at}", layout.id),
+                true => continue,
+                false => {}
             }
+            built.push((if index.constraint { Kind::Key } else { Kind::Index }, name.name, index.name.clone()));
+            layout.indexes.push(index);
         }
-        let built =
-            layout.indexes.iter().map(|it| (if it.constraint { Kind::Key } else { Kind::Index }, it.name.clone()));
         replica.ledger.put_objects(walrace_schema::note_built(replica.ledger.objects(), layout.id, built));
     }
     replica.tables()?.create_indexes(&layout).await
@@ -122,6 +126,23 @@ pub(crate) async fn admit(replica: &mut Replica<'_>, table: TableId, refused: Re
         return Ok(false);
     }
     run(replica, Goal::Admit { table, refused }).await
+}
+
+/// Learns which of the objects that name a table are Walrace's, while their text still shows it.
+pub(crate) async fn look_before_altering(
+    replica: &mut Replica<'_>,
+    table: TableId,
+    name: &TargetName,
+) -> Result<(), Problem> {
+    let Some(version) = followed(replica).map(|db| db.version()) else { return Ok(()) };
+    let mut rules = replica.ledger.rules(replica.settings);
+    rules.published.entry(table).and_modify(|it| (it.schema, it.name) = (name.schema.clone(), name.name.clone()));
+    let mut pass = Pass::of(replica.ledger.objects(), &rules, Goal::Alter { table }, version);
+    if let Some(db) = followed(replica) {
+        pass.look(&db.read(Some(&pass.relations())).await?);
+    }
+    replica.ledger.put_objects(pass.take_changes());
+    Ok(())
 }
 
 /// Whether the table needs nothing but what the subscriber is known to have. Most do, and then no pass is worked out.
@@ -195,6 +216,10 @@ async fn take(replica: &mut Replica<'_>, pass: &mut Pass<'_>, step: Step) -> Res
         }
         if let Some((root, schema, name)) = pass.detached_from_root(&step) {
             replica.ledger.claim_part(root, &TargetName { schema, name });
+        }
+        if let Some(names) = pass.renamed_table(&step) {
+            let [from, to] = names.map(|(schema, name)| TargetName { schema, name });
+            replica.ledger.move_claim(&from, &to);
         }
         // A root's stamp has its partitions.
         for table in pass.roots_of(&step) {

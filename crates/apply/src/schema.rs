@@ -16,7 +16,7 @@ use walrace_plan::{Binding, MappedTable, Others, Target, TargetName, family};
 use walrace_subscriber::Continuity;
 
 use self::relatives::Parting;
-pub(crate) use self::renames::follow_rename;
+pub(crate) use self::renames::{follow_rename, make_way};
 use crate::replica::Replica;
 use crate::{bindings, objects, upkeep};
 

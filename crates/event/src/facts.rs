@@ -26,6 +26,7 @@ pub struct Facts {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ancestor {
+    pub id: u32,
     pub schema: String,
     pub name: String,
     /// The names of its columns. `None` for a partitioned table, which has the same as its partitions.

@@ -4,17 +4,24 @@
 //! alters them all, through the topmost table, and the others' layouts are brought along to leave them nothing to do.
 
 use walrace_event::{Ancestor, Column, Table};
-use walrace_schema::{Catalog, Object};
+use walrace_schema::{Catalog, Id, Kind, Object};
 
 use crate::diff::Alteration;
+use crate::ledger::Ledger;
 
 /// The table through which to make an alteration that leads `own` to `layout`.
-pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, alteration: &Alteration) -> &'a Object {
+pub fn holder<'a>(
+    ledger: &Ledger,
+    catalog: &Catalog<'a>,
+    own: &'a Object,
+    layout: &Table,
+    alteration: &Alteration,
+) -> &'a Object {
     catalog.topmost(own, |parent| {
         let has = |name: &str| catalog.column(parent.id, name);
         match alteration {
             Alteration::AddColumn(column) => {
-                let published = ancestor(layout, &parent.schema, &parent.name).and_then(|it| it.columns.as_ref());
+                let published = ancestor(ledger, layout, parent).and_then(|it| it.columns.as_ref());
                 parent.is_partitioned() || published.is_some_and(|columns| columns.contains(&column.name))
             }
             Alteration::AllowNull(name) => has(name).is_some_and(|column| catalog.is_not_null(column.id)),
@@ -23,17 +30,22 @@ pub fn holder<'a>(catalog: &Catalog<'a>, own: &'a Object, layout: &Table, altera
     })
 }
 
-pub fn has_ancestor(table: &Table, schema: &str, name: &str) -> bool {
-    ancestor(table, schema, name).is_some()
-}
-
-fn ancestor<'a>(table: &'a Table, schema: &str, name: &str) -> Option<&'a Ancestor> {
-    table.facts.ancestors.iter().find(|it| it.schema == schema && it.name == name)
+/// The table's ancestor that the subscriber has as `present`, which it may have renamed earlier or later than the publisher.
+pub fn ancestor<'a>(ledger: &Ledger, table: &'a Table, present: &Object) -> Option<&'a Ancestor> {
+    table.facts.ancestors.iter().find(|ancestor| {
+        let entry = ledger.objects().get(&Id::of(Kind::Table, ancestor.id)).filter(|entry| entry.is_followed());
+        let stored = entry.map(|entry| (&entry.base().schema, &entry.base().name));
+        stored
+            .into_iter()
+            .chain([(&ancestor.schema, &ancestor.name)])
+            .any(|name| name == (&present.schema, &present.name))
+    })
 }
 
 /// Whether the table has left a parent, through which the subscriber may since have altered it.
 pub fn has_left(before: &Table, now: &Table) -> bool {
-    before.id == now.id && before.facts.ancestors.iter().any(|it| !has_ancestor(now, &it.schema, &it.name))
+    before.id == now.id
+        && before.facts.ancestors.iter().any(|it| now.facts.ancestors.iter().all(|kept| kept.id != it.id))
 }
 
 /// The layout of another member of the family, once the alteration has reached it.

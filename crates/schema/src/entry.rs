@@ -12,6 +12,7 @@ use walrace_event::{TypeKind, UserType};
 
 pub use self::notes::{note_abandoned, note_built, note_created, note_labels, note_null, note_reload, note_renamed};
 use crate::catalog::{Name, root};
+use crate::rules::Graph;
 use crate::{Id, Kind, Object, SchemaUpdate, Scope};
 
 /// The obstacle of a removed object that is meant to stay. Later passes need not look at it.
@@ -94,9 +95,19 @@ impl Entry {
         !self.is_published() && self.obstacle.as_ref().is_some_and(|obstacle| obstacle != KEPT)
     }
 
+    /// Whether it is an attachment that the publisher has undone, or made with another bound.
+    pub(crate) fn has_other_bound(&self) -> bool {
+        self.object.id.kind == Kind::Attachment && (!self.is_published() || self.base().sql != self.object.sql)
+    }
+
     /// Whether the subscriber's object came from the publisher's, or is to.
     pub fn is_followed(&self) -> bool {
         matches!(self.standing, Standing::InStep | Standing::Behind | Standing::Due)
+    }
+
+    /// Whether a pass has found it on the subscriber, so that `base` says where it is.
+    pub fn is_established(&self) -> bool {
+        self.is_followed() && !self.is_fresh
     }
 
     /// How the subscriber's server printed it when it was in step.
@@ -239,7 +250,20 @@ pub fn has_relatives(entries: &Entries, table: u32) -> bool {
     links.any(|(id, link)| id.oid == table || link.object.attached_to().is_some_and(|parent| parent.oid == table))
 }
 
-/// Whether the publisher may have dropped anything that the subscriber still has.
+/// A partition below this table that generates a column by another expression, and that column.
+pub fn own_expression(entries: &Entries, table: u32) -> Option<(&Object, &Object)> {
+    let generated: Vec<_> = columns_of(entries, table).filter(|it| it.detail("generated").is_some()).collect();
+    let root =
+        entries.get(&Id::of(Kind::Table, table)).filter(|it| it.object.is_partitioned() && !generated.is_empty())?;
+    let differs = |its: &&Object| {
+        generated.iter().any(|it| it.name == its.name && it.detail("generated") != its.detail("generated"))
+    };
+    let below = Graph::new(entries).with_descendants(root.object.id);
+    below.iter().find_map(|id| Some((&entries.get(id)?.object, columns_of(entries, id.oid).find(differs)?)))
+}
+
+/// Whether the publisher may have dropped or loosened anything that the subscriber still has.
 pub fn has_removals(entries: &Entries) -> bool {
-    entries.values().any(|entry| entry.is_successor || !entry.is_published() && entry.obstacle.is_none())
+    let is_loosened = |entry: &Entry| !entry.is_published() || entry.has_other_bound();
+    entries.values().any(|entry| entry.is_successor || is_loosened(entry) && entry.obstacle.is_none())
 }

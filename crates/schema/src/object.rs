@@ -136,6 +136,10 @@ impl Object {
         self.details.contains_key("security_definer")
     }
 
+    pub(crate) fn is_immutable(&self) -> bool {
+        self.id.kind == Kind::Function && self.sql.contains("IMMUTABLE")
+    }
+
     pub(crate) fn runs_as_owner(&self) -> bool {
         self.is_security_definer() || self.id.kind == Kind::View
     }

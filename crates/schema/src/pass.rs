@@ -180,7 +180,7 @@ impl<'a> Pass<'a> {
             let all = self.entries.iter().take_while(|_| subject.kind.has_parts());
             let parts = all.filter(|(id, entry)| entry.standing != Standing::Due && self.root(**id) == subject);
             parts.map(|(id, _)| *id).chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
-            self.update(subject, |entry| entry.is_made = subject.kind == Kind::Table);
+            self.update(subject, |entry| (entry.is_made, entry.obstacle) = (subject.kind == Kind::Table, None));
         }
         if matches!(action, Action::Create | Action::Alter) {
             self.defined.insert(subject);
@@ -208,9 +208,14 @@ impl<'a> Pass<'a> {
         Some((root.oid, partition.schema.clone(), partition.name.clone()))
     }
 
+    /// If the step renames a table: its schema and name before, and after.
+    pub fn renamed_table(&self, step: &Step) -> Option<[(String, String); 2]> {
+        let before = self.entries.get(&step.subject).filter(|_| step.subject.kind == Kind::Table)?.base();
+        Some([(before.schema.clone(), before.name.clone()), step.new_name.clone()?])
+    }
+
     pub fn replaces_immutable_function(&self, step: &Step) -> bool {
-        let function = self.entries.get(&step.subject).filter(|_| step.subject.kind == Kind::Function);
-        step.action == Action::Alter && function.is_some_and(|entry| entry.object.sql.contains("IMMUTABLE"))
+        step.action == Action::Alter && self.entries.get(&step.subject).is_some_and(|it| it.object.is_immutable())
     }
 
     /// The published tables that it has created.

@@ -91,6 +91,14 @@ impl<'a> Graph<'a> {
         functions.filter(|(_, it)| words.contains(&*it.object.name.to_lowercase())).map(|(id, _)| *id).collect()
     }
 
+    /// The function, and the immutable ones whose bodies lead to it.
+    pub(crate) fn with_callers(&self, function: Id) -> BTreeSet<Id> {
+        let functions = self.entries.range(Id::of(Kind::Function, 0)..Id::of(Kind::Aggregate, 0));
+        let calls = functions.filter(|(_, it)| it.object.is_immutable()).map(|(id, _)| (*id, self.may_call(*id)));
+        let calls: Vec<_> = calls.collect();
+        closure([function], |id| calls.iter().filter(|(_, called)| called.contains(&id)).map(|it| it.0).collect())
+    }
+
     pub(crate) fn needed_by(&self, id: Id) -> Vec<Id> {
         self.needed_by.get(&id).cloned().unwrap_or_default()
     }

@@ -59,7 +59,8 @@ fn a_definition_has_facts_as_json() {
     let records = rig.kafka.read_log(&rig.topic()).read_through("Table");
     let facts = &records.last().unwrap().fields["body"]["facts"];
     let ancestors: serde_json::Value = facts["ancestors"].as_str().unwrap().parse().unwrap();
-    assert_eq!(ancestors, json!([{"schema": "public", "name": "a", "columns": null}]));
+    let id: u32 = rig.publisher.sql("SELECT 'a'::regclass::oid").trim().parse().unwrap();
+    assert_eq!(ancestors, json!([{"id": id, "schema": "public", "name": "a", "columns": null}]));
 }
 
 #[test]

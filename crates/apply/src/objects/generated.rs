@@ -1,11 +1,13 @@
-//! Generated columns that call a user's function. The log does not show where that function was replaced, and the publisher
-//! keeps the old values of rows that it has not written since. So only a snapshot can say which rows to compute again.
+//! Generated columns that the subscriber may compute otherwise than the publisher did.
+//!
+//! The log does not show where a user's function was replaced, and the publisher keeps the old values of rows that it has
+//! not written since. So only a snapshot can say which rows to compute again.
 
 use std::sync::Arc;
 
 use walrace_event::{Action, Problem, Table};
-use walrace_plan::ledger::Ledger;
-use walrace_plan::{Feed, computed};
+use walrace_plan::ledger::{Ledger, Phase};
+use walrace_plan::{Feed, TargetName, computed};
 use walrace_schema::Kind;
 
 use crate::replica::Replica;
@@ -46,4 +48,37 @@ pub(crate) async fn renew(replica: &mut Replica<'_>, feed: &Feed) -> Result<(), 
         (Some(whole), Some(db)) => db.generate_again(feed, &whole).await,
         _ => Ok(()),
     }
+}
+
+/// Fails if the subscriber has a published root as one table, which cannot compute a column as each partition does.
+pub(crate) async fn require_one_expression(replica: &mut Replica<'_>, table: &Table) -> Result<(), Problem> {
+    let own = walrace_schema::own_expression(replica.ledger.objects(), table.id);
+    let Some((partition, column)) = own.map(|(partition, it)| (partition.name.clone(), it.name.clone())) else {
+        return Ok(());
+    };
+    let target = replica.tables()?.describe(&TargetName::of(table)).await?;
+    if target.is_some_and(|it| !it.partitioned && it.column(&column).is_some_and(|it| it.generated)) {
+        let cause = format!(
+            "its partition {partition} generates {column} by an expression of its own, and the subscriber's table is not partitioned"
+        );
+        return Err(Problem::setup(
+            cause,
+            "publish the partitions instead of their root, or give them all one expression",
+        ));
+    }
+    Ok(())
+}
+
+/// Has each live table that fails that test copied again, which then says why it cannot be.
+pub(super) async fn doubt_own_expressions(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    for id in replica.ledger.ids_where(|tracked| matches!(tracked.phase, Phase::Following)) {
+        let table = replica.ledger.definition(id);
+        match require_one_expression(replica, &table).await {
+            Err(problem) if !problem.is_transient() => {
+                replica.ledger.withdraw(replica.settings, &table, None, &problem.cause)
+            }
+            checked => checked?,
+        }
+    }
+    Ok(())
 }

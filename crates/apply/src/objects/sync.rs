@@ -10,7 +10,7 @@ use walrace_event::Problem;
 use walrace_plan::ledger::{Ledger, TableState};
 use walrace_schema::{ConcurrentIndex, Goal, Kind, Pass, Scope, Step};
 
-use super::{followed, plan, schemas, sequences, take};
+use super::{followed, generated, plan, schemas, sequences, take};
 use crate::replica::Replica;
 
 /// Capture sends more than the tables' own only for as long as it is asked to.
@@ -106,7 +106,8 @@ impl SchemaSync {
             _ => {
                 tracing::info!(object = label, "built");
                 // No pass could see it while it was being built, so one that the publisher dropped or renamed is forgotten.
-                let (table, built) = (index.built.parent.map_or(0, |it| it.oid), (Kind::Index, index.built.name));
+                let (table, name) = (index.built.parent.map_or(0, |it| it.oid), index.built.name);
+                let built = (Kind::Index, name.clone(), name);
                 replica.ledger.put_objects(walrace_schema::note_built(replica.ledger.objects(), table, [built]));
                 replica.save().await?;
             }
@@ -136,6 +137,7 @@ impl SchemaSync {
         };
         let mut count = 0;
         replica.begin().await?;
+        generated::doubt_own_expressions(replica).await?;
         while !replica.cx.shutdown.is_cancelled() {
             let steps = plan(replica, &mut pass).await?;
             if steps.is_empty() {

@@ -76,7 +76,7 @@ pub(super) async fn alter(
         pass.look(&schema);
         let catalog = Catalog::new(&schema);
         let Some(own) = catalog.table(&name.schema, &name.name) else { break };
-        let holder = family::holder(&catalog, own, layout, alteration);
+        let holder = family::holder(&replica.ledger, &catalog, own, layout, alteration);
         let members =
             catalog.family(holder.id).into_iter().filter(|it| it.id != own.id && alteration.column().is_some());
         let members: Vec<_> =
@@ -131,7 +131,7 @@ async fn detach_leavers(
     let mut links = pass.undone_links(&catalog);
     for table in replica.ledger.tables().map(|tracked| &tracked.definition) {
         let member = catalog.table(&table.schema, &table.name).filter(|it| family.contains(&it.id));
-        let is_ancestor = |it: &Object| family::has_ancestor(table, &it.schema, &it.name);
+        let is_ancestor = |it: &Object| family::ancestor(&replica.ledger, table, it).is_some();
         links.extend(member.into_iter().flat_map(|member| catalog.former_links(member.id, is_ancestor)));
     }
     let statements = if links.is_empty() { Vec::new() } else { pass.detach(&schema, &links) };
@@ -185,13 +185,9 @@ fn bring_along(
 
 /// The other tables with a snapshot that share an ancestor with this one, or are one.
 fn kin(ledger: &Ledger, table: &Table) -> Vec<TableId> {
-    let names = |table: &Table| {
-        let ancestors =
-            table.facts.ancestors.iter().map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() });
-        ancestors.chain([TargetName::of(table)]).collect::<Vec<_>>()
-    };
-    let own = names(table);
-    let is_kin = |other: &Table| other.id != table.id && names(other).iter().any(|name| own.contains(name));
+    let lineage = |table: &Table| Vec::from_iter(table.facts.ancestors.iter().map(|it| it.id).chain([table.id]));
+    let own = lineage(table);
+    let is_kin = |other: &Table| other.id != table.id && lineage(other).iter().any(|id| own.contains(id));
     ledger.ids_where(|tracked| tracked.phase.has_snapshot() && is_kin(&tracked.definition))
 }
 

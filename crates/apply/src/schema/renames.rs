@@ -6,7 +6,7 @@ use walrace_event::{Code, Lsn, Problem, Table, TableId, TableName};
 use walrace_plan::TargetName;
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::placeholder;
-use walrace_schema::{Id, Kind, Scope};
+use walrace_schema::{Entry, Id, Kind, Object, PublishedTable, Scope};
 use walrace_subscriber::Continuity;
 
 use crate::replica::Replica;
@@ -25,7 +25,8 @@ pub(crate) async fn follow_rename(
     let is_movable = is_listed == [false, false] && replica.ledger.claim(&from).is_some();
     for id in replica.ledger.ids_where(|other| other.definition.id != new.id && TargetName::of(&other.definition) == to)
     {
-        if from == to || !is_movable || !move_aside(replica, id, lsn).await? {
+        // Across schemas, their indexes and sequences would take each other's names too.
+        if from == to || from.schema != to.schema || !is_movable || !move_aside(replica, id, lsn).await? {
             // Its next snapshot will show whether it has been renamed or dropped.
             let name = format!("{} (renamed or dropped)", to.name);
             replica.ledger.add(placeholder(&TableName { id, schema: to.schema.clone(), name }));
@@ -70,12 +71,7 @@ async fn move_aside(replica: &mut Replica<'_>, id: TableId, lsn: Lsn) -> Result<
     let table = replica.ledger.definition(id);
     let is_unchanged = replica.mapped_tables(id).is_ok_and(|all| all.iter().all(|it| it.is_unchanged()));
     let name = TargetName::of(&table);
-    if !is_unchanged
-        || replica.settings.schema != Scope::All
-        || replica.ledger.claim(&name).is_none()
-        || replica.settings.objection_to_ddl().is_some()
-        || objects::followed(replica).is_none()
-    {
+    if !is_unchanged || replica.ledger.claim(&name).is_none() || !is_twin(replica) {
         return Ok(false);
     }
     objects::receive_next_reading(replica, lsn).await?;
@@ -84,10 +80,64 @@ async fn move_aside(replica: &mut Replica<'_>, id: TableId, lsn: Lsn) -> Result<
     if !is_unlisted || is_shared(replica, &name).await? {
         return Ok(false);
     }
-    let aside = Arc::new(Table { name: format!("walrace_old_{id}"), ..Table::clone(&table) });
+    let aside = Arc::new(Table { name: name_aside(id), ..Table::clone(&table) });
     rename(replica, &name, &aside).await?;
     replica.ledger.update(id, |tracked| tracked.definition = aside);
     Ok(true)
+}
+
+/// Settles which of the subscriber's tables go on as those that are yet to be copied. One of these may have got its name
+/// while it was not published, or have taken it from a table that is not.
+pub(crate) async fn make_way(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    let name = |it: &Object| TargetName { schema: it.schema.clone(), name: it.name.clone() };
+    let tables = replica.ledger.objects().range(Id::of(Kind::Table, 0)..Id::of(Kind::Column, 0));
+    let followed = tables.filter(|(_, it)| it.is_published() && it.is_established());
+    let is_renamed = |it: &Entry| (&it.base().schema, &it.base().name) != (&it.object.schema, &it.object.name);
+    let renamed: Vec<_> =
+        followed.filter(|(_, it)| is_renamed(it)).map(|(id, it)| (id.oid, name(it.base()), name(&it.object))).collect();
+    if renamed.is_empty() {
+        return Ok(());
+    }
+    let published = replica.ledger.rules(replica.settings).published;
+    let awaited = |name: &TargetName| {
+        let is_meant = |it: &PublishedTable| (&it.schema, &it.name) == (&name.schema, &name.name);
+        published.iter().find(|(_, it)| it.is_unchanged && it.columns.is_empty() && is_meant(it)).map(|(id, _)| *id)
+    };
+    for (id, from, _) in renamed.iter().filter(|(id, from, _)| !published.contains_key(id) && awaited(from).is_some()) {
+        let aside = placeholder(&TableName { id: *id, schema: from.schema.clone(), name: name_aside(*id) });
+        let may_rename = is_twin(replica);
+        rename_or_abandon(replica, from, &aside, may_rename).await?;
+    }
+    for (id, from, _) in renamed.iter().filter(|(id, _, to)| awaited(to) == Some(*id)) {
+        let may_rename = replica.settings.objection_to_ddl().is_none();
+        rename_or_abandon(replica, from, &replica.ledger.definition(*id), may_rename).await?;
+    }
+    Ok(())
+}
+
+async fn rename_or_abandon(
+    replica: &mut Replica<'_>,
+    from: &TargetName,
+    new: &Table,
+    may_rename: bool,
+) -> Result<(), Problem> {
+    let to = TargetName::of(new);
+    if may_rename && !replica.tables()?.exists(&to).await? && !is_shared(replica, from).await? {
+        replica.ledger.release(&to);
+        return rename(replica, from, new).await;
+    }
+    replica.ledger.put_objects(walrace_schema::note_abandoned(replica.ledger.objects(), new.id));
+    Ok(())
+}
+
+fn is_twin(replica: &mut Replica<'_>) -> bool {
+    replica.settings.schema == Scope::All
+        && replica.settings.objection_to_ddl().is_none()
+        && objects::followed(replica).is_some()
+}
+
+fn name_aside(id: TableId) -> String {
+    format!("walrace_old_{id}")
 }
 
 async fn is_shared(replica: &mut Replica<'_>, name: &TargetName) -> Result<bool, Problem> {
@@ -96,6 +146,7 @@ async fn is_shared(replica: &mut Replica<'_>, name: &TargetName) -> Result<bool,
 
 async fn rename(replica: &mut Replica<'_>, from: &TargetName, new: &Table) -> Result<(), Problem> {
     let to = TargetName::of(new);
+    objects::look_before_altering(replica, new.id, from).await?;
     if let Some(tables) = replica.db.tables()
         && let Some(target) = tables.describe(from).await?
     {
@@ -103,8 +154,6 @@ async fn rename(replica: &mut Replica<'_>, from: &TargetName, new: &Table) -> Re
         super::alter(replica, new.id, &target, new, &[Alteration::RenameTable(to.clone())], objection).await?;
     }
     replica.ledger.put_objects(walrace_schema::note_renamed(replica.ledger.objects(), new.id, &to.schema, &to.name));
-    if let Some(moved) = replica.ledger.release(from) {
-        replica.ledger.update_claim(&to, |claim| *claim = moved);
-    }
+    replica.ledger.move_claim(from, &to);
     Ok(())
 }

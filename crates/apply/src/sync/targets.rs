@@ -13,6 +13,7 @@ use crate::{objects, sharing};
 /// Makes each feed's target ready, and returns where its rows go. Nothing has been written to it yet.
 pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result<Vec<LoadInto>, Problem> {
     let mut is_new = true;
+    schema::make_way(replica).await?;
     for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
         is_new &= !replica.tables()?.exists(&mapped.target()).await?;
         let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;
@@ -23,13 +24,17 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     }
     replica.bindings.forget(table);
     if !is_new {
-        if replica.mapped_tables(table)?.iter().all(|mapped| mapped.is_unchanged() && mapped.should_be_equal()) {
+        let is_copy = replica.mapped_tables(table)?.iter().all(|it| it.is_unchanged() && it.should_be_equal());
+        if is_copy {
             replica.ledger.put_objects(walrace_schema::note_reload(replica.ledger.objects(), table));
-            objects::provide_for(replica, &replica.ledger.definition(table), None).await?;
         }
         objects::admit(replica, table, Refused::Nothing).await?;
+        if is_copy {
+            objects::provide_for(replica, &replica.ledger.definition(table), None).await?;
+        }
     }
     schema::align(replica, table, Occasion::Snapshot).await?;
+    generated::require_one_expression(replica, &replica.ledger.definition(table)).await?;
     let mut places = Vec::new();
     for (mapped, feed) in replica.mapped_tables(table)?.iter().zip(schema::binding(replica, table).await?.iter()) {
         let has_rows = mapped.projection.has_target && replica.tables()?.has_rows(&feed.target).await?;

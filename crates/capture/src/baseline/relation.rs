@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Ancestor, Column, Encoding, Identity, Table};
+use walrace_event::{Column, Encoding, Identity, Table};
 use walrace_postgres::pgoutput::{Relation, RelationColumn};
 
 use super::LoggedTable;
@@ -99,9 +99,8 @@ fn keep_the_rest(table: &mut Table, last: &Table, present: &TableLookup, numbere
     table.facts.left_out.clone_from(&last.facts.left_out);
     // A column that an inheriting table gains or renames is most often its parent's, so parents' columns are refreshed.
     for now in std::mem::replace(&mut table.facts.ancestors, last.facts.ancestors.clone()) {
-        let is_same = |kept: &&mut Ancestor| (&kept.schema, &kept.name) == (&now.schema, &now.name);
-        if let Some(kept) = table.facts.ancestors.iter_mut().find(is_same) {
-            *kept = now;
+        if let Some(kept) = table.facts.ancestors.iter_mut().find(|kept| kept.id == now.id) {
+            kept.columns = now.columns;
         }
     }
     for kept in &mut table.types {

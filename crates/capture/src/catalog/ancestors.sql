@@ -6,7 +6,7 @@ WITH RECURSIVE lineage(id, ancestor, path) AS (
 ), nearest AS (
     SELECT DISTINCT ON (id, ancestor) * FROM lineage ORDER BY id, ancestor, cardinality(path), path
 )
-SELECT l.id, n.nspname AS schema, c.relname AS name,
+SELECT l.id, l.ancestor, n.nspname AS schema, c.relname AS name,
        CASE WHEN c.relkind <> 'p' THEN ARRAY(
            SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
        ) END AS columns

@@ -102,8 +102,12 @@ pub(crate) async fn upstream(client: &Connection) -> Result<HashMap<TableId, BTr
 }
 
 async fn ancestors(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Ancestor>>, Error> {
-    let ancestor =
-        |row: &Row| Ancestor { schema: row.get("schema"), name: row.get("name"), columns: row.get("columns") };
+    let ancestor = |row: &Row| Ancestor {
+        id: row.get("ancestor"),
+        schema: row.get("schema"),
+        name: row.get("name"),
+        columns: row.get("columns"),
+    };
     let rows = super::by_table(client, include_str!("ancestors.sql"), ids).await?;
     Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(ancestor).collect())).collect())
 }

@@ -80,6 +80,12 @@ impl Ledger {
         }
     }
 
+    pub fn move_claim(&mut self, from: &TargetName, to: &TargetName) {
+        if let Some(moved) = self.release(from) {
+            self.update_claim(to, |claim| *claim = moved);
+        }
+    }
+
     pub fn release(&mut self, target: &TargetName) -> Option<Claim> {
         self.will_change(Key::Target(target.clone()));
         self.claims.remove(target)

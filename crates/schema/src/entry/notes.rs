@@ -19,13 +19,23 @@ pub fn note_created(entries: &Entries, table: u32) -> Changes {
         .collect()
 }
 
-/// Notes the name that a table's definition has given it, by which it must be found if the publisher then drops it.
+/// Notes the name that a table's definition has given it, by which it must be found if the publisher then drops it. The
+/// sequences that it owns have moved with it.
 pub fn note_renamed(entries: &Entries, table: u32, schema: &str, name: &str) -> Changes {
-    let renamed = |entry: &Entry| {
-        let base = Object { schema: schema.to_owned(), name: name.to_owned(), ..entry.base().clone() };
-        (entry.object.id, Some(Entry { base: Some(base.into()), ..entry.clone() }))
+    let is_its_link = |it: &&Entry| {
+        it.object.id.kind == Kind::SequenceOwner
+            && it.is_established()
+            && it.base().needs.iter().any(|column| column.oid == table)
     };
-    Vec::from_iter(entries.get(&Id::of(Kind::Table, table)).filter(|entry| entry.is_followed()).map(renamed))
+    let owned = entries.values().filter(is_its_link).filter_map(|link| entries.get(&link.object.parent?));
+    let moved = owned.filter(|it| it.base().schema != schema).map(|sequence| (sequence, &*sequence.base().name));
+    let all = moved.chain(entries.get(&Id::of(Kind::Table, table)).map(|entry| (entry, name)));
+    all.filter(|(entry, _)| entry.is_followed()).map(|(entry, name)| found_as(entry, schema, name)).collect()
+}
+
+fn found_as(entry: &Entry, schema: &str, name: &str) -> (Id, Option<Entry>) {
+    let base = Object { schema: schema.to_owned(), name: name.to_owned(), ..entry.base().clone() };
+    (entry.object.id, Some(Entry { base: Some(base.into()), ..entry.clone() }))
 }
 
 /// Notes the labels that the subscriber's enum has, now that it has been given those of `of`.
@@ -69,21 +79,27 @@ fn lapsed<'a>(constraints: impl Iterator<Item = &'a Entry>) -> Changes {
 }
 
 /// Notes that the subscriber's table has got these indexes, of which the publisher may have dropped or renamed some by now.
-pub fn note_built(entries: &Entries, table: u32, indexes: impl IntoIterator<Item = (Kind, String)>) -> Changes {
+/// Each has the name that the publisher gave it, and then the one that it was built under.
+pub fn note_built(entries: &Entries, table: u32, indexes: impl IntoIterator<Item = (Kind, String, String)>) -> Changes {
     let table = Id::of(Kind::Table, table);
     let all = entries.range(Id::of(Kind::Key, 0)..Id::of(Kind::Attachment, 0)).map(|(_, entry)| entry);
     let known: Vec<_> = all.filter(|entry| entry.object.parent == Some(table)).collect();
-    let is_known = |kind, name: &String| {
-        known.iter().any(|it| it.object.id.kind == kind && (it.object.name == *name || it.base().name == *name))
-    };
-    let first = known.iter().map(|it| it.object.id.number).min().unwrap_or(0).min(0) - 1;
-    let strays = indexes.into_iter().filter(|(kind, name)| entries.contains_key(&table) && !is_known(*kind, name));
-    let stray = |(count, (kind, name))| {
-        let id = Id { kind, number: first - count, ..table };
-        let object = Object { parent: Some(table), name, ..Object::blank(id) };
-        (id, Some(Entry { removed: Some(Removal::Dropped), ..Entry::new(object, Standing::Due) }))
-    };
-    (0..).zip(strays).map(stray).collect()
+    let (mut changes, mut number) = (Changes::new(), known.iter().map(|it| it.object.id.number).fold(0, i64::min));
+    for (kind, published, name) in indexes.into_iter().filter(|_| entries.contains_key(&table)) {
+        let mut of_kind = known.iter().filter(|it| it.object.id.kind == kind);
+        let entry = of_kind.clone().find(|it| it.base().name == published);
+        if let Some(entry) = entry.or_else(|| of_kind.find(|it| it.object.name == published)) {
+            changes.extend((entry.base().name != name).then(|| found_as(entry, &entry.object.schema, &name)));
+        } else {
+            number -= 1;
+            let object = Object { parent: Some(table), name, ..Object::blank(Id { kind, number, ..table }) };
+            changes.push((
+                object.id,
+                Some(Entry { removed: Some(Removal::Dropped), ..Entry::new(object, Standing::Due) }),
+            ));
+        }
+    }
+    changes
 }
 
 /// Notes that a published table goes on in another of the subscriber's tables. The one that it had counts as dropped, under

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Goal, Pass};
 use crate::catalog::{Catalog, Name};
-use crate::{Entry, Id, Kind, Object, Standing, split_unquoted};
+use crate::{Entry, Id, Kind, Object, PublishedTable, Standing, split_unquoted};
 
 /// The subscriber's id for each entry that it has.
 pub(super) type Matches = HashMap<Id, Id>;
@@ -81,7 +81,9 @@ impl Pass<'_> {
         if by_old_name {
             name = name.called(entry.base());
         }
-        if let Some(table) = self.rules.table(object.id).filter(|_| entry.is_published()) {
+        // Until a published table has been copied, the subscriber may have it under a name from before it was published.
+        let is_named = |table: &&PublishedTable| entry.is_published() && !(by_old_name && table.columns.is_empty());
+        if let Some(table) = self.rules.table(object.id).filter(is_named) {
             (name.schema, name.name) = (&table.schema, &table.name);
         } else if let (Kind::Column, Some(parent)) = (object.id.kind, object.parent) {
             match self.rules.table(parent) {
@@ -229,7 +231,10 @@ impl Pass<'_> {
 }
 
 fn is_untouched(entry: &Entry, present: &Object) -> bool {
-    entry.base().is_like(present) || entry.base().is_stub()
+    let base = entry.base();
+    // A label commits ahead of the ledger, so after a crash the subscriber may have more than that knows of.
+    let has_labels = || base.labels.iter().all(|(_, label)| present.labels.iter().any(|(_, it)| it == label));
+    base.is_like(present) || base.is_stub() || base.id.kind == Kind::Enum && has_labels()
 }
 
 /// A table's definition leaves out a collation that the subscriber does not have yet.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Goal;
 use crate::catalog::closure;
 use crate::rules::Graph;
-use crate::{Entries, Id, Kind, Rules, Standing};
+use crate::{Entries, Id, Kind, Object, Rules, Standing};
 
 /// What a pass is about, and what it may change if that is not everything.
 pub(super) fn seeds(
@@ -57,12 +57,11 @@ pub(super) fn seeds(
     }
     if let Goal::Admit { .. } = goal {
         let family = graph.with_ancestors(table).into_iter().chain(graph.with_descendants(table));
-        let family = family.chain(predecessors(all, rules, table));
-        let has_other_bound = |id: &Id| {
-            id.kind == Kind::Attachment
-                && all.get(id).is_some_and(|it| !it.is_published() || it.base().sql != it.object.sql)
-        };
-        let limits = graph.with_parts(family).into_iter().filter(|id| id.kind.is_constraint() || has_other_bound(id));
+        let family: BTreeSet<_> = family.chain(predecessors(all, rules, table)).collect();
+        // The bounds of its siblings limit a default partition.
+        let is_near = |link: &Object| [link.parent, link.attached_to()].iter().flatten().any(|it| family.contains(it));
+        let links = all.values().filter(|it| it.has_other_bound() && is_near(&it.object)).map(|it| it.object.id);
+        let limits = graph.with_parts(family.clone()).into_iter().filter(|id| id.kind.is_constraint()).chain(links);
         allowed.extend(closure(limits, |id| {
             graph.needs(id).into_iter().filter(|it| it.kind == Kind::Function).chain(graph.may_call(id)).collect()
         }));
@@ -84,6 +83,9 @@ fn predecessors(all: &Entries, rules: &Rules, table: Id) -> Vec<Id> {
 /// The seeds, what may have to make way for them, and what any of those need. A large schema is mostly none of that.
 pub(super) fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>) -> BTreeSet<Id> {
     let mut seeds: BTreeSet<_> = seeds.into_iter().map(|id| graph.root(id)).collect();
+    let is_replaced =
+        |id: &&Id| all.get(id).is_some_and(|it| it.object.is_immutable() && it.base().sql != it.object.sql);
+    seeds.extend(Vec::from_iter(seeds.iter().filter(is_replaced).flat_map(|id| graph.with_callers(*id))));
     // Whatever has one of their names may have to give it up.
     let named = graph.with_parts(seeds.clone()).into_iter().filter(|id| id.kind.has_schema_wide_name());
     let names: BTreeSet<_> = named.filter_map(|id| graph.object(id).map(|it| (&it.schema, &it.name))).collect();

@@ -5,6 +5,7 @@ mod attributes;
 mod column_order;
 mod definitions;
 mod drops;
+mod partitions;
 mod renames;
 
 use super::clearing::Clearing;
@@ -76,8 +77,10 @@ impl<'a> Planner<'a> {
         members.filter_map(|member| pass.rules.table(*member)).filter(|table| table.is_unchanged)
     }
 
+    /// A table leaves its parent even while it is being copied, or it would get what is done to that.
     fn is_ready(&self, id: Id) -> bool {
-        !matches!(self.pass.goal, Goal::Everything { .. }) || self.members(id).all(|table| table.is_ready)
+        let leaves = id.kind == Kind::Attachment && self.pass.entries.get(&id).is_some_and(|it| !it.is_published());
+        !matches!(self.pass.goal, Goal::Everything { .. }) || leaves || self.members(id).all(|table| table.is_ready)
     }
 
     /// Such a part can go only with its ancestor's.

@@ -1,6 +1,6 @@
 //! Taking out of a schema the columns that a publication's column list keeps back. No I/O.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use walrace_event::quote_ident;
 use walrace_schema::{Id, Kind, Object, Schema};
@@ -14,7 +14,7 @@ const PARTITION_KEY: &str = "partition_by";
 /// as a plain table.
 pub(super) fn remove(objects: &Schema, published: &[&Published]) -> Schema {
     let graph = Graph::new(objects);
-    let (unsent, sent) = columns(objects, &graph, published);
+    let (unsent, sent) = columns(&graph, published);
     let table_of = |column: &Id| objects.get(&objects[column].parent?);
     let is_key = |column: &&Id| {
         let key = table_of(column).and_then(|table| table.details.get(PARTITION_KEY));
@@ -46,9 +46,7 @@ pub(super) fn remove(objects: &Schema, published: &[&Published]) -> Schema {
 }
 
 /// The columns that are kept back, and those that are sent.
-fn columns(objects: &Schema, graph: &Graph<'_>, published: &[&Published]) -> (Vec<Id>, HashSet<Id>) {
-    let tables = objects.values().filter(|object| object.id.kind == Kind::Table);
-    let by_name: HashMap<_, _> = tables.map(|table| ((&table.schema, &table.name), table.id)).collect();
+fn columns(graph: &Graph<'_>, published: &[&Published]) -> (Vec<Id>, HashSet<Id>) {
     let (mut unsent, mut sent, mut own_unsent) = (Vec::new(), HashSet::new(), Vec::new());
     for published in published {
         let (table, id) = (&published.table, Id::of(Kind::Table, published.table.id));
@@ -58,7 +56,7 @@ fn columns(objects: &Schema, graph: &Graph<'_>, published: &[&Published]) -> (Ve
         own_unsent.extend(graph.columns(id).filter(|column| !is_sent(column)).map(|column| column.id));
         let names: HashSet<_> = graph.columns(id).filter(is_sent).map(|column| &column.name).collect();
         // A table that is unread leaves a gap in the family, which the reading's own lists reach across.
-        let above = table.facts.ancestors.iter().filter_map(|it| by_name.get(&(&it.schema, &it.name)).copied());
+        let above = table.facts.ancestors.iter().map(|it| Id::of(Kind::Table, it.id));
         let below = published.stamps.storage.iter().map(|leaf| Id::of(Kind::Table, leaf.table));
         let family = graph.with_ancestors(graph.family(published).into_iter().chain(above).chain(below));
         for column in family.into_iter().flat_map(|id| graph.columns(id)) {

@@ -7,6 +7,7 @@ use walrace_event::quote_qualified;
 use super::Planner;
 use crate::object::numbered;
 use crate::pass::{Action, ConcurrentIndex, Goal, Step};
+use crate::rules::Graph;
 use crate::{Entry, Id, Kind, Object, Scope, in_order, labels};
 
 impl<'a> Planner<'a> {
@@ -66,15 +67,16 @@ impl<'a> Planner<'a> {
         steps
     }
 
-    /// Whether it would refuse rows that are still to come. A root's new partition needs its constraints to be attached.
+    /// Whether it would refuse rows that are still to come or to go. A root's new partition needs its constraints to be
+    /// attached.
     fn is_early(&self, id: Id) -> bool {
         let root = self.pass.root(id);
         let is_new_partition = self.pass.rules.table(root).is_none()
             && numbered(self.published.schema, Kind::Attachment, root.oid).any(|it| !self.matches.contains_key(&it.id));
+        let awaits_rows = self.pass.rules.table(root).is_some_and(|table| !table.is_ready)
+            && self.published.schema.get(&id).is_some_and(|link| id.kind == Kind::Attachment && !link.sql.is_empty());
         matches!(self.pass.goal, Goal::Admit { .. })
-            && id.kind.is_constraint()
-            && root.kind == Kind::Table
-            && !is_new_partition
+            && (awaits_rows || id.kind.is_constraint() && root.kind == Kind::Table && !is_new_partition)
     }
 
     /// Whether text that names the object would not find it on the subscriber.
@@ -136,11 +138,15 @@ impl<'a> Planner<'a> {
             }
             _ => true,
         };
-        let writer = self.published;
-        let mut step = self.step(entry, Action::Create, may_create.then(|| writer.create(object))?);
-        step.statements.splice(..0, self.before_attaching(object).unwrap_or_default());
+        let (writer, table) = (self.published, object.parent.and_then(|parent| self.found(parent)));
+        // A table that is yet to be attached does not get its parent's columns.
+        let mut own = object.clone();
+        if id.kind == Kind::Column && table.is_some_and(|it| self.catalog.ancestors(it.id).len() == 1) {
+            own.details.remove("inherited");
+        }
+        let mut step = self.step(entry, Action::Create, may_create.then(|| writer.create(&own))?);
+        step.statements.splice(..0, self.before_attaching(object));
         step.statements.extend(self.closed(object));
-        let table = object.parent.and_then(|parent| self.found(parent));
         step.concurrently = writer.create_concurrently(object).zip(table).map(|(sql, table)| ConcurrentIndex {
             built: object.clone(),
             schema: table.schema.clone(),
@@ -150,15 +156,16 @@ impl<'a> Planner<'a> {
         Some(step)
     }
 
-    /// The rows that came through a published root before its new partition was known have gone to the default one.
-    fn before_attaching(&self, link: &Object) -> Option<Vec<String>> {
-        let parent = self.found(link.attached_to()?)?.id;
-        let is_root = |id: &Id| self.published.schema.get(id).is_some_and(Object::is_partitioned);
-        self.pass.members.get(&link.parent?).filter(|members| members.iter().any(is_root))?;
-        let default =
-            self.catalog.dependents(parent).find(|it| it.attached_to() == Some(parent) && it.sql == "DEFAULT");
-        let default = self.catalog.schema.get(&default?.parent?)?;
-        self.published.take_from_default(link, &quote_qualified(&default.schema, &default.name))
+    /// An index holds what a function returned, so it is rebuilt with any that it may call.
+    fn after_replacing(&self, function: &Object) -> Vec<String> {
+        let callers = function.is_immutable().then(|| Graph::new(&self.pass.entries).with_callers(function.id));
+        let callers: Vec<_> = callers.iter().flatten().filter_map(|id| self.matches.get(id).copied()).collect();
+        let rebuild = |id: Id| {
+            let index = self.catalog.schema.get(&id).filter(|_| matches!(id.kind, Kind::Index | Kind::Key))?;
+            let table = self.catalog.schema.get(&index.parent?).filter(|table| !table.is_partitioned())?;
+            Some(format!("REINDEX INDEX {}", quote_qualified(&table.schema, &index.name)))
+        };
+        self.catalog.with_dependents(callers).into_iter().filter_map(rebuild).collect()
     }
 
     /// What runs with its owner's rights is closed to everyone until it has the publisher's owner.
@@ -179,7 +186,13 @@ impl<'a> Planner<'a> {
         let in_place = match id.kind {
             // The definition of a table that has it says which rows a new name bears on.
             Kind::Enum if self.is_held(id) => return None,
-            Kind::Enum => Some(label_changes(entry, present)),
+            Kind::Enum => {
+                let changes = label_changes(entry, present);
+                if changes.is_empty() {
+                    self.note(entry, "the subscriber's has other labels too, or another order");
+                }
+                Some(changes)
+            }
             Kind::Column if present.is_inherited() => return None,
             Kind::Column
                 if present.parent.is_some_and(|it| it.kind == Kind::Table && !self.clearing.may_lose_rows(it)) =>
@@ -187,6 +200,7 @@ impl<'a> Planner<'a> {
                 self.note(entry, "the subscriber's table may have values that the publisher's does not");
                 return None;
             }
+            Kind::Attachment if self.is_under_root(object) && matches!(self.pass.goal, Goal::Admit { .. }) => None,
             // The entries may be ahead of the table's rows.
             _ if self.pass.root(id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) => {
                 return None;
@@ -208,7 +222,7 @@ impl<'a> Planner<'a> {
         );
         let (way, statements) = match in_place {
             Some(statements) if !self.pass.rebuilt.contains(&id) => {
-                return Some(self.step(entry, Action::Alter, statements));
+                return Some(self.step(entry, Action::Alter, [statements, self.after_replacing(object)].concat()));
             }
             Some(statements) if id.kind == Kind::Column => {
                 (self.clearing.before_retyping(&[present.id], false), statements)
@@ -220,7 +234,8 @@ impl<'a> Planner<'a> {
             }
             _ if self.comes_from_ancestor(present) => return None,
             _ => {
-                let again = [self.present.drop(present), self.published.create(object), self.closed(object)].concat();
+                let made = [self.before_attaching(object), self.published.create(object), self.closed(object)];
+                let again = [self.present.drop(present), made.concat()].concat();
                 (self.clearing.before_dropping(present.id, &HashSet::new()), again)
             }
         };

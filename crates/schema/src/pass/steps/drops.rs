@@ -72,8 +72,10 @@ impl Planner<'_> {
                     && (kind == refused || !entry.object.is_like(present) || present.is_unvalidated());
                 return (!entry.is_published() || gives_way) && !self.comes_from_ancestor(present);
             }
-            Goal::Admit { refused: Refused::ByCheck, .. } if id.kind == Kind::Attachment && entry.is_published() => {
-                return !entry.object.is_like(present);
+            Goal::Admit { refused, .. } if id.kind == Kind::Attachment && entry.is_published() => {
+                return refused != Refused::ByKey
+                    && !entry.object.is_like(present)
+                    && !self.is_under_root(&entry.object);
             }
             _ if id.kind == Kind::Attachment || entry.object.parent.is_some_and(|it| it.kind == Kind::Composite) => {}
             _ => return false,

@@ -1,0 +1,21 @@
+-- It got the column by itself, while it was detached.
+-- @subscription
+schema = "all"
+on_drop = "drop"
+-- @publisher
+CREATE TABLE r(id int, k int, v text, PRIMARY KEY(id,k)) PARTITION BY RANGE(k);
+CREATE TABLE r1 PARTITION OF r FOR VALUES FROM (0) TO (10);
+CREATE TABLE r2 PARTITION OF r FOR VALUES FROM (10) TO (20);
+INSERT INTO r SELECT g, g%20, 'v'||g FROM generate_series(1,40) g;
+CREATE PUBLICATION p FOR TABLE r WITH (publish_via_partition_root);
+-- @start
+-- @wait
+-- @publisher
+ALTER TABLE r DETACH PARTITION r2;
+ALTER TABLE r ADD w int;
+-- @same
+-- @publisher
+ALTER TABLE r2 ADD w int;
+ALTER TABLE r ATTACH PARTITION r2 FOR VALUES FROM (10) TO (20);
+-- @same
+-- @schema
