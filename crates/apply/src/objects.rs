@@ -8,7 +8,7 @@ pub(crate) mod generated;
 mod sequences;
 mod sync;
 
-use walrace_event::{Body, Code, IndexKind, Lsn, Problem, Table, TableId};
+use walrace_event::{Body, Code, Column, IndexKind, Lsn, Problem, Table, TableId};
 use walrace_plan::ledger::{Ledger, Stamped};
 use walrace_plan::{MappedTable, TargetName};
 use walrace_schema::{Goal, Id, Kind, Pass, Refused, SchemaUpdate, Standing, Step};
@@ -84,10 +84,13 @@ pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<b
     let create = replica.ledger.objects_describe(table);
     run(replica, Goal::Prerequisites { table: table.id, create }).await?;
     let Some(target) = replica.tables()?.describe(&TargetName::of(table)).await? else { return Ok(false) };
-    match table.carried().find(|column| target.column(&column.name).is_none()) {
-        Some(column) => {
-            Err(Problem::unavailable(format!("its parent is behind, and has no column {} yet", column.name)))
-        }
+    // Only users' types have a schema in their names, which may be ahead of the definition's.
+    let inherits = table.facts.ancestors.iter().any(|ancestor| ancestor.columns.is_some());
+    let is_other = |types: [&String; 2]| inherits && types[0] != types[1] && !types.iter().all(|it| it.contains('.'));
+    let is_lacking =
+        |ours: &&Column| target.column(&ours.name).is_none_or(|its| is_other([&its.type_name, &ours.type_name]));
+    match table.carried().find(is_lacking) {
+        Some(column) => Err(Problem::unavailable(format!("its parent is behind with column {}", column.name))),
         None => Ok(true),
     }
 }

@@ -84,15 +84,13 @@ impl Lookahead {
         loose.unwrap_or(table)
     }
 
-    /// Whether a table that has enums is defined again after `since`.
-    pub fn redefines_enums(&self, id: TableId, since: Lsn) -> bool {
-        let mut later = self.definitions.iter().filter(|(lsn, later)| later.id == id && *lsn > since);
-        later.any(|(_, later)| later.types.iter().any(|of| !of.labels.is_empty()))
+    /// The table's definitions after `since`.
+    pub fn later(&self, id: TableId, since: Lsn) -> impl Iterator<Item = &Table> {
+        self.definitions.iter().filter(move |(lsn, later)| later.id == id && *lsn > since).map(|(_, later)| &**later)
     }
 
     /// The table with what the first definition after `since` that allows more allows.
     pub fn loosened(&self, table: &Table, since: Lsn) -> Option<Arc<Table>> {
-        let mut later = self.definitions.iter().filter(|(lsn, later)| later.id == table.id && *lsn > since);
-        later.find_map(|(_, later)| loosened(table, later)).map(Arc::new)
+        self.later(table.id, since).find_map(|later| loosened(table, later)).map(Arc::new)
     }
 }

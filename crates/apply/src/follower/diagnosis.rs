@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::objects;
 use crate::read_ahead::ReadAhead;
 use crate::replica::Replica;
-use crate::schema::{self, Occasion};
+use crate::schema::{self, Occasion, types};
 
 /// Asks for a reading of the catalog, and reads the log up to it.
 pub(super) async fn read_ahead(cx: &Context<'_>, position: Position) -> Lookahead {
@@ -43,11 +43,12 @@ pub(super) async fn explain(
         return Ok(true);
     }
     let old = replica.ledger.definition(id);
-    let Some(loose) = lookahead.loosened(&old, since) else {
+    let may_hold_label = |table| types::may_hold_label(&replica.ledger, table, problem.column.as_deref());
+    let is_label = problem.code == Code::Rejected && lookahead.later(id, Lsn(0)).chain([&*old]).any(may_hold_label);
+    let later_labels = || types::with_later_labels(&replica.ledger, &old).filter(|_| is_label);
+    let Some(loose) = lookahead.loosened(&old, since).or_else(later_labels) else {
         // A label may also have had a name that no reading saw.
-        let is_relabelled = problem.code == Code::Rejected
-            && (schema::types::has_other_labels(&replica.ledger, &old) || lookahead.redefines_enums(id, since));
-        return Ok(alone && is_relabelled && set_aside(replica, id, "an enum label has had another name").await?);
+        return Ok(alone && is_label && set_aside(replica, id, "an enum label has had another name").await?);
     };
     if !alone {
         return Ok(true);

@@ -51,7 +51,9 @@ pub(super) fn with_stored_names(ledger: &Ledger, layout: &Arc<Table>, target: &T
 /// need keeps its name, unless it is this table's own definitions that show the rename.
 pub(super) fn start_from_stored_labels(ledger: &Ledger, before: &mut Table, wanted: &mut Arc<Table>) {
     for (at, of) in wanted.clone().types.iter().enumerate() {
-        let Some(stored) = stored(ledger, of) else { continue };
+        // One that is new to the table must stay a difference, since it may have to be created.
+        let is_new = before.types.iter().all(|known| known.id != of.id);
+        let Some(stored) = stored(ledger, of).filter(|it| !is_new || it.labels != of.labels) else { continue };
         let agrees = |other: &UserType| other.id == of.id && other.renamed_labels(&stored).next().is_none();
         let mut others = ledger.tables().filter(|it| it.definition.id != wanted.id && it.phase.has_snapshot());
         if !agrees(of) && !before.types.iter().any(agrees) && others.any(|it| it.definition.types.iter().any(agrees)) {
@@ -101,9 +103,24 @@ pub(crate) fn are_renamed_since(ledger: &Ledger, table: &Table) -> bool {
     })
 }
 
-/// Whether the subscriber has another name for a label that the table's rows may have.
-pub(crate) fn has_other_labels(ledger: &Ledger, table: &Table) -> bool {
-    table.types.iter().any(|of| stored(ledger, of).is_some_and(|stored| of.renamed_labels(&stored).next().is_some()))
+/// Whether the column, if one is known, may hold a label of an enum that follows the publisher's.
+pub(crate) fn may_hold_label(ledger: &Ledger, table: &Table, column: Option<&str>) -> bool {
+    let column = table.columns.iter().find(|it| Some(&*it.name) == column);
+    table.types.iter().any(|of| stored(ledger, of).is_some())
+        && column.is_none_or(|it| table.types.iter().any(|of| is(&it.type_name, &of.schema, &of.name)))
+}
+
+/// The table with the labels that its enums have gained, if any. One that is dropped gets no definition that shows them.
+pub(crate) fn with_later_labels(ledger: &Ledger, table: &Table) -> Option<Arc<Table>> {
+    let mut later = table.clone();
+    for of in &mut later.types {
+        let Some(now) = entry(ledger, of).filter(|it| it.object.labels.len() > of.labels.len()) else { continue };
+        let known = |id: &u32| of.label_ids.iter().position(|it| it == id).map(|at| &of.labels[at]);
+        let (ids, labels): (Vec<_>, Vec<_>) =
+            now.object.labels.iter().map(|(id, name)| (*id, known(id).unwrap_or(name).clone())).unzip();
+        (of.label_ids, of.labels) = (ids, labels);
+    }
+    (later != *table).then(|| Arc::new(later))
 }
 
 fn entry<'a>(ledger: &'a Ledger, of: &UserType) -> Option<&'a Entry> {

@@ -167,8 +167,14 @@ impl Pass<'_> {
             && !table.is_some_and(|table| table.created);
         // These follow the table's definition, which also says what becomes of the user's changes.
         let is_defined_elsewhere = table.is_some() && matches!(id.kind, Kind::Table | Kind::Column);
+        // A parent's column is not found until a published table's definition has given it its new name.
+        let is_unnamed = |column: &Id| column.kind == Kind::Column && !matches.contains_key(column);
+        let awaits_name = table.is_none()
+            && self.members.get(&root).is_some_and(|members| !members.is_empty())
+            && [id].iter().chain(&entry.object.parent).any(is_unnamed);
         let standing = match (entry.standing, present) {
             _ if !self.wanted.contains(&id) => return,
+            (Standing::InStep | Standing::Behind, None) if awaits_name && matches.contains_key(&root) => return,
             (Standing::Due, _) => return,
             // Other passes may rename what it names, after which its text no longer shows whether it was changed.
             (Standing::InStep, _) if matches!(self.goal, Goal::Everything { .. } | Goal::Look) || self.has_looked => {
