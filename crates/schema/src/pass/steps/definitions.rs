@@ -71,12 +71,10 @@ impl<'a> Planner<'a> {
     /// attached.
     fn is_early(&self, id: Id) -> bool {
         let root = self.pass.root(id);
-        let is_new_partition = self.pass.rules.table(root).is_none()
-            && numbered(self.published.schema, Kind::Attachment, root.oid).any(|it| !self.matches.contains_key(&it.id));
         let awaits_rows = self.pass.rules.table(root).is_some_and(|table| !table.is_ready)
             && self.published.schema.get(&id).is_some_and(|link| id.kind == Kind::Attachment && !link.sql.is_empty());
         matches!(self.pass.goal, Goal::Admit { .. })
-            && (awaits_rows || id.kind.is_constraint() && root.kind == Kind::Table && !is_new_partition)
+            && (awaits_rows || id.kind.is_constraint() && root.kind == Kind::Table && !self.is_unattached(root))
     }
 
     /// Whether text that names the object would not find it on the subscriber.
@@ -201,6 +199,7 @@ impl<'a> Planner<'a> {
                 return None;
             }
             Kind::Attachment if self.is_under_root(object) && matches!(self.pass.goal, Goal::Admit { .. }) => None,
+            Kind::Column if self.is_unattached(self.pass.root(id)) => self.published.alter(present, object),
             // The entries may be ahead of the table's rows.
             _ if self.pass.root(id).kind == Kind::Table && !matches!(self.pass.goal, Goal::Everything { .. }) => {
                 return None;

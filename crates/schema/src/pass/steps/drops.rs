@@ -77,6 +77,7 @@ impl Planner<'_> {
                     && !entry.object.is_like(present)
                     && !self.is_under_root(&entry.object);
             }
+            _ if id.kind == Kind::Column && self.is_unattached(self.pass.root(id)) => {}
             _ if id.kind == Kind::Attachment || entry.object.parent.is_some_and(|it| it.kind == Kind::Composite) => {}
             _ => return false,
         }

@@ -3,6 +3,7 @@
 use walrace_event::quote_qualified;
 
 use super::Planner;
+use crate::object::numbered;
 use crate::{Id, Kind, Object};
 
 const DEFAULT: &str = "DEFAULT";
@@ -12,6 +13,12 @@ impl Planner<'_> {
         let is_root = |id: &Id| self.published.schema.get(id).is_some_and(Object::is_partitioned);
         let members = link.parent.and_then(|table| self.pass.members.get(&table));
         link.id.kind == Kind::Attachment && members.is_some_and(|members| members.iter().any(is_root))
+    }
+
+    /// Whether the table gets no rows of its own, and has a parent that it has yet to match and be attached to.
+    pub(super) fn is_unattached(&self, table: Id) -> bool {
+        self.pass.rules.table(table).is_none()
+            && numbered(self.published.schema, Kind::Attachment, table.oid).any(|it| !self.matches.contains_key(&it.id))
     }
 
     /// Rows that the root has not shown are stale, and any that the publisher has there come with a snapshot. Those that came
