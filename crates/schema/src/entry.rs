@@ -12,7 +12,6 @@ use walrace_event::{TypeKind, UserType};
 
 pub use self::notes::{note_abandoned, note_built, note_created, note_labels, note_null, note_reload, note_renamed};
 use crate::catalog::{Name, root};
-use crate::rules::Graph;
 use crate::{Id, Kind, Object, SchemaUpdate, Scope};
 
 /// The obstacle of a removed object that is meant to stay. Later passes need not look at it.
@@ -248,18 +247,6 @@ pub fn has_usual_names(entries: &Entries, table: u32, name: &str) -> bool {
 pub fn has_relatives(entries: &Entries, table: u32) -> bool {
     let mut links = entries.range(Id::of(Kind::Attachment, 0)..Id::of(Kind::IndexAttachment, 0));
     links.any(|(id, link)| id.oid == table || link.object.attached_to().is_some_and(|parent| parent.oid == table))
-}
-
-/// A partition below this table that generates a column by another expression, and that column.
-pub fn own_expression(entries: &Entries, table: u32) -> Option<(&Object, &Object)> {
-    let generated: Vec<_> = columns_of(entries, table).filter(|it| it.detail("generated").is_some()).collect();
-    let root =
-        entries.get(&Id::of(Kind::Table, table)).filter(|it| it.object.is_partitioned() && !generated.is_empty())?;
-    let differs = |its: &&Object| {
-        generated.iter().any(|it| it.name == its.name && it.detail("generated") != its.detail("generated"))
-    };
-    let below = Graph::new(entries).with_descendants(root.object.id);
-    below.iter().find_map(|id| Some((&entries.get(id)?.object, columns_of(entries, id.oid).find(differs)?)))
 }
 
 /// Whether the publisher may have dropped or loosened anything that the subscriber still has.

@@ -21,8 +21,7 @@ pub use catalog::Catalog;
 pub use compare::{Comparison, Difference};
 pub use entry::{
     Changes, Entries, Entry, Standing, columns_of, has_relatives, has_removals, has_usual_names, note_abandoned,
-    note_built, note_created, note_labels, note_null, note_reload, note_renamed, own_expression, receive,
-    receive_types, type_id,
+    note_built, note_created, note_labels, note_null, note_reload, note_renamed, receive, receive_types, type_id,
 };
 pub use narrowing::{GainedRows, LostRows, Narrowing};
 pub use object::{Grant, Id, Kind, Object, Schema};
@@ -30,5 +29,5 @@ pub use order::in_order;
 pub use pass::{ConcurrentIndex, Goal, Pass, Refused, Step, Way};
 pub use printed::split_unquoted;
 pub use record::{SchemaUpdate, Scope, SequenceValues};
-pub use rules::{PublishedTable, Rules};
+pub use rules::{PublishedTable, Rules, own_expression};
 pub use statements::Writer;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::catalog::{closure, root};
-use crate::{Entries, Entry, Id, Kind, Object, Scope, Writer};
+use crate::{Entries, Entry, Id, Kind, Object, Scope, Writer, columns_of};
 
 #[derive(Debug, Default)]
 pub struct Rules {
@@ -198,4 +198,16 @@ impl Object {
             _ => self.fires_on_replicas().then(|| "it would fire for replicated rows too".to_owned()),
         }
     }
+}
+
+/// A partition below this table that generates a column by another expression, and that column.
+pub fn own_expression(entries: &Entries, table: u32) -> Option<(&Object, &Object)> {
+    let generated: Vec<_> = columns_of(entries, table).filter(|it| it.detail("generated").is_some()).collect();
+    let root =
+        entries.get(&Id::of(Kind::Table, table)).filter(|it| it.object.is_partitioned() && !generated.is_empty())?;
+    let differs = |its: &&Object| {
+        generated.iter().any(|it| it.name == its.name && it.detail("generated") != its.detail("generated"))
+    };
+    let below = Graph::new(entries).with_descendants(root.object.id);
+    below.iter().find_map(|id| Some((&entries.get(id)?.object, columns_of(entries, id.oid).find(differs)?)))
 }
