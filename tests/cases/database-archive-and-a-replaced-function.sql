@@ -13,11 +13,12 @@ BEGIN;
 CREATE OR REPLACE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 + 100';
 DELETE FROM t WHERE id = 1;
 INSERT INTO t VALUES (3);
+UPDATE t SET id = id;
 COMMIT;
 -- @stops has been replaced
 -- @cli 0 resync s public.t --yes
 -- @expect
 SELECT * FROM t ORDER BY id
 -- > 1|2
--- > 2|3
+-- > 2|102
 -- > 3|103

@@ -1,4 +1,4 @@
--- Rows that were written before a function was replaced keep the old values, and the others have the new.
+-- No subscriber can keep the values of a function that has been replaced, so the table waits until they are written again.
 -- @subscription
 schema = "all"
 -- @publisher
@@ -15,6 +15,11 @@ CREATE OR REPLACE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 
 INSERT INTO t VALUES (4);
 UPDATE t SET id = id WHERE id = 2;
 -- @start
+-- @stops in 2 of its rows
+-- @publisher
+UPDATE t SET note = 'no input';
+UPDATE t SET id = id;
+-- @cli 0 resume s
 -- @same
 SELECT * FROM t
 -- @publisher

@@ -34,7 +34,15 @@ pub(crate) fn receive(replica: &mut Replica<'_>, json: &[u8]) -> Result<(), Prob
         let unreadable =
             || Problem::new(Code::BrokenLog, "the log's record of the schema is damaged, or from a later Walrace");
         let update = SchemaUpdate::from_json(json).ok_or_else(unreadable)?;
+        let digests = |ledger: &Ledger| {
+            let functions = update.objects.iter().filter(|object| object.digest.is_some());
+            functions.map(|it| ledger.objects().get(&it.id).and_then(|known| known.object.digest)).collect::<Vec<_>>()
+        };
+        let before = digests(&replica.ledger);
         replica.ledger.receive_schema(&update, replica.settings.schema);
+        if before.into_iter().zip(digests(&replica.ledger)).any(|(old, new)| old.is_some() && old != new) {
+            generated::doubt_all(replica)?;
+        }
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ use walrace_plan::ledger::{Cursor, Phase, Round, RowsAsked};
 use walrace_plan::sync::{self, TableSync, Task};
 
 use crate::follower::Follower;
-use crate::objects::{self, generated};
+use crate::objects;
 use crate::replica::Replica;
 
 #[derive(Default)]
@@ -174,14 +174,13 @@ fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {
     };
     let schema = objects::schemas(&mut *replica.db).map(|_| replica.settings.schema);
     let tables = sync::requested_tables(&replica.ledger);
-    let requested = || replica.ledger.tables().filter(|tracked| tracked.phase.is_requested());
-    let partitions = requested().filter(|tracked| tracked.lacks_only_partitions());
+    let partitions = replica.ledger.tables().filter(|it| it.phase.is_requested() && it.lacks_only_partitions());
     (replica.cx.post)(&Message::Snapshot(SnapshotRequest {
         id: cursor.request,
         tables,
         rows_of,
         schema,
-        generated: requested().any(|tracked| generated::may_be_stale(&replica.ledger, &tracked.definition)),
+        generated: replica.ledger.progress.generated_asked,
         partitions: partitions.map(|tracked| (tracked.definition.id, tracked.lacking_partitions.clone())).collect(),
     }));
 }

@@ -58,6 +58,9 @@ pub struct Progress {
     pub round: Option<Round>,
     /// Whose rows the round has asked for, until its snapshot begins. The mapping may have changed by then.
     pub rows_asked: Option<RowsAsked>,
+    /// The round has asked for the values of the generated columns that are not sent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub generated_asked: bool,
     /// A transaction to record instead of applying.
     pub skip: Option<Lsn>,
     pub stop: Option<Stop>,

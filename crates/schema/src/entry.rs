@@ -175,7 +175,7 @@ pub fn receive(entries: &Entries, update: &SchemaUpdate, scope: Scope) -> Change
 /// Another subscription may have asked for more than this one is to store.
 fn within(scope: Scope, object: &Object) -> Object {
     match (scope, &object.code) {
-        (Scope::All, _) => object.clone(),
+        (Scope::All, _) => Object { digest: None, ..object.clone() },
         (Scope::Tables, None) => Object { owner: None, grants: None, ..object.clone() },
         (Scope::Tables, Some(_)) => {
             let (sql, details, comment, owner, grants) = Default::default();
@@ -225,7 +225,22 @@ impl Object {
     fn blank(id: Id) -> Self {
         let (parent, schema, name, signature, sql, details) = Default::default();
         let (labels, needs, code, comment, owner, grants) = Default::default();
-        Self { id, parent, schema, name, signature, sql, details, labels, needs, code, comment, owner, grants }
+        Self {
+            id,
+            parent,
+            schema,
+            name,
+            signature,
+            sql,
+            details,
+            labels,
+            needs,
+            code,
+            digest: None,
+            comment,
+            owner,
+            grants,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The model. An object is about as much as one statement makes, so that each part of a table can follow by itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -99,6 +99,9 @@ pub struct Object {
     /// Why it is copied only under `schema = "all"`, as in "it calls the function public.tidy(text)".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
+    /// Of a function that a generated column calls: a checksum of its body, and of those that it may call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -138,6 +141,18 @@ impl Object {
 
     pub(crate) fn is_immutable(&self) -> bool {
         self.id.kind == Kind::Function && self.sql.contains("IMMUTABLE")
+    }
+
+    /// The users' functions and operators that it is known to call. A column calls some only if it is generated.
+    pub fn calls(&self) -> impl Iterator<Item = Id> {
+        self.needs.iter().copied().filter(|id| matches!(id.kind, Kind::Function | Kind::Operator))
+    }
+
+    /// Those of the `functions` that its body names. The server records that only for a body in standard SQL.
+    pub fn may_call<'a>(&self, functions: impl Iterator<Item = &'a Self>) -> Vec<Id> {
+        let body = self.sql.to_lowercase();
+        let words: BTreeSet<_> = body.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+        functions.filter(|it| words.contains(&*it.name.to_lowercase())).map(|it| it.id).collect()
     }
 
     pub(crate) fn runs_as_owner(&self) -> bool {

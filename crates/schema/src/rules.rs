@@ -82,13 +82,10 @@ impl<'a> Graph<'a> {
         self.object(id).map(|object| object.requirements().collect()).unwrap_or_default()
     }
 
-    /// The functions that a function's body names. The server records that only for a body in standard SQL.
     pub(crate) fn may_call(&self, id: Id) -> Vec<Id> {
         let Some(caller) = self.object(id).filter(|_| id.kind == Kind::Function) else { return Vec::new() };
-        let body = caller.sql.to_lowercase();
-        let words: BTreeSet<_> = body.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
         let functions = self.entries.range(Id::of(Kind::Function, 0)..Id::of(Kind::Aggregate, 0));
-        functions.filter(|(_, it)| words.contains(&*it.object.name.to_lowercase())).map(|(id, _)| *id).collect()
+        caller.may_call(functions.map(|(_, it)| &it.object))
     }
 
     /// The function, and the immutable ones whose bodies lead to it.

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use walrace_event::Problem;
-use walrace_plan::{Feed, TargetName};
+use walrace_plan::{Feed, Place, TargetName};
 
 /// None of this needs the lease.
 #[async_trait]
@@ -18,8 +18,14 @@ pub trait Comparison: Send {
     async fn tables_with_skips(&mut self) -> Result<Vec<TargetName>, Problem>;
     /// How the target differs from the scratch table, with up to `samples` keys of each kind.
     async fn compare(&mut self, feed: &Feed, samples: usize) -> Result<Differences, Problem>;
-    /// The target's rows that have the written values of a row in the scratch table of `whole`, and not its other values.
-    async fn compare_computed(&mut self, feed: &Feed, whole: &Feed, samples: usize) -> Result<Difference, Problem>;
+    /// The target's rows that have the written values of a row in that side table of `whole`, and not its other values.
+    async fn compare_computed(
+        &mut self,
+        feed: &Feed,
+        whole: &Feed,
+        side: Place,
+        samples: usize,
+    ) -> Result<Difference, Problem>;
 }
 
 /// How a subscriber table differs from what it should hold.

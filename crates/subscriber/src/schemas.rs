@@ -24,7 +24,7 @@ pub trait Schemas: Send {
     async fn run_together(&mut self, statements: &[String]) -> Result<(), Problem>;
     /// `None` if the table is so small that the index is better built at once.
     async fn index_builder(&mut self, index: &ConcurrentIndex) -> Result<Option<Background>, Problem>;
-    /// Computes the generated columns again in the target's rows where the stage of `whole` has other values for them.
+    /// Computes the generated columns again where that changes them, in the target's rows that the stage of `whole` has.
     async fn generate_again(&mut self, feed: &Feed, whole: &Feed) -> Result<(), Problem>;
     /// Brings each sequence, by schema and name, up to a value. It lowers none. Returns those that it could not set.
     async fn keep_up(&mut self, sequences: &[(String, String, i64)]) -> Result<Vec<usize>, Problem>;

@@ -1,29 +1,34 @@
 //! Generated columns that the subscriber may compute otherwise than the publisher did.
 //!
-//! The log does not show where a user's function was replaced, and the publisher keeps the old values of rows that it has
-//! not written since. So only a snapshot can say which rows to compute again.
+//! When a user's function is replaced, the publisher keeps the old values until it next assigns one of their inputs. The log
+//! does not show whether an update did that, and a subscriber computes the column whenever it writes the row. So a table
+//! can be followed only if the subscriber's function gives every value that the publisher has, which a snapshot shows.
 
 use std::sync::Arc;
 
-use walrace_event::{Action, Problem, Table};
-use walrace_plan::ledger::{Ledger, Phase};
-use walrace_plan::{Feed, TargetName, computed};
-use walrace_schema::Kind;
+use walrace_event::{Action, Problem, Remedy, Table, quote_qualified};
+use walrace_plan::ledger::{Ledger, Phase, Tracked};
+use walrace_plan::{Feed, Place, TargetName, computed};
+use walrace_schema::Scope;
 
+use crate::no_tables;
 use crate::replica::Replica;
 
-/// Whether rows that a table has been fed with may hold the values of an earlier function.
-pub(crate) fn may_be_stale(ledger: &Ledger, table: &Table) -> bool {
-    let mut columns = walrace_schema::columns_of(ledger.objects(), table.id);
-    ledger.table(table.id).is_some_and(|tracked| !tracked.initial)
-        && columns.any(|it| it.detail("generated").is_some() && it.needs.iter().any(|id| id.kind == Kind::Function))
+/// Fails if the table needs the publisher's generated values, and its snapshot was asked for before that was known.
+pub(crate) fn require_values(replica: &Replica<'_>, tracked: &Tracked) -> Result<(), Problem> {
+    let (ledger, copies) = (&replica.ledger, tracked.needs_rows(replica.settings));
+    if copies && !ledger.progress.generated_asked && ledger.generates_by_function(tracked.definition.id) {
+        return Err(Problem::unavailable("its generated values were not asked for"));
+    }
+    Ok(())
 }
 
 /// Call when such a function has been replaced. The server does not record what a function's body calls.
 pub(super) fn doubt_all(replica: &mut Replica<'_>) -> Result<(), Problem> {
     const REASON: &str = "a function that its generated columns may call has been replaced";
     let (ledger, settings) = (&mut replica.ledger, replica.settings);
-    for id in ledger.ids_where(|tracked| tracked.phase.has_snapshot() && may_be_stale(ledger, &tracked.definition)) {
+    let is_fed = |tracked: &Tracked| tracked.phase.has_snapshot() && !tracked.initial;
+    for id in ledger.ids_where(|tracked| is_fed(tracked) && ledger.generates_by_function(tracked.definition.id)) {
         let table = ledger.definition(id);
         if !ledger.is_mirror(settings, id) {
             let cause = format!(
@@ -38,16 +43,31 @@ pub(super) fn doubt_all(replica: &mut Replica<'_>) -> Result<(), Problem> {
 
 /// The feed of a second stage, which holds the publisher's generated values too.
 pub(crate) fn with_values(ledger: &Ledger, feed: &Feed) -> Option<Arc<Feed>> {
-    let is_needed = feed.projection.is_identity() && may_be_stale(ledger, &feed.source);
+    let is_needed = feed.projection.is_identity() && ledger.generates_by_function(feed.id.table);
     is_needed.then(|| computed::with_computed(feed).ok()).flatten().flatten().map(Arc::new)
 }
 
-/// Call once the feed's target has been reconciled.
-pub(crate) async fn renew(replica: &mut Replica<'_>, feed: &Feed) -> Result<(), Problem> {
-    match (with_values(&replica.ledger, feed), super::schemas(&mut *replica.db)) {
-        (Some(whole), Some(db)) => db.generate_again(feed, &whole).await,
-        _ => Ok(()),
+/// Call once the feed's target has been loaded or reconciled. Fails unless its generated values are then the publisher's.
+pub(crate) async fn renew(replica: &mut Replica<'_>, feed: &Feed, whole: &Feed) -> Result<(), Problem> {
+    if let Some(db) = super::schemas(&mut *replica.db) {
+        db.generate_again(feed, whole).await?;
     }
+    let comparison = replica.db.comparison().ok_or_else(no_tables)?;
+    let rows = comparison.compare_computed(feed, whole, Place::Stage, 0).await?.rows;
+    if rows == 0 {
+        return Ok(());
+    }
+    let cause = format!(
+        "in {rows} of its rows the publisher has a generated value that the subscriber's function does not give, \
+         as after that function was replaced"
+    );
+    let table = quote_qualified(&feed.source.schema, &feed.source.name);
+    let mut problem =
+        Problem::setup(cause, format!("on the publisher, UPDATE {table} SET input = input; for each of its inputs"));
+    if replica.settings.schema == Scope::Tables {
+        problem.remedies.push(Remedy::new("and", "give the subscriber the publisher's present function"));
+    }
+    Err(problem)
 }
 
 /// Fails if the subscriber has a published root as one table, which cannot compute a column as each partition does.

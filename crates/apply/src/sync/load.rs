@@ -117,7 +117,8 @@ async fn load_some(
     for (table, portion) in portions {
         let is_first = |phase: &Phase| matches!(phase, Phase::Loading { into: None, .. });
         let outdated = require_current(&replica.ledger, table).err();
-        if let Some(problem) = outdated.clone().filter(|_| replica.ledger.is_in(table, is_first)) {
+        let lacking = || replica.ledger.table(table).and_then(|it| generated::require_values(replica, it).err());
+        if let Some(problem) = outdated.clone().or_else(lacking).filter(|_| replica.ledger.is_in(table, is_first)) {
             fail(replica, table, problem).await?;
             continue;
         }
@@ -150,13 +151,12 @@ async fn load_portion(replica: &mut Replica<'_>, table: TableId, portion: Portio
     for (feed, into) in schema::binding(replica, table).await?.iter().zip(&places) {
         match into {
             LoadInto::Target => replica.db.load(feed, Place::Target, chunks, stamp).await?,
-            LoadInto::Stage => {
-                replica.db.load(feed, Place::Stage, chunks, stamp).await?;
-                if let Some(whole) = generated::with_values(&replica.ledger, feed).filter(|_| narrowed.is_some()) {
-                    replica.db.load(&whole, Place::Stage, &portion.chunks, stamp).await?;
-                }
-            }
-            LoadInto::Nowhere => {}
+            LoadInto::Stage => replica.db.load(feed, Place::Stage, chunks, stamp).await?,
+            LoadInto::Nowhere => continue,
+        }
+        let has_values = narrowed.is_some() || computed::unsent(&feed.source).next().is_none();
+        if let Some(whole) = generated::with_values(&replica.ledger, feed).filter(|_| has_values) {
+            replica.db.load(&whole, Place::Stage, &portion.chunks, stamp).await?;
         }
     }
     let count = snapshot::count(&portion.chunks);

@@ -43,9 +43,11 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
             replica.tables()?.truncate(&[&feed.target]).await?;
         } else if placement.into == LoadInto::Stage {
             replica.tables()?.open_stage(feed).await?;
-            if let Some(whole) = generated::with_values(&replica.ledger, feed) {
-                replica.tables()?.open_stage(&whole).await?;
-            }
+        }
+        if let Some(whole) =
+            generated::with_values(&replica.ledger, feed).filter(|_| placement.into != LoadInto::Nowhere)
+        {
+            replica.tables()?.open_stage(&whole).await?;
         }
         places.push(placement.into);
     }
@@ -121,11 +123,13 @@ pub(super) async fn finish(
             && (is_ordered || mapped.others == Others::None);
         if *into == LoadInto::Stage {
             let found = replica.tables()?.reconcile(feed, deletes).await?;
-            generated::renew(replica, feed).await?;
             let (inserted, updated, deleted) = (found.missing.rows, found.different.rows, found.extra.rows);
             tracing::info!(table = %name, rows, inserted, updated, deleted, "reconciled");
         } else if *into == LoadInto::Target {
             tracing::info!(table = %name, rows, "copied");
+        }
+        if let Some(whole) = generated::with_values(&replica.ledger, feed).filter(|_| *into != LoadInto::Nowhere) {
+            generated::renew(replica, feed, &whole).await?;
         }
         // The table now stands for the present, whatever was or was not published before.
         replica.ledger.update_claim(name, |claim| {
@@ -146,7 +150,7 @@ pub(super) async fn finish(
             claim.set_layout(mapped, mapped.layout());
         });
     }
-    if places.contains(&LoadInto::Stage) {
+    if places.contains(&LoadInto::Stage) || replica.ledger.generates_by_function(table) {
         replica.tables()?.drop_stages(table).await?;
     }
     replica.bindings.forget(table);

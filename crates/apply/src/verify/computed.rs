@@ -55,7 +55,8 @@ impl Computed {
         if let Some(savepoints) = db.savepoints() {
             savepoints.savepoint().await?;
         }
-        let compared = db.comparison().ok_or_else(no_tables)?.compare_computed(feed, whole, SAMPLES).await;
+        let compared =
+            db.comparison().ok_or_else(no_tables)?.compare_computed(feed, whole, Place::Scratch, SAMPLES).await;
         let compared = self.unless_refused(feed, compared)?;
         if let Some(savepoints) = db.savepoints() {
             savepoints.end_savepoint(compared.is_some()).await?;

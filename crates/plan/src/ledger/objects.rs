@@ -1,7 +1,7 @@
 //! What a subscription knows of the publisher's schema beyond its tables' definitions.
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Lsn, Source, Table, UserType};
+use walrace_event::{Lsn, Source, Table, TableId, UserType};
 use walrace_schema::{Changes, Entries, Id, Kind, PublishedTable, Rules, SchemaUpdate, Scope};
 
 use super::{Key, Ledger, TableState, Tracked};
@@ -26,6 +26,11 @@ pub struct SchemaPosition {
 impl Ledger {
     pub fn objects(&self) -> &Entries {
         &self.objects
+    }
+
+    /// Whether one of the table's generated columns calls a user's function.
+    pub fn generates_by_function(&self, table: TableId) -> bool {
+        walrace_schema::columns_of(&self.objects, table).any(|column| column.calls().next().is_some())
     }
 
     /// Grows with every change to the objects.

@@ -6,7 +6,7 @@ use walrace_event::{Body, Header, Lsn, Sequence, Table, TableId, TableName};
 use walrace_transform::Mapping;
 
 use super::{Ledger, Phase, Progress, Round, Tracked, Unsent};
-use crate::settings::Settings;
+use crate::settings::{Initial, Settings};
 use crate::target::TargetName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +150,11 @@ impl Ledger {
 }
 
 impl Tracked {
+    /// Whether its snapshot's rows are loaded.
+    pub fn needs_rows(&self, settings: &Settings) -> bool {
+        settings.initial != Initial::None || !self.initial || self.resync
+    }
+
     pub fn lacks_only_partitions(&self) -> bool {
         !self.lacking_partitions.is_empty()
     }

@@ -3,7 +3,7 @@
 use walrace_event::snapshot::{Begin, SnapshotCursor};
 use walrace_event::{Header, Position, Problem, Table, TableId};
 
-use crate::ledger::{Ledger, Phase, Round, RowsAsked, Unsent};
+use crate::ledger::{Ledger, Phase, Round, RowsAsked, Tracked, Unsent};
 use crate::settings::{Initial, Settings};
 use crate::target::TargetName;
 
@@ -12,6 +12,9 @@ pub fn start_round(ledger: &mut Ledger, settings: &Settings, cursor: SnapshotCur
     ledger.move_all(Phase::is_pending, &Phase::Requested { mentioned: false });
     ledger.progress.round = Some(Round::Asking { cursor });
     ledger.progress.rows_asked = Some(rows_wanted(ledger, settings, may_be_captured));
+    let needs_values = |it: &Tracked| it.phase.is_requested() && ledger.generates_by_function(it.definition.id);
+    let asks = ledger.tables().any(needs_values);
+    ledger.progress.generated_asked = asks;
 }
 
 /// A table that turns out to need rows besides these gets them from the next snapshot.
@@ -55,7 +58,7 @@ pub fn admit(ledger: &mut Ledger, settings: &Settings, table: &Table, is_first_s
     let mut needs_rows = true;
     ledger.update(table.id, |tracked| {
         (tracked.initial, tracked.resync) = (tracked.initial || is_first_snapshot, tracked.resync || ordered);
-        needs_rows = settings.initial != Initial::None || !tracked.initial || tracked.resync;
+        needs_rows = tracked.needs_rows(settings);
     });
     needs_rows
 }

@@ -81,6 +81,7 @@ fn blank(id: Id) -> Object {
         comment: None,
         owner: None,
         grants: None,
+        digest: None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
 use walrace_event::Problem;
 use walrace_plan::{Feed, Place};
 use walrace_postgres::schema::{self, Request};
@@ -13,10 +14,17 @@ use walrace_subscriber::{Background, Savepoints, Schemas};
 use super::client::sql_state;
 use super::locks::BRIEFLY;
 use super::statement::as_text;
-use super::{DIALECT, PostgresEngine, scope};
+use super::{DIALECT, PostgresEngine};
 
 /// An index on a table of up to this many bytes takes no longer to build than a batch does to write.
 const SMALL_TABLE: i64 = 2 << 20;
+/// A table, or each of its partitions, with the condition on a row whose stored values its expressions no longer give.
+const STALE_ROWS: &str = "\
+    SELECT attrelid::regclass::text, string_agg(format('%I::text COLLATE \"C\" IS DISTINCT FROM (%s)::%s::text', \
+           attname, pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)), ' OR ') \
+    FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) JOIN pg_class c ON c.oid = attrelid \
+    WHERE attgenerated = 's' AND relkind = 'r' \
+      AND attrelid IN (SELECT relid FROM pg_partition_tree($1::regclass) UNION SELECT $1::regclass) GROUP BY 1";
 
 #[async_trait]
 impl Schemas for PostgresEngine {
@@ -89,13 +97,16 @@ impl Schemas for PostgresEngine {
         }
         let same = list(DIALECT.names(feed, &assignable), |name| format!("{name} = t.{name}"));
         let [ours, theirs] = ["t", "s"].map(|table| as_text(&DIALECT.names_in(table, feed, &feed.written)));
-        let sql = format!(
-            "UPDATE {} t SET {same} FROM {} s WHERE {ours} = {theirs} AND {}",
-            scope(&feed.target),
-            self.table(whole, Place::Stage),
-            self.differs_sql(whole, &whole.written)
-        );
-        self.run_for(feed, &sql).await.map(drop)
+        let (name, stage) = (&feed.target.name, self.table(whole, Place::Stage));
+        let name = quote_qualified(&name.schema, &name.name);
+        for leaf in self.client.query_typed(STALE_ROWS, &[(&name, Type::TEXT)]).await? {
+            let (leaf, is_stale): (&str, &str) = (leaf.get(0), leaf.get(1));
+            let sql = format!(
+                "UPDATE ONLY {leaf} t SET {same} WHERE ({is_stale}) AND {ours} IN (SELECT {theirs} FROM {stage} s)"
+            );
+            self.run_for(feed, &sql).await?;
+        }
+        Ok(())
     }
 
     async fn keep_up(&mut self, sequences: &[(String, String, i64)]) -> Result<Vec<usize>, Problem> {

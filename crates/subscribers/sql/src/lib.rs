@@ -114,7 +114,13 @@ impl Comparison for SqlSubscriber {
         reconcile::compare(&mut *self.engine, feed, samples).await
     }
 
-    async fn compare_computed(&mut self, feed: &Feed, whole: &Feed, samples: usize) -> Result<Difference, Problem> {
-        computed::compare(&mut *self.engine, feed, whole, samples).await
+    async fn compare_computed(
+        &mut self,
+        feed: &Feed,
+        whole: &Feed,
+        side: Place,
+        samples: usize,
+    ) -> Result<Difference, Problem> {
+        computed::compare(&mut *self.engine, feed, whole, side, samples).await
     }
 }

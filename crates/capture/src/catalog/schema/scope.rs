@@ -14,10 +14,27 @@ pub(crate) fn narrow(objects: &Schema, scope: Scope, published: &[&Published]) -
         true => Cow::Owned(kept_back::remove(objects, published)),
         false => Cow::Borrowed(objects),
     };
-    match scope {
+    let digests = digests(&objects);
+    let mut narrowed: Schema = match scope {
         Scope::All => objects.into_owned(),
         Scope::Tables => own(&objects, published).into_iter().map(|id| (id, redact(&objects[&id]))).collect(),
+    };
+    for (id, digest) in digests {
+        narrowed.entry(id).and_modify(|function| function.digest = Some(digest));
     }
+    narrowed
+}
+
+/// So that a subscriber which is not sent a function still learns that its generated columns may have other values.
+fn digests(objects: &Schema) -> Vec<(Id, u32)> {
+    let functions = || objects.range(Id::of(Kind::Function, 0)..Id::of(Kind::Aggregate, 0)).map(|(_, it)| it);
+    let calls = |caller: &Object| caller.calls().filter(|id| objects.contains_key(id)).collect::<Vec<_>>();
+    let called: BTreeSet<Id> = objects.values().filter(|it| it.id.kind == Kind::Column).flat_map(calls).collect();
+    let digest = |function: Id| {
+        let reached = closure([function], |id| [calls(&objects[&id]), objects[&id].may_call(functions())].concat());
+        (function, crc32fast::hash(reached.iter().map(|id| &*objects[id].sql).collect::<String>().as_bytes()))
+    };
+    called.into_iter().map(digest).collect()
 }
 
 /// What is the published tables' own, and what that needs.
