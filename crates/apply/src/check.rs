@@ -47,6 +47,7 @@ impl Subscription {
         }
         published.iter().for_each(|table| ledger.add(ledger.with_former_ancestor(table, mapping)));
         let mut problems = Vec::from_iter(ledger.require_matches(mapping, []).err());
+        problems.extend(ledger.require_rules_match(mapping).err().filter(|_| !published.is_empty()));
         let (mut circles, mut mapped_tables, mut new) = (CircleGuard::new(self), Vec::new(), Vec::new());
         circles.writes_to_publisher = is_publisher;
         for table in published.iter().filter(|table| table.defect.is_none()) {

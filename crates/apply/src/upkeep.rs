@@ -114,7 +114,7 @@ impl Upkeep {
         let ids = ledger.ids_where(|tracked| {
             replica.settings.on_schema_change != OnSchemaChange::Stop
                 && ledger.state(tracked) == TableState::Live
-                && (takes_unmapped || mapping.has_entry_for(&tracked.definition))
+                && (takes_unmapped || mapping.speaks_of(&tracked.definition))
                 && are_current(&tracked.definition)
         });
         let feeds: Vec<_> = ids.into_iter().flat_map(|id| replica.mapped_tables(id).unwrap_or_default()).collect();

@@ -173,17 +173,10 @@ async fn check_subscription(
     for table in tables.unwrap_or_default().iter().filter(|table| !subscription.settings.mapping.covers(table)) {
         section.note(format!("the mapping leaves out {table}"));
     }
-    for (schema, name) in subscription.settings.mapping.sources() {
-        let is_meant = |table: &Arc<Table>| {
-            let ancestors = table.facts.ancestors.iter().map(|ancestor| (&ancestor.schema, &ancestor.name));
-            ancestors.chain([(&table.schema, &table.name)]).any(|named| named == (&schema, &name))
-        };
-        if tables.is_some_and(|tables| !tables.iter().any(is_meant)) {
-            section.warning(Problem::new(
-                Code::Setup,
-                format!("the mapping names {schema}.{name}, which is not in the publication"),
-            ));
-        }
+    let published: Option<Vec<&Table>> = tables.map(|tables| tables.iter().map(|table| &**table).collect());
+    for (schema, name) in published.iter().flat_map(|tables| subscription.settings.mapping.unmatched(tables)) {
+        let cause = format!("the mapping names {schema}.{name}, which is not in the publication");
+        section.warning(Problem::new(Code::Setup, cause));
     }
     // A warning, since the cause may have been mended, and a restart tries again.
     if let Ok(status) = within(TIMEOUT, subscription.status()).await {

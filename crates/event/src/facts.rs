@@ -31,6 +31,9 @@ pub struct Ancestor {
     pub name: String,
     /// The names of its columns. `None` for a partitioned table, which has the same as its partitions.
     pub columns: Option<Vec<String>>,
+    /// It is partitioned and has a primary key, so no two of its partitions have a row with the same one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keyed: bool,
 }
 
 /// A table, as one capture reads it.

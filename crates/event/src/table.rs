@@ -124,6 +124,12 @@ impl Table {
         TableName { id: self.id, schema: self.schema.clone(), name: self.name.clone() }
     }
 
+    /// Its schema and name, and then those of its ancestors.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let ancestors = self.facts.ancestors.iter().map(|ancestor| (&*ancestor.schema, &*ancestor.name));
+        [(&*self.schema, &*self.name)].into_iter().chain(ancestors)
+    }
+
     /// The columns that rows carry, in the order of a `Row`.
     pub fn carried(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| column.generated.is_none())

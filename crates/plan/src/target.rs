@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Table, TableName};
-use walrace_transform::Mapping;
+use walrace_transform::{Mapping, Name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TargetName {
@@ -100,7 +100,13 @@ impl TargetName {
 
     /// The tables that this source feeds.
     pub fn fed_by(source: &Table, mapping: &Mapping) -> Vec<Self> {
-        mapping.targets(source).into_iter().map(|(schema, name)| Self { schema, name }).collect()
+        mapping.targets(source).into_iter().map(Self::from).collect()
+    }
+}
+
+impl From<Name> for TargetName {
+    fn from((schema, name): Name) -> Self {
+        Self { schema, name }
     }
 }
 

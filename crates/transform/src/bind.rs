@@ -2,6 +2,7 @@
 
 mod columns;
 mod describe;
+mod key;
 mod needs;
 
 use std::sync::Arc;
@@ -10,10 +11,12 @@ use walrace_event::{Column, Encoding, Identity, Table};
 
 use crate::action::Operation;
 use crate::projection::{Formula, Output, Shape};
-use crate::{Entry, Handler, Handlers, MappingError, Projection, Secrets, Written};
+use crate::{Entry, Handler, Handlers, MappingError, Projection, Rule, Secrets, Written, rule};
 
 struct Binder<'a> {
     entry: &'a Entry,
+    /// For each of `carried`.
+    rules: &'a [Option<&'a Rule>],
     table: &'a Table,
     carried: Vec<&'a Column>,
     known: &'a [(i32, String)],
@@ -30,11 +33,12 @@ struct Mapped<'a> {
 
 pub(crate) fn bind(
     entry: &Entry,
+    rules: &[Option<&Rule>],
     table: &Table,
     known: &[(i32, String)],
     secrets: &Secrets,
 ) -> Result<Projection, MappingError> {
-    let binder = Binder { entry, table, carried: table.carried().collect(), known, secrets };
+    let binder = Binder { entry, rules, table, carried: table.carried().collect(), known, secrets };
     binder.check_names()?;
     let (mapped, withheld) = binder.map_columns()?;
     let filter = entry.filter.as_ref().map(|filter| binder.filter(filter)).transpose()?;
@@ -50,11 +54,16 @@ pub(crate) fn bind(
     let unchanged = entry.selection.admits_all()
         && entry.rename.is_empty()
         && entry.expressions().next().is_none()
+        && entry.key.is_empty()
+        && rules.iter().all(Option::is_none)
         && withheld.is_empty();
+    let key = binder.key(&mapped)?;
     let mut output = if unchanged { table.clone() } else { binder.describe(&mapped) };
     if let Some(target) = entry.target() {
         (output.schema, output.name) = target.clone();
     }
+    key::set_key(&mut output, &key);
+    let has_unique_key = binder.is_unique(&mapped, &key);
     let outputs = mapped.into_iter().map(|column| column.output).collect();
     Ok(Projection {
         output: Arc::new(output),
@@ -63,16 +72,31 @@ pub(crate) fn bind(
         on,
         pairs: entry.pairs,
         withheld,
+        has_unique_key,
         shape: (!unchanged).then_some(Shape { width: binder.carried.len(), filter, outputs }),
     })
 }
 
 impl Binder<'_> {
     fn compile(&self, written: &Written, subject: String) -> Result<Formula, MappingError> {
+        self.compile_over(&self.carried, written, subject)
+    }
+
+    /// For a rule, which knows only the column at this place, and under another name.
+    fn compile_rule(&self, at: usize, written: &Written, subject: String) -> Result<Formula, MappingError> {
+        let (value, hidden) = (Column { name: rule::VALUE.to_owned(), ..self.carried[at].clone() }, Column::default());
+        let mut columns = vec![&hidden; self.carried.len()];
+        columns[at] = &value;
+        let context = format!("for column {:?} of {}", self.carried[at].name, self.table);
+        self.compile_over(&columns, written, subject).map_err(|error| error.context(context))
+    }
+
+    fn compile_over(&self, columns: &[&Column], written: &Written, subject: String) -> Result<Formula, MappingError> {
         let origin = written.origin.clone();
         let program = written
             .expression()?
-            .compile(&self.carried, &self.table.types, self.secrets)
+            .for_source(self.table)
+            .compile(columns, &self.table.types, self.secrets)
             .map_err(|error| origin.expression_error(error))?;
         Ok(Formula { program, subject, origin })
     }

@@ -12,9 +12,15 @@ pub type Name = (String, String);
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub source: Written<Name>,
+    /// `source` is a pattern.
+    pub is_pattern: bool,
     /// The source need not be published.
     pub optional: bool,
     pub target: Target,
+    /// Partitions go to the target of the table that the entry matches, and not each to its own.
+    pub merges_partitions: bool,
+    /// Mapped columns. With none, the source's key holds.
+    pub key: Vec<Written>,
     pub filter: Option<Written>,
     pub selection: Selection,
     /// A source column, and its name in the target.
@@ -30,6 +36,8 @@ pub struct Entry {
 
 #[derive(Clone, Debug)]
 pub enum Target {
+    /// The source's name.
+    Same,
     Table(Name),
     /// `target = false`, on this line.
     None(Origin),
@@ -51,11 +59,13 @@ pub enum NewColumns {
 
 impl Entry {
     /// An entry that copies `source` as it is.
-    #[cfg(test)]
     pub(crate) fn new(source: Written<Name>) -> Self {
         Self {
-            target: Target::Table(source.value.clone()),
+            target: Target::Same,
             source,
+            is_pattern: false,
+            merges_partitions: false,
+            key: Vec::new(),
             optional: false,
             filter: None,
             selection: Selection::Drop(Vec::new()),
@@ -70,6 +80,7 @@ impl Entry {
 
     pub(crate) fn target(&self) -> Option<&Name> {
         match &self.target {
+            Target::Same => Some(&self.source.value),
             Target::Table(name) => Some(name),
             Target::None(_) => None,
         }

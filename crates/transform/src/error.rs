@@ -48,6 +48,10 @@ impl Display for Origin {
 }
 
 impl MappingError {
+    pub(crate) fn context(self, context: impl Display) -> Self {
+        Self { message: format!("{context}, {}", self.message), ..self }
+    }
+
     /// Each further piece of advice is an alternative.
     pub(crate) fn help(self, advice: impl Display) -> Self {
         let help = match &self.help {

@@ -32,7 +32,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use walrace_event::{Column, Encoding, UserType, Value};
+use walrace_event::{Column, Encoding, Table, UserType, Value};
 
 use self::node::Node;
 use self::sql_type::Type;
@@ -47,6 +47,9 @@ pub struct Expression {
     tree: Arc<Ast>,
     columns: Vec<String>,
     secrets: Vec<String>,
+    names_source: bool,
+    /// What `source_schema()` and `source_table()` give.
+    source: [String; 2],
 }
 
 /// An expression that is ready to run on the rows of one table.
@@ -86,8 +89,17 @@ enum Arithmetic {
 
 impl Expression {
     pub fn parse(text: &str) -> Result<Self, ExpressionError> {
-        let Parsed { tree, columns, secrets } = syntax::parse(text)?;
-        Ok(Self { tree: Arc::new(tree), columns, secrets })
+        let Parsed { tree, columns, secrets, names_source } = syntax::parse(text)?;
+        Ok(Self { tree: Arc::new(tree), columns, secrets, names_source, source: Default::default() })
+    }
+
+    pub(crate) fn for_source(self, table: &Table) -> Self {
+        Self { source: [table.schema.clone(), table.name.clone()], ..self }
+    }
+
+    /// Whether it calls `source_schema()` or `source_table()`.
+    pub(crate) fn names_source(&self) -> bool {
+        self.names_source
     }
 
     /// The distinct columns that it names, folded as PostgreSQL folds them.
@@ -107,7 +119,7 @@ impl Expression {
         types: &[UserType],
         secrets: &Secrets,
     ) -> Result<Program, ExpressionError> {
-        let scope = check::Scope { columns, types, secrets };
+        let scope = check::Scope { columns, types, secrets, source: &self.source };
         let mut inputs = self.columns.iter().map(|name| scope.place(name)).collect::<Checked<Vec<_>>>()?;
         inputs.sort_unstable();
         let typed = scope.check(&self.tree)?.unknown_as_text()?;

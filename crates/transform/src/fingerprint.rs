@@ -4,18 +4,34 @@
 //! that could already be written.
 
 use ring::{digest, hmac};
+use walrace_event::{Column, Table};
 
 use crate::lexer::{self, Kind};
-use crate::{Action, Entry, NewColumns, Secrets, Selection, Written};
+use crate::{Action, Entry, Name, NewColumns, Rule, Secrets, Selection, Target, Written};
 
-pub(crate) fn of(entries: &[&Entry], secrets: &Secrets) -> String {
-    let meanings: Vec<Vec<Fact>> = entries.iter().map(|entry| facts(entry, secrets)).collect();
-    if matches!(meanings.as_slice(), [only] if only.is_empty()) {
-        return String::new();
-    }
+pub(crate) fn of(entries: &[&Entry], table: Option<&Table>, secrets: &Secrets) -> String {
+    let meanings: Vec<Vec<Fact>> = entries.iter().map(|entry| facts(entry, table, secrets)).collect();
+    if matches!(meanings.as_slice(), [only] if only.is_empty()) { String::new() } else { hash(&meanings) }
+}
+
+/// Adds the rule of each column that rows carry. A column goes by its number, so that its rule can follow a rename.
+pub(crate) fn with_rules(entries: String, table: &Table, rules: &[Option<&Rule>], secrets: &Secrets) -> String {
+    let fact = |(column, rule): (&Column, &Option<&Rule>)| {
+        let mut fact = vec![column.number.to_string()];
+        if let Some(written) = &(*rule)?.value {
+            fact.extend(words(written, true));
+            fact.extend(inputs(written, &Name::default(), Some(table), secrets).concat());
+        }
+        Some(fact)
+    };
+    let facts: Vec<Fact> = table.carried().zip(rules).filter_map(fact).collect();
+    if facts.is_empty() { entries } else { hash(&[vec![vec![entries]], facts]) }
+}
+
+fn hash(meanings: &[Vec<Fact>]) -> String {
     let mut hash = digest::Context::new(&digest::SHA256);
     let count = |length: usize| (length as u64).to_be_bytes();
-    for facts in &meanings {
+    for facts in meanings {
         hash.update(&count(facts.len()));
         for fact in facts {
             hash.update(&count(fact.len()));
@@ -31,13 +47,22 @@ pub(crate) fn of(entries: &[&Entry], secrets: &Secrets) -> String {
 type Fact = Vec<String>;
 
 /// Each way in which the entry departs from a plain copy, sorted.
-fn facts(entry: &Entry, secrets: &Secrets) -> Vec<Fact> {
+fn facts(entry: &Entry, table: Option<&Table>, secrets: &Secrets) -> Vec<Fact> {
     let mut facts = Vec::new();
     let mut note = |words: &[&str], sql: Vec<String>| {
         facts.push(words.iter().map(|&word| word.to_owned()).chain(sql).collect::<Fact>());
     };
+    let is_part = table.is_some_and(|it| {
+        !it.facts.ancestors.is_empty() && (&it.schema, &it.name) != (&entry.source.value.0, &entry.source.value.1)
+    });
+    if entry.merges_partitions && is_part {
+        note(&["merge"], vec![]);
+    }
+    if !entry.key.is_empty() {
+        note(&["key"], entry.key.iter().map(|name| name.value.clone()).collect());
+    }
     match entry.target() {
-        Some(target) if *target == entry.source.value => {}
+        Some(target) if *target == entry.source.value && (!is_part || matches!(entry.target, Target::Same)) => {}
         Some((schema, name)) => note(&["target", schema, name], vec![]),
         None => note(&["no target"], vec![]),
     }
@@ -72,13 +97,19 @@ fn facts(entry: &Entry, secrets: &Secrets) -> Vec<Fact> {
     if !entry.pairs && matches!((&entry.on.insert, &entry.on.delete), (Action::Statements(_), Action::Statements(_))) {
         note(&["no pairs"], vec![]);
     }
-    let used = entry.expressions().filter_map(|written| written.expression().ok()).flat_map(|parsed| parsed.secrets());
-    for secret in used.filter_map(|name| secrets.get_key_value(&name)) {
-        note(&["secret", secret.0, &salted(secret.1, entry)], vec![]);
-    }
+    facts.extend(entry.expressions().flat_map(|written| inputs(written, &entry.source.value, table, secrets)));
     facts.sort();
     facts.dedup();
     facts
+}
+
+/// What an expression reads besides the row.
+fn inputs(written: &Written, source: &Name, table: Option<&Table>, secrets: &Secrets) -> Vec<Fact> {
+    let Ok(expression) = written.expression() else { return Vec::new() };
+    let used = expression.secrets().into_iter().filter_map(|name| secrets.get_key_value(&name));
+    let used = used.map(|(name, value)| vec!["secret".to_owned(), name.clone(), salted(value, source)]);
+    let named = table.filter(|_| expression.names_source());
+    used.chain(named.map(|table| vec!["source".to_owned(), table.schema.clone(), table.name.clone()])).collect()
 }
 
 fn words(sql: &Written, fold_case: bool) -> Vec<String> {
@@ -90,8 +121,7 @@ fn words(sql: &Written, fold_case: bool) -> Vec<String> {
     tokens.map(word).collect()
 }
 
-fn salted(secret: &str, entry: &Entry) -> String {
-    let (schema, name) = &entry.source.value;
+fn salted(secret: &str, (schema, name): &Name) -> String {
     let salt = format!("walrace mapping\0{schema}\0{name}");
     hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, salt.as_bytes()), secret.as_bytes()))
 }

@@ -12,10 +12,12 @@ mod fingerprint;
 mod lexer;
 mod mapping;
 mod projection;
+mod rule;
 mod statement;
 mod suggest;
 #[cfg(test)]
 mod tests;
+mod wildcard;
 
 pub use action::{Action, Actions};
 pub use entry::{Entry, Name, NewColumns, Selection, Target};
@@ -23,4 +25,5 @@ pub use error::{MappingError, Origin, RowError, Written};
 pub use expression::{EvaluationError, Expression, ExpressionError, Program, Secrets};
 pub use mapping::{Mapping, Unlisted};
 pub use projection::Projection;
+pub use rule::{Rule, Ruled};
 pub use statement::{Handler, Handlers, Part, Statement};

@@ -20,6 +20,8 @@ pub struct Projection {
     pub pairs: bool,
     /// The new columns that were skipped.
     pub withheld: Vec<String>,
+    /// False if the entry has a `key` that several of the source's rows may share.
+    pub has_unique_key: bool,
     /// None if rows pass unchanged.
     pub(crate) shape: Option<Shape>,
 }
@@ -55,6 +57,7 @@ impl Projection {
             on: Handlers::default(),
             pairs: true,
             withheld: Vec::new(),
+            has_unique_key: true,
             shape: None,
         }
     }
@@ -66,6 +69,14 @@ impl Projection {
 
     pub fn is_filtered(&self) -> bool {
         self.shape.as_ref().is_some_and(|shape| shape.filter.is_some())
+    }
+
+    /// The value at this place of a mapped row, if it is the same in every row.
+    pub fn constant(&self, at: usize) -> Option<Value> {
+        match self.shape.as_ref()?.outputs.get(at)? {
+            Output::Computed(formula) if formula.program.inputs().is_empty() => formula.program.evaluate(&[]).ok(),
+            _ => None,
+        }
     }
 
     /// Whether a filter or an expression reads the value at this place of a source row.

@@ -58,6 +58,7 @@ fn mapping(text: &str, secret: &str) -> Result<Mapping, MappingError> {
             ("where", _) => entry.filter = Some(written(value)),
             ("keep", _) => entry.selection = Selection::Keep(value.split(' ').map(written).collect()),
             ("drop", _) => entry.selection = Selection::Drop(value.split(' ').map(written).collect()),
+            ("key", _) => entry.key = value.split(' ').map(written).collect(),
             ("rename", _) => entry.rename.push(pair()),
             ("set", _) => entry.columns.push(pair()),
             ("create", _) => entry.create = Some(written(value)),
@@ -71,7 +72,7 @@ fn mapping(text: &str, secret: &str) -> Result<Mapping, MappingError> {
             _ => panic!("unknown setting {line}"),
         }
     }
-    Mapping::new(Unlisted::Skip, vec![entry], |_| Ok(secret.to_owned()))
+    Mapping::new(Unlisted::Skip, vec![entry], vec![], |_| Ok(secret.to_owned()))
 }
 
 /// Binds a mapping that was first bound to `table()`, after `alter` has changed the table.
@@ -276,4 +277,14 @@ fn a_fingerprint_follows_meaning_and_not_layout() {
     let masked = "set card hmac_sha256(card, secret('K'))";
     assert_ne!(print(masked, "a"), print(masked, "b"));
     assert!(!format!("{:?}", bind(masked, |_| {}).unwrap()).contains("hunter2"));
+}
+
+#[test]
+fn a_key_replaces_the_sources_and_needs_its_old_values() {
+    let tenant = "set tenant source_schema() || '.' || source_table()\nkey tenant id";
+    check(tenant, |_| {}, r#"t(id* n city card tenant*) withheld [] [PRIMARY KEY ("tenant", "id")]"#);
+    assert_eq!(map(&bind(tenant, |_| {}).unwrap(), "1 ? ? ?>"), "1 ? ? ? public.t>");
+    check("key city", |_| {}, "the key needs the old value of \"city\"");
+    check("key citty", full, "did you mean");
+    assert!(!bind("key city", full).unwrap().has_unique_key);
 }

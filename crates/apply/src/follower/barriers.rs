@@ -176,17 +176,18 @@ impl Handler<'_, '_> {
             return Ok(());
         }
         let same_entry =
-            mapping.listed_ancestor(new).is_none() || mapping.fingerprint(&old) == mapping.fingerprint(new);
+            mapping.listed_ancestor(new).is_none() || mapping.entry_fingerprint(&old) == mapping.entry_fingerprint(new);
         let new_start = [
             (continuity.contains(&Continuity::Moved), "its new name leads to a place that lacks its rows"),
             (!kept_targets, "it took the name of another table"),
             (!same_entry, "it came under the mapping's entry for its parent"),
+            (mapping.masks_more(&old, new), "one of its columns came under a rule"),
         ];
         if let Some((_, reason)) = new_start.into_iter().find(|(applies, _)| *applies) {
             replica.ledger.withdraw(replica.settings, new, Some(header.sequence.next()), reason);
             return Ok(());
         }
-        if mapping.has_entry_for(new) {
+        if mapping.speaks_of(new) || mapping.speaks_of(&old) {
             replica.ledger.adopt_mapping(mapping, new);
         }
         let doubt = schema::align(replica, id, Occasion::Definition(header.lsn)).await?;

@@ -46,7 +46,9 @@ impl Tracers {
     /// Fails if a mapping's entry matches no table.
     pub(super) fn answer(&mut self, replica: &Replica<'_>, has_schema: bool) -> Result<(), Problem> {
         let Replica { cx, ledger, settings, .. } = replica;
-        let matches = || ledger.require_matches(&settings.mapping, []);
+        let matches = || {
+            ledger.require_matches(&settings.mapping, []).and_then(|()| ledger.require_rules_match(&settings.mapping))
+        };
         // A table that waits for a snapshot may have another name by now.
         if matches!(self.mapping, MappingCheck::Due) && !ledger.has_any(|it| it.is_pending() || it.is_requested()) {
             self.mapping = MappingCheck::Done;

@@ -25,6 +25,7 @@ pub(super) async fn begin_loading(
     let asked = progress.rows_asked.take().unwrap_or(RowsAsked::All);
     let awaited = redefine_awaited(replica, &begin).await?;
     let matches = replica.ledger.require_matches(mapping, []);
+    let rules_match = replica.ledger.require_rules_match(mapping);
     // The slot by which the publisher is known may be younger than the session.
     let announces_first = replica.circles.look_for_captures(&mut *replica.db, &replica.ledger).await?;
     replica.circles.announcement_due = true;
@@ -33,7 +34,9 @@ pub(super) async fn begin_loading(
         let needs_rows = sync::admit(&mut replica.ledger, settings, &table, is_first);
         let refusal = match replica.refuse_circle(&table).await {
             Err(problem) if problem.is_transient() => return Err(problem),
-            checked => checked.and_then(|()| replica.ledger.refuse_lookalike(mapping, &table)).err(),
+            checked => {
+                checked.and(rules_match.clone()).and_then(|()| replica.ledger.refuse_lookalike(mapping, &table)).err()
+            }
         };
         let is_unannounced = replica.ledger.table(table.id).is_some_and(|tracked| tracked.mapping.is_none());
         let problem = match refusal.or_else(|| matches.clone().err().filter(|_| !mapping.has_entry_for(&table))) {

@@ -9,7 +9,8 @@ WITH RECURSIVE lineage(id, ancestor, path) AS (
 SELECT l.id, l.ancestor, n.nspname AS schema, c.relname AS name,
        CASE WHEN c.relkind <> 'p' THEN ARRAY(
            SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
-       ) END AS columns
+       ) END AS columns,
+       c.relkind = 'p' AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indisvalid) AS keyed
 FROM nearest l
 JOIN pg_class c ON c.oid = l.ancestor
 JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -107,6 +107,7 @@ async fn ancestors(client: &Connection, ids: &[TableId]) -> Result<HashMap<Table
         schema: row.get("schema"),
         name: row.get("name"),
         columns: row.get("columns"),
+        keyed: row.get("keyed"),
     };
     let rows = super::by_table(client, include_str!("ancestors.sql"), ids).await?;
     Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(ancestor).collect())).collect())

@@ -4,7 +4,9 @@ mod name;
 #[cfg(test)]
 mod tests;
 
-use walrace_transform::{Action, Actions, Mapping, Name, NewColumns, Origin, Selection, Target, Unlisted, Written};
+use walrace_transform::{
+    Action, Actions, Mapping, Name, NewColumns, Origin, Rule, Selection, Target, Unlisted, Written,
+};
 
 pub(crate) use self::name::parse as parse_table_name;
 use super::interpolate::{Piece, Resolver};
@@ -13,8 +15,11 @@ use super::toml_file::{self, ConfigError, Entry, Place, Table, quote};
 
 const ENTRY_KEYS: &[&str] = &[
     "source",
+    "sources",
     "optional",
     "target",
+    "partitions",
+    "key",
     "where",
     "keep",
     "drop",
@@ -35,7 +40,7 @@ pub(super) fn load(path: &Text, resolver: &Resolver) -> Result<Mapping, ConfigEr
 }
 
 fn read(root: &Table, resolver: &Resolver) -> Result<Mapping, ConfigError> {
-    root.allow(&["unlisted", "table"])?;
+    root.allow(&["unlisted", "table", "column"])?;
     let unlisted = word(root, "unlisted", &[("skip", Unlisted::Skip), ("copy", Unlisted::Copy)])?;
     let unlisted = unlisted.map_or(Unlisted::Skip, |written| written.value);
     let tables = root.get("table").map_or(Vec::new(), |tables| tables.one_or_many());
@@ -44,20 +49,32 @@ fn read(root: &Table, resolver: &Resolver) -> Result<Mapping, ConfigError> {
         return Err(error.help("add a [[table]] entry, or set unlisted = \"copy\""));
     }
     let entries = tables.iter().map(read_entry).collect::<Result<_, _>>()?;
-    Mapping::new(unlisted, entries, |name| secret(name, resolver)).map_err(ConfigError::new)
+    let rules =
+        root.get("column").iter().flat_map(Entry::one_or_many).map(|it| read_rule(&it)).collect::<Result<_, _>>()?;
+    Mapping::new(unlisted, entries, rules, |name| secret(name, resolver)).map_err(ConfigError::new)
 }
 
 fn read_entry(entry: &Entry) -> Result<walrace_transform::Entry, ConfigError> {
     let table = entry.table().map_err(|error| error.help("each entry starts with [[table]]"))?;
     table.allow(ENTRY_KEYS)?;
     // The table's own place is that of the first [[table]] in the file.
-    let source = table.get("source").ok_or_else(|| entry.place.error("missing key \"source\""))?;
-    let source = written(table_name(&source)?, &source.place);
+    let (source, is_pattern) = match (table.get("source"), table.get("sources")) {
+        (Some(source), None) => (written(source_name(&source)?, &source.place), false),
+        (None, Some(pattern)) => (written(parsed(&pattern, name::parse_pattern)?, &pattern.place), true),
+        (None, None) => return Err(entry.place.error("missing key \"source\"")),
+        (Some(_), Some(pattern)) => {
+            return Err(pattern.key_place.error("an entry cannot have both \"source\" and \"sources\""));
+        }
+    };
+    let merges = word(&table, "partitions", &[("separate", false), ("merge", true)])?;
     let pairs = word(&table, "bounded_updates", &[("pair", true), ("update", false)])?;
     let policies = [("copy", NewColumns::Copy), ("skip", NewColumns::Skip), ("stop", NewColumns::Stop)];
     Ok(walrace_transform::Entry {
-        target: table.get("target").map_or_else(|| Ok(Target::Table(source.value.clone())), |entry| target(&entry))?,
+        target: table.get("target").map_or(Ok(Target::Same), |entry| target(&entry))?,
         source,
+        is_pattern,
+        merges_partitions: merges.is_some_and(|written| written.value),
+        key: table.get("key").as_ref().map_or(Ok(Vec::new()), key)?,
         optional: table.get("optional").as_ref().map_or(Ok(false), boolean)?,
         filter: table.get("where").as_ref().map(string).transpose()?,
         selection: selection(&table)?,
@@ -68,6 +85,30 @@ fn read_entry(entry: &Entry) -> Result<walrace_transform::Entry, ConfigError> {
         pairs: pairs.is_none_or(|written| written.value),
         on: actions(&table)?,
     })
+}
+
+fn read_rule(entry: &Entry) -> Result<Rule, ConfigError> {
+    let table = entry.table().map_err(|error| error.help("each rule starts with [[column]]"))?;
+    table.allow(&["match", "value", "drop", "optional"])?;
+    let pattern = table.get("match").ok_or_else(|| entry.place.error("missing key \"match\""))?;
+    let value = table.get("value").as_ref().map(string).transpose()?;
+    if value.is_some() == table.get("drop").as_ref().map_or(Ok(false), boolean)? {
+        return Err(entry.place.error("a rule has either a \"value\", or drop = true"));
+    }
+    Ok(Rule {
+        pattern: written(parsed(&pattern, name::parse_column_pattern)?, &pattern.place),
+        value,
+        optional: table.get("optional").as_ref().map_or(Ok(false), boolean)?,
+    })
+}
+
+fn source_name(entry: &Entry) -> Result<Name, ConfigError> {
+    let is_pattern = entry.string()?.contains('*');
+    table_name(entry).map_err(|error| if is_pattern { error.help("a pattern goes in \"sources\"") } else { error })
+}
+
+fn key(entry: &Entry) -> Result<Vec<Written>, ConfigError> {
+    Some(strings(entry)?).filter(|names| !names.is_empty()).ok_or_else(|| entry.place.error("this list is empty"))
 }
 
 fn target(entry: &Entry) -> Result<Target, ConfigError> {
@@ -83,7 +124,11 @@ fn boolean(entry: &Entry) -> Result<bool, ConfigError> {
 }
 
 fn table_name(entry: &Entry) -> Result<Name, ConfigError> {
-    name::parse(entry.string()?).map_err(|problem| entry.place.error(format!("invalid {}: {problem}", entry.key)))
+    parsed(entry, name::parse)
+}
+
+fn parsed<T>(entry: &Entry, parse: fn(&str) -> Result<T, &'static str>) -> Result<T, ConfigError> {
+    parse(entry.string()?).map_err(|problem| entry.place.error(format!("invalid {}: {problem}", entry.key)))
 }
 
 fn selection(table: &Table) -> Result<Selection, ConfigError> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use walrace_event::{Ancestor, Problem, Table, TableId};
-use walrace_transform::{Mapping, Name};
+use walrace_transform::{Mapping, MappingError, Ruled};
 
 use super::{Key, Ledger};
 use crate::target::TargetName;
@@ -30,16 +30,19 @@ pub(super) struct FirstColumns {
     /// The other tables that have had this name.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     predecessors: BTreeSet<TableId>,
+    /// Its columns that rules have matched.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    ruled: BTreeSet<Ruled>,
 }
 
 impl Ledger {
     /// The number and name of each of the table's columns that its mapping was written for.
     pub(super) fn known_columns(&self, source: &Table, mapping: &Mapping) -> Vec<(i32, String)> {
         let all = source.columns.iter().map(|column| (column.number, column.name.clone()));
-        // A column that is new to the older partitions is new to this one too.
-        let of_family = || self.first_columns.get(&name_of(mapping.listed_ancestor(source)?));
+        // A column that is new to the older tables of its family is new to this one too.
+        let of_family = || self.first_columns.get(&mapping.family(source)?.into());
         match self.first_columns.get(&TargetName::of(source)).or_else(of_family) {
-            Some(first) if first.table == source.id && first.mapping == mapping.fingerprint(source) => {
+            Some(first) if first.table == source.id && first.mapping == mapping.entry_fingerprint(source) => {
                 first.columns.clone()
             }
             // Whoever changed the mapping meant the columns by their present names.
@@ -55,16 +58,18 @@ impl Ledger {
     pub(super) fn remember_columns(&mut self, source: &Table, mapping: &Mapping) {
         let earlier = self.first_columns.get(&TargetName::of(source));
         let predecessors = earlier.into_iter().flat_map(|earlier| earlier.predecessors.iter().chain([&earlier.table]));
+        let same = earlier.filter(|earlier| earlier.table == source.id);
         let first = FirstColumns {
             predecessors: predecessors.copied().filter(|id| ![source.id, NO_TABLE].contains(id)).collect(),
             table: source.id,
             columns: self.known_columns(source, mapping),
-            mapping: mapping.fingerprint(source),
+            mapping: mapping.entry_fingerprint(source),
             ancestor: mapping.listed_ancestor(source).cloned(),
             parent: source.facts.ancestors.first().map(name_of),
             latest: column_names(source),
+            ruled: same.into_iter().flat_map(|it| it.ruled.clone()).chain(mapping.ruled(source)).collect(),
         };
-        let family = first.ancestor.as_ref().map(name_of).filter(|name| !self.first_columns.contains_key(name));
+        let family = mapping.family(source).map(TargetName::from).filter(|name| !self.first_columns.contains_key(name));
         let family = family.map(|name| (name, FirstColumns { table: NO_TABLE, ancestor: None, ..first.clone() }));
         for (name, first) in family.into_iter().chain([(TargetName::of(source), first)]) {
             self.will_change(Key::Source(name.clone()));
@@ -117,16 +122,32 @@ impl Ledger {
         mapping: &Mapping,
         newer: impl IntoIterator<Item = &'a Table>,
     ) -> Result<(), Problem> {
-        let tables = self.tables().map(|tracked| &*tracked.definition).chain(newer);
-        let matched = mapping.require_matches(tables, |name| self.has_lost(name));
-        matched.map_err(|error| Problem::setup(error.to_string(), "edit the mapping, and restart apply"))
+        let tables: Vec<_> = self.tables().map(|tracked| &*tracked.definition).chain(newer).collect();
+        let gone = self.first_columns.iter().filter(|(_, it)| it.table != NO_TABLE && self.table(it.table).is_none());
+        let gone: Vec<_> = gone.map(|(name, _)| (&*name.schema, &*name.name)).collect();
+        mapping.require_matches(&tables, &gone).map_err(to_edit)
     }
 
-    /// Whether the mapping was bound to a table of this name, which is no longer published under any.
-    fn has_lost(&self, (schema, name): &Name) -> bool {
-        let first = self.first_columns.get(&TargetName { schema: schema.clone(), name: name.clone() });
-        first.is_some_and(|first| first.table != NO_TABLE && self.table(first.table).is_none())
+    /// Fails if a rule matches no column of the tracked tables, and never has.
+    pub fn require_rules_match(&self, mapping: &Mapping) -> Result<(), Problem> {
+        let tables: Vec<_> = self.tables().map(|tracked| &*tracked.definition).collect();
+        mapping
+            .require_rules_match(&tables, self.first_columns.values().flat_map(|first| &first.ruled))
+            .map_err(to_edit)
     }
+
+    /// Fails if a rename has taken one of the table's columns from its rule.
+    pub(super) fn require_still_ruled(&self, source: &Table, mapping: &Mapping) -> Result<(), MappingError> {
+        if !mapping.has_rules() {
+            return Ok(());
+        }
+        let own = self.first_columns.values().filter(|first| first.table == source.id);
+        mapping.require_still_ruled(source, &own.flat_map(|first| first.ruled.clone()).collect::<Vec<_>>())
+    }
+}
+
+fn to_edit(error: MappingError) -> Problem {
+    Problem::setup(error.to_string(), "edit the mapping, and restart apply")
 }
 
 fn name_of(ancestor: &Ancestor) -> TargetName {

@@ -18,16 +18,18 @@ impl Ledger {
         }
         let mapping = &settings.mapping;
         let source = &self.with_former_ancestor(source, mapping);
-        if !mapping.lists(&source.schema, &source.name)
+        if !mapping.names(&source.schema, &source.name)
             && mapping.targets(source).contains(&(source.schema.clone(), source.name.clone()))
             && mapping.is_target(&source.schema, &source.name)
+            && !mapping.matches_own_target(source)
         {
             return Err(refuse(format!(
                 "table {source} is unlisted, and its name is another table's target; give it a [[table]] entry"
             )));
         }
-        let projections = mapping
-            .bind(source, &self.known_columns(source, mapping))
+        let projections = self
+            .require_still_ruled(source, mapping)
+            .and_then(|()| mapping.bind(source, &self.known_columns(source, mapping)))
             .map_err(|error| refuse(format!("table {source}: {error}")))?;
         let relayed = !settings.capabilities.has_tables;
         if relayed && projections.iter().any(needs_sql) {
@@ -72,7 +74,7 @@ impl Ledger {
     /// Records the mapping under which a table's rows are written from now on.
     pub fn adopt_mapping(&mut self, mapping: &Mapping, source: &Table) {
         self.update(source.id, |tracked| tracked.mapping = Some(mapping.fingerprint(source)));
-        if mapping.has_entry_for(source) {
+        if mapping.speaks_of(source) {
             self.remember_columns(source, mapping);
         }
     }

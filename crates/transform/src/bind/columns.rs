@@ -47,7 +47,16 @@ impl<'a> Binder<'a> {
             match entry.expression_for(&column.name) {
                 _ if withheld.contains(&column.name) => {}
                 Some(written) => mapped.push(computed(name, Some(column), written)?),
-                None if passes => mapped.push(Mapped { name, source: Some(column), output: Output::Passed(at) }),
+                None if passes => {
+                    let output = match self.rules[at].map(|rule| &rule.value) {
+                        Some(None) => continue,
+                        Some(Some(written)) => {
+                            Output::Computed(self.compile_rule(at, written, format!("column {name:?}"))?.into())
+                        }
+                        None => Output::Passed(at),
+                    };
+                    mapped.push(Mapped { name, source: Some(column), output })
+                }
                 None => {}
             }
         }

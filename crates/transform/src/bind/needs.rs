@@ -73,7 +73,7 @@ impl Binder<'_> {
         }
     }
 
-    fn require_old(&self, inputs: &[usize], subject: &str, origin: &Origin) -> Result<(), MappingError> {
+    pub(super) fn require_old(&self, inputs: &[usize], subject: &str, origin: &Origin) -> Result<(), MappingError> {
         let missing: Vec<usize> = inputs.iter().copied().filter(|&at| !self.has_old(at)).collect();
         if missing.is_empty() {
             return Ok(());

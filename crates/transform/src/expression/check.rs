@@ -16,6 +16,7 @@ pub(super) struct Scope<'a> {
     pub(super) columns: &'a [&'a Column],
     pub(super) types: &'a [UserType],
     pub(super) secrets: &'a Secrets,
+    pub(super) source: &'a [String; 2],
 }
 
 impl Scope<'_> {
@@ -47,6 +48,7 @@ impl Scope<'_> {
             Ast::In(subject, list) => is_in(&self.check(subject)?, self.all(list)?),
             Ast::Case { subject, branches, otherwise } => self.case(subject.as_deref(), branches, otherwise),
             Ast::Call(name, arguments) => functions::call(name, self.all(arguments)?),
+            Ast::Source(part) => Ok(Typed::constant(Type::Text, self.source[*part].clone())),
             Ast::Hmac { message, secret } => masking::hmac(self.check(message)?, secret, self.secrets),
         }
     }

@@ -15,6 +15,8 @@ use super::interval::Interval;
 use super::operators::{Comparison, Operator};
 use super::{Arithmetic, Checked, ExpressionError, functions};
 
+const SOURCE_FUNCTIONS: [&str; 2] = ["source_schema", "source_table"];
+
 const MAX_LENGTH: usize = 16 * 1024;
 const MAX_DEPTH: usize = 100;
 
@@ -55,6 +57,8 @@ pub(super) enum Ast {
         otherwise: Box<Ast>,
     },
     Call(String, Vec<Ast>),
+    /// A place in [`SOURCE_FUNCTIONS`].
+    Source(usize),
     Hmac {
         message: Box<Ast>,
         secret: String,
@@ -65,6 +69,7 @@ pub(super) struct Parsed {
     pub(super) tree: Ast,
     pub(super) columns: Vec<String>,
     pub(super) secrets: Vec<String>,
+    pub(super) names_source: bool,
 }
 
 pub(super) fn parse(text: &str) -> Checked<Parsed> {
@@ -88,7 +93,7 @@ fn parse_here(text: &str) -> Checked<Parsed> {
     }
     let mut reader = Reader::default();
     let tree = reader.read(&expr)?;
-    Ok(Parsed { tree, columns: reader.columns, secrets: reader.secrets })
+    Ok(Parsed { tree, columns: reader.columns, secrets: reader.secrets, names_source: reader.names_source })
 }
 
 #[derive(Default)]
@@ -96,6 +101,7 @@ struct Reader {
     depth: usize,
     columns: Vec<String>,
     secrets: Vec<String>,
+    names_source: bool,
 }
 
 impl Reader {
@@ -226,6 +232,11 @@ impl Reader {
 
     fn function(&mut self, function: &Function) -> Checked<Ast> {
         let (name, arguments) = plain_call(function)?;
+        if let Some(part) = SOURCE_FUNCTIONS.iter().position(|it| *it == name) {
+            self.names_source = true;
+            let refusal = || ExpressionError::new(format!("{name}() takes no arguments"));
+            return arguments.is_empty().then_some(Ast::Source(part)).ok_or_else(refusal);
+        }
         functions::check_call(&name, arguments.len())?;
         let ("hmac_sha256", [message, key]) = (name.as_str(), arguments.as_slice()) else {
             return Ok(Ast::Call(name, self.all(arguments)?));

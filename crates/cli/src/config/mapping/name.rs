@@ -9,24 +9,53 @@ const EXPECTED: &str =
     r#"expected table or schema.table, with double quotes round an unusual name: 'crm."Order Lines"'"#;
 
 pub(crate) fn parse(text: &str) -> Result<Name, &'static str> {
-    let (first, rest) = part(text)?;
-    if rest.is_empty() {
-        return Ok(("public".to_owned(), first));
-    }
-    match part(rest.strip_prefix('.').ok_or(EXPECTED)?)? {
-        (second, "") => Ok((first, second)),
-        _ => Err(EXPECTED),
+    table(parts(text, "")?).ok_or(EXPECTED)
+}
+
+/// A name that may have `*` in either part.
+pub(super) fn parse_pattern(text: &str) -> Result<Name, &'static str> {
+    parts(text, "*").ok().and_then(table).ok_or("expected schema.table, in which * stands for any characters")
+}
+
+/// The same, with a column.
+pub(super) fn parse_column_pattern(text: &str) -> Result<(Name, String), &'static str> {
+    let [schema, table, column] = parts(text, "*")
+        .ok()
+        .and_then(|parts| parts.try_into().ok())
+        .ok_or("expected schema.table.column, in which * stands for any characters, as in \"*.*.email\"")?;
+    Ok(((schema, table), column))
+}
+
+fn table(mut parts: Vec<String>) -> Option<Name> {
+    let name = parts.pop()?;
+    (parts.len() < 2).then(|| (parts.pop().unwrap_or_else(|| "public".to_owned()), name))
+}
+
+/// `wildcards` need no quotes.
+fn parts(mut text: &str, wildcards: &str) -> Result<Vec<String>, &'static str> {
+    let mut parts = Vec::new();
+    loop {
+        let (name, rest) = part(text, wildcards)?;
+        parts.push(name);
+        if rest.is_empty() {
+            return Ok(parts);
+        }
+        text = rest.strip_prefix('.').ok_or(EXPECTED)?;
     }
 }
 
 /// The first identifier, and what follows it.
-fn part(text: &str) -> Result<(String, &str), &'static str> {
+fn part<'a>(text: &'a str, wildcards: &str) -> Result<(String, &'a str), &'static str> {
     let text = trim(text);
     let (name, rest) = match text.strip_prefix('"') {
         Some(inside) => quoted(inside).ok_or(EXPECTED)?,
         None => {
-            let is_plain =
-                |c: char| c.is_ascii_alphanumeric() || "_$".contains(c) || !(c.is_ascii() || c.is_whitespace());
+            let is_plain = |c: char| {
+                c.is_ascii_alphanumeric()
+                    || "_$".contains(c)
+                    || wildcards.contains(c)
+                    || !(c.is_ascii() || c.is_whitespace())
+            };
             let (name, rest) = text.split_at(text.find(|c| !is_plain(c)).unwrap_or(text.len()));
             (name.to_ascii_lowercase(), rest)
         }

@@ -1,0 +1,76 @@
+//! Which rules hold for a table's columns. Like entries, they fail closed.
+
+use walrace_event::{Column, Table};
+
+use super::Mapping;
+use crate::{MappingError, Rule, Ruled};
+
+impl Mapping {
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    /// The table's columns that rules match. They are to be remembered, for the two checks below.
+    pub fn ruled(&self, table: &Table) -> Vec<Ruled> {
+        let matched = |column: &Column| {
+            let rules = self.rules.iter().filter(|rule| rule.matches(table, column));
+            rules.map(|rule| (column.number, rule.name())).collect::<Vec<_>>()
+        };
+        table.columns.iter().flat_map(matched).collect()
+    }
+
+    /// Fails if a column has escaped every rule by getting another name, or by its table's getting one.
+    pub fn require_still_ruled(&self, table: &Table, earlier: &[Ruled]) -> Result<(), MappingError> {
+        for (number, name) in earlier.iter().filter(|(number, _)| *number != 0) {
+            let column = table.columns.iter().find(|it| it.number == *number && self.rule_for(table, it).is_none());
+            if let Some((column, rule)) = column.zip(self.rules.iter().find(|rule| rule.name() == *name)) {
+                let problem = format!("this rule matched a column that is now {:?} of {table}", column.name);
+                let help = "add a rule for its new name; one with value = \"value\" copies it as it is";
+                return Err(rule.pattern.origin.error(problem).help(help));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a rule matches no column of the `published` tables, and never has: it may be misspelt.
+    pub fn require_rules_match<'a>(
+        &self,
+        published: &[&Table],
+        earlier: impl Iterator<Item = &'a Ruled> + Clone,
+    ) -> Result<(), MappingError> {
+        let is_unmatched = |rule: &&Rule| {
+            let name = rule.name();
+            !rule.optional
+                && earlier.clone().all(|ruled| ruled.1 != name)
+                && !published.iter().any(|table| table.columns.iter().any(|column| rule.matches(table, column)))
+        };
+        let Some(rule) = self.rules.iter().find(is_unmatched) else { return Ok(()) };
+        let error = rule.pattern.origin.error("this rule matches no published column");
+        Err(error.help("correct it or remove it; if the column is yet to come, add optional = true"))
+    }
+
+    /// Whether a column that is in both definitions has another rule in the later one, as after a rename.
+    pub fn masks_more(&self, old: &Table, new: &Table) -> bool {
+        let text = |table: &Table, column: &Column| {
+            self.rule_for(table, column).map(|rule| rule.value.as_ref().map(|it| &it.value))
+        };
+        let differs = |later: &Column| {
+            let (Some(now), Some(earlier)) =
+                (text(new, later), old.columns.iter().find(|it| it.number == later.number))
+            else {
+                return false;
+            };
+            text(old, earlier) != Some(now)
+        };
+        self.has_rules() && new.columns.iter().any(differs)
+    }
+
+    /// For each column that rows carry, the first rule that matches it.
+    pub(super) fn rules_of(&self, table: &Table) -> Vec<Option<&Rule>> {
+        table.carried().map(|column| self.rule_for(table, column)).collect()
+    }
+
+    fn rule_for(&self, table: &Table, column: &Column) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.matches(table, column))
+    }
+}
