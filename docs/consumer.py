@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Prints a publication's row changes and logical messages as JSON, one whole transaction to a line.
 
+A "Doubt" says that a table's rows may have changed with no record of it, so a copy of that table needs to be made again.
+
 Usage: consumer.py BROKERS TOPIC schemas/event.avsc
 The later versions of the schema are read from beside that file.
 Needs: pip install confluent-kafka fastavro
@@ -8,6 +10,7 @@ Needs: pip install confluent-kafka fastavro
 
 import io
 import json
+import math
 import sys
 import zlib
 from collections.abc import Iterator
@@ -19,7 +22,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPar
 from fastavro.schema import fingerprint, load_schema, to_parsing_canonical_form
 
 Event = dict[str, Any]
-PRINTED = ("Change", "Truncate", "Message")
+PRINTED = ("Change", "Truncate", "Message", "Doubt", "Removed")
 
 
 def records(brokers: str, topic: str) -> Iterator[bytes]:
@@ -84,6 +87,17 @@ def transactions(log: Iterator[Event]) -> Iterator[list[Event]]:
             pending, whole = [], True
 
 
+def plain(value: Any) -> Any:
+    """JSON has no bytes, and no numbers that are not finite. They become hex digits, and PostgreSQL's words."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value.hex() if isinstance(value, bytes) else value
+
+
 def main() -> None:
     if len(sys.argv) != 4:
         sys.exit(__doc__)
@@ -92,7 +106,7 @@ def main() -> None:
     for transaction in transactions(events(records(brokers, topic), {marker(it): it for it in schemas})):
         changes = [{event["kind"]: event["body"]} for event in transaction if event["kind"] in PRINTED]
         if changes:
-            print(json.dumps({"lsn": transaction[0]["lsn"], "changes": changes}, default=bytes.hex), flush=True)
+            print(json.dumps({"lsn": transaction[0]["lsn"], "changes": plain(changes)}), flush=True)
 
 
 if __name__ == "__main__":

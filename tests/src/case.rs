@@ -5,6 +5,10 @@
 //! | `@database OPTIONS` | Only as the first step: options of the publisher's `CREATE DATABASE`. |
 //! | `@publisher`, `@subscriber`, `@both` | Runs the body there. |
 //! | `@subscription` | Adds the body to the subscription's configuration. |
+//! | `@publication` | Adds the body to the publication's configuration. |
+//! | `@topics` | Makes the subscriber Kafka, with the body as its settings. |
+//! | `@records TOPIC`, `@latest TOPIC` | Waits; then the topic has the body's `-- > ` lines, in all or as its keys' last. |
+//! | `@file NAME` | Writes the body beside the configuration. |
 //! | `@mapping` | Makes the body the subscription's mapping. |
 //! | `@kafka` | Keeps the log in Kafka, where it would be embedded. |
 //! | `@start`, `@kill` | Starts both services, or kills them. Publication `p` is for all tables unless the case made it. |
@@ -17,7 +21,9 @@
 //! | `@expect` | Waits; then the query on the subscriber returns the body's `-- > ` lines. |
 //! | `@stops WORDS` | `walrace wait` fails with these words. |
 //! | `@from MAJOR`, `@before MAJOR`, `@any` | The steps that follow are for those versions of the publisher. |
-//! | `@cli STATUS ARGUMENTS` | The command exits with this status. Arguments are split at spaces. |
+//! | `@cli STATUS ARGUMENTS` | The command exits with this status, and prints the body's `-- > ` lines. Arguments are split at spaces. |
+
+mod topics;
 
 use std::fs;
 use std::path::Path;
@@ -65,6 +71,10 @@ fn parse(text: &str) -> Vec<Step> {
     steps
 }
 
+fn marked(body: &str) -> Vec<&str> {
+    body.lines().filter_map(|line| line.strip_prefix("-- > ")).collect()
+}
+
 struct Case {
     background: Vec<Process>,
     rig: Rig,
@@ -79,6 +89,10 @@ impl Case {
             "subscriber" => _ = rig.subscriber.sql(body),
             "both" => _ = (rig.publisher.sql(body), rig.subscriber.sql(body)),
             "subscription" => rig.config.append("subscriptions.s", body),
+            "publication" => rig.config.append("publications.p", body),
+            "topics" => topics::subscribe(rig, body),
+            "records" | "latest" => topics::assert_records(rig, arguments, name == "latest", &marked(body).join("\n")),
+            "file" => fs::write(rig.folder().join(arguments), body).unwrap(),
             "mapping" => rig.set_mapping(body),
             "kafka" => rig.set_store(Store::Kafka),
             "start" => _ = rig.start(),
@@ -96,7 +110,10 @@ impl Case {
             "schema" => rig.assert_same_schema(),
             "expect" => self.expect(body),
             "stops" => rig.assert_stops(&words),
-            "cli" => _ = rig.run(&words[1..]).exits(words[0].parse().unwrap()),
+            "cli" => {
+                let text = rig.run(&words[1..]).exits(words[0].parse().unwrap()).text();
+                marked(body).iter().for_each(|line| assert!(text.contains(line), "it did not say {line}:\n{text}"));
+            }
             _ => panic!("there is no step @{name}"),
         }
     }

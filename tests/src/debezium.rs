@@ -1,7 +1,7 @@
 //! Debezium's PostgreSQL connector on a standalone Kafka Connect worker.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tokio_postgres::config::Host;
@@ -27,6 +27,7 @@ impl Debezium {
             "bootstrap.servers={}
              listeners=http://127.0.0.1:0
              plugin.discovery=service_load
+             offset.flush.interval.ms=1000
              offset.storage.file.filename={}
              key.converter=org.apache.kafka.connect.json.JsonConverter
              value.converter=org.apache.kafka.connect.json.JsonConverter",
@@ -60,7 +61,17 @@ impl Debezium {
     }
 
     pub fn start(&self) -> Process {
-        Process::spawn(script().args(&self.files), "")
+        Self::start_all(std::slice::from_ref(self))
+    }
+
+    /// On one worker.
+    pub fn start_all(connectors: &[Self]) -> Process {
+        Process::spawn(script().arg(&connectors[0].files[0]).args(connectors.iter().map(Self::file)), "")
+    }
+
+    /// The connector's properties.
+    pub fn file(&self) -> &Path {
+        &self.files[1]
     }
 }
 

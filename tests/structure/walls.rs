@@ -18,6 +18,7 @@ const WALLS: &[(&str, &[&str])] = &[
     ("plan", IO),
     ("distribution", &["postgres", "tokio-postgres", "metrics", "prometheus", "subscriber", ENGINES]),
     ("postgres", &["distribution", "rdkafka"]),
+    ("login", &["distribution", "rdkafka"]),
     ("transform", IO),
     ("debezium", IO),
     ("schema", IO),

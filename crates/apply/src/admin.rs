@@ -6,8 +6,9 @@ use walrace_event::{Action, Code, Lsn, Offset, Problem, Remedy, TableId, TableNa
 use walrace_plan::ledger::{self, Ledger, Phase, TableState, Tracked};
 use walrace_plan::{MappedTable, Order};
 use walrace_subscriber::Subscriber;
+use walrace_transform::{ExpressionError, Filter};
 
-use crate::{Subscription, ending, read_ledger, sharing};
+use crate::{Subscription, ending, read_ledger, sharing, streams};
 
 #[derive(Debug)]
 pub struct Status {
@@ -36,6 +37,9 @@ pub struct TableStatus {
     /// It is a mirror, or would be after a resync, which therefore deletes the rows that the publisher lacks.
     pub resync_deletes: bool,
     pub has_other_sources: bool,
+    pub is_outbox: bool,
+    /// Why its rows may be wrong, if they have been left as they are.
+    pub doubt: Option<String>,
     /// New columns that the mapping keeps from the subscriber.
     pub withheld: Vec<String>,
     pub loading: Option<Loading>,
@@ -76,19 +80,23 @@ impl Subscription {
             offset: progress.position.map(|position| position.offset),
             lsn: progress.lsn,
             stop: progress.stop.as_ref().map(|stop| stop.problem.clone()),
-            tables: ledger.tables().map(|tracked| self.table_status(ledger, tracked)).collect(),
+            tables: ledger.tables().map(|tracked| self.table_status(db, ledger, tracked)).collect(),
         })
     }
 
-    fn table_status(&self, ledger: &Ledger, tracked: &Tracked) -> TableStatus {
+    fn table_status(&self, db: &mut dyn Subscriber, ledger: &Ledger, tracked: &Tracked) -> TableStatus {
         let mapped_tables = ledger.map_table(&self.settings, &tracked.definition).unwrap_or_default();
         let every = |is: fn(&MappedTable) -> bool| !mapped_tables.is_empty() && mapped_tables.iter().all(is);
+        let has_topics = !mapped_tables.is_empty() && mapped_tables.iter().all(|it| streams::is_mirrored(db, it));
+        let is_comparable = has_topics && every(|mapped| mapped.projection.has_unique_key);
         TableStatus {
             name: tracked.definition.table_name(),
             state: ledger.state(tracked),
-            mirror: every(MappedTable::is_mirror),
-            should_be_equal: every(MappedTable::should_be_equal),
-            resync_deletes: every(MappedTable::resync_deletes),
+            mirror: is_comparable || every(MappedTable::is_mirror),
+            should_be_equal: is_comparable || every(MappedTable::should_be_equal),
+            resync_deletes: has_topics || every(MappedTable::resync_deletes),
+            is_outbox: self.settings.relay.is_outbox(&tracked.definition),
+            doubt: tracked.doubt.clone(),
             has_other_sources: mapped_tables.iter().any(MappedTable::has_other_sources),
             withheld: mapped_tables.iter().flat_map(|mapped| mapped.projection.withheld.clone()).collect(),
             loading: match tracked.phase {
@@ -121,11 +129,23 @@ impl Subscription {
         db.state().place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping, accepts_tables })).await
     }
 
+    /// Fails unless the condition fits each of the tables.
+    pub async fn check_condition(&self, tables: &[TableId], condition: &str) -> Result<(), Problem> {
+        let ledger = read_ledger(&mut *self.connect().await?).await?;
+        for table in tables.iter().filter_map(|id| ledger.table(*id)).map(|tracked| &tracked.definition) {
+            Filter::new(condition, table).map_err(|ExpressionError { message, help }| {
+                let help = help.unwrap_or_else(|| "write it as a mapping's `where`".to_owned());
+                Problem::setup(format!("the condition does not fit {table}: {message}"), help)
+            })?;
+        }
+        Ok(())
+    }
+
     /// Orders a new copy of these tables, or with none of every table. Call `inspect` first.
-    pub async fn resync(&self, tables: Vec<TableId>) -> Result<(), Problem> {
+    pub async fn resync(&self, tables: Vec<TableId>, only_where: Option<String>) -> Result<(), Problem> {
         let mut db = self.connect().await?;
         ending::refuse_if_ended(&read_ledger(&mut *db).await.unwrap_or_default().progress)?;
-        db.state().place_order(&ledger::json(&Order::Resync { tables })).await
+        db.state().place_order(&ledger::json(&Order::Resync { tables, only_where })).await
     }
 
     /// Removes the subscription's bookkeeping from the subscriber. Its tables stay. Call `inspect` first.

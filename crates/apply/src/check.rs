@@ -11,7 +11,7 @@ use walrace_plan::{Edit, Initial, MappedTable, snapshot};
 use walrace_subscriber::Subscriber;
 
 use crate::circle::CircleGuard;
-use crate::{Subscription, bindings, sharing, tables};
+use crate::{Subscription, bindings, sharing, streams, tables};
 
 pub struct Preview {
     pub target: Arc<Table>,
@@ -48,6 +48,8 @@ impl Subscription {
         published.iter().for_each(|table| ledger.add(ledger.with_former_ancestor(table, mapping)));
         let mut problems = Vec::from_iter(ledger.require_matches(mapping, []).err());
         problems.extend(ledger.require_rules_match(mapping).err().filter(|_| !published.is_empty()));
+        problems.extend(streams::require_outbox(&ledger, &self.settings).err().filter(|_| !published.is_empty()));
+        problems.extend(streams::collisions(&mut *db, &ledger, &self.settings).into_iter().map(|(_, problem)| problem));
         let (mut circles, mut mapped_tables, mut new) = (CircleGuard::new(self), Vec::new(), Vec::new());
         circles.writes_to_publisher = is_publisher;
         for table in published.iter().filter(|table| table.defect.is_none()) {

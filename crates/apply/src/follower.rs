@@ -247,10 +247,10 @@ impl Follower {
         Limits { transactions: retry.most_transactions(), until }
     }
 
-    fn update_routes(&mut self, Replica { ledger, bindings, .. }: &Replica<'_>) {
+    fn update_routes(&mut self, Replica { ledger, bindings, settings, .. }: &Replica<'_>) {
         let revisions = (ledger.revision(), bindings.revision());
         if self.routed_at.replace(revisions) != Some(revisions) {
-            self.pipeline.set_routes(Routes::of(ledger, self.cursor, |table| bindings.get(table)));
+            self.pipeline.set_routes(Routes::of(ledger, settings, self.cursor, |table| bindings.get(table)));
         }
     }
 

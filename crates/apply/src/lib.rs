@@ -24,6 +24,7 @@ mod schema;
 mod service;
 mod session;
 mod sharing;
+mod streams;
 mod sync;
 mod transaction;
 mod upkeep;

@@ -26,6 +26,7 @@ pub(crate) struct Metrics {
     pub(crate) busy: Counter,
     tables: [IntGauge; TableState::ALL.len()],
     remaining_rows: IntGauge,
+    doubted_tables: IntGauge,
     offset: watch::Sender<Option<Offset>>,
     /// Tasks of their own, since a subscriber may block the session's.
     _tasks: [AbortOnDropHandle<()>; 2],
@@ -48,6 +49,7 @@ impl Metrics {
             busy: scope.stopwatch("busy_seconds_total", "Time spent planning and writing."),
             tables: TableState::ALL.map(tables),
             remaining_rows: scope.level("snapshot_remaining_rows", "An estimate of the rows still to load.", None),
+            doubted_tables: scope.level("tables_in_doubt", "Tables that go on with rows that may be wrong.", None),
             offset,
             _tasks: tasks.map(AbortOnDropHandle::new),
         }
@@ -61,6 +63,7 @@ impl Metrics {
             _ => 0,
         });
         self.remaining_rows.set(remaining.fold(0, i64::saturating_add_unsigned));
+        self.doubted_tables.set(ledger.tables().filter(|table| table.doubt.is_some()).count() as i64);
         let progress = &ledger.progress;
         let time = progress.position.map(|_| progress.commit_time);
         self.service.set_position(time.filter(|time| *time != Timestamp::default()));

@@ -58,7 +58,13 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
         tokio::select! {
             biased;
             () = cx.shutdown.cancelled() => {}
-            _ = tick.tick() => look_for_orders = true,
+            _ = tick.tick() => {
+                look_for_orders = true;
+                // A heartbeat ends a batch, so a quiet publisher has to be asked for a record.
+                if main.is_some() && replica.db.stream().is_some_and(|stream| stream.awaits_heartbeat()) {
+                    cx.send_tracer();
+                }
+            }
             tracer = next_tracer(listener) => {
                 schema.explain(replica, tracer);
                 upkeep.explain(replica, tracer);

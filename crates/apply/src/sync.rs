@@ -18,8 +18,8 @@ use walrace_plan::ledger::{Cursor, Phase, Round, RowsAsked};
 use walrace_plan::sync::{self, TableSync, Task};
 
 use crate::follower::Follower;
-use crate::objects;
 use crate::replica::Replica;
+use crate::{objects, streams};
 
 #[derive(Default)]
 pub(crate) struct Synchronizer {
@@ -59,6 +59,9 @@ impl Synchronizer {
     pub(crate) async fn run_tasks(&mut self, replica: &mut Replica<'_>) -> Result<(), Problem> {
         let cx = replica.cx;
         while let Some(task) = self.state.next(&replica.ledger, replica.settings, now()) {
+            if matches!(task, Task::CatchUp(_) | Task::GoLive(_)) {
+                streams::sweep(replica).await?;
+            }
             match task {
                 Task::StartRound => {
                     let cursor = cx.subscription.log.new_snapshot_cursor().await?;

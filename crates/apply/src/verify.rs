@@ -7,6 +7,7 @@
 mod computed;
 mod parents;
 mod replay;
+mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use tokio::time::{Instant, timeout};
 use walrace_distribution::control::{Message, SnapshotRequest};
 use walrace_distribution::new_id;
 use walrace_event::snapshot::{self, Begin};
-use walrace_event::{Action, Code, Lsn, Position, Problem, Remedy, Sequence, Table, TableId, TableName, Timestamp};
+use walrace_event::{Action, Code, Lsn, Position, Problem, Remedy, Table, TableId, TableName, Timestamp};
 use walrace_plan::ledger::{Ledger, TableState};
 use walrace_plan::{Binding, Feed, Place, Stamp, TargetName};
 use walrace_subscriber::{Comparison, Differences, Subscriber};
@@ -88,7 +89,10 @@ impl Subscription {
                 let (subjects, computed) = Default::default();
                 let mut verifier = Verifier { subscription: self, db, post, subjects, computed };
                 let begin = verifier.load(&tables, progress).await?;
-                let mut found = verifier.compare(&begin).await?;
+                let mut found = match verifier.db.stream() {
+                    Some(_) => verifier.compare_topics(&begin).await?,
+                    None => verifier.compare(&begin).await?,
+                };
                 let is_altered =
                     |verdict: &&Verdict| attempt < ATTEMPTS && verdict.outcome.as_ref().is_err_and(|it| it == ALTERED);
                 tables = found.iter().filter(is_altered).map(|verdict| verdict.source.id).collect();
@@ -171,7 +175,10 @@ impl Verifier<'_> {
                 .insert(source.id, Subject { source, loading: binding.is_ok(), binding, scratch: Vec::new(), rows: 0 });
         }
         for feed in self.subjects.feeds() {
-            let opened = self.comparison()?.open_scratch(&feed).await;
+            let opened = match self.db.stream() {
+                Some(stream) => stream.open_scratch(&feed).await,
+                None => self.comparison()?.open_scratch(&feed).await,
+            };
             self.subjects.unless_refused(feed.id.table, opened)?;
             self.computed.open(&mut *self.db, &feed).await?;
         }
@@ -184,7 +191,7 @@ impl Verifier<'_> {
             Some(narrow) => (narrow, Some(data)),
             None => (data, None),
         };
-        let (chunks, stamp) = ([data], Stamp { lsn: Lsn(0), commit_time: Timestamp(0), xid: 0, record: Sequence(0) });
+        let (chunks, stamp) = ([data], Stamp::of_snapshot(Lsn(0), Timestamp(0)));
         let count = walrace_plan::snapshot::count(&chunks);
         subject.rows += count;
         for feed in subject.feeds().cloned().collect::<Vec<_>>() {
@@ -203,11 +210,7 @@ impl Verifier<'_> {
         }
         let position = loop {
             let (ledger, position) = self.freeze_past(begin).await?;
-            for id in self.subjects.feeds().iter().map(|feed| feed.id.table) {
-                if ledger.table(id).is_none_or(|tracked| ledger.state(tracked) != TableState::Live) {
-                    self.subjects.give_up(id, "it is not live");
-                }
-            }
+            self.subjects.require_live(&ledger);
             match replay::into_scratch(self.subscription, &mut *self.db, &mut self.subjects, begin, position).await {
                 Ok(()) => break position,
                 Err(problem) => {
@@ -231,7 +234,8 @@ impl Verifier<'_> {
             }
             if let Some(mut differences) = compared {
                 self.computed.compare(&mut *self.db, &feed, &mut differences).await?;
-                found.push((feed, differences));
+                let left_out = self.subjects.0[&feed.id.table].left_out(self.computed.widest(&feed));
+                found.push((feed, differences, left_out));
             }
         }
         self.db.state().rollback().await?;
@@ -243,16 +247,18 @@ impl Verifier<'_> {
             let altered = replay::altered_tables(&*self.subscription.log, position, applied).await?;
             differing.iter().filter(|id| altered.contains(id)).for_each(|id| self.subjects.give_up(*id, ALTERED));
         }
-        Ok(self.subjects.verdicts(found, &self.computed))
+        Ok(self.subjects.verdicts(found))
     }
 
-    /// Opens a frozen view of the subscriber once it holds all that the snapshot does.
+    /// Waits until the subscriber holds all that the snapshot does, and opens a frozen view of it if it has such views.
     async fn freeze_past(&mut self, begin: &Begin) -> Result<(Ledger, Position), Problem> {
         let (mut moved, mut last) = (Instant::now(), Lsn::default());
         let stuck =
             |cause| Problem::new(Code::Setup, cause).with_remedy(Remedy::new("verify again after", Action::Status));
         loop {
-            self.comparison()?.begin_frozen().await?;
+            if let Some(comparison) = self.db.comparison() {
+                comparison.begin_frozen().await?;
+            }
             let ledger = read_ledger(&mut *self.db).await?;
             let progress = &ledger.progress;
             match progress.position {
@@ -283,7 +289,7 @@ impl Verifier<'_> {
 impl Subject {
     /// Those that can be compared. What a mapping's statements do to a table cannot be foretold.
     fn feeds(&self) -> impl Iterator<Item = &Arc<Feed>> {
-        self.binding.iter().flat_map(|binding| binding.iter()).filter(|feed| !feed.has_statements())
+        self.binding.iter().flat_map(|binding| binding.iter()).filter(|feed| feed.relayed || !feed.has_statements())
     }
 
     fn left_out(&self, feed: &Feed) -> Vec<String> {
@@ -314,6 +320,14 @@ impl Subjects {
         }
     }
 
+    fn require_live(&mut self, ledger: &Ledger) {
+        for id in self.feeds().iter().map(|feed| feed.id.table) {
+            if ledger.table(id).is_none_or(|tracked| ledger.state(tracked) != TableState::Live) {
+                self.give_up(id, "it is not live");
+            }
+        }
+    }
+
     /// The first reason stands.
     fn give_up(&mut self, table: TableId, reason: &str) {
         if let Some(subject) = self.0.get_mut(&table).filter(|subject| subject.binding.is_ok()) {
@@ -321,7 +335,7 @@ impl Subjects {
         }
     }
 
-    fn verdicts(&self, found: Vec<(Arc<Feed>, Differences)>, computed: &Computed) -> Vec<Verdict> {
+    fn verdicts(&self, found: Vec<(Arc<Feed>, Differences, Vec<String>)>) -> Vec<Verdict> {
         let verdict = |subject: &Subject, target, outcome, left_out| Verdict {
             source: subject.source.table_name(),
             target,
@@ -329,14 +343,9 @@ impl Subjects {
             outcome,
             left_out,
         };
-        let compared = found.into_iter().filter_map(|(feed, differences)| {
+        let compared = found.into_iter().filter_map(|(feed, differences, left_out)| {
             let subject = Some(&self.0[&feed.id.table]).filter(|subject| subject.binding.is_ok())?;
-            Some(verdict(
-                subject,
-                TargetName::of(&feed.table).to_string(),
-                Ok(differences),
-                subject.left_out(computed.widest(&feed)),
-            ))
+            Some(verdict(subject, TargetName::of(&feed.table).to_string(), Ok(differences), left_out))
         });
         let spoiled = self.0.values().filter_map(|subject| {
             let reason = subject.binding.as_ref().err()?.clone();

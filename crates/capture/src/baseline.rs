@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use walrace_distribution::CatalogCounts;
-use walrace_event::{Ancestor, Body, Table, TableId, Upstream};
+use walrace_event::{Ancestor, Body, JOINED, Table, TableId, Upstream};
 use walrace_postgres::pgoutput::Relation;
 use walrace_schema::{GainedRows, LostRows};
 
@@ -310,7 +310,7 @@ impl Update {
                 }
             }),
             // Every snapshot follows a reading, so a subscriber that has copied the table passes over this.
-            None => Some("it joined the publication, with any rows that it had"),
+            None => Some(JOINED),
         };
         self.records.extend(reason.map(|reason| doubt(&table, reason)));
         self.repartitioned |= reason.is_some() && now.stamps.involve_partitions(table.id)

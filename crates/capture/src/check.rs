@@ -40,7 +40,7 @@ impl Capture {
     pub async fn check(&self) -> Result<Findings, Error> {
         let (client, mut findings) = (connect(&self.publisher).await?, Findings::default());
         let parts = [
-            tables::check(&client, self.distribution.publication(), &mut findings).await,
+            tables::check(&client, &self.source, &mut findings).await,
             continuity::check(self, &client, &mut findings).await,
         ];
         findings.errors.extend(parts.into_iter().filter_map(Result::err));
@@ -57,7 +57,7 @@ impl Capture {
     pub async fn tables(&self) -> Result<Vec<Arc<Table>>, Error> {
         let client = connect(&self.publisher).await?;
         catalog::assume_origin(&client, self.contents.origin).await?;
-        read_tables(&client, self.distribution.publication()).await
+        read_tables(&client, &self.source).await
     }
 }
 

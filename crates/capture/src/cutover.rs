@@ -14,7 +14,7 @@ impl Capture {
             WHERE l.mode = 'RowExclusiveLock' AND l.relation IS NOT NULL AND a.datname = current_database()
             UNION SELECT relation FROM pg_locks WHERE pid IS NULL AND relation IS NOT NULL";
         let client = self.publisher.connect("walrace").await?;
-        let reading = catalog::read(&client, self.distribution.publication()).await?;
+        let reading = catalog::read(&client, &self.source).await?;
         let locked: Vec<u32> = client.query(SQL, &[]).await?.iter().map(|row| row.get(0)).collect();
         let written = reading
             .tables
@@ -27,7 +27,7 @@ impl Capture {
     pub async fn sequences(&self) -> Result<Vec<Counter>, Error> {
         let client = self.publisher.connect("walrace").await?;
         let mut sequences = Vec::new();
-        for row in client.query(include_str!("sequences.sql"), &[&self.distribution.publication()]).await? {
+        for row in client.query(include_str!("sequences.sql"), &[&self.source]).await? {
             let (schema, name): (String, String) = (row.get("schema"), row.get("name"));
             let users: Vec<String> = row.get("users");
             let columns: Vec<_> = users

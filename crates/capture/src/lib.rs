@@ -61,6 +61,8 @@ const RECHECK: Duration = Duration::from_secs(10);
 /// The capture of one publication.
 pub struct Capture {
     pub publisher: Server,
+    /// The publication's name on the publisher. The configuration, and so the log, may know it by another.
+    pub source: String,
     pub distribution: Distribution,
     pub snapshot: SnapshotSettings,
     pub contents: Contents,

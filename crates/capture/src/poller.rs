@@ -44,6 +44,7 @@ const SCHEMA_ATTEMPTS: usize = 3;
 
 pub(crate) struct Poller {
     publication: String,
+    source: String,
     /// Held for a whole poll, so that messages commit in the order of their readings.
     reader: tokio::sync::Mutex<CatalogReader>,
     shared: Mutex<Shared>,
@@ -96,6 +97,7 @@ impl Poller {
             CatalogReader { client, prober, sequences: SequenceReader::default(), last: None, pause: Duration::ZERO };
         Ok(Self {
             publication: capture.distribution.publication().to_owned(),
+            source: capture.source.clone(),
             reader: tokio::sync::Mutex::new(reader),
             shared: Mutex::default(),
             wake: Notify::new(),
@@ -135,7 +137,7 @@ impl Poller {
                 shared.scope()
             };
             let is_awaited = whole || tracers.iter().any(|tracer| *tracer != ROUTINE_TRACER);
-            let (locked, obstacle) = match reader.read(&self.publication, scope, is_awaited).await {
+            let (locked, obstacle) = match reader.read(&self.source, scope, is_awaited).await {
                 Ok(read) => break read,
                 Err(ReadError::Failed(error)) => return Err(error),
                 Err(ReadError::Locked(table, lock)) => (Some(table), lock),

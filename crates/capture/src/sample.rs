@@ -18,7 +18,7 @@ impl Capture {
         rows: usize,
     ) -> Result<Vec<(Arc<Table>, Bytes)>, Error> {
         let client = self.publisher.connect("walrace").await?;
-        let reading = catalog::read(&client, self.distribution.publication()).await?;
+        let reading = catalog::read(&client, &self.source).await?;
         let mut samples = Vec::new();
         for published in reading.tables.values().filter(|published| wanted(&published.table)) {
             let query = select(published, &published.table.table_name(), std::iter::empty(), false);

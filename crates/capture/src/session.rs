@@ -117,7 +117,7 @@ async fn prepare(
     let retention = distribution.retention().await?;
     listener.open().await?;
     let client = capture.publisher.connect("walrace catalog").await?;
-    with_timeout(catalog::check_requirements(&client, distribution.publication())).await?;
+    with_timeout(catalog::check_requirements(&client, &capture.source)).await?;
     // Whatever is asked while another instance is active, that instance serves.
     tokio::select! {
         biased;

@@ -47,7 +47,7 @@ impl Stream {
     /// Takes the slot, and reads from its position or from `from`, whichever is later.
     pub(crate) async fn start(client: Client, capture: &Capture, from: Lsn) -> Result<Self, Error> {
         let (distribution, standbys) = (&capture.distribution, Standbys::connect(&capture.publisher).await?);
-        let (receiver, mut sender) = client.start(distribution.slot(), distribution.publication(), from).await?;
+        let (receiver, mut sender) = client.start(distribution.slot(), &capture.source, from).await?;
         let (forward, batches) = mpsc::channel(BATCHES_AHEAD);
         let (durable, acknowledged) = watch::channel(Lsn::default());
         let stop_reading = CancellationToken::new();

@@ -3,6 +3,7 @@
 //! Loading checks every key, and every value that is written out. A value with a `${...}` in it is resolved by the
 //! accessor of its section, so that apply can share a file with capture and not be given the publisher's password.
 
+mod auth;
 mod embedded;
 mod interpolate;
 mod kafka;
@@ -10,6 +11,7 @@ mod kafka_subscriber;
 mod mapping;
 mod properties;
 mod publication;
+mod publishers;
 mod reverse;
 mod setting;
 mod subscription;
@@ -29,7 +31,8 @@ use self::interpolate::Resolver;
 pub(crate) use self::kafka::Kafka;
 pub(crate) use self::mapping::parse_table_name;
 pub(crate) use self::publication::Publication;
-use self::setting::{Located, Setting, Text};
+use self::publishers::Publishers;
+use self::setting::{Located, Setting};
 pub(crate) use self::subscription::Subscription;
 pub(crate) use self::toml_file::{ConfigError, read_text, unquoted};
 use self::toml_file::{Place, Table};
@@ -48,7 +51,7 @@ pub(crate) struct Config {
     kafka: Option<kafka::Section>,
     embedded: embedded::Section,
     listen: Option<Setting<String>>,
-    publisher_url: Option<Text>,
+    publishers: Publishers,
     publications: Vec<publication::Section>,
     subscriptions: Vec<subscription::Section>,
 }
@@ -67,21 +70,21 @@ impl Config {
     }
 
     fn read(root: &Table, resolver: Resolver) -> Result<Config, ConfigError> {
-        root.allow(&["name", "kafka", "embedded", "http", "publisher", "publications", "subscriptions"])?;
+        root.allow(&["name", "kafka", "embedded", "http", "publisher", "publishers", "publications", "subscriptions"])?;
         let name = Setting::optional(root, "name", |text| parse_name(text, MAX_NAME_LENGTH))?;
         let listen = match root.section("http", &["listen"])? {
             Some(http) => Setting::optional(&http, "listen", parse_listen)?,
             None => None,
         };
-        let publisher = root.section("publisher", &["url"])?;
-        let publications = publication::Section::read_all(root)?;
+        let publishers = Publishers::read(root)?;
+        let publications = publication::Section::read_all(root, &publishers)?;
         Ok(Config {
             file: root.place().clone(),
             name: resolver.get(&name)?.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
             embedded: embedded::Section::read(root)?,
             kafka: kafka::Section::read(root)?,
             listen,
-            publisher_url: publisher.map(|table| Text::read(&table.require("url")?)).transpose()?,
+            publishers,
             subscriptions: subscription::Section::read_all(root, &publications)?,
             publications,
             resolver,
@@ -110,14 +113,25 @@ impl Config {
         Ok(self.resolver.get(&self.listen)?.unwrap_or_else(|| DEFAULT_LISTEN.to_owned()))
     }
 
-    pub(crate) fn has_publisher(&self) -> bool {
-        self.publisher_url.is_some()
+    /// The name of the publication's publisher, which is `None` for `[publisher]`.
+    pub(crate) fn publisher_of(&self, publication: &str) -> Option<&str> {
+        self.publications.iter().find(|section| section.name() == publication)?.publisher()
     }
 
-    pub(crate) fn publisher_url(&self) -> Result<Located<String>, ConfigError> {
-        let url = self.publisher_url.as_ref();
-        url.ok_or_else(|| self.missing("publisher", "url = \"postgres://USER@HOST/DATABASE\""))?
-            .resolve_filled(&self.resolver)
+    pub(crate) fn publisher_names(&self) -> impl Iterator<Item = Option<&str>> {
+        self.publishers.names()
+    }
+
+    pub(crate) fn publisher_url(&self, name: Option<&str>) -> Result<Located<String>, ConfigError> {
+        let section = name.map_or("publisher".to_owned(), |name| format!("publishers.{name}"));
+        let missing = || Err(self.missing(&section, "url = \"postgres://USER@HOST/DATABASE\""));
+        self.publishers.url(name, &self.resolver).unwrap_or_else(missing)
+    }
+
+    /// What the publisher calls the publication.
+    pub(crate) fn source_name(&self, publication: &str) -> Result<String, ConfigError> {
+        let section = self.publications.iter().find(|section| section.name() == publication);
+        section.map_or(Ok(publication.to_owned()), |section| section.source(&self.resolver))
     }
 
     /// The publications named in `wanted`, or all of them if it is empty, in the file's order.
@@ -145,7 +159,12 @@ impl Config {
         &self,
         subscription: &Subscription,
     ) -> Result<Option<walrace_control::Topics>, ConfigError> {
-        kafka_subscriber::resolve(self, &self.subscriber_url(subscription)?, subscription.kafka.as_deref())
+        kafka_subscriber::resolve(
+            self,
+            &subscription.publication,
+            &self.subscriber_url(subscription)?,
+            subscription.kafka.as_deref(),
+        )
     }
 
     pub(crate) fn mapping_path(&self, subscription: &Subscription) -> Result<Option<std::path::PathBuf>, ConfigError> {

@@ -13,20 +13,23 @@ impl Configuration for Config {
         Config::name(self)
     }
 
-    fn has_publisher(&self) -> bool {
-        Config::has_publisher(self)
+    fn publishers(&self) -> Result<Vec<Server>, Error> {
+        self.publisher_names().map(|name| Ok(self.publisher(name)?)).collect()
     }
 
-    fn publisher(&self) -> Result<Server, Error> {
-        let url = self.publisher_url()?;
-        Ok(Server::parse(&url.value).map_err(|error| url.error(error))?.relative_to(self.folder()))
+    fn has_publisher(&self, publication: &str) -> bool {
+        self.publisher_names().any(|name| name == self.publisher_of(publication))
+    }
+
+    fn source(&self, publication: &str) -> Result<(Server, String), Error> {
+        Ok((self.publisher(self.publisher_of(publication))?, self.source_name(publication)?))
     }
 
     fn distribution(&self, publication: &str) -> Result<Distribution, Error> {
         let Some(kafka) = self.kafka()? else {
             return Ok(Distribution::embedded(self.name(), publication, self.embedded()?));
         };
-        let distribution = Distribution::on_kafka(&kafka.client()?, self.name(), publication, kafka.topics);
+        let distribution = Distribution::on_kafka(&kafka.client, self.name(), publication, kafka.topics);
         Ok(distribution.map_err(|error| kafka.brokers.error(error))?)
     }
 
@@ -61,6 +64,8 @@ impl Configuration for Config {
             on_schema_change: section.on_schema_change,
             schema: section.schema,
             on_drop: section.on_drop,
+            on_doubt: section.on_doubt,
+            on_mapping_change: section.on_mapping_change,
             batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
         })
     }
@@ -73,6 +78,14 @@ impl Configuration for Config {
         let section = self.subscription(subscription)?;
         refuse_duplicate(self, &section)?;
         Ok(Config::mapping(self, &section)?)
+    }
+}
+
+impl Config {
+    /// With no name, `[publisher]`.
+    pub(crate) fn publisher(&self, name: Option<&str>) -> Result<Server, ConfigError> {
+        let url = self.publisher_url(name)?;
+        Ok(Server::parse(&url.value).map_err(|error| url.error(error))?.relative_to(self.folder()))
     }
 }
 

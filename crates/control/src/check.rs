@@ -5,7 +5,7 @@ mod fold;
 mod kafka;
 mod report;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,8 +33,9 @@ pub struct CheckReport {
 impl Deployment {
     /// If `offline`, it checks only the configuration.
     pub async fn check(&self, offline: bool) -> Result<CheckReport, Error> {
-        let publisher = self.config.has_publisher().then(|| self.config.publisher()).transpose()?;
-        let captures = if publisher.is_some() { self.captures(&[])? } else { Vec::new() };
+        let (mut publishers, mut seen) = (self.config.publishers()?, HashSet::new());
+        publishers.retain(|publisher| seen.insert(publisher.to_string()));
+        let captures = if publishers.is_empty() { Vec::new() } else { self.captures(&[])? };
         let (subscriptions, distributions) = (self.subscriptions(&[])?, self.distributions()?);
 
         let with_destination = |it: Subscription| Ok((self.config.subscriber(it.name())?.destination, it));
@@ -44,13 +45,13 @@ impl Deployment {
         if captures.is_empty() && subscriptions.is_empty() {
             let remedy = "add [publisher] and [publications.NAME], or [subscriptions.NAME]";
             configuration.error(Problem::setup("there is nothing to do", remedy));
-        } else if publisher.is_none() {
+        } else if publishers.is_empty() {
             configuration.note("there is no [publisher], so neither it nor its tables are checked");
         }
         let mut sections = vec![configuration];
         if !offline {
             let ((publishing, subscribing), topics) = tokio::join!(
-                check_databases(publisher.as_ref(), &captures, &subscriptions),
+                check_databases(&publishers, captures, &subscriptions),
                 join_all(distributions.iter().map(check_topics))
             );
             sections.extend(publishing.into_iter().chain(topics).chain(subscribing));
@@ -68,41 +69,62 @@ impl CheckReport {
     }
 }
 
-/// Returns the sections about the publisher, and those about the subscribers.
+/// What a publisher says of itself and of its publications.
+#[derive(Default)]
+struct Published {
+    sections: Vec<Section>,
+    /// By publication.
+    tables: HashMap<String, Vec<Arc<Table>>>,
+    instance: Option<String>,
+    schema: Option<Result<Schema, Problem>>,
+}
+
+/// Returns the sections about the publishers, and those about the subscribers.
 async fn check_databases(
-    publisher: Option<&Server>,
-    captures: &[Capture],
+    publishers: &[Server],
+    mut captures: Vec<Capture>,
     subscriptions: &[(Destination, Subscription)],
 ) -> (Vec<Section>, Vec<Section>) {
-    let (mut sections, mut tables) = (Vec::new(), HashMap::new());
-    if let Some(publisher) = publisher {
-        let found = within(TIMEOUT, Capture::check_publisher(publisher, captures)).await;
-        let reachable = found.is_ok();
-        sections.push(section(format!("publisher {publisher}"), found));
-        for capture in captures.iter().filter(|_| reachable) {
-            let name = capture.distribution.publication();
-            sections.push(section(format!("publication {name}"), within(TIMEOUT, capture.check()).await));
-            tables.extend(within(TIMEOUT, capture.tables()).await.map(|found| (name, found)));
-        }
-    }
-    let instance = match captures.first().filter(|_| !tables.is_empty()) {
-        Some(capture) => within(TIMEOUT, capture.instance()).await.ok(),
-        None => None,
-    };
-    let tables_of = |(_, s): &(_, Subscription)| tables.get(s.settings.publication.as_str()).map(Vec::as_slice);
     let needs_schema = subscriptions.iter().any(|(destination, _)| matches!(destination, Destination::Postgres(_)));
-    let schema = match captures.first().filter(|_| needs_schema && !tables.is_empty()) {
-        Some(capture) => Some(within(TIMEOUT, capture.whole_schema()).await),
-        None => None,
+    let check = |publisher| {
+        let own = captures.extract_if(.., |capture| capture.publisher.to_string() == Server::to_string(publisher));
+        check_publisher(publisher, own.collect(), needs_schema)
     };
-    let check = async |it| {
-        let mut section = check_subscription(it, tables_of(it), instance.as_ref()).await;
-        if let (Destination::Postgres(_), Some(tables), Some(schema)) = (&it.0, tables_of(it), &schema) {
+    let published = join_all(publishers.iter().map(check).collect::<Vec<_>>()).await;
+    let check = async |it: &(Destination, Subscription)| {
+        let name = &it.1.settings.publication;
+        let source = published.iter().find(|source| source.tables.contains_key(name));
+        let (tables, instance) =
+            (source.map(|source| &source.tables[name][..]), source.and_then(|it| it.instance.as_ref()));
+        let mut section = check_subscription(it, tables, instance).await;
+        if let (Destination::Postgres(_), Some(tables), Some(schema)) =
+            (&it.0, tables, source.and_then(|it| it.schema.as_ref()))
+        {
             list_never_copied(&mut section, &it.1, schema, tables).await;
         }
         section
     };
-    (sections, join_all(subscriptions.iter().map(check)).await)
+    let subscribing = join_all(subscriptions.iter().map(check)).await;
+    (published.into_iter().flat_map(|source| source.sections).collect(), subscribing)
+}
+
+async fn check_publisher(publisher: &Server, captures: Vec<Capture>, needs_schema: bool) -> Published {
+    let (found, mut published) =
+        (within(TIMEOUT, Capture::check_publisher(publisher, &captures)).await, Published::default());
+    let reachable = found.is_ok();
+    published.sections.push(section(format!("publisher {publisher}"), found));
+    for capture in captures.iter().filter(|_| reachable) {
+        let name = capture.distribution.publication();
+        published.sections.push(section(format!("publication {name}"), within(TIMEOUT, capture.check()).await));
+        published.tables.extend(within(TIMEOUT, capture.tables()).await.map(|found| (name.to_owned(), found)));
+    }
+    if let Some(capture) = captures.first().filter(|_| !published.tables.is_empty()) {
+        published.instance = within(TIMEOUT, capture.instance()).await.ok();
+        if needs_schema {
+            published.schema = Some(within(TIMEOUT, capture.whole_schema()).await);
+        }
+    }
+    published
 }
 
 async fn list_never_copied(

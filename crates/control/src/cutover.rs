@@ -57,6 +57,10 @@ impl Deployment {
         if live.is_empty() {
             return Err(Error::NothingFed { subscription: name.to_owned(), subscriber });
         }
+        if let Some((table, doubt)) = tables.iter().find_map(|table| Some((&table.name, table.doubt.as_ref()?))) {
+            let resync = Action::resync(name, [table.to_string()]);
+            return Err(Problem::setup(format!("{table} may differ from the publisher: {doubt}"), resync).into());
+        }
         if let Some(partition) = capture.unpublished_partitions(&live).await?.into_iter().next() {
             return Err(Error::Problem(partition.problem.context(format_args!("{subscriber} may lack rows"))));
         }

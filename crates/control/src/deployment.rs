@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, Contents, SnapshotSettings};
 use walrace_distribution::Distribution;
-use walrace_plan::{Initial, OnConflict, OnDrop, OnSchemaChange, Settings};
+use walrace_plan::{Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Settings};
 use walrace_postgres::Server;
 use walrace_schema::Scope;
 use walrace_transform::Mapping;
@@ -18,8 +18,10 @@ use crate::publisher::NamedPublisher;
 /// Each part is resolved only when it is asked for, since a host may have the secrets of only some.
 pub trait Configuration: Send + Sync {
     fn name(&self) -> &str;
-    fn has_publisher(&self) -> bool;
-    fn publisher(&self) -> Result<Server, Error>;
+    fn publishers(&self) -> Result<Vec<Server>, Error>;
+    fn has_publisher(&self, publication: &str) -> bool;
+    /// The publication's publisher, and its name there.
+    fn source(&self, publication: &str) -> Result<(Server, String), Error>;
     fn distribution(&self, publication: &str) -> Result<Distribution, Error>;
     /// Those named, or with no names all. Fails for a name that it does not have.
     fn publications(&self, names: &[String]) -> Result<Vec<PublicationSettings>, Error>;
@@ -49,6 +51,8 @@ pub struct SubscriberSettings {
     pub on_schema_change: OnSchemaChange,
     pub schema: Scope,
     pub on_drop: OnDrop,
+    pub on_doubt: OnDoubt,
+    pub on_mapping_change: OnMappingChange,
     pub batch_size: usize,
 }
 
@@ -83,8 +87,10 @@ impl Deployment {
     /// A capture that is only asked about its publisher, so the publication needs no section.
     pub(crate) fn observer(&self, publication: &str) -> Result<Capture, Error> {
         let snapshot = SnapshotSettings { workers: 1, max_rate: None };
+        let (publisher, source) = self.config.source(publication)?;
         Ok(Capture {
-            publisher: self.config.publisher()?,
+            publisher,
+            source,
             distribution: self.distribution(publication)?,
             snapshot,
             contents: Contents::default(),
@@ -140,9 +146,19 @@ impl Deployment {
     }
 
     fn build(&self, named: &SubscriptionName, mapping: Mapping) -> Result<Subscription, Error> {
-        let SubscriberSettings { destination, initial, on_conflict, on_schema_change, schema, on_drop, batch_size } =
-            self.config.subscriber(&named.name)?;
+        let SubscriberSettings {
+            destination,
+            initial,
+            on_conflict,
+            on_schema_change,
+            schema,
+            on_drop,
+            on_doubt,
+            on_mapping_change,
+            batch_size,
+        } = self.config.subscriber(&named.name)?;
         let (log, start_lsn) = (self.distribution(&named.publication)?, destination.start_lsn());
+        let relay = destination.relay();
         let destination = destination.connector(&log);
         let settings = Settings {
             name: named.name.clone(),
@@ -153,6 +169,9 @@ impl Deployment {
             on_schema_change,
             schema,
             on_drop,
+            on_doubt,
+            on_mapping_change,
+            relay,
             batch_size,
             start_lsn,
             capabilities: destination.capabilities(),

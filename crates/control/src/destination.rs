@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Problem};
+use walrace_plan::Relay;
 use walrace_postgres::Server;
 use walrace_subscriber::Connector;
 use walrace_subscriber_kafka::{Kafka, Topics};
@@ -38,6 +39,10 @@ impl Destination {
 
     pub(crate) fn start_lsn(&self) -> Option<Lsn> {
         if let Self::Kafka(topics) = self { topics.start_lsn } else { None }
+    }
+
+    pub(crate) fn relay(&self) -> Relay {
+        if let Self::Kafka(topics) = self { topics.relay() } else { Relay::default() }
     }
 
     pub(crate) fn connector(self, log: &Distribution) -> Arc<dyn Connector> {

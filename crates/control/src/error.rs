@@ -15,6 +15,10 @@ pub enum Error {
     NothingConfigured,
     #[error("subscription \"{subscription}\" writes to Kafka, and this command needs a database")]
     NeedsDatabase { subscription: String },
+    #[error(
+        "subscription \"{subscription}\" writes to a database, where a resync writes only the rows that differ; leave --where out"
+    )]
+    NeedsTopics { subscription: String },
     #[error("the subscription has no table {0}")]
     UnknownTable(String),
     #[error("{wanted} could be {first} or {second}")]
@@ -51,6 +55,7 @@ impl Error {
                 | Self::NothingToWaitFor
                 | Self::NothingConfigured
                 | Self::NeedsDatabase { .. }
+                | Self::NeedsTopics { .. }
                 | Self::UnknownTable(_)
                 | Self::AmbiguousTable { .. }
         )

@@ -18,6 +18,7 @@ pub struct ResyncPlan {
     subscription: Subscription,
     /// Empty for all.
     named: Vec<TableId>,
+    only_where: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -27,6 +28,16 @@ pub enum ResyncEffect {
     AddAndUpdate,
     /// As `AddAndUpdate`, and another source's row that has one of the table's keys is overwritten.
     OverwriteOtherSources,
+    /// Its rows are sent to its topic again, perhaps followed by tombstones for the keys that the publisher lacks.
+    Send {
+        with_tombstones: bool,
+    },
+    /// Only the rows that meet the condition are sent, and no tombstones.
+    SendSome,
+    /// It is an outbox, whose rows are sent again only if it was named.
+    Events {
+        are_repeated: bool,
+    },
 }
 
 /// For a subscription to take the place of one of its name that has followed another log, and copy every table again.
@@ -42,17 +53,39 @@ impl Deployment {
         place(&subscription, subscription.resume(skip)).await
     }
 
-    /// For the tables named, or all.
-    pub async fn plan_resync(&self, name: &str, tables: &[String]) -> Result<ResyncPlan, Error> {
+    /// For the tables named, or all. With a condition, only for the rows that meet it.
+    pub async fn plan_resync(
+        &self,
+        name: &str,
+        tables: &[String],
+        only_where: Option<String>,
+    ) -> Result<ResyncPlan, Error> {
         let subscription = self.subscription(name)?;
+        let has_tables = subscription.settings.capabilities.has_tables;
+        if has_tables && only_where.is_some() {
+            return Err(Error::NeedsTopics { subscription: name.to_owned() });
+        }
         let known = subscription.inspect().await?.tables;
         let named = find_all(&known, tables)?;
         let affected = if named.is_empty() { known.iter().collect() } else { named.clone() };
         let mapped = affected.into_iter().filter(|table| table.state != TableState::Unmapped);
+        let named: Vec<_> = named.iter().map(|table| table.name.id).collect();
+        if let Some(condition) = &only_where {
+            subscription.check_condition(&named, condition).await?;
+        }
+        let effect_on = |table: &TableStatus| match table.resync_deletes {
+            _ if only_where.is_some() => ResyncEffect::SendSome,
+            _ if table.is_outbox => ResyncEffect::Events { are_repeated: !named.is_empty() },
+            with_tombstones if !has_tables => ResyncEffect::Send { with_tombstones },
+            true => ResyncEffect::MakeEqual,
+            false if table.has_other_sources => ResyncEffect::OverwriteOtherSources,
+            false => ResyncEffect::AddAndUpdate,
+        };
         Ok(ResyncPlan {
             subscriber: subscription.destination.to_string(),
             tables: mapped.map(|table| (table.name.clone(), effect_on(table))).collect(),
-            named: named.iter().map(|table| table.name.id).collect(),
+            named,
+            only_where,
             subscription,
         })
     }
@@ -65,21 +98,13 @@ impl Deployment {
 
 impl ResyncPlan {
     pub async fn run(self) -> Result<PlacedOrder, Error> {
-        place(&self.subscription, self.subscription.resync(self.named)).await
+        place(&self.subscription, self.subscription.resync(self.named, self.only_where)).await
     }
 }
 
 impl TakeOverPlan {
     pub async fn run(self) -> Result<(), Error> {
         Ok(self.subscription.take_over().await?)
-    }
-}
-
-fn effect_on(table: &TableStatus) -> ResyncEffect {
-    match table.resync_deletes {
-        true => ResyncEffect::MakeEqual,
-        false if table.has_other_sources => ResyncEffect::OverwriteOtherSources,
-        false => ResyncEffect::AddAndUpdate,
     }
 }
 

@@ -1,38 +1,36 @@
 //! Whether a report is about the servers that this configuration names. Another may use the same names and topics.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use walrace_apply::Subscription;
 use walrace_distribution::control::Outcome;
 use walrace_event::{Code, Problem};
 
-use crate::Deployment;
 use crate::time::within;
 use crate::tracer::Report;
+use crate::{Configuration, Deployment};
 
 /// Short, since the caller's host may be unable to reach a subscriber at all.
 const SUBSCRIBER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A report about a server whose URL cannot be resolved on this host is accepted unchecked.
 pub(crate) struct ReportCheck {
-    publisher: Option<String>,
+    config: Arc<dyn Configuration>,
     subscriptions: Vec<Subscription>,
 }
 
 impl ReportCheck {
     pub(crate) fn new(deployment: &Deployment, names: &[String]) -> Self {
         let built = names.iter().flat_map(|name| deployment.unmapped_subscriptions(std::slice::from_ref(name)));
-        Self {
-            subscriptions: built.flatten().collect(),
-            publisher: deployment.config.publisher().ok().map(|it| it.to_string()),
-        }
+        Self { subscriptions: built.flatten().collect(), config: deployment.config.clone() }
     }
 
     /// Whether the report gives the same address for its sender's server as the configuration does.
     pub(crate) fn has_our_address(&self, report: &Report) -> bool {
         let ours = match &report.subscription {
             Some(name) => self.subscription(name).map(|subscription| subscription.destination.to_string()),
-            None => self.publisher.clone(),
+            None => self.publisher(report),
         };
         are_same(&ours, &report.server)
     }
@@ -42,7 +40,7 @@ impl ReportCheck {
         let (is_ours, server) = (self.has_our_address(report), report.server.as_deref().unwrap_or_default());
         match (&report.outcome, report.subscription.as_ref().and_then(|name| self.subscription(name))) {
             (Outcome::Applied { position: Some(position), publisher, .. }, Some(subscription)) => {
-                if !are_same(&self.publisher, publisher)
+                if !are_same(&self.publisher(report), publisher)
                     && let Err(problem) = subscription.require_own_log().await
                 {
                     return match problem.code {
@@ -70,6 +68,10 @@ impl ReportCheck {
     /// Asks the subscriber itself what apply is blocked on, since a blocked apply answers no tracer.
     pub(crate) async fn obstacle(&self, name: &str) -> Option<Problem> {
         within(SUBSCRIBER_TIMEOUT, self.subscription(name)?.status()).await.ok()?.obstacle.map(Problem::unavailable)
+    }
+
+    fn publisher(&self, report: &Report) -> Option<String> {
+        Some(self.config.source(&report.publication).ok()?.0.to_string())
     }
 
     fn subscription(&self, name: &str) -> Option<&Subscription> {

@@ -24,7 +24,7 @@ impl Deployment {
         let (owner, mut new_owner) = (owner_of(&distribution).await?, None);
         if take_over {
             new_owner = Some(successor(&self.observer(publication)?, owner.as_ref()).await?);
-        } else if let Some(owner) = owner.as_ref().filter(|_| self.config.has_publisher()) {
+        } else if let Some(owner) = owner.as_ref().filter(|_| self.config.has_publisher(publication)) {
             require_owner(&self.observer(publication)?, owner).await?;
         }
         Ok(ResetPlan { slot: distribution.slot().to_owned(), owner, new_owner, distribution })

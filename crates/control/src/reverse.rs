@@ -112,7 +112,7 @@ impl Reversal {
     async fn prepare(&self, capture: &Capture, subscription: &Subscription) -> Result<(), Problem> {
         let first_error = |findings: Findings| findings.errors.into_iter().next().map_or(Ok(()), Err);
         first_error(Capture::check_publisher(&capture.publisher, std::slice::from_ref(capture)).await?)?;
-        let publication = capture.distribution.publication();
+        let publication = &capture.source;
         let original = Publications::connect(&self.capture.publisher).await?;
         Publications::connect(&capture.publisher).await?.create_twin(&original, publication).await?;
         first_error(capture.check().await?)?;

@@ -66,7 +66,8 @@ impl Deployment {
         }
         let mut sources = Vec::new();
         for distribution in self.distributions()? {
-            let capture = self.config.has_publisher().then(|| self.capture(distribution.publication())).transpose();
+            let name = distribution.publication();
+            let capture = self.config.has_publisher(name).then(|| self.capture(name)).transpose();
             sources.push(PublicationSource { distribution, capture });
         }
         if sources.is_empty() {

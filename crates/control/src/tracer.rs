@@ -20,9 +20,11 @@ pub(crate) struct Tracers {
     next_due: Instant,
     interval: Duration,
     is_embedded: bool,
+    publication: String,
 }
 
 pub(crate) struct Report {
+    pub(crate) publication: String,
     /// `None` if it is from capture.
     pub(crate) subscription: Option<String>,
     /// The address of the sender's subscriber or publisher.
@@ -33,9 +35,9 @@ pub(crate) struct Report {
 
 impl Report {
     /// What keeps a tracer out of the embedded log's file also keeps capture out, and capture cannot say so there.
-    fn of_unwritable_log(error: Error) -> Self {
+    fn of_unwritable_log(publication: String, error: Error) -> Self {
         let outcome = if error.is_transient() { Outcome::Waiting } else { Outcome::Stopped };
-        Self { subscription: None, server: None, outcome: outcome(error.into()), posted: Timestamp::now() }
+        Self { publication, subscription: None, server: None, outcome: outcome(error.into()), posted: Timestamp::now() }
     }
 }
 
@@ -49,6 +51,7 @@ impl Tracers {
             next_due: Instant::now(),
             interval: first_interval,
             is_embedded: distribution.kafka().is_none(),
+            publication: distribution.publication().to_owned(),
         })
     }
 
@@ -67,7 +70,9 @@ impl Tracers {
                 self.next_due = Instant::now() + self.interval;
                 self.interval = self.interval.mul_f32(1.15).min(LONGEST_INTERVAL);
                 match posted {
-                    Err(error) if self.is_embedded => return Report::of_unwritable_log(error),
+                    Err(error) if self.is_embedded => {
+                        return Report::of_unwritable_log(self.publication.clone(), error);
+                    }
                     Err(error) => tracing::warn!("{error}"),
                     Ok(()) => {}
                 }
@@ -76,7 +81,7 @@ impl Tracers {
                 timeout_at(self.next_due, self.listener.next()).await
                 && let Some(&posted) = self.posted.get(&tracer)
             {
-                return Report { subscription, server, outcome, posted };
+                return Report { publication: self.publication.clone(), subscription, server, outcome, posted };
             }
         }
     }

@@ -58,7 +58,10 @@ impl Deployment {
         options: &VerifyOptions,
         step: &watch::Sender<VerifyStep>,
     ) -> Result<Verification, Error> {
-        let (subscription, names) = (self.database_subscription(name)?, [name.to_owned()]);
+        let (subscription, names) = (
+            if options.schema { self.database_subscription(name) } else { self.subscription(name) }?,
+            [name.to_owned()],
+        );
         let mut status = subscription.inspect().await?;
         if status.stop.is_none() {
             self.wait(&names, if status.running { options.timeout } else { options.timeout.min(START_TIMEOUT) })
@@ -91,7 +94,7 @@ impl Deployment {
             }
         }
         if options.repair && !tables.is_empty() {
-            subscription.resync(tables.clone()).await?;
+            subscription.resync(tables.clone(), None).await?;
             step.send_replace(VerifyStep::CatchingUp);
             self.wait(&names, options.timeout).await?;
             let earlier = found.verdicts.extract_if(.., |verdict| tables.contains(&verdict.source.id));
@@ -99,7 +102,9 @@ impl Deployment {
             found.verdicts.extend(compare(&subscription, &tables, step).await?);
         }
         let compared: Vec<_> = found.verdicts.iter().map(|verdict| verdict.source.id).collect();
-        found.parents = subscription.verify_parents(&compared).await?;
+        if subscription.settings.capabilities.has_tables {
+            found.parents = subscription.verify_parents(&compared).await?;
+        }
         if options.schema || subscription.settings.schema == Scope::All {
             let publisher = self.observer(&subscription.settings.publication)?.whole_schema().await?;
             let named = if options.tables.is_empty() { &[][..] } else { &compared };

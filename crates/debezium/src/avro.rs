@@ -12,7 +12,7 @@ use crate::json;
 /// Debezium's name adjustment mode `avro`.
 pub(crate) fn legal_name(name: &str) -> String {
     let legal = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    if legal.starts_with(|c: char| c.is_ascii_digit()) { format!("_{legal}") } else { legal }
+    if !legal.starts_with(|c: char| !c.is_ascii_digit()) { format!("_{legal}") } else { legal }
 }
 
 pub(crate) fn describe(schema: &Schema) -> Value {
@@ -41,7 +41,7 @@ fn describe_bare(schema: &Schema, outer: &str, defined: &mut HashSet<String>) ->
         Kind::Array(item) => json!({"type": "array", "items": describe_within(item, outer, defined)}),
         Kind::Struct(fields) => {
             let full = schema.name.as_deref().expect("every struct is named");
-            let (namespace, name) = full.rsplit_once('.').expect("every name has a namespace");
+            let (namespace, name) = full.rsplit_once('.').unwrap_or(("", full));
             if !defined.insert(full.to_owned()) {
                 return json!(if namespace == outer { name } else { full });
             }
@@ -102,7 +102,7 @@ pub(crate) fn write(schema: &Schema, datum: &Datum, out: &mut Vec<u8>) {
         (Datum::Integer(value), _) => put_long(out, *value),
         (Datum::Float(value), Kind::Float32) => out.extend((*value as f32).to_le_bytes()),
         (Datum::Float(value), _) => out.extend(value.to_le_bytes()),
-        (Datum::Text(text), _) => put_bytes(out, text.as_bytes()),
+        (Datum::Text(text) | Datum::Json(text), _) => put_bytes(out, text.as_bytes()),
         (Datum::Bytes(bytes), _) => put_bytes(out, bytes),
         (Datum::List(values), Kind::Struct(fields)) => {
             fields.iter().zip(values).for_each(|((_, schema), value)| write(schema, value, out))

@@ -1,6 +1,7 @@
 //! A column as a field: its schema, and its values from PostgreSQL's text.
 
 mod array;
+mod binary;
 mod decimal;
 mod default;
 mod form;
@@ -46,7 +47,7 @@ impl Field {
             (Value::Boolean(value), Form::Boolean) => Ok(Datum::Boolean(*value)),
             (Value::Long(value), Form::Integer) => Ok(Datum::Integer(*value)),
             (Value::Double(value), Form::Float) => Ok(Datum::Float(value.get())),
-            (Value::Bytes(bytes), Form::Bytes) => Ok(Datum::Bytes(bytes.clone())),
+            (Value::Bytes(bytes), Form::Bytes(mode)) => Ok(mode.datum(bytes.clone())),
             (Value::Text(text), Form::Text) => Ok(Datum::Text(text.clone())),
             (Value::Text(text), form) => form.read(text),
             (other, form) => form.read(&other.to_text().unwrap_or_default()),
@@ -57,6 +58,23 @@ impl Field {
             }
             _ => Ok(datum),
         });
-        converted.map_err(|BadValue(problem, remedy)| Error { column: self.name.clone(), problem, remedy })
+        converted.map_err(|BadValue(problem, remedy)| Error::new(&self.name, problem, remedy))
+    }
+
+    /// In a header, a decimal is its digits.
+    pub(crate) fn for_header(&self, value: &Value) -> Result<Datum, Error> {
+        match (value, &self.form) {
+            (Value::Text(text), Form::Decimal { .. }) => Ok(Datum::Text(text.clone())),
+            _ => self.convert(value),
+        }
+    }
+
+    /// A timestamp as a record's own.
+    pub(crate) fn millis(&self, value: &Value) -> Result<Option<i64>, Error> {
+        let Some(text) = value.to_text() else { return Ok(None) };
+        let is_timestamp =
+            matches!(self.form, Form::Timestamp(_) | Form::ZonedTimestamp { .. }) && !text.ends_with("infinity");
+        let millis = time::timestamp(&text, time::Unit::Milli).filter(|millis| is_timestamp && *millis >= 0);
+        millis.map(Some).ok_or_else(|| Error::new(&self.name, "is no timestamp from 1970 on", "leave `timestamp` out"))
     }
 }

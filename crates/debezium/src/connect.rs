@@ -39,6 +39,8 @@ pub(crate) enum Datum {
     Float(f64),
     Text(ByteString),
     Bytes(Bytes),
+    /// Valid JSON, for a format that has no schemas. It is written as it is.
+    Json(ByteString),
     List(Vec<Datum>),
 }
 
@@ -99,4 +101,12 @@ impl From<Vec<u8>> for Datum {
     fn from(bytes: Vec<u8>) -> Self {
         Self::Bytes(bytes.into())
     }
+}
+
+pub(crate) fn text() -> Schema {
+    Schema::of(Kind::String)
+}
+
+pub(crate) fn long() -> Schema {
+    Schema::of(Kind::Int64)
 }

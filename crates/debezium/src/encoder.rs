@@ -1,79 +1,96 @@
 //! One table's changes as records.
 
+use bytestring::ByteString;
 use walrace_event::{Identity, IndexKind, Op, Table, Value};
 
 use crate::column::Field;
 use crate::connect::{Datum, Kind, Schema};
 use crate::envelope::{Envelope, Origin};
-use crate::{Error, Format, Settings, avro, json};
+use crate::frame::{self, Frame};
+use crate::{Deletes, Error, Flat, Format, Frames, Record, Settings, Tally};
+
+const NO_KEY: &str = "give the table a `key` in a mapping, or set deletes = \"rewrite\"";
 
 pub struct Encoder {
+    pub frames: Frames,
     fields: Vec<Field>,
     /// Places in a row.
     key: Vec<usize>,
     /// An update's old row is whole.
     has_old_rows: bool,
     tombstones: bool,
+    flat: Option<Flat>,
     envelope: Envelope,
-    key_frame: Frame,
-    value_frame: Frame,
-}
-
-#[derive(Debug, Default)]
-pub struct Record {
-    pub key: Option<Vec<u8>>,
-    /// `None` for a tombstone.
-    pub value: Option<Vec<u8>>,
-    pub header: Option<(&'static str, Vec<u8>)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    Key,
-    Value,
-}
-
-/// A schema, and what stands before each payload to name it.
-struct Frame {
-    schema: Schema,
-    format: Format,
-    prefix: Vec<u8>,
+    /// What its events are counted under.
+    name: ByteString,
 }
 
 impl Encoder {
     pub fn new(settings: &Settings, database: &str, table: &Table) -> Result<Self, Error> {
-        let field_name =
-            |name: &str| if settings.format == Format::Avro { avro::legal_name(name) } else { name.to_owned() };
-        let path = [&settings.server_name, &table.schema, &table.name].map(String::as_str).join(".");
-        let namespace = path.split('.').map(field_name).collect::<Vec<_>>().join(".");
+        let name = format!("{}.{}", table.schema, table.name);
+        let namespace = settings.spell_path(&format!("{}.{name}", settings.server_name));
         let fields: Vec<_> = table.carried().map(|column| Field::new(settings, table, column)).collect();
         let mut members: Vec<(String, Schema)> = Vec::new();
         for field in &fields {
-            let name = field_name(&field.name);
+            let name = settings.spell(&field.name);
             if members.iter().any(|(other, _)| *other == name) {
-                let (problem, remedy) = ("has another column's name, as Avro spells it", "rename it in a mapping");
-                return Err(Error { column: field.name.clone(), problem, remedy });
+                return Err(Error::new(
+                    &field.name,
+                    "has another column's name, as Avro spells it",
+                    "rename it in a mapping",
+                ));
             }
             members.push((name, field.schema.clone()));
         }
-        let key = key_of(table);
+        let key = Self::key_of(table);
         let key_schema = Schema::record(&format!("{namespace}.Key"), key.iter().map(|&at| members[at].clone()));
-        let row = Schema::record(&format!("{namespace}.Value"), members);
+        let added =
+            settings.flat.as_ref().map(|flat| flat.members(&members, |name| settings.spell(name))).transpose()?;
+        let row = Schema::record(&format!("{namespace}.Value"), members.into_iter().chain(added.into_iter().flatten()));
+        let value = if settings.flat.is_some() { row } else { Envelope::schema(&namespace, row) };
         Ok(Self {
+            frames: Frames::new((!key.is_empty()).then_some(key_schema), value, settings.format),
             fields,
             key,
             has_old_rows: table.identity == Identity::Full,
             tombstones: settings.tombstones,
-            envelope: Envelope::new(&settings.server_name, database, table),
-            key_frame: Frame::new(key_schema, settings.format),
-            value_frame: Frame::new(Envelope::schema(&namespace, row), settings.format),
+            flat: settings.flat.clone(),
+            envelope: Envelope::new(&settings.server_name, database, &table.schema, &table.name),
+            name: name.into(),
         })
+    }
+
+    /// The key's places in a row. It is the primary key, unless an old row would lack that: a delete must have the key
+    /// that its row was written under.
+    pub fn key_of(table: &Table) -> Vec<usize> {
+        let columns: Vec<_> = table.carried().collect();
+        let usable = |name: &String| {
+            columns
+                .iter()
+                .position(|column| column.name == *name && (column.key || table.identity == Identity::Nothing))
+        };
+        // Two rows can share a deferrable key for a moment, and then one's tombstone would remove the other.
+        let is_deferrable = |sql: &str| sql.rsplit_once(')').is_some_and(|(_, options)| options.contains("DEFERRABLE"));
+        let primary = table.indexes.iter().find(|index| index.kind == IndexKind::Primary && !is_deferrable(&index.sql));
+        let identity = || (0..columns.len()).filter(|&at| table.identity == Identity::Key && columns[at].key).collect();
+        primary.and_then(|index| index.columns.iter().map(usable).collect()).unwrap_or_else(identity)
+    }
+
+    /// A key in JSON, without its schema.
+    pub fn show_key(&self, key: &[u8]) -> String {
+        let key: serde_json::Value = serde_json::from_slice(key).unwrap_or_default();
+        key.get("schema").and(key.get("payload")).unwrap_or(&key).to_string()
+    }
+
+    /// What each of its keys begins with.
+    pub fn key_opening(&self) -> Vec<u8> {
+        self.frames.key.as_ref().map(Frame::opening).unwrap_or_default()
     }
 
     /// All of a table that its key's schema rests on, for `describe_key_as`.
     pub fn key_columns(table: &Table) -> Table {
         let carried: Vec<_> = table.carried().collect();
-        let columns: Vec<_> = key_of(table).into_iter().map(|at| carried[at].clone()).collect();
+        let columns: Vec<_> = Self::key_of(table).into_iter().map(|at| carried[at].clone()).collect();
         let is_used = |name: &str| columns.iter().any(|column| column.base_type.contains(name));
         let types = table.types.iter().filter(|it| is_used(&it.name)).cloned().collect();
         Table { columns, types, ..Table::default() }
@@ -105,59 +122,97 @@ impl Encoder {
         if then.len() != self.key.len() || !then.iter().zip(now).all(fits) {
             return false;
         }
-        let mut schema = self.key_frame.schema.clone();
-        if let Kind::Struct(members) = &mut schema.kind {
-            members.iter_mut().zip(then).for_each(|((_, member), then)| *member = then.schema);
+        if let Some(frame) = &mut self.frames.key {
+            let mut schema = frame.schema.clone();
+            if let Kind::Struct(members) = &mut schema.kind {
+                members.iter_mut().zip(then).for_each(|((_, member), then)| *member = then.schema);
+            }
+            *frame = Frame::new(schema, settings.format);
         }
-        self.key_frame = Frame::new(schema, settings.format);
         true
     }
 
-    /// Has `register` give each Avro schema its id. Call it once, before any record is made.
-    pub fn register<E>(&mut self, mut register: impl FnMut(Part, &str) -> Result<u32, E>) -> Result<(), E> {
-        let key = (!self.key.is_empty()).then_some((Part::Key, &mut self.key_frame));
-        for (part, frame) in key.into_iter().chain([(Part::Value, &mut self.value_frame)]) {
-            let id = register(part, &avro::describe(&frame.schema).to_string())?;
-            frame.prefix = [&[0][..], &id.to_be_bytes()].concat();
-        }
-        Ok(())
-    }
-
     /// `old` is empty for an insert, and `new` for a delete.
-    pub fn change(&self, op: Op, old: &[Value], new: &[Value], origin: &Origin) -> Result<Vec<Record>, Error> {
-        let record = |op, key: &Datum, before, after| Record {
-            key: self.key_frame.write(key),
-            value: self.value_frame.write(&self.envelope.wrap(op, before, after, origin)),
-            header: None,
-        };
+    pub fn change(
+        &self,
+        op: Op,
+        [old, new]: [&[Value]; 2],
+        origin: &Origin,
+        mut tally: Option<&mut Tally>,
+    ) -> Result<Vec<Record>, Error> {
+        let mut event = |op, key: &Datum, rows| self.event(op, key, rows, origin, tally.as_deref_mut());
         let (old_key, new_key) = (self.key(old)?, self.key(new)?);
         let mut records = match op {
             Op::Insert => {
-                let op = if origin.change.is_some() { "c" } else { "r" };
-                return Ok(vec![record(op, &new_key, Datum::Null, self.row(new)?)]);
+                return Ok(event(
+                    if origin.change.is_some() { "c" } else { "r" },
+                    &new_key,
+                    [Datum::Null, self.row(new)?],
+                ));
             }
             Op::Update if self.key.iter().all(|&at| old[at] == new[at]) => {
                 let identity_changed = old.iter().zip(new).any(|(old, new)| old.is_known() && old != new);
-                let before = if self.has_old_rows || identity_changed { self.row(old)? } else { Datum::Null };
-                return Ok(vec![record("u", &new_key, before, self.row(new)?)]);
+                let has_before = self.flat.is_none() && (self.has_old_rows || identity_changed);
+                return Ok(event(
+                    "u",
+                    &new_key,
+                    [if has_before { self.row(old)? } else { Datum::Null }, self.row(new)?],
+                ));
             }
-            Op::Update | Op::Delete => vec![record("d", &old_key, self.row(old)?, Datum::Null)],
+            _ if self.key.is_empty() && self.flat.as_ref().is_some_and(|flat| flat.deletes == Deletes::Tombstone) => {
+                return Err(Error::of_table("it has no key, so a tombstone cannot say which row was deleted", NO_KEY));
+            }
+            Op::Update | Op::Delete => event("d", &old_key, [self.row(old)?, Datum::Null]),
         };
-        if self.tombstones {
-            records.push(Record { key: records[0].key.clone(), ..Record::default() });
-        }
-        if op == Op::Update {
-            let header = |name, key| Some((name, self.key_frame.header(key)));
-            records.iter_mut().for_each(|record| record.header = header("__debezium.newkey", &new_key));
-            let insert = record("c", &new_key, Datum::Null, self.row(new)?);
-            records.push(Record { header: header("__debezium.oldkey", &old_key), ..insert });
+        if let Some(Frame { schema, .. }) = self.frames.key.as_ref().filter(|_| op == Op::Update) {
+            let mut insert = event("c", &new_key, [Datum::Null, self.row(new)?]);
+            records
+                .iter_mut()
+                .for_each(|it| it.headers.insert(0, frame::header("__debezium.newkey", schema, &new_key)));
+            insert.iter_mut().for_each(|it| it.headers.insert(0, frame::header("__debezium.oldkey", schema, &old_key)));
+            records.extend(insert);
         }
         Ok(records)
     }
 
-    pub fn truncate(&self, origin: &Origin) -> Record {
-        let value = self.value_frame.write(&self.envelope.wrap("t", Datum::Null, Datum::Null, origin));
-        Record { value, ..Record::default() }
+    /// Flat records have no form for it.
+    pub fn truncate(&self, origin: &Origin, tally: Option<&mut Tally>) -> Result<Vec<Record>, Error> {
+        if self.flat.is_some() {
+            let remedy = "to leave its rows in the topic, set truncates = false, or `truncate = \"skip\"` in a mapping";
+            return Err(Error::of_table(
+                "a flat record cannot tell of a truncate, and its topic takes no tombstones",
+                remedy,
+            ));
+        }
+        Ok(self.event("t", &Datum::Null, [Datum::Null, Datum::Null], origin, tally))
+    }
+
+    fn event(
+        &self,
+        op: &'static str,
+        key: &Datum,
+        rows: [Datum; 2],
+        origin: &Origin,
+        tally: Option<&mut Tally>,
+    ) -> Vec<Record> {
+        let (block, is_delete) = (tally.map_or(Datum::Null, |tally| tally.count(&self.name)), op == "d");
+        let tombstone = || self.frames.record(key, &Datum::Null);
+        let Some(flat) = &self.flat else {
+            let record = self.frames.record(key, &self.envelope.wrap(op, rows, origin, block));
+            return [record].into_iter().chain((is_delete && self.tombstones).then(tombstone)).collect();
+        };
+        let ([before, after], envelope) = (rows, self.envelope.wrap(op, [Datum::Null, Datum::Null], origin, block));
+        let first = match (is_delete, flat.deletes) {
+            (true, Deletes::Drop) => return Vec::new(),
+            (true, Deletes::Tombstone) => tombstone(),
+            _ => self.frames.record(key, &flat.value(if is_delete { before } else { after }, is_delete, &envelope)),
+        };
+        let first = Record { headers: flat.headers(Some(&envelope)).collect(), ..first };
+        let has_second = is_delete && flat.deletes == Deletes::RewriteWithTombstone;
+        [first]
+            .into_iter()
+            .chain(has_second.then(|| Record { headers: flat.headers(None).collect(), ..tombstone() }))
+            .collect()
     }
 
     fn row(&self, row: &[Value]) -> Result<Datum, Error> {
@@ -174,47 +229,5 @@ impl Encoder {
             return Ok(Datum::Null);
         }
         self.key.iter().map(|&at| self.fields[at].convert(&row[at])).collect::<Result<_, _>>().map(Datum::List)
-    }
-}
-
-/// The primary key, unless an old row would lack it: a delete must have the key that its row was written under.
-fn key_of(table: &Table) -> Vec<usize> {
-    let columns: Vec<_> = table.carried().collect();
-    let usable = |name: &String| {
-        columns.iter().position(|column| column.name == *name && (column.key || table.identity == Identity::Nothing))
-    };
-    // Two rows can share a deferrable key for a moment, and then one's tombstone would remove the other.
-    let is_deferrable = |sql: &str| sql.rsplit_once(')').is_some_and(|(_, options)| options.contains("DEFERRABLE"));
-    let primary = table.indexes.iter().find(|index| index.kind == IndexKind::Primary && !is_deferrable(&index.sql));
-    let identity = || (0..columns.len()).filter(|&at| table.identity == Identity::Key && columns[at].key).collect();
-    primary.and_then(|index| index.columns.iter().map(usable).collect()).unwrap_or_else(identity)
-}
-
-impl Frame {
-    fn new(schema: Schema, format: Format) -> Self {
-        let prefix = match format {
-            Format::Json => json::prefix(&schema),
-            Format::SchemalessJson | Format::Avro => Vec::new(),
-        };
-        Self { schema, format, prefix }
-    }
-
-    fn write(&self, datum: &Datum) -> Option<Vec<u8>> {
-        if *datum == Datum::Null {
-            return None;
-        }
-        let mut out = Vec::with_capacity(self.prefix.len() + 512);
-        out.extend(&self.prefix);
-        let write = if self.format == Format::Avro { avro::write } else { json::write };
-        write(&self.schema, datum, &mut out);
-        out.extend((self.format == Format::Json).then_some(b'}'));
-        Some(out)
-    }
-
-    /// Connect writes headers as plain JSON, whatever converter the records have.
-    fn header(&self, datum: &Datum) -> Vec<u8> {
-        let mut out = Vec::new();
-        json::write(&self.schema, datum, &mut out);
-        out
     }
 }

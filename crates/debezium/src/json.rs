@@ -81,6 +81,7 @@ pub(crate) fn write(schema: &Schema, datum: &Datum, out: &mut Vec<u8>) {
         (Datum::Float(value), Kind::Float32) => write_float(&format!("{:e}", *value as f32), out),
         (Datum::Float(value), _) => write_float(&format!("{value:e}"), out),
         (Datum::Text(text), _) => write_text(text, out),
+        (Datum::Json(text), _) => out.extend(text.as_bytes()),
         (Datum::Bytes(bytes), _) => write_text(&STANDARD.encode(bytes), out),
         (Datum::List(values), Kind::Struct(fields)) => {
             enclose(*b"{}", fields.iter().zip(values), out, |((name, schema), value), out| {
@@ -120,7 +121,7 @@ fn write_value(value: &Value, out: &mut Vec<u8>) {
 }
 
 /// Jackson writes hex digits in upper case, and a character outside the Basic Multilingual Plane as two escapes.
-fn write_text(text: &str, out: &mut Vec<u8>) {
+pub(crate) fn write_text(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
     let mut rest = text;
     while let Some(at) = rest.bytes().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\' | 0xF0..)) {

@@ -2,11 +2,11 @@
 
 use walrace_event::{Column, Lsn, Op, Table, Timestamp, Value};
 
-use crate::{DecimalMode, Encoder, Format, Origin, Settings, TimeMode};
+use crate::{Encoder, Format, Origin, Outbox, OutboxSettings, Settings};
 
-const ORIGIN: Origin = Origin { lsn: Lsn(1), time: Timestamp(0), change: None, now: Timestamp(0) };
+const ORIGIN: Origin = Origin { lsn: Lsn(1), change_lsn: Lsn(1), time: Timestamp(0), change: None, now: Timestamp(0) };
 
-fn encoder(format: Format, columns: &[(&str, &str)]) -> Result<Encoder, String> {
+fn table(columns: &[(&str, &str)]) -> Table {
     let column = |(name, sql): &(&str, &str)| Column {
         number: 1,
         name: (*name).to_owned(),
@@ -15,21 +15,26 @@ fn encoder(format: Format, columns: &[(&str, &str)]) -> Result<Encoder, String> 
         toastable: true,
         ..Column::default()
     };
-    let table = Table {
+    Table {
         id: 1,
         schema: "my schema".to_owned(),
         name: "1st".to_owned(),
         columns: columns.iter().map(column).collect(),
         ..Table::default()
-    };
-    let (decimal_mode, time_mode) = (DecimalMode::Precise, TimeMode::Adaptive);
-    let settings = Settings { server_name: "a-b".to_owned(), format, decimal_mode, time_mode, tombstones: true };
-    Encoder::new(&settings, "db", &table).map_err(|error| error.to_string())
+    }
+}
+
+fn settings(format: Format) -> Settings {
+    Settings { server_name: "a-b".to_owned(), format, ..Settings::default() }
+}
+
+fn encoder(format: Format, columns: &[(&str, &str)]) -> Result<Encoder, String> {
+    Encoder::new(&settings(format), "db", &table(columns)).map_err(|error| error.to_string())
 }
 
 /// The value as JSON, or the error.
 fn convert(sql: &str, value: Value) -> String {
-    match encoder(Format::SchemalessJson, &[("c", sql)]).unwrap().change(Op::Insert, &[], &[value], &ORIGIN) {
+    match encoder(Format::SchemalessJson, &[("c", sql)]).unwrap().change(Op::Insert, [&[], &[value]], &ORIGIN, None) {
         Err(error) => error.to_string(),
         Ok(records) => {
             let text = str::from_utf8(records[0].value.as_ref().unwrap()).unwrap();
@@ -87,9 +92,9 @@ fn odd_names_give_a_schema_that_reads_its_records() {
     let mut encoder = encoder(Format::Avro, &[("a b", "numeric"), ("2", "numeric[]")]).unwrap();
     let mut schema = None;
     let register = |_, text: &str| apache_avro::Schema::parse_str(text).map(|it| schema = Some(it)).map(|()| 258);
-    encoder.register(register).unwrap();
+    encoder.frames.register(register).unwrap();
     let row = ["1.5", "{2,NULL}"].map(|text| Value::Text(text.into()));
-    let value = encoder.change(Op::Insert, &[], &row, &ORIGIN).unwrap().remove(0).value.unwrap();
+    let value = encoder.change(Op::Insert, [&[], &row], &ORIGIN, None).unwrap().remove(0).value.unwrap();
     let (schema, mut body) = (schema.unwrap(), value.strip_prefix(&[0, 0, 0, 1, 2]).unwrap());
     let reader = apache_avro::reader::datum::GenericDatumReader::builder(&schema).build().unwrap();
     let read = serde_json::Value::try_from(reader.read_value(&mut body).unwrap()).unwrap();
@@ -97,4 +102,42 @@ fn odd_names_give_a_schema_that_reads_its_records() {
     assert_eq!((&read["after"], body.len()), (&after, 0));
 
     assert!(self::encoder(Format::Avro, &[("a b", "text"), ("a_b", "text")]).is_err());
+}
+
+/// The record's value, or the error.
+fn expand(format: Format, payload: &str) -> String {
+    let columns = ["id", "aggregatetype", "aggregateid", "payload"].map(|name| (name, "text"));
+    let outbox = OutboxSettings { expand_json: true, ..OutboxSettings::default() };
+    let outbox = Outbox::new(&settings(format), &outbox, &table(&columns)).unwrap();
+    match outbox.event(&["1", "order", "7", payload].map(|text| Value::Text(text.into())), None) {
+        Ok(event) => {
+            let record = event.finish(|_, schema| apache_avro::Schema::parse_str(schema).map(|_| 1)).unwrap();
+            String::from_utf8_lossy(&record.value.unwrap()).into_owned()
+        }
+        Err(error) => error.to_string(),
+    }
+}
+
+#[test]
+fn an_expanded_payload_keeps_every_value_or_is_refused() {
+    let exact = r#"{"n": 123456789012345678901234567890.10, "a": [1, "x"], "z": null}"#;
+    assert_eq!(expand(Format::SchemalessJson, exact), exact);
+    assert_eq!(expand(Format::SchemalessJson, "{no json"), r#""{no json""#);
+    let cases = [
+        (r#"{"n": 0.12345678901234567890}"#, "neither a long nor a double"),
+        (r#"{"n": 18446744073709551615}"#, "neither a long nor a double"),
+        (r#"{"a": [1, "x"]}"#, "differ in type"),
+        (r#"{"a": [9007199254740993, 0.5]}"#, "differ in type"),
+        (r#"{"s\\": "0.12345678901234567890 \" 1e999", "t": true}"#, r#""t":true}}"#),
+        (
+            r#"{"a": [1, 2.50], "b": [{"x": 1}, {"y": []}]}"#,
+            r#"{"a":[1.0,2.5],"b":[{"x":1,"y":null},{"x":null,"y":[]}]}}"#,
+        ),
+    ];
+    for (payload, expected) in cases {
+        let found = expand(Format::Json, payload);
+        assert!(found.contains(expected), "{payload}: {found}");
+    }
+    assert!(expand(Format::Avro, r#"{"": {"1": [{"a b": "last"}]}}"#).contains("last"));
+    assert!(expand(Format::Avro, r#"{"a b": 1, "a_b": 2}"#).contains("two members"));
 }

@@ -73,7 +73,7 @@ impl Error {
         matches!(self.code(), Code::Unavailable | Code::NoLog)
     }
 
-    pub(crate) fn is_denial(&self) -> bool {
+    pub fn is_denial(&self) -> bool {
         let denied = Some(RDKafkaErrorCode::TopicAuthorizationFailed);
         matches!(self, Self::Kafka { cause, .. } if cause.rdkafka_error_code() == denied)
     }

@@ -72,6 +72,9 @@ pub enum Body {
 /// purpose, so that it keeps rows which the publisher deleted.
 pub const OPERATIONS_IN_DOUBT: &str = "the publication was altered, and may have left out some operations for a while";
 
+/// The reason of the doubt that follows a table's first definition.
+pub const JOINED: &str = "it joined the publication, with any rows that it had";
+
 const TRUNCATE: i64 = 1;
 const DEFINITION: i64 = 2;
 const REMOVED: i64 = 3;

@@ -19,7 +19,7 @@ mod value;
 pub use avro::{DecodeError, put_bytes, put_long};
 pub use change::{Cell, Change, ChangeEncoder, NamedChange, NamedRow, Op, RowChange};
 pub use counter::{ColumnName, Counter};
-pub use event::{Body, Event, Header, OPERATIONS_IN_DOUBT};
+pub use event::{Body, Event, Header, JOINED, OPERATIONS_IN_DOUBT};
 pub use facts::{Ancestor, Facts, Inflow, Upstream};
 pub use fragment::{Assembler, Fragment};
 pub use owner::{Owner, Source};

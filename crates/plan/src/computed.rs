@@ -50,6 +50,8 @@ pub fn with_computed(feed: &Feed) -> Result<Option<Feed>, Problem> {
         others: Others::None,
         outlives_truncates: true,
         relayed: false,
+        is_merged: false,
+        is_outbox: false,
     };
     Feed::bind(&mapped, Some(target)).map(Some)
 }

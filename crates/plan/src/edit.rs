@@ -1,6 +1,6 @@
 //! One change to one row, as a plan holds it.
 
-use walrace_event::{Header, Lsn, Op, Row, RowChange, Sequence, Table, TableName, Timestamp};
+use walrace_event::{Header, Lsn, Op, Row, RowChange, Sequence, Table, TableName, Timestamp, Value};
 
 /// `old` is empty for an insert, and `new` for a delete.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,7 @@ pub struct Edit {
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     pub lsn: Lsn,
+    pub change_lsn: Lsn,
     pub commit_time: Timestamp,
     pub xid: u32,
     pub record: Sequence,
@@ -44,13 +45,28 @@ impl Edit {
     }
 }
 
+impl Stamp {
+    pub fn of_snapshot(lsn: Lsn, time: Timestamp) -> Self {
+        Self { lsn, change_lsn: lsn, commit_time: time, xid: 0, record: Sequence(0) }
+    }
+}
+
 impl From<&Header> for Stamp {
     fn from(header: &Header) -> Self {
-        Self { lsn: header.lsn, commit_time: header.commit_time, xid: header.xid, record: header.sequence }
+        let Header { lsn, change_lsn, commit_time, xid, sequence, .. } = *header;
+        Self { lsn, change_lsn, commit_time, xid, record: sequence }
     }
 }
 
 impl Skip {
+    /// Its prefix stands for a table's name.
+    pub(crate) fn of_message(prefix: &str, content: &[u8], stamp: Stamp, reason: &str) -> Self {
+        let (table, content) =
+            (Table { name: prefix.to_owned(), ..Table::default() }, Value::Bytes(content.to_vec().into()));
+        let after = Some(serde_json::json!({"content": content.to_text()}));
+        Self { op: "message", after, ..Self::new(&table, None, stamp, reason.to_owned()) }
+    }
+
     /// With no edit, a truncate.
     pub fn new(table: &Table, edit: Option<&Edit>, stamp: Stamp, reason: String) -> Self {
         let object = |row: &Row| {

@@ -40,6 +40,10 @@ pub struct Feed {
     /// Other feeds write to the target too.
     pub shared: bool,
     pub others: Others,
+    pub relayed: bool,
+    pub is_merged: bool,
+    pub is_outbox: bool,
+    sends_state: bool,
     outlives_truncates: bool,
     /// The target is a scratch table, which is given the rows that statements would be called with.
     redirected: bool,
@@ -64,8 +68,18 @@ pub enum Strength {
 impl Feed {
     /// Refuses a target that could not take every change which the publisher can send.
     pub fn bind(mapped: &MappedTable, target: Option<Target>) -> Result<Self, Problem> {
-        let MappedTable { id, source, projection, operations, shared, others, outlives_truncates, relayed } =
-            mapped.clone();
+        let MappedTable {
+            id,
+            source,
+            projection,
+            operations,
+            shared,
+            others,
+            outlives_truncates,
+            relayed,
+            is_merged,
+            is_outbox,
+        } = mapped.clone();
         let table = projection.output.clone();
         let target = target.unwrap_or_else(|| Target { name: TargetName::of(&table), ..Target::default() });
         let carried: Vec<&Column> = table.carried().collect();
@@ -106,6 +120,10 @@ impl Feed {
             operations,
             shared,
             others,
+            relayed,
+            is_merged,
+            is_outbox,
+            sends_state: mapped.sends_state(),
             outlives_truncates,
             redirected: false,
         };
@@ -135,7 +153,9 @@ impl Feed {
             shared: false,
             others: Others::None,
             outlives_truncates: true,
-            relayed: false,
+            relayed: self.relayed,
+            is_merged: false,
+            is_outbox: false,
         };
         let index = self.side_index(Place::Scratch);
         let written = self.written.iter().map(|&at| self.column(at)).map(|column| TargetColumn {
@@ -191,6 +211,11 @@ impl Feed {
                 .at_record(record)
         })?;
         Ok(change.map(|change| Edit::new(change, record)).filter(|edit| !self.skips(edit.op)))
+    }
+
+    /// As [`MappedTable::sends_state`].
+    pub fn sends_state(&self) -> bool {
+        self.sends_state
     }
 
     pub fn skips(&self, op: Op) -> bool {

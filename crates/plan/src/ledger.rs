@@ -2,6 +2,7 @@
 
 mod claim;
 mod columns;
+mod doubts;
 mod encoding;
 mod mapping;
 mod objects;
@@ -19,6 +20,7 @@ use walrace_transform::Name;
 
 pub use self::claim::Claim;
 use self::columns::FirstColumns;
+pub use self::doubts::Doubt;
 use self::encoding::Key;
 pub use self::encoding::{json, parse};
 pub use self::objects::SchemaPosition;
@@ -69,6 +71,9 @@ pub struct Progress {
     /// A cutover has ended the subscription for good. These tables were mirrors then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<Vec<TargetName>>,
+    /// It has given up its place in the log, and no snapshot has begun since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lost_place: bool,
     /// Of the bookkeeping's own tables.
     #[serde(default)]
     stamps: BTreeMap<String, String>,
@@ -146,6 +151,21 @@ pub struct Tracked {
     /// Its snapshot need hold only these, since its targets have every other row or get it from the log.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacking_partitions: Vec<TableId>,
+    /// Why its rows may be wrong, if they have been left as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
+    /// Its `resync` is only of the rows that meet this condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_where: Option<String>,
+    /// Its `resync` named it, which an outbox's must if its rows are to be sent again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_named: bool,
+    /// Its topics have had its rows, and may lack changes to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missed_changes: bool,
+    /// It has been loaded, and its topics may still have keys that the snapshot lacked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owes_tombstones: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -261,6 +281,11 @@ impl Ledger {
                 mapping: None,
                 unsent: None,
                 lacking_partitions: Vec::new(),
+                doubt: None,
+                only_where: None,
+                is_named: false,
+                missed_changes: false,
+                owes_tombstones: false,
             },
         );
     }

@@ -10,6 +10,7 @@ mod edit;
 pub mod family;
 mod feed;
 pub mod indexes;
+pub mod keys;
 pub mod ledger;
 mod lookahead;
 mod mapped;
@@ -35,7 +36,9 @@ pub use placement::{Placement, place};
 pub use planner::{Fold, Net, Planner, Step};
 pub use retry::{Failure, Next, Retry, WriteMode};
 pub use route::{Barrier, Counts, Plan, Routes};
-pub use settings::{Capabilities, Initial, OnConflict, OnDrop, OnSchemaChange, Settings};
+pub use settings::{
+    Capabilities, Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Relay, Settings,
+};
 pub use stop::stop_for;
 pub use target::{Found, Place, Target, TargetColumn, TargetIndex, TargetName};
 pub use views::View;

@@ -27,6 +27,9 @@ pub struct MappedTable {
     pub outlives_truncates: bool,
     /// The subscriber has no tables, and passes its changes on.
     pub relayed: bool,
+    /// The mapping gives other tables its name too. Unlike `shared`, this holds where there is no target.
+    pub is_merged: bool,
+    pub is_outbox: bool,
 }
 
 /// Whose rows a target holds besides the subscription's own.
@@ -91,6 +94,11 @@ impl MappedTable {
     pub fn resync_deletes(&self) -> bool {
         let by_default = self.projection.on.all().iter().all(|on| matches!(on, Handler::Default));
         by_default && !self.has_other_sources() && !self.relayed && self.source.operations == Operations::ALL
+    }
+
+    /// Whether it passes on every change to its rows, so that each key's last record is the row's present state.
+    pub fn sends_state(&self) -> bool {
+        self.relayed && !self.is_outbox && self.operations == Operations::ALL
     }
 
     /// Whether rows that were loaded cannot be taken back, so that the whole table must be in the log before the first.

@@ -19,8 +19,12 @@ pub enum Order {
         #[serde(default)]
         accepts_tables: bool,
     },
-    /// With no tables, all of them.
-    Resync { tables: Vec<TableId> },
+    /// With no tables, all of them. With a condition, only the rows that meet it.
+    Resync {
+        tables: Vec<TableId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        only_where: Option<String>,
+    },
     /// From a subscription that is being removed, and leaves its rows in these tables.
     Left { targets: Vec<TargetName> },
     /// From a cutover that turns the subscription round.
@@ -30,6 +34,14 @@ pub enum Order {
 }
 
 impl Order {
+    /// For the log, which a condition's values must stay out of.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Resync { tables, only_where: Some(_) } => format!("resync of some rows of {tables:?}"),
+            _ => crate::ledger::json(self),
+        }
+    }
+
     /// `replaced` are the subscriber's tables of which a restore has made the position untrue.
     pub fn carry_out(&self, ledger: &mut Ledger, settings: &Settings, replaced: &[Stamped]) {
         let is_owed = |ledger: &Ledger, table| {
@@ -69,18 +81,29 @@ impl Order {
                     ledger.update(table, |tracked| tracked.consent = lsn);
                 }
             }
-            Self::Resync { tables } if tables.is_empty() && !keeps_place(ledger) => {
+            Self::Resync { tables, .. } if tables.is_empty() && !keeps_place(ledger) => {
                 ledger.start_over_by_order(&settings.mapping)
             }
-            Self::Resync { tables } => {
+            Self::Resync { tables, only_where } => {
                 let is_meant = |id: TableId| tables.is_empty() || tables.contains(&id);
-                for table in ledger.ids_where(|tracked| is_meant(tracked.definition.id)) {
-                    match is_owed(ledger, table) {
-                        true => ledger.note_unsent(table, None),
-                        false => ledger.update(table, |tracked| tracked.unsent = None),
-                    }
-                    ledger.set_phase(table, Phase::Pending);
-                    ledger.update(table, |tracked| tracked.resync = true);
+                for tracked in ledger.tables().filter(|it| is_meant(it.definition.id)).cloned().collect::<Vec<_>>() {
+                    // A table that waits for a snapshot still needs the rows that it waits for.
+                    let only_where = match (only_where, &tracked.only_where, &tracked.phase) {
+                        (Some(new), Some(earlier), _) => Some(format!("({earlier}\n) OR ({new}\n)")),
+                        (Some(new), None, Phase::Following) => Some(new.clone()),
+                        (Some(new), None, _) if settings.relay.is_outbox(&tracked.definition) && !tracked.is_named => {
+                            Some(new.clone())
+                        }
+                        (None, earlier, _) if tables.is_empty() && settings.relay.is_outbox(&tracked.definition) => {
+                            earlier.clone()
+                        }
+                        _ => None,
+                    };
+                    let id = tracked.definition.id;
+                    ledger.order_resync(id, is_owed(ledger, id), None);
+                    ledger.update(id, |it| {
+                        (it.only_where, it.is_named) = (only_where, it.is_named || !tables.is_empty())
+                    });
                 }
             }
             Self::Left { targets } => {

@@ -9,7 +9,6 @@ use walrace_transform::Handler;
 use crate::ledger::{Claim, Ledger, LoadInto};
 use crate::mapped::{MappedTable, Others};
 use crate::settings::{Initial, Settings};
-use crate::target::TargetName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {
@@ -53,11 +52,15 @@ fn choose(ledger: &Ledger, settings: &Settings, mapped: &MappedTable, has_rows: 
     if initial == Initial::None || matches!(inserts, Handler::Skip) {
         return load(LoadInto::Nowhere);
     }
+    let has_sent_events = claim.is_some_and(|claim| claim.is_fed() && !claim.half_loaded);
+    if mapped.is_outbox && has_sent_events && !tracked.is_named {
+        return load(LoadInto::Nowhere);
+    }
     if calls && was_fed && !resync {
         let cause = "its insert statements have been run before, and a new copy would run them for every row again";
         return Err(refuse(cause.to_owned(), "if that is wanted"));
     }
-    if mapped.relayed && !resync && claim.is_some_and(|claim| has_stale_rows(claim, mapped, settings)) {
+    if mapped.relayed && !mapped.is_merged && !resync && claim.is_some_and(|claim| has_stale_rows(claim, mapped)) {
         let cause = format!("{name} has been sent rows that may be gone, by a table that was dropped or renamed since");
         return Err(refuse(cause, "to send this table's rows after them"));
     }
@@ -86,10 +89,6 @@ fn choose(ledger: &Ledger, settings: &Settings, mapped: &MappedTable, has_rows: 
 }
 
 /// For a target that passes rows on, and so cannot be asked what it has.
-fn has_stale_rows(claim: &Claim, mapped: &MappedTable, Settings { mapping, .. }: &Settings) -> bool {
-    let name = mapped.target();
-    let is_merged = mapping.shares_target(&name.schema, &name.name)
-        || mapping.listed_ancestor(&mapped.source).is_some() && name != TargetName::of(&mapped.source);
-    let was_anothers = claim.layout(mapped).is_some_and(|layout| layout.id != mapped.source.id);
-    !is_merged && (was_anothers || claim.foreign_rows == Some(true))
+fn has_stale_rows(claim: &Claim, mapped: &MappedTable) -> bool {
+    claim.layout(mapped).is_some_and(|layout| layout.id != mapped.source.id) || claim.foreign_rows == Some(true)
 }

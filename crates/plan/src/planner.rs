@@ -10,6 +10,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use walrace_event::{Lsn, Op, Problem};
 
@@ -32,6 +33,12 @@ pub enum Step {
         edit: Edit,
         stamp: Stamp,
         row: Option<usize>,
+    },
+    /// A logical message, for a subscriber that has asked for them.
+    Message {
+        prefix: String,
+        content: Bytes,
+        stamp: Stamp,
     },
 }
 
@@ -97,6 +104,10 @@ impl Planner {
         feeds.iter().for_each(|feed| self.end_run(feed.id));
         self.steps.push(Step::Truncate(feeds, stamp, restart_identity));
         Ok(())
+    }
+
+    pub(crate) fn message(&mut self, prefix: &str, content: &Bytes, stamp: Stamp) {
+        self.steps.push(Step::Message { prefix: prefix.to_owned(), content: content.clone(), stamp });
     }
 
     /// Turns all that is still being folded into steps.

@@ -13,10 +13,11 @@ use walrace_event::{
 };
 use walrace_schema::{GainedRows, LostRows, SchemaUpdate, SequenceValues};
 
-use crate::edit::{Edit, Skip};
+use crate::edit::{Edit, Skip, Stamp};
 use crate::feed::{Binding, Feed};
 use crate::ledger::{Cursor, Ledger, Window};
 use crate::planner::{Planner, Step};
+use crate::settings::Settings;
 
 /// Stored as the reason of each change that an operator had skipped.
 const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
@@ -27,6 +28,7 @@ pub struct Routes {
     tables: HashMap<TableId, Route>,
     /// A change to a table that is not among them is a barrier.
     finds_new_tables: bool,
+    takes_messages: bool,
     /// A transaction to record instead of applying.
     skip: Option<Lsn>,
     /// Records that capture took back later, where that is known beforehand.
@@ -75,13 +77,19 @@ pub struct Counts {
 }
 
 impl Routes {
-    pub fn of(ledger: &Ledger, cursor: Cursor, binding: impl Fn(TableId) -> Option<Binding>) -> Self {
+    pub fn of(
+        ledger: &Ledger,
+        settings: &Settings,
+        cursor: Cursor,
+        binding: impl Fn(TableId) -> Option<Binding>,
+    ) -> Self {
         let tables = ledger.tables().map(|tracked| {
             let (source, window) = (tracked.definition.clone(), ledger.window(cursor, tracked));
             (source.id, Route { binding: binding(source.id), source, window })
         });
         let (finds_new_tables, skip) = (cursor == Cursor::Main, ledger.progress.skip);
-        Self { tables: tables.collect(), finds_new_tables, skip, abandoned: Vec::new() }
+        let takes_messages = cursor == Cursor::Main && settings.relay.messages;
+        Self { tables: tables.collect(), finds_new_tables, takes_messages, skip, abandoned: Vec::new() }
     }
 
     pub fn insert(&mut self, source: Arc<Table>, window: Window, binding: Binding) {
@@ -147,6 +155,15 @@ impl Plan {
                 }
                 Body::Fact { name, json } if name == SequenceValues::FACT => {
                     self.sequences.extend(serde_json::from_slice::<SequenceValues>(json).unwrap_or_default().0);
+                    None
+                }
+                Body::Message { prefix, content, .. } if routes.takes_messages => {
+                    match routes.skip == Some(event.header.lsn) {
+                        true => {
+                            self.skips.push(Skip::of_message(prefix, content, (&event.header).into(), SKIPPED_BY_ORDER))
+                        }
+                        false => self.planner.message(prefix, content, (&event.header).into()),
+                    }
                     None
                 }
                 Body::Fact { .. } => None,
@@ -225,8 +242,11 @@ impl Plan {
         self.counts.rows[edit.op as usize] += 1;
         self.counts.note_transaction(header);
         if let Some((last, others)) = binding.split_last() {
-            others.iter().try_for_each(|feed| self.planner.change(feed, header.into(), edit.clone()))?;
-            self.planner.change(last, header.into(), edit)?;
+            // A transaction that was open at the table's snapshot has changes from before it, which must not seem older.
+            let change_lsn = route.window.map_or(header.change_lsn, |window| window.start().max(header.change_lsn));
+            let stamp = Stamp { change_lsn, ..header.into() };
+            others.iter().try_for_each(|feed| self.planner.change(feed, stamp, edit.clone()))?;
+            self.planner.change(last, stamp, edit)?;
         }
         Ok(None)
     }

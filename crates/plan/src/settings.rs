@@ -1,8 +1,10 @@
 //! What the configuration says of one subscription, and what its subscriber can do.
 
-use walrace_event::Lsn;
+use walrace_event::{Lsn, Table};
 use walrace_schema::Scope;
 use walrace_transform::Mapping;
+
+use crate::target::TargetName;
 
 pub struct Settings {
     pub name: String,
@@ -14,11 +16,22 @@ pub struct Settings {
     /// How much of the publisher's schema a subscriber that speaks its SQL gets.
     pub schema: Scope,
     pub on_drop: OnDrop,
+    pub on_doubt: OnDoubt,
+    pub on_mapping_change: OnMappingChange,
     /// The memory that one batch of changes may take.
     pub batch_size: usize,
     /// The first start copies nothing, and begins with the first commit at or after this.
     pub start_lsn: Option<Lsn>,
+    pub relay: Relay,
     pub capabilities: Capabilities,
+}
+
+/// What a subscriber without tables passes on, besides rows.
+#[derive(Clone, Debug, Default)]
+pub struct Relay {
+    /// The published table whose inserts are events, or a table above it.
+    pub outbox: Option<TargetName>,
+    pub messages: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +75,35 @@ pub enum OnDrop {
     Drop,
 }
 
+/// What becomes of a table whose rows may differ from the publisher's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnDoubt {
+    /// A mirror is reconciled, and any other table stops the subscription.
+    #[default]
+    Auto,
+    Resync,
+    Continue,
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnMappingChange {
+    #[default]
+    Stop,
+    Resync,
+    Continue,
+}
+
+impl Relay {
+    pub fn is_outbox(&self, table: &Table) -> bool {
+        self.outbox.as_ref().is_some_and(|outbox| table.names().any(|name| name == (&outbox.schema, &outbox.name)))
+    }
+
+    pub fn is_under_outbox(&self, table: &Table) -> bool {
+        self.is_outbox(table) && self.outbox != Some(TargetName::of(table))
+    }
+}
+
 impl Settings {
     /// Why all DDL is left to the operator.
     pub fn objection_to_ddl(&self) -> Option<&'static str> {
@@ -79,8 +121,11 @@ impl Settings {
             on_schema_change: OnSchemaChange::default(),
             schema: Scope::default(),
             on_drop: OnDrop::default(),
+            on_doubt: OnDoubt::default(),
+            on_mapping_change: OnMappingChange::default(),
             batch_size: 4 << 20,
             start_lsn: None,
+            relay: Relay::default(),
             capabilities,
         }
     }

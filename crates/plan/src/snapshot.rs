@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use walrace_event::{Code, Column, Op, Problem, Row, Sequence, Table, Value, copy};
+use walrace_transform::Filter;
 
 use crate::edit::{Edit, Stamp};
 use crate::feed::Feed;
@@ -20,6 +21,22 @@ pub fn steps(feed: &Arc<Feed>, chunk: &Bytes, stamp: Stamp) -> Result<Vec<Step>,
     let mut planner = Planner::default();
     inserts(&feed.source, chunk).try_for_each(|insert| planner.change(feed, stamp, insert?))?;
     planner.finish()
+}
+
+/// The rows of the chunks that meet a condition.
+pub fn select(source: &Table, condition: &str, chunks: &[Bytes]) -> Result<Vec<Bytes>, Problem> {
+    let refuse = |cause: String| {
+        Problem::of_table(source.id, Code::Rejected, format!("the condition of its resync fails: {cause}"))
+    };
+    let (filter, mut rows) = (Filter::new(condition, source).map_err(|error| refuse(error.message))?, Vec::new());
+    for chunk in chunks {
+        for (line, insert) in copy::rows(chunk).zip(inserts(source, chunk)) {
+            if filter.admits(&insert?.new).map_err(|error| refuse(error.to_string()))? {
+                rows.extend(line.iter().chain(b"\n"));
+            }
+        }
+    }
+    Ok(vec![rows.into()])
 }
 
 pub fn count(chunks: &[Bytes]) -> u64 {

@@ -17,7 +17,7 @@ use crate::{Connector, Opening, Part, Settle, Subscriber, Tables};
 type Outcome<T = ()> = Result<T, Problem>;
 
 const PATIENCE: Duration = Duration::from_secs(90);
-const STAMP: Stamp = Stamp { lsn: Lsn(16), commit_time: Timestamp(0), xid: 7, record: Sequence(1) };
+const STAMP: Stamp = Stamp { lsn: Lsn(16), change_lsn: Lsn(8), commit_time: Timestamp(0), xid: 7, record: Sequence(1) };
 
 /// The subscriber must have no bookkeeping of this subscription, and no table `conformance`. It is left with that table
 /// and one skipped change.
@@ -110,6 +110,8 @@ async fn a_table_is_loaded(db: &mut dyn Subscriber) -> Outcome<Arc<Feed>> {
         others: Others::None,
         outlives_truncates: false,
         relayed: target.is_none(),
+        is_merged: false,
+        is_outbox: false,
     };
     let feed = Arc::new(Feed::bind(&mapped, target)?);
     db.load(&feed, Place::Target, &[Bytes::from("1\ta\n2\tb\n")], STAMP).await?;

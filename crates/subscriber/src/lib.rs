@@ -10,6 +10,7 @@ pub mod conformance;
 mod readers;
 mod schemas;
 mod state;
+mod stream;
 mod tables;
 
 use std::fmt;
@@ -24,6 +25,7 @@ pub use comparison::{Comparison, Difference, Differences};
 pub use readers::{Indexes, Partitions, Views};
 pub use schemas::{Background, Schemas};
 pub use state::{Savepoints, State, fenced, never_ran};
+pub use stream::Stream;
 pub use tables::Tables;
 
 /// Where a subscription writes. It is displayed without its password.
@@ -56,12 +58,17 @@ pub trait Subscriber: Send {
         None
     }
 
+    /// For one that has no tables, and can read back what it has passed on.
+    fn stream(&mut self) -> Option<&mut dyn Stream> {
+        None
+    }
+
     /// Without them, a table that cannot be loaded stops the subscription, and not only that table.
     fn savepoints(&mut self) -> Option<&mut dyn Savepoints> {
         None
     }
 
-    /// Without it, `verify` is refused.
+    /// Without it or a stream, `verify` is refused.
     fn comparison(&mut self) -> Option<&mut dyn Comparison> {
         None
     }

@@ -21,6 +21,7 @@ kafka_start() {
   say "Starting Kafka"
   claim_port kafka
   claim_port kafka-secure
+  claim_port kafka-certified
   claim_port kafka-controller
   kafka_launch
 }
@@ -33,6 +34,7 @@ kafka_await() {
 kafka_env() {
   echo "KAFKA_BROKERS=127.0.0.1:$(port_of kafka)"
   echo "KAFKA_SECURE_BROKERS=127.0.0.1:$(port_of kafka-secure)"
+  echo "KAFKA_CERTIFIED_BROKERS=127.0.0.1:$(port_of kafka-certified)"
 }
 
 kafka_is_running() {
@@ -79,20 +81,23 @@ kafka_pid() {
 }
 
 kafka_launch() {
-  local config=$STACK_DIR/kafka.properties broker secure controller java
-  broker=127.0.0.1:$(port_of kafka)
-  secure=127.0.0.1:$(port_of kafka-secure)
+  local config=$STACK_DIR/kafka.properties keys=file://$STACK_DIR/tls/issuer.json listeners controller java
   controller=127.0.0.1:$(port_of kafka-controller)
+  listeners=PLAINTEXT://127.0.0.1:$(port_of kafka),SASL_SSL://127.0.0.1:$(port_of kafka-secure)
+  listeners+=,SSL://127.0.0.1:$(port_of kafka-certified),CONTROLLER://$controller
   cat "$HERE/kafka.properties" - >"$config" <<EOF
 
-listeners=PLAINTEXT://$broker,SASL_SSL://$secure,CONTROLLER://$controller
-advertised.listeners=PLAINTEXT://$broker,SASL_SSL://$secure,CONTROLLER://$controller
+listeners=$listeners
+advertised.listeners=$listeners
 controller.quorum.voters=1@$controller
 log.dirs=$STACK_DIR/kafka
 ssl.keystore.location=$STACK_DIR/tls/server.pem
+ssl.truststore.location=$STACK_DIR/tls/ca.crt
+listener.name.sasl_ssl.sasl.oauthbearer.jwks.endpoint.url=$keys
 EOF
   # Jars from Maven log through slf4j-simple, and a Kafka distribution through Log4j.
   java=(java -cp "$KAFKA_JARS/*" -Djava.net.preferIPv4Stack=true -Dlog4j2.level=INFO
+    "-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=$keys"
     -Dorg.slf4j.simpleLogger.showDateTime=true
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd HH:mm:ss.SSS"
     -Dorg.slf4j.simpleLogger.showShortLogName=true)

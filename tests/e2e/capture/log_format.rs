@@ -60,7 +60,7 @@ fn a_definition_has_facts_as_json() {
     let facts = &records.last().unwrap().fields["body"]["facts"];
     let ancestors: serde_json::Value = facts["ancestors"].as_str().unwrap().parse().unwrap();
     let id: u32 = rig.publisher.sql("SELECT 'a'::regclass::oid").trim().parse().unwrap();
-    assert_eq!(ancestors, json!([{"id": id, "schema": "public", "name": "a", "columns": null}]));
+    assert_eq!(ancestors, json!([{"id": id, "schema": "public", "name": "a", "columns": null, "keyed": true}]));
 }
 
 #[test]
@@ -77,12 +77,16 @@ fn the_python_consumer_prints_whole_transactions() {
           TRUNCATE doc;",
     );
 
+    rig.publisher.sql("ALTER TABLE doc ALTER id TYPE float8; INSERT INTO doc VALUES ('NaN')");
+
     let consumer = python("docs/consumer.py", &[&rig.kafka.brokers, &rig.topic(), "schemas/event.avsc"]);
-    eventually("it prints two transactions", || {
+    eventually("it prints the doubt and the last row", || {
         assert!(consumer.is_running(), "{}", consumer.stderr());
-        consumer.stdout().matches('\n').count() == 2
+        let printed = consumer.stdout();
+        printed.contains("rewrote its rows") && printed.contains(r#"{"id": "NaN""#) && printed.ends_with('\n')
     });
-    let lines: Vec<serde_json::Value> = consumer.stdout().lines().map(|line| line.parse().unwrap()).collect();
+    let mut lines: Vec<serde_json::Value> = consumer.stdout().lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(lines.remove(0)["changes"][0]["Doubt"]["table"]["name"], "doc");
     let [insert, update] = [0, 1].map(|at| &lines[0]["changes"][at]["Change"]);
     assert_eq!(insert["after"], json!({"id": 1, "body": "x".repeat(2_500_000), "raw": "00ff"}));
     assert_eq!((&update["after"], &update["unchanged"]), (&json!({"id": 1, "raw": null}), &json!(["body"])));

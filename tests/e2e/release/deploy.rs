@@ -12,6 +12,7 @@ use walrace_tests::{Output, Process, Rig, Signal, assert_same_query, binary, eve
 use self::kubernetes::ControlPlane;
 use self::prometheus::Prometheus;
 use crate::bank;
+use crate::subscribers::kafka_subscriber::records;
 
 const HELM_VALUES: &str = "deploy/chart --namespace data --values tests/deploy/values.yaml";
 
@@ -147,4 +148,8 @@ fn the_compose_file_is_valid_and_its_configuration_replicates() {
     let _running = ["capture", "apply"].map(|name| start(name, &[services[name]["command"][0].as_str().unwrap()]));
     start("apply", &["wait", "--timeout", "3m"]).finish().exits(0);
     assert_eq!(rig.subscriber.count("customers"), 100);
+    assert_eq!(records(&rig.kafka, &format!("{}.public.customers", rig.name), 100).len(), 100);
+    let (port, listeners) =
+        (&services["kafka"]["ports"][0], &services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]);
+    assert!(listeners.as_str().unwrap().contains(&format!("://127.0.0.1:{}", port["published"].as_str().unwrap())));
 }

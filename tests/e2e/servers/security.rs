@@ -1,5 +1,6 @@
 //! TLS, passwords and rights.
 
+mod kafka_logins;
 mod rights;
 
 use std::net::TcpStream;

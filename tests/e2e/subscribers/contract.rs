@@ -45,19 +45,8 @@ fn kafka_keeps_the_contract() {
             kafka::TopicSettings { create: true, replication_factor: None, retention: None, snapshot_retention };
         let log = Distribution::on_kafka(&client, &rig.name, "p", settings).unwrap();
         log.prepare().await.unwrap();
-        let (format, decimal_mode, time_mode) = Default::default();
-        let topics = Topics {
-            brokers,
-            kafka: client,
-            template: "{server}.{schema}.{table}".to_owned(),
-            partitions: Some(1),
-            replication_factor: None,
-            format: Settings { server_name: rig.name.clone(), format, decimal_mode, time_mode, tombstones: true },
-            truncates: true,
-            registry: None,
-            start_lsn: None,
-            assumed_limit: Default::default(),
-        };
+        let format = Settings { server_name: rig.name.clone(), tombstones: true, ..Settings::default() };
+        let topics = Topics { partitions: Some(1), ..Topics::new(brokers, client, format) };
         Kafka::new(Arc::new(topics), log)
     });
     // Two rows were loaded, and of two inserts one was rolled back.

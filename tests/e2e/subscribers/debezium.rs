@@ -1,7 +1,9 @@
 //! One workload through real Debezium and through a Kafka subscriber, compared field by field. `make test-debezium`
-//! runs this module. What is set aside here is what docs/kafka.md lists under "Differences".
+//! runs this module. What is set aside here is what docs/replacing-debezium.md lists under "Differences".
 
 mod registry;
+mod shapes;
+mod takeover;
 
 use std::collections::BTreeSet;
 
@@ -85,7 +87,7 @@ fn comparable(records: &[Keyed], schemas: bool) -> Value {
             order = record.key.is_none().then(|| (payload["op"] != "r", payload["source"]["lsn"].as_i64()));
             set_aside(payload);
         }
-        let headers: Vec<_> = record.headers.iter().filter(|it| !it.0.starts_with("__debezium.context.")).collect();
+        let headers: Vec<_> = record.headers.iter().filter(|it| is_shared_header(&it.0)).collect();
         let partition = record.key.as_ref().map(|_| record.partition);
         // The key is compared as text too, since its bytes are what a partition and compaction go by.
         let key = record.key.as_ref().map(|key| json!({"text": key, "parsed": key.parse::<Value>().unwrap()}));
@@ -95,13 +97,17 @@ fn comparable(records: &[Keyed], schemas: bool) -> Value {
     all.into_iter().map(|(_, record)| record).collect()
 }
 
+fn is_shared_header(name: &str) -> bool {
+    !name.starts_with("__debezium.context.") && !name.starts_with("__walrace.")
+}
+
 /// Leaves only the type of each clock, version and position.
 fn set_aside(payload: &mut Value) {
     let blank = |value: &mut Value| *value = json!([value.is_string(), value.is_i64()]);
-    ["ts_ms", "ts_us", "ts_ns"].iter().for_each(|clock| blank(&mut payload[clock]));
+    ["ts_ms", "ts_us", "ts_ns"].iter().for_each(|clock| payload.get_mut(clock).into_iter().for_each(blank));
     for row in ["before", "after"] {
         // An hstore's members are in the order of a Java hash map.
-        if let Some(tags) = payload[row].get_mut("tags").filter(|tags| tags.is_string()) {
+        if let Some(tags) = payload.pointer_mut(&format!("/{row}/tags")).filter(|tags| tags.is_string()) {
             *tags = tags.as_str().unwrap().parse().unwrap();
             tags.sort_all_objects();
         }
@@ -111,9 +117,9 @@ fn set_aside(payload: &mut Value) {
     if source["snapshot"].is_null() {
         source["snapshot"] = json!("false");
     }
-    ["version", "lsn", "sequence"].iter().for_each(|name| blank(&mut source[name]));
+    ["version", "sequence"].iter().for_each(|name| blank(&mut source[name]));
     if source["snapshot"] != "false" {
-        ["ts_ms", "ts_us", "ts_ns"].iter().for_each(|clock| blank(&mut source[clock]));
+        ["ts_ms", "ts_us", "ts_ns", "lsn"].iter().for_each(|name| blank(&mut source[name]));
         (source["snapshot"], source["txId"]) = (json!("true"), Value::Null);
     }
 }

@@ -2,6 +2,7 @@
 
 mod books;
 mod topics;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -223,8 +224,9 @@ fn the_commands_serve_it_or_say_why_not() {
     rig.run(&["check"]).exits(0);
     let services = rig.start_live();
     assert!(rig.run(&["status"]).exits(0).stdout.contains("live"));
-    for command in ["verify", "cutover"] {
-        rig.run(&[command, "s"]).exits(2).says(&["needs a database"]);
+    rig.run(&["verify", "s"]).exits(0);
+    for command in [&["verify", "s", "--schema"][..], &["cutover", "s"]] {
+        rig.run(command).exits(2).says(&["needs a database"]);
     }
     rig.publisher.sql("UPDATE t SET id = 2; TRUNCATE t; INSERT INTO t VALUES (3, 'x')");
     assert_events(&rig, "r1 d1 tombstone c2 t c3");
@@ -232,13 +234,13 @@ fn the_commands_serve_it_or_say_why_not() {
     rig.publisher.sql("ALTER TABLE t ALTER v TYPE text USING v || '!'");
     rig.assert_stops(&["no mirror", "resync"]);
     rig.run(&["resync", "s", "t", "--yes"]).exits(0);
-    assert_events(&rig, "r1 d1 tombstone c2 t c3 r3");
+    assert_events(&rig, "r1 d1 tombstone c2 t c3 r3 tombstone");
 
     rig.run(&["teardown", "--subscription", "s", "--yes"]).exits(1).says(&["is running"]);
     services.apply.end(Signal::Term).exits(0);
     rig.run(&["teardown", "--subscription", "s", "--yes"]).exits(0);
     eventually("its own topics go", || rig.kafka.topics(&format!("{}.s.", rig.name)).is_empty());
-    assert_eq!(values(&rig, "t", 7).len(), 7);
+    assert_eq!(values(&rig, "t", 8).len(), 8);
 }
 
 #[test]
@@ -247,6 +249,11 @@ fn mistakes_in_its_settings_are_found_on_load() {
         (SETTINGS, "format", "avro", "needs a registry"),
         (SETTINGS, "registry", "http://me:hunter2@127.0.0.1:1", "only format"),
         (SETTINGS, "topic", "{tabel}", "{table}"),
+        (SETTINGS, "deletes", "drop", "for flat records"),
+        (SETTINGS, "add_fields", "lns", "expected a field"),
+        (SETTINGS, "messages", "true", "its publication takes none"),
+        ("subscriptions.s.kafka.outbox", "topic", "x", "missing key"),
+        ("publications.p", "publisher", "eu", "no [publishers.NAME]"),
         (SETTINGS, "start_lsn", "12", "0/1A2B3C8"),
         ("subscriptions.s", "url", "kafka://me:hunter2@127.0.0.1:1", "credentials go in"),
         ("subscriptions.s", "url", "sqlite:s.db", "kafka://"),

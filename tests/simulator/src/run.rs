@@ -101,7 +101,7 @@ impl Operator<'_> {
         self.world.state().fault_rate = 0;
         let tampered: Vec<_> = self.world.state().model.tampered.iter().copied().collect();
         if !tampered.is_empty() {
-            self.commands.resync(tampered).await?;
+            self.commands.resync(tampered, None).await?;
         }
         let (began, mut tracers) = (Instant::now(), Vec::new());
         while self.world.state().model.failure.is_none() {
@@ -126,8 +126,8 @@ impl Operator<'_> {
     async fn meddle(&mut self) -> Result<(), Problem> {
         let table = self.capture.any_table();
         match fastrand::u32(..40) {
-            0..2 => self.commands.resync(vec![table]).await?,
-            2 => self.commands.resync(Vec::new()).await?,
+            0..2 => self.commands.resync(vec![table], None).await?,
+            2 => self.commands.resync(Vec::new(), None).await?,
             3..8 => _ = self.send_tracer(),
             8 => self.tamper(table),
             9 if self.world.capabilities.has_tables => {
@@ -169,7 +169,7 @@ impl Operator<'_> {
         match stop {
             Some((_, Outcome::Stopped(problem))) if problem.code.is_conflict() || fastrand::bool() => {
                 let table = problem.table.as_deref().and_then(|name| name.strip_prefix("s.")?.parse().ok());
-                self.commands.resync(Vec::from_iter(table)).await
+                self.commands.resync(Vec::from_iter(table), None).await
             }
             Some(_) => self.commands.resume(None).await,
             None => Ok(()),

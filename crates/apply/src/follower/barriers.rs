@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use walrace_event::{Body, Code, Header, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
-use walrace_plan::ledger::{Cursor, Phase, Tracked, placeholder};
-use walrace_plan::{Barrier, Lookahead};
+use walrace_event::{Body, Code, Header, JOINED, OPERATIONS_IN_DOUBT, Problem, Table, TableId, TableName};
+use walrace_plan::ledger::{Cursor, Doubt, Phase, Tracked, placeholder};
+use walrace_plan::{Barrier, Lookahead, OnDoubt};
 use walrace_schema::{GainedRows, LostRows, Narrowing, Refused, SchemaUpdate};
 use walrace_subscriber::{Continuity, Settle};
 
-use crate::objects;
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
 use crate::transaction::Transaction;
+use crate::{objects, streams};
 
 /// Handles one record, within the open transaction.
 pub(super) struct Handler<'a, 'r> {
@@ -31,7 +31,9 @@ impl Handler<'_, '_> {
                 return Ok(());
             }
             (_, Body::Fact { json, .. }) if self.cursor == Cursor::Main => return objects::receive(self.replica, json),
-            (Barrier::Doubt(table, reason), _) => return self.doubt(table, &reason).await,
+            (Barrier::Doubt(table, reason), _) => {
+                return self.doubt(table, Doubt { loses_change: true, ..Doubt::new(&reason) }).await;
+            }
             (_, Body::Truncate { tables, restart_identity }) => return self.truncate(tables, *restart_identity).await,
             (Barrier::NewTable, Body::Change(change)) => {
                 change.table_name().iter().for_each(|name| ledger.track(mapping, &placeholder(name)));
@@ -43,15 +45,23 @@ impl Handler<'_, '_> {
         };
         if !ledger.serves(self.cursor, id, self.header) {
             if self.cursor == Cursor::Main {
-                ledger.note_unserved(mapping, id, body);
+                ledger.note_unserved(self.replica.settings, id, body);
             }
             return Ok(());
         }
         match body {
-            Body::Doubt { reason, .. } => match narrowing {
+            // Only what is inserted into an outbox is an event, and the rows that a partition came with were not.
+            Body::Doubt { reason, .. }
+                if reason == JOINED && self.replica.settings.relay.is_under_outbox(&ledger.definition(id)) =>
+            {
+                Ok(())
+            }
+            Body::Doubt { reason, .. } => match narrowing.filter(|_| self.replica.settings.on_doubt != OnDoubt::Stop) {
                 Some(Narrowing::Lost(lost)) if lost.table == id && self.delete_lost_rows(&lost).await? => Ok(()),
                 Some(Narrowing::Gained(gained)) if gained.table == id && self.await_rows(&gained).await? => Ok(()),
-                _ => self.doubt(id, reason).await,
+                _ => {
+                    self.doubt(id, Doubt { may_be_archive: reason == OPERATIONS_IN_DOUBT, ..Doubt::new(reason) }).await
+                }
             },
             Body::Definition(table) => {
                 let table = lookahead.correct(ledger.with_former_ancestor(table, mapping), self.header.lsn);
@@ -90,32 +100,43 @@ impl Handler<'_, '_> {
     }
 
     /// The table's rows may have changed with no change records.
-    async fn doubt(&mut self, id: TableId, reason: &str) -> Result<(), Problem> {
+    async fn doubt(&mut self, id: TableId, doubt: Doubt<'_>) -> Result<(), Problem> {
         // It is served only for its unsent changes, and a snapshot follows them.
         if self.replica.ledger.is_in(id, Phase::is_requested) {
+            self.replica.ledger.widen_resync(self.replica.settings, id);
             return Ok(());
         }
-        let (table, may_be_archive) = (self.replica.ledger.definition(id), reason == OPERATIONS_IN_DOUBT);
-        if self.replica.is_mirror(id).await? && !may_be_archive {
-            self.settle(id).await?;
-            self.replica.ledger.withdraw(self.replica.settings, &table, None, reason);
-            return Ok(());
+        self.settle(id).await?;
+        let (replica, lsn, Doubt { reason, may_be_archive, .. }) = (&mut *self.replica, self.header.lsn, doubt);
+        replica.look_for_others(id, false).await?;
+        if !replica.ledger.resolve_doubt(
+            replica.settings,
+            id,
+            Doubt { next: Some(self.header.sequence.next()), ..doubt },
+        ) {
+            // One answer serves all the tables of a publication that was altered.
+            let has_consent =
+                |tracked: &Tracked| lsn <= tracked.consent && (may_be_archive || tracked.definition.id == id);
+            if !replica.ledger.tables().any(has_consent) {
+                let why = match () {
+                    _ if replica.settings.on_doubt == OnDoubt::Stop => "on_doubt is \"stop\"",
+                    _ if may_be_archive => "That is how an archive is made",
+                    _ if replica.settings.on_doubt != OnDoubt::Auto => "To go on would lose a change",
+                    _ => "It is no mirror",
+                };
+                let table = replica.ledger.definition(id);
+                let cause =
+                    format!("{table} may differ from the publisher: {reason}. {why}, so it is not reconciled unasked");
+                return Err(Problem::of_table(id, Code::Doubt, cause));
+            }
         }
-        // One answer serves all the tables of a publication that was altered.
-        let (replica, has_consent) = (&mut *self.replica, |tracked: &Tracked| self.header.lsn <= tracked.consent);
-        if replica.ledger.table(id).is_some_and(has_consent)
-            || may_be_archive && replica.ledger.tables().any(has_consent)
-        {
-            // The operator has chosen to keep the rows that the publisher may have lost.
-            for mapped in replica.mapped_tables(id)?.iter().filter(|_| may_be_archive) {
+        if may_be_archive && replica.ledger.is_in(id, Phase::has_snapshot) {
+            // It keeps the rows that the publisher may have lost.
+            for mapped in replica.mapped_tables(id)? {
                 replica.ledger.update_claim(&mapped.target(), |claim| claim.foreign_rows = Some(true));
             }
-            replica.bindings.forget(id);
-            return Ok(());
         }
-        let why = if may_be_archive { "That is how an archive is made" } else { "It is no mirror" };
-        let cause = format!("{table} may differ from the publisher: {reason}. {why}, so it is not reconciled unasked");
-        Err(Problem::of_table(id, Code::Doubt, cause))
+        Ok(())
     }
 
     /// False if that cannot stand in for a new snapshot of the table.
@@ -173,7 +194,11 @@ impl Handler<'_, '_> {
             replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await?;
         }
         if replica.ledger.is_in(id, Phase::is_requested) {
+            replica.ledger.widen_resync(replica.settings, id);
             return Ok(());
+        }
+        if continuity.contains(&Continuity::Rekeyed) || old.facts.ancestors != new.facts.ancestors {
+            streams::refuse_collisions(replica)?;
         }
         let same_entry =
             mapping.listed_ancestor(new).is_none() || mapping.entry_fingerprint(&old) == mapping.entry_fingerprint(new);
@@ -195,7 +220,7 @@ impl Handler<'_, '_> {
         let rekeyed =
             rekeyed.then(|| "its key has changed, and the rows that were sent stay under their old keys".to_owned());
         match doubt.or(rekeyed).or(schema::reworded(replica, &old, new).await?) {
-            Some(reason) => self.doubt(id, &reason).await,
+            Some(reason) => self.doubt(id, Doubt::new(&reason)).await,
             None => Ok(()),
         }
     }

@@ -1,7 +1,8 @@
 //! Finding out whether DDL that the stream omits made a batch fail, and dealing with it.
 
 use walrace_event::{Code, Lsn, Position, Problem, TableId};
-use walrace_plan::Lookahead;
+use walrace_plan::ledger::{Doubt, Phase};
+use walrace_plan::{Lookahead, OnDoubt};
 use walrace_schema::Refused;
 
 use crate::context::Context;
@@ -103,12 +104,16 @@ async fn admit(
     Ok(false)
 }
 
-/// Has the table reconciled with a new snapshot. False if it is no mirror.
+/// Has the table reconciled with a new snapshot. False if that is for an operator to decide.
 pub(super) async fn set_aside(replica: &mut Replica<'_>, id: TableId, reason: &str) -> Result<bool, Problem> {
-    if !replica.is_mirror(id).await? {
-        return Ok(false);
+    let (is_mirror, Replica { ledger, settings, .. }) = (replica.is_mirror(id).await?, &mut *replica);
+    match settings.on_doubt {
+        OnDoubt::Stop => return Ok(false),
+        _ if is_mirror => ledger.withdraw(settings, &ledger.definition(id), None, reason),
+        OnDoubt::Resync if settings.capabilities.has_tables && ledger.is_in(id, Phase::has_snapshot) => {
+            _ = ledger.resolve_doubt(settings, id, Doubt::new(reason))
+        }
+        _ => return Ok(false),
     }
-    let table = replica.ledger.definition(id);
-    replica.ledger.withdraw(replica.settings, &table, None, reason);
     replica.save().await.map(|()| true)
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use walrace_event::{Action, Problem, Remedy, Table, quote_qualified};
-use walrace_plan::ledger::{Ledger, Phase, Tracked};
+use walrace_plan::ledger::{Doubt, Ledger, Phase, Tracked};
 use walrace_plan::{Feed, Place, TargetName, computed};
 use walrace_schema::Scope;
 
@@ -29,14 +29,11 @@ pub(super) fn doubt_all(replica: &mut Replica<'_>) -> Result<(), Problem> {
     let (ledger, settings) = (&mut replica.ledger, replica.settings);
     let is_fed = |tracked: &Tracked| tracked.phase.has_snapshot() && !tracked.initial;
     for id in ledger.ids_where(|tracked| is_fed(tracked) && ledger.generates_by_function(tracked.definition.id)) {
-        let table = ledger.definition(id);
-        if !ledger.is_mirror(settings, id) {
-            let cause = format!(
-                "{table} may differ from the publisher: {REASON}. It is no mirror, so it is not reconciled unasked"
-            );
+        if !ledger.resolve_doubt(settings, id, Doubt::new(REASON)) {
+            let table = ledger.definition(id);
+            let cause = format!("{table} may differ from the publisher: {REASON}");
             return Err(Problem::setup(cause, Action::resync(&settings.name, [table.to_string()])));
         }
-        ledger.withdraw(settings, &table, None, REASON);
     }
     Ok(())
 }

@@ -39,7 +39,9 @@ pub(crate) async fn follow_rename(
     }
     let stop =
         |why: String| Err(Problem::of_table(new.id, Code::SchemaChange, format!("{from} was renamed to {to}, {why}")));
-    if is_listed == [true, false] {
+    if replica.settings.relay.is_outbox(old) && !replica.settings.relay.is_outbox(new) {
+        return stop("which is not the outbox's `table`; change that, and restart apply".to_owned());
+    } else if is_listed == [true, false] {
         // Under its new name it would be left out, or worse, copied with nothing masked.
         return stop("which the mapping does not list; change its `source`, and restart apply".to_owned());
     } else if !is_movable {

@@ -5,7 +5,7 @@ use walrace_plan::ledger::{self, Phase, Round};
 use walrace_plan::{Order, Others, TargetName};
 
 use crate::replica::Replica;
-use crate::{ending, sharing};
+use crate::{ending, sharing, streams};
 
 /// Also ends a stop, and compares the mapping with the one that the tables were written under.
 pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Problem> {
@@ -17,9 +17,11 @@ pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Pr
     }
     let (ledger, mut outcome) = (&mut replica.ledger, Ok(()));
     for order in orders {
-        tracing::info!(order, "carrying out an order");
         match ledger::parse::<Order>(&order) {
-            Ok(order) => order.carry_out(ledger, replica.settings, &replica.restores.replaced),
+            Ok(order) => {
+                tracing::info!(order = order.describe(), "carrying out an order");
+                order.carry_out(ledger, replica.settings, &replica.restores.replaced)
+            }
             Err(_) => {
                 outcome = Err(Problem::setup("an order cannot be read", "give it again with this version of Walrace"))
             }
@@ -47,6 +49,7 @@ pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Pr
 pub(super) async fn check_targets(replica: &mut Replica<'_>) -> Result<(), Problem> {
     replica.begin().await?;
     replica.circles.look_for_captures(&mut *replica.db, &replica.ledger).await?;
+    streams::refuse_collisions(replica)?;
     let unlogged = match replica.db.tables() {
         Some(tables) => tables.unlogged().await?,
         None => Vec::new(),

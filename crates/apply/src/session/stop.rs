@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use walrace_distribution::control::{Message, Outcome};
 use walrace_event::{Code, Position, Problem};
 use walrace_plan::ledger::Phase;
-use walrace_plan::stop_for;
+use walrace_plan::{OnDoubt, stop_for};
 
 use super::TICK;
 use crate::context::Context;
@@ -79,7 +79,9 @@ async fn record(replica: &mut Replica<'_>, problem: Problem) -> Result<Option<Pr
     // After a `resync`, it keeps its place only for as long as the log goes on from there.
     let (ledger, settings) = (&mut replica.ledger, replica.settings);
     let is_all_ordered = ledger.tables().any(|tracked| tracked.resync)
-        && ledger.tables().all(|tracked| tracked.resync || matches!(tracked.phase, Phase::Unmapped));
+        && ledger
+            .tables()
+            .all(|tracked| tracked.resync && tracked.only_where.is_none() || matches!(tracked.phase, Phase::Unmapped));
     if problem.code == Code::BrokenLog && is_all_ordered && ledger.has_begun() {
         tracing::warn!("giving up its place in the log: {problem}");
         ledger.start_over_by_order(&settings.mapping);
@@ -117,6 +119,9 @@ async fn follow_reset(replica: &mut Replica<'_>) -> Result<bool, Problem> {
         return Ok(false);
     }
     tracing::warn!("the publication was reset: reconciling every mirror with a new snapshot");
-    replica.ledger.start_over();
+    match replica.settings.on_doubt {
+        OnDoubt::Resync => replica.ledger.start_over_by_order(&replica.settings.mapping),
+        _ => replica.ledger.start_over(),
+    }
     replica.save().await.map(|()| true)
 }

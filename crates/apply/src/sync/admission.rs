@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use walrace_event::snapshot::{Begin, SnapshotCursor};
 use walrace_event::{Problem, Table, Timestamp};
 use walrace_plan::ledger::{Phase, Round, RowsAsked};
@@ -9,7 +10,7 @@ use walrace_plan::sync;
 
 use super::{fail, start_lsn};
 use crate::replica::Replica;
-use crate::schema;
+use crate::{schema, streams};
 
 /// `cursor` stands after the record.
 pub(super) async fn begin_loading(
@@ -25,7 +26,14 @@ pub(super) async fn begin_loading(
     let asked = progress.rows_asked.take().unwrap_or(RowsAsked::All);
     let awaited = redefine_awaited(replica, &begin).await?;
     let matches = replica.ledger.require_matches(mapping, []);
-    let rules_match = replica.ledger.require_rules_match(mapping);
+    let outbox = if awaited.iter().any(|(it, _)| is_first || replica.ledger.table(it.id).is_some_and(|it| it.initial)) {
+        streams::require_outbox(&replica.ledger, settings)
+    } else {
+        Ok(())
+    };
+    let fits = replica.ledger.require_rules_match(mapping).and(outbox);
+    let mut collisions: HashMap<_, _> =
+        streams::collisions(&mut *replica.db, &replica.ledger, settings).into_iter().collect();
     // The slot by which the publisher is known may be younger than the session.
     let announces_first = replica.circles.look_for_captures(&mut *replica.db, &replica.ledger).await?;
     replica.circles.announcement_due = true;
@@ -34,9 +42,12 @@ pub(super) async fn begin_loading(
         let needs_rows = sync::admit(&mut replica.ledger, settings, &table, is_first);
         let refusal = match replica.refuse_circle(&table).await {
             Err(problem) if problem.is_transient() => return Err(problem),
-            checked => {
-                checked.and(rules_match.clone()).and_then(|()| replica.ledger.refuse_lookalike(mapping, &table)).err()
-            }
+            checked => checked
+                .and(fits.clone())
+                .and(collisions.remove(&table.id).map_or(Ok(()), Err))
+                .and_then(|()| replica.ledger.refuse_lookalike(mapping, &table))
+                .and_then(|()| streams::admit(replica, table.id))
+                .err(),
         };
         let is_unannounced = replica.ledger.table(table.id).is_some_and(|tracked| tracked.mapping.is_none());
         let problem = match refusal.or_else(|| matches.clone().err().filter(|_| !mapping.has_entry_for(&table))) {
@@ -60,6 +71,7 @@ pub(super) async fn begin_loading(
         };
         fail(replica, table.id, problem).await?;
     }
+    replica.ledger.progress.lost_place = false;
     for unpublished in replica.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { mentioned: false })) {
         replica.ledger.remove(unpublished);
     }

@@ -6,7 +6,7 @@ use std::vec::IntoIter;
 use bytes::Bytes;
 use walrace_distribution::SnapshotEntry;
 use walrace_event::snapshot::Body;
-use walrace_event::{Code, Problem, Sequence, TableId, Timestamp};
+use walrace_event::{Code, Problem, TableId, Timestamp};
 use walrace_plan::ledger::{Ledger, LoadInto, Phase, Round, Tracked};
 use walrace_plan::sync::{self, TableSync};
 use walrace_plan::{Place, Stamp, computed, snapshot};
@@ -144,10 +144,12 @@ async fn load_portion(replica: &mut Replica<'_>, table: TableId, portion: Portio
         Some(places) => (places, began),
         None => (targets::prepare(replica, table).await?, Timestamp::now()),
     };
-    let stamp = Stamp { lsn: tracked.snapshot_lsn, commit_time: began, xid: 0, record: Sequence(0) };
+    let stamp = Stamp::of_snapshot(tracked.snapshot_lsn, began);
     let narrow = |chunk: &Bytes| computed::without_unsent(&tracked.definition, chunk);
     let narrowed: Option<Vec<_>> = portion.chunks.iter().map(narrow).collect();
     let chunks = narrowed.as_ref().unwrap_or(&portion.chunks);
+    let selected = tracked.only_where.map(|it| snapshot::select(&tracked.definition, &it, chunks)).transpose()?;
+    let chunks = selected.as_ref().unwrap_or(chunks);
     for (feed, into) in schema::binding(replica, table).await?.iter().zip(&places) {
         match into {
             LoadInto::Target => replica.db.load(feed, Place::Target, chunks, stamp).await?,

@@ -22,7 +22,7 @@ pub(super) struct Lookups {
 impl Lookups {
     pub(super) fn new(capture: &Capture) -> Self {
         let publisher = (capture.publisher.clone(), capture.contents.origin);
-        let publication = capture.distribution.publication().to_owned();
+        let publication = capture.source.clone();
         Self { publisher, publication, client: None, awaited: None, recent_ancestors: None }
     }
 

@@ -16,6 +16,9 @@ use crate::terminal::{confirm, say, shell_word};
 pub(crate) struct Arguments {
     #[command(subcommand)]
     action: Action,
+    /// One of [publishers], for a publication that the configuration lacks [default: [publisher]]
+    #[arg(long, value_name = "NAME", global = true)]
+    publisher: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -114,11 +117,15 @@ enum Operation {
 }
 
 pub(super) async fn run(config: &Config, arguments: Arguments) -> Result<(), Failure> {
-    let publisher = config.publisher()?;
-    let configured: Vec<_> = config.publications(&[])?.into_iter().map(|section| section.name).collect();
-    let publications = Publications::connect(&publisher).await?;
+    let (chosen, sections) = (arguments.publisher.as_deref(), config.publications(&[])?);
     let (Target { publication, sql }, change, yes) = match arguments.action {
-        Action::List { json } => return list(&publications.list().await?, &configured, json),
+        Action::List { json } => {
+            let names: Vec<_> = config.publisher_names().collect();
+            let name = if let (None, [only]) = (chosen, &names[..]) { *only } else { chosen };
+            let own = sections.iter().filter(|section| config.publisher_of(&section.name) == name);
+            let configured = own.map(|section| config.source_name(&section.name)).collect::<Result<Vec<_>, _>>()?;
+            return list(&Publications::connect(&config.publisher(name)?).await?.list().await?, &configured, json);
+        }
         Action::Create { target, tables, all_tables, part, publish, via_root } => {
             let selection = (!all_tables).then(|| part.of(tables));
             (target, PublicationChange::Create { selection, operations: operations(&publish), via_root }, true)
@@ -127,7 +134,14 @@ pub(super) async fn run(config: &Config, arguments: Arguments) -> Result<(), Fai
         Action::RemoveTable { target, tables, yes } => (target, PublicationChange::Remove(tables), yes),
         Action::Drop { target, yes } => (target, PublicationChange::Drop, yes),
     };
-    let statement = publications.plan(&publication, &change).await?;
+    let is_configured = sections.iter().any(|it| it.name == publication)
+        && chosen.is_none_or(|name| config.publisher_of(&publication) == Some(name));
+    let (publisher, source) = match is_configured {
+        true => config.source(&publication)?,
+        false => (config.publisher(chosen)?, publication.clone()),
+    };
+    let publications = Publications::connect(&publisher).await?;
+    let statement = publications.plan(&source, &change).await?;
     if sql {
         return Ok(say!("{statement}")?);
     }
@@ -142,7 +156,6 @@ pub(super) async fn run(config: &Config, arguments: Arguments) -> Result<(), Fai
     publications.execute(&statement).await?;
     say!("done: {statement}")?;
 
-    let is_configured = configured.contains(&publication);
     match change {
         PublicationChange::Drop if is_configured => {
             say!("its slot holds WAL until you run: walrace teardown --publication {}", shell_word(&publication))?

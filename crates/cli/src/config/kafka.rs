@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use walrace_distribution::kafka::{Kafka as Client, TopicSettings};
 
+use super::auth;
 use super::interpolate::Resolver;
 use super::properties::{read_properties, resolve_properties};
 use super::setting::{Located, Setting, Text, parse_boolean, parse_count, trim};
@@ -13,12 +14,13 @@ use super::units::parse_duration;
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 const DEFAULT_SNAPSHOT_RETENTION: Duration = Duration::from_hours(24);
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Kafka {
     /// Separated by commas, as `bootstrap.servers` takes them.
     pub brokers: Located<String>,
     pub properties: Vec<(String, Located<String>)>,
     pub topics: TopicSettings,
+    pub client: Client,
 }
 
 #[derive(Debug)]
@@ -27,26 +29,27 @@ pub(super) struct Section {
     brokers_place: Place,
     properties: Vec<(String, Text)>,
     topics: TopicsSection,
+    pub(super) auth: Option<auth::Section>,
 }
 
 impl Section {
     pub(super) fn read(root: &Table) -> Result<Option<Section>, ConfigError> {
-        let Some(table) = root.section("kafka", &["brokers", "properties", "topics"])? else { return Ok(None) };
+        let Some(table) = root.section("kafka", &["brokers", "properties", "auth", "topics"])? else { return Ok(None) };
         let brokers = table.require("brokers")?;
         Ok(Some(Section {
             brokers: brokers.one_or_many().iter().map(Text::read).collect::<Result<_, _>>()?,
             brokers_place: brokers.place,
-            properties: read_properties(&table)?,
+            properties: read_properties(&table, "properties")?,
+            auth: auth::Section::read(&table)?,
             topics: TopicsSection::read(&table)?,
         }))
     }
 
     pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Kafka, ConfigError> {
-        Ok(Kafka {
-            brokers: self.resolve_brokers(resolver)?,
-            properties: resolve_properties(&self.properties, resolver)?,
-            topics: self.topics.resolve(resolver)?,
-        })
+        let (brokers, properties) = (self.resolve_brokers(resolver)?, resolve_properties(&self.properties, resolver)?);
+        let client =
+            log_in(client(&brokers.value, &properties)?, self.auth.as_ref(), &properties, resolver, &brokers.value)?;
+        Ok(Kafka { brokers, properties, topics: self.topics.resolve(resolver)?, client })
     }
 
     fn resolve_brokers(&self, resolver: &Resolver) -> Result<Located<String>, ConfigError> {
@@ -67,9 +70,23 @@ impl Section {
     }
 }
 
-impl Kafka {
-    pub(crate) fn client(&self) -> Result<Client, ConfigError> {
-        client(&self.brokers.value, &self.properties)
+/// The SASL mechanism that the properties set.
+pub(super) fn mechanism(properties: &[(String, Located<String>)]) -> Option<&Located<String>> {
+    properties.iter().find(|(name, _)| name.starts_with("sasl.mechanism")).map(|(_, value)| value)
+}
+
+/// `properties` are those that stand beside `auth`.
+pub(super) fn log_in(
+    client: Client,
+    auth: Option<&auth::Section>,
+    properties: &[(String, Located<String>)],
+    resolver: &Resolver,
+    brokers: &str,
+) -> Result<Client, ConfigError> {
+    let Some(auth) = auth else { return Ok(client) };
+    match mechanism(properties).filter(|mechanism| mechanism.value != "OAUTHBEARER") {
+        Some(other) => Err(other.error("`auth` logs in with OAUTHBEARER").help("remove one of the two")),
+        None => Ok(client.log_in(auth.resolve(resolver, brokers)?)),
     }
 }
 

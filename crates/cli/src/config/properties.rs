@@ -1,4 +1,4 @@
-//! librdkafka's settings, as `[kafka]` and a Kafka subscriber both take them.
+//! Tables of Kafka's own settings, for its clients or for topics.
 
 use std::collections::BTreeSet;
 
@@ -13,9 +13,9 @@ pub(super) fn resolve_properties(
     properties.iter().map(|(name, text)| Ok((name.clone(), resolve_property(name, text, resolver)?))).collect()
 }
 
-pub(super) fn read_properties(kafka: &Table) -> Result<Vec<(String, Text)>, ConfigError> {
+pub(super) fn read_properties(kafka: &Table, key: &str) -> Result<Vec<(String, Text)>, ConfigError> {
     let mut entries = Vec::new();
-    flatten("", kafka.entries_of("properties")?, &mut entries)?;
+    flatten("", kafka.entries_of(key)?, &mut entries)?;
     let mut seen = BTreeSet::new();
     let read = |(name, mut entry): (String, Entry)| {
         if toml_file::is_secret_key(&name) {

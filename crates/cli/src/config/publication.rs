@@ -3,6 +3,7 @@
 use walrace_capture::{Contents, Origin, SnapshotSettings};
 
 use super::interpolate::Resolver;
+use super::publishers::Publishers;
 use super::setting::{Setting, Text, parse_count, parse_word, trim};
 use super::toml_file::{ConfigError, Entry, Place, Table};
 use super::units::parse_rate;
@@ -22,6 +23,8 @@ pub(crate) struct Publication {
 #[derive(Debug)]
 pub(super) struct Section {
     name: String,
+    publisher: Option<String>,
+    source: Option<Text>,
     workers: Option<Setting<u16>>,
     max_rate: Option<Setting<u64>>,
     messages: Vec<Text>,
@@ -29,14 +32,18 @@ pub(super) struct Section {
 }
 
 impl Section {
-    pub(super) fn read_all(root: &Table) -> Result<Vec<Section>, ConfigError> {
-        root.entries_of("publications")?.iter().map(Section::read).collect()
+    pub(super) fn read_all(root: &Table, publishers: &Publishers) -> Result<Vec<Section>, ConfigError> {
+        root.entries_of("publications")?.iter().map(|entry| Section::read(entry, publishers)).collect()
     }
 
-    fn read(entry: &Entry) -> Result<Section, ConfigError> {
+    fn read(entry: &Entry, publishers: &Publishers) -> Result<Section, ConfigError> {
         check_name(entry.key, &entry.key_place)?;
         let table = entry.table().map_err(|error| error.help("each publication is a section: [publications.NAME]"))?;
-        table.allow(&["snapshot", "messages", "origin"])?;
+        table.allow(&["publisher", "source", "snapshot", "messages", "origin"])?;
+        let named = table.get("publisher");
+        let publisher = named.as_ref().map(|entry| entry.string().map(|name| trim(name).to_owned())).transpose()?;
+        publishers.check(publisher.as_deref(), named.as_ref().map_or(&entry.key_place, |named| &named.place))?;
+        let source = table.get("source").as_ref().map(Text::read).transpose()?;
         let messages = table
             .get("messages")
             .iter()
@@ -44,7 +51,8 @@ impl Section {
             .map(|it| Text::read(&it))
             .collect::<Result<_, _>>()?;
         let origin = Setting::optional(&table, "origin", parse_origin)?;
-        let mut section = Section { name: entry.key.to_owned(), workers: None, max_rate: None, messages, origin };
+        let mut section =
+            Section { name: entry.key.to_owned(), publisher, source, workers: None, max_rate: None, messages, origin };
         if let Some(snapshot) = table.section("snapshot", &["workers", "max_rate"])? {
             section.workers = Setting::optional(&snapshot, "workers", |text| parse_count(text, MAX_WORKERS))?;
             section.max_rate = Setting::optional(&snapshot, "max_rate", parse_max_rate)?;
@@ -54,6 +62,20 @@ impl Section {
 
     pub(super) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(super) fn publisher(&self) -> Option<&str> {
+        self.publisher.as_deref()
+    }
+
+    pub(super) fn source(&self, resolver: &Resolver) -> Result<String, ConfigError> {
+        let Some(text) = &self.source else { return Ok(self.name.clone()) };
+        let name = text.resolve(resolver)?.value;
+        check_name(&name, text.place()).map(|()| name)
+    }
+
+    pub(super) fn has_messages(&self) -> bool {
+        !self.messages.is_empty()
     }
 
     pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Publication, ConfigError> {

@@ -11,7 +11,7 @@ use super::{Config, ConfigError, MAX_NAME_LENGTH, read_text, subscription};
 const FILE: &str = "walrace.reverse.toml";
 const SUFFIX: &str = "_reverse";
 /// The settings of a subscription that hold in either direction.
-const CARRIED: [&str; 4] = ["schema", "on_drop", "on_schema_change", "batch_size"];
+const CARRIED: [&str; 5] = ["schema", "on_drop", "on_doubt", "on_schema_change", "batch_size"];
 
 pub(crate) struct Reverse {
     pub path: PathBuf,
@@ -48,7 +48,10 @@ impl Config {
         let forth = original.get("subscriptions")?.get(forth)?.as_table()?;
         let mut subscription: Table = forth.clone().into_iter().filter(|(key, _)| CARRIED.contains(&&**key)).collect();
         subscription.insert("publication".into(), publication.replace("${", "$${").into());
-        subscription.insert("url".into(), original.get("publisher")?.get("url")?.clone());
+        let publisher = self
+            .publisher_of(publication)
+            .map_or(original.get("publisher"), |name| original.get("publishers")?.get(name));
+        subscription.insert("url".into(), publisher?.get("url")?.clone());
         subscription.insert("initial".into(), "none".into());
 
         let mut reverse = Table::new();
@@ -62,7 +65,8 @@ impl Config {
         }
         reverse.insert("http".into(), with(section(original.get("http")), "listen", next_port(listen)?.into()));
         reverse.insert("publisher".into(), with(Table::new(), "url", forth.get("url")?.clone()));
-        let settings = section(original.get("publications").and_then(|all| all.get(publication)));
+        let mut settings = section(original.get("publications").and_then(|all| all.get(publication)));
+        settings.remove("publisher");
         reverse.insert("publications".into(), with(Table::new(), publication, settings.into()));
         reverse.insert("subscriptions".into(), with(Table::new(), back, subscription.into()));
         Some(reverse)

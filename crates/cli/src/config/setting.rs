@@ -100,12 +100,24 @@ pub(super) struct Setting<T> {
 
 impl<T> Setting<T> {
     pub(super) fn optional(table: &Table, key: &str, parser: Parser<T>) -> Result<Option<Setting<T>>, ConfigError> {
-        let Some(entry) = table.get(key) else { return Ok(None) };
-        let setting = Setting { text: Text::read_scalar(&entry)?, parser };
+        table.get(key).map(|entry| Setting::read(&entry, parser)).transpose()
+    }
+
+    pub(super) fn required(table: &Table, key: &str, parser: Parser<T>) -> Result<Setting<T>, ConfigError> {
+        Setting::read(&table.require(key)?, parser)
+    }
+
+    /// From one value or several.
+    pub(super) fn list(table: &Table, key: &str, parser: Parser<T>) -> Result<Vec<Setting<T>>, ConfigError> {
+        table.get(key).iter().flat_map(Entry::one_or_many).map(|entry| Setting::read(&entry, parser)).collect()
+    }
+
+    fn read(entry: &Entry, parser: Parser<T>) -> Result<Setting<T>, ConfigError> {
+        let setting = Setting { text: Text::read_scalar(entry)?, parser };
         if let Some(text) = setting.text.literal() {
             setting.parse(text)?;
         }
-        Ok(Some(setting))
+        Ok(setting)
     }
 
     pub(super) fn resolve(&self, resolver: &Resolver) -> Result<Located<T>, ConfigError> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use walrace_control::{Initial, OnConflict, OnDrop, OnSchemaChange, Scope};
+use walrace_control::{Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Scope};
 use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;
@@ -24,6 +24,8 @@ pub(crate) struct Subscription {
     pub on_schema_change: OnSchemaChange,
     pub schema: Scope,
     pub on_drop: OnDrop,
+    pub on_doubt: OnDoubt,
+    pub on_mapping_change: OnMappingChange,
     /// Bytes.
     pub batch_size: u64,
     url: Text,
@@ -56,6 +58,8 @@ pub(super) struct Section {
     on_schema_change: Option<Setting<OnSchemaChange>>,
     schema: Option<Setting<Scope>>,
     on_drop: Option<Setting<OnDrop>>,
+    on_doubt: Option<Setting<OnDoubt>>,
+    on_mapping_change: Option<Setting<OnMappingChange>>,
     batch_size: Option<Setting<u64>>,
     kafka: Option<Arc<kafka_subscriber::Section>>,
 }
@@ -79,6 +83,8 @@ impl Section {
             "on_schema_change",
             "schema",
             "on_drop",
+            "on_doubt",
+            "on_mapping_change",
             "batch_size",
             "kafka",
         ])?;
@@ -96,6 +102,8 @@ impl Section {
             on_schema_change: Setting::optional(&table, "on_schema_change", parse_on_schema_change)?,
             schema: Setting::optional(&table, "schema", parse_schema)?,
             on_drop: Setting::optional(&table, "on_drop", parse_on_drop)?,
+            on_doubt: Setting::optional(&table, "on_doubt", parse_on_doubt)?,
+            on_mapping_change: Setting::optional(&table, "on_mapping_change", parse_on_mapping_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
             kafka: kafka_subscriber::Section::read(&table)?.map(Arc::new),
         })
@@ -120,6 +128,8 @@ impl Section {
             on_schema_change: resolver.get(&self.on_schema_change)?.unwrap_or_default(),
             schema: resolver.get(&self.schema)?.unwrap_or_default(),
             on_drop: resolver.get(&self.on_drop)?.unwrap_or_default(),
+            on_doubt: resolver.get(&self.on_doubt)?.unwrap_or_default(),
+            on_mapping_change: resolver.get(&self.on_mapping_change)?.unwrap_or_default(),
             batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
             url: self.url.clone(),
             mapping: self.mapping.clone(),
@@ -152,6 +162,16 @@ fn parse_schema(text: &str) -> Result<Scope, String> {
 
 fn parse_on_drop(text: &str) -> Result<OnDrop, String> {
     parse_word(text, &[("keep", OnDrop::Keep), ("drop", OnDrop::Drop)])
+}
+
+fn parse_on_doubt(text: &str) -> Result<OnDoubt, String> {
+    use OnDoubt::{Auto, Continue, Resync, Stop};
+    parse_word(text, &[("auto", Auto), ("resync", Resync), ("continue", Continue), ("stop", Stop)])
+}
+
+fn parse_on_mapping_change(text: &str) -> Result<OnMappingChange, String> {
+    use OnMappingChange::{Continue, Resync, Stop};
+    parse_word(text, &[("stop", Stop), ("resync", Resync), ("continue", Continue)])
 }
 
 fn parse_on_conflict(text: &str) -> Result<OnConflict, String> {

@@ -10,8 +10,8 @@ const FULL: &str = r#"name = "eu-1"
 brokers = ["a:9092", "b:9092, c:9092"]
 [kafka.properties]
 "security.protocol" = "ssl"
-ssl.ca.location = "ca.pem"
-https.ca.location = "probe"
+ssl.crl.location = "ca.pem"
+ssl.ca.location = "probe"
 sasl.password = "${file:password}"
 linger.ms = 1_0
 enable.ssl.certificate.verification = false
@@ -61,14 +61,14 @@ fn check_with(file: impl AsRef<[u8]>, read: impl Fn(&Config) -> Result<String, C
 fn check(file: impl AsRef<[u8]>) -> String {
     check_with(file, |config| {
         let mut out = format!("{} on {}\n", config.name(), config.listen()?);
-        if let Some(Kafka { brokers, properties, topics }) = config.kafka()? {
+        if let Some(Kafka { brokers, properties, topics, .. }) = config.kafka()? {
             writeln!(out, "{}\n{topics:?}", brokers.value).unwrap();
             for (name, property) in properties {
                 writeln!(out, "{name} = {:?}", property.value).unwrap();
             }
         }
-        if config.has_publisher() {
-            writeln!(out, "{}", config.publisher_url()?.value).unwrap();
+        if config.publisher_names().next().is_some() {
+            writeln!(out, "{}", config.publisher_url(None)?.value).unwrap();
         }
         for publication in config.publications(&[])? {
             writeln!(out, "{publication:?}").unwrap();
@@ -93,8 +93,8 @@ fn reads_every_key() {
 a:9092,b:9092,c:9092
 TopicSettings { create: false, replication_factor: Some(3), retention: None, snapshot_retention: 172800s }
 security.protocol = "ssl"
-ssl.ca.location = "DIR/ca.pem"
-https.ca.location = "probe"
+ssl.crl.location = "DIR/ca.pem"
+ssl.ca.location = "probe"
 sasl.password = "hunter2 "
 linger.ms = "10"
 enable.ssl.certificate.verification = "false"
@@ -221,7 +221,7 @@ fn only_what_is_used_is_resolved() {
 fn an_apply_only_file_needs_no_publisher() {
     let file = "[subscriptions.a]\npublication = 'shop'\nurl = 'sqlite:a.db'";
     assert_says(&check(file), "a: shop");
-    assert_says(&check_with(file, |config| Ok(config.publisher_url()?.value)), "needs a [publisher] section");
+    assert_says(&check_with(file, |config| Ok(config.publisher_url(None)?.value)), "needs a [publisher] section");
 }
 
 #[test]
@@ -265,10 +265,10 @@ fn no_error_shows_a_secret() {
 fn a_later_refusal_blames_the_line_and_hides_the_secret() {
     let file = "publisher.url = '${URL}'\nkafka.brokers = 'k:1'\nkafka.properties.sasl.password = 'hunter2'";
     let output = check_with(file, |config| {
-        let (url, kafka) = (config.publisher_url()?, config.kafka()?.unwrap());
+        let (url, kafka) = (config.publisher_url(None)?, config.kafka()?.unwrap());
         let refused_url = url.error(format!("bad {}, near hunter2", url.value));
         let refused_property = kafka.properties[0].1.error("bad value \"hunter2\"");
-        Ok(format!("{refused_url}\n{refused_property}\n{url:?} {kafka:?} {config:?}"))
+        Ok(format!("{refused_url}\n{refused_property}\n{url:?} {:?} {config:?}", kafka.properties))
     });
     assert_says(&output, "bad postgres://app:****@db/shop, near ****\n --> DIR/walrace.toml:1:17");
     assert!(!output.contains("hunter2"), "{output}");

@@ -44,6 +44,8 @@ pub struct TableStatus {
     pub state: TableState,
     pub copy: Option<CopyProgress>,
     pub withheld: Vec<String>,
+    /// Why its rows may be wrong, if they have been left as they are.
+    pub doubt: Option<String>,
     #[serde(flatten, serialize_with = "super::serialize_error")]
     pub error: Option<Problem>,
 }
@@ -174,6 +176,7 @@ impl<'a> SubscriberReading<'a> {
                 state: table.state,
                 copy,
                 withheld: table.withheld,
+                doubt: table.doubt,
                 error: table.error,
             });
         }

@@ -9,7 +9,7 @@ pub(super) fn evaluate(form: &Form, sql: &str) -> Option<Datum> {
         || sql.starts_with("CURRENT_")
         || sql.starts_with("LOCALTIME");
     let datum = match form {
-        Form::Array(_) | Form::Bytes | Form::Unknown | Form::Point | Form::Hstore | Form::Bits => return None,
+        Form::Array(_) | Form::Bytes(_) | Form::Unknown(_) | Form::Point | Form::Hstore | Form::Bits => return None,
         Form::Uuid if calls => "00000000-0000-0000-0000-000000000000".into(),
         Form::Json if calls => "{}".into(),
         Form::ZonedTimestamp { .. } if calls => form.read("1970-01-01 00:00:00+00").ok()?,

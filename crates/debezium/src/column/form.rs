@@ -5,7 +5,7 @@ use walrace_event::{TypeKind, UserType};
 use super::time::Unit;
 use super::{BadValue, UNREADABLE, array, decimal, time};
 use crate::connect::{Datum, Kind, Schema};
-use crate::{DecimalMode, Settings, TimeMode};
+use crate::{BinaryMode, DecimalMode, Settings, TimeMode};
 
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 /// Java's name-based UUID of that text.
@@ -20,9 +20,9 @@ pub(super) enum Form {
     Json,
     Uuid,
     Hstore,
-    Bytes,
+    Bytes(BinaryMode),
     /// A type that Debezium does not know, as the bytes of its text.
-    Unknown,
+    Unknown(BinaryMode),
     Bits,
     Point,
     /// `scale` is `None` if each value has its own.
@@ -47,7 +47,7 @@ impl Form {
         let user = |sql: &str| types.iter().find(|it| sql.replace('"', "") == format!("{}.{}", it.schema, it.name));
         if let Some(element) = sql.strip_suffix("[]") {
             return match Self::of(element, types, settings) {
-                (Self::Unknown, schema) => (Self::Unknown, schema),
+                unknown @ (Self::Unknown(_), _) => unknown,
                 (form, schema) => {
                     let optional = schema.name.as_deref() != Some("io.debezium.data.Enum");
                     (Self::Array(form.into()), Schema::of(Kind::Array(Schema { optional, ..schema }.into())))
@@ -63,7 +63,7 @@ impl Form {
             Some((_, Some("citext"))) => (Self::Text, Schema::of(Kind::String)),
             Some((it, Some("hstore"))) if it.name == "hstore" => (Self::Hstore, data(Kind::String, "Json")),
             Some((it, Some("ltree"))) if it.name == "ltree" => (Self::Text, data(Kind::String, "Ltree")),
-            Some(_) => (Self::Unknown, Schema::of(Kind::Bytes)),
+            Some(_) => (Self::Unknown(settings.binary_mode), settings.binary_mode.schema()),
         }
     }
 
@@ -86,7 +86,7 @@ impl Form {
             | "macaddr8" | "int4range" | "int8range" | "numrange" | "tsrange" | "tstzrange" | "daterange" => {
                 plain(Self::Text, Kind::String)
             }
-            "bytea" => plain(Self::Bytes, Kind::Bytes),
+            "bytea" => (Self::Bytes(settings.binary_mode), settings.binary_mode.schema()),
             "json" | "jsonb" => (Self::Json, data(Kind::String, "Json")),
             "uuid" => (Self::Uuid, data(Kind::String, "Uuid")),
             "xml" => (Self::Text, data(Kind::String, "Xml")),
@@ -116,7 +116,7 @@ impl Form {
                 (Self::ZonedTimestamp { digits }, temporal(Kind::String, "ZonedTimestamp"))
             }
             name if name.starts_with("interval") => (Self::Interval, temporal(Kind::Int64, "MicroDuration")),
-            _ => plain(Self::Unknown, Kind::Bytes),
+            _ => (Self::Unknown(settings.binary_mode), settings.binary_mode.schema()),
         }
     }
 
@@ -133,8 +133,10 @@ impl Form {
             Self::Float => text.parse().ok().map(Datum::Float),
             Self::Text | Self::Json | Self::Uuid => Some(text.to_owned().into()),
             Self::Hstore => array::hstore_as_json(text).map(Datum::from),
-            Self::Bytes => text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).map(Datum::from),
-            Self::Unknown => Some(text.as_bytes().to_vec().into()),
+            Self::Bytes(mode) => {
+                text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).map(|it| mode.datum(it))
+            }
+            Self::Unknown(mode) => Some(mode.datum(text.as_bytes().to_vec())),
             Self::Bits => Some(bits(text).into()),
             Self::Point => point(text),
             Self::Date => time::days(text).map(Datum::Integer),
@@ -151,7 +153,8 @@ impl Form {
     pub(super) fn zero(&self) -> Result<Datum, BadValue> {
         match self {
             Self::Text | Self::Json | Self::Uuid | Self::Hstore => Ok("".into()),
-            Self::Bytes | Self::Unknown | Self::Bits => Ok(Vec::new().into()),
+            Self::Bytes(mode) | Self::Unknown(mode) => Ok(mode.datum(Vec::new())),
+            Self::Bits => Ok(Vec::new().into()),
             Self::Date | Self::Time(_) | Self::Timestamp(_) | Self::Interval => Ok(Datum::Integer(0)),
             Self::Boolean | Self::Integer | Self::Float | Self::Decimal { .. } => self.read("0"),
             Self::ZonedTime => self.read("00:00:00+00"),
@@ -165,7 +168,7 @@ impl Form {
     pub(super) fn placeholder(&self) -> Option<Datum> {
         Some(match self {
             Self::Text | Self::Json | Self::Hstore => UNAVAILABLE.into(),
-            Self::Bytes | Self::Unknown => UNAVAILABLE.as_bytes().to_vec().into(),
+            Self::Bytes(mode) | Self::Unknown(mode) => mode.datum(UNAVAILABLE),
             Self::Array(element) => Datum::List(match **element {
                 Self::Integer => UNAVAILABLE.bytes().map(|byte| Datum::Integer(byte.into())).collect(),
                 Self::Uuid => vec![UNAVAILABLE_UUID.into()],

@@ -9,7 +9,7 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use walrace_event::Offset;
 
-use super::client::{Context, discard};
+use super::client::{Client, Context, discard};
 use super::cluster::{Cluster, options};
 use crate::error::Error;
 
@@ -17,7 +17,7 @@ pub(super) struct Bookmarks {
     cluster: Cluster,
     topic: String,
     /// By group.
-    clients: Mutex<HashMap<String, BaseConsumer<Context>>>,
+    clients: Mutex<HashMap<String, Client<BaseConsumer<Context>>>>,
 }
 
 impl Bookmarks {
@@ -54,7 +54,7 @@ impl Bookmarks {
         format!("{}.{subscription}", self.cluster.group())
     }
 
-    fn clients(&self) -> MutexGuard<'_, HashMap<String, BaseConsumer<Context>>> {
+    fn clients(&self) -> MutexGuard<'_, HashMap<String, Client<BaseConsumer<Context>>>> {
         self.clients.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,17 +1,23 @@
 //! librdkafka clients, configured so that they neither lose records nor skip them.
 
+use std::collections::HashMap;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use rdkafka::admin::AdminClient;
+use rdkafka::bindings::rd_kafka_t;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
-use rdkafka::producer::ProducerContext;
+use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
 use walrace_event::Offset;
+use walrace_login::Login;
 
 use super::properties::{canonical, is_reserved};
+use super::tokens::{Supply, Tokens};
 use crate::Error;
 
 /// How long one request to the cluster may take.
@@ -24,6 +30,7 @@ impl Tracked {
     pub(super) const NONE: usize = 0;
     pub(super) const LOG: usize = 1;
     pub(super) const STATE: usize = 2;
+    pub(super) const KEYED: usize = 3;
 }
 
 /// How to reach a Kafka cluster.
@@ -31,11 +38,30 @@ impl Tracked {
 pub struct Kafka {
     brokers: String,
     properties: Vec<(String, String)>,
+    tokens: Option<Arc<Tokens>>,
+}
+
+/// One of the library's clients.
+pub(super) struct Client<C> {
+    /// First, so that it is dropped first.
+    _supply: Option<Supply>,
+    inner: C,
+}
+
+pub(super) trait Native: FromClientConfigAndContext<Context> {
+    fn handle(&self) -> *mut rd_kafka_t;
 }
 
 impl Kafka {
     pub fn new(brokers: &str) -> Self {
-        Self { brokers: brokers.to_owned(), properties: Vec::new() }
+        Self { brokers: brokers.to_owned(), properties: Vec::new(), tokens: None }
+    }
+
+    /// Logs in with tokens, over TLS unless the properties say `SASL_PLAINTEXT`. Call it after `set`.
+    pub fn log_in(self, login: Login) -> Self {
+        let protocol = self.property("security.protocol").filter(|it| it.eq_ignore_ascii_case("SASL_PLAINTEXT"));
+        let settings = [("security.protocol", protocol.unwrap_or("SASL_SSL")), ("sasl.mechanisms", "OAUTHBEARER")];
+        Self { tokens: Some(Tokens::new(login)), ..self.pinning(&settings) }
     }
 
     /// Adds a librdkafka setting, which overrides Walrace's own default for it.
@@ -66,10 +92,7 @@ impl Kafka {
         pinned
     }
 
-    pub(super) fn client<C>(&self, settings: &[(&str, &str)], context: Context) -> Result<C, Error>
-    where
-        C: FromClientConfigAndContext<Context>,
-    {
+    pub(super) fn client<C: Native>(&self, settings: &[(&str, &str)], context: Context) -> Result<Client<C>, Error> {
         let mut config = ClientConfig::new();
         let common = [
             ("bootstrap.servers", self.brokers.as_str()),
@@ -87,7 +110,11 @@ impl Kafka {
             config.set(canonical(name), value);
         }
         config.set_log_level(RDKafkaLogLevel::Info);
-        config.create_with_context(context.clone()).map_err(|cause| context.failed("set up a Kafka client", cause))
+        let inner: C = config
+            .create_with_context(context.clone())
+            .map_err(|cause| context.failed("set up a Kafka client", cause))?;
+        let report = Box::new(move |error| context.reports().login_error = error);
+        Ok(Client { _supply: self.tokens.as_ref().map(|tokens| tokens.supply(inner.handle(), report)), inner })
     }
 
     pub(super) fn consumer(
@@ -95,7 +122,7 @@ impl Kafka {
         group: &str,
         follows: bool,
         context: Context,
-    ) -> Result<BaseConsumer<Context>, Error> {
+    ) -> Result<Client<BaseConsumer<Context>>, Error> {
         let settings = [
             // librdkafka reports the end of a topic only after a fetch has waited this long and found nothing.
             ("fetch.wait.max.ms", if follows { "500" } else { "10" }),
@@ -117,6 +144,32 @@ impl Kafka {
     }
 }
 
+impl<C> Deref for Client<C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        &self.inner
+    }
+}
+
+impl Native for BaseConsumer<Context> {
+    fn handle(&self) -> *mut rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl Native for ThreadedProducer<Context> {
+    fn handle(&self) -> *mut rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl Native for AdminClient<Context> {
+    fn handle(&self) -> *mut rd_kafka_t {
+        self.inner().native_ptr()
+    }
+}
+
 /// Closing a client takes a tenth of a second, for which nobody needs to wait.
 pub(super) fn discard(client: impl Send + 'static) {
     _ = std::thread::Builder::new().spawn(move || drop(client));
@@ -130,6 +183,8 @@ pub(super) struct Context(Arc<Mutex<Reports>>);
 pub(super) struct Reports {
     /// A failed call says only "timed out"; the reason, such as a refused password, comes separately.
     last_error: Option<String>,
+    /// Why it has no token.
+    login_error: Option<String>,
     /// The topic, and the cause unless the broker merely never confirmed the record.
     pub(super) failed_delivery: Option<(String, Option<KafkaError>)>,
     /// What comes after the last record of the log that the broker acknowledged.
@@ -138,6 +193,8 @@ pub(super) struct Reports {
     pub(super) log_shrank: Option<Offset>,
     /// What comes after the last record of the state topic that the broker acknowledged.
     pub(super) state_end: Offset,
+    /// By topic and partition, the first keyed record of the open transaction.
+    pub(super) open_from: HashMap<String, HashMap<i32, i64>>,
 }
 
 impl Context {
@@ -146,7 +203,9 @@ impl Context {
     }
 
     pub(super) fn failed(&self, action: impl Into<String>, cause: KafkaError) -> Error {
-        Error::Kafka { action: action.into(), cause: Box::new(cause), hint: self.reports().last_error.take() }
+        let mut reports = self.reports();
+        let hint = reports.login_error.clone().or(reports.last_error.take());
+        Error::Kafka { action: action.into(), cause: Box::new(cause), hint }
     }
 }
 
@@ -186,6 +245,15 @@ impl ProducerContext for Context {
                     reports.log_shrank = Some(reports.log_end);
                 }
                 reports.log_end = offset.next();
+            }
+            Ok(message) if tag == Tracked::KEYED => {
+                let topics = &mut self.reports().open_from;
+                match topics.get_mut(message.topic()) {
+                    Some(partitions) => _ = partitions.entry(message.partition()).or_insert(message.offset()),
+                    None => {
+                        _ = topics.insert(message.topic().to_owned(), [(message.partition(), message.offset())].into())
+                    }
+                }
             }
             Ok(_) => {}
         }

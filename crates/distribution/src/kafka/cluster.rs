@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::BaseRecord;
 use walrace_event::Offset;
 
-use super::client::{Context, Kafka, REQUEST_TIMEOUT, Tracked};
+use super::client::{Client, Context, Kafka, REQUEST_TIMEOUT, Tracked};
 use crate::error::is_unknown_topic;
 use crate::store::LARGEST_MESSAGE;
 use crate::{Error, Extent, blocking};
@@ -25,7 +25,7 @@ struct Shared {
     kafka: Kafka,
     group: String,
     /// Asks for metadata and offsets. It sees open transactions, which the readers do not.
-    probe: BaseConsumer<Context>,
+    probe: Client<BaseConsumer<Context>>,
     context: Context,
 }
 
@@ -117,7 +117,7 @@ impl Cluster {
         &self.0.kafka
     }
 
-    pub(super) fn admin(&self) -> Result<AdminClient<Context>, Error> {
+    pub(super) fn admin(&self) -> Result<Client<AdminClient<Context>>, Error> {
         self.0.kafka.client(&[], self.0.context.clone())
     }
 

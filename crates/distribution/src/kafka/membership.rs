@@ -9,7 +9,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use super::client::Context;
+use super::client::{Client, Context};
 use super::cluster::Cluster;
 use crate::Error;
 
@@ -33,7 +33,7 @@ impl Membership {
             ("heartbeat.interval.ms", "1000"),
         ];
         let (context, action) = (Context::default(), format!("join group {}", cluster.group()));
-        let consumer: BaseConsumer<Context> = cluster.kafka().client(&settings, context.clone())?;
+        let consumer: Client<BaseConsumer<Context>> = cluster.kafka().client(&settings, context.clone())?;
         consumer.subscribe(&[topic]).map_err(|cause| context.failed(&action, cause))?;
         let [held, leaving] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
         let (holding, leave) = (held.clone(), leaving.clone());

@@ -9,7 +9,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, TopicPartitionList};
 use walrace_event::{DecodeError, Offset};
 
-use super::client::{Context, REQUEST_TIMEOUT, discard};
+use super::client::{Client, Context, REQUEST_TIMEOUT, discard};
 use super::cluster::Cluster;
 use crate::error::is_unknown_topic;
 use crate::store::{self, Polled};
@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_millis(200);
 const LONGEST_STANDSTILL: Duration = Duration::from_mins(2);
 
 pub(super) struct PartitionReader {
-    consumer: BaseConsumer<Context>,
+    consumer: Client<BaseConsumer<Context>>,
     context: Context,
     cluster: Cluster,
     topic: String,

@@ -6,7 +6,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::ToBytes;
 use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
 
-use super::client::{Context, Kafka, REQUEST_TIMEOUT};
+use super::client::{Client, Context, Kafka, REQUEST_TIMEOUT};
 use crate::Error;
 
 /// How long a transactional producer waits before it sends a request again. A commit that is much faster was sent once.
@@ -15,7 +15,7 @@ pub(super) const RETRY_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_QUEUEING: Duration = Duration::from_mins(1);
 
 pub(super) struct Producer {
-    pub(super) client: ThreadedProducer<Context>,
+    pub(super) client: Client<ThreadedProducer<Context>>,
     pub(super) context: Context,
 }
 

@@ -1,5 +1,6 @@
 //! Creating topics, and reading and changing their settings.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -18,9 +19,9 @@ const TOPICS_AT_ONCE: usize = 50;
 pub struct Layout {
     pub partitions: Option<u16>,
     pub replication_factor: Option<u16>,
-    pub settings: Vec<(&'static str, String)>,
+    pub settings: Vec<(Cow<'static, str>, String)>,
     /// Settings on which no promise rests. They are left out where a hosted cluster forbids them.
-    pub tuning: Vec<(&'static str, String)>,
+    pub tuning: Vec<(Cow<'static, str>, String)>,
 }
 
 /// A topic's settings, whether its own or the broker's defaults.
@@ -33,9 +34,9 @@ pub struct Settings {
 impl Layout {
     /// One partition that keeps each key's latest value.
     pub fn compacted(replication_factor: Option<u16>) -> Self {
-        let settings = vec![("cleanup.policy", "compact".to_owned())];
+        let settings = vec![("cleanup.policy".into(), "compact".to_owned())];
         // Only closed segments are compacted. Confluent Cloud allows none smaller.
-        let tuning = vec![("segment.bytes", (50 << 20).to_string())];
+        let tuning = vec![("segment.bytes".into(), (50 << 20).to_string())];
         Self { partitions: Some(1), replication_factor, settings, tuning }
     }
 
@@ -43,11 +44,11 @@ impl Layout {
     pub fn expiring(replication_factor: Option<u16>, retention: Option<Duration>) -> Self {
         let millis = |time: Duration| time.as_millis().to_string();
         let settings = vec![
-            ("retention.ms", retention.map_or("-1".to_owned(), millis)),
-            ("retention.bytes", "-1".to_owned()),
-            ("cleanup.policy", "delete".to_owned()),
+            ("retention.ms".into(), retention.map_or("-1".to_owned(), millis)),
+            ("retention.bytes".into(), "-1".to_owned()),
+            ("cleanup.policy".into(), "delete".to_owned()),
         ];
-        let tuning = retention.map(|time| ("segment.ms", millis(segment_time(time)))).into_iter().collect();
+        let tuning = retention.map(|time| ("segment.ms".into(), millis(segment_time(time)))).into_iter().collect();
         Self { partitions: Some(1), replication_factor, settings, tuning }
     }
 }
@@ -182,7 +183,7 @@ impl Cluster {
         &self,
         topics: &[&str],
         layout: &Layout,
-        settings: &[(&'static str, String)],
+        settings: &[(Cow<'static, str>, String)],
         validate_only: bool,
     ) -> Result<Vec<(String, RDKafkaErrorCode)>, Error> {
         let [partitions, replicas] = [layout.partitions, layout.replication_factor].map(|it| it.map_or(-1, i32::from));
@@ -229,7 +230,7 @@ impl Cluster {
             }
             Code::PolicyViolation | Code::InvalidConfig | Code::InvalidRequest | Code::UnsupportedVersion => (
                 format!("the cluster's rules forbid it: {code}"),
-                "set a `replication_factor` or `partitions` that the cluster allows, or have the topic created for you",
+                "set a `replication_factor`, `partitions` and `topic_config` that the cluster allows, or have the topic created for you",
             ),
             _ => return Err(self.failed(format!("create topic {topic}"), KafkaError::AdminOp(code))),
         };

@@ -3,6 +3,7 @@
 //!
 //! Each transaction also writes to the writer's state, a compacted topic, which says how far the writer has come.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use rdkafka::producer::{BaseRecord, Producer as _};
 use super::client::{Context, Tracked, discard};
 use super::cluster::Cluster;
 use super::compacted::{Compacted, TAIL_HEADER, Tail};
+use super::keyed::OpenFrom;
 use super::producer::{Producer, RETRY_BACKOFF};
 use crate::{Error, Latest};
 
@@ -28,8 +30,9 @@ const LARGEST_OUTGOING: usize = 16 << 20;
 const LONGEST_TRANSACTION: &str = "900000";
 /// librdkafka's default for `batch.size`.
 const BATCH_BYTES: usize = 1_000_000;
-/// The most that Kafka's framing adds to a record.
-const RECORD_FRAMING: usize = 48;
+/// The most that Kafka's framing adds to a record, and to each of its headers.
+const RECORD_FRAMING: usize = 40;
+const HEADER_FRAMING: usize = 8;
 
 /// The one holder of a transactional id. A transaction begins with its first record. Every method blocks.
 pub struct Transactions {
@@ -67,7 +70,9 @@ pub struct Outgoing<'a> {
     /// It chooses the partition as Java's producer would. Records with no key share one partition.
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    pub header: Option<(&'a str, &'a [u8])>,
+    pub headers: &'a [(Cow<'static, str>, Option<Vec<u8>>)],
+    pub partition: Option<i32>,
+    pub timestamp: Option<i64>,
 }
 
 impl Transactions {
@@ -129,7 +134,7 @@ impl Transactions {
         self.largest_record
     }
 
-    pub fn send(&mut self, topic: &str, Outgoing { key, value, header }: Outgoing<'_>) -> Result<(), Error> {
+    pub fn send(&mut self, topic: &str, record: Outgoing<'_>) -> Result<(), Error> {
         self.begin()?;
         // Left to the broker's timeout, the transaction would be tried again for ever.
         if let Some((limit, _)) = self.limit.zip(self.began).filter(|(limit, began)| began.elapsed() > *limit * 9 / 10)
@@ -140,7 +145,16 @@ impl Transactions {
                 remedy: "raise the property transaction.timeout.ms, and the brokers' transaction.max.timeout.ms".into(),
             });
         }
-        self.enqueue(topic, Outgoing { key, value, header }, Tracked::NONE)
+        self.enqueue(topic, record, Tracked::KEYED)
+    }
+
+    /// Where the open transaction's records begin in a topic, once the broker has them all.
+    pub fn open_from(&mut self, topic: &str) -> Result<OpenFrom, Error> {
+        if self.began.is_none() {
+            return Ok(OpenFrom::new());
+        }
+        self.flush()?;
+        Ok(self.producer.context.reports().open_from.get(topic).cloned().unwrap_or_default())
     }
 
     /// Stores or removes a key of the state, with the next commit.
@@ -204,6 +218,7 @@ impl Transactions {
         let begun = self.producer.client.begin_transaction();
         begun.map_err(|cause| self.producer.context.failed("begin a Kafka transaction", cause))?;
         (self.began, self.largest_record) = (Some(Instant::now()), 0);
+        self.producer.context.reports().open_from.clear();
         Ok(())
     }
 
@@ -233,13 +248,16 @@ impl Transactions {
     }
 
     fn enqueue_state(&mut self, key: &str, value: Option<&[u8]>, tail: &[u8]) -> Result<(), Error> {
-        let record = Outgoing { key: Some(key.as_bytes()), value, header: Some((TAIL_HEADER, tail)) };
+        let headers = &[(TAIL_HEADER.into(), Some(tail.to_vec()))];
+        let record = Outgoing { key: Some(key.as_bytes()), value, headers, ..Outgoing::default() };
         self.enqueue(&self.identity.state_topic.clone(), record, Tracked::STATE)
     }
 
-    fn enqueue(&mut self, topic: &str, Outgoing { key, value, header }: Outgoing<'_>, tag: usize) -> Result<(), Error> {
-        let parts = [key, value, header.map(|it| it.0.as_bytes()), header.map(|it| it.1)];
-        let size = RECORD_FRAMING + parts.into_iter().flatten().map(<[u8]>::len).sum::<usize>();
+    fn enqueue(&mut self, topic: &str, record: Outgoing<'_>, tag: usize) -> Result<(), Error> {
+        let Outgoing { key, value, headers, partition, timestamp } = record;
+        let parts =
+            headers.iter().flat_map(|(name, value)| [Some(name.as_bytes()), value.as_deref()]).chain([key, value]);
+        let size = RECORD_FRAMING + HEADER_FRAMING * headers.len() + parts.flatten().map(<[u8]>::len).sum::<usize>();
         self.largest_record = self.largest_record.max(size);
         if self.small_topics.get(topic).is_some_and(|it| it.used > 0 && it.used + size > it.most) {
             self.flush()?;
@@ -247,8 +265,12 @@ impl Transactions {
         if let Some(budget) = self.small_topics.get_mut(topic) {
             budget.used += size;
         }
-        let headers = header.map(|(key, value)| OwnedHeaders::new().insert(Header { key, value: Some(value) }));
-        let record = BaseRecord { key, payload: value, headers, ..BaseRecord::with_opaque_to(topic, tag) };
+        let add = |all: OwnedHeaders, (key, value): &(Cow<'_, str>, Option<Vec<u8>>)| {
+            all.insert(Header { key, value: value.as_ref() })
+        };
+        let headers = (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), add));
+        let record =
+            BaseRecord { key, payload: value, headers, partition, timestamp, ..BaseRecord::with_opaque_to(topic, tag) };
         self.producer.enqueue(record).map_err(|error| self.explain(error))
     }
 

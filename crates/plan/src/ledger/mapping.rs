@@ -7,7 +7,7 @@ use walrace_transform::{Handler, Mapping, Projection};
 
 use super::{Claim, Ledger, Phase};
 use crate::mapped::{FeedId, MappedTable, Others};
-use crate::settings::{Initial, Settings};
+use crate::settings::{Initial, OnMappingChange, Settings};
 use crate::target::TargetName;
 
 impl Ledger {
@@ -45,12 +45,15 @@ impl Ledger {
             let claim = self.claim(&name).filter(|_| projection.has_target);
             let merges_family = mapping.listed_ancestor(source).is_some() && name != TargetName::of(source)
                 || claim.is_some_and(|claim| claim.merges_family);
+            let is_merged = merges_family || mapping.shares_target(&name.schema, &name.name);
             let began_unknown = |claim: &Claim| claim.is_fed() && settings.initial == Initial::None;
             MappedTable {
                 id: FeedId { table: source.id, entry: index },
                 source: source.clone(),
                 operations: claim.map_or(now, |claim| claim.operations.and(now)),
-                shared: projection.has_target && (merges_family || mapping.shares_target(&name.schema, &name.name)),
+                shared: projection.has_target && is_merged,
+                is_merged,
+                is_outbox: settings.relay.is_outbox(source),
                 others: match claim {
                     Some(claim) if claim.co_fed => Others::Subscription,
                     Some(claim) if claim.foreign_rows.unwrap_or_else(|| began_unknown(claim)) => Others::Unknown,
@@ -95,7 +98,17 @@ impl Ledger {
                 _ if !mapping.has_entry_for(source) && self.require_matches(mapping, []).is_err() => {
                     self.withdraw(settings, source, None, "the mapping has no entry for it any more")
                 }
-                (Phase::Loaded | Phase::Following, true) => changed.push(source.to_string()),
+                (Phase::Loaded | Phase::Following, true) => match settings.on_mapping_change {
+                    OnMappingChange::Stop => changed.push(source.to_string()),
+                    OnMappingChange::Resync => {
+                        tracing::warn!(table = %source, "copying it again: its mapping has changed");
+                        self.order_resync(source.id, self.needs_every_change(settings, source.id), None)
+                    }
+                    OnMappingChange::Continue => {
+                        self.accept_doubt(source.id, "its older rows were written under another mapping");
+                        self.adopt_mapping(mapping, source)
+                    }
+                },
             }
         }
         if changed.is_empty() {

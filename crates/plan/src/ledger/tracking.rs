@@ -29,6 +29,10 @@ impl Window {
         Self { from, first_record: Sequence(0), until: Lsn(u64::MAX) }
     }
 
+    pub fn start(&self) -> Lsn {
+        self.from
+    }
+
     pub fn contains(&self, header: &Header) -> bool {
         (self.from..self.until).contains(&header.lsn) && header.sequence >= self.first_record
     }
@@ -63,7 +67,8 @@ impl Ledger {
 
     /// Takes a definition, removal or doubt that the main cursor does not apply. A table that has a snapshot ignores it,
     /// since the snapshot or the second cursor covers it.
-    pub fn note_unserved(&mut self, mapping: &Mapping, id: TableId, body: &Body) {
+    pub fn note_unserved(&mut self, settings: &Settings, id: TableId, body: &Body) {
+        let mapping = &settings.mapping;
         if self.table(id).is_some_and(|tracked| tracked.lacks_only_partitions() && !tracked.phase.has_snapshot()) {
             self.set_phase(id, Phase::Pending);
         }
@@ -72,6 +77,15 @@ impl Ledger {
             (Some(phase), _) if phase.has_snapshot() => {}
             (Some(_), Body::Removed(_)) if !has_unsent => self.remove(id),
             (_, Body::Removed(_)) => {}
+            // A snapshot would lack the events whose rows are deleted by then, and repeat others.
+            (None, Body::Definition(table)) if settings.relay.is_outbox(table) && mapping.covers(table) => {
+                self.add(table.clone());
+                self.adopt_mapping(mapping, table);
+                self.set_phase(id, Phase::Following);
+                self.map_table(settings, table).iter().flatten().for_each(|mapped| {
+                    self.update_claim(&mapped.target(), |claim| claim.set_layout(mapped, mapped.layout()))
+                });
+            }
             (None | Some(Phase::Unmapped), Body::Definition(table)) => self.track(mapping, table),
             (None, Body::Doubt { table, .. }) => self.track(mapping, &placeholder(table)),
             (Some(Phase::Requested { .. }), _) => self.set_phase(id, Phase::Requested { mentioned: true }),
@@ -136,7 +150,7 @@ impl Ledger {
         schema
             .iter_mut()
             .for_each(|schema| (schema.read_at, schema.loose_until, schema.is_stale) = (Lsn(0), Lsn(0), true));
-        self.progress = Progress { publication, log, started, schema, ..Progress::default() };
+        self.progress = Progress { publication, log, started, schema, lost_place: started, ..Progress::default() };
     }
 
     /// The same on an operator's order, so that every target is copied again whatever it holds.

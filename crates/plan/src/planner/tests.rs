@@ -56,12 +56,14 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         others: crate::mapped::Others::None,
         outlives_truncates: false,
         relayed: false,
+        is_merged: false,
+        is_outbox: false,
     };
     Arc::new(Feed::bind(&mapped, Some(target)).unwrap())
 }
 
 fn stamp(lsn: Lsn) -> Stamp {
-    Stamp { lsn, commit_time: Timestamp(0), xid: 0, record: Sequence(0) }
+    Stamp::of_snapshot(lsn, Timestamp(0))
 }
 
 /// Each table's rows, as a multiset.
@@ -109,6 +111,7 @@ impl Database {
                     [&net.deletes, &net.updates, &net.inserts].iter().for_each(|edits| self.apply(feed, edits))
                 }
                 Step::Truncate(feeds, ..) => feeds.iter().for_each(|feed| self.0[feed.id.table as usize].clear()),
+                Step::Message { .. } => {}
                 Step::Run(feed, updates) => _ = runs.insert(feed.id.table, updates),
                 Step::Ordered { feed, edit, row: Some(row), .. } if hoist => {
                     let run = runs[&feed.id.table];
@@ -224,6 +227,7 @@ fn plan(operations: Operations, changes: &str) -> String {
         Step::Run(_, updates) => format!("run({})", list(&mut updates.iter())),
         Step::Ordered { edit: change, .. } => format!("o{}", edit(change)),
         Step::Truncate(..) => "truncate".to_owned(),
+        Step::Message { prefix, .. } => prefix.clone(),
     };
     planner.finish().unwrap().iter().map(step).collect::<Vec<_>>().join(" ")
 }

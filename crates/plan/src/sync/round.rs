@@ -3,7 +3,7 @@
 use walrace_event::snapshot::{Begin, SnapshotCursor};
 use walrace_event::{Header, Position, Problem, Table, TableId};
 
-use crate::ledger::{Ledger, Phase, Round, RowsAsked, Tracked, Unsent};
+use crate::ledger::{Claim, Ledger, Phase, Round, RowsAsked, Tracked, Unsent};
 use crate::settings::{Initial, Settings};
 use crate::target::TargetName;
 
@@ -55,9 +55,12 @@ pub fn admit(ledger: &mut Ledger, settings: &Settings, table: &Table, is_first_s
     // The first source to fill a shared target takes the order off it, so each source has to remember it.
     let targets = TargetName::fed_by(table, &settings.mapping);
     let ordered = targets.iter().any(|target| ledger.claim(target).is_some_and(|claim| claim.resync));
+    let was_sent = targets.iter().any(|target| ledger.claim(target).is_some_and(Claim::is_fed));
+    let missed = ledger.progress.lost_place && settings.capabilities.keeps_history && was_sent;
     let mut needs_rows = true;
     ledger.update(table.id, |tracked| {
         (tracked.initial, tracked.resync) = (tracked.initial || is_first_snapshot, tracked.resync || ordered);
+        tracked.missed_changes |= missed;
         needs_rows = tracked.needs_rows(settings);
     });
     needs_rows

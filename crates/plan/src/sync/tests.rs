@@ -102,7 +102,7 @@ fn a_resync_during_a_streams_first_copy_still_owes_it_the_changes_since() {
         let Bench { mut ledger, settings, .. } =
             Bench::new(Capabilities::STREAM, phase, Some(Round::Loading { cursor: CURSOR, log: at(5) }));
         ledger.progress.position = None;
-        crate::Order::Resync { tables: Vec::new() }.carry_out(&mut ledger, &settings, &[]);
+        crate::Order::Resync { tables: Vec::new(), only_where: None }.carry_out(&mut ledger, &settings, &[]);
         let unsent = ledger.table(1).and_then(|tracked| tracked.unsent);
         assert_eq!(unsent.map(|unsent| unsent.from), Some(Sequence(5)));
     }

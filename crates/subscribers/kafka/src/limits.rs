@@ -39,6 +39,13 @@ impl KafkaSubscriber {
         self.limits.iter().for_each(|(topic, limit)| transactions.limit_batches(topic, self.or_assumed(*limit)));
     }
 
+    pub(super) async fn unless_refused<T>(&mut self, outcome: Result<T, Problem>) -> Result<T, Problem> {
+        match outcome {
+            Err(problem) => Err(self.refusal(problem).await),
+            outcome => outcome,
+        }
+    }
+
     /// Makes a stop of an error that no retry would mend. It may concern any record of the transaction.
     pub(super) async fn refusal(&mut self, problem: Problem) -> Problem {
         let Some(error) = problem.source().and_then(|it| it.downcast_ref::<Error>()) else { return problem };
@@ -59,7 +66,7 @@ impl KafkaSubscriber {
             error if error.is_refused_record() => Problem::setup(
                 error.to_string(),
                 "raise the topic's max.message.bytes, up to 16 MiB, or drop the large column in a mapping; \
-                 a compacted topic also refuses truncates, and the rows of a table with no key",
+                 a compacted topic also refuses the rows of a table with no key, and a truncate that no tombstones stand for",
             ),
             _ => problem,
         }

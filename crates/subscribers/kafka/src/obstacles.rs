@@ -1,8 +1,9 @@
 //! What `check` can tell beforehand. Nothing here changes the cluster.
 
 use foldhash::{HashMap, HashSet};
+use walrace_debezium::Outbox;
 use walrace_distribution::kafka::collision_name;
-use walrace_event::{Problem, Table};
+use walrace_event::{Code, Problem, Table};
 use walrace_plan::TargetName;
 
 use super::owners::{Owner, clash, owners_key, parse_owners};
@@ -32,6 +33,11 @@ impl KafkaSubscriber {
         };
         let (mut taken, mut missing) = (HashMap::<String, (String, TargetName)>::default(), Vec::new());
         for table in tables {
+            if let Some(outbox) = self.topics.outbox.as_ref().filter(|_| self.topics.relay().is_outbox(table)) {
+                let refusal = Outbox::new(&self.topics.format, &outbox.settings, table).err();
+                found.extend(refusal.map(|error| Problem::new(Code::Setup, format!("the outbox {table}: {error}"))));
+                continue;
+            }
             let name = TargetName::of(table);
             let topic = self.topics.name(&name);
             let is_stranger = |owner: &Owner| {
@@ -51,6 +57,7 @@ impl KafkaSubscriber {
                 }
                 (Some(_), _) => {}
                 (None, _) => {
+                    found.extend(self.topics.require_no_notices(&topic).err());
                     if may_be_a_publications(&topic) || self.is_named_as_own(&topic) {
                         found.extend(self.require_foreign(&topic).err());
                     }
@@ -61,8 +68,13 @@ impl KafkaSubscriber {
                 }
             }
         }
-        let missing: Vec<_> = missing.iter().map(String::as_str).collect();
-        found.extend(self.cluster.refusals(&missing, &self.topics.layout()).await?.into_iter().map(Problem::from));
+        let notices = self.topics.notice_topics().into_iter().filter(|topic| !present.contains(topic)).collect();
+        for (missing, holds_rows) in [(missing, true), (notices, false)] {
+            let missing: Vec<_> = missing.iter().map(String::as_str).collect();
+            found.extend(
+                self.cluster.refusals(&missing, &self.topics.layout(holds_rows)).await?.into_iter().map(Problem::from),
+            );
+        }
         Ok(found)
     }
 }

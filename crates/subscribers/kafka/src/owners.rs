@@ -46,8 +46,13 @@ impl KafkaSubscriber {
         if let Some(other) = owners.iter().find(|owner| !is_ours(owner)) {
             return Err(clash(topic, &other.name, &ours.name));
         }
-        if owners.iter().all(|owner| owner.source.is_none() || owner.source == ours.source) {
-            self.lease()?.store(key, ledger::json(&[ours]));
+        // One other is enough to show that the topic is shared.
+        let is_other = |owner: &Owner| owner.name != ours.name && owner.source != ours.source;
+        if owners.iter().all(|owner| owner.source.is_none() || owner.source == ours.source)
+            || owners.len() == 1 && is_other(&owners[0])
+        {
+            let other = owners.into_iter().find(is_other);
+            self.lease()?.store(key, ledger::json(&other.into_iter().chain([ours]).collect::<Vec<_>>()));
         }
         Ok(())
     }
@@ -88,8 +93,13 @@ impl KafkaSubscriber {
 
 impl Topics {
     pub(super) fn may_share(&self, one: &TargetName, other: &TargetName) -> bool {
-        (one.schema == other.schema || !self.template.contains("{schema}"))
-            && (one.name == other.name || !self.template.contains("{table}"))
+        self.parts(one) == self.parts(other)
+    }
+
+    /// Those parts of a table's name that go into its topic's.
+    pub(super) fn parts<'a>(&self, table: &'a TargetName) -> [Option<&'a str>; 2] {
+        [("{schema}", &table.schema), ("{table}", &table.name)]
+            .map(|(placeholder, part)| self.template.contains(placeholder).then_some(&**part))
     }
 }
 
@@ -98,6 +108,11 @@ pub(super) fn clash(topic: &str, owner: &TargetName, other: &TargetName) -> Prob
         format!("{other} and {owner} would both be written to topic {topic}"),
         format!("give {other} another `target` in a mapping; or, if nobody needs what {owner} wrote, delete the topic"),
     )
+}
+
+/// The columns by which the table's keys were first described.
+pub(super) fn earlier_key_columns(books: &BTreeMap<String, String>, table: &Table) -> Result<Option<Table>, Problem> {
+    books.get(&key_columns_key(table)).map(|text| ledger::parse(text)).transpose()
 }
 
 fn key_columns_key(table: &Table) -> String {

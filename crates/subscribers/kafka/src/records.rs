@@ -4,21 +4,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use walrace_debezium::{Encoder, Origin, Record};
+use walrace_debezium::{Encoder, Notice, Origin, Record};
 use walrace_distribution::kafka::Outgoing;
-use walrace_event::{Code, Problem, Sequence, Table, Timestamp};
+use walrace_event::{Lsn, Problem, Sequence, Table, Timestamp};
 use walrace_plan::{Edit, Feed, Place, Stamp, Step, TargetName, snapshot};
-use walrace_subscriber::{Continuity, Part, State, Subscriber, Written, fenced};
+use walrace_subscriber::{Continuity, Part, Settle, State, Stream, Subscriber, Written, fenced};
 use walrace_transform::Handler;
 
-use super::{KafkaSubscriber, blocking};
-
-/// One mapped table's topic, for as long as its definition stays the same.
-pub(super) struct OpenTopic {
-    table: Arc<Table>,
-    topic: String,
-    encoder: Encoder,
-}
+use super::state::Lease;
+use super::tables::{Output, unencodable};
+use super::{KafkaSubscriber, blocking, provenance};
 
 #[async_trait]
 impl Subscriber for KafkaSubscriber {
@@ -27,12 +22,24 @@ impl Subscriber for KafkaSubscriber {
     }
 
     async fn write(&mut self, part: Part) -> Result<Written, Problem> {
-        self.append(&part.steps, part.stamp).await.map(|()| Written::default())
+        if let Some(comparison) = &mut self.comparison {
+            return blocking(|| comparison.expect(&part.steps)).map(|()| Written::default());
+        }
+        let mut written = self.append(&part.steps).await;
+        if written.is_ok() && part.settle == Settle::All {
+            written = self.end_batch().await;
+        }
+        self.unless_refused(written).await.map(|()| Written::default())
     }
 
-    async fn load(&mut self, feed: &Arc<Feed>, _place: Place, chunks: &[Bytes], stamp: Stamp) -> Result<(), Problem> {
+    async fn load(&mut self, feed: &Arc<Feed>, place: Place, chunks: &[Bytes], stamp: Stamp) -> Result<(), Problem> {
         for chunk in chunks {
-            self.append(&snapshot::steps(feed, chunk, stamp)?, stamp).await?;
+            let steps = snapshot::steps(feed, chunk, stamp)?;
+            let loaded = match self.comparison.as_mut().filter(|_| place == Place::Scratch) {
+                Some(comparison) => blocking(|| comparison.expect(&steps)),
+                None => self.append(&steps).await,
+            };
+            self.unless_refused(loaded).await?;
         }
         Ok(())
     }
@@ -42,7 +49,9 @@ impl Subscriber for KafkaSubscriber {
     }
 
     fn continuity(&self, old: &Table, new: &Table) -> Continuity {
-        if self.topics.name(&TargetName::of(old)) != self.topics.name(&TargetName::of(new)) {
+        if self.topics.relay().is_outbox(old) {
+            Continuity::Kept
+        } else if self.topics.name(&TargetName::of(old)) != self.topics.name(&TargetName::of(new)) {
             Continuity::Moved
         } else if Encoder::keeps_keys(&self.topics.format, old, new) {
             Continuity::Kept
@@ -50,107 +59,122 @@ impl Subscriber for KafkaSubscriber {
             Continuity::Rekeyed
         }
     }
+
+    fn stream(&mut self) -> Option<&mut dyn Stream> {
+        Some(self)
+    }
 }
 
 impl KafkaSubscriber {
-    /// `newest` is for edits that were folded, and so have no stamp of their own.
-    async fn append(&mut self, steps: &[Step], newest: Stamp) -> Result<(), Problem> {
-        let mut changes: Vec<(&Arc<Feed>, Option<&Edit>, Stamp)> = Vec::with_capacity(steps.len());
-        for step in steps {
-            match step {
-                Step::Ordered { feed, edit, stamp, .. } => changes.push((feed, Some(edit), *stamp)),
-                Step::Truncate(feeds, stamp, _) => {
-                    let wanted =
-                        |feed: &&Arc<Feed>| self.topics.truncates && !matches!(feed.truncation(), Handler::Skip);
-                    changes.extend(feeds.iter().filter(wanted).map(|feed| (feed, None, *stamp)));
-                }
-                Step::Net(feed, net) => {
-                    let edits = net.deletes.iter().chain(&net.updates).chain(&net.inserts);
-                    changes.extend(edits.map(|edit| (feed, Some(edit), newest)));
-                }
-                // Its updates follow one by one.
-                Step::Run(..) => {}
+    async fn append(&mut self, steps: &[Step]) -> Result<(), Problem> {
+        for steps in steps.split_inclusive(|step| matches!(step, Step::Truncate(..))) {
+            // A new definition is a barrier, so each feed has one definition in these steps.
+            for step in steps {
+                self.prepare(step).await?;
             }
-        }
-        // A new definition is a barrier, so each feed has one definition in these steps.
-        for (feed, ..) in &changes {
-            match self.open_topics.get_mut(&feed.id) {
-                Some(open) if Arc::ptr_eq(&open.table, &feed.table) => {}
-                Some(open) if open.table == feed.table => open.table = feed.table.clone(),
-                _ => self.open(feed).await.map_err(|error| {
-                    error.in_table(feed.id.table, format!("cannot open the topic of {}", feed.source))
-                })?,
+            blocking(|| steps.iter().try_for_each(|step| self.send_step(step)))?;
+            if let Some(Step::Truncate(feeds, stamp, _)) = steps.last() {
+                self.truncate(feeds, *stamp).await?;
             }
-        }
-        match blocking(|| changes.into_iter().try_for_each(|(feed, edit, stamp)| self.send(feed, edit, stamp))) {
-            Ok(()) => Ok(()),
-            Err(error) => Err(self.refusal(error).await),
-        }
-    }
-
-    async fn open(&mut self, feed: &Feed) -> Result<(), Problem> {
-        if self.database.is_none() {
-            self.database = self.distribution.read_state().await?.database;
-        }
-        let (database, topic) =
-            (self.database.clone().unwrap_or_default(), self.topics.name(&TargetName::of(&feed.table)));
-        let exists = self.cluster.has_topic(&topic).await?;
-        if exists || self.is_named_as_own(&topic) {
-            self.require_foreign(&topic)?;
-        }
-        let mut encoder =
-            Encoder::new(&self.topics.format, &database, &feed.table).map_err(|it| unencodable(feed, &it))?;
-        self.claim_topic(feed, &topic, exists)?;
-        self.keep_key_schema(&feed.table, &mut encoder, exists)?;
-        if let Some(registry) = &self.topics.registry {
-            let subject =
-                |part| format!("{topic}-{}", if part == walrace_debezium::Part::Key { "key" } else { "value" });
-            blocking(|| encoder.register(|part, schema| registry.register(&subject(part), schema)))?;
-        }
-        if !exists {
-            self.cluster.provide(&topic, &self.topics.layout()).await?;
-        }
-        self.learn_limit(&topic).await?;
-        self.open_topics.insert(feed.id, OpenTopic { table: feed.table.clone(), topic, encoder });
-        Ok(())
-    }
-
-    pub(super) fn require_foreign(&self, topic: &str) -> Result<(), Problem> {
-        if self.is_named_as_own(topic) || blocking(|| self.cluster.is_reserved(topic))? {
-            let problem = format!("{topic} is one of Walrace's own topics");
-            return Err(Problem::setup(problem, "set another `server_name` or `topic`"));
         }
         Ok(())
     }
 
-    pub(super) fn is_named_as_own(&self, topic: &str) -> bool {
-        topic.starts_with(&format!("{}.", self.name))
-    }
-
-    /// With no edit, a truncate.
-    fn send(&mut self, feed: &Feed, edit: Option<&Edit>, stamp: Stamp) -> Result<(), Problem> {
-        let (OpenTopic { topic, encoder, .. }, lease) = (&self.open_topics[&feed.id], &mut self.lease);
-        // Only a snapshot's rows come from no transaction.
-        let change = (stamp.xid != 0).then_some((stamp.xid, stamp.record));
-        let origin = Origin { lsn: stamp.lsn, time: stamp.commit_time, change, now: Timestamp::now() };
-        let records = match edit {
-            Some(edit) => encoder.change(edit.op, &edit.old, &edit.new, &origin).map_err(|it| unencodable(feed, &it)),
-            None => Ok(vec![encoder.truncate(&origin)]),
+    /// Opens the topics that the step's records go to.
+    async fn prepare(&mut self, step: &Step) -> Result<(), Problem> {
+        let stamp = match step {
+            Step::Ordered { feed, edit, stamp, .. } => {
+                self.open(feed).await?;
+                if feed.is_outbox {
+                    self.open_route(feed, edit).await.map_err(|problem| at(problem, *stamp))?;
+                }
+                stamp
+            }
+            Step::Message { stamp, .. } => self.open_messages().await.map(|()| stamp)?,
+            Step::Truncate(_, stamp, _) => stamp,
+            Step::Net(..) | Step::Run(..) => return Ok(()),
         };
-        let at = |error: Problem| if stamp.record == Sequence(0) { error } else { error.at_record(stamp.record) };
-        for Record { key, value, header } in records.map_err(at)? {
-            let header = header.as_ref().map(|(name, value)| (*name, value.as_slice()));
-            let record = Outgoing { key: key.as_deref(), value: value.as_deref(), header };
-            lease.as_mut().ok_or_else(fenced)?.transactions.send(topic, record)?;
+        self.open_transactions(*stamp).await
+    }
+
+    fn send_step(&mut self, step: &Step) -> Result<(), Problem> {
+        match step {
+            Step::Ordered { feed, edit, stamp, .. } => {
+                self.send_change(feed, edit, *stamp).map_err(|it| at(it, *stamp))
+            }
+            Step::Message { prefix, content, stamp } => {
+                self.enter(*stamp)?;
+                self.notices.send(&mut self.lease, |tally| Notice::Message {
+                    prefix,
+                    content,
+                    origin: origin(*stamp),
+                    tally,
+                })
+            }
+            // Only feeds that have a target are folded.
+            Step::Truncate(..) | Step::Net(..) | Step::Run(..) => Ok(()),
+        }
+    }
+
+    fn send_change(&mut self, feed: &Feed, edit: &Edit, stamp: Stamp) -> Result<(), Problem> {
+        if feed.is_outbox {
+            return self.send_event(feed, edit, stamp);
+        }
+        self.enter(stamp)?;
+        let Output::Rows { topic, encoder, source } = &self.open_tables[&feed.id].output else { return Ok(()) };
+        let records = encoder.change(edit.op, [&edit.old, &edit.new], &origin(stamp), self.notices.tally());
+        for mut record in records.map_err(|error| unencodable(feed, &error))? {
+            provenance::mark(&mut record, source, (stamp.xid == 0).then_some(stamp.lsn));
+            send(&mut self.lease, topic, &record)?;
         }
         Ok(())
+    }
+
+    /// A compacted topic refuses a record without a key, and flat records have no form for a truncate. Tombstones stand in.
+    async fn truncate(&mut self, feeds: &[Arc<Feed>], stamp: Stamp) -> Result<(), Problem> {
+        let (topics, mut emptied) = (self.topics.clone(), Vec::new());
+        for feed in feeds.iter().filter(|feed| !feed.is_outbox && !matches!(feed.truncation(), Handler::Skip)) {
+            let is_mirror = feed.sends_state() && self.has_tombstones(&feed.table);
+            if is_mirror && (topics.truncates && topics.format.flat.is_some() || self.is_compacted(&feed.table).await?)
+            {
+                emptied.push((feed.clone(), None));
+            } else if topics.truncates {
+                self.open(feed).await?;
+                blocking(|| self.send_truncate(feed, stamp)).map_err(|problem| at(problem, stamp))?;
+            }
+        }
+        let Some((table, reason)) = self.send_tombstones(&emptied).await?.pop() else { return Ok(()) };
+        let problem = Problem::setup(reason, "grant Read on the topic; or set `truncate = \"skip\"` in a mapping");
+        Err(at(problem.for_table(table), stamp))
+    }
+
+    fn send_truncate(&mut self, feed: &Feed, stamp: Stamp) -> Result<(), Problem> {
+        self.enter(stamp)?;
+        let Output::Rows { topic, encoder, .. } = &self.open_tables[&feed.id].output else { return Ok(()) };
+        let records = encoder.truncate(&origin(stamp), self.notices.tally()).map_err(|it| unencodable(feed, &it))?;
+        records.iter().try_for_each(|record| send(&mut self.lease, topic, record))
     }
 }
 
-fn unencodable(feed: &Feed, error: &walrace_debezium::Error) -> Problem {
-    Problem::of_table(
-        feed.id.table,
-        Code::Rejected,
-        format!("cannot write {} in Debezium's format: {error}", feed.source),
-    )
+pub(super) fn send(lease: &mut Option<Lease>, topic: &str, record: &Record) -> Result<(), Problem> {
+    let Record { key, value, headers, partition, timestamp } = record;
+    let record = Outgoing {
+        key: key.as_deref(),
+        value: value.as_deref(),
+        headers,
+        partition: *partition,
+        timestamp: *timestamp,
+    };
+    Ok(lease.as_mut().ok_or_else(fenced)?.transactions.send(topic, record)?)
+}
+
+pub(super) fn origin(stamp: Stamp) -> Origin {
+    // Only a snapshot's rows are no records of the log. They stand just before the first change that it lacks.
+    let change = (stamp.xid != 0 || stamp.record != Sequence(0)).then_some((stamp.xid, stamp.record));
+    let change_lsn = if change.is_some() { stamp.change_lsn } else { Lsn(stamp.lsn.0.saturating_sub(1)) };
+    Origin { lsn: stamp.lsn, change_lsn, time: stamp.commit_time, change, now: Timestamp::now() }
+}
+
+fn at(problem: Problem, stamp: Stamp) -> Problem {
+    if stamp.record == Sequence(0) { problem } else { problem.at_record(stamp.record) }
 }

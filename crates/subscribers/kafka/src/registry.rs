@@ -1,18 +1,20 @@
-//! A schema registry with Confluent's API. Two calls are too few to need its clients, which bring another Avro library.
+//! A schema registry with Confluent's API. Three calls are too few to need its clients, which bring another Avro library.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use foldhash::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
+use walrace_debezium::Part;
 use walrace_event::Problem;
+use walrace_login::http;
 
-const TIMEOUT: Duration = Duration::from_secs(15);
+/// An outbox's payloads can have any number of schemas.
+const MOST_REMEMBERED: usize = 1000;
 
 /// Every call blocks.
 #[derive(Clone)]
@@ -21,6 +23,8 @@ pub struct Registry {
     url: String,
     authorization: Option<String>,
     agent: Agent,
+    /// By subject and schema.
+    ids: Arc<Mutex<HashMap<(String, String), u32>>>,
 }
 
 impl Registry {
@@ -33,18 +37,41 @@ impl Registry {
         let url = format!("{scheme}://{}", place.trim_end_matches('/'));
         url.parse::<Uri>().ok().filter(|uri| uri.host().is_some() && uri.query().is_none()).ok_or_else(expected)?;
         let basic = |login| format!("Basic {}", STANDARD.encode(percent_decode_str(login).collect::<Vec<_>>()));
+        Ok(Self { agent: http::agent(&url), url, authorization: login.map(basic), ids: Arc::default() })
+    }
 
-        let roots = if scheme == "https" { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
-        let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build();
-        let agent = Agent::config_builder().tls_config(tls).http_status_as_error(false).timeout_global(Some(TIMEOUT));
-        Ok(Self { url, authorization: login.map(basic), agent: agent.max_redirects(0).build().into() })
+    /// Its error says what is wrong.
+    pub fn with_token(self, token: &str) -> Result<Self, &'static str> {
+        match self.authorization {
+            Some(_) => Err("the registry's URL has a user and password already"),
+            None if !token.bytes().all(|byte| byte.is_ascii_graphic()) => Err("a token has no spaces, and only ASCII"),
+            None => Ok(Self { authorization: Some(format!("Bearer {token}")), ..self }),
+        }
+    }
+
+    /// As `register`, for a caller that asks with every record.
+    pub(super) fn register_once(&self, topic: &str, part: Part, schema: &str) -> Result<u32, Problem> {
+        let (mut ids, key) =
+            (self.ids.lock().unwrap_or_else(PoisonError::into_inner), (subject(topic, part), schema.to_owned()));
+        if let Some(id) = ids.get(&key) {
+            return Ok(*id);
+        } else if ids.len() >= MOST_REMEMBERED {
+            ids.clear();
+        }
+        self.register(topic, part, schema).inspect(|id| _ = ids.insert(key, *id))
+    }
+
+    /// `None` if it has none with that id.
+    pub(super) fn schema(&self, id: u32) -> Result<Option<String>, Problem> {
+        match self.read(self.sign(self.agent.get(format!("{}/schemas/ids/{id}", self.url))).call())? {
+            (200 | 404, reply) => Ok(reply["schema"].as_str().map(str::to_owned)),
+            (status, _) => Err(self.unexpected(status)),
+        }
     }
 
     /// Returns the schema's id, having added it as the subject's next version unless it is one already.
-    pub(super) fn register(&self, subject: &str, schema: &str) -> Result<u32, Problem> {
+    pub(super) fn register(&self, topic: &str, part: Part, schema: &str) -> Result<u32, Problem> {
+        let subject = subject(topic, part);
         let request = self.sign(self.agent.post(format!("{}/subjects/{subject}/versions", self.url)));
         let request = request.content_type("application/vnd.schemaregistry.v1+json");
         // Apicurio 2 strips the quotes from a string such as "{}", a common default, unless its braces are escaped.
@@ -60,6 +87,10 @@ impl Registry {
                     "keep the old shape with a mapping; or, once the consumers can take the new one, \
                      PUT {{\"compatibility\": \"NONE\"}} to /config/{subject}"
                 ),
+            )),
+            (422, _) if reply["error_code"] == 42205 => Err(Problem::setup(
+                refusal("it is read-only"),
+                "set its mode to READWRITE, or register the schema yourself",
             )),
             (422, _) => Err(Problem::setup(refusal("it is invalid"), "see the registry's log for the field at fault")),
             _ => Err(self.unexpected(status)),
@@ -78,14 +109,18 @@ impl Registry {
     }
 
     fn read(&self, response: Result<Response<Body>, ureq::Error>) -> Result<(u16, Value), Problem> {
-        let read = response.and_then(|mut response| Ok((response.status(), response.body_mut().read_to_vec()?)));
-        let (status, body) = read.map_err(|error| self.unavailable(&format!("cannot be reached: {error}")))?;
-        Ok((status.as_u16(), serde_json::from_slice(&body).unwrap_or_default()))
+        http::json(response).map_err(|error| self.unavailable(&format!("cannot be reached: {error}")))
     }
 
     fn unexpected(&self, status: u16) -> Problem {
         let advice = match status {
-            401 | 403 => "check the user and password in `registry`, and their rights",
+            401 => match &self.authorization {
+                None => "it wants a login: put a user and password in `registry`, or set `registry_token`",
+                Some(login) if login.starts_with("Bearer") => "it refuses `registry_token`, which may have expired",
+                Some(_) => "it refuses the user and password in `registry`",
+            },
+            403 => "the login lacks the right to read or write the subjects",
+            429 => "it limits the rate of requests",
             500.. => "see its log",
             _ => "check that `registry` names the root of its Confluent API",
         };
@@ -96,4 +131,8 @@ impl Registry {
     fn unavailable(&self, problem: &str) -> Problem {
         Problem::unavailable(format!("the schema registry at {} {problem}", self.url))
     }
+}
+
+fn subject(topic: &str, part: Part) -> String {
+    format!("{topic}-{}", if part == Part::Key { "key" } else { "value" })
 }

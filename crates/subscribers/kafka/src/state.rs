@@ -103,6 +103,7 @@ impl State for KafkaSubscriber {
     }
 
     async fn rollback(&mut self) -> Result<(), Problem> {
+        self.notices.forget_transaction();
         let Some(lease) = &mut self.lease else { return Ok(()) };
         lease.taken = None;
         blocking(|| lease.transactions.abort())?;
@@ -153,10 +154,8 @@ impl State for KafkaSubscriber {
     }
 
     async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Problem> {
-        match self.send_skips(skips).await {
-            Ok(()) => Ok(()),
-            Err(error) => Err(self.refusal(error).await),
-        }
+        let sent = self.send_skips(skips).await;
+        self.unless_refused(sent).await
     }
 
     /// Skipped changes are the user's data, and stay.

@@ -9,7 +9,7 @@ use walrace_event::Column;
 use super::{Binder, Mapped};
 use crate::projection::Output;
 use crate::suggest::suggest;
-use crate::{MappingError, NewColumns, Origin, Selection};
+use crate::{MappingError, NewColumns, Origin, Selection, rule};
 
 impl<'a> Binder<'a> {
     pub(super) fn check_names(&self) -> Result<(), MappingError> {
@@ -50,6 +50,7 @@ impl<'a> Binder<'a> {
                 None if passes => {
                     let output = match self.rules[at].map(|rule| &rule.value) {
                         Some(None) => continue,
+                        Some(Some(written)) if written.value.trim() == rule::VALUE => Output::Passed(at),
                         Some(Some(written)) => {
                             Output::Computed(self.compile_rule(at, written, format!("column {name:?}"))?.into())
                         }

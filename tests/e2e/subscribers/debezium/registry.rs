@@ -1,12 +1,10 @@
 //! Avro, with Apicurio's registry and Confluent's Python deserializer.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use walrace_tests::{Process, Rig, eventually, put_json, python, repository};
+use walrace_tests::{Mock, Process, Rig, eventually, put_json, python, repository};
 
 use super::{ROWS, TABLES};
 use crate::ONE_ROW;
@@ -107,26 +105,45 @@ fn new_columns_are_new_versions_and_an_incompatible_one_is_a_stop() {
     assert_eq!(json!(rows), expected);
 }
 
-/// Apicurio can check a password only with an identity server, so this registry is a stand-in.
 #[test]
-fn a_password_is_sent_and_never_shown() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    let server = std::thread::spawn(move || {
-        for mut socket in listener.incoming().take(2).map(Result::unwrap) {
-            let head: Vec<_> =
-                BufReader::new(&socket).lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
-            // me:p@ss
-            let status = if head.iter().any(|line| line.ends_with(": Basic bWU6cEBzcw==")) { 200 } else { 401 };
-            write!(socket, "HTTP/1.1 {status} X\r\nContent-Length: 2\r\nConnection: close\r\n\r\n[]").unwrap();
-        }
-    });
+fn a_topic_of_several_versions_is_verified_and_events_get_their_schemas() {
+    let outbox =
+        "CREATE TABLE outbox(id int PRIMARY KEY, aggregatetype text, aggregateid text NOT NULL, payload jsonb)";
+    let mut rig = into_kafka(&format!("{ONE_ROW} {outbox}"), "avro");
+    let registry = Registry::start(&mut rig);
+    let settings =
+        "transactions = true\noutbox = { table = 'outbox', topic = '{server}.public.{route}', expand_json = true }";
+    rig.config.append("subscriptions.s.kafka", settings);
+    rig.start_live();
+    rig.publisher.sql(r#"ALTER TABLE t ADD w int; INSERT INTO t VALUES (2, 'a', 5); INSERT INTO outbox VALUES (1, 'o', '7', '{"a": {"b": [1]}}')"#);
+    rig.run(&["verify", "s"]).exits(0);
+    assert_eq!(registry.read(&rig, "o", 1), [json!(["7", {"a": {"b": [1]}}])]);
+    rig.publisher.sql("ALTER TABLE t ADD filled int DEFAULT 1");
+    assert!(rig.run(&["verify", "s"]).exits(3).stdout.contains("2 different"));
+    rig.run(&["verify", "s", "--repair"]).exits(0);
+}
+
+/// Apicurio can check a login only with an identity server, so this registry is a stand-in.
+#[test]
+fn a_login_is_sent_and_never_shown_and_refusals_are_told_apart() {
+    // me:p@ss
+    let logins = [(": Basic bWU6cEBzcw==\r", 200), (": Bearer good\r", 200), (": Bearer hunter2-weak\r", 403)];
+    let status = move |request: &str| logins.iter().find(|(login, _)| request.contains(login)).map_or(401, |it| it.1);
+    let registry = Mock::start(move |request| (status(request), "[]".to_owned()));
     let mut rig = into_kafka(ONE_ROW, "avro");
     rig.publish();
-    rig.config.set("subscriptions.s.kafka", "registry", &format!("http://me:p%40ss@{address}"));
-    rig.run(&["check"]).exits(0);
-    rig.config.set("subscriptions.s.kafka", "registry", &format!("http://me:hunter2@{address}"));
-    let refused = rig.run(&["check"]).exits(1).text();
-    assert!(refused.contains("user and password") && !refused.contains("hunter2"), "{refused}");
-    server.join().unwrap();
+    let attempts = [
+        ("", None, "it wants a login"),
+        ("me:p%40ss@", None, ""),
+        ("me:hunter2@", None, "refuses the user and password"),
+        ("", Some("good"), ""),
+        ("", Some("hunter2"), "refuses `registry_token`"),
+        ("", Some("hunter2-weak"), "lacks the right"),
+    ];
+    for (login, token, words) in attempts {
+        rig.config.set("subscriptions.s.kafka", "registry", &format!("http://{login}{}", registry.address));
+        token.iter().for_each(|token| rig.config.set("subscriptions.s.kafka", "registry_token", token));
+        let text = rig.run(&["check"]).exits((!words.is_empty()).into()).text();
+        assert!(text.contains(words) && !text.contains("hunter2"), "{text}");
+    }
 }

@@ -50,6 +50,9 @@ fn tables_share_a_topic_that_leaves_out_what_their_names_differ_in() {
     let setup = "CREATE SCHEMA a; CREATE TABLE a.t(id int PRIMARY KEY); INSERT INTO a.t VALUES (2);";
     let mut rig = into_kafka(&format!("{setup} {ONE_ROW}"), "json-schemaless");
     rig.config.set(SETTINGS, "topic", "{server}.public.{table}");
+    rig.publish();
+    assert_check_finds(&rig, &["their keys could collide", "disjoint_keys"]);
+    rig.config.set(SETTINGS, "disjoint_keys", "true");
     rig.start_live();
     rig.run(&["check"]).exits(0);
     assert_eq!(values(&rig, "t", 2).len(), 2);

@@ -37,7 +37,7 @@ impl Subscriber for Connection {
                 Step::Ordered { feed, stamp, .. } => {
                     view.streams.entry(feed.id.table).or_default().1.push(stamp.record)
                 }
-                Step::Run(..) => {}
+                Step::Run(..) | Step::Message { .. } => {}
             }
         }
         Ok(written)

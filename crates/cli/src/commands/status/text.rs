@@ -59,6 +59,10 @@ impl Lines {
         self.field("left out", unmapped.map(|table| table.name.clone()).reduce(|all, name| all + ", " + &name));
         let withholding = status.tables.iter().filter(|table| !table.withheld.is_empty());
         self.field("withheld", withholding.map(|table| format!("{} ({})", table.name, table.withheld.join(", "))));
+        self.field(
+            "in doubt",
+            status.tables.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.doubt.as_ref()?))),
+        );
         let mut not_copied = status.not_copied.iter().map(|it| format!("{}: {}", it.object, it.reason));
         self.field("not copied", not_copied.by_ref().take(if all_tables { usize::MAX } else { MOST_FAILURES }));
         self.field(

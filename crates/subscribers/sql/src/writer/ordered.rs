@@ -31,6 +31,7 @@ impl Writer {
                     self.truncate(db, &feeds, stamp, restart_identity).await?;
                     continue;
                 }
+                Step::Message { .. } => continue,
                 Step::Run(feed, updates) => {
                     runs.insert(feed.id, self.find_bounded(db, &mut pipeline, &feed, updates).await?);
                     continue;

@@ -1,0 +1,83 @@
+//! What only a subscriber of topics needs: keys that stay apart, and tombstones for the rows that a new copy lacks.
+
+use walrace_event::{Action, Code, Problem, Remedy, TableId};
+use walrace_plan::ledger::{Ledger, Phase, Tracked};
+use walrace_plan::{MappedTable, OnDoubt, Settings, keys};
+use walrace_subscriber::Subscriber;
+
+use crate::replica::Replica;
+use crate::schema;
+
+const MISSED: &str = "its topic may lack changes, since the log has begun again";
+
+/// Whether the mapped table's topic is meant to hold its rows, and no others.
+pub(crate) fn is_mirrored(db: &mut dyn Subscriber, mapped: &MappedTable) -> bool {
+    mapped.sends_state() && db.stream().is_some_and(|stream| stream.has_tombstones(&mapped.projection.output))
+}
+
+/// A problem for each table whose keys could be another's. Those that have been sent keep their topics.
+pub(crate) fn collisions(db: &mut dyn Subscriber, ledger: &Ledger, settings: &Settings) -> Vec<(TableId, Problem)> {
+    let Some(stream) = db.stream() else { return Vec::new() };
+    let mut tables: Vec<_> = ledger.tables().filter(|it| settings.mapping.covers(&it.definition)).collect();
+    tables.sort_by_key(|tracked| !tracked.phase.has_snapshot());
+    let mapped: Vec<_> = tables.iter().flat_map(|it| ledger.map_table(settings, &it.definition)).flatten().collect();
+    let keyed =
+        mapped.iter().filter(|it| !it.is_outbox).filter_map(|it| Some((it, stream.key_space(&it.projection.output)?)));
+    keys::collisions(keyed)
+}
+
+/// Fails if two tables that are being sent could have one key, as after a change of the settings or of a key.
+pub(crate) fn refuse_collisions(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    let mut found = collisions(&mut *replica.db, &replica.ledger, replica.settings).into_iter();
+    found.find(|(id, _)| replica.ledger.is_in(*id, Phase::has_snapshot)).map_or(Ok(()), |(_, problem)| Err(problem))
+}
+
+/// Fails if the outbox is none of the tracked tables. The one that was meant would be sent as rows, and not as events.
+pub(crate) fn require_outbox(ledger: &Ledger, settings: &Settings) -> Result<(), Problem> {
+    let is_sent = |it: &Tracked| settings.relay.is_outbox(&it.definition) && settings.mapping.covers(&it.definition);
+    match &settings.relay.outbox {
+        Some(name) if !ledger.tables().any(is_sent) => Err(Problem::setup(
+            format!("the outbox {name} is not a published table that the mapping covers"),
+            "publish it, or correct the outbox's `table` and restart apply",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Call as a table's snapshot begins. Fails if changes to it may have been lost, and nobody has said what to do.
+pub(crate) fn admit(replica: &mut Replica<'_>, id: TableId) -> Result<(), Problem> {
+    let Replica { ledger, settings, .. } = replica;
+    let Some(tracked) = ledger.table(id).filter(|tracked| tracked.missed_changes) else { return Ok(()) };
+    let (is_ordered, is_outbox) = (tracked.resync, settings.relay.is_outbox(&tracked.definition));
+    if !is_ordered && settings.on_doubt != OnDoubt::Continue {
+        let remedy = Remedy::new("send every table's rows again", Action::resync(&settings.name, []));
+        return Err(Problem::new(Code::Setup, MISSED).with_remedy(remedy));
+    }
+    if !is_ordered || is_outbox {
+        ledger.accept_doubt(id, MISSED);
+    }
+    Ok(())
+}
+
+/// Call outside a transaction, before the loaded tables get any later change.
+///
+/// It has a transaction to itself, which begins only with the first tombstone, since reading a topic can take long.
+pub(crate) async fn sweep(replica: &mut Replica<'_>) -> Result<(), Problem> {
+    let ids = replica.ledger.ids_where(|tracked| tracked.owes_tombstones && tracked.phase.is_loaded());
+    if ids.is_empty() {
+        return Ok(());
+    }
+    replica.begin().await?;
+    let mut loads = Vec::new();
+    for id in &ids {
+        let lsn = replica.ledger.table(*id).map(|tracked| tracked.snapshot_lsn).unwrap_or_default();
+        loads.extend(schema::binding(replica, *id).await?.iter().map(|feed| (feed.clone(), lsn)));
+        replica.ledger.update(*id, |tracked| tracked.owes_tombstones = false);
+    }
+    if let Some(stream) = replica.db.stream() {
+        for (id, reason) in stream.sweep(&loads).await? {
+            replica.ledger.accept_doubt(id, &reason);
+        }
+    }
+    replica.commit(false).await
+}

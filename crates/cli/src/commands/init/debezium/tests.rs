@@ -1,0 +1,76 @@
+use super::*;
+
+const BASE: &str = "
+    connector.class=io.debezium.connector.postgresql.PostgresConnector
+    database.hostname=db
+    database.dbname=shop
+    database.password=hunter2
+    topic.prefix=shop
+";
+
+/// The configuration, the mapping and the notes, on one line. The settings are separated by spaces.
+fn translated(settings: &str) -> String {
+    let connector = Connector::parse(&format!("{BASE}{}", settings.replace('\\', "\\\\").replace(' ', "\n"))).unwrap();
+    let choices = Choices { subscription: "s", publication: None, brokers: Some("k:9092"), url: None };
+    let Translation { config, mapping, notes } = translate(connector, &choices).unwrap();
+    let text = format!("{config}{}{}", mapping.unwrap_or_default(), notes.join("\n")).replace('\n', " ");
+    assert!(!text.contains("hunter2"), "{text}");
+    text
+}
+
+#[test]
+fn settings_are_carried_over_or_listed() {
+    const UNWRAP: &str = "transforms=u transforms.u.type=ExtractNewRecordState";
+    const ROUTE: &str = "transforms=r transforms.r.type=RegexRouter transforms.r.regex";
+    let cases = [
+        ("database.user=a@b database.sslmode=require", "postgres://a%40b@db:5432/shop?sslmode=require"),
+        ("database.port=${env:PORT} database.user=${file:/x.properties:DB_USER}", "${DB_USER}@db:${PORT}/shop"),
+        ("snapshot.mode=no_data", r#"initial = "none""#),
+        ("time.precision.mode=isostring", "time.precision.mode: Walrace lacks that mode"),
+        ("made.up=hunter2", "made.up: Walrace has no such setting"),
+        ("topic.creation.default.cleanup.policy=compact", r#""cleanup.policy" = "compact""#),
+        ("table.include.list=public.(a|b),crm\\..*", r#"source = "public.b"  [[table]] sources = "crm.*""#),
+        ("table.exclude.list=public.t\\d+", "rewrite as a pattern"),
+        ("column.exclude.list=.*\\.ssn", r#"drop = true match = "*.*.ssn""#),
+        ("column.mask.hash.SHA-256.with.salt.hunter2=public.t.c", "with.salt.***: its columns get a keyed hash"),
+        ("column.mask.with.3.chars=public.t.c", r#"value = "'***'""#),
+        ("message.key.columns=public.t:a,b", r#"key = ["a", "b"] source = "public.t""#),
+        ("table.include.list=public.t message.key.columns=public.hidden:a", "message.key.columns: one of its items"),
+        (
+            "value.converter=AvroConverter value.converter.schema.registry.url=https://me:hunter2@r",
+            r#"registry = "https://r""#,
+        ),
+        (
+            &format!("{UNWRAP} transforms.u.delete.handling.mode=rewrite transforms.u.drop.tombstones=false"),
+            "rewrite-with-tombstone",
+        ),
+        (&format!("{UNWRAP} transforms.u.predicate=p"), "ExtractNewRecordState with a predicate is not carried over"),
+        (
+            &format!("{ROUTE}=([^.]+)\\.([^.]+)\\.([^.]+) transforms.r.replacement=cdc.$3_v1"),
+            r#"topic = "cdc.{table}_v1""#,
+        ),
+        (&format!("{ROUTE}=shop.public.(.*) transforms.r.replacement=$1"), "RegexRouter is not carried over"),
+        (
+            &format!("{ROUTE}=shop.public.(.*) transforms.r.replacement=$1 table.include.list=public.a"),
+            r#"topic = "{table}""#,
+        ),
+        (
+            "table.include.list=app.events transforms=o transforms.o.type=EventRouter key.converter=StringConverter",
+            r#"plain_key = true table = "app.events""#,
+        ),
+    ];
+    for (settings, expected) in cases {
+        let text = translated(settings);
+        assert!(text.contains(expected), "{settings}\n{text}");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_not_quoted() {
+    for (text, cause) in
+        [(r#"{"database.password": "hunter2",}"#, "line 1"), ("apiVersion: hunter2", "YAML"), (" ", "empty")]
+    {
+        let error = Connector::parse(text).err().unwrap();
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,77 @@
+//! Which table a key in a topic belongs to, so that no tombstone goes to another's row.
+//!
+//! Each record that has a key and a value names its subscription and table in a header, and a snapshot's rows name the
+//! snapshot too. A record without one was written by Debezium, by an earlier Walrace, or by a stranger. It counts as a
+//! table's only if that is the one source of the topic as far as anything shows, and the key has that table's form.
+
+use foldhash::HashMap;
+use walrace_debezium::Record;
+use walrace_distribution::kafka::Incoming;
+use walrace_event::{Lsn, Table, TableId};
+
+const SOURCE: &str = "__walrace.source";
+const SNAPSHOT: &str = "__walrace.snapshot";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Writer {
+    Table(TableId),
+    /// It has no header, and a key of the right form.
+    Unmarked,
+    Other,
+}
+
+/// Tells the records of some tables from the rest of their topic.
+#[derive(Default)]
+pub(super) struct Sources {
+    subscription: String,
+    /// By OID, which lasts through a rename, and by name, which lasts when the table is made anew.
+    tables: HashMap<String, TableId>,
+    /// The table that unmarked records may be of, and what its keys begin with.
+    alone: Option<(TableId, Vec<u8>)>,
+}
+
+pub(super) fn source(subscription: &str, table: &Table) -> Vec<u8> {
+    format!("{subscription} {} {table}", table.id).into_bytes()
+}
+
+pub(super) fn mark(record: &mut Record, source: &[u8], snapshot: Option<Lsn>) {
+    if record.key.is_some() && record.value.is_some() {
+        record.headers.push((SOURCE.into(), Some(source.to_vec())));
+        record.headers.extend(snapshot.map(|lsn| (SNAPSHOT.into(), Some(lsn.to_string().into_bytes()))));
+    }
+}
+
+pub(super) fn is_of_snapshot(record: &Incoming<'_>, lsn: Lsn) -> bool {
+    record.header(SNAPSHOT).is_some_and(|marked| marked == lsn.to_string().as_bytes())
+}
+
+impl Sources {
+    pub(super) fn new(subscription: &str) -> Self {
+        Self { subscription: subscription.to_owned(), ..Self::default() }
+    }
+
+    /// `key_opening` is for a table that is not known to share its topic.
+    pub(super) fn add(&mut self, table: &Table, key_opening: Option<Vec<u8>>) {
+        self.tables.extend([table.id.to_string(), table.to_string()].map(|name| (name, table.id)));
+        self.alone = key_opening.map(|opening| (table.id, opening)).filter(|_| self.tables.len() == 2);
+    }
+
+    pub(super) fn writer(&mut self, record: &Incoming<'_>) -> Writer {
+        let Some(source) = record.header(SOURCE) else {
+            let fits =
+                self.alone.as_ref().zip(record.key()).is_some_and(|((_, opening), key)| key.starts_with(opening));
+            return if fits { Writer::Unmarked } else { Writer::Other };
+        };
+        let source = String::from_utf8_lossy(source);
+        let mut words = source.splitn(3, ' ');
+        let is_ours = words.next() == Some(&self.subscription);
+        let table = words.find_map(|name| self.tables.get(name)).filter(|_| is_ours);
+        self.alone = self.alone.take().filter(|_| table.is_some());
+        table.map_or(Writer::Other, |table| Writer::Table(*table))
+    }
+
+    /// Whose the unmarked records are, once the whole topic has been read.
+    pub(super) fn of_unmarked(&self) -> Option<TableId> {
+        self.alone.as_ref().map(|(table, _)| *table)
+    }
+}
