@@ -207,12 +207,8 @@ impl Encoder {
             (true, Deletes::Tombstone) => tombstone(),
             _ => self.frames.record(key, &flat.value(if is_delete { before } else { after }, is_delete, &envelope)),
         };
-        let first = Record { headers: flat.headers(Some(&envelope)).collect(), ..first };
-        let has_second = is_delete && flat.deletes == Deletes::RewriteWithTombstone;
-        [first]
-            .into_iter()
-            .chain(has_second.then(|| Record { headers: flat.headers(None).collect(), ..tombstone() }))
-            .collect()
+        let second = (is_delete && flat.deletes == Deletes::RewriteWithTombstone).then(tombstone);
+        [first].into_iter().chain(second).map(|record| Record { headers: flat.headers(&envelope), ..record }).collect()
     }
 
     fn row(&self, row: &[Value]) -> Result<Datum, Error> {

@@ -32,7 +32,6 @@ pub struct Added {
     schema: Schema,
     /// Its place in the envelope, and then in a struct there.
     path: Vec<usize>,
-    is_op: bool,
 }
 
 impl Added {
@@ -57,7 +56,6 @@ impl Added {
             name: format!("{prefix}{}", alias.map_or(names.join("_"), str::to_owned)),
             schema: Schema { default: None, ..schema.clone().optional() },
             path,
-            is_op: names == ["op"],
         })
     }
 
@@ -100,11 +98,7 @@ impl Flat {
         Datum::List(values)
     }
 
-    /// A tombstone that follows a delete has no envelope, and only the operation.
-    pub(crate) fn headers(&self, envelope: Option<&Datum>) -> impl Iterator<Item = Header> {
-        self.headers.iter().filter_map(move |added| match envelope {
-            Some(envelope) => Some(frame::header(added.name.clone(), &added.schema, added.of(envelope))),
-            None => added.is_op.then(|| (added.name.clone().into(), Some(b"d".to_vec()))),
-        })
+    pub(crate) fn headers(&self, envelope: &Datum) -> Vec<Header> {
+        self.headers.iter().map(|added| frame::header(added.name.clone(), &added.schema, added.of(envelope))).collect()
     }
 }

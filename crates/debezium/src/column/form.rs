@@ -167,8 +167,8 @@ impl Form {
     /// What stands for a large value that an update left alone.
     pub(super) fn placeholder(&self) -> Option<Datum> {
         Some(match self {
-            Self::Text | Self::Json | Self::Hstore => UNAVAILABLE.into(),
-            Self::Bytes(mode) | Self::Unknown(mode) => mode.datum(UNAVAILABLE),
+            Self::Bytes(mode @ BinaryMode::Bytes) | Self::Unknown(mode @ BinaryMode::Bytes) => mode.datum(UNAVAILABLE),
+            Self::Text | Self::Json | Self::Hstore | Self::Bytes(_) | Self::Unknown(_) => UNAVAILABLE.into(),
             Self::Array(element) => Datum::List(match **element {
                 Self::Integer => UNAVAILABLE.bytes().map(|byte| Datum::Integer(byte.into())).collect(),
                 Self::Uuid => vec![UNAVAILABLE_UUID.into()],

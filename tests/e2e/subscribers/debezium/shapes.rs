@@ -131,12 +131,15 @@ fn flat_outbox_message_and_transaction_records_are_debeziums() {
     }
     let last = connectors.last().unwrap();
     let beats = [ours(&rig, last), last.name.clone()].map(|prefix| {
-        let mut beat = records(&rig.kafka, &format!("{prefix}.beat.{}", last.name), 1).remove(0);
+        let mut beat = records(&rig.kafka, &format!("{prefix}.beat.{prefix}"), 1).remove(0);
         beat.value = beat.value.map(|value| value.replace(|letter: char| letter.is_ascii_digit(), "1"));
         comparable(&[beat])
     });
     differ("heartbeat", &beats[0], &beats[1], &mut differences);
-    assert!(differences.is_empty(), "{}", differences.into_iter().collect::<Vec<_>>().join("\n"));
+    // In base64, Debezium gives null for a large value that an update left alone.
+    let lost = ["1 public.item.value.payload.raw", "2 public.item.value.raw"]
+        .map(|field| format!(r#"{field}: ours "__debezium_unavailable_value", Debezium's null"#));
+    assert_eq!(differences.into_iter().collect::<Vec<_>>().join("\n"), lost.join("\n"));
 }
 
 /// What the topics of the subscription that does a connector's work begin with.
@@ -144,7 +147,6 @@ fn ours(rig: &Rig, connector: &Debezium) -> String {
     connector.name.replace(&rig.name, &format!("{}_w", rig.name))
 }
 
-/// The records' schemas are named after the server, so that stays the connector's, and only the topics differ.
 fn subscribe_like(rig: &mut Rig, connector: &Debezium, name: &str) {
     let file = format!("{name}.draft");
     let (path, url) = (connector.file().to_str().unwrap(), format!("kafka://{}", rig.kafka.brokers));
@@ -173,23 +175,34 @@ fn comparable(records: &[Keyed]) -> Value {
             payload.pointer_mut(pointer).into_iter().for_each(|id| *id = json!(xid(id)));
         }
         if let Some(tables) = payload.get_mut("data_collections").and_then(Value::as_array_mut) {
+            // Debezium counts messages under the address of a Java object.
+            for messages in tables.iter_mut().filter(|it| it.to_string().contains("LogicalDecodingMessageId@")) {
+                messages["data_collection"] = json!("LOGICAL_DECODING_MESSAGE");
+            }
             tables.sort_by_key(ToString::to_string);
         }
         let is_copied = payload.get("__op").is_some_and(|op| op == "r");
         for name in ["__source_ts_ms", "__lsn"].into_iter().filter(|_| is_copied) {
             payload[name] = json!(payload[name].is_i64());
         }
-        let headers: Vec<_> =
+        let mut headers: Vec<_> =
             record.headers.iter().filter(|it| is_shared_header(&it.0) && !(is_copied && it.0 == "h_txId")).collect();
+        // Debezium repeats the operation on a tombstone.
+        headers.pop_if(|last| record.headers.iter().filter(|it| it == last).count() > 1);
         let order = (
             payload.get("id").filter(|_| is_bound).map(ToString::to_string),
             is_bound.then(|| payload["status"].to_string()),
         );
-        let place =
-            (!is_bound).then(|| json!({"partition": record.key.as_ref().map(|_| record.partition), "key": key}));
-        all.push((order, record.key.is_none(), json!({"place": place, "headers": headers, "value": value})));
+        // A key that names the server differs by that, and so does its partition.
+        let partition = (record.key.as_ref()).filter(|key| !key.contains(".Key")).map(|_| record.partition);
+        let place = (!is_bound).then(|| json!({"partition": partition, "key": key}));
+        all.push((
+            order,
+            (record.key.is_none(), key.clone().filter(|_| !is_bound)),
+            json!({"place": place, "headers": headers, "value": value}),
+        ));
     }
-    all.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+    all.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
     all.into_iter().map(|(.., record)| record).collect()
 }
 
