@@ -118,6 +118,10 @@ fn set_aside(payload: &mut Value) {
         source["snapshot"] = json!("false");
     }
     ["version", "sequence"].iter().for_each(|name| blank(&mut source[name]));
+    // A message outside any transaction has no commit to take its time from.
+    if source["snapshot"] == "false" && source["txId"].is_null() {
+        ["ts_ms", "ts_us", "ts_ns"].iter().for_each(|name| blank(&mut source[name]));
+    }
     if source["snapshot"] != "false" {
         ["ts_ms", "ts_us", "ts_ns", "lsn"].iter().for_each(|name| blank(&mut source[name]));
         (source["snapshot"], source["txId"]) = (json!("true"), Value::Null);

@@ -26,6 +26,9 @@ impl Connector {
         let settings = match text.chars().next() {
             None => return Err("it is empty".to_owned()),
             Some('{' | '[') => from_json(text)?,
+            _ if text.contains("\"connector.class\"") => {
+                return Err("its JSON has something before the first {; remove that".to_owned());
+            }
             _ if text.lines().any(|line| line.starts_with("apiVersion:")) => {
                 return Err(
                     "it is YAML; save the connector as JSON, as with `kubectl get kafkaconnector NAME -o json`"

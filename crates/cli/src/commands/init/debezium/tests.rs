@@ -67,9 +67,12 @@ fn settings_are_carried_over_or_listed() {
 
 #[test]
 fn a_file_that_cannot_be_read_is_not_quoted() {
-    for (text, cause) in
-        [(r#"{"database.password": "hunter2",}"#, "line 1"), ("apiVersion: hunter2", "YAML"), (" ", "empty")]
-    {
+    for (text, cause) in [
+        (r#"{"database.password": "hunter2",}"#, "line 1"),
+        ("apiVersion: hunter2", "YAML"),
+        ("// hunter2\n{\"connector.class\": 1}", "before the first"),
+        (" ", "empty"),
+    ] {
         let error = Connector::parse(text).err().unwrap();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
