@@ -37,4 +37,4 @@ UNION ALL SELECT p::text FROM plain p UNION ALL SELECT t::text FROM later t
 -- @publisher
 ALTER TABLE later RENAME email TO address;
 INSERT INTO later VALUES (2, 'e');
--- @stops add a rule for its new name
+-- @stops add a rule for that column

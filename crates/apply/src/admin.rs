@@ -95,7 +95,7 @@ impl Subscription {
             mirror: is_comparable || every(MappedTable::is_mirror),
             should_be_equal: is_comparable || every(MappedTable::should_be_equal),
             resync_deletes: has_topics || every(MappedTable::resync_deletes),
-            is_outbox: self.settings.relay.is_outbox(&tracked.definition),
+            is_outbox: ledger.is_outbox(&self.settings, &tracked.definition),
             doubt: tracked.doubt.clone(),
             has_other_sources: mapped_tables.iter().any(MappedTable::has_other_sources),
             withheld: mapped_tables.iter().flat_map(|mapped| mapped.projection.withheld.clone()).collect(),

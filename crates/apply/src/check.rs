@@ -48,7 +48,7 @@ impl Subscription {
         published.iter().for_each(|table| ledger.add(ledger.with_former_ancestor(table, mapping)));
         let mut problems = Vec::from_iter(ledger.require_matches(mapping, []).err());
         problems.extend(ledger.require_rules_match(mapping).err().filter(|_| !published.is_empty()));
-        problems.extend(streams::require_outbox(&ledger, &self.settings).err().filter(|_| !published.is_empty()));
+        problems.extend(ledger.require_outbox(&self.settings, true).err().filter(|_| !published.is_empty()));
         problems.extend(streams::collisions(&mut *db, &ledger, &self.settings).into_iter().map(|(_, problem)| problem));
         let (mut circles, mut mapped_tables, mut new) = (CircleGuard::new(self), Vec::new(), Vec::new());
         circles.writes_to_publisher = is_publisher;

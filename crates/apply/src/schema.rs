@@ -189,6 +189,7 @@ pub(crate) fn continuity(replica: &Replica<'_>, old: &Arc<Table>, new: &Arc<Tabl
     let [old, new] = [old, new].map(|table| replica.ledger.map_table(replica.settings, table).unwrap_or_default());
     old.iter()
         .zip(&new)
+        .filter(|(old, _)| !old.is_outbox)
         .map(|(old, new)| replica.db.continuity(&old.projection.output, &new.projection.output))
         .collect()
 }

@@ -1,8 +1,8 @@
 //! What only a subscriber of topics needs: keys that stay apart, and tombstones for the rows that a new copy lacks.
 
-use walrace_event::{Action, Code, Problem, Remedy, TableId};
-use walrace_plan::ledger::{Ledger, Phase, Tracked};
-use walrace_plan::{MappedTable, OnDoubt, Settings, keys};
+use walrace_event::{Action, Code, Problem, Remedy, Table, TableId};
+use walrace_plan::ledger::{Ledger, Phase};
+use walrace_plan::{MappedTable, OnDoubt, Settings, TargetName, keys};
 use walrace_subscriber::Subscriber;
 
 use crate::replica::Replica;
@@ -32,23 +32,31 @@ pub(crate) fn refuse_collisions(replica: &mut Replica<'_>) -> Result<(), Problem
     found.find(|(id, _)| replica.ledger.is_in(*id, Phase::has_snapshot)).map_or(Ok(()), |(_, problem)| Err(problem))
 }
 
-/// Fails if the outbox is none of the tracked tables. The one that was meant would be sent as rows, and not as events.
-pub(crate) fn require_outbox(ledger: &Ledger, settings: &Settings) -> Result<(), Problem> {
-    let is_sent = |it: &Tracked| settings.relay.is_outbox(&it.definition) && settings.mapping.covers(&it.definition);
-    match &settings.relay.outbox {
-        Some(name) if !ledger.tables().any(is_sent) => Err(Problem::setup(
-            format!("the outbox {name} is not a published table that the mapping covers"),
-            "publish it, or correct the outbox's `table` and restart apply",
-        )),
-        _ => Ok(()),
+/// Call as a table leaves. If it is a partition whose keys stay in its parent's topic, returns another that feeds that.
+pub(crate) fn note_departure(replica: &mut Replica<'_>, id: TableId) -> Option<TableId> {
+    let Replica { ledger, settings, db, bindings, .. } = replica;
+    let (table, mut heir) = (ledger.definition(id), None);
+    let root = table.facts.ancestors.iter().rfind(|it| it.columns.is_none())?.id;
+    let mapped = ledger.map_table(settings, &table).ok()?;
+    for target in mapped.iter().filter(|it| it.is_merged && is_mirrored(&mut **db, it)).map(MappedTable::target) {
+        ledger.update_claim(&target, |claim| claim.departed.push(id));
+        let is_sibling = |other: &Table| {
+            other.id != id
+                && other.facts.ancestors.iter().any(|it| it.id == root)
+                && TargetName::fed_by(other, &settings.mapping).contains(&target)
+        };
+        let siblings = ledger.ids_where(|it| it.phase.has_snapshot() && is_sibling(&it.definition));
+        siblings.iter().for_each(|sibling| bindings.forget(*sibling));
+        heir = heir.or(siblings.last().copied());
     }
+    heir
 }
 
 /// Call as a table's snapshot begins. Fails if changes to it may have been lost, and nobody has said what to do.
 pub(crate) fn admit(replica: &mut Replica<'_>, id: TableId) -> Result<(), Problem> {
     let Replica { ledger, settings, .. } = replica;
     let Some(tracked) = ledger.table(id).filter(|tracked| tracked.missed_changes) else { return Ok(()) };
-    let (is_ordered, is_outbox) = (tracked.resync, settings.relay.is_outbox(&tracked.definition));
+    let (is_ordered, is_outbox) = (tracked.resync, ledger.is_outbox(settings, &tracked.definition));
     if !is_ordered && settings.on_doubt != OnDoubt::Continue {
         let remedy = Remedy::new("send every table's rows again", Action::resync(&settings.name, []));
         return Err(Problem::new(Code::Setup, MISSED).with_remedy(remedy));
@@ -73,6 +81,9 @@ pub(crate) async fn sweep(replica: &mut Replica<'_>) -> Result<(), Problem> {
         let lsn = replica.ledger.table(*id).map(|tracked| tracked.snapshot_lsn).unwrap_or_default();
         loads.extend(schema::binding(replica, *id).await?.iter().map(|feed| (feed.clone(), lsn)));
         replica.ledger.update(*id, |tracked| tracked.owes_tombstones = false);
+    }
+    for (feed, _) in loads.iter().filter(|(feed, _)| !feed.departed.is_empty()) {
+        replica.ledger.update_claim(&feed.target.name, |claim| claim.departed.retain(|it| !feed.departed.contains(it)));
     }
     if let Some(stream) = replica.db.stream() {
         for (id, reason) in stream.sweep(&loads).await? {

@@ -95,23 +95,32 @@ impl From<ConfigError> for Error {
     }
 }
 
-/// Two subscriptions that send the same rows to the same topics would double every record.
+/// Two subscriptions that send the same rows to the same topics would double every record. Two publishers' rows may have
+/// the same keys, and then one's tombstone would remove the other's.
 fn refuse_duplicate(config: &Config, section: &config::Subscription) -> Result<(), ConfigError> {
     let (Some(topics), mapping) = (config.subscriber_topics(section)?, config.mapping_path(section)?) else {
         return Ok(());
     };
     // A section whose variables are not set here is run by another process, and is not compared.
-    let is_duplicate = |other: &config::Subscription| {
+    let is_beside = |other: &&config::Subscription| {
         other.name != section.name
-            && other.publication == section.publication
-            && config.mapping_path(other).is_ok_and(|theirs| theirs == mapping)
             && config.subscriber_topics(other).is_ok_and(|theirs| theirs.is_some_and(|it| it.are_the_same(&topics)))
     };
-    let Some(other) = config.subscriptions(&[]).unwrap_or_default().into_iter().find(is_duplicate) else {
-        return Ok(());
-    };
-    let error = config
-        .subscriber_url(section)?
-        .error(format!("subscription \"{}\" writes the same records to the same topics", other.name));
-    Err(error.help("give one of them another server_name or topic"))
+    for other in config.subscriptions(&[]).unwrap_or_default().iter().filter(is_beside) {
+        let (what, or) =
+            if other.publication == section.publication && config.mapping_path(other).is_ok_and(|it| it == mapping) {
+                ("the same records", "")
+            } else if config.publisher_of(&other.publication) != config.publisher_of(&section.publication)
+                && !topics.disjoint_keys
+            {
+                ("another publisher's rows", "; or, if no key is ever in both, set disjoint_keys = true for each")
+            } else {
+                continue;
+            };
+        let error = config
+            .subscriber_url(section)?
+            .error(format!("subscription \"{}\" writes {what} to the same topics", other.name));
+        return Err(error.help(format!("give one of them another server_name or topic{or}")));
+    }
+    Ok(())
 }

@@ -70,8 +70,7 @@ impl Encoder {
                 .position(|column| column.name == *name && (column.key || table.identity == Identity::Nothing))
         };
         // Two rows can share a deferrable key for a moment, and then one's tombstone would remove the other.
-        let is_deferrable = |sql: &str| sql.rsplit_once(')').is_some_and(|(_, options)| options.contains("DEFERRABLE"));
-        let primary = table.indexes.iter().find(|index| index.kind == IndexKind::Primary && !is_deferrable(&index.sql));
+        let primary = table.indexes.iter().find(|index| index.kind == IndexKind::Primary && !index.is_deferrable());
         let identity = || (0..columns.len()).filter(|&at| table.identity == Identity::Key && columns[at].key).collect();
         primary.and_then(|index| index.columns.iter().map(usable).collect()).unwrap_or_else(identity)
     }

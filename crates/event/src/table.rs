@@ -78,6 +78,13 @@ pub struct Index {
     pub sql: String,
 }
 
+impl Index {
+    /// Whether rows may share its values until their statement or transaction ends.
+    pub fn is_deferrable(&self) -> bool {
+        self.sql.rsplit_once(')').is_some_and(|(_, options)| options.contains("DEFERRABLE"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum IndexKind {

@@ -52,6 +52,7 @@ pub fn with_computed(feed: &Feed) -> Result<Option<Feed>, Problem> {
         relayed: false,
         is_merged: false,
         is_outbox: false,
+        departed: Vec::new(),
     };
     Feed::bind(&mapped, Some(target)).map(Some)
 }

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use walrace_event::{
-    Code, Column, Identity, Op, Operations, Problem, Remedy, RowChange, Table, Value, quote_ident, quote_qualified,
+    Code, Column, Identity, Op, Operations, Problem, Remedy, RowChange, Table, TableId, Value, quote_ident,
+    quote_qualified,
 };
 use walrace_transform::{Handler, Projection, Statement};
 
@@ -43,6 +44,7 @@ pub struct Feed {
     pub relayed: bool,
     pub is_merged: bool,
     pub is_outbox: bool,
+    pub departed: Vec<TableId>,
     sends_state: bool,
     outlives_truncates: bool,
     /// The target is a scratch table, which is given the rows that statements would be called with.
@@ -79,6 +81,7 @@ impl Feed {
             relayed,
             is_merged,
             is_outbox,
+            departed,
         } = mapped.clone();
         let table = projection.output.clone();
         let target = target.unwrap_or_else(|| Target { name: TargetName::of(&table), ..Target::default() });
@@ -123,6 +126,7 @@ impl Feed {
             relayed,
             is_merged,
             is_outbox,
+            departed,
             sends_state: mapped.sends_state(),
             outlives_truncates,
             redirected: false,
@@ -156,6 +160,7 @@ impl Feed {
             relayed: self.relayed,
             is_merged: false,
             is_outbox: false,
+            departed: Vec::new(),
         };
         let index = self.side_index(Place::Scratch);
         let written = self.written.iter().map(|&at| self.column(at)).map(|column| TargetColumn {

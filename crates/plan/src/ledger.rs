@@ -6,6 +6,7 @@ mod doubts;
 mod encoding;
 mod mapping;
 mod objects;
+mod outbox;
 mod stamps;
 mod stored;
 mod tracking;
@@ -163,9 +164,15 @@ pub struct Tracked {
     /// Its topics have had its rows, and may lack changes to them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missed_changes: bool,
-    /// It has been loaded, and its topics may still have keys that the snapshot lacked.
+    /// Its topics may have keys that its snapshot lacks. They go once that is loaded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub owes_tombstones: bool,
+    /// The outbox that it is, by the name in the settings, whatever it and its parents are called now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outbox: Option<TargetName>,
+    /// It came after the first snapshot, with the columns of the outbox's partitions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resembles_outbox: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -286,6 +293,8 @@ impl Ledger {
                 is_named: false,
                 missed_changes: false,
                 owes_tombstones: false,
+                outbox: None,
+                resembles_outbox: false,
             },
         );
     }

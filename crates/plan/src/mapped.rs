@@ -30,6 +30,8 @@ pub struct MappedTable {
     /// The mapping gives other tables its name too. Unlike `shared`, this holds where there is no target.
     pub is_merged: bool,
     pub is_outbox: bool,
+    /// Partitions that have gone, and whose keys its topic still has. They count as its own.
+    pub departed: Vec<TableId>,
 }
 
 /// Whose rows a target holds besides the subscription's own.

@@ -91,10 +91,12 @@ impl Order {
                     let only_where = match (only_where, &tracked.only_where, &tracked.phase) {
                         (Some(new), Some(earlier), _) => Some(format!("({earlier}\n) OR ({new}\n)")),
                         (Some(new), None, Phase::Following) => Some(new.clone()),
-                        (Some(new), None, _) if settings.relay.is_outbox(&tracked.definition) && !tracked.is_named => {
+                        (Some(new), None, _)
+                            if ledger.is_outbox(settings, &tracked.definition) && !tracked.is_named =>
+                        {
                             Some(new.clone())
                         }
-                        (None, earlier, _) if tables.is_empty() && settings.relay.is_outbox(&tracked.definition) => {
+                        (None, earlier, _) if tables.is_empty() && ledger.is_outbox(settings, &tracked.definition) => {
                             earlier.clone()
                         }
                         _ => None,

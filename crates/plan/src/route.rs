@@ -40,6 +40,8 @@ struct Route {
     source: Arc<Table>,
     window: Option<Window>,
     binding: Option<Binding>,
+    /// An insert into it may be an event of the outbox.
+    is_undecided: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -85,7 +87,8 @@ impl Routes {
     ) -> Self {
         let tables = ledger.tables().map(|tracked| {
             let (source, window) = (tracked.definition.clone(), ledger.window(cursor, tracked));
-            (source.id, Route { binding: binding(source.id), source, window })
+            let is_undecided = cursor == Cursor::Main && ledger.is_undecided(settings, tracked);
+            (source.id, Route { binding: binding(source.id), source, window, is_undecided })
         });
         let (finds_new_tables, skip) = (cursor == Cursor::Main, ledger.progress.skip);
         let takes_messages = cursor == Cursor::Main && settings.relay.messages;
@@ -93,7 +96,8 @@ impl Routes {
     }
 
     pub fn insert(&mut self, source: Arc<Table>, window: Window, binding: Binding) {
-        self.tables.insert(source.id, Route { source, window: Some(window), binding: Some(binding) });
+        self.tables
+            .insert(source.id, Route { source, window: Some(window), binding: Some(binding), is_undecided: false });
     }
 
     pub fn bind(&mut self, table: TableId, binding: Binding) {
@@ -211,6 +215,9 @@ impl Plan {
 
     fn change(&mut self, routes: &Routes, header: &Header, change: &Change) -> Result<Option<Barrier>, Problem> {
         let route = match routes.tables.get(&change.table) {
+            Some(route) if route.is_undecided && change.op == Op::Insert => {
+                return Err(undecided(&route.source).at_record(header.sequence));
+            }
             Some(route) if route.takes(header) => route,
             None if routes.finds_new_tables => return Ok(Some(Barrier::NewTable)),
             _ => return Ok(None),
@@ -267,6 +274,14 @@ impl Counts {
     fn note_transaction(&mut self, header: &Header) {
         self.transactions += u64::from(self.last.replace(header.lsn) != Some(header.lsn));
     }
+}
+
+fn undecided(table: &Table) -> Problem {
+    let cause =
+        format!("{table} has the columns of the outbox, and may have been its partition when rows were inserted");
+    let remedy = "if they were events, find them with `walrace tail` and insert them into the outbox again; in any case, give \
+                  the table an entry in a mapping, and restart apply";
+    Problem::setup(cause, remedy).for_table(table.id)
 }
 
 #[cfg(test)]

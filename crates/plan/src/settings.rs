@@ -95,12 +95,12 @@ pub enum OnMappingChange {
 }
 
 impl Relay {
-    pub fn is_outbox(&self, table: &Table) -> bool {
+    pub fn names_outbox(&self, table: &Table) -> bool {
         self.outbox.as_ref().is_some_and(|outbox| table.names().any(|name| name == (&outbox.schema, &outbox.name)))
     }
 
     pub fn is_under_outbox(&self, table: &Table) -> bool {
-        self.is_outbox(table) && self.outbox != Some(TargetName::of(table))
+        self.names_outbox(table) && self.outbox != Some(TargetName::of(table))
     }
 }
 

@@ -112,6 +112,7 @@ async fn a_table_is_loaded(db: &mut dyn Subscriber) -> Outcome<Arc<Feed>> {
         relayed: target.is_none(),
         is_merged: false,
         is_outbox: false,
+        departed: Vec::new(),
     };
     let feed = Arc::new(Feed::bind(&mapped, target)?);
     db.load(&feed, Place::Target, &[Bytes::from("1\ta\n2\tb\n")], STAMP).await?;

@@ -22,8 +22,15 @@ pub type Ruled = (i32, String);
 
 impl Rule {
     pub(crate) fn matches(&self, table: &Table, column: &Column) -> bool {
-        let (tables, columns) = &self.pattern.value;
-        wildcard::matches(columns, &column.name) && wildcard::matches_family(tables, table)
+        self.matches_name(column) && wildcard::matches_family(&self.pattern.value.0, table)
+    }
+
+    pub(crate) fn matches_name(&self, column: &Column) -> bool {
+        wildcard::matches(&self.pattern.value.1, &column.name)
+    }
+
+    pub(crate) fn masks(&self) -> bool {
+        self.value.as_ref().is_none_or(|written| written.value.trim() != VALUE)
     }
 
     pub(crate) fn name(&self) -> String {

@@ -69,9 +69,18 @@ impl Handler<'_, '_> {
             }
             _ => {
                 self.settle(id).await?;
-                let ledger = &mut self.replica.ledger;
-                tracing::info!(table = %ledger.definition(id), "it left the publication; its rows stay on the subscriber");
-                ledger.remove(id);
+                let (table, sibling) = (self.replica.ledger.definition(id), streams::note_departure(self.replica, id));
+                tracing::info!(%table, "it left the publication; its rows stay on the subscriber");
+                self.replica.ledger.remove(id);
+                let reason = format!("the partition {table} has gone, and its keys are still in the topic");
+                match sibling {
+                    // It may be about to go too, with their parent, so this is no reason to stop unasked.
+                    Some(id) if self.replica.settings.on_doubt == OnDoubt::Auto => {
+                        self.replica.ledger.accept_doubt(id, &reason)
+                    }
+                    Some(id) => self.doubt(id, Doubt::new(&reason)).await?,
+                    None => {}
+                }
                 Ok(())
             }
         }
@@ -204,7 +213,7 @@ impl Handler<'_, '_> {
             mapping.listed_ancestor(new).is_none() || mapping.entry_fingerprint(&old) == mapping.entry_fingerprint(new);
         let new_start = [
             (continuity.contains(&Continuity::Moved), "its new name leads to a place that lacks its rows"),
-            (!kept_targets, "it took the name of another table"),
+            (!kept_targets, "its rows were written under another name"),
             (!same_entry, "it came under the mapping's entry for its parent"),
             (mapping.masks_more(&old, new), "one of its columns came under a rule"),
         ];

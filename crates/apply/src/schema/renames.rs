@@ -34,18 +34,20 @@ pub(crate) async fn follow_rename(
         }
         replica.bindings.forget(id);
     }
+    let is_outbox = replica.ledger.is_outbox(replica.settings, old);
+    if is_outbox {
+        replica.ledger.keep_outbox(replica.settings, old, new);
+    }
     if from == to || mapping.listed_ancestor(new).is_some() && mapping.targets(old) == mapping.targets(new) {
         return Ok(true);
     }
     let stop =
         |why: String| Err(Problem::of_table(new.id, Code::SchemaChange, format!("{from} was renamed to {to}, {why}")));
-    if replica.settings.relay.is_outbox(old) && !replica.settings.relay.is_outbox(new) {
-        return stop("which is not the outbox's `table`; change that, and restart apply".to_owned());
-    } else if is_listed == [true, false] {
+    if is_listed == [true, false] {
         // Under its new name it would be left out, or worse, copied with nothing masked.
         return stop("which the mapping does not list; change its `source`, and restart apply".to_owned());
-    } else if !is_movable {
-        return Ok(false);
+    } else if is_outbox || !is_movable {
+        return Ok(is_outbox);
     } else if replica.db.continuity(old, new) == Continuity::Moved {
         // The rows that stay there get no more changes.
         replica.ledger.update_claim(&from, |claim| claim.foreign_rows = Some(true));

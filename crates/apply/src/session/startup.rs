@@ -50,6 +50,9 @@ pub(super) async fn check_targets(replica: &mut Replica<'_>) -> Result<(), Probl
     replica.begin().await?;
     replica.circles.look_for_captures(&mut *replica.db, &replica.ledger).await?;
     streams::refuse_collisions(replica)?;
+    if replica.ledger.tables().any(|tracked| tracked.phase.has_snapshot()) {
+        replica.ledger.require_outbox(replica.settings, false)?;
+    }
     let unlogged = match replica.db.tables() {
         Some(tables) => tables.unlogged().await?,
         None => Vec::new(),

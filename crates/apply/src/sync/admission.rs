@@ -27,7 +27,7 @@ pub(super) async fn begin_loading(
     let awaited = redefine_awaited(replica, &begin).await?;
     let matches = replica.ledger.require_matches(mapping, []);
     let outbox = if awaited.iter().any(|(it, _)| is_first || replica.ledger.table(it.id).is_some_and(|it| it.initial)) {
-        streams::require_outbox(&replica.ledger, settings)
+        replica.ledger.require_outbox(settings, true)
     } else {
         Ok(())
     };

@@ -158,7 +158,7 @@ pub(super) async fn finish(
     let is_stream = replica.db.stream().is_some();
     replica.ledger.update(table, |tracked| {
         let has_all = is_whole && tracked.only_where.take().is_none() && !places.contains(&LoadInto::Nowhere);
-        tracked.owes_tombstones = is_stream && is_ordered && has_all;
+        tracked.owes_tombstones = is_stream && (is_ordered || tracked.owes_tombstones) && has_all;
         tracked.doubt.take_if(|_| has_all && (is_ordered || !is_stream));
         (tracked.initial, tracked.resync, tracked.unsent) = (false, false, None);
         (tracked.is_named, tracked.missed_changes) = (false, false);

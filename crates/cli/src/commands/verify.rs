@@ -82,6 +82,9 @@ fn print_json(found: &Verification) -> std::io::Result<()> {
 }
 
 fn print_text(found: &Verification) -> std::io::Result<()> {
+    let mut sources = std::collections::HashMap::<_, usize>::new();
+    found.verdicts.iter().for_each(|verdict| *sources.entry(&verdict.target).or_default() += 1);
+    let text = |verdict: &Verdict| text(verdict, sources.get(&verdict.target) > Some(&1));
     let repaired = found.repaired.iter().map(|verdict| format!("repaired {}", text(verdict)));
     let left_out = found.left_out.iter().map(|table| format!("{table}: left out, as it is no mirror"));
     let unpublished = found.unpublished.iter().map(|partition| format!("not compared: {}", partition.problem));
@@ -106,7 +109,7 @@ fn kinds(differences: &Differences) -> [(&'static str, &Difference); 3] {
     [("missing", &differences.missing), ("extra", &differences.extra), ("different", &differences.different)]
 }
 
-fn text(verdict: &Verdict) -> String {
+fn text(verdict: &Verdict, is_shared: bool) -> String {
     let findings = match &verdict.outcome {
         Err(reason) => format!(" not compared: {reason}"),
         Ok(differences) if differences.is_empty() => {
@@ -127,5 +130,6 @@ fn text(verdict: &Verdict) -> String {
         }
     };
     let left_out: String = verdict.left_out.iter().map(|what| format!("\n  left out: {what}")).collect();
-    format!("{}:{findings}{left_out}", verdict.target)
+    let source = if is_shared { format!("\n  from {}", verdict.source) } else { String::new() };
+    format!("{}:{findings}{left_out}{source}", verdict.target)
 }

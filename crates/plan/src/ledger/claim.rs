@@ -39,6 +39,9 @@ pub struct Claim {
     /// A relative's definition has altered it, and its own has not yet agreed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_ahead: bool,
+    /// Partitions that have gone, and whose keys its topic still has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departed: Vec<TableId>,
     /// Columns that the publisher has dropped, and that it keeps under their names.
     #[serde(default)]
     retired: Vec<Column>,
@@ -60,6 +63,11 @@ struct Alignment {
 impl Ledger {
     pub fn claim(&self, target: &TargetName) -> Option<&Claim> {
         self.claims.get(target)
+    }
+
+    pub(super) fn departed_from(&self, target: &TargetName) -> Vec<TableId> {
+        let departed = self.claim(target).into_iter().flat_map(|claim| &claim.departed);
+        departed.copied().filter(|id| self.table(*id).is_none()).collect()
     }
 
     pub fn claimed(&self) -> Vec<TargetName> {
@@ -101,6 +109,16 @@ impl Claim {
     /// Whether any table's load into it has begun.
     pub fn is_fed(&self) -> bool {
         !self.alignments.is_empty()
+    }
+
+    /// Whether this table has fed it, or one of its name.
+    pub fn was_fed_by(&self, table: &Table) -> bool {
+        self.alignments.iter().any(|it| it.layout.id == table.id || it.source == TargetName::of(table))
+    }
+
+    /// Whether a partition or heir of that table has fed it.
+    pub(super) fn took_part_of(&self, parent: &TargetName) -> bool {
+        self.alignments.iter().any(|it| it.layout.names().any(|name| name == (&parent.schema, &parent.name)))
     }
 
     pub(super) fn holds_only_published_rows(&self) -> bool {

@@ -86,7 +86,7 @@ impl Ledger {
         match former.find(|former| mapping.lists(&former.schema, &former.name)) {
             Some(former) if !mapping.has_entry_for(table) => {
                 let mut table = Table::clone(table);
-                table.facts.ancestors.push(former.clone());
+                table.facts.ancestors.push(Ancestor { keyed: false, ..former.clone() });
                 table.facts.has_former_ancestor = true;
                 Arc::new(table)
             }
@@ -102,6 +102,14 @@ impl Ledger {
             first.latest == columns
                 || first.columns.len() == columns.len() && first.columns.iter().all(|known| columns.contains(&known.1))
         })
+    }
+
+    /// Fails if it has the very columns of a table that a rule masks, and escapes that rule.
+    pub(super) fn require_ruled_alike(&self, table: &Table, mapping: &Mapping) -> Result<(), Problem> {
+        let columns = column_names(table);
+        let mut alike =
+            self.first_columns.iter().filter(|(_, first)| !first.ruled.is_empty() && first.latest == columns);
+        alike.try_for_each(|(name, first)| mapping.require_ruled_like(table, name, &first.ruled)).map_err(to_edit)
     }
 
     /// The masked source whose entry this very table has had.

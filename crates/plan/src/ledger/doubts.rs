@@ -28,7 +28,7 @@ impl Ledger {
     pub fn resolve_doubt(&mut self, settings: &Settings, id: TableId, doubt: Doubt<'_>) -> bool {
         let table = self.definition(id);
         // An outbox's rows are no state that a copy could mend.
-        let is_outbox = settings.relay.is_outbox(&table);
+        let is_outbox = self.is_outbox(settings, &table);
         match settings.on_doubt {
             OnDoubt::Auto if self.is_mirror(settings, id) && !doubt.may_be_archive => {
                 self.withdraw(settings, &table, doubt.next, doubt.reason)
@@ -62,7 +62,7 @@ impl Ledger {
     /// Call when a table that waits for a snapshot turns out to need all its rows.
     pub fn widen_resync(&mut self, settings: &Settings, id: TableId) {
         let is_partial = self.table(id).is_some_and(|tracked| tracked.only_where.is_some());
-        if is_partial && !settings.relay.is_outbox(&self.definition(id)) {
+        if is_partial && !self.is_outbox(settings, &self.definition(id)) {
             tracing::warn!(table = %self.definition(id), "it has changed meanwhile, so all its rows are sent");
             self.update(id, |tracked| tracked.only_where = None);
         }

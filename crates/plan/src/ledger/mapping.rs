@@ -53,7 +53,8 @@ impl Ledger {
                 operations: claim.map_or(now, |claim| claim.operations.and(now)),
                 shared: projection.has_target && is_merged,
                 is_merged,
-                is_outbox: settings.relay.is_outbox(source),
+                is_outbox: self.is_outbox(settings, source),
+                departed: self.departed_from(&name),
                 others: match claim {
                     Some(claim) if claim.co_fed => Others::Subscription,
                     Some(claim) if claim.foreign_rows.unwrap_or_else(|| began_unknown(claim)) => Others::Unknown,
@@ -118,14 +119,17 @@ impl Ledger {
             .with_remedy(Remedy::new("copy them again", Action::resync(&settings.name, changed))))
     }
 
-    /// Refuses an unlisted table that may hold rows which an entry masks: one that has had that entry, or one with its
+    /// Refuses an unlisted table that may hold rows which the mapping masks: one that has had that entry, or one with its
     /// columns that came after the first snapshot.
     pub fn refuse_lookalike(&self, mapping: &Mapping, table: &Table) -> Result<(), Problem> {
+        let is_new = self.table(table.id).is_some_and(|tracked| !tracked.initial)
+            && !self.claim(&TargetName::of(table)).is_some_and(Claim::is_fed);
+        if is_new && mapping.has_rules() && !mapping.names(&table.schema, &table.name) {
+            self.require_ruled_alike(table, mapping)?;
+        }
         if mapping.has_entry_for(table) {
             return Ok(());
         }
-        let is_new = self.table(table.id).is_some_and(|tracked| !tracked.initial)
-            && !self.claim(&TargetName::of(table)).is_some_and(Claim::is_fed);
         let renamed = self.former_name(table.id, mapping).map(|masked| format!("was once {masked}"));
         let alike = || is_new.then(|| self.lookalike(table, mapping))?.map(|it| format!("has the columns of {it}"));
         renamed.or_else(alike).map_or(Ok(()), |likeness| {

@@ -73,20 +73,21 @@ impl Ledger {
             self.set_phase(id, Phase::Pending);
         }
         let has_unsent = self.table(id).is_some_and(|tracked| tracked.unsent.is_some());
+        let is_unsettled = self.table(id).is_none_or(|tracked| self.is_undecided(settings, tracked));
         match (self.table(id).map(|tracked| &tracked.phase), body) {
             (Some(phase), _) if phase.has_snapshot() => {}
             (Some(_), Body::Removed(_)) if !has_unsent => self.remove(id),
             (_, Body::Removed(_)) => {}
-            // A snapshot would lack the events whose rows are deleted by then, and repeat others.
-            (None, Body::Definition(table)) if settings.relay.is_outbox(table) && mapping.covers(table) => {
-                self.add(table.clone());
-                self.adopt_mapping(mapping, table);
-                self.set_phase(id, Phase::Following);
-                self.map_table(settings, table).iter().flatten().for_each(|mapped| {
-                    self.update_claim(&mapped.target(), |claim| claim.set_layout(mapped, mapped.layout()))
-                });
+            (_, Body::Definition(table))
+                if is_unsettled && settings.relay.names_outbox(table) && mapping.covers(table) =>
+            {
+                self.follow_outbox(settings, table)
             }
-            (None | Some(Phase::Unmapped), Body::Definition(table)) => self.track(mapping, table),
+            (None | Some(Phase::Unmapped), Body::Definition(table)) => {
+                let resembles_outbox = is_unsettled && self.resembles_outbox(settings, table);
+                self.track(mapping, table);
+                self.update(id, |tracked| tracked.resembles_outbox = resembles_outbox);
+            }
             (None, Body::Doubt { table, .. }) => self.track(mapping, &placeholder(table)),
             (Some(Phase::Requested { .. }), _) => self.set_phase(id, Phase::Requested { mentioned: true }),
             // What changed may be what made it fail.

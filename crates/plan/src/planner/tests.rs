@@ -58,6 +58,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         relayed: false,
         is_merged: false,
         is_outbox: false,
+        departed: Vec::new(),
     };
     Arc::new(Feed::bind(&mapped, Some(target)).unwrap())
 }

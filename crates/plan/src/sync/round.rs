@@ -57,10 +57,12 @@ pub fn admit(ledger: &mut Ledger, settings: &Settings, table: &Table, is_first_s
     let ordered = targets.iter().any(|target| ledger.claim(target).is_some_and(|claim| claim.resync));
     let was_sent = targets.iter().any(|target| ledger.claim(target).is_some_and(Claim::is_fed));
     let missed = ledger.progress.lost_place && settings.capabilities.keeps_history && was_sent;
+    let is_again = targets.iter().any(|target| ledger.claim(target).is_some_and(|claim| claim.was_fed_by(table)));
     let mut needs_rows = true;
     ledger.update(table.id, |tracked| {
         (tracked.initial, tracked.resync) = (tracked.initial || is_first_snapshot, tracked.resync || ordered);
         tracked.missed_changes |= missed;
+        tracked.owes_tombstones = is_again && settings.capabilities.keeps_history;
         needs_rows = tracked.needs_rows(settings);
     });
     needs_rows

@@ -29,6 +29,8 @@ pub(super) struct Comparison {
     is_avro: bool,
     topics: Vec<Topic>,
     feeds: HashMap<FeedId, Scratch>,
+    /// How many of each table's rows have the key of an earlier one.
+    hidden_rows: HashMap<TableId, u64>,
     /// The topics may or may not have the changes from this record on.
     settled: Sequence,
 }
@@ -86,7 +88,7 @@ impl KafkaSubscriber {
                 comparison.topics.len() - 1
             });
             let topic = &mut comparison.topics[at];
-            topic.sources.add(&feed.source, opening);
+            topic.sources.add(feed, opening);
             topic
                 .fields
                 .entry(feed.id.table)
@@ -108,6 +110,7 @@ impl KafkaSubscriber {
             is_avro: self.topics.format.format == Format::Avro,
             topics: Vec::new(),
             feeds: HashMap::default(),
+            hidden_rows: HashMap::default(),
             settled: Sequence(i64::MAX),
         }))
     }
@@ -128,12 +131,11 @@ impl Comparison {
                         let digest = row
                             .flatten()
                             .map(|row| digest(&self.hasher, row, &self.topics[*topic as usize].fields[&table]));
-                        self.keys.expect(
-                            (*topic, &record.key.unwrap_or_default()),
-                            table,
-                            digest,
-                            stamp.record < self.settled,
-                        )?;
+                        let key = (*topic, &*record.key.unwrap_or_default());
+                        if stamp.xid == 0 && self.keys.is_expected(key)? {
+                            *self.hidden_rows.entry(table).or_default() += 1;
+                        }
+                        self.keys.expect(key, table, digest, stamp.record < self.settled)?;
                     }
                 }
                 Step::Truncate(feeds, stamp, _) => {
@@ -185,6 +187,10 @@ impl Comparison {
         if *is_denied {
             return Err(Problem::setup(format!("the login may not read topic {name}"), "grant Read on it"));
         }
+        if let Some(rows) = self.hidden_rows.get(&feed.id.table) {
+            let cause = format!("{rows} of its rows would have the key of another row in topic {name}");
+            return Err(Problem::setup(cause, "in a mapping, give it a `key` that tells them apart, and resync it"));
+        }
         let show = |key: Vec<u8>| match self.is_avro {
             true => format!("\\x{}", hex::encode(key)),
             false => encoder.show_key(&key),
@@ -198,8 +204,7 @@ impl Comparison {
             let cause = format!("retention has deleted records of topic {name}, so it does not hold every row");
             return Err(Problem::setup(cause, "set its cleanup.policy to compact, and resync the table"));
         }
-        let left_out =
-            (foreign > 0).then(|| format!("{foreign} keys in topic {name} that are not known to be its own"));
+        let left_out = (foreign > 0).then(|| format!("{foreign} of the keys in topic {name}, not known to be its own"));
         Ok((
             Differences { missing, extra: find(Finding::Extra)?, different: find(Finding::Different)? },
             left_out.into_iter().collect(),

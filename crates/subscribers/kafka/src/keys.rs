@@ -109,6 +109,11 @@ impl Keys {
         self.run(sql, params![topic, table])
     }
 
+    pub(super) fn is_expected(&mut self, (topic, key): Key<'_>) -> Result<bool, Problem> {
+        let statement = self.db().prepare_cached("SELECT 1 FROM expected WHERE topic = ? AND key = ?");
+        statement.and_then(|mut it| it.exists(params![topic, key])).map_err(failed)
+    }
+
     /// How many keys there are of that kind, and the first few.
     pub(super) fn find(
         &mut self,

@@ -63,10 +63,14 @@ impl KafkaSubscriber {
             Error::Forbidden { topic } => {
                 Problem::setup(format!("Kafka's ACLs do not let this login create topic {topic}"), "grant Create on it")
             }
-            error if error.is_refused_record() => Problem::setup(
+            error if error.is_too_large() => Problem::setup(
                 error.to_string(),
-                "raise the topic's max.message.bytes, up to 16 MiB, or drop the large column in a mapping; \
-                 a compacted topic also refuses the rows of a table with no key, and a truncate that no tombstones stand for",
+                "raise the topic's max.message.bytes, up to 16 MiB, or drop the large column in a mapping",
+            ),
+            error if error.is_refused_record() => Problem::setup(
+                format!("{error}; a compacted topic refuses a record with no key"),
+                "give a table that has none a `key` in a mapping, or set its topic's cleanup.policy to delete; \
+                 for a truncate that no tombstones stand for, set truncates = false",
             ),
             _ => problem,
         }

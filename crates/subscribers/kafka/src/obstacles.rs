@@ -33,7 +33,7 @@ impl KafkaSubscriber {
         };
         let (mut taken, mut missing) = (HashMap::<String, (String, TargetName)>::default(), Vec::new());
         for table in tables {
-            if let Some(outbox) = self.topics.outbox.as_ref().filter(|_| self.topics.relay().is_outbox(table)) {
+            if let Some(outbox) = self.topics.outbox.as_ref().filter(|_| self.topics.relay().names_outbox(table)) {
                 let refusal = Outbox::new(&self.topics.format, &outbox.settings, table).err();
                 found.extend(refusal.map(|error| Problem::new(Code::Setup, format!("the outbox {table}: {error}"))));
                 continue;

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use walrace_debezium::Record;
 use walrace_distribution::kafka::Incoming;
 use walrace_event::{Lsn, Table, TableId};
+use walrace_plan::Feed;
 
 const SOURCE: &str = "__walrace.source";
 const SNAPSHOT: &str = "__walrace.snapshot";
@@ -51,8 +52,9 @@ impl Sources {
     }
 
     /// `key_opening` is for a table that is not known to share its topic.
-    pub(super) fn add(&mut self, table: &Table, key_opening: Option<Vec<u8>>) {
-        self.tables.extend([table.id.to_string(), table.to_string()].map(|name| (name, table.id)));
+    pub(super) fn add(&mut self, feed: &Feed, key_opening: Option<Vec<u8>>) {
+        let (table, departed) = (&feed.source, feed.departed.iter().map(ToString::to_string));
+        self.tables.extend(departed.chain([table.id.to_string(), table.to_string()]).map(|name| (name, table.id)));
         self.alone = key_opening.map(|opening| (table.id, opening)).filter(|_| self.tables.len() == 2);
     }
 

@@ -49,9 +49,7 @@ impl Subscriber for KafkaSubscriber {
     }
 
     fn continuity(&self, old: &Table, new: &Table) -> Continuity {
-        if self.topics.relay().is_outbox(old) {
-            Continuity::Kept
-        } else if self.topics.name(&TargetName::of(old)) != self.topics.name(&TargetName::of(new)) {
+        if self.topics.name(&TargetName::of(old)) != self.topics.name(&TargetName::of(new)) {
             Continuity::Moved
         } else if Encoder::keeps_keys(&self.topics.format, old, new) {
             Continuity::Kept

@@ -99,7 +99,7 @@ impl KafkaSubscriber {
         let (mut sources, owners) = (Sources::new(&self.name), self.lease()?.entry(&owners_key(topic)).cloned());
         for (feed, _) in emptied {
             if let Output::Rows { encoder, .. } = &self.open_tables[&feed.id].output {
-                sources.add(&feed.source, self.is_alone(feed, owners.as_ref())?.then(|| encoder.key_opening()));
+                sources.add(feed, self.is_alone(feed, owners.as_ref())?.then(|| encoder.key_opening()));
             }
         }
         let snapshots: HashMap<_, _> =

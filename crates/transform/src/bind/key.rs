@@ -34,7 +34,7 @@ impl Binder<'_> {
         let inputs = || key.iter().flat_map(|at| mapped[*at].output.inputs());
         let is_used = |name: &String| inputs().any(|at| self.carried[*at].name == *name);
         let mut keys = self.table.indexes.iter().filter(|it| matches!(it.kind, IndexKind::Primary | IndexKind::Unique));
-        key.is_empty() || keys.any(|index| !index.columns.is_empty() && index.columns.iter().all(is_used))
+        key.is_empty() || keys.any(|it| !it.columns.is_empty() && !it.is_deferrable() && it.columns.iter().all(is_used))
     }
 }
 

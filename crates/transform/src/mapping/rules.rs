@@ -1,9 +1,14 @@
 //! Which rules hold for a table's columns. Like entries, they fail closed.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
 use walrace_event::{Column, Table};
 
 use super::Mapping;
 use crate::{MappingError, Rule, Ruled};
+
+const COPY_OR_MASK: &str = "add a rule for that column; one with value = \"value\" copies it as it is";
 
 impl Mapping {
     pub fn has_rules(&self) -> bool {
@@ -24,9 +29,30 @@ impl Mapping {
         for (number, name) in earlier.iter().filter(|(number, _)| *number != 0) {
             let column = table.columns.iter().find(|it| it.number == *number && self.rule_for(table, it).is_none());
             if let Some((column, rule)) = column.zip(self.rules.iter().find(|rule| rule.name() == *name)) {
-                let problem = format!("this rule matched a column that is now {:?} of {table}", column.name);
-                let help = "add a rule for its new name; one with value = \"value\" copies it as it is";
-                return Err(rule.pattern.origin.error(problem).help(help));
+                let problem = format!(
+                    "until a rename or a detach, this rule matched a column that is now {:?} of {table}",
+                    column.name
+                );
+                return Err(rule.pattern.origin.error(problem).help(COPY_OR_MASK));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a column is masked in `other`, whose columns were `ruled` so, and has no rule in this table.
+    pub fn require_ruled_like(
+        &self,
+        table: &Table,
+        other: &impl Display,
+        ruled: &BTreeSet<Ruled>,
+    ) -> Result<(), MappingError> {
+        let masks = |rule: &&Rule| rule.masks() && ruled.iter().any(|(_, name)| *name == rule.name());
+        for rule in self.rules.iter().filter(masks) {
+            let escapes = |column: &&Column| rule.matches_name(column) && self.rule_for(table, column).is_none();
+            if let Some(column) = table.columns.iter().find(escapes) {
+                let problem =
+                    format!("{table} has the columns of {other}, and this rule would not mask its {:?}", column.name);
+                return Err(rule.pattern.origin.error(problem).help(COPY_OR_MASK));
             }
         }
         Ok(())

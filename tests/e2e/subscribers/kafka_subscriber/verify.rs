@@ -27,7 +27,7 @@ fn a_topic_is_compared_under_load_and_a_strangers_records_are_repaired() {
     rig.kafka.append(&topic, r#"{"id":999}"#, br#"{"id":999}"#);
     rig.kafka.append(&topic, "another program's", b"");
     let found = rig.run(&["verify", "s"]).exits(3).text();
-    for words in [r#"1 extra, such as {"id":999}"#, r#"1 different, such as {"id":1}"#, "1 keys in topic"] {
+    for words in [r#"1 extra, such as {"id":999}"#, r#"1 different, such as {"id":1}"#, "1 of the keys in topic"] {
         assert!(found.contains(words), "{found}");
     }
     rig.run(&["verify", "s", "--repair"]).exits(0);
@@ -55,6 +55,9 @@ fn two_publishers_feed_one_topic_and_neither_removes_the_others_rows() {
             .starts_with("p: insert, update, delete, truncate\n")
     );
     rig.publish();
+    let refusal = rig.run(&["check"]).text();
+    assert!(refusal.contains("writes another publisher's rows to the same topics"), "{refusal}");
+    [SETTINGS, "subscriptions.eu.kafka"].iter().for_each(|section| rig.config.set(section, "disjoint_keys", "true"));
     assert!(rig.run(&["check"]).exits(0).text().contains(&format!("{}_eu", rig.name)));
     let apply = rig.start_live().apply;
     rig.publisher.sql("TRUNCATE t");

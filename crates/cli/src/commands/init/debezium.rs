@@ -35,6 +35,9 @@ const NOT_NEEDED: [&str; 17] = [
     "exactly.once.support",
     "snapshot.fetch.size",
 ];
+/// In the names of settings, and of transforms, that keep rows or values from the topics.
+const HIDING: [&str; 5] = ["clude.list", "whitelist", "blacklist", "column.mask", "column.truncate"];
+const HIDING_TRANSFORMS: [&str; 4] = ["MaskField", "ReplaceField", "Filter", "ExtractField$Value"];
 const SSL: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
 pub(super) struct Choices<'a> {
@@ -77,7 +80,17 @@ pub(super) fn translate(mut connector: Connector, choices: &Choices<'_>) -> Resu
         publication.insert("messages".into(), prefixes.into());
         kafka.insert("messages".into(), true.into());
     }
-    let selection = tables::Selection::take(&mut connector, &mut kafka);
+    let mut selection = tables::Selection::take(&mut connector, &mut kafka);
+    for key in connector.keys("") {
+        let class =
+            connector.peek(&key).filter(|_| key.ends_with(".type") && key.contains("transforms.")).unwrap_or_default();
+        let is_list = key.contains("column.") || key.contains("table.") || key.contains("schema.");
+        if HIDING_TRANSFORMS.iter().any(|it| class.contains(it)) || is_list && HIDING.iter().any(|it| key.contains(it))
+        {
+            selection.hold_for(&key);
+            connector.note(&format!("{key} hides data"), "the mapping is refused until you have given it that work");
+        }
+    }
     transforms::take(&mut connector, &mut kafka, &selection.named());
     records::converters(&mut connector, &mut kafka);
     let mapping = selection.into_mapping();

@@ -1,7 +1,10 @@
 //! Debezium's regular expressions for names, as a mapping's patterns.
 
+/// Stands for a star that reaches across dots.
+const ACROSS: char = '%';
 /// What stands for any run of characters, the longest first.
-const ANYTHING: [&str; 6] = [r"[^.]*", r"[^.]+", r"\w*", r"\w+", ".*", ".+"];
+const ANYTHING: [(&str, char); 6] =
+    [(r"[^.]*", '*'), (r"[^.]+", '*'), (r"\w*", '*'), (r"\w+", '*'), (".*", ACROSS), (".+", ACROSS)];
 const MOST_ALTERNATIVES: usize = 1000;
 
 /// The patterns of so many dotted `parts` that match what the expression does. `None` if there are none.
@@ -18,30 +21,49 @@ pub(super) fn convert(expression: &str, parts: usize) -> Option<Vec<String>> {
                     .extend(group.trim_start_matches("?:").rsplit('|').map(|choice| format!("{before}{choice}{rest}")));
             }
             None if expression.contains('|') => pending.extend(expression.rsplit('|').map(str::to_owned)),
-            _ => patterns.push(pattern(expression.trim_start_matches('^').trim_end_matches('$'), parts)?),
+            _ => patterns.extend(spread(expression.trim_start_matches('^').trim_end_matches('$'), parts)?),
         }
     }
     Some(patterns)
 }
 
-fn pattern(mut expression: &str, count: usize) -> Option<String> {
+/// Whether the pattern matches all that the other does. They have the same number of parts.
+pub(super) fn covers(pattern: &str, other: &str) -> bool {
+    let expression = regex::escape(&pattern.replace('"', "")).replace(r"\*", "[^.]*");
+    regex::Regex::new(&format!("(?i)^{expression}$")).is_ok_and(|it| it.is_match(&other.replace('"', "")))
+}
+
+/// For an expression without alternatives.
+fn spread(mut expression: &str, count: usize) -> Option<Vec<String>> {
     let mut text = String::new();
     while let Some(letter) = expression.chars().next() {
-        let (piece, rest) = match ANYTHING.iter().find_map(|it| expression.strip_prefix(it)) {
-            Some(rest) => ('*', rest),
+        let (piece, rest) = match ANYTHING.iter().find_map(|(it, piece)| Some((*piece, expression.strip_prefix(it)?))) {
+            Some(found) => found,
             None if expression.starts_with(r"\.") => ('.', &expression[2..]),
+            // After such a star, a bare dot is only one more character.
+            None if letter == '.' && text.ends_with(ACROSS) => (text.pop()?, &expression[1..]),
             None if letter.is_alphanumeric() || "._- ".contains(letter) => (letter, &expression[letter.len_utf8()..]),
             None => return None,
         };
         text.push(piece);
         expression = rest;
     }
-    // A regular expression's star reaches across the dots.
-    let mut parts: Vec<_> = text.split('.').collect();
-    while parts.len() < count {
-        let at = if text.starts_with('*') { 0 } else { text.ends_with('*').then_some(parts.len())? };
-        parts.insert(at, "*");
+    // Each dot that is lacking may be within any of the stars that reach across one.
+    let mut texts = vec![text];
+    for _ in texts[0].split('.').count()..count {
+        let split = |text: &String, at: usize| format!("{}{ACROSS}.{}", &text[..at], &text[at..]);
+        texts = texts
+            .iter()
+            .flat_map(|it| it.match_indices(ACROSS).map(move |(at, _)| split(it, at)))
+            .take(MOST_ALTERNATIVES)
+            .collect();
+        texts.sort();
+        texts.dedup();
     }
-    let quoted = |part: &&str| if part.contains(['-', ' ']) { format!("\"{part}\"") } else { (*part).to_owned() };
-    (parts.len() == count && !parts.contains(&"")).then(|| parts.iter().map(quoted).collect::<Vec<_>>().join("."))
+    let quoted = |part: &str| if part.contains(['-', ' ']) { format!("\"{part}\"") } else { part.to_owned() };
+    let pattern = |text: &String| {
+        let parts: Vec<_> = text.replace(ACROSS, "*").split('.').map(quoted).collect();
+        (parts.len() == count && !parts.contains(&String::new())).then(|| parts.join("."))
+    };
+    texts.iter().map(pattern).collect::<Option<Vec<_>>>().filter(|all| (1..MOST_ALTERNATIVES / 10).contains(&all.len()))
 }

@@ -8,6 +8,8 @@ use toml::{Table, Value};
 use super::{Connector, patterns, table};
 
 const OPERATIONS: [(&str, &str); 4] = [("c", "insert"), ("u", "update"), ("d", "delete"), ("t", "truncate")];
+const REWRITE: &str = "rewrite as a pattern, with *: ";
+const NO_PATTERN: &str = "no pattern stands for one of its expressions; the mapping is refused until you rewrite it";
 
 pub(super) struct Selection {
     copies_unlisted: bool,
@@ -20,13 +22,11 @@ impl Selection {
     pub(super) fn take(connector: &mut Connector, kafka: &mut Table) -> Self {
         let schemas = take_patterns(connector, ["schema.include.list", "schema.whitelist"], 1);
         let tables = take_patterns(connector, ["table.include.list", "table.whitelist"], 2);
-        if let Some((schemas, tables)) = schemas.as_ref().zip(tables.as_ref())
-            && !tables.iter().all(|table| schemas.iter().any(|schema| table.starts_with(&format!("{schema}."))))
-        {
-            connector.note("schema.include.list", "only table.include.list is carried over, and it may match more");
-        }
         let in_schema = |schema: String| format!("{schema}.*");
-        let included = tables.or_else(|| Some(schemas?.into_iter().map(in_schema).collect()));
+        let included = match (schemas, tables) {
+            (Some(schemas), Some(tables)) => Some(within(&schemas, &tables, connector)),
+            (schemas, tables) => tables.or_else(|| Some(schemas?.into_iter().map(in_schema).collect())),
+        };
         let mut selection = Self { copies_unlisted: included.is_none(), entries: Vec::new(), rules: Vec::new() };
         included.into_iter().flatten().for_each(|pattern| _ = selection.entry(&pattern));
         selection.take_keys(connector);
@@ -44,6 +44,8 @@ impl Selection {
         let schemas = take_patterns(connector, ["schema.exclude.list", "schema.blacklist"], 1).into_iter().flatten();
         let tables = take_patterns(connector, ["table.exclude.list", "table.blacklist"], 2).into_iter().flatten();
         for pattern in tables.chain(schemas.map(in_schema)) {
+            // An entry that names a table would hold in place of the pattern.
+            selection.entries.retain(|(other, _)| other.starts_with(REWRITE) || !patterns::covers(&pattern, other));
             *selection.entry(&pattern) = table([("optional", true.into()), ("on", skips(&OPERATIONS.map(|it| it.1)))]);
         }
         selection.take_columns(connector);
@@ -59,6 +61,15 @@ impl Selection {
             .unwrap_or_default()
     }
 
+    /// Has the mapping refused until its user has seen to a setting that hides data, and is not carried over.
+    pub(super) fn hold_for(&mut self, key: &str) {
+        let key = key.split(".with.salt.").next().unwrap_or_default();
+        self.rules.push(table([
+            ("match", format!("do the work of {key} here, and remove this rule").into()),
+            ("drop", true.into()),
+        ]));
+    }
+
     pub(super) fn into_mapping(self) -> Option<Table> {
         // Debezium ignores case, and so do patterns.
         let entry = |(pattern, mut entry): (String, Table)| {
@@ -70,7 +81,9 @@ impl Selection {
         let mut mapping: Table =
             lists.into_iter().filter(|it| !it.1.is_empty()).map(|(key, all)| (key.to_owned(), all.into())).collect();
         let unlisted = if self.copies_unlisted { "copy" } else { "skip" };
-        (!mapping.is_empty()).then(|| mapping.insert("unlisted".into(), unlisted.into())).map(|_| mapping)
+        (!mapping.is_empty() || !self.copies_unlisted)
+            .then(|| mapping.insert("unlisted".into(), unlisted.into()))
+            .map(|_| mapping)
     }
 
     fn entry(&mut self, pattern: &str) -> &mut Table {
@@ -105,9 +118,14 @@ impl Selection {
 
     fn take_columns(&mut self, connector: &mut Connector) {
         let mut add = |patterns: Option<Vec<String>>, key: &str, value: Value| {
-            let rules =
-                patterns.into_iter().flatten().map(|pattern| table([("match", pattern.into()), (key, value.clone())]));
-            self.rules.extend(rules);
+            for pattern in patterns.into_iter().flatten() {
+                // A star that could reach across a dot gives such a rule beside the one that was most likely meant.
+                let optional =
+                    (pattern.ends_with(".*") && pattern != "*.*.*").then(|| ("optional".to_owned(), true.into()));
+                self.rules.push(
+                    table([("match", pattern.into()), (key, value.clone())]).into_iter().chain(optional).collect(),
+                );
+            }
         };
         add(take_patterns(connector, ["column.exclude.list", "column.blacklist"], 3), "drop", true.into());
         for key in [connector.keys("column.mask."), connector.keys("column.truncate.to.")].concat() {
@@ -131,6 +149,24 @@ impl Selection {
     }
 }
 
+/// Patterns for the tables that both lists match.
+fn within(schemas: &[String], tables: &[String], connector: &mut Connector) -> Vec<String> {
+    let pairs = tables.iter().flat_map(|table| schemas.iter().map(move |schema| (schema, table)));
+    let both = |(schema, table): (&String, &String)| {
+        let (its, name) = table.split_once('.').unwrap_or_default();
+        match () {
+            _ if table.starts_with(REWRITE) || patterns::covers(schema, its) => Some(table.clone()),
+            _ if schema.starts_with(REWRITE) || patterns::covers(its, schema) => Some(format!("{schema}.{name}")),
+            _ if !schema.contains('*') || !its.contains('*') => None,
+            _ => {
+                connector.note("schema.include.list", NO_PATTERN);
+                Some(format!("{REWRITE}{table} within {schema}"))
+            }
+        }
+    };
+    pairs.filter_map(both).collect()
+}
+
 fn skips(operations: &[&str]) -> Value {
     operations.iter().map(|operation| ((*operation).to_owned(), "skip".into())).collect::<Table>().into()
 }
@@ -140,9 +176,8 @@ fn take_patterns<const N: usize>(connector: &mut Connector, keys: [&str; N], par
     let (key, expressions) = keys.iter().find_map(|key| Some((key, connector.take_list(key)?)))?;
     let convert = |expression: &String| {
         patterns::convert(expression, parts).unwrap_or_else(|| {
-            connector
-                .note(key, "no pattern stands for one of its expressions; the mapping is refused until you rewrite it");
-            vec![format!("rewrite as a pattern, with *: {expression}")]
+            connector.note(key, NO_PATTERN);
+            vec![format!("{REWRITE}{expression}")]
         })
     };
     Some(expressions.iter().flat_map(convert).collect())
