@@ -89,7 +89,8 @@ impl SqliteEngine {
     }
 
     pub(super) fn layout(&self, target: &TargetName) -> Result<StoredTable, Error> {
-        const TABLE: &str = "SELECT s.sql, t.wr, t.strict FROM pragma_table_list(?1) t, main.sqlite_schema s \
+        // CROSS JOIN fixes the order. In the other, the pragma would run once for each table of the file.
+        const TABLE: &str = "SELECT s.sql, t.wr, t.strict FROM pragma_table_list(?1) t CROSS JOIN main.sqlite_schema s \
                              WHERE t.schema = 'main' AND t.type = 'table' AND s.type = 'table' AND s.name = t.name";
         const COLUMNS: &str = r#"SELECT name, type, "notnull", dflt_value IS NOT NULL, hidden > 1, pk > 0
                                  FROM pragma_table_xinfo(?1, 'main') ORDER BY cid"#;
