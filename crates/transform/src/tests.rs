@@ -287,4 +287,10 @@ fn a_key_replaces_the_sources_and_needs_its_old_values() {
     check("key city", |_| {}, "the key needs the old value of \"city\"");
     check("key citty", full, "did you mean");
     assert!(!bind("key city", full).unwrap().has_unique_key);
+    let unique = |table: &mut Table| {
+        full(table);
+        table.indexes.push(index(IndexKind::Unique, "city", "UNIQUE (city)"));
+        table.indexes.push(index(IndexKind::Unique, "n", "UNIQUE (n) DEFERRABLE"));
+    };
+    assert_eq!(["key city", "key n"].map(|key| bind(key, unique).unwrap().has_unique_key), [true, false]);
 }
