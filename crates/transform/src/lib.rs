@@ -18,7 +18,7 @@ mod statement;
 mod suggest;
 #[cfg(test)]
 mod tests;
-mod wildcard;
+pub mod wildcard;
 
 pub use action::{Action, Actions};
 pub use entry::{Entry, Name, NewColumns, Selection, Target};

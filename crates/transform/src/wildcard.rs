@@ -5,7 +5,7 @@ use walrace_event::Table;
 use crate::Name;
 
 /// Ignores case, so that a mask meant for `email` does not let `"Email"` through.
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+pub fn matches(pattern: &str, name: &str) -> bool {
     let (pattern, name) = (pattern.to_lowercase(), name.to_lowercase());
     let mut pieces = pattern.split('*');
     let Some(rest) = pieces.next().and_then(|first| name.strip_prefix(first)) else { return false };

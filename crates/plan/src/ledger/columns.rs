@@ -162,6 +162,6 @@ fn name_of(ancestor: &Ancestor) -> TargetName {
     TargetName { schema: ancestor.schema.clone(), name: ancestor.name.clone() }
 }
 
-fn column_names(table: &Table) -> BTreeSet<String> {
+pub(super) fn column_names(table: &Table) -> BTreeSet<String> {
     table.columns.iter().map(|column| column.name.clone()).collect()
 }

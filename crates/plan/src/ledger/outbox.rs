@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use walrace_event::{Problem, Table};
 
+use super::columns::column_names;
 use super::{Ledger, Phase, Tracked};
 use crate::settings::Settings;
 use crate::target::TargetName;
@@ -52,8 +53,7 @@ impl Ledger {
     /// Whether a new table has the columns of the outbox's partitions. Its definition says only whose partition it was when
     /// capture read the catalog, which may be long before or after an insert.
     pub(super) fn resembles_outbox(&self, settings: &Settings, table: &Table) -> bool {
-        let has_all = |a: &Table, b: &Table| a.columns.iter().all(|it| b.columns.iter().any(|its| its.name == it.name));
-        let is_alike = |other: &Table| has_all(other, table) && has_all(table, other);
+        let is_alike = |other: &Table| column_names(other) == column_names(table);
         settings.relay.outbox.is_some()
             && self.tables().any(|it| settings.relay.is_under_outbox(&it.definition) && is_alike(&it.definition))
     }

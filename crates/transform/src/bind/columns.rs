@@ -9,7 +9,7 @@ use walrace_event::Column;
 use super::{Binder, Mapped};
 use crate::projection::Output;
 use crate::suggest::suggest;
-use crate::{MappingError, NewColumns, Origin, Selection, rule};
+use crate::{MappingError, NewColumns, Origin, Selection};
 
 impl<'a> Binder<'a> {
     pub(super) fn check_names(&self) -> Result<(), MappingError> {
@@ -48,9 +48,8 @@ impl<'a> Binder<'a> {
                 _ if withheld.contains(&column.name) => {}
                 Some(written) => mapped.push(computed(name, Some(column), written)?),
                 None if passes => {
-                    let output = match self.rules[at].map(|rule| &rule.value) {
+                    let output = match self.rules[at].filter(|rule| rule.masks()).map(|rule| &rule.value) {
                         Some(None) => continue,
-                        Some(Some(written)) if written.value.trim() == rule::VALUE => Output::Passed(at),
                         Some(Some(written)) => {
                             Output::Computed(self.compile_rule(at, written, format!("column {name:?}"))?.into())
                         }

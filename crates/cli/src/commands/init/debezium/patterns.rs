@@ -29,8 +29,7 @@ pub(super) fn convert(expression: &str, parts: usize) -> Option<Vec<String>> {
 
 /// Whether the pattern matches all that the other does. They have the same number of parts.
 pub(super) fn covers(pattern: &str, other: &str) -> bool {
-    let expression = regex::escape(&pattern.replace('"', "")).replace(r"\*", "[^.]*");
-    regex::Regex::new(&format!("(?i)^{expression}$")).is_ok_and(|it| it.is_match(&other.replace('"', "")))
+    walrace_transform::wildcard::matches(&pattern.replace('"', ""), &other.replace('"', ""))
 }
 
 /// For an expression without alternatives.
