@@ -61,6 +61,17 @@ impl Field {
         converted.map_err(|BadValue(problem, remedy)| Error::new(&self.name, problem, remedy))
     }
 
+    /// Whether two different values of its column can be written alike.
+    pub(crate) fn is_lossy(&self, settings: &Settings, column: &Column) -> bool {
+        match self.form {
+            Form::ZonedTime | Form::Interval => true,
+            Form::Bits => column.base_type.starts_with("bit varying"),
+            Form::Decimal { .. } => settings.decimal_mode == crate::DecimalMode::Double,
+            Form::Time(_) | Form::Timestamp(_) => settings.time_mode == crate::TimeMode::Connect,
+            _ => false,
+        }
+    }
+
     /// In a header, a decimal is its digits.
     pub(crate) fn for_header(&self, value: &Value) -> Result<Datum, Error> {
         match (value, &self.form) {

@@ -75,6 +75,12 @@ impl Encoder {
         primary.and_then(|index| index.columns.iter().map(usable).collect()).unwrap_or_else(identity)
     }
 
+    /// Whether the format can write two different keys of the table alike.
+    pub fn has_lossy_key(settings: &Settings, table: &Table) -> bool {
+        let key = Self::key_columns(table);
+        key.columns.iter().any(|column| Field::new(settings, &key, column).is_lossy(settings, column))
+    }
+
     /// A key in JSON, without its schema.
     pub fn show_key(&self, key: &[u8]) -> String {
         let key: serde_json::Value = serde_json::from_slice(key).unwrap_or_default();

@@ -79,6 +79,12 @@ impl Projection {
         }
     }
 
+    /// Whether an expression makes the value at this place of a mapped row out of the source's values.
+    pub fn derives(&self, at: usize) -> bool {
+        let output = self.shape.as_ref().and_then(|shape| shape.outputs.get(at));
+        matches!(output, Some(Output::Computed(formula)) if !formula.program.inputs().is_empty())
+    }
+
     /// Whether a filter or an expression reads the value at this place of a source row.
     pub fn computes_with(&self, at: usize) -> bool {
         self.shape.iter().any(|shape| {

@@ -27,7 +27,7 @@ pub struct Topics {
     pub topic_config: Vec<(String, String)>,
     pub format: walrace_debezium::Settings,
     pub truncates: bool,
-    /// The user vouches that tables which share a topic never share a key.
+    /// The user vouches that no two rows of a topic ever have the same key.
     pub disjoint_keys: bool,
     pub outbox: Option<OutboxTopics>,
     pub messages: bool,

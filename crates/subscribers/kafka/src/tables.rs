@@ -95,6 +95,27 @@ impl KafkaSubscriber {
         topic.starts_with(&format!("{}.", self.name))
     }
 
+    /// Compaction keeps one record for each key, so of two rows with the same key it would lose one.
+    async fn require_distinct_keys(&self, feed: &Feed, topic: &str) -> Result<(), Problem> {
+        let (key, projection) = (Encoder::key_of(&feed.table), &feed.projection);
+        let why = match () {
+            _ if key.is_empty() || self.topics.disjoint_keys => return Ok(()),
+            _ if !projection.has_unique_key => "no immediate unique index covers its `key`",
+            _ if key.iter().any(|at| projection.derives(*at)) => "the mapping computes a column of its key",
+            _ if Encoder::has_lossy_key(&self.topics.format, &feed.table) => {
+                "the format loses a part of its key's values"
+            }
+            _ => return Ok(()),
+        };
+        if !self.is_compacted(&feed.table).await? {
+            return Ok(());
+        }
+        Err(Problem::setup(
+            format!("topic {topic} is compacted, and two rows could have one key, as {why}"),
+            "in a mapping, give it a `key` that tells its rows apart; or, if no two ever have one key, set disjoint_keys = true",
+        ))
+    }
+
     async fn output(&mut self, feed: &Feed) -> Result<Output, Problem> {
         if let Some(outbox) = self.topics.outbox.as_ref().filter(|_| feed.is_outbox) {
             let events = Outbox::new(&self.topics.format, &outbox.settings, &feed.table);
@@ -102,6 +123,7 @@ impl KafkaSubscriber {
         }
         let topic = self.topics.name(&TargetName::of(&feed.table));
         self.topics.require_no_notices(&topic)?;
+        self.require_distinct_keys(feed, &topic).await?;
         let (exists, mut encoder) = (self.look_up(&topic).await?, self.encoder(feed).await?);
         self.claim_topic(feed, &topic, exists)?;
         self.keep_key_schema(&feed.table, &mut encoder, exists)?;
