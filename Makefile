@@ -72,7 +72,7 @@ dist: build ## Pack the release archive into target/dist
 	@deploy/dist
 
 bench: build ## Run the benchmark; BENCH="--help" lists its options
-	$(LOCAL)/with-stack cargo run --release --locked -p walrace-tests --bin bench -- $(BENCH)
+	$(LOCAL)/with-postgres 18 cargo run --release --locked -p walrace-tests --bin bench -- $(BENCH)
 
 stack-up: ## Start two PostgreSQL clusters, Kafka and MariaDB on loopback; write .stack/env
 	@$(LOCAL)/stack up

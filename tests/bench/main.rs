@@ -25,7 +25,9 @@ use std::time::Duration;
 use walrace_tests::interrupt;
 
 use crate::arguments::Arguments;
+use crate::peer::{EMBEDDED, NATIVE, WALRACE};
 use crate::report::Results;
+use crate::workload::Workload;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args().skip(1).collect();
@@ -68,7 +70,7 @@ fn run(arguments: &Arguments) {
         std::fs::write(path, chart::draw(&all)).expect("the chart can be written");
     }
     if arguments.wants(latency::NAME) {
-        let workload = workload::pgbench(arguments.changes);
+        let workload = Workload { entrants: &[NATIVE, EMBEDDED, WALRACE], ..workload::pgbench(arguments.changes) };
         let runs = repeat(latency::NAME, arguments.runs, |run| latency::run(&workload, run));
         println!("\n{}", report::latency(&workload, &runs));
     }

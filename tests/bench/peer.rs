@@ -1,9 +1,9 @@
 //! What is compared. Each peer follows publication `p`, into subscriber databases of its own or only as far as Kafka.
 
+mod apart;
 mod bare;
 mod capture;
 mod debezium;
-mod embedded;
 mod native;
 mod walrace;
 
@@ -16,7 +16,8 @@ use crate::workload::Workload;
 
 pub(crate) const NATIVE: Entrant = Entrant { name: "Native", join: native::join };
 pub(crate) const WALRACE: Entrant = Entrant { name: "Walrace", join: walrace::join };
-pub(crate) const EMBEDDED: Entrant = Entrant { name: "Embedded log", join: embedded::join };
+pub(crate) const EMBEDDED: Entrant = Entrant { name: "Embedded log", join: apart::join_embedded };
+pub(crate) const DISTANT: Entrant = Entrant { name: "10 ms away", join: apart::join_distant };
 pub(crate) const BARE: Entrant = Entrant { name: "Bare reader", join: bare::join };
 pub(crate) const DEBEZIUM: Entrant = Entrant { name: "Debezium", join: debezium::join };
 pub(crate) const CAPTURE: Entrant = Entrant { name: "Walrace", join: capture::join };

@@ -47,7 +47,10 @@ pub(crate) fn run(workload: &Workload, number: usize) -> Vec<Turn> {
             peer.start();
             peer.await_live();
             peer.stop();
-            peer.subscribers().iter().for_each(tidy);
+            for subscriber in peer.subscribers() {
+                subscriber.sql(workload.handicap);
+                tidy(subscriber);
+            }
         }
         progress("writing the backlog");
         rig.publisher.sql(&format!("{UNHURRIED} SET synchronous_commit = off; {script}"));

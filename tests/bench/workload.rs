@@ -1,11 +1,15 @@
 //! What the peers are given to replicate.
 
-use crate::peer::{BARE, CAPTURE, DEBEZIUM, EMBEDDED, Entrant, NATIVE, WALRACE};
+use crate::peer::{BARE, CAPTURE, DEBEZIUM, DISTANT, EMBEDDED, Entrant, NATIVE, WALRACE};
 
 pub(crate) const ALL: &[Recipe] = &[
     Recipe { name: "pgbench", build: pgbench },
     Recipe { name: "insert", build: insert },
     Recipe { name: "update", build: update },
+    Recipe { name: "spread", build: spread },
+    Recipe { name: "slow", build: slow },
+    Recipe { name: "distant", build: |changes| Workload { entrants: &[DISTANT, WALRACE], ..pgbench(changes) } },
+    Recipe { name: "embedded", build: |changes| Workload { entrants: &[EMBEDDED, WALRACE], ..pgbench(changes) } },
     Recipe { name: "fanout", build: fanout },
     Recipe { name: "copy", build: copy },
     Recipe { name: "capture", build: capture },
@@ -27,6 +31,8 @@ pub(crate) struct Workload {
     pub(crate) tables: &'static str,
     pub(crate) rows: String,
     pub(crate) indexes: &'static str,
+    /// Run on each subscriber before the backlog is written.
+    pub(crate) handicap: &'static str,
     pub(crate) timed: Timed,
     /// The report compares the last with each of the others.
     pub(crate) entrants: &'static [Entrant],
@@ -76,7 +82,8 @@ pub(crate) fn pgbench(changes: u64) -> Workload {
              INSERT INTO pgbench_accounts SELECT n, (n - 1) / 100000 + 1, 0, '' FROM generate_series(1, {accounts}) n;"
         ),
         indexes: "",
-        entrants: &[NATIVE, EMBEDDED, WALRACE],
+        handicap: "",
+        entrants: &[NATIVE, WALRACE],
         subscribers: 1,
         timed: Timed::Backlog {
             changes: transactions * 4,
@@ -138,6 +145,7 @@ fn insert(changes: u64) -> Workload {
         tables: ORDERS,
         rows: String::new(),
         indexes: "",
+        handicap: "",
         timed: Timed::Backlog { script: insert_backlog(changes), changes },
         entrants: &[NATIVE, WALRACE],
         subscribers: 1,
@@ -162,8 +170,52 @@ fn update(changes: u64) -> Workload {
     }
 }
 
+/// A schema for each tenant gives a batch few rows of each table.
+fn spread(changes: u64) -> Workload {
+    let transactions = changes.div_ceil(10);
+    Workload {
+        summary: format!("{} transactions of an insert and three updates, over 500 tables", grouped(transactions)),
+        tables: "
+            CREATE TABLE journal (id int PRIMARY KEY, noted timestamptz, note text);
+            DO $$ BEGIN FOR n IN 0..499 LOOP
+              EXECUTE format('CREATE TABLE stock_%s (id int PRIMARY KEY, amount int, noted timestamptz, note text)', n);
+            END LOOP; END $$;",
+        rows: "DO $$ BEGIN FOR n IN 0..499 LOOP
+                 EXECUTE format('INSERT INTO stock_%s SELECT n, 0, now(), md5(n::text) FROM generate_series(0, 999) n', n);
+               END LOOP; END $$;"
+            .to_owned(),
+        timed: Timed::Backlog {
+            changes: transactions * 4,
+            script: format!(
+                "DO $$ BEGIN
+                   PERFORM setseed(0);
+                   FOR n IN 1..{transactions} LOOP
+                     FOR turn IN 1..3 LOOP
+                       EXECUTE format('UPDATE stock_%s SET amount = amount + 1, noted = now() WHERE id = %s',
+                                      floor(random() * 500), floor(random() * 1000));
+                     END LOOP;
+                     INSERT INTO journal VALUES (n, now(), md5(n::text));
+                     COMMIT;
+                   END LOOP;
+                 END $$;"
+            ),
+        },
+        ..insert(changes)
+    }
+}
+
+/// The subscriber waits without using a core, as it would for a disk.
+fn slow(changes: u64) -> Workload {
+    let rows = changes.div_ceil(5);
+    Workload {
+        summary: format!("{}, on a subscriber that sleeps 1 ms for one row in twenty", backlog_summary(rows)),
+        handicap: "ALTER TABLE orders ADD CHECK (id % 20 <> 0 OR pg_sleep(0.001) IS NOT NULL) NOT VALID",
+        ..update(rows)
+    }
+}
+
 fn copy(changes: u64) -> Workload {
-    let rows = changes * 5;
+    let rows = changes * 3;
     Workload {
         summary: format!("{} rows, a key and two secondary indexes", grouped(rows)),
         rows: insert_orders(&format!("1, {rows}")),

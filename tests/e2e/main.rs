@@ -18,6 +18,7 @@ mod apply {
     mod schema_changes;
     mod shared_targets;
     mod subscriptions;
+    mod writers;
 }
 
 /// The publisher's side, and the log.

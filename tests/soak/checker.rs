@@ -21,8 +21,12 @@ const IMBALANCE: &str = "
 const ACCOUNTS: &str = "SELECT id, balance FROM account ORDER BY id";
 const SEATS: &str = "SELECT id, place FROM seat ORDER BY id";
 const LEDGER: &str = "SELECT payer, payee, amount FROM ledger ORDER BY 1, 2, 3";
-const OTHERS: [&str; 3] =
-    ["SELECT * FROM doc ORDER BY id", "SELECT id, label FROM stock ORDER BY id", "SELECT name FROM mark ORDER BY name"];
+const OTHERS: [&str; 4] = [
+    "SELECT * FROM doc ORDER BY id",
+    "SELECT id, code FROM badge ORDER BY id",
+    "SELECT id, label FROM stock ORDER BY id",
+    "SELECT name FROM mark ORDER BY name",
+];
 
 #[derive(Clone)]
 pub(crate) struct Subscribers {

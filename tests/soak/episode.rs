@@ -47,12 +47,15 @@ impl<'a, 'b> Episode<'a, 'b> {
         let mut turn = fault.prepare(self);
         phase.enter(self);
         let (in_phase, began) = (phase == Phase::Streaming || !phase.has_ended(self), Instant::now());
+        let overlapped =
+            self.apply.as_ref().and_then(|it| it.metric(r#"walrace_apply_overlapped_batches_total{subscription="s"}"#));
+        let had_overlapped = overlapped > Some(0.0);
         let detail = fault.inject(self, &mut turn);
         eprintln!("{}: {fault:?} {detail} in {phase:?}", self.rig.name);
         self.settle(&[]);
         eventually("the phase ends", || phase.has_ended(self));
         self.watch.get_or_insert_with(|| self.subscribers.watch());
-        Outcome { in_phase, seconds: began.elapsed().as_secs_f64() }
+        Outcome { in_phase, had_overlapped, seconds: began.elapsed().as_secs_f64() }
     }
 
     /// Returns how many states the checker saw, or what it found.
@@ -111,7 +114,7 @@ fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
         |tables: &[&str]| tables.iter().map(|table| format!("[[table]]\nsource = '{table}'\n")).collect::<String>();
     // A topic is no mirror, so a rewrite of `doc` would rightly stop it.
     let plain = mapping(&["account", "ledger", "seat"]);
-    let most = plain.clone() + &mapping(&["doc", "stock", "mark"]);
+    let most = plain.clone() + &mapping(&["doc", "stock", "mark", "badge"]);
     for (subscription, url, mapping) in [
         ("s", to_postgres.reroute(rig.subscriber.url()), &most),
         ("mariadb", format!("mysql://{name}:{name}@127.0.0.1:{}/{name}", to_mariadb.port), &most),

@@ -8,6 +8,8 @@ use crate::fault::Fault;
 pub(crate) struct Outcome {
     /// The phase had not ended when the fault came.
     pub(crate) in_phase: bool,
+    /// The apply that met it had written to PostgreSQL with several writers.
+    pub(crate) had_overlapped: bool,
     /// From the fault until every subscriber had caught up.
     pub(crate) seconds: f64,
 }
@@ -48,6 +50,8 @@ impl fmt::Display for Report {
         }
         let faults: usize = self.outcomes.values().map(Vec::len).sum();
         writeln!(f, "\n{faults} faults, {} looks at the subscribers, {} failures.", self.looks, self.failures.len())?;
+        let overlapped = self.outcomes.values().flatten().filter(|outcome| outcome.had_overlapped).count();
+        writeln!(f, "{overlapped} of the faults met an apply that had used several writers.")?;
         self.failures.iter().try_for_each(|failure| writeln!(f, "- {failure}"))
     }
 }

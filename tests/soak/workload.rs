@@ -23,6 +23,8 @@ pub(crate) fn tables() -> String {
          INSERT INTO doc SELECT g, 0, repeat(md5(g::text), 1000) FROM generate_series(1, 5) g;
          CREATE TABLE stock(id int PRIMARY KEY, label text);
          INSERT INTO stock SELECT g, repeat(md5(g::text), 6) FROM generate_series(1, {STOCK}) g;
+         CREATE TABLE badge(id int PRIMARY KEY, code int UNIQUE);
+         INSERT INTO badge SELECT g, g FROM generate_series(1, 500) g;
          CREATE TABLE ballast(filler text);
          CREATE TABLE mark(name text PRIMARY KEY);
          CREATE FUNCTION transfer(payer int, payee int, amount int) RETURNS void LANGUAGE sql AS '
@@ -32,10 +34,16 @@ pub(crate) fn tables() -> String {
     )
 }
 
-/// The steady load leaves accounts 100 and 200 to these.
+/// The steady load leaves accounts 100 and 200 to these. Each badge takes the code that the one before it gave up, so
+/// unique values move between the batches that several writers have.
 pub(crate) const BACKLOG: &str = "
     SET synchronous_commit = off;
-    DO $$ BEGIN FOR n IN 1..1500 LOOP PERFORM transfer(100, 200, n); COMMIT; END LOOP; END $$;
+    DO $$ DECLARE free int := (SELECT max(code) + 1 FROM badge); BEGIN FOR n IN 1..1500 LOOP
+        PERFORM transfer(100, 200, n);
+        UPDATE badge SET code = free FROM badge was WHERE was.id = badge.id AND badge.id = 1 + n * 37 % 500
+            RETURNING was.code INTO free;
+        COMMIT;
+    END LOOP; END $$;
     RESET synchronous_commit;
     INSERT INTO mark VALUES ('backlog');";
 

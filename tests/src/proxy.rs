@@ -4,9 +4,9 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU16};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread::{self, sleep};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Picks a request out of what a client sends.
 pub type Trap = fn(&[u8]) -> bool;
@@ -23,6 +23,7 @@ struct Shared {
     trap: Mutex<Option<Trap>>,
     /// A trapped request is kept from the server for this long.
     delay: Mutex<Duration>,
+    round_trip: Mutex<Duration>,
     stalled: AtomicBool,
     closed: AtomicBool,
 }
@@ -61,6 +62,11 @@ impl Proxy {
 
     pub fn point_at(&self, target: u16) {
         self.shared.target.store(target, SeqCst);
+    }
+
+    /// For the connections to come. It adds no limit on their bandwidth.
+    pub fn set_round_trip(&self, time: Duration) {
+        *self.shared.round_trip.lock().unwrap() = time;
     }
 
     pub fn cut(&self) {
@@ -112,7 +118,10 @@ impl Shared {
         for side in [0, 1] {
             _ = link.ends[side].set_nodelay(true);
             let (shared, link) = (self.clone(), link.clone());
-            thread::spawn(move || shared.pump(&link, side));
+            match *self.round_trip.lock().unwrap() {
+                Duration::ZERO => thread::spawn(move || shared.pump(&link, side)),
+                time => thread::spawn(move || link.pump_late(side, time / 2)),
+            };
         }
     }
 
@@ -154,6 +163,24 @@ impl Shared {
 }
 
 impl Link {
+    fn pump_late(&self, side: usize, delay: Duration) {
+        let (mut from, mut to, mut buffer) = (&self.ends[side], &self.ends[1 - side], vec![0; 256 << 10]);
+        let (sender, under_way) = mpsc::sync_channel::<(Instant, Vec<u8>)>(1000);
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                for (due, bytes) in under_way {
+                    sleep(due.saturating_duration_since(Instant::now()));
+                    _ = to.write_all(&bytes);
+                }
+                self.cut();
+            });
+            while let Ok(size @ 1..) = from.read(&mut buffer) {
+                _ = sender.send((Instant::now() + delay, buffer[..size].to_vec()));
+            }
+            drop(sender);
+        });
+    }
+
     fn cut(&self) {
         self.ends.iter().for_each(|end| _ = end.shutdown(Shutdown::Both));
     }

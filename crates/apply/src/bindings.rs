@@ -1,9 +1,10 @@
 //! Binding tables to their targets as those are now.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 use walrace_event::{Action, Problem, Table, TableId};
 use walrace_plan::ledger::Ledger;
@@ -18,13 +19,15 @@ const LIFE: Duration = Duration::from_secs(10);
 /// The bindings that a session has made.
 pub(crate) struct Bindings {
     by_table: HashMap<TableId, Binding>,
+    /// The tables that the open transaction may have written to.
+    pub(crate) used: HashSet<TableId>,
     since: Instant,
     revision: u64,
 }
 
 impl Bindings {
     pub(crate) fn new() -> Self {
-        Self { by_table: HashMap::default(), since: Instant::now(), revision: 0 }
+        Self { by_table: HashMap::default(), used: HashSet::default(), since: Instant::now(), revision: 0 }
     }
 
     /// Grows whenever one is forgotten.
@@ -36,8 +39,9 @@ impl Bindings {
         self.by_table.get(&table).cloned()
     }
 
-    pub(crate) fn tables(&self) -> impl Iterator<Item = TableId> {
-        self.by_table.keys().copied()
+    /// Those that are used and still bound.
+    pub(crate) fn written(&self) -> Vec<TableId> {
+        self.used.iter().copied().filter(|table| self.by_table.contains_key(table)).collect()
     }
 
     pub(crate) fn insert(&mut self, table: TableId, binding: Binding) {
@@ -49,7 +53,7 @@ impl Bindings {
     }
 
     pub(crate) fn clear(&mut self) {
-        *self = Self { revision: self.revision + 1, ..Self::new() };
+        *self = Self { revision: self.revision + 1, used: std::mem::take(&mut self.used), ..Self::new() };
     }
 
     pub(crate) fn expire(&mut self) {
@@ -57,6 +61,33 @@ impl Bindings {
             self.clear();
         }
     }
+}
+
+/// Binds those of the tables whose targets need no altering, in few round trips. One with a problem is left for its turn.
+pub(crate) async fn resolve_all(
+    db: &mut dyn Subscriber,
+    ledger: &Ledger,
+    settings: &Settings,
+    tables: impl IntoIterator<Item = TableId>,
+) -> Result<Vec<(TableId, Binding)>, Problem> {
+    let is_ready = |mapped: &MappedTable| {
+        let layout = ledger.claim(&mapped.target()).and_then(|claim| claim.layout(mapped));
+        mapped.projection.has_target && mapped.operations.truncate && layout.is_none_or(|it| *it == mapped.layout())
+    };
+    let map = |table| Some((table, ledger.map_table(settings, &ledger.definition(table)).ok()?));
+    let ready: Vec<_> = tables.into_iter().filter_map(map).filter(|(_, feeds)| feeds.iter().all(is_ready)).collect();
+    let names: BTreeSet<_> = ready.iter().flat_map(|(_, feeds)| feeds).map(MappedTable::target).collect();
+    let Some(described) = db.tables().filter(|_| !names.is_empty()) else { return Ok(Vec::new()) };
+    let targets = described.describe_all(&Vec::from_iter(names)).await?;
+    let targets: HashMap<_, _> = targets.iter().map(|target| (&target.name, target)).collect();
+    let mut feed = |mapped: &MappedTable| {
+        let target = Target::clone(targets.get(&mapped.target())?);
+        bind(db, mapped, Some(target)).ok().map(Arc::new)
+    };
+    Ok(ready
+        .iter()
+        .filter_map(|(table, feeds)| Some((*table, feeds.iter().map(&mut feed).collect::<Option<_>>()?)))
+        .collect())
 }
 
 /// Alters nothing.

@@ -4,20 +4,21 @@
 
 mod barriers;
 mod diagnosis;
+mod together;
 
 use std::time::Duration;
 
 use walrace_distribution::ROUTINE_TRACER;
 use walrace_event::{Body, Code, Header, Position, Problem, Timestamp};
 use walrace_plan::ledger::{Cursor, Phase, Round, Tracked};
-use walrace_plan::{Barrier, Failure, Lookahead, Next, OnConflict, Retry, Routes, sync};
+use walrace_plan::{Barrier, Failure, Lookahead, Next, OnConflict, Plan, Retry, Routes, sync};
 use walrace_subscriber::{Opening, Settle};
 
 use crate::context::Context;
 use crate::pipeline::{Batch, Limits, Pipeline};
 use crate::replica::Replica;
-use crate::schema;
 use crate::transaction::Transaction;
+use crate::{bindings, schema};
 
 /// How long a subscriber transaction stays open, holding its locks, for a source transaction whose end does not come.
 const STALL: Duration = Duration::from_secs(30);
@@ -62,6 +63,9 @@ impl Follower {
                 self.rewind(replica.cx);
             }
             return Ok(Vec::new());
+        }
+        if let Some(tracers) = self.follow_together(replica).await? {
+            return Ok(tracers);
         }
         replica.begin().await?;
         self.update_routes(replica);
@@ -127,6 +131,7 @@ impl Follower {
             self.route(replica, transaction, batch).await?;
             let sequences = transaction.plan.sequences.drain(..);
             replica.sequences.extend(sequences.filter(|_| self.cursor == Cursor::Main));
+            self.pipeline.resize(batch, &transaction.plan);
             if header.last {
                 self.pipeline.plan_ahead(batch, self.limits(replica, self.retry.after_success()), false);
                 return transaction.write(&mut *replica.db, &header, Settle::All).await.map(|()| Ending::Whole);
@@ -158,8 +163,11 @@ impl Follower {
         transaction: &mut Transaction,
         batch: &Batch,
     ) -> Result<(), Problem> {
+        let mut has_bound_ahead = false;
         while let Some((barrier, event)) = transaction.plan.route(self.pipeline.routes(), &batch.entries)? {
-            if let Barrier::Unbound(table) = barrier {
+            if matches!(barrier, Barrier::Unbound(_)) && !std::mem::replace(&mut has_bound_ahead, true) {
+                self.bind_ahead(replica, batch, &transaction.plan).await?;
+            } else if let Barrier::Unbound(table) = barrier {
                 let binding = schema::binding(replica, table).await?;
                 self.pipeline.bind(table, binding);
             } else {
@@ -173,6 +181,18 @@ impl Follower {
         Ok(())
     }
 
+    /// Binds the tables of the rest of the batch together, as far as that alters nothing.
+    async fn bind_ahead(&mut self, replica: &mut Replica<'_>, batch: &Batch, plan: &Plan) -> Result<(), Problem> {
+        let tables = plan.unbound(self.pipeline.routes(), &batch.entries);
+        for (table, binding) in
+            bindings::resolve_all(&mut *replica.db, &replica.ledger, replica.settings, tables).await?
+        {
+            replica.bindings.insert(table, binding.clone());
+            self.pipeline.bind(table, binding);
+        }
+        Ok(())
+    }
+
     async fn commit(
         &mut self,
         replica: &mut Replica<'_>,
@@ -180,23 +200,31 @@ impl Follower {
         batch: &Batch,
     ) -> Result<(), Problem> {
         let (last, next) = (batch.last().event.header, batch.last().next);
+        self.advance(replica, &last, next);
+        transaction.tracers.retain(|_| self.cursor == Cursor::Main);
+        // Whoever waits for a tracer may act on the answer, for example by altering the subscriber's tables.
+        let is_awaited = transaction.tracers.iter().any(|(id, _)| *id != ROUTINE_TRACER);
+        replica.bindings.used.extend(transaction.tables.drain());
+        replica.commit(is_awaited).await?;
+        if is_awaited {
+            replica.bindings.clear();
+        }
+        self.note_commit(replica, transaction, &last, next);
+        Ok(())
+    }
+
+    /// Moves the ledger past a batch that is about to commit.
+    fn advance(&self, replica: &mut Replica<'_>, last: &Header, next: Position) {
         match self.cursor {
             Cursor::Main => {
                 let progress = &mut replica.ledger.progress;
                 (progress.position, progress.lsn, progress.commit_time) = (Some(next), last.lsn, last.commit_time);
             }
-            Cursor::Second => {
-                transaction.tracers.clear();
-                sync::advance_second(&mut replica.ledger, &last, next);
-            }
+            Cursor::Second => sync::advance_second(&mut replica.ledger, last, next),
         }
-        // Whoever waits for a tracer may act on the answer, for example by altering the subscriber's tables.
-        let is_awaited = transaction.tracers.iter().any(|(id, _)| *id != ROUTINE_TRACER);
-        replica.commit(is_awaited).await?;
-        if is_awaited {
-            replica.bindings.clear();
-        }
+    }
 
+    fn note_commit(&mut self, replica: &Replica<'_>, transaction: &Transaction, last: &Header, next: Position) {
         (self.position, self.retry) = (next, self.retry.after_success());
         let (metrics, counts) = (&replica.cx.metrics, transaction.counts());
         metrics.service.count_batch(counts.rows, counts.transactions);
@@ -205,7 +233,6 @@ impl Follower {
         if self.cursor == Cursor::Main {
             metrics.service.lag.set(Timestamp::now().since(last.commit_time).as_secs_f64());
         }
-        Ok(())
     }
 
     /// Chooses the next attempt at the batch that begins with `first`, if there is one.

@@ -9,6 +9,7 @@ mod bindings;
 mod check;
 mod circle;
 mod context;
+mod crew;
 mod cutover;
 mod ending;
 mod follower;
@@ -60,6 +61,11 @@ impl Subscription {
         &self.settings.name
     }
 
+    /// That of the batches which it is sure of.
+    fn batch_size(&self) -> usize {
+        self.settings.batch_size.unwrap_or_else(|| self.log.budget().batch())
+    }
+
     async fn connect(&self) -> Result<Box<dyn Subscriber>, Problem> {
         self.destination.connect(&format!("{}.{}", self.deployment, self.name())).await
     }
@@ -76,4 +82,14 @@ fn tables(db: &mut dyn Subscriber) -> Result<&mut dyn Tables, Problem> {
 
 fn no_tables() -> Problem {
     Problem::setup("this subscriber has no tables or sequences", "run this for a subscription into a database")
+}
+
+/// What a task returned. Its panic goes on here.
+async fn joined<T>(outcome: Result<T, tokio::task::JoinError>) -> T {
+    match outcome.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only a runtime that is shutting down cancels the task, and it drops this future next.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }

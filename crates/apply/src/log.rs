@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use walrace_distribution::control::{Listener, Message};
-use walrace_distribution::{Distribution, Entry, Error, Reader, SnapshotEntry, Topic};
+use walrace_distribution::{Budget, Distribution, Entry, Error, Reader, SnapshotEntry, Topic};
 use walrace_event::snapshot::SnapshotCursor;
 use walrace_event::{Generation, Offset, Owner, Position};
 
@@ -13,7 +13,12 @@ use walrace_event::{Generation, Offset, Owner, Position};
 pub trait Log: Send + Sync {
     fn slot(&self) -> &str;
     async fn state(&self) -> Result<LogState, Error>;
+    fn budget(&self) -> &Budget;
     fn read(&self, position: Position) -> Reader<Entry>;
+    /// The same, for a reader that need not be told of the end.
+    fn follow(&self, position: Position) -> Reader<Entry> {
+        self.read(position)
+    }
     /// All that the log still has, across gaps and generations.
     async fn browse(&self) -> Result<Reader<Entry>, Error>;
     async fn new_snapshot_cursor(&self) -> Result<SnapshotCursor, Error>;
@@ -60,6 +65,14 @@ impl Log for Distribution {
         self.read_log(position)
     }
 
+    fn follow(&self, position: Position) -> Reader<Entry> {
+        self.follow_log(position)
+    }
+
+    fn budget(&self) -> &Budget {
+        self.budget()
+    }
+
     async fn browse(&self) -> Result<Reader<Entry>, Error> {
         Ok(self.browse_log(self.extent(Topic::Log).await?.start))
     }
@@ -73,7 +86,7 @@ impl Log for Distribution {
     }
 
     fn sender(&self) -> Result<Post, Error> {
-        let sender = self.control_sender()?;
+        let sender = self.shared_control_sender()?;
         Ok(Box::new(move |message| sender.post(message)))
     }
 

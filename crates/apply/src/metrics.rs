@@ -23,6 +23,8 @@ pub(crate) struct Metrics {
     pub(crate) service: ServiceMetrics,
     pub(crate) bounded_updates: IntCounter,
     pub(crate) conflicts: IntCounter,
+    pub(crate) overlapped_batches: IntCounter,
+    pub(crate) writer_fallbacks: IntCounter,
     pub(crate) busy: Counter,
     tables: [IntGauge; TableState::ALL.len()],
     remaining_rows: IntGauge,
@@ -46,6 +48,9 @@ impl Metrics {
             service: service.clone(),
             bounded_updates: scope.counter("bounded_updates_total", "Updates applied as a delete and an insert."),
             conflicts: scope.counter("conflicts_total", "Changes that were overwritten, skipped or stopped on."),
+            overlapped_batches: scope
+                .counter("overlapped_batches_total", "Batches begun before the last had committed."),
+            writer_fallbacks: scope.counter("writer_fallbacks_total", "Times that several writers gave way to one."),
             busy: scope.stopwatch("busy_seconds_total", "Time spent planning and writing."),
             tables: TableState::ALL.map(tables),
             remaining_rows: scope.level("snapshot_remaining_rows", "An estimate of the rows still to load.", None),

@@ -6,12 +6,14 @@
 mod buffer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use walrace_distribution::{Budget, Loan};
 use walrace_event::{Position, Problem, TableId};
-use walrace_plan::{Binding, Plan, Routes};
+use walrace_plan::{Binding, Plan, Routes, Step};
 
 use self::buffer::Buffer;
 pub(crate) use self::buffer::{Batch, Limits};
@@ -19,11 +21,16 @@ use crate::log::Log;
 
 /// A batch of fewer records is written before another could be planned.
 const WORTH_PLANNING_AHEAD: usize = 500;
+/// With less of a batch than this for each table, its statements cost more than its rows.
+const BYTES_PER_TABLE: usize = 128 << 10;
+const MOST_GROWTH: usize = 2;
 
 pub(crate) struct Pipeline {
     routes: Arc<Routes>,
     /// The memory that one batch may take.
     bytes: usize,
+    /// Where a larger batch's memory comes from, if the size is not fixed, and what is borrowed for it.
+    growth: Option<(Budget, Option<Loan>)>,
     stage: Stage,
 }
 
@@ -43,12 +50,30 @@ enum Stage {
 }
 
 impl Pipeline {
-    pub(crate) fn open(log: &dyn Log, position: Position, bytes: usize) -> Self {
+    /// With no size for its batches, they follow the budget.
+    pub(crate) fn open(log: &dyn Log, position: Position, bytes: Option<usize>) -> Self {
         Self {
             routes: Arc::default(),
-            bytes,
-            stage: Stage::Idle { buffer: Buffer::new(log.read(position)), next: None },
+            bytes: bytes.unwrap_or_else(|| log.budget().batch()),
+            growth: bytes.is_none().then(|| (log.budget().clone(), None)),
+            stage: Stage::Idle { buffer: Buffer::new(log.follow(position)), next: None },
         }
+    }
+
+    pub(crate) fn batch_size(&self) -> usize {
+        self.bytes
+    }
+
+    /// Has the batches after this one grow while it is behind and they are spread over many tables.
+    pub(crate) fn resize(&mut self, batch: &Batch, plan: &Plan) {
+        let Some((budget, loan)) = &mut self.growth else { return };
+        let tables = plan.steps().iter().filter(|step| batch.is_full && matches!(step, Step::Net(..))).count();
+        let least = budget.batch();
+        let wanted = (tables * BYTES_PER_TABLE).clamp(least, MOST_GROWTH * least);
+        // For the batch that is written, and the one that is planned.
+        *loan = None;
+        *loan = budget.borrow(2 * (wanted - least));
+        self.bytes = if loan.is_some() { wanted } else { least };
     }
 
     pub(crate) fn routes(&self) -> &Routes {
@@ -74,6 +99,18 @@ impl Pipeline {
         }
     }
 
+    /// The same, but first gives a batch that is being gathered this long to fill.
+    pub(crate) async fn ready_in_full(&mut self, patience: Duration) -> Result<(), Problem> {
+        _ = tokio::time::timeout(patience, self.await_plan()).await;
+        self.ready().await
+    }
+
+    /// Undoes `take`, and keeps what has been planned.
+    pub(crate) fn keep(&mut self, batch: Batch, plan: Plan) {
+        let Stage::Idle { next, .. } = &mut self.stage else { unreachable!("`take` has left it idle") };
+        *next = Some(Box::new((batch, plan)));
+    }
+
     /// Call after `ready`. The plan may have come some way, or all of it.
     pub(crate) fn take(&mut self, limits: Limits, fold_all: bool) -> (Batch, Plan) {
         let Stage::Idle { buffer, next } = &mut self.stage else { unreachable!("`ready` has joined the task") };
@@ -83,7 +120,7 @@ impl Pipeline {
     /// Call when `current` has been routed to its end, with what `take` will be given next if it commits.
     pub(crate) fn plan_ahead(&mut self, current: &Batch, limits: Limits, fold_all: bool) {
         let is_at_bound = limits.until.is_some_and(|until| current.last().next.sequence >= until);
-        if is_at_bound || !current.is_full && current.entries.len() < WORTH_PLANNING_AHEAD {
+        if is_at_bound || current.is_oversize || !current.is_full && current.entries.len() < WORTH_PLANNING_AHEAD {
             return;
         }
         let Stage::Idle { mut buffer, next: None } = std::mem::replace(&mut self.stage, Stage::Moving) else {
@@ -122,15 +159,16 @@ impl Pipeline {
     }
 
     async fn join(&mut self) {
-        let Stage::Planning { task, hurry, is_stale } = &mut self.stage else { return };
-        hurry.cancel();
+        if let Stage::Planning { hurry, .. } = &self.stage {
+            hurry.cancel();
+        }
+        self.await_plan().await
+    }
+
+    async fn await_plan(&mut self) {
+        let Stage::Planning { task, is_stale, .. } = &mut self.stage else { return };
         let is_stale = *is_stale;
-        self.stage = match task.await.map_err(|error| error.try_into_panic()) {
-            Ok(stage) => stage,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // Only a runtime that is shutting down cancels the task, and it drops this future next.
-            Err(Err(_)) => std::future::pending().await,
-        };
+        self.stage = crate::joined(task.await).await;
         if is_stale {
             self.discard_plan();
         }

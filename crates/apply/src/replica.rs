@@ -10,6 +10,7 @@ use walrace_subscriber::{Subscriber, Tables};
 use crate::bindings::Bindings;
 use crate::circle::CircleGuard;
 use crate::context::Context;
+use crate::crew::Crew;
 use crate::restores::RestoreWatch;
 use crate::{read_ledger, sharing, tables};
 
@@ -19,6 +20,7 @@ pub(crate) struct Replica<'a> {
     pub(crate) db: Box<dyn Subscriber>,
     pub(crate) ledger: Ledger,
     pub(crate) bindings: Bindings,
+    pub(crate) crew: Crew,
     pub(crate) circles: CircleGuard<'a>,
     pub(crate) restores: &'a mut RestoreWatch,
     /// The publisher's values that the subscriber's sequences have yet to get, by OID.
@@ -46,6 +48,7 @@ impl<'a> Replica<'a> {
             db,
             ledger,
             bindings: Bindings::new(),
+            crew: Crew::default(),
             circles,
             restores,
             sequences: BTreeMap::new(),
@@ -55,6 +58,7 @@ impl<'a> Replica<'a> {
 
     pub(crate) async fn begin(&mut self) -> Result<(), Problem> {
         self.bindings.expire();
+        self.bindings.used.clear();
         self.db.state().begin().await
     }
 
@@ -67,6 +71,19 @@ impl<'a> Replica<'a> {
     pub(crate) async fn commit_unchecked(&mut self, durable: bool) -> Result<(), Problem> {
         self.circles.announce_if_due(&mut *self.db, &self.ledger).await?;
         self.db.state().commit(&self.ledger.changes(), durable).await?;
+        self.ledger.commit();
+        self.cx.metrics.show(&self.ledger);
+        Ok(())
+    }
+
+    /// Commits the ledger in an extra writer's transaction, whose locks keep the `written` tables as they are seen here.
+    pub(crate) async fn commit_on(
+        &mut self,
+        writer: &mut dyn Subscriber,
+        written: Vec<TableId>,
+    ) -> Result<(), Problem> {
+        self.restores.check(tables(&mut *self.db)?, &mut self.ledger, self.settings, written, false).await?;
+        writer.state().commit(&self.ledger.changes(), false).await?;
         self.ledger.commit();
         self.cx.metrics.show(&self.ledger);
         Ok(())
@@ -113,8 +130,7 @@ impl<'a> Replica<'a> {
     /// Call in a transaction, after its writes. With `all`, it also checks the tables that it has not written to.
     pub(crate) async fn check_for_restore(&mut self, all: bool) -> Result<(), Problem> {
         let Some(tables) = self.db.tables() else { return Ok(()) };
-        let written = self.bindings.tables().collect();
-        self.restores.check(tables, &mut self.ledger, self.settings, written, all).await
+        self.restores.check(tables, &mut self.ledger, self.settings, self.bindings.written(), all).await
     }
 
     pub(crate) fn tables(&mut self) -> Result<&mut dyn Tables, Problem> {

@@ -32,6 +32,7 @@ pub(crate) enum Occasion {
 
 /// Aligns and binds a tracked table, or takes the binding from earlier.
 pub(crate) async fn binding(replica: &mut Replica<'_>, table: TableId) -> Result<Binding, Problem> {
+    replica.bindings.used.insert(table);
     if let Some(binding) = replica.bindings.get(table) {
         return Ok(binding);
     }

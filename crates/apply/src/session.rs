@@ -30,7 +30,9 @@ enum Turn {
 /// Ends without an error on shutdown, an order or a reset. A stop does not end it.
 pub(crate) async fn run(mut replica: Replica<'_>, listener: &mut dyn Listen) -> Result<(), Problem> {
     replica.cx.metrics.service.active.set(1);
-    match work(&mut replica, listener).await {
+    let worked = work(&mut replica, listener).await;
+    replica.crew.dismiss().await;
+    match worked {
         Err(problem) if !problem.is_transient() => stop::wait_for_operator(&mut replica, listener, problem).await,
         ended => ended,
     }
@@ -60,6 +62,7 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
             () = cx.shutdown.cancelled() => {}
             _ = tick.tick() => {
                 look_for_orders = true;
+                replica.crew.dismiss_if_idle().await;
                 // A heartbeat ends a batch, so a quiet publisher has to be asked for a record.
                 if main.is_some() && replica.db.stream().is_some_and(|stream| stream.awaits_heartbeat()) {
                     cx.send_tracer();

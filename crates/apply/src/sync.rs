@@ -6,6 +6,7 @@ mod admission;
 mod load;
 mod start_lsn;
 mod targets;
+mod together;
 
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub(crate) struct Synchronizer {
 /// The deliveries of a snapshot's reader that are loaded together.
 struct Gathered {
     entries: Vec<SnapshotEntry>,
+    /// Of their rows.
+    bytes: usize,
     at_end: bool,
     /// What came after them.
     failure: Option<Error>,
@@ -118,10 +121,13 @@ impl Synchronizer {
     pub(crate) async fn take_turn(&mut self, replica: &mut Replica<'_>, turn: Turn) -> Result<(), Problem> {
         match (turn, &mut self.input) {
             (Turn::Load(first), Input::Snapshot(reader)) => {
-                let gathered = gather(first, reader, replica.settings.batch_size);
+                let gathered = gather(first, reader, replica.cx.subscription.batch_size());
                 let begins_ahead = |entry: &SnapshotEntry| matches!(&entry.body, Body::Begin(begin) if self.state.hold(&replica.ledger, begin));
                 if !gathered.entries.iter().any(begins_ahead) {
-                    return self.load(replica, gathered).await;
+                    for gathered in together::load(replica, &mut self.state, reader, gathered).await? {
+                        self.load(replica, gathered).await?;
+                    }
+                    return Ok(());
                 }
                 self.held = Some(gathered);
                 // A quiet publisher has to be asked for a record past the snapshot.
@@ -167,7 +173,7 @@ fn gather(first: Result<Delivery<SnapshotEntry>, Error>, reader: &mut Reader<Sna
         entries.extend(delivery.items);
         next = if size < bytes { reader.ready() } else { None };
     }
-    Gathered { entries, at_end, failure: next.and_then(Result::err) }
+    Gathered { entries, bytes: size, at_end, failure: next.and_then(Result::err) }
 }
 
 fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {

@@ -1,7 +1,8 @@
 //! One subscriber transaction under way: the plan of its present batch, and what has come of its parts so far.
 
-use walrace_event::{Header, Problem, Timestamp};
-use walrace_plan::{Counts, Plan};
+use foldhash::HashSet;
+use walrace_event::{Header, Problem, TableId, Timestamp};
+use walrace_plan::{Counts, Plan, Step};
 use walrace_schema::Narrowing;
 use walrace_subscriber::{Opening, Part, Settle, Subscriber};
 
@@ -16,6 +17,8 @@ pub(crate) struct Transaction {
     pub(crate) tracers: Vec<(i64, Timestamp)>,
     /// What narrows the doubt that comes next.
     pub(crate) narrowing: Option<Narrowing>,
+    /// Those whose targets it has written to.
+    pub(crate) tables: HashSet<TableId>,
     pub(crate) bounded_updates: u64,
     pub(crate) conflicts: u64,
 }
@@ -43,6 +46,7 @@ impl Transaction {
         settle: Settle,
     ) -> Result<(), Problem> {
         let part = Part { steps: self.plan.take_steps()?, opening: self.opening.take(), settle, stamp: header.into() };
+        self.tables.extend(part.steps.iter().flat_map(Step::feeds).map(|feed| feed.id.table));
         let mut written = db.write(part).await?;
         self.bounded_updates += written.bounded_updates;
         self.conflicts += written.conflicts;

@@ -47,13 +47,13 @@ impl Stream {
     /// Takes the slot, and reads from its position or from `from`, whichever is later.
     pub(crate) async fn start(client: Client, capture: &Capture, from: Lsn) -> Result<Self, Error> {
         let (distribution, standbys) = (&capture.distribution, Standbys::connect(&capture.publisher).await?);
-        let (receiver, mut sender) = client.start(distribution.slot(), &capture.source, from).await?;
+        let (mut receiver, mut sender) = client.start(distribution.slot(), &capture.source, from).await?;
+        receiver.limit_to(distribution.budget().largest_row());
         let (forward, batches) = mpsc::channel(BATCHES_AHEAD);
         let (durable, acknowledged) = watch::channel(Lsn::default());
         let stop_reading = CancellationToken::new();
         let stop = stop_reading.clone();
         let handle = AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut receiver = receiver;
             let reading = async {
                 let read = stop.run_until_cancelled(read(&mut receiver, forward)).await;
                 read.unwrap_or(Ok(()))
@@ -89,6 +89,10 @@ async fn read(receiver: &mut Receiver, forward: mpsc::Sender<FrameBatch>) -> Res
         let _permit = budget.clone().acquire_many_owned(size).await.expect("the semaphore is never closed");
         if forward.send(FrameBatch { frames, behind: throttle.is_behind(), _permit }).await.is_err() {
             return Ok(());
+        }
+        if size == BYTES_AHEAD {
+            // The next may be as large, and is not begun until this one has gone.
+            drop(budget.acquire().await);
         }
         if let Some(pause) = pause {
             sleep(pause).await;

@@ -66,7 +66,8 @@ impl Configuration for Config {
             on_drop: section.on_drop,
             on_doubt: section.on_doubt,
             on_mapping_change: section.on_mapping_change,
-            batch_size: usize::try_from(section.batch_size).unwrap_or(usize::MAX),
+            batch_size: section.batch_size.map(|size| usize::try_from(size).unwrap_or(usize::MAX)),
+            writers: section.writers.into(),
         })
     }
 

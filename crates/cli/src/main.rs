@@ -23,14 +23,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Each reader of a topic keeps a blocking thread, and a subscription has up to four.
 const MOST_BLOCKING_THREADS: usize = 4096;
 
-/// The allocator keeps freed memory for a second, which adds up to half to the peak of a large transaction. Much less than
-/// a tenth of a second costs CPU time.
+/// The allocator keeps freed memory for a second, which adds up to half to the peak of a large transaction. With less than
+/// a batch takes to write, each batch's pages are faulted in anew.
 #[allow(unsafe_code)]
 fn return_memory_sooner() {
     // `mi_option_purge_delay`, in milliseconds. The bindings have no name for it.
     const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
     // SAFETY: it takes no pointers, and no other thread has been started.
-    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, 100) }
+    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, 300) }
 }
 
 fn main() {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, Contents, SnapshotSettings};
-use walrace_distribution::Distribution;
+use walrace_distribution::{Budget, Distribution};
 use walrace_plan::{Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Settings};
 use walrace_postgres::Server;
 use walrace_schema::Scope;
@@ -53,7 +53,8 @@ pub struct SubscriberSettings {
     pub on_drop: OnDrop,
     pub on_doubt: OnDoubt,
     pub on_mapping_change: OnMappingChange,
-    pub batch_size: usize,
+    pub batch_size: Option<usize>,
+    pub writers: usize,
 }
 
 /// All that one configuration names.
@@ -61,11 +62,12 @@ pub struct Deployment {
     pub(crate) config: Arc<dyn Configuration>,
     /// By publication, so that all its users share a connection.
     distributions: Mutex<HashMap<String, Distribution>>,
+    pub(crate) budget: Budget,
 }
 
 impl Deployment {
     pub fn new(config: Arc<dyn Configuration>) -> Self {
-        Self { config, distributions: Mutex::default() }
+        Self { config, distributions: Mutex::default(), budget: Budget::of_this_container() }
     }
 
     pub fn capture(&self, publication: &str) -> Result<Capture, Error> {
@@ -131,7 +133,8 @@ impl Deployment {
     pub(crate) fn distribution(&self, publication: &str) -> Result<Distribution, Error> {
         let mut distributions = self.distributions.lock().unwrap_or_else(PoisonError::into_inner);
         if !distributions.contains_key(publication) {
-            distributions.insert(publication.to_owned(), self.config.distribution(publication)?);
+            distributions
+                .insert(publication.to_owned(), self.config.distribution(publication)?.within(self.budget.clone()));
         }
         Ok(distributions[publication].clone())
     }
@@ -156,6 +159,7 @@ impl Deployment {
             on_doubt,
             on_mapping_change,
             batch_size,
+            writers,
         } = self.config.subscriber(&named.name)?;
         let (log, start_lsn) = (self.distribution(&named.publication)?, destination.start_lsn());
         let relay = destination.relay();
@@ -173,6 +177,7 @@ impl Deployment {
             on_mapping_change,
             relay,
             batch_size,
+            writers,
             start_lsn,
             capabilities: destination.capabilities(),
         };

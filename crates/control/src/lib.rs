@@ -27,7 +27,7 @@ pub use walrace_apply::{Preview, SchemaDifferences, Verdict};
 pub use walrace_plan::ledger::TableState;
 pub use walrace_plan::{Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange};
 pub use walrace_schema::Scope;
-pub use walrace_subscriber::{Difference, Differences};
+pub use walrace_subscriber::{Difference, Differences, MOST_WRITERS};
 pub use walrace_subscriber_kafka::{OutboxTopics, Registry, Topics};
 
 pub use self::check::{CheckReport, Finding, Folded, Needs, Section, Severity};

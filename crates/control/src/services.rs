@@ -33,6 +33,7 @@ impl Deployment {
             let metrics = ServiceMetrics::of_subscription(registry, &subscription.settings.name);
             services.subscriptions.push((subscription, metrics));
         }
+        self.budget.share_among(services.subscriptions.len());
         if services.captures.is_empty() && services.subscriptions.is_empty() {
             let section = if publications.is_some() { "publications" } else { "subscriptions" };
             return Err(Error::NothingToRun { section });

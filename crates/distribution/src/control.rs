@@ -99,6 +99,12 @@ impl Distribution {
         Ok(Sender(self.store().appender(Topic::Control, LARGEST_MESSAGE)?.into()))
     }
 
+    /// One for all who only `post`, and so never ask what became of their messages.
+    pub fn shared_control_sender(&self) -> Result<Sender, Error> {
+        let sender = self.0.sender.get().cloned().map_or_else(|| self.control_sender(), Ok)?;
+        Ok(self.0.sender.get_or_init(|| sender).clone())
+    }
+
     /// Opens at the first call of `open` or `next`.
     pub fn control_listener(&self) -> Listener {
         Listener { distribution: self.clone(), reader: None, next: None, heard: VecDeque::new() }
@@ -134,7 +140,7 @@ impl Listener {
                 let warn = |_: &_| tracing::warn!(%offset, "passing over a foreign record on the control topic");
                 Ok(unversioned(&record).inspect_err(warn).ok().map(|message| (offset, message)))
             };
-            self.reader = Some(Reader::start(&self.distribution, Topic::Control, next, None, decode));
+            self.reader = Some(Reader::start_shared(&self.distribution, None, next, decode));
         }
         Ok(())
     }

@@ -175,7 +175,7 @@ impl Store for EmbeddedStore {
         self.open(topic)?.read(|db| Ok(self.row(db, topic)?.extent()))
     }
 
-    fn consumer(&self, topic: Topic, from: Offset, hold: Option<Hold>) -> Result<Box<dyn Consumer>, Error> {
+    fn consumer(&self, topic: Topic, from: Offset, hold: Option<Hold>, _: usize) -> Result<Box<dyn Consumer>, Error> {
         Ok(Box::new(PackReader::open(self.clone(), topic, from, hold)?))
     }
 

@@ -44,6 +44,8 @@ pub enum Error {
         #[source]
         cause: DecodeError,
     },
+    #[error("a change of {bytes} bytes is larger than the {most} that this process's memory limit has room for")]
+    TooLarge { bytes: usize, most: usize },
     #[error("another instance has taken over the writing of topic {topic}")]
     Fenced { topic: String },
     #[error("cannot use the embedded log {}: {cause}", path.display())]
@@ -103,6 +105,7 @@ impl Error {
             }
             Self::Fenced { .. } | Self::File { .. } | Self::DiskFull { .. } | Self::Locked { .. } => Code::Unavailable,
             Self::Property { .. } | Self::Forbidden { .. } | Self::Unfit { .. } | Self::UnfitFile { .. } => Code::Setup,
+            Self::TooLarge { .. } => Code::Setup,
             Self::Expired { .. } | Self::Shrunk { .. } | Self::Gap { .. } => Code::BrokenLog,
             Self::OtherGeneration { .. } | Self::Record { .. } | Self::Damaged { .. } => Code::BrokenLog,
         }
@@ -114,6 +117,7 @@ impl Error {
             Self::Undescribed { .. } => Remedy::mend("grant DescribeConfigs on it"),
             Self::Unfit { remedy, .. } => Remedy::mend(remedy.as_str()),
             Self::UnfitFile { remedy, .. } => Remedy::mend(*remedy),
+            Self::TooLarge { .. } => Remedy::mend("raise the limit to three times the change's size, and 64 MiB more"),
             Self::DiskFull { .. } => Remedy::mend("free some space, and set a max_size under [embedded] that fits"),
             Self::Locked { .. } => {
                 Remedy::mend("end any Walrace that is frozen, and any other program that has it open")

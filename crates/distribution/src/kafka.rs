@@ -83,8 +83,8 @@ impl Store for KafkaStore {
         self.cluster.extent(&self.topics[topic])
     }
 
-    fn consumer(&self, topic: Topic, from: Offset, _: Option<Hold>) -> Result<Box<dyn Consumer>, Error> {
-        Ok(Box::new(PartitionReader::open(self.cluster.clone(), &self.topics[topic], from, Until::Dropped)?))
+    fn consumer(&self, topic: Topic, from: Offset, _: Option<Hold>, ahead: usize) -> Result<Box<dyn Consumer>, Error> {
+        Ok(Box::new(PartitionReader::open(self.cluster.clone(), &self.topics[topic], from, Until::Dropped { ahead })?))
     }
 
     fn appender(&self, topic: Topic, largest_message: usize) -> Result<Box<dyn Appender>, Error> {

@@ -4,6 +4,7 @@
 //! trait in `store`. Stores block, so each reader runs on a thread of its own, and the writers are meant for one.
 
 mod backoff;
+mod budget;
 pub mod control;
 pub mod embedded;
 mod error;
@@ -12,18 +13,21 @@ mod log_reader;
 mod log_writer;
 mod names;
 mod reader;
+mod shared_reading;
 mod snapshots;
 mod state;
 mod store;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use walrace_event::Offset;
+use parking_lot::Mutex;
 pub use walrace_event::snapshot::SnapshotCursor;
+use walrace_event::{Generation, Offset};
 pub use walrace_event::{Owner, Source};
 
 pub use self::backoff::Backoff;
+pub use self::budget::{Budget, Loan};
 use self::embedded::{EmbeddedSettings, EmbeddedStore};
 pub use self::error::Error;
 use self::kafka::{Kafka, KafkaStore, TopicSettings};
@@ -32,6 +36,7 @@ pub use self::log_writer::LogWriter;
 pub use self::names::Topic;
 use self::names::Topics;
 pub use self::reader::{Delivery, Reader};
+use self::shared_reading::SharedReading;
 pub use self::snapshots::{SnapshotEntry, SnapshotWriter};
 pub use self::state::{CatalogCounts, Checkpoint, Commit, GenerationIntent, State};
 use self::store::Store;
@@ -39,13 +44,16 @@ pub use self::store::{Extent, Latest};
 
 /// One publication's four topics. Clones share a connection.
 #[derive(Clone)]
-pub struct Distribution(Arc<Shared>);
+pub struct Distribution(Arc<Shared>, Budget);
 
 struct Shared {
     publication: String,
     slot: String,
     topics: Topics,
     backend: Backend,
+    /// Of the log by its generation, since offsets may begin again with each, and with none of the control topic.
+    readings: Mutex<Vec<(Option<Generation>, Weak<SharedReading>)>>,
+    sender: OnceLock<control::Sender>,
 }
 
 /// The store that holds the topics, for what only one kind of store has.
@@ -72,7 +80,16 @@ impl Distribution {
 
     fn new(name: &str, publication: &str, backend: Backend) -> Self {
         let (slot, topics) = (names::slot(name, publication), Topics::new(name, publication));
-        Self(Arc::new(Shared { publication: publication.to_owned(), slot, topics, backend }))
+        let (publication, readings, sender) = (publication.to_owned(), Mutex::default(), OnceLock::new());
+        Self(Arc::new(Shared { publication, slot, topics, backend, readings, sender }), Budget::default())
+    }
+
+    pub fn within(self, budget: Budget) -> Self {
+        Self(self.0, budget)
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.1
     }
 
     pub fn publication(&self) -> &str {

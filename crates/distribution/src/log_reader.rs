@@ -27,24 +27,30 @@ impl AsRef<Event> for Entry {
 impl Distribution {
     /// Reads the log from `position`, and fails at any gap or change of history.
     pub fn read_log(&self, position: Position) -> Reader<Entry> {
-        self.read_log_with(position.offset, Some(position))
+        Reader::start(self, Topic::Log, position.offset, None, self.decoder(Some(position)))
+    }
+
+    /// The same, from one reading with the process's other followers while they are level. It does not tell of the end.
+    pub fn follow_log(&self, position: Position) -> Reader<Entry> {
+        Reader::start_shared(self, Some(position.generation), position.offset, self.decoder(Some(position)))
     }
 
     /// Reads the log from any offset, across gaps and generations. For looking, not for replicating.
     pub fn browse_log(&self, offset: Offset) -> Reader<Entry> {
-        self.read_log_with(offset, None)
+        Reader::start(self, Topic::Log, offset, None, self.decoder(None))
     }
 
-    fn read_log_with(&self, offset: Offset, expected: Option<Position>) -> Reader<Entry> {
-        let mut decoder =
-            Decoder { topic: self.topic(Topic::Log).to_owned(), expected, assembler: Assembler::default() };
-        Reader::start(self, Topic::Log, offset, None, move |offset, record| decoder.decode(offset, record))
+    fn decoder(&self, expected: Option<Position>) -> impl FnMut(Offset, Bytes) -> Result<Option<Entry>, Error> + use<> {
+        let (topic, largest_row) = (self.topic(Topic::Log).to_owned(), self.budget().largest_row());
+        let mut decoder = Decoder { topic, expected, largest_row, assembler: Assembler::default() };
+        move |offset, record| decoder.decode(offset, record)
     }
 }
 
 struct Decoder {
     topic: String,
     expected: Option<Position>,
+    largest_row: usize,
     assembler: Assembler,
 }
 
@@ -78,6 +84,9 @@ impl Decoder {
             if self.expected.is_none() && self.assembler.missed_start_of(fragment) {
                 return Ok(None);
             }
+            if fragment.size() > self.largest_row {
+                return Err(Error::TooLarge { bytes: fragment.size(), most: self.largest_row });
+            }
             let Some(whole) = self.assembler.add(fragment).map_err(unreadable)? else { return Ok(None) };
             record = whole;
             event = Event::decode(&record).map_err(unreadable)?;
@@ -91,14 +100,15 @@ impl Decoder {
 
 #[cfg(test)]
 mod tests {
-    use walrace_event::{Generation, Header, Lsn, Sequence, Timestamp};
+    use walrace_event::{Fragment, Generation, Header, Lsn, Sequence, Timestamp};
 
     use super::*;
 
     /// Feeds heartbeats of `(generation, sequence)` to a reader that expects `(1, 5)`, at offsets with holes.
     fn read(records: &[(i64, i64)]) -> Result<usize, String> {
         let expected = Position { generation: Generation(1), offset: Offset(0), sequence: Sequence(5) };
-        let mut decoder = Decoder { topic: "t".into(), expected: Some(expected), assembler: Assembler::default() };
+        let mut decoder =
+            Decoder { topic: "t".into(), expected: Some(expected), largest_row: 0, assembler: Assembler::default() };
         for (index, &(generation, sequence)) in records.iter().enumerate() {
             let (generation, sequence, mut record) = (Generation(generation), Sequence(sequence), Vec::new());
             Header { last: true, generation, sequence, ..Header::of_commit(Lsn(0), 0, Timestamp(0)) }
@@ -107,6 +117,15 @@ mod tests {
             decoder.decode(Offset(3 * index as i64), record.into()).map_err(|error| error.to_string())?;
         }
         Ok(records.len())
+    }
+
+    #[test]
+    fn a_change_past_the_limit_is_refused_at_its_first_fragment() {
+        let (topic, assembler, mut record) = ("t".into(), Assembler::default(), Vec::new());
+        Header::of_commit(Lsn(0), 0, Timestamp(0)).encode(&mut record);
+        Fragment::cut(vec![0; 100].into(), 10).take(1).for_each(|first| Body::Fragment(first).encode(&mut record));
+        let decoded = Decoder { topic, expected: None, largest_row: 99, assembler }.decode(Offset(0), record.into());
+        assert!(matches!(decoded, Err(Error::TooLarge { bytes: 100, most: 99 })));
     }
 
     #[test]

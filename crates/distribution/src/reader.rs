@@ -1,17 +1,18 @@
 //! A thread that drains one topic and hands its records over in batches.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use walrace_event::Offset;
+use walrace_event::{Generation, Offset};
 
+use crate::shared_reading::SharedReading;
 use crate::store::{Consumer, Hold, Polled};
 use crate::{Distribution, Error, Topic};
 
-const DELIVERY_BYTES: usize = 512 << 10;
-/// About one batch of the default size, so that its planning can begin as soon as the last one is being written.
 const DELIVERIES_AHEAD: usize = 8;
 const POLL: Duration = Duration::from_millis(200);
 
@@ -36,11 +37,33 @@ impl<T: Send + 'static> Reader<T> {
         hold: Option<Hold>,
         decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error> + Send + 'static,
     ) -> Self {
-        let distribution = distribution.clone();
-        Self::spawn(move |sender| match distribution.store().consumer(topic, offset, hold) {
-            Ok(mut consumer) => drain(&mut *consumer, &sender, decode),
+        let (distribution, ahead) = (distribution.clone(), distribution.budget().read_ahead());
+        Self::spawn(move |sender| match distribution.store().consumer(topic, offset, hold, ahead) {
+            Ok(mut consumer) => drain(&mut *consumer, &sender, ahead, decode),
             Err(error) => _ = sender.blocking_send(Err(error)),
         })
+    }
+
+    /// Reads a generation of the log, or with none the control topic, together with the process's other such readers.
+    /// No delivery is `at_end`.
+    pub(crate) fn start_shared(
+        distribution: &Distribution,
+        generation: Option<Generation>,
+        offset: Offset,
+        decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error> + Send + 'static,
+    ) -> Self {
+        let (mut readings, ahead) = (distribution.0.readings.lock(), distribution.budget().read_ahead());
+        readings.retain(|(_, reading)| reading.strong_count() > 0);
+        let reading =
+            readings.iter().filter(|it| it.0 == generation).find_map(|it| it.1.upgrade()).unwrap_or_else(|| {
+                let (own, topic) = (distribution.clone(), generation.map_or(Topic::Control, |_| Topic::Log));
+                let open = Box::new(move |from| own.store().consumer(topic, from, None, ahead));
+                let reading = Arc::new(SharedReading::new(open, distribution.budget().shared_reading()));
+                readings.push((generation, Arc::downgrade(&reading)));
+                reading
+            });
+        let mut member = reading.join(offset);
+        Self::spawn(move |sender| drain(&mut member, &sender, ahead, decode))
     }
 
     /// A reader of something other than a store, such as a simulated log.
@@ -78,12 +101,15 @@ impl<T: Send + 'static> Reader<T> {
 fn drain<T>(
     consumer: &mut dyn Consumer,
     sender: &mpsc::Sender<Result<Delivery<T>, Error>>,
+    ahead: usize,
     mut decode: impl FnMut(Offset, Bytes) -> Result<Option<T>, Error>,
 ) {
+    // Of the records since the last delivery that had items, as the fragments of one may take many.
+    let mut undelivered = 0;
     while !sender.is_closed() {
         let (mut delivery, mut size) = (Delivery { items: Vec::new(), at_end: false }, 0);
         let mut failure = None;
-        while size < DELIVERY_BYTES && !delivery.at_end && failure.is_none() {
+        while size < ahead / DELIVERIES_AHEAD && !delivery.at_end && failure.is_none() {
             let wait = if size == 0 { POLL } else { Duration::ZERO };
             match consumer.poll(wait) {
                 Ok(Polled::Record((offset, record))) => {
@@ -95,8 +121,16 @@ fn drain<T>(
                 Err(error) => failure = Some(error),
             }
         }
-        if size > 0 || delivery.at_end {
+        undelivered += size;
+        let is_huge = !delivery.items.is_empty() && std::mem::take(&mut undelivered) > ahead;
+        let at_end = delivery.at_end;
+        if size > 0 || at_end {
             _ = sender.blocking_send(Ok(delivery));
+        }
+        if is_huge {
+            // The queue is empty only once the caller has asked for more, and so is done with that item.
+            _ = sender.blocking_send(Ok(Delivery { items: Vec::new(), at_end }));
+            _ = Handle::current().block_on(sender.reserve_many(DELIVERIES_AHEAD));
         }
         if let Some(error) = failure {
             _ = sender.blocking_send(Err(error));

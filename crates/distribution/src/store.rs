@@ -31,8 +31,14 @@ pub(crate) trait Store: Send + Sync {
 
     fn extent(&self, topic: Topic) -> Result<Extent, Error>;
 
-    /// Reads the committed records of any topic but the state.
-    fn consumer(&self, topic: Topic, from: Offset, hold: Option<Hold>) -> Result<Box<dyn Consumer>, Error>;
+    /// Reads the committed records of any topic but the state, up to about `ahead` bytes before they are asked for.
+    fn consumer(
+        &self,
+        topic: Topic,
+        from: Offset,
+        hold: Option<Hold>,
+        ahead: usize,
+    ) -> Result<Box<dyn Consumer>, Error>;
 
     /// Writes the snapshots or the control topic, which have no transactions.
     fn appender(&self, topic: Topic, largest_message: usize) -> Result<Box<dyn Appender>, Error>;
@@ -52,7 +58,7 @@ pub(crate) trait Store: Send + Sync {
     async fn delete_bookmark(&self, subscription: &str) -> Result<(), Error>;
 }
 
-pub(crate) trait Consumer {
+pub(crate) trait Consumer: Send {
     /// Fails with `Expired` or `Shrunk` if the topic does not hold the next offset.
     fn poll(&mut self, wait: Duration) -> Result<Polled<(Offset, Bytes)>, Error>;
 }

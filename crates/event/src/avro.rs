@@ -61,13 +61,20 @@ pub enum DecodeError {
 }
 
 /// Appends an Avro `int` or `long`.
+#[inline]
 pub fn put_long(out: &mut Vec<u8>, value: i64) {
     let mut zigzag = ((value << 1) ^ (value >> 63)).cast_unsigned();
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
+    if zigzag < 0x80 {
+        return out.push(zigzag as u8);
     }
-    out.push(zigzag as u8);
+    // All ten bytes are appended, since a copy of a fixed size needs no call.
+    let (mut bytes, mut length, start) = ([0; 10], 0, out.len());
+    while zigzag >= 0x80 {
+        (bytes[length], length, zigzag) = (zigzag as u8 | 0x80, length + 1, zigzag >> 7);
+    }
+    bytes[length] = zigzag as u8;
+    out.extend_from_slice(&bytes);
+    out.truncate(start + length + 1);
 }
 
 /// Appends Avro `bytes` or a `string`.
@@ -123,6 +130,7 @@ impl<'a> Decoder<'a> {
         Ok(Self { whole: bytes, rest: bytes.strip_prefix(marker).ok_or(DecodeError::Foreign)? })
     }
 
+    #[inline]
     pub(crate) fn long(&mut self) -> Result<i64, DecodeError> {
         let mut zigzag = 0_u64;
         for (index, &byte) in self.rest.iter().take(10).enumerate() {
@@ -140,6 +148,7 @@ impl<'a> Decoder<'a> {
         T::try_from(self.long()?).map_err(|_| DecodeError::Damaged("a number is out of range"))
     }
 
+    #[inline]
     pub(crate) fn boolean(&mut self) -> Result<bool, DecodeError> {
         match self.take(1)? {
             [0] => Ok(false),
@@ -152,12 +161,14 @@ impl<'a> Decoder<'a> {
         Ok(f64::from_le_bytes(self.take(8)?.try_into().expect("eight bytes were taken")))
     }
 
+    #[inline]
     pub(crate) fn slice(&mut self) -> Result<&'a [u8], DecodeError> {
         let length = self.number()?;
         self.take(length)
     }
 
     /// Like `slice`, but sharing the record's buffer.
+    #[inline]
     pub(crate) fn bytes(&mut self) -> Result<Bytes, DecodeError> {
         Ok(self.whole.slice_ref(self.slice()?))
     }
@@ -212,6 +223,7 @@ impl<'a> Decoder<'a> {
         if self.rest.is_empty() { Ok(()) } else { Err(DecodeError::Damaged("bytes follow its end")) }
     }
 
+    #[inline]
     fn take(&mut self, length: usize) -> Result<&'a [u8], DecodeError> {
         self.rest.split_off(..length).ok_or(DecodeError::Damaged("it ends too soon"))
     }

@@ -128,8 +128,9 @@ impl Change {
             (Op::Insert, None, Some(new)) => Ok(RowChange::Insert { new }),
             (Op::Update, Some(old), Some(new)) => Ok(RowChange::Update { old, new }),
             (Op::Update, None, Some(new)) => {
-                let old = table.carried().zip(&new).map(|(c, value)| if c.key { value.clone() } else { Value::Absent });
-                Ok(RowChange::Update { old: old.collect(), new })
+                let mut old = Row::with_capacity(new.len());
+                old.extend(table.carried().zip(&new).map(|(it, new)| if it.key { new.clone() } else { Value::Absent }));
+                Ok(RowChange::Update { old, new })
             }
             (Op::Delete, Some(old), None) => Ok(RowChange::Delete { old }),
             _ => Err(DecodeError::Damaged("its rows do not suit its operation")),
@@ -164,6 +165,7 @@ fn read_row(input: &mut Decoder<'_>, table: &Table) -> Result<Row, DecodeError> 
     Ok(row)
 }
 
+#[inline]
 fn read_value(input: &mut Decoder<'_>) -> Result<Value, DecodeError> {
     Ok(match input.long()? {
         NULL => Value::Null,
@@ -291,7 +293,7 @@ fn put_value(out: &mut Vec<u8>, encoding: Encoding, text: &[u8]) -> Option<()> {
         }
         Encoding::String => {
             put_long(out, STRING);
-            put_bytes(out, str::from_utf8(text).ok()?);
+            put_bytes(out, if text.is_ascii() { text } else { str::from_utf8(text).ok()?.as_bytes() });
         }
     }
     Some(())

@@ -25,6 +25,11 @@ impl Fragment {
         })
     }
 
+    /// That of the whole record.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     pub fn is_last(&self) -> bool {
         self.start.saturating_add(self.data.len()) >= self.size
     }
@@ -39,7 +44,7 @@ impl Fragment {
     }
 }
 
-/// Joins consecutive fragments. It grows with the data that arrives, never with the size that a fragment claims.
+/// Joins consecutive fragments. It grows with the data that arrives, never at once to the size that a fragment claims.
 #[derive(Debug, Default)]
 pub struct Assembler {
     joined: Vec<u8>,
@@ -50,6 +55,11 @@ impl Assembler {
     pub fn add(&mut self, fragment: &Fragment) -> Result<Option<Bytes>, DecodeError> {
         if fragment.start != self.joined.len() {
             return Err(DecodeError::Damaged("a fragment is out of place"));
+        }
+        let needed = self.joined.len() + fragment.data.len();
+        if needed > self.joined.capacity() {
+            // Each growth may hold the old copy beside the new, so the last one comes early.
+            self.joined.reserve_exact(needed.saturating_mul(16).min(fragment.size).max(needed) - self.joined.len());
         }
         self.joined.extend_from_slice(&fragment.data);
         if !fragment.is_last() {

@@ -56,6 +56,7 @@ pub struct Lookup {
     /// As in `TargetIndex`, but by each column's place in a row.
     pub columns: Vec<(usize, String)>,
     pub strength: Strength,
+    hashed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,7 +107,7 @@ impl Feed {
                 true => Strength::NearKey,
                 false => Strength::Plain,
             };
-            Some(Lookup { columns, strength })
+            Some(Lookup { columns, strength, hashed: index.hashed })
         };
         let index = target.indexes.iter().filter_map(lookup).min_by_key(|lookup| lookup.strength);
         let feed = Self {
@@ -183,6 +184,7 @@ impl Feed {
             primary: false,
             unique: self.key().is_some() && side != Place::Parked,
             deferrable: false,
+            hashed: index.hashed,
         })
     }
 

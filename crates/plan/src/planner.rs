@@ -116,6 +116,10 @@ impl Planner {
         self.end_folds()
     }
 
+    pub(crate) fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
     /// Returns the steps so far, and starts afresh.
     pub fn finish(&mut self) -> Result<Vec<Step>, Problem> {
         self.seal().map(|()| std::mem::take(&mut self.steps))
@@ -170,7 +174,25 @@ fn net_effect(fold: Fold) -> Result<(Arc<Feed>, Net), Problem> {
     Ok((feed, net))
 }
 
+impl Step {
+    pub fn feeds(&self) -> &[Arc<Feed>] {
+        match self {
+            Self::Net(feed, _) | Self::Run(feed, _) | Self::Ordered { feed, .. } => std::slice::from_ref(feed),
+            Self::Truncate(feeds, ..) => feeds,
+            Self::Message { .. } => &[],
+        }
+    }
+}
+
 impl Net {
+    pub fn len(&self) -> usize {
+        self.deletes.len() + self.updates.len() + self.inserts.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn push(&mut self, edit: Edit) {
         match edit.op {
             Op::Insert => self.inserts.push(edit),

@@ -3,6 +3,7 @@
 //! Rows are routed by a table of [`Routes`] alone, so a batch can be planned while the one before it is written. Any
 //! record that needs the subscriber or the ledger is a [`Barrier`], which the driver deals with before routing goes on.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -198,6 +199,32 @@ impl Plan {
     /// With no edit, a truncate.
     pub fn skip(&mut self, table: &Table, edit: Option<&Edit>, header: &Header) {
         self.skips.push(Skip::new(table, edit, header.into(), SKIPPED_BY_ORDER.to_owned()));
+    }
+
+    /// Those that are not yet taken, once a batch is routed to its end.
+    pub fn steps(&self) -> &[Step] {
+        self.planner.steps()
+    }
+
+    /// The tables that have no binding, among those that the batch changes before it may alter one.
+    pub fn unbound(&self, routes: &Routes, batch: &[impl AsRef<Event>]) -> BTreeSet<TableId> {
+        let unbound = |event: &Event| match &event.body {
+            Body::Change(Change { table, .. }) => routes
+                .tables
+                .get(table)
+                .filter(|route| route.binding.is_none() && route.takes(&event.header))
+                .map(|_| *table),
+            _ => None,
+        };
+        let alters_none = |event: &&Event| match &event.body {
+            Body::Fact { name, .. } => name == SequenceValues::FACT,
+            body => {
+                !matches!(body, Body::Truncate { .. } | Body::Definition(_) | Body::Removed(_) | Body::Doubt { .. })
+            }
+        };
+        let mut tables = BTreeSet::new();
+        tables.extend(batch[self.routed..].iter().map(AsRef::as_ref).take_while(alters_none).filter_map(unbound));
+        tables
     }
 
     /// The steps for all that is routed and not yet taken.

@@ -18,8 +18,10 @@ pub struct Settings {
     pub on_drop: OnDrop,
     pub on_doubt: OnDoubt,
     pub on_mapping_change: OnMappingChange,
-    /// The memory that one batch of changes may take.
-    pub batch_size: usize,
+    /// The memory that one batch of changes may take. With none, it follows the process's budget.
+    pub batch_size: Option<usize>,
+    /// The most connections that write at once.
+    pub writers: usize,
     /// The first start copies nothing, and begins with the first commit at or after this.
     pub start_lsn: Option<Lsn>,
     pub relay: Relay,
@@ -123,7 +125,8 @@ impl Settings {
             on_drop: OnDrop::default(),
             on_doubt: OnDoubt::default(),
             on_mapping_change: OnMappingChange::default(),
-            batch_size: 4 << 20,
+            batch_size: None,
+            writers: 1,
             start_lsn: None,
             relay: Relay::default(),
             capabilities,

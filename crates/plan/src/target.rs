@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use walrace_event::{Table, TableName};
 use walrace_transform::{Mapping, Name};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TargetName {
     pub schema: String,
     pub name: String,
@@ -21,6 +21,8 @@ pub struct Target {
     pub indexes: Vec<TargetIndex>,
     /// Triggers fire for replicated changes.
     pub triggered: bool,
+    /// Its constraints, defaults or indexes call functions of the user's.
+    pub calls_functions: bool,
     /// It speaks the publisher's SQL, so a remedy can be given as DDL.
     pub takes_publisher_ddl: bool,
     /// It bears Walrace's mark. An engine whose DDL commits by itself leaves one, as the ledger may be rolled back.
@@ -42,9 +44,11 @@ pub struct TargetColumn {
     pub fixed: bool,
     /// A change to it can collide with another row's value.
     pub guarded: bool,
+    /// Its values are equal only if they are the same, unlike `1.0` and `1.00`, or text under many collations.
+    pub exact: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct TargetIndex {
     /// Each column's name, with what its engine needs to use the index: an operator, a collation or a prefix length.
     pub columns: Vec<(String, String)>,
@@ -52,6 +56,8 @@ pub struct TargetIndex {
     pub unique: bool,
     /// It may hold duplicates until the transaction ends.
     pub deferrable: bool,
+    /// It keeps only hashes, so its values may be of any size, and need have no order.
+    pub hashed: bool,
 }
 
 /// Where a feed's rows are written.

@@ -28,6 +28,9 @@ pub use state::{Savepoints, State, fenced, never_ran};
 pub use stream::Stream;
 pub use tables::Tables;
 
+/// The numbers of extra writers go from 1 to this.
+pub const MOST_WRITERS: usize = 16;
+
 /// Where a subscription writes. It is displayed without its password.
 #[async_trait]
 pub trait Connector: fmt::Display + Send + Sync {
@@ -46,6 +49,17 @@ pub trait Subscriber: Send {
     async fn load(&mut self, feed: &Arc<Feed>, place: Place, chunks: &[Bytes], stamp: Stamp) -> Result<(), Problem>;
     /// What would keep Walrace from creating its bookkeeping, and from feeding these tables that have no target yet.
     async fn obstacles(&mut self, new: &[&Table]) -> Result<Vec<Problem>, Problem>;
+
+    /// Another connection under this one's lease, or none if the subscriber has none to spare. It is only asked to `write`
+    /// net steps or to `load`, in transactions that commit one after another. No two that are open have one `number`.
+    async fn extra_writer(&mut self, _number: usize) -> Result<Option<Box<dyn Subscriber>>, Problem> {
+        Ok(None)
+    }
+
+    /// Has an extra writer give back what would outlast its connection. Otherwise the lease's next holder does that.
+    async fn close(&mut self) -> Result<(), Problem> {
+        Ok(())
+    }
 
     /// What becomes of the rows that it was given, when a mapped table's definition changes. Tables are altered to
     /// follow, so only a subscriber without them has to say.
@@ -104,6 +118,8 @@ pub struct Opening {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Settle {
     Nothing,
+    /// Nor have earlier batches committed. An update that changes a unique value is left for the feed's step in the next part.
+    Early,
     /// DDL on it follows.
     Table(TableId),
     /// The commit follows.

@@ -17,6 +17,10 @@ pub trait Tables: Send {
     async fn exists(&mut self, name: &TargetName) -> Result<bool, Problem>;
     /// Fails if the table is there but Walrace cannot write to it as it must.
     async fn describe(&mut self, name: &TargetName) -> Result<Option<Target>, Problem>;
+    /// The same for many, where that saves round trips. It may end early, and leaves out those that `describe` would fail for.
+    async fn describe_all(&mut self, _names: &[TargetName]) -> Result<Vec<Target>, Problem> {
+        Ok(Vec::new())
+    }
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Problem>;
 
     /// With its schema and types. The indexes may wait for `create_indexes`, which follows the load.

@@ -186,3 +186,72 @@ fn advised_statement(refusal: &str) -> &str {
     let advice = refusal.split_once("on the subscriber, ").and_then(|(_, rest)| rest.split_once(';'));
     advice.expect(refusal).0
 }
+
+/// Statistics reach their views once the connections have ended.
+fn scans(rig: &Rig, kind: &str) -> u64 {
+    rig.kill();
+    let others =
+        "SELECT count(*) = 0 FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    eventually("apply's connections end", || rig.subscriber.holds(others));
+    let count = || rig.subscriber.sql(&format!("SELECT sum({kind}) FROM pg_stat_user_tables WHERE relname = 't'"));
+    eventually("the statistics are in", || count() != "0");
+    count().parse().unwrap()
+}
+
+#[test]
+fn a_bulk_change_without_a_key_does_not_scan_the_table_for_each_part() {
+    let mut rig = Rig::new(
+        "CREATE TABLE t(a int, b text); ALTER TABLE t REPLICA IDENTITY FULL;
+         INSERT INTO t SELECT CASE WHEN g % 3 = 0 THEN g % 2 ELSE g END, NULL FROM generate_series(1, 20000) g",
+    );
+    rig.config.set("subscriptions.s", "batch_size", "256KiB");
+    rig.start_live();
+    // The later statements meet rows that the earlier ones have written.
+    rig.publisher.sql("BEGIN; UPDATE t SET b = 'x'; UPDATE t SET a = a + 1; DELETE FROM t WHERE a % 2 = 0; COMMIT");
+    rig.assert_same();
+    let scans = scans(&rig, "seq_scan");
+    assert!(scans < 25, "{scans} scans, for some 70 parts");
+}
+
+#[test]
+fn a_hash_index_finds_rows_whose_values_no_b_tree_could_hold() {
+    const TABLE: &str = "CREATE TABLE t(a text, b int)";
+    let rig = Rig::new(&format!(
+        "{TABLE}; ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT g, g FROM generate_series(1, 5000) g;
+         INSERT INTO t SELECT string_agg(md5(g::text), ''), 0 FROM generate_series(1, 1000) g"
+    ));
+    rig.subscriber.sql(&format!("{TABLE}; CREATE INDEX ON t USING hash (a)"));
+    rig.start_live();
+    rig.publisher.sql("UPDATE t SET b = -1 WHERE b = 0");
+    rig.assert_same();
+    rig.run(&["verify", "s"]).exits(0);
+    assert!(scans(&rig, "idx_scan") > 0);
+}
+
+#[test]
+fn values_that_are_sent_in_binary_or_in_pieces_stay_exact() {
+    let rig = Rig::new(
+        r"CREATE TABLE t(id bigint PRIMARY KEY, at timestamptz, plain timestamp, small smallint, yes bool, raw bytea, words text);
+          CREATE TABLE edges(at timestamptz, n serial);
+          INSERT INTO edges VALUES ('1999-12-31 23:59:59.999999'), ('0001-01-01'), ('9999-12-31 23:59:59'), ('0099-03-04 BC'),
+            ('20000-01-01'), ('infinity'), ('-infinity'), ('2026-06-30 12:00:00.5'), (NULL)",
+    );
+    rig.start_live();
+    rig.publisher.sql("INSERT INTO t(id) SELECT g FROM generate_series(9223372036854775000, 9223372036854775807) g");
+    rig.assert_same();
+    // Each in a batch of its own, since one that has no binary form takes the others with it.
+    for n in 1..=9 {
+        rig.publisher.sql(&format!(
+            "UPDATE t SET (at, plain) = (SELECT at, at FROM edges WHERE n = {n}), small = -32768 + {n}, yes = {n} % 2 = 0, raw = '\\x005c'"
+        ));
+        rig.assert_same();
+    }
+    let large = r"convert_to(repeat(E'é\\\t', 400001), 'UTF8'), repeat(E'é\\\n', 400001)";
+    for change in [
+        format!("INSERT INTO t(id, raw, words) VALUES (1, {large})"),
+        format!("UPDATE t SET (raw, words) = ({large}) WHERE id % 500 = 0"),
+    ] {
+        rig.publisher.sql(&change);
+        rig.assert_same();
+    }
+}

@@ -23,6 +23,22 @@ fn the_copy_of_a_large_table_fits() {
     assert_arrives_within_limit(&rig, &rig.start());
 }
 
+#[test]
+fn huge_values_take_three_copies_of_one_however_many_they_are() {
+    const BYTES: u64 = 48_000_000;
+    let cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "").storing_in(Store::Kafka);
+    rig.publisher.sql(TABLE);
+    let services = rig.start_live();
+    let value = format!("repeat(md5(random()::text), {})", BYTES / 32);
+    rig.publisher
+        .sql(&format!("INSERT INTO big SELECT generate_series(1, 6), {value}; UPDATE big SET filler = {value}"));
+    rig.wait();
+    assert_same_query(&rig.publisher, &rig.subscriber, "SELECT id, md5(filler) FROM big ORDER BY id");
+    let peaks = [services.capture.peak_memory(), services.apply.peak_memory()];
+    assert!(peaks.iter().all(|peak| *peak < 3 * BYTES + LIMIT), "peak bytes: {peaks:?}");
+}
+
 #[track_caller]
 fn assert_arrives_within_limit(rig: &Rig, services: &Services) {
     rig.wait();

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 use walrace_apply::{Listen, Log, LogState, Post};
 use walrace_distribution::control::{Message, Outcome};
-use walrace_distribution::{Delivery, Entry, Error, Reader, SnapshotEntry, new_id};
+use walrace_distribution::{Budget, Delivery, Entry, Error, Reader, SnapshotEntry, new_id};
 use walrace_event::snapshot::{Body, SnapshotCursor};
 use walrace_event::{Offset, Owner, Position, Sequence, Source};
 
@@ -56,6 +56,10 @@ impl Log for MemoryLog {
     async fn state(&self) -> Result<LogState, Error> {
         let source = Source { system: 1, database: "simulated".to_owned(), database_id: 1 };
         Ok(LogState { owner: Some(Owner { log: 1, source, address: String::new() }), reset: None })
+    }
+
+    fn budget(&self) -> &Budget {
+        &self.0.budget
     }
 
     fn read(&self, position: Position) -> Reader<Entry> {

@@ -44,10 +44,11 @@ pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(usize, u64),
 async fn scenario(world: &Arc<World>) -> Result<(), Problem> {
     let on_conflict = fastrand::choice([OnConflict::Stop, OnConflict::Overwrite, OnConflict::Skip]).unwrap_or_default();
     // From a record or two, so that most transactions are written in parts, to more than any batch needs.
-    let batch_size = fastrand::choice([400, 1000, 3000, 1 << 20]).unwrap_or_default();
+    let batch_size = fastrand::choice([Some(40), Some(400), Some(1000), Some(1000), Some(3000), None]).flatten();
+    let writers = fastrand::usize(1..=4);
     let subscription = |crash| Subscription {
         deployment: "simulated".to_owned(),
-        settings: Settings { on_conflict, batch_size, ..Settings::new("s", "p", world.capabilities) },
+        settings: Settings { on_conflict, batch_size, writers, ..Settings::new("s", "p", world.capabilities) },
         log: Arc::new(MemoryLog(world.clone())),
         publisher: Some(Box::new(OurPublisher)),
         destination: Arc::new(MemorySubscriber { world: world.clone(), crash }),

@@ -1,10 +1,11 @@
 //! A subscriber in memory. At any call it may lose the connection, or the process may crash.
 
+mod overlap;
 mod rows;
 mod tables;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -28,8 +29,10 @@ struct Connection {
     subscriber: MemorySubscriber,
     /// How often the subscriber had crashed when it was opened.
     opened_at: u64,
-    /// The lease's epoch, and the progress that it last saw.
-    lease: Option<(u64, Option<String>)>,
+    /// The lease's epoch, and the progress that it or its extra writers last saw.
+    lease: Option<(u64, Arc<Mutex<Option<String>>>)>,
+    /// Only for an extra writer: what was committed when its view was last brought up to date.
+    base: Option<Contents>,
     /// The open transaction's view, after what it was at each savepoint.
     views: Vec<Contents>,
     orders_taken: usize,
@@ -44,7 +47,15 @@ impl Connector for MemorySubscriber {
 
     async fn connect(&self, _subscription: &str) -> Result<Box<dyn Subscriber>, Problem> {
         let (subscriber, opened_at, mode) = (self.clone(), self.world.state().crashes, WriteMode::default());
-        Ok(Box::new(Connection { subscriber, opened_at, lease: None, views: Vec::new(), orders_taken: 0, mode }))
+        Ok(Box::new(Connection {
+            subscriber,
+            opened_at,
+            lease: None,
+            base: None,
+            views: Vec::new(),
+            orders_taken: 0,
+            mode,
+        }))
     }
 }
 
@@ -83,6 +94,7 @@ impl Connection {
     /// Takes a step, and gives the open transaction's view.
     async fn view(&mut self) -> Result<&mut Contents, Problem> {
         self.step(1).await?;
+        self.catch_up();
         Ok(self.views.last_mut().expect("apply uses tables only in a transaction"))
     }
 
@@ -91,10 +103,12 @@ impl Connection {
     }
 
     fn store(&mut self, changes: &Stored, durable: bool) -> Result<(), Problem> {
+        self.catch_up();
         let (world, contents) = (self.subscriber.world.clone(), self.views.pop().expect("a transaction is open"));
         let (holds_lease, is_torn) = (self.holds_lease(), world.is_sabotaged(Sabotage::TornCommit) && world.strikes(5));
         let state = &mut *world.state();
-        let (database, (_, seen)) = (&mut state.database, self.lease.as_mut().ok_or_else(fenced)?);
+        let (database, (_, seen)) = (&mut state.database, self.lease.as_ref().ok_or_else(fenced)?);
+        let mut seen = seen.lock().expect("nothing panics while it is held");
         if !(holds_lease && *seen == database.progress || world.is_sabotaged(Sabotage::NoFencing)) {
             return Err(fenced());
         }
@@ -128,7 +142,7 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if self.holds_lease() {
+        if self.base.is_none() && self.holds_lease() {
             self.subscriber.world.state().is_leased = false;
         }
     }
@@ -142,7 +156,7 @@ impl State for Connection {
         }
         let mut state = self.subscriber.world.state();
         (state.is_leased, state.epoch) = (true, state.epoch + 1);
-        self.lease = Some((state.epoch, state.database.progress.clone()));
+        self.lease = Some((state.epoch, Arc::new(state.database.progress.clone().into())));
         Ok(true)
     }
 
@@ -161,6 +175,7 @@ impl State for Connection {
         self.step(1).await?;
         assert!(self.views.is_empty(), "a transaction is open already");
         self.views.push(self.subscriber.world.state().database.contents.clone());
+        self.base = self.base.as_ref().and(self.views.last().cloned());
         Ok(())
     }
 

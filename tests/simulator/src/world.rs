@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc};
-use walrace_distribution::Entry;
 use walrace_distribution::control::{Message, Outcome};
+use walrace_distribution::{Budget, Entry};
 use walrace_event::{TableId, snapshot};
 use walrace_plan::Capabilities;
 
@@ -30,6 +30,7 @@ pub(crate) struct World {
     pub(crate) is_slow: bool,
     /// Wakes whoever waits for the log, the snapshots or a request.
     pub(crate) changed: Notify,
+    pub(crate) budget: Budget,
     state: Mutex<State>,
 }
 
@@ -69,7 +70,14 @@ pub(crate) struct Database {
 impl World {
     pub(crate) fn new(capabilities: Capabilities, sabotage: Option<Sabotage>) -> Arc<Self> {
         let is_slow = fastrand::u32(..20) == 0;
-        Arc::new(Self { capabilities, sabotage, is_slow, changed: Notify::new(), state: Mutex::default() })
+        Arc::new(Self {
+            capabilities,
+            sabotage,
+            is_slow,
+            changed: Notify::new(),
+            budget: Budget::default(),
+            state: Mutex::default(),
+        })
     }
 
     #[track_caller]

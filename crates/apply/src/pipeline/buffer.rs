@@ -30,7 +30,9 @@ pub(crate) struct Batch {
     /// The transactions that end in it.
     pub(crate) transactions: usize,
     /// It was cut off by the limit in bytes.
-    pub(super) is_full: bool,
+    pub(crate) is_full: bool,
+    /// One record took it far past that limit.
+    pub(crate) is_oversize: bool,
 }
 
 impl Buffer {
@@ -84,7 +86,7 @@ impl Buffer {
         let entries: Vec<_> = self.entries.drain(..if transactions > 0 { whole } else { seen }).collect();
         self.bytes -= entries.iter().map(|entry| entry.size).sum::<usize>();
         self.ends -= transactions;
-        Batch { entries, transactions, is_full: weight >= bytes }
+        Batch { entries, transactions, is_full: weight >= bytes, is_oversize: weight >= 2 * bytes.max(1 << 20) }
     }
 
     pub(super) fn put_back(&mut self, batch: Batch) {

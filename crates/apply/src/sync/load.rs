@@ -9,10 +9,11 @@ use walrace_event::snapshot::Body;
 use walrace_event::{Code, Problem, TableId, Timestamp};
 use walrace_plan::ledger::{Ledger, LoadInto, Phase, Round, Tracked};
 use walrace_plan::sync::{self, TableSync};
-use walrace_plan::{Place, Stamp, computed, snapshot};
+use walrace_plan::{Binding, Place, Stamp, computed, snapshot};
 use walrace_schema::SchemaUpdate;
 
 use super::{admission, end_loading, fail, now, targets};
+use crate::crew::Work;
 use crate::objects::generated;
 use crate::replica::Replica;
 use crate::{objects, schema};
@@ -139,28 +140,14 @@ async fn load_some(
 /// Returns the number of rows that it loaded.
 async fn load_portion(replica: &mut Replica<'_>, table: TableId, portion: Portion) -> Result<u64, Problem> {
     let Some(tracked) = replica.ledger.table(table).cloned() else { return Ok(0) };
-    let Phase::Loading { into, rows, estimated_rows, began } = tracked.phase else { return Ok(0) };
+    let Phase::Loading { into, rows, estimated_rows, began } = tracked.phase.clone() else { return Ok(0) };
     let (places, began) = match into {
         Some(places) => (places, began),
         None => (targets::prepare(replica, table).await?, Timestamp::now()),
     };
-    let stamp = Stamp::of_snapshot(tracked.snapshot_lsn, began);
-    let narrow = |chunk: &Bytes| computed::without_unsent(&tracked.definition, chunk);
-    let narrowed: Option<Vec<_>> = portion.chunks.iter().map(narrow).collect();
-    let chunks = narrowed.as_ref().unwrap_or(&portion.chunks);
-    let selected = tracked.only_where.map(|it| snapshot::select(&tracked.definition, &it, chunks)).transpose()?;
-    let chunks = selected.as_ref().unwrap_or(chunks);
-    for (feed, into) in schema::binding(replica, table).await?.iter().zip(&places) {
-        match into {
-            LoadInto::Target => replica.db.load(feed, Place::Target, chunks, stamp).await?,
-            LoadInto::Stage => replica.db.load(feed, Place::Stage, chunks, stamp).await?,
-            LoadInto::Nowhere => continue,
-        }
-        let has_values = narrowed.is_some() || computed::unsent(&feed.source).next().is_none();
-        if let Some(whole) = generated::with_values(&replica.ledger, feed).filter(|_| has_values) {
-            replica.db.load(&whole, Place::Stage, &portion.chunks, stamp).await?;
-        }
-    }
+    let binding = schema::binding(replica, table).await?;
+    Work::run_all(work(&replica.ledger, &tracked, &binding, &places, began, &portion.chunks)?, &mut *replica.db)
+        .await?;
     let count = snapshot::count(&portion.chunks);
     let rows = rows + count;
     match portion.end {
@@ -172,6 +159,37 @@ async fn load_portion(replica: &mut Replica<'_>, table: TableId, portion: Portio
         Some(_) => targets::finish(replica, table, &places, rows).await?,
     }
     Ok(count)
+}
+
+/// The loads that take some of a table's rows to the places of its feeds.
+pub(super) fn work(
+    ledger: &Ledger,
+    tracked: &Tracked,
+    binding: &Binding,
+    places: &[LoadInto],
+    began: Timestamp,
+    all: &[Bytes],
+) -> Result<Vec<Work>, Problem> {
+    let (stamp, mut work) = (Stamp::of_snapshot(tracked.snapshot_lsn, began), Vec::new());
+    let narrowed: Option<Vec<_>> =
+        all.iter().map(|chunk| computed::without_unsent(&tracked.definition, chunk)).collect();
+    let chunks = narrowed.as_deref().unwrap_or(all);
+    let selected =
+        tracked.only_where.as_ref().map(|it| snapshot::select(&tracked.definition, it, chunks)).transpose()?;
+    let chunks = selected.as_deref().unwrap_or(chunks);
+    for (feed, into) in binding.iter().zip(places) {
+        let place = match into {
+            LoadInto::Target => Place::Target,
+            LoadInto::Stage => Place::Stage,
+            LoadInto::Nowhere => continue,
+        };
+        work.push(Work::Load(feed.clone(), place, chunks.to_vec(), stamp));
+        let has_values = narrowed.is_some() || computed::unsent(&feed.source).next().is_none();
+        if let Some(whole) = generated::with_values(ledger, feed).filter(|_| has_values) {
+            work.push(Work::Load(whole, Place::Stage, all.to_vec(), stamp));
+        }
+    }
+    Ok(work)
 }
 
 /// Fails if what the table shares with others, its types or its family's columns, has changed since its snapshot.

@@ -36,7 +36,7 @@ pub(super) async fn into_scratch(
         routes
     };
 
-    let mut pipeline = Pipeline::open(log, begin.log, subscription.settings.batch_size.div_ceil(2));
+    let mut pipeline = Pipeline::open(log, begin.log, Some(subscription.batch_size().div_ceil(2)));
     pipeline.set_routes(routes(subjects));
     // The whole replay is one transaction, so it is written as if in parts.
     let mut transaction = Transaction::new(Opening { mode: WriteMode::default(), in_parts: true }, Plan::default());

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use walrace_control::{Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Scope};
+use walrace_control::{Initial, MOST_WRITERS, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Scope};
 use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;
-use super::setting::{Located, Setting, Text, parse_word};
+use super::setting::{Located, Setting, Text, parse_count, parse_word};
 use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
 use super::units::parse_size;
 use super::{kafka_subscriber, mapping, parse_name, publication};
 
-const DEFAULT_BATCH_SIZE: u64 = 8 << 20;
+const DEFAULT_WRITERS: u16 = 4;
 const MAX_BATCH_SIZE: u64 = 1 << 30;
 pub(super) const MAX_NAME_LENGTH: usize = 63;
 
@@ -27,7 +27,8 @@ pub(crate) struct Subscription {
     pub on_doubt: OnDoubt,
     pub on_mapping_change: OnMappingChange,
     /// Bytes.
-    pub batch_size: u64,
+    pub batch_size: Option<u64>,
+    pub writers: u16,
     url: Text,
     mapping: Option<Text>,
     pub(super) kafka: Option<Arc<kafka_subscriber::Section>>,
@@ -61,6 +62,7 @@ pub(super) struct Section {
     on_doubt: Option<Setting<OnDoubt>>,
     on_mapping_change: Option<Setting<OnMappingChange>>,
     batch_size: Option<Setting<u64>>,
+    writers: Option<Setting<u16>>,
     kafka: Option<Arc<kafka_subscriber::Section>>,
 }
 
@@ -86,6 +88,7 @@ impl Section {
             "on_doubt",
             "on_mapping_change",
             "batch_size",
+            "writers",
             "kafka",
         ])?;
         let publication = Text::read(&table.require("publication")?)?;
@@ -105,6 +108,7 @@ impl Section {
             on_doubt: Setting::optional(&table, "on_doubt", parse_on_doubt)?,
             on_mapping_change: Setting::optional(&table, "on_mapping_change", parse_on_mapping_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
+            writers: Setting::optional(&table, "writers", |text| parse_count(text, MOST_WRITERS as u16))?,
             kafka: kafka_subscriber::Section::read(&table)?.map(Arc::new),
         })
     }
@@ -130,7 +134,8 @@ impl Section {
             on_drop: resolver.get(&self.on_drop)?.unwrap_or_default(),
             on_doubt: resolver.get(&self.on_doubt)?.unwrap_or_default(),
             on_mapping_change: resolver.get(&self.on_mapping_change)?.unwrap_or_default(),
-            batch_size: resolver.get(&self.batch_size)?.unwrap_or(DEFAULT_BATCH_SIZE),
+            batch_size: resolver.get(&self.batch_size)?,
+            writers: resolver.get(&self.writers)?.unwrap_or(DEFAULT_WRITERS),
             url: self.url.clone(),
             mapping: self.mapping.clone(),
             kafka: self.kafka.clone(),

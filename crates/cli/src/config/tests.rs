@@ -40,6 +40,7 @@ batch_size = 1024
 [subscriptions.audit]
 publication = "Büro 1"
 url = "sqlite:a.db"
+writers = 1
 "#;
 
 fn environment(name: &str) -> Option<OsString> {
@@ -74,9 +75,9 @@ fn check(file: impl AsRef<[u8]>) -> String {
             writeln!(out, "{publication:?}").unwrap();
         }
         for subscription in &config.subscriptions(&[])? {
-            let Subscription { name, publication, initial, on_conflict, batch_size, .. } = subscription;
+            let Subscription { name, publication, initial, on_conflict, batch_size, writers, .. } = subscription;
             let url = config.subscriber_url(subscription)?.value;
-            writeln!(out, "{name}: {publication} {url} {initial:?} {on_conflict:?} {batch_size}").unwrap();
+            writeln!(out, "{name}: {publication} {url} {initial:?} {on_conflict:?} {batch_size:?} {writers}").unwrap();
         }
         Ok(out)
     })
@@ -101,8 +102,8 @@ enable.ssl.certificate.verification = "false"
 postgres://app:hunter2@db/shop?application_name=${x}$1
 Publication { name: "shop", snapshot: SnapshotSettings { workers: 8, max_rate: Some(50000000) }, contents: Contents { messages: ["audit", "*"], origin: None } }
 Publication { name: "Büro 1", snapshot: SnapshotSettings { workers: 2, max_rate: None }, contents: Contents { messages: [], origin: Any } }
-reporting: shop sqlite:r.db None Skip 1024
-audit: Büro 1 sqlite:a.db Copy Stop 8388608
+reporting: shop sqlite:r.db None Skip Some(1024) 4
+audit: Büro 1 sqlite:a.db Copy Stop None 1
 "#;
     assert_eq!(check(FULL), expected);
 }

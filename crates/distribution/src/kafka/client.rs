@@ -22,6 +22,9 @@ use crate::Error;
 
 /// How long one request to the cluster may take.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const FETCHED_AHEAD: usize = 4 << 20;
+/// What librdkafka keeps for each record, beside the bytes that it counts.
+const BYTES_PER_RECORD: usize = 200;
 
 /// Tags for the records whose offsets a writer needs to know.
 pub(super) struct Tracked;
@@ -117,15 +120,18 @@ impl Kafka {
         Ok(Client { _supply: self.tokens.as_ref().map(|tokens| tokens.supply(inner.handle(), report)), inner })
     }
 
+    /// One that `follows` its topic beyond the end keeps that many bytes fetched.
     pub(super) fn consumer(
         &self,
         group: &str,
-        follows: bool,
+        follows: Option<usize>,
         context: Context,
     ) -> Result<Client<BaseConsumer<Context>>, Error> {
+        let ahead = follows.unwrap_or(FETCHED_AHEAD);
+        let [kilobytes, records] = [ahead >> 10, ahead / BYTES_PER_RECORD].map(|number| number.to_string());
         let settings = [
             // librdkafka reports the end of a topic only after a fetch has waited this long and found nothing.
-            ("fetch.wait.max.ms", if follows { "500" } else { "10" }),
+            ("fetch.wait.max.ms", if follows.is_some() { "500" } else { "10" }),
             ("group.id", group),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "error"),
@@ -135,8 +141,8 @@ impl Kafka {
             ("check.crcs", "true"),
             // This bounds memory: the limit is on compressed bytes, and a whole fetch is decompressed at once.
             ("max.partition.fetch.bytes", "262144"),
-            ("queued.max.messages.kbytes", "4096"),
-            ("queued.min.messages", "20000"),
+            ("queued.max.messages.kbytes", &kilobytes),
+            ("queued.min.messages", &records),
             ("fetch.queue.backoff.ms", "5"),
             ("fetch.error.backoff.ms", "100"),
         ];

@@ -76,7 +76,7 @@ struct Reading<'a> {
 impl<'a> Reading<'a> {
     fn open(cluster: &Cluster, topic: &'a str, isolation: &str) -> Result<Self, Error> {
         let kafka = cluster.kafka().pinning(&[("isolation.level", isolation)]);
-        Ok(Self { consumer: kafka.consumer(cluster.group(), false, Context::default())?, topic })
+        Ok(Self { consumer: kafka.consumer(cluster.group(), None, Context::default())?, topic })
     }
 
     /// A `read_committed` consumer is told the last stable offset in place of the partition's end.

@@ -36,7 +36,10 @@ pub(super) enum Until {
     End,
     /// The end, once no transaction is open below this offset.
     Settled(Offset),
-    Dropped,
+    /// With this many bytes fetched in advance.
+    Dropped {
+        ahead: usize,
+    },
 }
 
 impl Cluster {
@@ -92,7 +95,8 @@ impl store::Consumer for PartitionReader {
 impl PartitionReader {
     pub(super) fn open(cluster: Cluster, topic: &str, next: Offset, until: Until) -> Result<Self, Error> {
         let context = Context::default();
-        let consumer = cluster.kafka().consumer(cluster.group(), until == Until::Dropped, context.clone())?;
+        let follows = if let Until::Dropped { ahead } = until { Some(ahead) } else { None };
+        let consumer = cluster.kafka().consumer(cluster.group(), follows, context.clone())?;
         let reader = Self {
             consumer,
             context,

@@ -28,6 +28,7 @@ fn alterations(old: &str, new: &str, subscriber: &str, mirror: bool) -> String {
         columns,
         indexes: Vec::new(),
         triggered: false,
+        calls_functions: false,
         takes_publisher_ddl: true,
         created_by_walrace: false,
     };

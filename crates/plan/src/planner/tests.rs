@@ -7,6 +7,7 @@ use walrace_event::{
 };
 
 use super::*;
+use crate::overlap::Division;
 use crate::target::{Target, TargetColumn, TargetIndex, TargetName};
 
 /// Every table is `(id, v, large)`, and `large` is the one that an update can leave unchanged.
@@ -33,15 +34,22 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         ..Table::default()
     };
     let keyed = identity == Identity::Key;
-    let key = TargetIndex { columns: vec![("id".into(), "=".into())], primary: true, unique: true, deferrable: false };
+    let key =
+        TargetIndex { columns: vec![("id".into(), "=".into())], primary: true, unique: true, ..TargetIndex::default() };
     let target = Target {
         name: TargetName::of(&source),
         partitioned: false,
         columns: names
-            .map(|name| TargetColumn { name: name.into(), guarded: name != "large", ..Default::default() })
+            .map(|name| TargetColumn {
+                name: name.into(),
+                guarded: name == "id" || name == "v" && id != 2,
+                exact: id != 3,
+                ..Default::default()
+            })
             .into(),
         indexes: keyed.then_some(key).into_iter().collect(),
         triggered,
+        calls_functions: false,
         takes_publisher_ddl: true,
         created_by_walrace: false,
     };
@@ -197,36 +205,71 @@ proptest! {
             prop_assert_eq!(&subscriber, &publisher);
         }
     }
+
+    /// The newest batch's early edits come first of all, and `Database` panics at a row that is missing or in the way.
+    #[test]
+    fn early_edits_can_come_before_all_of_the_batches_ahead(
+        wishes in prop::collection::vec(wish(), 0..120), batch in 1..12_usize, writers in 2..=4_usize,
+    ) {
+        let identities = [Identity::Key, Identity::Full, Identity::Key, Identity::Key];
+        let feeds: Vec<_> = (0..).zip(identities).map(|(id, identity)| feed(id, identity, false, Operations::ALL)).collect();
+        let (mut publisher, mut subscriber) = (Database::default(), Database::default());
+        for wishes in wishes.chunks(batch * writers) {
+            let mut divisions: Vec<Division> = Vec::new();
+            for wishes in wishes.chunks(batch) {
+                let mut planner = Planner::default();
+                for wish in wishes {
+                    let Some(change) = grant(wish, &feeds[wish.table], &publisher) else { continue };
+                    let edit = Edit::new(change, Sequence(0));
+                    publisher.apply(&feeds[wish.table], std::slice::from_ref(&edit));
+                    planner.change(&feeds[wish.table], stamp(Lsn(0)), edit)?;
+                }
+                let net = |step| if let Step::Net(feed, net) = step { (feed, net) } else { unreachable!() };
+                let earlier: Vec<_> = divisions.iter().map(|division| &division.footprint).collect();
+                divisions.push(Division::of(planner.finish()?.into_iter().map(net).collect(), &earlier));
+            }
+            let (early, late): (Vec<_>, Vec<_>) = divisions.into_iter().map(|it| (it.early, it.late)).unzip();
+            let steps = early.into_iter().rev().chain(late).flatten().map(|(feed, net)| Step::Net(feed, net));
+            subscriber.run(&steps.collect::<Vec<_>>(), false);
+            prop_assert_eq!(&subscriber, &publisher);
+        }
+    }
+}
+
+fn change(word: &str) -> RowChange {
+    let row = |id: &str| vec![Value::Long(id.parse().unwrap()), Value::Long(0), Value::Long(0)];
+    match (word.split_at(1), word.split_once('>')) {
+        (("+", id), _) => RowChange::Insert { new: row(id) },
+        (("-", id), _) => RowChange::Delete { old: row(id) },
+        (_, ids) => RowChange::Update { old: row(ids.unwrap().0), new: row(ids.unwrap().1) },
+    }
+}
+
+fn word(edit: &Edit) -> String {
+    let id = |row: &Row| row[0].to_text().unwrap();
+    match edit.op {
+        Op::Insert => format!("+{}", id(&edit.new)),
+        Op::Update => format!("{}>{}", id(&edit.old), id(&edit.new)),
+        Op::Delete => format!("-{}", id(&edit.old)),
+    }
 }
 
 /// `+1` inserts a row, `-1` deletes it and `1>2` updates it, in table 0; `o` first means the ordered table 1, and `;`
 /// ends a transaction. Steps come out in the same notation.
 fn plan(operations: Operations, changes: &str) -> String {
     let feeds = [feed(0, Identity::Key, false, operations), feed(1, Identity::Key, true, operations)];
-    let row = |id: &str| vec![Value::Long(id.parse().unwrap()), Value::Long(0), Value::Long(0)];
     let mut planner = Planner::default();
     for (transaction, changes) in (0..).zip(changes.split(';')) {
         for word in changes.split_whitespace() {
             let (feed, word) = word.strip_prefix('o').map_or((&feeds[0], word), |word| (&feeds[1], word));
-            let change = match (word.split_at(1), word.split_once('>')) {
-                (("+", id), _) => RowChange::Insert { new: row(id) },
-                (("-", id), _) => RowChange::Delete { old: row(id) },
-                (_, ids) => RowChange::Update { old: row(ids.unwrap().0), new: row(ids.unwrap().1) },
-            };
-            planner.change(feed, stamp(Lsn(transaction)), Edit::new(change, Sequence(0))).unwrap();
+            planner.change(feed, stamp(Lsn(transaction)), Edit::new(change(word), Sequence(0))).unwrap();
         }
     }
-    let id = |row: &Row| row[0].to_text().unwrap();
-    let edit = |edit: &Edit| match edit.op {
-        Op::Insert => format!("+{}", id(&edit.new)),
-        Op::Update => format!("{}>{}", id(&edit.old), id(&edit.new)),
-        Op::Delete => format!("-{}", id(&edit.old)),
-    };
-    let list = |edits: &mut dyn Iterator<Item = &Edit>| edits.map(edit).collect::<Vec<_>>().join(" ");
+    let list = |edits: &mut dyn Iterator<Item = &Edit>| edits.map(word).collect::<Vec<_>>().join(" ");
     let step = |step: &Step| match step {
         Step::Net(_, net) => format!("net({})", list(&mut net.deletes.iter().chain(&net.updates).chain(&net.inserts))),
         Step::Run(_, updates) => format!("run({})", list(&mut updates.iter())),
-        Step::Ordered { edit: change, .. } => format!("o{}", edit(change)),
+        Step::Ordered { edit: change, .. } => format!("o{}", word(change)),
         Step::Truncate(..) => "truncate".to_owned(),
         Step::Message { prefix, .. } => prefix.clone(),
     };
@@ -255,4 +298,33 @@ fn an_operation_that_is_not_published_may_have_happened() {
     assert_eq!(plan(without_deletes, "+1 +2 2>1"), "net(+1 +2) net(2>1)");
     assert_eq!(plan(Operations { insert: false, ..Operations::ALL }, "1>2 1>3"), "net(1>2) net(1>3)");
     assert_eq!(plan(Operations { update: false, ..Operations::ALL }, "-1 -1"), "net(-1) net(-1)");
+}
+
+#[test]
+fn an_edit_is_early_unless_it_may_meet_an_earlier_batch() {
+    let early = |table: TableId, identity, operations, batches: [&str; 2]| {
+        let feed = feed(table, identity, false, operations);
+        let [first, second] = batches.map(|changes| {
+            let mut net = Net::default();
+            changes.split_whitespace().for_each(|word| net.push(Edit::new(change(word), Sequence(0))));
+            vec![(feed.clone(), net)]
+        });
+        let steps = Division::of(second, &[&Division::of(first, &[]).footprint]).early;
+        steps
+            .iter()
+            .flat_map(|(_, net)| net.deletes.iter().chain(&net.updates).chain(&net.inserts))
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let (key, all) = (Identity::Key, Operations::ALL);
+    assert_eq!(early(2, key, all, ["-1 2>3 +4", "+1 3>3 -4 -5 6>6 7>8 +7 +9"]), "-5 6>6 +9");
+    // Its `v` is unique too.
+    assert_eq!(early(0, key, all, ["+1", "+2"]), "+2");
+    assert_eq!(early(0, key, all, ["1>1", "+2 3>3"]), "3>3");
+    // Its key has a loose equality.
+    assert_eq!(early(3, key, all, ["+1", "+2 -3"]), "");
+    assert_eq!(early(1, Identity::Full, all, ["+1", "+2"]), "+2");
+    assert_eq!(early(1, Identity::Full, all, ["+1", "+2 -3"]), "");
+    assert_eq!(early(2, key, Operations { insert: false, ..all }, ["-1", "-2"]), "");
 }

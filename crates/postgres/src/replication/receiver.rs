@@ -29,6 +29,7 @@ pub struct Receiver {
     /// How much of the buffer is whole, checked messages. If it is not zero, they include a frame.
     ready: usize,
     failure: Option<Error>,
+    largest: usize,
 }
 
 /// One or more frames, as they came off the socket.
@@ -50,7 +51,12 @@ pub enum Frame<'a> {
 
 impl Receiver {
     pub(super) fn new(reader: ReadHalf<Stream>, unread: &[u8]) -> Self {
-        Self { reader, buffer: new_buffer(unread), ready: 0, failure: None }
+        Self { reader, buffer: new_buffer(unread), ready: 0, failure: None, largest: MAX_MESSAGE }
+    }
+
+    /// Fails at the start of a larger message, for which the process has no memory.
+    pub fn limit_to(&mut self, bytes: usize) {
+        self.largest = bytes;
     }
 
     /// Waits for one frame, then takes whatever else has arrived, up to 1 MiB or one larger frame. Cancel-safe.
@@ -89,6 +95,13 @@ impl Receiver {
             let size = header.len() as usize + 1;
             if size > MAX_MESSAGE {
                 return Err(Error::protocol("a replication message is too long"));
+            }
+            if size > self.largest {
+                return Err(Error::unusable(format!(
+                    "a change of {size} bytes is larger than the {} that this process's memory limit has room for; \
+                     raise the limit to three times the change's size, and 64 MiB more",
+                    self.largest
+                )));
             }
             let Some(message) = self.buffer.get(self.ready..self.ready + size) else {
                 if self.ready == 0 {
@@ -246,6 +259,17 @@ mod tests {
             assert_eq!(receiver.buffer.capacity(), BATCH_SIZE);
         }
         assert_eq!(expected.len(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_frame_past_the_limit_is_refused_by_its_header() {
+        let (mut receiver, mut server) = connect();
+        receiver.limit_to(2 * BATCH_SIZE);
+        server.write_all(&[data(b"a"), b"d\x10\0\0\0".into()].concat()).await.unwrap();
+        assert_eq!(receiver.receive().await.unwrap().iter().collect::<Vec<_>>(), [frame(b"a")]);
+        let error = receiver.receive().await.err().unwrap();
+        assert!(!error.is_transient() && error.to_string().contains("raise the limit"), "{error}");
+        assert_eq!(receiver.buffer.capacity(), BATCH_SIZE);
     }
 
     #[tokio::test]

@@ -31,7 +31,7 @@ impl MysqlEngine {
             transaction.ran_users_code = true;
         }
         let count = self.writer.execute(&sql, values).await?;
-        if self.writer.driver.get_warnings() > 0 {
+        if self.writer.has_warnings() {
             self.refuse_truncation().await?;
         }
         Ok(count)

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, Opts, OptsBuilder, Value};
+use mysql_async::{Conn, DriverError, Opts, OptsBuilder, Value};
 use percent_encoding::percent_decode_str;
 use walrace_event::{Code, Problem};
 use walrace_sql::TextRow;
@@ -28,7 +28,8 @@ const PACKET_OVERHEAD: usize = 64;
 pub(super) struct Server(Opts);
 
 pub(super) struct Connection {
-    pub(super) driver: Conn,
+    /// `None` in the place of the catalog's connection, which an extra writer goes without.
+    driver: Option<Conn>,
     pub(super) max_packet: usize,
 }
 
@@ -78,7 +79,7 @@ impl Server {
         let driver = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(self.0.clone())).await;
         let driver = driver.map_err(|_| unreachable("it does not answer".to_owned()))?;
         let driver = driver.map_err(|error| unreachable(error::message(&error)))?;
-        let mut connection = Connection { driver, max_packet: MOST_BYTES };
+        let mut connection = Connection { driver: Some(driver), max_packet: MOST_BYTES };
         connection.pin_settings().await?;
         connection.max_packet = connection.first("SELECT @@max_allowed_packet", vec![]).await?.unwrap_or(MOST_BYTES);
         Ok(connection)
@@ -86,31 +87,47 @@ impl Server {
 }
 
 impl Connection {
+    pub(super) const NONE: Self = Self { driver: None, max_packet: MOST_BYTES };
+
+    pub(super) fn id(&self) -> u32 {
+        self.driver.as_ref().map_or(0, Conn::id)
+    }
+
+    /// Of the last statement.
+    pub(super) fn has_warnings(&self) -> bool {
+        self.driver.as_ref().is_some_and(|driver| driver.get_warnings() > 0)
+    }
+
+    fn driver(&mut self) -> Result<&mut Conn, mysql_async::Error> {
+        self.driver.as_mut().ok_or(DriverError::ConnectionClosed.into())
+    }
+
     /// Returns the number of rows that it found.
     pub(super) async fn run(&mut self, sql: &str) -> Result<u64, Problem> {
         self.try_run(sql).await.map_err(problem)
     }
 
     pub(super) async fn try_run(&mut self, sql: &str) -> Result<u64, mysql_async::Error> {
-        self.driver.query_drop(sql).await?;
-        Ok(self.driver.affected_rows())
+        self.driver()?.query_drop(sql).await?;
+        Ok(self.driver()?.affected_rows())
     }
 
     pub(super) async fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<u64, Problem> {
         self.require_room(&values)?;
-        self.driver.exec_drop(sql, values).await.map_err(problem)?;
-        Ok(self.driver.affected_rows())
+        let driver = self.driver().map_err(problem)?;
+        driver.exec_drop(sql, values).await.map_err(problem)?;
+        Ok(driver.affected_rows())
     }
 
     pub(super) async fn all<T: FromRow>(&mut self, sql: &str, values: Vec<Value>) -> Result<Vec<T>, Problem> {
         self.require_room(&values)?;
-        let rows: Vec<mysql_async::Row> = self.driver.exec(sql, values).await.map_err(problem)?;
+        let rows: Vec<mysql_async::Row> = self.driver().map_err(problem)?.exec(sql, values).await.map_err(problem)?;
         rows.into_iter().map(read).collect()
     }
 
     /// For a query that is not worth preparing, or cannot be prepared.
     pub(super) async fn query<T: FromRow>(&mut self, sql: &str) -> Result<Vec<T>, Problem> {
-        self.driver.query(sql).await.map_err(problem)?.into_iter().map(read).collect()
+        self.driver().map_err(problem)?.query(sql).await.map_err(problem)?.into_iter().map(read).collect()
     }
 
     pub(super) async fn first<T: FromRow>(&mut self, sql: &str, values: Vec<Value>) -> Result<Option<T>, Problem> {

@@ -89,7 +89,7 @@ impl MysqlEngine {
         let holder = match self.lock_holder(table).await {
             Some((id, user)) => format!("connection {id} of user {user} holds"),
             // This takes the PROCESS right.
-            None => match self.catalog.first::<(u64, String)>(OLDEST, vec![self.writer.driver.id().into()]).await {
+            None => match self.catalog.first::<(u64, String)>(OLDEST, vec![self.writer.id().into()]).await {
                 Ok(Some((id, user))) => {
                     format!(
                         "another connection holds; the oldest open transaction is in connection {id} of user {user}"
@@ -107,6 +107,6 @@ impl MysqlEngine {
             JOIN performance_schema.threads t ON t.thread_id = l.owner_thread_id \
             WHERE l.object_schema = DATABASE() AND l.object_name = ? AND l.lock_status = 'GRANTED' \
             AND t.processlist_id NOT IN (?, CONNECTION_ID()) ORDER BY t.processlist_time DESC LIMIT 1";
-        self.catalog.first(SQL, vec![table.into(), self.writer.driver.id().into()]).await.ok()?
+        self.catalog.first(SQL, vec![table.into(), self.writer.id().into()]).await.ok()?
     }
 }

@@ -12,6 +12,10 @@ const RIGHTS: &str =
     "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, TRIGGER, CREATE TEMPORARY TABLES, CREATE VIEW";
 const OF_TABLE: &str = "table_schema = DATABASE() AND table_name = ?";
 
+/// The types without a collation whose values have one form.
+const EXACT: [&str; 10] =
+    ["tinyint", "smallint", "mediumint", "int", "bigint", "binary", "varbinary", "date", "datetime", "uuid"];
+
 /// A temporary table hides any other of its name.
 const TEMPORARY: [&str; 6] =
     ["walrace_old", "walrace_new", "walrace_sought", "walrace_taken", "walrace_tally", "walrace_trial"];
@@ -54,8 +58,8 @@ impl MysqlEngine {
         let index = |key: Key| TargetIndex {
             primary: key.is_primary() && key.surrogate().is_none(),
             unique: key.unique,
-            deferrable: false,
             columns: key.parts,
+            ..TargetIndex::default()
         };
         let indexes = keys.into_iter().filter(|key| key.finds_rows && !key.has("")).map(index).collect();
         let created_by_walrace = storage.comment.starts_with(layout::CREATED);
@@ -207,6 +211,7 @@ impl MysqlEngine {
             is_unique("") || rows.iter().any(|(name, .., expression)| !expression.is_empty() && is_unique(name));
         let column =
             |(name, type_name, base_type, collation, not_null, has_default, expression): ColumnRow| TargetColumn {
+                exact: collation.as_ref().map_or(EXACT.contains(&&*base_type), |it| it.ends_with("_bin")),
                 bare_type: collation.map_or_else(
                     || type_name.clone(),
                     |collation| format!("{type_name} COLLATE {}", quote(&collation)),

@@ -1,7 +1,8 @@
 //! The lock that chooses the lease's holder: a named one, on a connection that the server ends if it falls silent.
 
 use walrace_event::Problem;
-use walrace_sql::{SILENCE_ALLOWED, SessionLock};
+use walrace_sql::{CONNECTIONS_LEFT_FREE, Owners, SILENCE_ALLOWED, SessionLock, state};
+use walrace_subscriber::MOST_WRITERS;
 
 use super::MysqlEngine;
 use super::connection::Connection;
@@ -26,8 +27,43 @@ impl MysqlEngine {
             }
             await_lock(connection, role, id).await?;
         }
+        let extras = (1..=MOST_WRITERS).map(|number| format!("SELECT IS_USED_LOCK({})", name(&extra_role(number), id)));
+        for stale in
+            self.catalog.query::<Option<u64>>(&extras.collect::<Vec<_>>().join(" UNION ")).await?.iter().flatten()
+        {
+            _ = self.catalog.run(&format!("KILL {stale}")).await;
+        }
         Ok(true)
     }
+
+    /// Another connection under the lease, if that leaves the server and the account enough.
+    pub(super) async fn open_extra(&mut self, number: usize) -> Result<Option<Self>, Problem> {
+        const FREE: &str = "SELECT CAST(@@max_connections * 0.9 AS SIGNED), NULLIF(CAST(@@max_user_connections AS SIGNED), 0) - COUNT(*) \
+                            FROM information_schema.processlist WHERE user = SUBSTRING_INDEX(USER(), '@', 1)";
+        let used = self.catalog.first::<(String, i64)>("SHOW GLOBAL STATUS LIKE 'Threads_connected'", vec![]).await?;
+        let (most, of_account) = self.catalog.first::<(i64, Option<i64>)>(FREE, vec![]).await?.unwrap_or_default();
+        if (most - used.map_or(0, |used| used.1)).min(of_account.unwrap_or(most)) <= CONNECTIONS_LEFT_FREE {
+            return Ok(None);
+        }
+        let mut extra = Self {
+            server: self.server.clone(),
+            writer: self.server.connect().await?,
+            catalog: Connection::NONE,
+            bookkeeping: self.bookkeeping.clone(),
+            lock: self.lock.shared(),
+            transaction: None,
+            owners: Owners::new(false),
+            sees_triggers: false,
+        };
+        // By this lock the lease's next holder finds and ends it.
+        let is_free = lock(&mut extra.writer, &extra_role(number), self.bookkeeping.id.cast_unsigned(), 1).await?;
+        state::require_lease(&mut extra).await?;
+        Ok(is_free.then_some(extra))
+    }
+}
+
+fn extra_role(number: usize) -> String {
+    format!("extra {number}")
 }
 
 pub(super) async fn await_lock(connection: &mut Connection, role: &str, id: u32) -> Result<(), Problem> {

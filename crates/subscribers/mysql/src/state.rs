@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 use walrace_event::{Problem, Table};
 use walrace_plan::ledger::Stored;
-use walrace_sql::{BOOKKEEPING, Bookkeeping, Database, Dialect, TextRow};
+use walrace_sql::{BOOKKEEPING, Bookkeeping, Database, Dialect, Engine, TextRow};
 use walrace_subscriber::Savepoints;
 
 use super::connection::text_row;
@@ -91,6 +91,10 @@ impl Database for MysqlEngine {
 
     fn lock_lost(&self) -> Option<CancellationToken> {
         self.lock.lost()
+    }
+
+    async fn extra_writer(&mut self, number: usize) -> Result<Option<Box<dyn Engine>>, Problem> {
+        Ok(self.open_extra(number).await?.map(|extra| Box::new(extra) as _))
     }
 
     async fn begin(&mut self) -> Result<(), Problem> {
@@ -185,6 +189,6 @@ impl MysqlEngine {
 
     /// No two open transactions of a server may share one.
     fn xid(&self) -> String {
-        format!("'walrace {}'", self.writer.driver.id())
+        format!("'walrace {}'", self.writer.id())
     }
 }

@@ -3,11 +3,15 @@
 use std::error::Error as _;
 use std::ops::Deref;
 
+use futures_util::future::join3;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Row, ToStatement};
+use tokio_postgres::{Row, Statement, ToStatement};
 use walrace_event::Problem;
 use walrace_postgres::{Connection, Error, Server};
+
+/// To take it on, and to give it up.
+pub(super) const KEEP_PLANS: [&str; 2] = ["SET plan_cache_mode = force_generic_plan", "RESET plan_cache_mode"];
 
 type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 type TypedValues<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
@@ -29,6 +33,13 @@ impl Client {
         values: Values<'_>,
     ) -> Result<Vec<Row>, Problem> {
         self.0.query(sql, values).await.map_err(problem)
+    }
+
+    /// The server would plan a query of arrays anew each time that they are short.
+    pub(super) async fn query_by_kept_plan(&self, query: &Statement, values: Values<'_>) -> Result<Vec<Row>, Problem> {
+        let [keep, reset] = KEEP_PLANS.map(|sql| self.batch_execute(sql));
+        let (kept, rows, reset) = join3(keep, self.query(query, values), reset).await;
+        kept.and(rows).and_then(|rows| reset.map(|()| rows))
     }
 
     pub(super) async fn query_one(&self, sql: &str, values: Values<'_>) -> Result<Row, Problem> {

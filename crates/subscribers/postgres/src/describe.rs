@@ -27,24 +27,42 @@ struct Description {
 
 impl PostgresEngine {
     pub(super) async fn read_target(&mut self, name: &TargetName) -> Result<Option<Target>, Problem> {
+        match self.read_descriptions(std::slice::from_ref(name)).await?.pop().flatten() {
+            Some(found) => self.target_of(name, found).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) async fn read_targets(&mut self, names: &[TargetName]) -> Result<Vec<Target>, Problem> {
+        let mut targets = Vec::new();
+        for (name, found) in names.iter().zip(self.read_descriptions(names).await?) {
+            let Some(found) = found else { continue };
+            targets.extend(self.target_of(name, found).await.ok());
+        }
+        Ok(targets)
+    }
+
+    async fn read_descriptions(&mut self, names: &[TargetName]) -> Result<Vec<Option<Description>>, Problem> {
         let statement = self.prepare(include_str!("describe.sql")).await?;
-        let Some(row) = self.client.query_opt(&statement, &[&name.schema, &name.name]).await? else { return Ok(None) };
-        let Json(found): Json<Description> = row.try_get(0).map_err(problem)?;
+        let (schemas, names): (Vec<_>, Vec<_>) = names.iter().map(|it| (&it.schema, &it.name)).unzip();
+        let rows = self.client.query_by_kept_plan(&statement, &[&schemas, &names]).await?;
+        rows.iter().map(|row| Ok(row.try_get::<_, Option<Json<_>>>(0).map_err(problem)?.map(|json| json.0))).collect()
+    }
+
+    async fn target_of(&self, name: &TargetName, found: Description) -> Result<Target, Problem> {
         if let Some(refusal) = self.refusal(name, &found).await? {
             return Err(refusal);
         }
-        _ = if found.calls_functions { self.calling.insert(name.clone()) } else { self.calling.remove(name) };
-        let triggered = found.reactions.iter().any(|when| matches!(when, 'R' | 'A'));
-        let (name, partitioned, Description { columns, indexes, .. }) = (name.clone(), found.kind == 'p', found);
-        Ok(Some(Target {
-            name,
-            partitioned,
-            columns,
-            indexes,
-            triggered,
+        Ok(Target {
+            name: name.clone(),
+            partitioned: found.kind == 'p',
+            triggered: found.reactions.iter().any(|when| matches!(when, 'R' | 'A')),
+            calls_functions: found.calls_functions,
+            columns: found.columns,
+            indexes: found.indexes,
             takes_publisher_ddl: true,
             ..Target::default()
-        }))
+        })
     }
 
     async fn refusal(&self, name: &TargetName, found: &Description) -> Result<Option<Problem>, Problem> {

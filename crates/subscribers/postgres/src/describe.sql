@@ -1,6 +1,7 @@
--- The table $1.$2 and its partitions, as one JSON object.
+-- For each schema of $1 and name of $2: that table and its partitions as one JSON object, or NULL.
+SELECT (
 WITH RECURSIVE target AS (
-    SELECT c.* FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (n.nspname, c.relname) = ($1, $2)
+    SELECT c.* FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (n.nspname, c.relname) = (asked.schema, asked.name)
 ), tree(id) AS (
     SELECT oid FROM target
     UNION ALL
@@ -74,6 +75,9 @@ SELECT jsonb_build_object(
             'has_default', a.atthasdef OR a.attidentity <> '' OR y.typdefaultbin IS NOT NULL,
             'generated', a.attgenerated <> '',
             'fixed', a.attidentity = 'a',
+            'exact', (y.typtype = 'e' OR coalesce(nullif(y.typbasetype, 0), y.oid) = ANY (
+                    '{bool,bytea,date,int2,int4,int8,oid,text,time,timestamp,timestamptz,uuid,varchar}'::regtype[]))
+                AND NOT EXISTS (SELECT FROM pg_collation l WHERE l.oid = a.attcollation AND NOT l.collisdeterministic),
             'guarded', a.attname IN (TABLE guarded))
         FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
         WHERE a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -83,6 +87,7 @@ SELECT jsonb_build_object(
             'primary', i.indisprimary,
             'unique', i.indisunique,
             'deferrable', NOT i.indimmediate,
+            'hashed', amname = 'hash',
             'columns', ARRAY(
                 SELECT jsonb_build_array(a.attname, format(
                     '%s OPERATOR(%s.%s)', 'COLLATE ' || nullif(nullif(i.indcollation[place], 0), a.attcollation)::regcollation,
@@ -90,11 +95,13 @@ SELECT jsonb_build_object(
                 FROM generate_series(0, i.indnkeyatts - 1) place
                 JOIN pg_attribute a ON (a.attrelid, a.attnum) = (t.oid, i.indkey[place])
                 JOIN pg_opclass c ON c.oid = i.indclass[place]
-                JOIN pg_amop m ON (m.amopfamily, m.amoplefttype, m.amoprighttype, m.amopstrategy) = (c.opcfamily, c.opcintype, c.opcintype, 3)
+                JOIN pg_amop m ON (m.amopfamily, m.amoplefttype, m.amoprighttype, m.amopstrategy)
+                    = (c.opcfamily, c.opcintype, c.opcintype, CASE amname WHEN 'hash' THEN 1 ELSE 3 END)
                 JOIN pg_operator o ON o.oid = m.amopopr
                 ORDER BY place))
-        FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am ON pg_am.oid = x.relam AND amname = 'btree'
+        FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am ON pg_am.oid = x.relam AND amname IN ('btree', 'hash')
         WHERE i.indrelid = t.oid AND i.indisvalid AND i.indexprs IS NULL AND i.indpred IS NULL
         ORDER BY NOT i.indisprimary, NOT i.indisreplident, i.indexrelid)
 )
 FROM target t
+) FROM unnest($1::name[], $2::name[]) WITH ORDINALITY AS asked(schema, name, turn) ORDER BY turn

@@ -1,15 +1,18 @@
-//! Values on their way into a statement. They are bound as text, and the column's own input function reads them.
+//! Values on their way into a statement. Most are bound as text, which the column's own input function reads.
+
+mod array;
 
 use std::error::Error;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use walrace_event::Value;
+use walrace_plan::Feed;
 use walrace_sql::Argument;
 
-/// The rows of a statement, as the relation `s` with columns `c0`, `c1` and so on, and their number `n` from 1.
+/// The rows of a statement, as the relation `s` with columns `c0`, `c1` and so on.
 pub(super) struct Input {
-    /// A single row needs no arrays, and suits a prepared statement.
+    /// A single row needs no arrays.
     single: bool,
     rows: usize,
     parameters: Vec<Parameter>,
@@ -19,8 +22,8 @@ pub(super) struct Input {
 pub(super) enum Parameter {
     /// One value of any type, as text.
     Text(Option<Vec<u8>>),
-    /// A `text[]`, in binary format.
-    Array(Vec<u8>),
+    /// An array of this type, in binary format and in pieces.
+    Array(Type, Vec<Bytes>),
 }
 
 impl Input {
@@ -32,41 +35,55 @@ impl Input {
         Self { single: true, ..Self::of_rows(1) }
     }
 
-    /// Adds a column, and returns its name. What is not known goes as NULL.
-    pub(super) fn add<'a>(&mut self, values: impl Iterator<Item = &'a Value>) -> String {
-        let mut out = Vec::new();
-        let mut present = true;
-        if self.single {
-            values.for_each(|value| present = value.write_text(&mut out));
-        } else {
-            // Dimensions, whether it may hold NULL, element type, length, lower bound.
-            out.extend([1, 1, Type::TEXT.oid(), self.rows as u32, 1].into_iter().flat_map(u32::to_be_bytes));
-            for value in values {
-                let start = out.len() + 4;
-                out.extend((-1_i32).to_be_bytes());
-                if value.write_text(&mut out) {
-                    let length = (out.len() - start) as u32;
-                    out[start - 4..start].copy_from_slice(&length.to_be_bytes());
-                }
-            }
+    /// Adds a column of text, and returns its name. What is not known goes as NULL.
+    pub(super) fn add<'a>(&mut self, mut values: impl Iterator<Item = &'a Value>) -> String {
+        self.push(match self.single {
+            true => Parameter::Text(values.next().and_then(Value::to_text).map(String::into_bytes)),
+            false => Parameter::Array(Type::TEXT_ARRAY, array::of_text(self.rows, values)),
+        })
+    }
+
+    /// The same for the values of a feed's column, in a type that is cast to the column's as their text would be.
+    pub(super) fn add_for<'a>(
+        &mut self,
+        feed: &Feed,
+        at: usize,
+        values: impl Iterator<Item = &'a Value> + Clone,
+    ) -> String {
+        let typed = (!self.single).then(|| array::typed(feed, at, self.rows, values.clone())).flatten();
+        match typed {
+            Some((kind, pieces)) => self.push(Parameter::Array(kind, pieces)),
+            None => self.add(values),
         }
-        self.parameters.push(if self.single { Parameter::Text(present.then_some(out)) } else { Parameter::Array(out) });
-        format!("s.c{}", self.parameters.len() - 1)
+    }
+
+    /// Adds a column of `int8`.
+    pub(super) fn add_numbers(&mut self, numbers: impl Iterator<Item = i64>) -> String {
+        self.push(Parameter::Array(Type::INT8_ARRAY, array::of_numbers(self.rows, numbers)))
+    }
+
+    /// Adds each row's place, from 0.
+    pub(super) fn add_places(&mut self) -> String {
+        self.add_numbers(0..self.rows as i64)
     }
 
     pub(super) fn relation(&self) -> String {
-        let count = self.parameters.len();
-        let names: String = (0..count).map(|at| format!("c{at}, ")).collect();
-        let list = |each: fn(usize) -> String| (1..=count).map(each).collect::<Vec<_>>().join(", ");
-        let numbers = format!("pg_catalog.generate_series(1, {}::int8)", self.rows);
-        match count {
-            0 => format!("{numbers} AS s(n)"),
-            _ if self.single => format!("(SELECT {}, 1) AS s({names}n)", list(|at| format!("${at}::text"))),
+        let column = |(at, parameter): (usize, &Parameter)| match parameter {
+            Parameter::Text(_) => format!("${}::text AS c{at}", at + 1),
             // In FROM, each array would first be copied into a store of its own.
-            _ => {
-                format!("(SELECT {}, {numbers}) AS s({names}n)", list(|at| format!("pg_catalog.unnest(${at}::text[])")))
-            }
+            Parameter::Array(kind, _) => format!("pg_catalog.unnest(${}::pg_catalog.{}) AS c{at}", at + 1, kind.name()),
+        };
+        match self.parameters.len() {
+            0 => format!("pg_catalog.generate_series(1, {}::int8) AS s", self.rows),
+            _ => format!(
+                "(SELECT {}) AS s",
+                self.parameters.iter().enumerate().map(column).collect::<Vec<_>>().join(", ")
+            ),
         }
+    }
+
+    pub(super) fn parameters(&self) -> &[Parameter] {
+        &self.parameters
     }
 
     pub(super) fn into_parameters(self) -> Vec<Parameter> {
@@ -74,8 +91,14 @@ impl Input {
     }
 
     pub(super) fn typed(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
-        let kind = if self.single { Type::TEXT } else { Type::TEXT_ARRAY };
-        self.parameters.iter().map(|parameter| (parameter as _, kind.clone())).collect()
+        let kind =
+            |parameter: &Parameter| if let Parameter::Array(kind, _) = parameter { kind.clone() } else { Type::TEXT };
+        self.parameters.iter().map(|parameter| (parameter as _, kind(parameter))).collect()
+    }
+
+    fn push(&mut self, parameter: Parameter) -> String {
+        self.parameters.push(parameter);
+        format!("s.c{}", self.parameters.len() - 1)
     }
 }
 
@@ -97,8 +120,15 @@ impl Parameter {
 
 impl ToSql for Parameter {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
-        let (Self::Text(Some(bytes)) | Self::Array(bytes)) = self else { return Ok(IsNull::Yes) };
-        out.extend_from_slice(bytes);
+        match self {
+            Self::Text(None) => return Ok(IsNull::Yes),
+            Self::Text(Some(text)) => out.extend_from_slice(text),
+            Self::Array(_, pieces) => {
+                // With room for the rest of the message, so that a large value is not moved again.
+                out.reserve(pieces.iter().map(Bytes::len).sum::<usize>() + (64 << 10));
+                pieces.iter().for_each(|piece| out.extend_from_slice(piece));
+            }
+        }
         Ok(IsNull::No)
     }
 
@@ -107,8 +137,13 @@ impl ToSql for Parameter {
     }
 
     fn encode_format(&self, _: &Type) -> Format {
-        if matches!(self, Self::Array(_)) { Format::Binary } else { Format::Text }
+        if matches!(self, Self::Array(..)) { Format::Binary } else { Format::Text }
     }
 
     to_sql_checked!();
+}
+
+/// For a row whose first column is from `add_places`.
+pub(super) fn place_of(row: &tokio_postgres::Row) -> usize {
+    usize::try_from(row.get::<_, i64>(0)).expect("places count from 0")
 }

@@ -32,7 +32,10 @@ impl PostgresEngine {
         // The last holder may be frozen inside a transaction, with rows locked. If its role is another, so that it
         // cannot be ended, the next statement waits for it.
         _ = self.client.query(&format!("SELECT pg_terminate_backend(pid) {HOLDERS}"), &[&WRITER_LOCK, &id]).await;
-        self.client.query("SELECT pg_advisory_lock($1, $2)", &[&WRITER_LOCK, &id]).await?;
+        // It is then shared, for the extra writers' sake.
+        let calls =
+            ["lock", "lock_shared", "unlock"].map(|call| format!("SELECT pg_advisory_{call}({WRITER_LOCK}, {id})"));
+        self.client.batch_execute(&calls.join("; ")).await?;
         self.has_origin = self.has_origin || self.take_origin(id).await?;
         Ok(true)
     }

@@ -2,14 +2,18 @@
 
 mod alter;
 mod client;
+mod copy;
 mod ddl;
 mod deferred;
 mod describe;
+mod extra;
 mod inflows;
 mod input;
 mod lease;
+mod locate;
 mod locks;
 mod origin;
+mod prepared;
 mod readers;
 mod restart;
 mod rights;
@@ -17,6 +21,7 @@ mod rounding;
 mod rows;
 mod schemas;
 mod sequences;
+mod sets;
 mod side;
 mod stamps;
 mod state;
@@ -24,11 +29,9 @@ mod statement;
 mod tables;
 mod types;
 
-use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use async_trait::async_trait;
-use tokio_postgres::Statement;
 use walrace_event::Problem;
 use walrace_plan::money::USUAL_SCALE;
 use walrace_plan::{Capabilities, Feed, FeedId, Place, Target, TargetName};
@@ -43,6 +46,9 @@ use self::client::Client;
 const SETTINGS: &str = "SET synchronous_commit = off; SET random_page_cost = 1.1; SET work_mem = '32MB'; \
     SET max_parallel_workers_per_gather = 0; SET default_transaction_isolation = 'read committed'; \
     SET default_transaction_read_only = off; SET client_min_messages = warning";
+
+const LOOSEN_PATH: &str = "SET search_path TO DEFAULT";
+const PIN_PATH: &str = "SET search_path TO pg_catalog";
 
 const DIALECT: Dialect = Dialect {
     quote: quote_ident,
@@ -66,12 +72,12 @@ struct PostgresEngine {
     lock: SessionLock<Client>,
     /// Its writes are marked with a replication origin.
     has_origin: bool,
-    /// The targets whose constraints, defaults or indexes call functions of the user's.
-    calling: BTreeSet<TargetName>,
+    /// The name of that origin, if this is an extra writer.
+    extra_origin: Option<String>,
     money_scale: u8,
     deferred_checks: Vec<deferred::DeferredCheck>,
-    /// For ordered changes. Set-based statements are planned afresh, for the size of their batch.
-    prepared: HashMap<String, Statement>,
+    prepared: prepared::Prepared,
+    searches: locate::Searches,
     /// Parked tables that have no statistics yet.
     unanalyzed: Vec<FeedId>,
 }
@@ -115,10 +121,11 @@ impl PostgresEngine {
             is_replica,
             lock: SessionLock::None,
             has_origin: false,
-            calling: BTreeSet::new(),
+            extra_origin: None,
             deferred_checks: Vec::new(),
             money_scale: money_scale.unwrap_or(USUAL_SCALE),
-            prepared: HashMap::new(),
+            prepared: prepared::Prepared::default(),
+            searches: locate::Searches::default(),
             unanalyzed: Vec::new(),
         })
     }
@@ -135,11 +142,6 @@ impl PostgresEngine {
     /// The same, as other statements name it.
     fn scope(&self, feed: &Feed, place: Place) -> String {
         if place == Place::Target { scope(&feed.target) } else { self.table(feed, place) }
-    }
-
-    /// Whether writing a feed's rows, to its target or to a side table, can run code of the user's.
-    fn runs_users_code(&self, feed: &Feed) -> bool {
-        feed.target.triggered || self.calling.contains(&TargetName::of(&feed.table))
     }
 
     /// Users' code expects the search path of its role. Walrace's own statements run under a pinned one.
@@ -159,12 +161,17 @@ impl PostgresEngine {
     }
 
     async fn loosen_path(&self) -> Result<(), Problem> {
-        self.client.batch_execute("SET search_path TO DEFAULT").await
+        self.client.batch_execute(LOOSEN_PATH).await
     }
 
     async fn pin_path(&self) -> Result<(), Problem> {
-        self.client.batch_execute("SET search_path TO pg_catalog").await
+        self.client.batch_execute(PIN_PATH).await
     }
+}
+
+/// Whether writing a feed's rows, to its target or to a side table, can run code of the user's.
+fn runs_users_code(feed: &Feed) -> bool {
+    feed.target.triggered || feed.target.calls_functions
 }
 
 async fn open(server: &Server) -> Result<Client, Problem> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio_postgres::error::SqlState;
 use walrace_event::Problem;
+use walrace_postgres::quote_literal;
 
 use super::PostgresEngine;
 use super::client::sql_state;
@@ -30,20 +31,11 @@ impl PostgresEngine {
         }
         self.drop_orphans().await?;
         let name = self.origin_name(id).await?;
-        let create = format!(
-            "SELECT pg_replication_origin_create('{name}')
-             WHERE NOT EXISTS (SELECT FROM pg_replication_origin WHERE roname = '{name}')"
-        );
-        let take = format!("SELECT pg_replication_origin_session_setup('{name}'); {SET_COMMIT_TIME}");
-        let taken = async {
-            self.client.batch_execute(&create).await?;
-            self.run_when_free(&take).await
-        };
-        match taken.await {
+        self.drop_origins(&format!("{name}_")).await?;
+        match self.mark_with(&name).await {
             Ok(()) => Ok(true),
             Err(error) if is_lack_of_room(&error) => {
-                let setting =
-                    if self.client.version() < 18 { "max_replication_slots" } else { "max_active_replication_origins" };
+                let setting = self.origins_setting();
                 tracing::warn!(
                     "its writes are not marked, since the subscriber has no room for another replication origin; \
                      if origin = \"none\" is to leave them out, raise {setting} there"
@@ -57,25 +49,57 @@ impl PostgresEngine {
         }
     }
 
-    pub(super) async fn drop_origin(&self, id: i32) -> Result<(), Problem> {
-        let name = self.origin_name(id).await?;
-        let sql =
-            format!("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin WHERE roname = '{name}'");
-        if self.client.query_opt("SELECT FROM pg_replication_origin WHERE roname = $1", &[&name]).await?.is_some()
-            && let Err(error) = self.run_when_free(&sql).await
+    pub(super) async fn mark_with(&self, name: &str) -> Result<(), Problem> {
+        let create = format!(
+            "SELECT pg_replication_origin_create('{name}')
+             WHERE NOT EXISTS (SELECT FROM pg_replication_origin WHERE roname = '{name}')"
+        );
+        self.client.batch_execute(&create).await?;
+        self.run_when_free(&format!("SELECT pg_replication_origin_session_setup('{name}'); {SET_COMMIT_TIME}")).await
+    }
+
+    /// Otherwise no slot can read the database's changes, here or on a standby, until a restart has ended this connection.
+    pub(super) async fn may_be_decoded(&self) -> Result<bool, Problem> {
+        let level: String = self.client.query_one("SHOW wal_level", &[]).await?.get(0);
+        Ok(level == "logical" || self.client.version() > 18)
+    }
+
+    /// Whether an extra writer could take one and give it back, and still leave enough for a native subscription to begin.
+    pub(super) async fn has_origin_to_spare(&self) -> Result<bool, Problem> {
+        const SQL: &str = "
+            SELECT count(*) + 3 < current_setting($1)::int
+               AND has_function_privilege('pg_replication_origin_drop'::regproc, 'EXECUTE')
+               AND has_function_privilege('pg_replication_origin_session_reset'::regproc, 'EXECUTE')
+            FROM pg_replication_origin";
+        Ok(self.client.query_one(SQL, &[&self.origins_setting()]).await?.get(0))
+    }
+
+    /// Drops those whose names begin like this regular expression.
+    pub(super) async fn drop_origins(&self, start: &str) -> Result<(), Problem> {
+        for row in
+            self.client.query("SELECT roname FROM pg_replication_origin WHERE roname ~ ('^' || $1)", &[&start]).await?
         {
-            tracing::warn!(
-                "{error}; on the subscriber, as a role that may: SELECT pg_replication_origin_drop('{name}');"
-            );
+            let name = quote_literal(row.get(0));
+            let sql =
+                format!("SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin WHERE roname = {name}");
+            if let Err(error) = self.run_when_free(&sql).await {
+                tracing::warn!(
+                    "{error}; on the subscriber, as a role that may: SELECT pg_replication_origin_drop({name});"
+                );
+            }
         }
         Ok(())
+    }
+
+    fn origins_setting(&self) -> &'static str {
+        if self.client.version() < 18 { "max_replication_slots" } else { "max_active_replication_origins" }
     }
 
     /// Origins belong to the cluster, and outlive their database. Each takes one of the few places that it has for them.
     async fn drop_orphans(&self) -> Result<(), Problem> {
         const SQL: &str = "
             SELECT roname FROM pg_replication_origin
-            WHERE roname ~ '^walrace_[0-9]+_[0-9]+$' AND split_part(roname, '_', 2) NOT IN (SELECT oid::text FROM pg_database)
+            WHERE roname ~ '^walrace(_[0-9]+){2,3}$' AND split_part(roname, '_', 2) NOT IN (SELECT oid::text FROM pg_database)
               AND has_function_privilege('pg_replication_origin_drop'::regproc, 'EXECUTE')";
         for orphan in self.client.query(SQL, &[]).await? {
             // Another subscription may have come first.
@@ -84,7 +108,7 @@ impl PostgresEngine {
         Ok(())
     }
 
-    async fn origin_name(&self, id: i32) -> Result<String, Problem> {
+    pub(super) async fn origin_name(&self, id: i32) -> Result<String, Problem> {
         let database =
             self.client.query_one("SELECT oid FROM pg_database WHERE datname = current_database()", &[]).await?;
         Ok(format!("walrace_{}_{id}", database.get::<_, u32>(0)))

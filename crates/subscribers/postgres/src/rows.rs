@@ -1,30 +1,22 @@
 //! Writing rows: one set-based statement for a step's edits, COPY for many inserts, and a pipeline for ordered changes.
 
-use std::pin::pin;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use foldhash::HashMap;
-use futures_util::SinkExt;
 use futures_util::future::join_all;
 use tokio_postgres::error::SqlState;
-use walrace_event::{Code, Column, Op, Problem, Value, copy};
+use walrace_event::{Code, Column, Op, Problem};
 use walrace_plan::{Edit, Feed, Found, Place};
 use walrace_postgres::quote_ident;
-use walrace_sql::{Argument, Operation, Replay, Rows};
+use walrace_sql::{Argument, Operation, Replay, Rows, Set};
 use walrace_transform::Part;
 
 use super::client::{problem, sql_state};
 use super::input::{Input, Parameter};
-use super::statement::{self, Address, Statement};
-use super::{DIALECT, PostgresEngine, column_list, rounding, scope};
+use super::statement::{Statement, findings};
+use super::{PostgresEngine, copy, rounding, runs_users_code, scope};
 
-/// COPY takes two more round trips than an INSERT, and is faster for each row.
-const COPY_FROM_ROWS: usize = 100;
-const COPY_CHUNK_BYTES: usize = 128 << 10;
 const PIPELINE_DEPTH: usize = 1000;
-/// Each set of unchanged columns makes another statement, so there is no natural limit.
-const MOST_PREPARED: usize = 1000;
 
 type Prepared = (tokio_postgres::Statement, Vec<Parameter>);
 
@@ -49,13 +41,28 @@ impl Rows for PostgresEngine {
             self.unanalyzed.retain(|table| *table != feed.id);
             self.run(&format!("ANALYZE {}", self.table(feed, place))).await?;
         }
-        let mut statement = self.finding(feed, place, edits).await?;
+        let mut statement = self.finding(feed, place, edits, false).await?;
         let sql = statement.probe(&self.scope(feed, place));
-        let mut found = vec![Found::Still; edits.len()];
-        for row in self.select(feed, &sql, &statement.input).await? {
-            found[ordinal(&row)] = if row.get(1) { Found::Missing } else { Found::Moving };
+        Ok(findings(edits.len(), &self.select(feed, &sql, &statement.input).await?))
+    }
+
+    async fn write_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<u64>, (usize, Problem)> {
+        let mut counts = Vec::new();
+        while let rest @ [first, ..] = &sets[counts.len()..] {
+            let at = counts.len();
+            match rest.iter().take(PIPELINE_DEPTH).take_while(|set| self.needs_no_checks(set)).count() {
+                0 => {
+                    let count = self.write_edits(first.feed, Place::Target, first.operation, first.edits).await;
+                    counts.push(count.map_err(|error| (at, error))?);
+                }
+                plain => counts.extend(self.write_together(&rest[..plain]).await.map_err(|it| (at + it.0, it.1))?),
+            }
         }
-        Ok(found)
+        Ok(counts)
+    }
+
+    async fn probe_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<Vec<Found>>, (usize, Problem)> {
+        self.probe_together(sets).await
     }
 
     async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Problem)> {
@@ -108,10 +115,7 @@ impl Rows for PostgresEngine {
         {
             return Ok(false);
         }
-        let table = self.table(feed, place);
-        self.with_users_path(self.runs_users_code(feed), self.copy(feed, &table, chunks.iter().cloned()))
-            .await
-            .map(|_| true)
+        self.copy(feed, place, chunks.iter().cloned()).await.map(|_| true)
     }
 }
 
@@ -132,13 +136,12 @@ impl PostgresEngine {
         }
         let (table, scope) = (self.table(feed, place), self.scope(feed, place));
         let mut statement = match operation {
-            Operation::Insert if edits.len() >= COPY_FROM_ROWS && !feed.written.is_empty() => {
-                let chunks = copy_text(feed, edits);
-                return self.with_users_path(self.runs_users_code(feed), self.copy(feed, &table, chunks)).await;
+            Operation::Insert if copy::suits(feed, edits, 0) => {
+                return self.copy(feed, place, copy::text(feed, edits)).await;
             }
-            Operation::Insert => Statement::new(feed, edits, Input::of_rows(edits.len())),
-            Operation::Move => self.finding(feed, Place::Target, edits).await?,
-            Operation::Update | Operation::Delete => self.finding(feed, place, edits).await?,
+            Operation::Insert => Statement::of_set(feed, edits),
+            Operation::Move => self.finding(feed, Place::Target, edits, true).await?,
+            Operation::Update | Operation::Delete => self.finding(feed, place, edits, true).await?,
         };
         let sql = match operation {
             Operation::Insert => statement.insert(&table),
@@ -146,20 +149,11 @@ impl PostgresEngine {
             Operation::Delete => statement.delete(&scope),
             Operation::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
         };
-        self.with_users_path(self.runs_users_code(feed), self.client.execute_typed(&sql, &statement.input.typed()))
-            .await
+        self.with_users_path(runs_users_code(feed), self.client.execute_typed(&sql, &statement.input.typed())).await
     }
 
     pub(super) async fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, Problem> {
-        if let Some(statement) = self.prepared.get(sql) {
-            return Ok(statement.clone());
-        }
-        if self.prepared.len() >= MOST_PREPARED {
-            self.prepared.clear();
-        }
-        let statement = self.client.prepare(sql).await.map_err(problem)?;
-        self.prepared.insert(sql.to_owned(), statement.clone());
-        Ok(statement)
+        self.prepared.get(&self.client, sql).await
     }
 
     /// Reading a value as a domain runs that domain's checks.
@@ -169,7 +163,7 @@ impl PostgresEngine {
         sql: &str,
         input: &Input,
     ) -> Result<Vec<tokio_postgres::Row>, Problem> {
-        self.with_users_path(self.runs_users_code(feed), self.client.query_typed(sql, &input.typed())).await
+        self.with_users_path(runs_users_code(feed), self.client.query_typed(sql, &input.typed())).await
     }
 
     async fn prepare_edit(&mut self, feed: &Feed, edit: &Edit) -> Result<Prepared, Problem> {
@@ -181,7 +175,7 @@ impl PostgresEngine {
         let sql = if edit.op == Op::Insert {
             statement.insert(&self.table(feed, Place::Target))
         } else {
-            statement = statement.by_key();
+            statement.by_key();
             if edit.op == Op::Update {
                 statement.update(&scope(&feed.target), false)
             } else {
@@ -215,37 +209,22 @@ impl PostgresEngine {
         Ok((prepared, arguments.iter().map(Parameter::of).collect()))
     }
 
-    /// A statement that pairs each edit with its old row.
-    async fn finding<'a>(&self, feed: &'a Feed, place: Place, edits: &'a [Edit]) -> Result<Statement<'a>, Problem> {
-        let statement = Statement::new(feed, edits, Input::of_rows(edits.len()));
+    /// A statement that pairs each edit with its old row, which it `takes` if it changes that.
+    async fn finding<'a>(
+        &mut self,
+        feed: &'a Feed,
+        place: Place,
+        edits: &'a [Edit],
+        takes: bool,
+    ) -> Result<Statement<'a>, Problem> {
+        let mut statement = Statement::of_set(feed, edits);
         // Parked rows may share a key, with each other and with the target's.
         if feed.key().is_some() && place == Place::Target {
-            return Ok(statement.by_key());
+            statement.by_key();
+        } else {
+            statement.by_address(&self.locate(feed, place, edits, takes).await?);
         }
-        Ok(statement.by_address(&self.locate(feed, place, edits).await?))
-    }
-
-    /// The table is a multiset: edits with equal old rows each get a row of their own.
-    async fn locate(&self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Address>, Problem> {
-        let mut group_of: HashMap<Vec<&Value>, usize> = HashMap::default();
-        let mut groups: Vec<Vec<usize>> = Vec::new();
-        for (at, edit) in edits.iter().enumerate() {
-            let group = *group_of
-                .entry(feed.identity.iter().map(|&column| &edit.old[column]).collect())
-                .or_insert(groups.len());
-            groups.resize_with(groups.len().max(group + 1), Vec::new);
-            groups[group].push(at);
-        }
-        let olds: Vec<_> = groups.iter().map(|group| &edits[group[0]]).collect();
-        let wanted: Vec<_> = groups.iter().map(|group| Value::Long(group.len() as i64)).collect();
-        let (sql, input) = statement::locate(feed, &self.scope(feed, place), &olds, &wanted);
-        let mut addresses = vec![[Value::Null, Value::Null]; edits.len()];
-        for row in self.select(feed, &sql, &input).await? {
-            if let Some(at) = groups[ordinal(&row)].pop() {
-                addresses[at] = [1, 2].map(|part| Value::Text(row.get::<_, String>(part).into()));
-            }
-        }
-        Ok(addresses)
+        Ok(statement)
     }
 
     async fn check_fit(&self, feed: &Feed, edits: &[Edit]) -> Result<(), Problem> {
@@ -275,40 +254,8 @@ impl PostgresEngine {
         Ok(())
     }
 
-    async fn copy(&self, feed: &Feed, table: &str, chunks: impl Iterator<Item = Bytes>) -> Result<u64, Problem> {
-        let sql = format!("COPY {table}{} FROM STDIN", column_list(&DIALECT.names(feed, &feed.written)));
-        let mut sink = pin!(self.client.copy_in(&sql).await.map_err(problem)?);
-        for chunk in chunks {
-            sink.send(chunk).await.map_err(problem)?;
-        }
-        sink.finish().await.map_err(problem)
+    async fn copy(&mut self, feed: &Feed, place: Place, chunks: impl Iterator<Item = Bytes>) -> Result<u64, Problem> {
+        let statement = self.prepare(&copy::sql(feed, &self.table(feed, place))).await?;
+        self.with_users_path(runs_users_code(feed), copy::send(&self.client, &statement, chunks)).await
     }
-}
-
-fn ordinal(row: &tokio_postgres::Row) -> usize {
-    usize::try_from(row.get::<_, i64>(0) - 1).expect("ordinality counts from 1")
-}
-
-fn copy_text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
-    let mut edits = edits.iter();
-    let mut text = Vec::new();
-    std::iter::from_fn(move || {
-        let mut chunk = Vec::with_capacity(if edits.len() > 0 { COPY_CHUNK_BYTES + (8 << 10) } else { 0 });
-        while chunk.len() < COPY_CHUNK_BYTES {
-            let Some(edit) = edits.next() else { break };
-            for &at in &feed.written {
-                match &edit.new[at] {
-                    Value::Text(value) => copy::escape(value.as_bytes(), &mut chunk),
-                    value @ Value::Long(_) => _ = value.write_text(&mut chunk),
-                    value if value.write_text(&mut text) => copy::escape(&text, &mut chunk),
-                    _ => chunk.extend_from_slice(b"\\N"),
-                }
-                text.clear();
-                chunk.push(b'\t');
-            }
-            chunk.pop();
-            chunk.push(b'\n');
-        }
-        (!chunk.is_empty()).then(|| chunk.into())
-    })
 }

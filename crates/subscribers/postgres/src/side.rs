@@ -10,7 +10,7 @@ use walrace_subscriber::Differences;
 
 use super::client::problem;
 use super::statement::{as_text, collation, same_key};
-use super::{DIALECT, PostgresEngine, column_list, scope};
+use super::{DIALECT, PostgresEngine, column_list, runs_users_code, scope};
 
 #[async_trait]
 impl SideTables for PostgresEngine {
@@ -45,7 +45,7 @@ impl SideTables for PostgresEngine {
 
     async fn run_for(&mut self, feed: &Feed, sql: &str) -> Result<u64, Problem> {
         self.note_duplicates(feed, None).await?;
-        self.with_users_path(self.runs_users_code(feed), self.client.execute_typed(sql, &[])).await
+        self.with_users_path(runs_users_code(feed), self.client.execute_typed(sql, &[])).await
     }
 
     async fn select_text(&mut self, sql: &str) -> Result<Vec<TextRow>, Problem> {
@@ -102,6 +102,7 @@ impl PostgresEngine {
         let (table, kind) = (self.table(feed, side), if index.unique { "UNIQUE INDEX" } else { "INDEX" });
         let columns: Vec<_> =
             index.columns.iter().map(|(name, how)| format!("{} {}", quote_ident(name), collation(how))).collect();
-        self.run(&format!("CREATE {kind} ON {table} ({})", columns.join(", "))).await.map(|()| true)
+        let method = if index.hashed { "hash" } else { "btree" };
+        self.run(&format!("CREATE {kind} ON {table} USING {method} ({})", columns.join(", "))).await.map(|()| true)
     }
 }

@@ -23,7 +23,7 @@ impl PostgresEngine {
             })
             .unzip();
         let statement = self.prepare(include_str!("stamps.sql")).await?;
-        let rows = self.client.query(&statement, &[&schemas, &names]).await?;
+        let rows = self.client.query_by_kept_plan(&statement, &[&schemas, &names]).await?;
         let stamps = rows.iter().zip(tables).map(|(row, (_, known))| {
             let (oid, made) = (row.get::<_, Option<u32>>(0)?, row.get::<_, Option<i64>>(1)?);
             let now: Oids = (oid, row.get::<_, Option<Json<_>>>(2).map(|json| json.0).unwrap_or_default());

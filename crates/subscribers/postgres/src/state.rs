@@ -6,7 +6,7 @@ use tokio_postgres::types::Type;
 use tokio_util::sync::CancellationToken;
 use walrace_event::{Problem, Table};
 use walrace_postgres::quote_ident;
-use walrace_sql::{Bookkeeping, Database, Dialect, TextRow};
+use walrace_sql::{Bookkeeping, Database, Dialect, Engine, TextRow};
 use walrace_subscriber::{Savepoints, fenced};
 
 use super::client::{problem, sql_state};
@@ -89,7 +89,16 @@ impl Database for PostgresEngine {
         self.writers_obstacle(id).await
     }
 
+    async fn extra_writer(&mut self, number: usize) -> Result<Option<Box<dyn Engine>>, Problem> {
+        Ok(self.open_extra(number).await?.map(|extra| Box::new(extra) as _))
+    }
+
+    async fn close(&mut self) -> Result<(), Problem> {
+        self.close_extra().await
+    }
+
     async fn begin(&mut self) -> Result<(), Problem> {
+        self.searches.clear();
         self.client.batch_execute("BEGIN; SET CONSTRAINTS ALL DEFERRED").await
     }
 
@@ -121,7 +130,7 @@ impl Database for PostgresEngine {
         self.commit(true).await?;
         // This fails, as it should, if the schema holds anything or is someone else's.
         _ = self.client.batch_execute("DROP SCHEMA walrace").await;
-        self.drop_origin(id).await
+        self.drop_origins(&format!("{}(_|$)", self.origin_name(id).await?)).await
     }
 }
 
@@ -132,6 +141,7 @@ impl Savepoints for PostgresEngine {
     }
 
     async fn end_savepoint(&mut self, keep: bool) -> Result<(), Problem> {
+        self.searches.retain(|_, _| keep);
         self.client.batch_execute(if keep { "RELEASE attempt" } else { "ROLLBACK TO attempt; RELEASE attempt" }).await
     }
 }

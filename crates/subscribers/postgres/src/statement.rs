@@ -1,11 +1,11 @@
 //! The SQL that writes edits. The target is `t`, and the edits are `s`. No I/O.
 
 use walrace_event::Value;
-use walrace_plan::{Edit, Feed, Strength, TargetColumn};
+use walrace_plan::{Edit, Feed, Found, TargetColumn};
 use walrace_postgres::quote_ident;
 use walrace_sql::{MOVED, has_own_columns, list};
 
-use super::input::Input;
+use super::input::{Input, place_of};
 use super::{DIALECT, column_list};
 
 pub(super) struct Statement<'a> {
@@ -29,24 +29,47 @@ impl<'a> Statement<'a> {
         Self { feed, edits, input, condition: String::new(), kept: Vec::new(), unchanged: None }
     }
 
+    pub(super) fn of_set(feed: &'a Feed, edits: &'a [Edit]) -> Self {
+        Self::new(feed, edits, Input::of_rows(edits.len()))
+    }
+
     /// Finds rows by the feed's key.
-    pub(super) fn by_key(mut self) -> Self {
+    pub(super) fn by_key(&mut self) {
         let (feed, edits) = (self.feed, self.edits);
         let mut conditions = Vec::new();
         for (at, equals) in feed.key().iter().flat_map(|key| &key.columns) {
-            let (column, old) = (feed.column(*at), self.input.add(edits.iter().map(|edit| &edit.old[*at])));
+            let (column, old) =
+                (feed.column(*at), self.input.add_for(feed, *at, edits.iter().map(|edit| &edit.old[*at])));
             conditions.push(same_key(column, equals, &parse(&old, column, &column.bare_type)));
             if edits.iter().all(|edit| edit.new.get(*at) == Some(&edit.old[*at])) {
                 self.kept.push((*at, old));
             }
         }
-        Self { condition: conditions.join(" AND "), ..self }
+        self.condition = conditions.join(" AND ");
+    }
+
+    /// Call after `by_key`. Bounds the search, if the keys are whole numbers that nearly fill their range. One walk along the
+    /// index then finds them all.
+    pub(super) fn within_range(&mut self) -> bool {
+        let Some([(at, _)]) = self.feed.key().map(|key| &key.columns[..]) else { return false };
+        let (column, mut range) = (self.feed.column(*at), (i64::MAX, i64::MIN));
+        for edit in self.edits {
+            let Value::Long(key) = edit.old[*at] else { return false };
+            range = (range.0.min(key), range.1.max(key));
+        }
+        let is_dense = range.0.abs_diff(range.1) < 2 * self.edits.len() as u64;
+        let is_bounded = is_dense && ["smallint", "integer", "bigint"].contains(&&*column.base_type);
+        if is_bounded {
+            let name = quote_ident(&column.name);
+            self.condition += &format!(" AND t.{name} BETWEEN '{}'::int8 AND '{}'::int8", range.0, range.1);
+        }
+        is_bounded
     }
 
     /// Finds rows where `locate` found them. A ctid alone repeats across partitions.
-    pub(super) fn by_address(mut self, addresses: &[Address]) -> Self {
+    pub(super) fn by_address(&mut self, addresses: &[Address]) {
         let [table, place] = [0, 1].map(|part| self.input.add(addresses.iter().map(|address| &address[part])));
-        Self { condition: format!("t.ctid = {place}::tid AND t.tableoid = {table}::oid"), ..self }
+        self.condition = format!("t.ctid = {place}::tid AND t.tableoid = {table}::oid");
     }
 
     pub(super) fn insert(&mut self, table: &str) -> String {
@@ -95,10 +118,10 @@ impl<'a> Statement<'a> {
             columns.push(quote_ident(MOVED));
             returned.push("true".to_owned());
         }
-        let aliases = list(0..returned.len(), |at| format!("v{at}"));
+        let (aliases, n) = (list(0..returned.len(), |at| format!("v{at}")), self.input.add_places());
         // The sort makes every delete happen before the first insert.
         format!(
-            "WITH gone(n, {aliases}) AS (DELETE FROM {scope} t USING {} WHERE {} RETURNING s.n, {}) \
+            "WITH gone(n, {aliases}) AS (DELETE FROM {scope} t USING {} WHERE {} RETURNING {n}, {}) \
              INSERT INTO {into} ({}) OVERRIDING SYSTEM VALUE SELECT {aliases} FROM gone ORDER BY n",
             self.input.relation(),
             self.condition,
@@ -107,16 +130,17 @@ impl<'a> Statement<'a> {
         )
     }
 
-    /// Selects `n`, and whether the row is missing, for each edit whose row is missing or would change a guarded column.
+    /// Selects its place, and whether the row is missing, for each edit whose row is missing or would change a guarded column.
     pub(super) fn probe(&mut self, scope: &str) -> String {
         let feed = self.feed;
         let compared = feed.guarded.iter().filter(|_| self.edits.iter().all(|edit| !edit.new.is_empty()));
         let compared: Vec<usize> = compared.copied().collect();
         let ours: Vec<_> = compared.iter().map(|&at| self.new_value(at, true)).collect();
         let differs = format!("{} <> {}", as_text(&DIALECT.names_in("t", feed, &compared)), as_text(&ours));
+        let n = self.input.add_places();
         let (input, condition) = (self.input.relation(), &self.condition);
         format!(
-            "SELECT s.n, t.ctid IS NULL FROM {input} LEFT JOIN {scope} t ON {condition} WHERE t.ctid IS NULL OR {differs}"
+            "SELECT {n}, t.ctid IS NULL FROM {input} LEFT JOIN {scope} t ON {condition} WHERE t.ctid IS NULL OR {differs}"
         )
     }
 
@@ -129,7 +153,7 @@ impl<'a> Statement<'a> {
             return parse(old, column, cast);
         }
         let edits = self.edits;
-        let value = parse(&self.input.add(edits.iter().map(|edit| &edit.new[at])), column, cast);
+        let value = parse(&self.input.add_for(self.feed, at, edits.iter().map(|edit| &edit.new[at])), column, cast);
         if edits.iter().all(|edit| edit.new[at] != Value::Unchanged) {
             return value;
         }
@@ -142,6 +166,15 @@ impl<'a> Statement<'a> {
         let name = quote_ident(&column.name);
         format!("CASE pg_catalog.substr({letters}, {}, 1) WHEN 'u' THEN t.{name} ELSE {value} END", at + 1)
     }
+}
+
+/// Reads the answer to a probe.
+pub(super) fn findings(edits: usize, rows: &[tokio_postgres::Row]) -> Vec<Found> {
+    let mut found = vec![Found::Still; edits];
+    for row in rows {
+        found[place_of(row)] = if row.get(1) { Found::Missing } else { Found::Moving };
+    }
+    found
 }
 
 /// Reads text as a type of the column's. The cast to `regclass` takes only names, where its output may be a number.
@@ -163,37 +196,6 @@ pub(super) fn same_key(column: &TargetColumn, how: &str, value: &str) -> String 
 /// The part of an index's `how` that gives its collation.
 pub(super) fn collation(how: &str) -> &str {
     how.rsplit_once(" OPERATOR(").map_or("", |(collation, _)| collation)
-}
-
-/// Selects `n`, table and ctid of up to `wanted[n]` rows that are equal to each old row, in one pass over the table or
-/// by an index. Rows are compared as text, because some types have no equality and others a loose one.
-pub(super) fn locate(feed: &Feed, scope: &str, olds: &[&Edit], wanted: &[Value]) -> (String, Input) {
-    let mut input = Input::of_rows(olds.len());
-    let columns: Vec<_> = feed.identity.iter().copied().filter(|at| feed.written.contains(at)).collect();
-    let mut ours = Vec::new();
-    let mut conditions = Vec::new();
-    let never_null = |at: usize| columns.contains(&at) && olds.iter().all(|edit| edit.old[at] != Value::Null);
-    let index = feed.index.as_ref().filter(|index| index.columns.iter().all(|column| never_null(column.0)));
-    for &at in &columns {
-        let (column, old) = (feed.column(at), input.add(olds.iter().map(|edit| &edit.old[at])));
-        ours.push(parse(&old, column, &column.type_name));
-        if let Some((_, equals)) = index.iter().flat_map(|index| &index.columns).find(|column| column.0 == at) {
-            conditions.push(same_key(column, equals, &parse(&old, column, &column.bare_type)));
-        }
-    }
-    let equal = format!("{} = {}", as_text(&DIALECT.names_in("t", feed, &columns)), as_text(&ours));
-    // As a join key, the text would be computed for every row of the table, which the planner thinks is cheap.
-    let selective = index.is_some_and(|index| index.strength <= Strength::NearKey);
-    conditions.push(if selective { format!("({equal}) IS TRUE") } else { equal });
-    let wanted = input.add(wanted.iter());
-    let sql = format!(
-        "SELECT n, tableoid::text, ctid::text FROM (\
-         SELECT s.n, {wanted}::int8 AS wanted, t.tableoid, t.ctid, pg_catalog.row_number() OVER (PARTITION BY s.n) AS nth \
-         FROM {} JOIN {scope} t ON {}) found WHERE nth <= wanted",
-        input.relation(),
-        conditions.join(" AND "),
-    );
-    (sql, input)
 }
 
 /// Equal exactly when the values are the same, NULLs included.

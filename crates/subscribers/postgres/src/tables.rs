@@ -21,6 +21,10 @@ impl Tables for PostgresEngine {
         self.read_target(name).await
     }
 
+    async fn describe_all(&mut self, names: &[TargetName]) -> Result<Vec<Target>, Problem> {
+        self.read_targets(names).await
+    }
+
     async fn captured_as(&mut self, name: &TargetName) -> Result<Vec<Upstream>, Problem> {
         self.read_captures(name).await
     }
@@ -127,7 +131,8 @@ impl Tables for PostgresEngine {
     async fn analyze(&mut self, name: &TargetName) -> Result<(), Problem> {
         // The planner needs only a rough picture now, and autovacuum draws a better one soon.
         let sql = format!("SET LOCAL default_statistics_target = 10; ANALYZE (SKIP_LOCKED) {}", qualified(name));
-        self.with_users_path(self.calling.contains(name), self.client.batch_execute(&sql)).await
+        // Indexes may call functions of the user's.
+        self.with_users_path(true, self.client.batch_execute(&sql)).await
     }
 
     async fn truncate(&mut self, targets: &[&Target]) -> Result<(), Problem> {

@@ -1,6 +1,7 @@
 //! What a SQL engine has to supply.
 
 use std::str::FromStr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,19 +18,22 @@ pub trait Engine: Database + Rows + SideTables + Tables + Savepoints {}
 
 impl<T: Database + Rows + SideTables + Tables + Savepoints> Engine for T {}
 
+/// An extra writer leaves this many to the application and to Walrace's commands.
+pub const CONNECTIONS_LEFT_FREE: i64 = 4;
+
 /// A query's row, with each value as text.
 pub type TextRow = Vec<Option<String>>;
 
 /// The subscription's row in the bookkeeping, as far as this connection knows it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Bookkeeping {
     pub subscription: String,
     /// Zero until the lease is sought.
     pub id: i32,
     /// Once it holds the lease.
     pub(crate) epoch: Option<i64>,
-    /// As it was when the lease was taken, or as the last commit wrote it.
-    pub(crate) progress: String,
+    /// As it was when the lease was taken, or as the last commit wrote it, on any connection under the lease.
+    pub(crate) progress: Arc<Mutex<String>>,
 }
 
 /// Transactions, the lease's lock, and statements on Walrace's own tables.
@@ -69,6 +73,14 @@ pub trait Database: Send {
         Ok(None)
     }
 
+    /// As in `Subscriber`.
+    async fn extra_writer(&mut self, _number: usize) -> Result<Option<Box<dyn Engine>>, Problem> {
+        Ok(None)
+    }
+    async fn close(&mut self) -> Result<(), Problem> {
+        Ok(())
+    }
+
     async fn begin(&mut self) -> Result<(), Problem>;
     /// As in `Comparison`.
     async fn begin_frozen(&mut self) -> Result<(), Problem>;
@@ -83,7 +95,7 @@ pub trait Database: Send {
 
 /// Rows are laid out by `feed.table`. A value that the engine cannot hold exactly is an error.
 #[async_trait]
-pub trait Rows {
+pub trait Rows: Send {
     /// One step's worth of edits, never none. Returns how many rows it found and wrote, changed or not.
     async fn write_edits(
         &mut self,
@@ -94,6 +106,22 @@ pub trait Rows {
     ) -> Result<u64, Problem>;
     /// Looks up each edit's old row, and compares its guarded columns with the new row, if the edit has one.
     async fn probe(&mut self, feed: &Feed, place: Place, edits: &[Edit]) -> Result<Vec<Found>, Problem>;
+    /// `write_edits` for each, in order. Returns each one's count, or the first that failed.
+    async fn write_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<u64>, (usize, Problem)> {
+        let mut counts = Vec::new();
+        for (at, Set { feed, operation, edits }) in sets.iter().enumerate() {
+            counts.push(self.write_edits(feed, Place::Target, *operation, edits).await.map_err(|error| (at, error))?);
+        }
+        Ok(counts)
+    }
+    /// The same for `probe`.
+    async fn probe_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<Vec<Found>>, (usize, Problem)> {
+        let mut found = Vec::new();
+        for (at, set) in sets.iter().enumerate() {
+            found.push(self.probe(set.feed, Place::Target, set.edits).await.map_err(|error| (at, error))?);
+        }
+        Ok(found)
+    }
     /// Single statements in order, without waiting for each. Returns each one's count, or the first that failed.
     async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Problem)>;
     /// Inserts a snapshot's COPY text as it is, if the engine can. False if it has to be parsed and written instead.
@@ -142,6 +170,13 @@ pub enum Operation {
     Move,
 }
 
+/// Inserts into a target, or deletes or plain updates of one that has a key.
+pub struct Set<'a> {
+    pub feed: &'a Feed,
+    pub operation: Operation,
+    pub edits: &'a [Edit],
+}
+
 pub enum Replay<'a> {
     /// An insert, or an update or delete of a target that has a key.
     Edit(&'a Feed, &'a Edit),
@@ -161,6 +196,10 @@ pub enum Argument {
 impl Bookkeeping {
     pub fn new(subscription: &str) -> Self {
         Self { subscription: subscription.to_owned(), ..Self::default() }
+    }
+
+    pub(crate) fn progress(&self) -> MutexGuard<'_, String> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A stage's name goes after the dialect's prefix. The others are temporary tables.

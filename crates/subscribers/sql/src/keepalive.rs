@@ -24,6 +24,8 @@ pub enum SessionLock<C> {
         lost: CancellationToken,
         pings: AbortOnDropHandle<()>,
     },
+    /// Another's, under which an extra writer works.
+    Shared(Option<CancellationToken>),
 }
 
 impl<C: Send + 'static> SessionLock<C> {
@@ -40,7 +42,14 @@ impl<C: Send + 'static> SessionLock<C> {
         Self::Held { lost, pings: AbortOnDropHandle::new(task) }
     }
 
+    pub fn shared(&self) -> Self {
+        Self::Shared(self.lost())
+    }
+
     pub fn lost(&self) -> Option<CancellationToken> {
-        if let Self::Held { lost, .. } = self { Some(lost.clone()) } else { None }
+        match self {
+            Self::Held { lost, .. } | Self::Shared(Some(lost)) => Some(lost.clone()),
+            _ => None,
+        }
     }
 }

@@ -24,7 +24,9 @@ use walrace_subscriber::{Comparison, Difference, Differences, Part, Savepoints, 
 
 pub use self::dialect::{Dialect, MOVED, join, list};
 pub use self::domain::{base_encoding, base_value};
-pub use self::engine::{Argument, Bookkeeping, Database, Engine, Operation, Replay, Rows, SideTables, TextRow};
+pub use self::engine::{
+    Argument, Bookkeeping, CONNECTIONS_LEFT_FREE, Database, Engine, Operation, Replay, Rows, Set, SideTables, TextRow,
+};
 pub use self::flat::{BOOKKEEPING, Owners, PLACEHOLDER, flat_name, name_clash, stamped_name};
 pub use self::keepalive::{SILENCE_ALLOWED, SessionLock};
 pub use self::side::has_own_columns;
@@ -75,6 +77,15 @@ impl Subscriber for SqlSubscriber {
 
     async fn obstacles(&mut self, new: &[&Table]) -> Result<Vec<Problem>, Problem> {
         self.engine.obstacles(new).await
+    }
+
+    async fn extra_writer(&mut self, number: usize) -> Result<Option<Box<dyn Subscriber>>, Problem> {
+        let engine = self.engine.extra_writer(number).await?;
+        Ok(engine.map(|engine| Box::new(Self { engine, writer: Writer::default() }) as _))
+    }
+
+    async fn close(&mut self) -> Result<(), Problem> {
+        self.engine.close().await
     }
 
     fn tables(&mut self) -> Option<&mut dyn Tables> {

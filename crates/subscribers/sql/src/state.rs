@@ -42,7 +42,8 @@ impl State for SqlSubscriber {
         let found = query(db, &format!("SELECT epoch, progress FROM {own}subscription WHERE name = ?")).await?;
         let row = found.first().ok_or_else(fenced)?;
         let epoch = number(row, 0)?;
-        (db.bookkeeping().epoch, db.bookkeeping().progress) = (Some(epoch), row[1].clone().unwrap_or_default());
+        db.bookkeeping().epoch = Some(epoch);
+        *db.bookkeeping().progress() = row[1].clone().unwrap_or_default();
         let raised = compare_and_set(db, "epoch", Some(&(epoch + 1).to_string())).await;
         db.bookkeeping().epoch = raised.is_ok().then_some(epoch + 1);
         raised.map(|()| true)
@@ -88,8 +89,8 @@ impl State for SqlSubscriber {
             put_entries(db, &changes.entries).await?;
         }
         // An engine may go on to work that checks the lease, and that must find the new progress.
-        let before = std::mem::replace(&mut db.bookkeeping().progress, changes.progress.clone().unwrap_or_default());
-        db.commit(durable).await.inspect_err(|_| db.bookkeeping().progress = before)
+        let before = std::mem::replace(&mut *db.bookkeeping().progress(), changes.progress.clone().unwrap_or_default());
+        db.commit(durable).await.inspect_err(|_| *db.bookkeeping().progress() = before)
     }
 
     async fn rollback(&mut self) -> Result<(), Problem> {
@@ -215,7 +216,7 @@ fn as_last_seen(db: &mut dyn Database) -> Result<(String, [String; 4]), Problem>
     let condition = format!("name = ? AND id = ? AND epoch = ? AND coalesce({}, '') = ?", db.dialect().exact_progress);
     let seen = db.bookkeeping();
     let epoch = seen.epoch.ok_or_else(fenced)?;
-    Ok((condition, [seen.subscription.clone(), seen.id.to_string(), epoch.to_string(), seen.progress.clone()]))
+    Ok((condition, [seen.subscription.clone(), seen.id.to_string(), epoch.to_string(), seen.progress().clone()]))
 }
 
 async fn put_entries(db: &mut dyn Database, entries: &[(String, Option<String>)]) -> Result<(), Problem> {

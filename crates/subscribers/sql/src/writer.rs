@@ -11,13 +11,14 @@ mod calls;
 mod held;
 mod ordered;
 mod policy;
+mod together;
 
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use walrace_event::{Code, Problem, TableId};
-use walrace_plan::{Edit, Feed, FeedId, Found, Net, OnConflict, Place, Skip, Stamp, WriteMode};
+use walrace_plan::{Edit, Feed, FeedId, Found, Net, OnConflict, Place, Skip, Stamp, Step, WriteMode};
 use walrace_subscriber::{Opening, Part, Settle, Written};
 use walrace_transform::Handler;
 
@@ -29,6 +30,9 @@ use crate::side;
 pub(crate) struct Writer {
     mode: WriteMode,
     in_parts: bool,
+    /// As `Settle::Early`, with the updates that it has left for later.
+    is_early: bool,
+    late: BTreeMap<FeedId, Vec<Edit>>,
     parked: BTreeMap<FeedId, Arc<Feed>>,
     held: BTreeMap<FeedId, held::Held>,
     /// Conflicts that were passed over in the present part.
@@ -39,13 +43,20 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Runs one part of a transaction.
-    pub(crate) async fn write_part(&mut self, db: &mut dyn Engine, part: Part) -> Result<Written, Problem> {
+    pub(crate) async fn write_part(&mut self, db: &mut dyn Engine, mut part: Part) -> Result<Written, Problem> {
         if let Some(Opening { mode, in_parts }) = part.opening {
             *self = Self { mode, in_parts: in_parts || mode.fold_all, ..Self::default() };
         }
+        self.is_early = part.settle == Settle::Early;
+        for step in &mut part.steps {
+            if let Step::Net(feed, net) = step {
+                net.updates.extend(self.late.remove(&feed.id).unwrap_or_default());
+            }
+        }
+        debug_assert!(self.late.is_empty(), "each feed of an early part has a step in the next");
         self.run(db, part.steps).await?;
         match part.settle {
-            Settle::Nothing => {}
+            Settle::Nothing | Settle::Early => {}
             Settle::Table(table) => self.unpark(db, Some(table)).await?,
             Settle::All => self.unpark(db, None).await?,
         }
@@ -130,11 +141,9 @@ impl Writer {
         }
         self.write(db, feed, Place::Target, Operation::Delete, &net.deletes).await?;
 
-        // One update cannot collide with itself, so it needs no probe.
-        let alone = matches!(&net.updates[..], [only] if !self.in_parts && !feed.may_change_fixed(only));
         let mut found = match looks_first {
             true => probe(db, feed, Place::Target, &net.updates).await?,
-            false if alone => vec![Found::Still],
+            false if self.is_alone(feed, &net.updates) => vec![Found::Still],
             false => classify(db, feed, &net.updates).await?,
         };
         let missing = extract(&mut net.updates, &found, |found| found == Found::Missing);
@@ -152,6 +161,11 @@ impl Writer {
         }
         self.move_rows(db, feed, &moves).await?;
         self.insert(db, feed, &net.inserts).await
+    }
+
+    /// One update cannot collide with itself, so it needs no probe.
+    fn is_alone(&self, feed: &Feed, updates: &[Edit]) -> bool {
+        matches!(updates, [only] if !self.in_parts && !self.is_early && !feed.may_change_fixed(only))
     }
 
     /// Whether a row count is not enough: a missing row may be in order, or a trigger may have swallowed the change.
@@ -280,7 +294,11 @@ async fn probe(db: &mut dyn Engine, feed: &Feed, place: Place, edits: &[Edit]) -
         return Ok(Vec::new());
     }
     let found = db.probe(feed, place, edits).await;
-    found.map_err(|error| error.in_table(feed.id.table, format!("cannot look for rows in {}", feed.target.name)))
+    found.map_err(|error| error.in_table(feed.id.table, looking(feed)))
+}
+
+fn looking(feed: &Feed) -> String {
+    format!("cannot look for rows in {}", feed.target.name)
 }
 
 fn extract(edits: &mut Vec<Edit>, found: &[Found], wanted: impl Fn(Found) -> bool) -> Vec<Edit> {

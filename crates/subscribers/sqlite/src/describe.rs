@@ -55,7 +55,7 @@ impl SqliteEngine {
         }
         let layout = self.layout(name)?;
         self.access.insert(name.clone(), Arc::new(layout.access()?));
-        let index = |columns, primary, unique| TargetIndex { columns, primary, unique, deferrable: false };
+        let index = |columns, primary, unique| TargetIndex { columns, primary, unique, ..TargetIndex::default() };
         let row_id = layout.row_id.iter().map(|column| index(vec![(column.clone(), BINARY.to_owned())], true, true));
         let plain = layout.indexes.iter().filter_map(|at| Some(index(at.columns.clone()?, at.primary, at.unique)));
         let (indexes, triggered) = (row_id.chain(plain).collect(), self.finds(TRIGGERS, [&layout.name])?);
@@ -122,6 +122,7 @@ impl SqliteEngine {
                 generated,
                 fixed: false,
                 guarded: is_row_id,
+                exact: is_row_id,
             });
         }
         layout.guard_columns();

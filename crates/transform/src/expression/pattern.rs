@@ -109,7 +109,7 @@ fn compile(pattern: &Typed, flags: &str) -> Checked<Regex> {
         return Err(refusal(&format!("the flag {flag} is not supported here")));
     }
     let (body, fold_case) = pattern.strip_prefix("(?i)").map_or((pattern, flags.ends_with('i')), |body| (body, true));
-    let translated = translate(body).map_err(|reason| refusal(&reason))?;
+    let translated = translate(body, fold_case).map_err(|reason| refusal(&reason))?;
     let mut builder = RegexBuilder::new(&translated);
     builder.case_insensitive(fold_case).dot_matches_new_line(true).nest_limit(50).size_limit(4 << 20);
     builder

@@ -99,6 +99,8 @@ fn mistakes_are_refused_with_advice() {
         tags || 'b' => refused: the operator text[] || unknown is not supported
         email ~ email => refused: a regular expression must be constant
         email ~ '(a)\1' => refused: regular expression '(a)\1': back-references
+        email ~ repeat('\w', 30000) => refused: regular expression '\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w\w': it has more than 100 classes
+        email ~* repeat('[ -\U0010ffff]', 4000) => refused: regular expression '[ -\U0010ffff][ -\U0010ffff][ -\U0010ffff][ -\U0010ffff][ -\': it has more than 100 classes
         1 / 0 => refused: division by zero
         email::int => failed: invalid input for an integer"#,
     );

@@ -10,7 +10,7 @@ use walrace_subscriber::{Part, Savepoints, State, Subscriber, Tables, Written};
 
 use super::Connection;
 use crate::capture::has_key;
-use crate::model::Rows;
+use crate::model::{Contents, Rows};
 
 #[async_trait]
 impl Subscriber for Connection {
@@ -26,7 +26,10 @@ impl Subscriber for Connection {
                 Step::Net(feed, net) => {
                     let rows = view.tables.entry(feed.id.table).or_default();
                     let mut writer = Writer { feed: &feed, rows, mode, stamp: part.stamp, written: &mut written };
-                    writer.net(net)?;
+                    if let Err(conflict) = writer.net(net) {
+                        self.note_conflict();
+                        return Err(conflict);
+                    }
                 }
                 Step::Truncate(feeds, stamp, _) => {
                     for feed in feeds {
@@ -60,6 +63,13 @@ impl Subscriber for Connection {
 
     async fn obstacles(&mut self, _new: &[&Table]) -> Result<Vec<Problem>, Problem> {
         Ok(Vec::new())
+    }
+
+    async fn extra_writer(&mut self, _number: usize) -> Result<Option<Box<dyn Subscriber>>, Problem> {
+        self.step(1).await?;
+        let (subscriber, lease, base) = (self.subscriber.clone(), self.lease.clone(), Some(Contents::default()));
+        let extra = Self { subscriber, lease, base, views: Vec::new(), orders_taken: 0, ..*self };
+        Ok((self.subscriber.world.capabilities.has_tables && fastrand::u32(..8) > 0).then(|| Box::new(extra) as _))
     }
 
     fn tables(&mut self) -> Option<&mut dyn Tables> {

@@ -24,15 +24,24 @@ impl Tables for Connection {
     }
 
     async fn describe(&mut self, name: &TargetName) -> Result<Option<Target>, Problem> {
-        let column = |name: &str| TargetColumn { name: name.to_owned(), not_null: true, ..TargetColumn::default() };
+        let column =
+            |name: &str| TargetColumn { name: name.to_owned(), not_null: true, exact: true, ..TargetColumn::default() };
         let key = TargetIndex {
             columns: vec![("k".to_owned(), String::new())],
             primary: true,
             unique: true,
-            deferrable: false,
+            ..TargetIndex::default()
         };
         let (columns, indexes) = (["k", "v"].map(column).into(), Vec::from_iter(has_key(id(name)).then_some(key)));
         Ok(self.exists(name).await?.then(|| Target { name: name.clone(), columns, indexes, ..Target::default() }))
+    }
+
+    async fn describe_all(&mut self, names: &[TargetName]) -> Result<Vec<Target>, Problem> {
+        let mut targets = Vec::new();
+        for name in names {
+            targets.extend(self.describe(name).await?);
+        }
+        Ok(targets)
     }
 
     async fn has_rows(&mut self, target: &Target) -> Result<bool, Problem> {

@@ -7,6 +7,7 @@ use walrace_event::{Op, Problem, Row, Sequence};
 use walrace_plan::{Edit, Feed, FeedId, Found, Net, Place, Stamp, Step};
 
 use super::calls::{Pipeline, Queued};
+use super::together::Group;
 use super::{Writer, classify, extract, probe};
 use crate::engine::Engine;
 
@@ -23,9 +24,17 @@ impl Writer {
     pub(crate) async fn run(&mut self, db: &mut dyn Engine, steps: Vec<Step>) -> Result<(), Problem> {
         let mut pipeline = Pipeline::default();
         let mut runs: HashMap<FeedId, Bounded> = HashMap::default();
+        let mut group = Group::default();
         for step in steps {
+            if !matches!(step, Step::Net(..)) {
+                self.write_group(db, &mut group).await?;
+            }
             let (feed, net) = match step {
-                Step::Net(feed, net) => (feed, net),
+                Step::Net(feed, net) => {
+                    pipeline.flush(db).await?;
+                    self.gather(db, &mut group, feed, net).await?;
+                    continue;
+                }
                 Step::Truncate(feeds, stamp, restart_identity) => {
                     pipeline.flush(db).await?;
                     self.truncate(db, &feeds, stamp, restart_identity).await?;
@@ -67,6 +76,7 @@ impl Writer {
             pipeline.flush(db).await?;
             self.net(db, &feed, net).await?;
         }
+        self.write_group(db, &mut group).await?;
         pipeline.flush(db).await
     }
 

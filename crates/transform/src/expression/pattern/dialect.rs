@@ -3,9 +3,13 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-pub(super) fn translate(pattern: &str) -> Result<String, String> {
-    let (mut out, mut rest) = (String::new(), pattern.chars().peekable());
+/// Each is spelled out, and case-folded code point by code point, before the compiled size is known.
+const MOST_WIDE_CLASSES: usize = 100;
+
+pub(super) fn translate(pattern: &str, fold_case: bool) -> Result<String, String> {
+    let (mut out, mut rest, mut wide) = (String::new(), pattern.chars().peekable(), 0);
     while let Some(character) = rest.next() {
+        let start = out.len();
         match character {
             '\\' => out += &escape(rest.next())?,
             '[' => bracket(&mut out, &mut rest)?,
@@ -14,6 +18,13 @@ pub(super) fn translate(pattern: &str) -> Result<String, String> {
                 return Err("look-around and embedded options are not supported".into());
             }
             _ => out.push(character),
+        }
+        let piece = &out[start..];
+        let leaves_ascii = || !piece.is_ascii() || ["\\u", "\\U", "\\S"].iter().any(|it| piece.contains(it));
+        let is_folded = fold_case && character == '[' && (leaves_ascii() || piece[1..].contains("[^"));
+        wide += (piece.matches("\\w").count() + piece.matches("\\W").count()).max(is_folded.into());
+        if wide > MOST_WIDE_CLASSES {
+            return Err(format!("it has more than {MOST_WIDE_CLASSES} classes of Unicode characters, such as \\w"));
         }
     }
     Ok(out)
