@@ -70,6 +70,12 @@ mod tests {
     }
 
     #[test]
+    fn writers_overlap_in_many_seeds() {
+        let overlapping = (0..400).filter(|seed| run::run(*seed, None).unwrap().2 > 0).count();
+        assert!(overlapping >= 10, "in {overlapping}");
+    }
+
+    #[test]
     fn a_log_or_subscriber_that_breaks_its_contract_is_caught() {
         for sabotage in [Sabotage::NoFencing, Sabotage::TornCommit, Sabotage::LostRecord] {
             assert!(first_failure(0, 2000, Some(sabotage)).is_some(), "{sabotage:?} went unnoticed");

@@ -37,6 +37,8 @@ pub(crate) struct Model {
     /// The positions at which every table was live.
     complete: BTreeSet<Sequence>,
     pub(crate) commits: u64,
+    /// How often an extra writer, with changes of its own, saw rows that another had committed since it began.
+    pub(crate) overlaps: u64,
     pub(crate) failure: Option<String>,
 }
 

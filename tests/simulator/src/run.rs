@@ -31,14 +31,14 @@ impl Publisher for OurPublisher {
     }
 }
 
-/// Returns the numbers of records and of commits, by which two runs can be compared.
-pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(usize, u64), String> {
+/// Returns the numbers of records, of commits and of overlaps, by which two runs can be compared.
+pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(usize, u64, u64), String> {
     fastrand::seed(seed);
     let world = World::new(if fastrand::u32(..4) == 0 { Capabilities::STREAM } else { Capabilities::TABLES }, sabotage);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.map_err(|error| error.to_string())?.block_on(scenario(&world)).map_err(|problem| problem.to_string())?;
     let mut state = world.state();
-    state.model.failure.take().map_or(Ok((state.log.len(), state.model.commits)), Err)
+    state.model.failure.take().map_or(Ok((state.log.len(), state.model.commits, state.model.overlaps)), Err)
 }
 
 async fn scenario(world: &Arc<World>) -> Result<(), Problem> {

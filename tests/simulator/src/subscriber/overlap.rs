@@ -14,6 +14,7 @@ impl Connection {
         let (Some(base), Some(view)) = (&mut self.base, self.views.last_mut()) else { return };
         let state = &mut *self.subscriber.world.state();
         let mut now = state.database.contents.clone();
+        state.model.overlaps += u64::from(base.tables != view.tables && base.tables != now.tables);
         let is_whole =
             carry(&base.tables, &view.tables, &mut now.tables) & carry(&base.stages, &view.stages, &mut now.stages);
         if !is_whole && holds_lease && !state.model.may_stop {
