@@ -27,8 +27,8 @@ defaults:
   replicas: 2
   # Existing Secrets. Each of their keys becomes a file beside walrace.toml.
   secrets: []
-  # Enough for two publications or subscriptions at the default batch_size. Allow 150Mi for each one more, and a few
-  # times the largest row.
+  # Apply fits its batches to the limit, which is enough for 20 subscriptions, or for rows of 100 MB. For capture, allow
+  # 100Mi for each publication.
   resources:
     requests:
       cpu: 250m

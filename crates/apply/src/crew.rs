@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use walrace_distribution::Loan;
-use walrace_event::{Code, Problem};
+use walrace_event::{Code, Problem, Table};
 use walrace_plan::{Feed, Place, Stamp};
 use walrace_subscriber::{Part, Subscriber, Written};
 
@@ -70,6 +70,8 @@ pub(crate) struct Job {
 pub(crate) enum Work {
     Write(Part),
     Load(Arc<Feed>, Place, Vec<Bytes>, Stamp),
+    /// Builds the table's indexes.
+    Index(Table),
 }
 
 /// The oldest batch, written and ready for its commit.
@@ -223,11 +225,13 @@ impl Job {
         mut commits: watch::Receiver<Option<usize>>,
     ) -> Result<Written, Problem> {
         let (began, has_locks) = (Instant::now(), !self.early.is_empty());
+        // One index may take far longer than another, and each waits for its own lock only briefly.
+        let may_deadlock = self.early.iter().any(|work| !matches!(work, Work::Index(_)));
         if has_locks {
             db.state().begin().await?;
             Work::run_all(self.early, db).await?;
         }
-        let patience = if has_locks { PATIENCE + 2 * began.elapsed() } else { Duration::MAX };
+        let patience = if may_deadlock { PATIENCE + 2 * began.elapsed() } else { Duration::MAX };
         let gave_way = || Problem::unavailable("a batch waited too long for the one before it");
         while commits.borrow_and_update().ok_or_else(gave_way)? < place {
             timeout(patience, commits.changed()).await.ok().and_then(Result::ok).ok_or_else(gave_way)?;
@@ -247,6 +251,7 @@ impl Work {
             match work {
                 Self::Write(part) => written = db.write(part).await?,
                 Self::Load(feed, place, chunks, stamp) => db.load(&feed, place, &chunks, stamp).await?,
+                Self::Index(table) => crate::tables(db)?.create_indexes(&table).await?,
             }
         }
         Ok(written)

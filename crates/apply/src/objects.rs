@@ -111,7 +111,7 @@ pub(crate) async fn create_indexes(
     layout: &Table,
 ) -> Result<(), Problem> {
     let mut layout = layout.clone();
-    if mapped.is_unchanged() && mapped.should_be_equal() && followed(replica).is_some() {
+    if follows_indexes(replica, mapped) {
         let is_key = |name: &String| layout.columns.iter().any(|column| column.key && column.name == *name);
         let mut built = Vec::new();
         for (at, mut index) in std::mem::take(&mut layout.indexes).into_iter().enumerate() {
@@ -129,6 +129,18 @@ pub(crate) async fn create_indexes(
         replica.ledger.put_objects(walrace_schema::note_built(replica.ledger.objects(), layout.id, built));
     }
     replica.tables()?.create_indexes(&layout).await
+}
+
+/// Notes that the table has got these plain indexes, under their own names.
+pub(crate) fn note_indexes(replica: &mut Replica<'_>, mapped: &MappedTable, layout: &Table) {
+    if follows_indexes(replica, mapped) {
+        let built = layout.indexes.iter().map(|index| (Kind::Index, index.name.clone(), index.name.clone()));
+        replica.ledger.put_objects(walrace_schema::note_built(replica.ledger.objects(), layout.id, built));
+    }
+}
+
+fn follows_indexes(replica: &mut Replica<'_>, mapped: &MappedTable) -> bool {
+    mapped.is_unchanged() && mapped.should_be_equal() && followed(replica).is_some()
 }
 
 /// Drops the constraints of a table that the publisher no longer has. Returns whether it changed anything.

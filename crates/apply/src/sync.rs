@@ -3,6 +3,7 @@
 //! Each step commits with the ledger, so a crash resumes it.
 
 mod admission;
+mod indexes;
 mod load;
 mod start_lsn;
 mod targets;
@@ -124,7 +125,9 @@ impl Synchronizer {
                 let gathered = gather(first, reader, replica.cx.subscription.batch_size());
                 let begins_ahead = |entry: &SnapshotEntry| matches!(&entry.body, Body::Begin(begin) if self.state.hold(&replica.ledger, begin));
                 if !gathered.entries.iter().any(begins_ahead) {
-                    for gathered in together::load(replica, &mut self.state, reader, gathered).await? {
+                    let left = together::load(replica, &mut self.state, reader, gathered).await?;
+                    for gathered in left.into_iter().flat_map(indexes::split) {
+                        indexes::build(replica, &gathered).await?;
                         self.load(replica, gathered).await?;
                     }
                     return Ok(());

@@ -270,6 +270,11 @@ impl ChangeEncoder {
 }
 
 fn put_value(out: &mut Vec<u8>, encoding: Encoding, text: &[u8]) -> Option<()> {
+    // A buffer that a large value has filled exactly would be copied whole for the record's last bytes.
+    const LARGE: usize = 1 << 20;
+    if text.len() > LARGE {
+        out.reserve(text.len() + LARGE);
+    }
     match encoding {
         Encoding::Boolean => {
             put_long(out, BOOLEAN);

@@ -70,6 +70,15 @@ impl Value {
         true
     }
 
+    /// Nothing, for a value of a fixed size.
+    pub fn contents(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+            _ => &[],
+        }
+    }
+
     pub fn to_text(&self) -> Option<String> {
         let mut text = Vec::new();
         self.write_text(&mut text).then(|| String::from_utf8(text).expect("text forms are UTF-8"))

@@ -33,6 +33,11 @@ impl Connection {
         self.version
     }
 
+    /// Every later request fails.
+    pub fn close(&self) {
+        self.driver.abort();
+    }
+
     /// The decimal places of `money` under the role's own `lc_monetary`, unless they are the two of Walrace's sessions.
     pub async fn unusual_money_scale(&self) -> Result<Option<u8>, Error> {
         const SQL: &str =

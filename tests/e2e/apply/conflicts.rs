@@ -1,6 +1,6 @@
 //! What happens to a change that the subscriber's rows or columns do not take.
 
-use walrace_tests::{Rig, assert_same_tables};
+use walrace_tests::{Rig, assert_same_tables, eventually};
 
 use crate::modes::Modes;
 
@@ -256,4 +256,23 @@ fn publishing(operations: &str) -> String {
 #[track_caller]
 fn lsn_to_skip(stop: &str) -> &str {
     stop.split_once("--skip ").and_then(|(_, rest)| rest.split_whitespace().next()).expect(stop)
+}
+
+#[test]
+fn a_failure_before_or_at_a_bulk_insert_stops_with_its_own_cause() {
+    let rig = Rig::new("CREATE TABLE a(id int PRIMARY KEY, v int); CREATE TABLE b(id int PRIMARY KEY, v int)");
+    rig.start_live();
+    rig.subscriber.sql("INSERT INTO a VALUES (1, 0)");
+    rig.publisher.sql("BEGIN; INSERT INTO a VALUES (1, 1); INSERT INTO b SELECT generate_series(1, 500); COMMIT");
+    rig.assert_stops(&["cannot insert into public.a", "duplicate key"]);
+    assert!(!rig.logs().contains("trying again"), "{}", rig.logs());
+    rig.subscriber.sql("DELETE FROM a");
+    rig.run(&["resume", "s"]).exits(0);
+    rig.assert_same();
+
+    rig.publisher.sql("INSERT INTO b VALUES (0)");
+    eventually("the table is in use", || rig.subscriber.count("b") == 501);
+    rig.subscriber.sql("ALTER TABLE b DROP v");
+    rig.publisher.sql("INSERT INTO b SELECT generate_series(501, 1000)");
+    rig.assert_stops(&["public.b has no column"]);
 }

@@ -1,6 +1,6 @@
 //! Each change lands on its own row, whatever the replica identity and however the subscriber's table differs.
 
-use walrace_tests::{Rig, eventually};
+use walrace_tests::{Rig, assert_same_query, eventually};
 
 use crate::modes::Modes;
 
@@ -226,6 +226,27 @@ fn a_hash_index_finds_rows_whose_values_no_b_tree_could_hold() {
     rig.assert_same();
     rig.run(&["verify", "s"]).exits(0);
     assert!(scans(&rig, "idx_scan") > 0);
+}
+
+#[test]
+fn a_huge_value_is_found_compared_and_moved_like_any_other() {
+    let mut rig = Rig::new(
+        "CREATE TABLE keyed(id int PRIMARY KEY, u int UNIQUE DEFERRABLE, raw bytea); INSERT INTO keyed VALUES (1, 1), (2, 2);
+         CREATE TABLE loose(n int, words text); ALTER TABLE loose REPLICA IDENTITY FULL; INSERT INTO loose VALUES (1), (1)",
+    );
+    rig.config.set("subscriptions.s", "batch_size", "64MiB");
+    rig.subscriber.sql("CREATE TABLE keyed(id int PRIMARY KEY, u int UNIQUE, raw bytea)");
+    rig.start_live();
+    for change in [
+        "UPDATE keyed SET u = u + 1, raw = CASE id WHEN 1 THEN repeat('k', 9000000)::bytea END",
+        "UPDATE loose SET words = repeat('l', 9000000) WHERE ctid = '(0,1)'",
+        "UPDATE loose SET n = 2",
+    ] {
+        rig.publisher.sql(change);
+        rig.wait();
+    }
+    let all = "SELECT id + u, md5(raw) FROM keyed UNION ALL SELECT n, md5(words) FROM loose ORDER BY 1, 2";
+    assert_same_query(&rig.publisher, &rig.subscriber, all);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Several writers drain a backlog, and transactions stay whole and in order.
 
-use walrace_tests::{Cluster, Rig, Service, Signal, eventually};
+use walrace_tests::{Cluster, Rig, Service, Signal, assert_same_query, eventually};
 
 use crate::engines::{Engine, Subscriber};
 
@@ -182,4 +182,28 @@ fn a_copy_loads_over_several_connections_and_resumes() {
     assert!(rig.subscriber.count("t") < 60_000);
     assert_eq!(drain(&rig).1, 0.0);
     rig.assert_same();
+}
+
+#[test]
+fn a_large_table_gets_its_indexes_from_several_connections_and_they_follow() {
+    let (rig, _cluster) = private(
+        "CREATE TABLE t(id int PRIMARY KEY, a int, b int, c int UNIQUE);
+         INSERT INTO t SELECT g, g, g, g FROM generate_series(1, 60000) g;
+         CREATE INDEX by_a ON t(a); CREATE INDEX by_b ON t(b); CREATE INDEX by_sum ON t((a + b)) WHERE a > 5",
+    );
+    rig.subscriber.sql(
+        "CREATE TABLE builder(pid int);
+         CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.builder VALUES (pg_backend_pid()); END';
+         CREATE EVENT TRIGGER note ON ddl_command_end WHEN TAG IN ('CREATE INDEX') EXECUTE FUNCTION note();
+         ALTER EVENT TRIGGER note ENABLE ALWAYS",
+    );
+    rig.start_live();
+    assert!(rig.subscriber.holds("SELECT count(DISTINCT pid) >= 3 FROM builder"));
+    rig.publisher.sql("DROP INDEX by_b; ALTER INDEX by_a RENAME TO on_a");
+    rig.assert_same();
+    assert_same_query(
+        &rig.publisher,
+        &rig.subscriber,
+        "SELECT indexdef FROM pg_indexes WHERE tablename = 't' ORDER BY 1",
+    );
 }

@@ -13,11 +13,11 @@ use super::{DIALECT, column_list};
 
 /// COPY takes one more round trip than an INSERT, and is faster for each row.
 const FEWEST_ROWS: usize = 100;
-const CHUNK_BYTES: usize = 128 << 10;
+pub(super) const CHUNK_BYTES: usize = 128 << 10;
 
 /// For at least `fewest` rows, or for a large value, which it sends in pieces where a statement would need copies of it.
 pub(super) fn suits(feed: &Feed, edits: &[Edit], fewest: usize) -> bool {
-    let has_large = || edits.iter().flat_map(|edit| &edit.new).any(|value| contents(value).len() > 8 * CHUNK_BYTES);
+    let has_large = || edits.iter().flat_map(|edit| &edit.new).any(|value| value.contents().len() > 8 * CHUNK_BYTES);
     !feed.written.is_empty() && (edits.len() >= fewest.max(FEWEST_ROWS) || has_large())
 }
 
@@ -30,7 +30,13 @@ pub(super) async fn send(
     copy: &Statement,
     chunks: impl Iterator<Item = Bytes>,
 ) -> Result<u64, Problem> {
-    let mut sink = pin!(client.copy_in(copy).await.map_err(problem)?);
+    // The driver follows a refusal with one `Sync` too many, and would give each later request the answer to the one before.
+    // The next session describes the table again, and so finds what is wrong with it.
+    let sink = client.copy_in(copy).await.map_err(|error| {
+        client.close();
+        Problem::unavailable(format!("the subscriber refused to begin a COPY: {}", problem(error)))
+    });
+    let mut sink = pin!(sink?);
     for chunk in chunks {
         sink.send(chunk).await.map_err(problem)?;
     }
@@ -44,7 +50,7 @@ pub(super) fn text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
         let mut chunk = Vec::with_capacity(if row < edits.len() { CHUNK_BYTES + (8 << 10) } else { 0 });
         while chunk.len() < CHUNK_BYTES && row < edits.len() {
             let value = &edits[row].new[feed.written[column]];
-            let piece = sent..contents(value).len().min(sent + CHUNK_BYTES);
+            let piece = sent..value.contents().len().min(sent + CHUNK_BYTES);
             match value {
                 Value::Text(value) => copy::escape(&value.as_bytes()[piece.clone()], &mut chunk),
                 Value::Long(_) => _ = value.write_text(&mut chunk),
@@ -57,7 +63,7 @@ pub(super) fn text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
             }
             text.clear();
             sent = piece.end;
-            if sent == contents(value).len() {
+            if sent == value.contents().len() {
                 let ends_row = column + 1 == feed.written.len();
                 chunk.push(if ends_row { b'\n' } else { b'\t' });
                 (row, column, sent) = if ends_row { (row + 1, 0, 0) } else { (row, column + 1, 0) };
@@ -65,12 +71,4 @@ pub(super) fn text(feed: &Feed, edits: &[Edit]) -> impl Iterator<Item = Bytes> {
         }
         (!chunk.is_empty()).then(|| chunk.into())
     })
-}
-
-fn contents(value: &Value) -> &[u8] {
-    match value {
-        Value::Text(text) => text.as_bytes(),
-        Value::Bytes(bytes) => bytes,
-        _ => &[],
-    }
 }

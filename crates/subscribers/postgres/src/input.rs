@@ -7,13 +7,19 @@ use std::error::Error;
 use bytes::{Bytes, BytesMut};
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use walrace_event::Value;
-use walrace_plan::Feed;
+use walrace_plan::{Edit, Feed};
 use walrace_sql::Argument;
+
+/// Where a huge input is, in place of the statement's parameters.
+pub(super) const HUGE_TABLE: &str = "pg_temp.walrace_input";
+const HUGE_VALUE: usize = 8 << 20;
 
 /// The rows of a statement, as the relation `s` with columns `c0`, `c1` and so on.
 pub(super) struct Input {
     /// A single row needs no arrays.
     single: bool,
+    /// It has a huge value, and so goes by way of `HUGE_TABLE`.
+    pub(super) is_huge: bool,
     rows: usize,
     parameters: Vec<Parameter>,
 }
@@ -22,13 +28,13 @@ pub(super) struct Input {
 pub(super) enum Parameter {
     /// One value of any type, as text.
     Text(Option<Vec<u8>>),
-    /// An array of this type, in binary format and in pieces.
+    /// An array of this type, in binary format and in pieces. Every second piece is one large value.
     Array(Type, Vec<Bytes>),
 }
 
 impl Input {
     pub(super) fn of_rows(rows: usize) -> Self {
-        Self { single: false, rows, parameters: Vec::new() }
+        Self { single: false, is_huge: false, rows, parameters: Vec::new() }
     }
 
     pub(super) fn single() -> Self {
@@ -68,8 +74,10 @@ impl Input {
     }
 
     pub(super) fn relation(&self) -> String {
+        let is_huge = self.is_huge;
         let column = |(at, parameter): (usize, &Parameter)| match parameter {
             Parameter::Text(_) => format!("${}::text AS c{at}", at + 1),
+            Parameter::Array(..) if is_huge => format!("pg_catalog.unnest((SELECT c{at} FROM {HUGE_TABLE})) AS c{at}"),
             // In FROM, each array would first be copied into a store of its own.
             Parameter::Array(kind, _) => format!("pg_catalog.unnest(${}::pg_catalog.{}) AS c{at}", at + 1, kind.name()),
         };
@@ -86,6 +94,12 @@ impl Input {
         &self.parameters
     }
 
+    pub(super) fn arrays(&self) -> impl Iterator<Item = (&Type, &Vec<Bytes>)> {
+        self.parameters
+            .iter()
+            .filter_map(|it| if let Parameter::Array(kind, pieces) = it { Some((kind, pieces)) } else { None })
+    }
+
     pub(super) fn into_parameters(self) -> Vec<Parameter> {
         self.parameters
     }
@@ -93,10 +107,11 @@ impl Input {
     pub(super) fn typed(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
         let kind =
             |parameter: &Parameter| if let Parameter::Array(kind, _) = parameter { kind.clone() } else { Type::TEXT };
-        self.parameters.iter().map(|parameter| (parameter as _, kind(parameter))).collect()
+        self.parameters.iter().filter(|_| !self.is_huge).map(|parameter| (parameter as _, kind(parameter))).collect()
     }
 
     fn push(&mut self, parameter: Parameter) -> String {
+        self.is_huge |= matches!(parameter, Parameter::Array(_, ref pieces) if pieces.iter().skip(1).step_by(2).any(|it| it.len() > HUGE_VALUE));
         self.parameters.push(parameter);
         format!("s.c{}", self.parameters.len() - 1)
     }
@@ -146,4 +161,9 @@ impl ToSql for Parameter {
 /// For a row whose first column is from `add_places`.
 pub(super) fn place_of(row: &tokio_postgres::Row) -> usize {
     usize::try_from(row.get::<_, i64>(0)).expect("places count from 0")
+}
+
+/// True of all edits whose input could be.
+pub(super) fn is_huge(edits: &[Edit]) -> bool {
+    edits.iter().flat_map(|edit| edit.old.iter().chain(&edit.new)).any(|value| value.contents().len() > HUGE_VALUE)
 }

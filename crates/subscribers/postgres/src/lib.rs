@@ -7,6 +7,7 @@ mod ddl;
 mod deferred;
 mod describe;
 mod extra;
+mod huge;
 mod inflows;
 mod input;
 mod lease;

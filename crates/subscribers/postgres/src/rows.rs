@@ -12,7 +12,7 @@ use walrace_sql::{Argument, Operation, Replay, Rows, Set};
 use walrace_transform::Part;
 
 use super::client::{problem, sql_state};
-use super::input::{Input, Parameter};
+use super::input::{Input, Parameter, is_huge};
 use super::statement::{Statement, findings};
 use super::{PostgresEngine, copy, rounding, runs_users_code, scope};
 
@@ -62,7 +62,14 @@ impl Rows for PostgresEngine {
     }
 
     async fn probe_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<Vec<Found>>, (usize, Problem)> {
-        self.probe_together(sets).await
+        if !sets.iter().any(|set| is_huge(set.edits)) {
+            return self.probe_together(sets).await;
+        }
+        let mut found = Vec::new();
+        for (at, set) in sets.iter().enumerate() {
+            found.push(self.probe(set.feed, Place::Target, set.edits).await.map_err(|error| (at, error))?);
+        }
+        Ok(found)
     }
 
     async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Problem)> {
@@ -149,21 +156,11 @@ impl PostgresEngine {
             Operation::Delete => statement.delete(&scope),
             Operation::Move => statement.delete_and_insert(&super::scope(&feed.target), &table, place == Place::Parked),
         };
-        self.with_users_path(runs_users_code(feed), self.client.execute_typed(&sql, &statement.input.typed())).await
+        self.execute_for(feed, &sql, &statement.input).await
     }
 
     pub(super) async fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, Problem> {
         self.prepared.get(&self.client, sql).await
-    }
-
-    /// Reading a value as a domain runs that domain's checks.
-    pub(super) async fn select(
-        &self,
-        feed: &Feed,
-        sql: &str,
-        input: &Input,
-    ) -> Result<Vec<tokio_postgres::Row>, Problem> {
-        self.with_users_path(runs_users_code(feed), self.client.query_typed(sql, &input.typed())).await
     }
 
     async fn prepare_edit(&mut self, feed: &Feed, edit: &Edit) -> Result<Prepared, Problem> {

@@ -10,14 +10,14 @@ use walrace_plan::{Found, Place};
 use walrace_sql::{Operation, Set};
 
 use super::client::{KEEP_PLANS, problem};
-use super::input::Input;
+use super::input::{Input, is_huge};
 use super::statement::{Statement, findings};
 use super::{PostgresEngine, copy, rounding, runs_users_code, scope};
 
 /// Planning a statement costs as much as writing some tens of rows. A plan that is kept does not follow the table's growth,
 /// so it is for no more rows than this.
 const MOST_FOR_KEPT_PLAN: usize = 500;
-/// Each COPY waits a round trip before its rows, so only a statement with this share of the rows is one.
+/// Each COPY waits two round trips before its rows, so only a statement with this share of the rows is one.
 const MOST_COPIES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ struct Request {
 impl PostgresEngine {
     /// Whether its rows are written with no query before or after.
     pub(super) fn needs_no_checks(&self, set: &Set<'_>) -> bool {
-        rounding::checks(set.feed).next().is_none() && self.unenforced(set.feed).is_empty()
+        rounding::checks(set.feed).next().is_none() && self.unenforced(set.feed).is_empty() && !is_huge(set.edits)
     }
 
     pub(super) async fn write_together(&mut self, sets: &[Set<'_>]) -> Result<Vec<u64>, (usize, Problem)> {
@@ -110,7 +110,7 @@ impl PostgresEngine {
         requests: &[Request],
         work: Vec<impl Future<Output = Result<T, Problem>>>,
     ) -> Result<Vec<T>, (usize, Problem)> {
-        let sent = work.into_iter().enumerate().map(|(at, work)| async move {
+        let mut sent = work.into_iter().enumerate().map(|(at, work)| async move {
             let setting = requests[at].setting;
             let set = async |neighbour: Option<usize>, side: usize| {
                 let is_shared = neighbour.and_then(|at| requests.get(at)).is_some_and(|it| it.setting == setting);
@@ -122,7 +122,14 @@ impl PostgresEngine {
             let (before, done, after) = join3(set(at.checked_sub(1), 0), work, set(Some(at + 1), 1)).await;
             done.and_then(|done| before.and(after).map(|()| done)).map_err(|error| (at, error))
         });
-        join_all(sent).await.into_iter().collect()
+        // A COPY is sent only once all before it have succeeded, as one that cannot begin costs the connection.
+        let mut done = Vec::with_capacity(requests.len());
+        for stretch in requests.chunk_by(|_, next| next.input.is_some()) {
+            for outcome in join_all(sent.by_ref().take(stretch.len()).collect::<Vec<_>>()).await {
+                done.push(outcome?);
+            }
+        }
+        Ok(done)
     }
 }
 

@@ -52,7 +52,7 @@ impl SqliteEngine {
 
     /// The table is a multiset: edits with equal old rows each get the address of a row of their own.
     fn locate(
-        &self,
+        &mut self,
         feed: &Feed,
         place: Place,
         edits: &[Edit],
@@ -97,19 +97,30 @@ impl SqliteEngine {
             return Ok(addresses);
         }
 
+        // A bulk change goes through the table in order, so each of its parts looks first from where the last one began.
         let sql = format!("SELECT {address}{} FROM {table}", join(&names, "", |name| format!(", {name}")));
-        let mut statement = self.db.prepare_cached(&sql)?;
-        let (mut rows, mut wanted) = (statement.query([])?, edits.len());
-        while wanted > 0
-            && let Some(row) = rows.next()?
-        {
-            let stored = (width..width + names.len()).map(|at| row.get_ref(at).map(Cell::from));
-            if let Some(at) =
-                group_of.get(&stored.collect::<Result<Vec<_>, _>>()?).and_then(|group| groups[*group].pop())
+        let last = self.search_from.remove(&feed.id).filter(|_| width == 1);
+        let stretches = match last {
+            Some(_) => vec![format!("{sql} WHERE {address} > ?1"), format!("{sql} WHERE {address} <= ?1")],
+            None => vec![sql],
+        };
+        let (mut wanted, mut start) = (edits.len(), None);
+        for sql in stretches {
+            let mut statement = self.db.prepare_cached(&sql)?;
+            let mut rows = statement.query(params_from_iter(&last))?;
+            while wanted > 0
+                && let Some(row) = rows.next()?
             {
-                (addresses[at], wanted) = (Some(read(row)?), wanted - 1);
+                let stored = (width..width + names.len()).map(|at| row.get_ref(at).map(Cell::from));
+                if let Some(at) =
+                    group_of.get(&stored.collect::<Result<Vec<_>, _>>()?).and_then(|group| groups[*group].pop())
+                {
+                    (addresses[at], wanted) = (Some(read(row)?), wanted - 1);
+                    start = start.or(row.get::<_, i64>(0).ok().map(|first| first.saturating_sub(1)));
+                }
             }
         }
+        self.search_from.extend(start.map(|row| (feed.id, row)));
         Ok(addresses)
     }
 }

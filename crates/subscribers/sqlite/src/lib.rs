@@ -33,7 +33,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, OpenFlags, Params};
 use walrace_event::Problem;
-use walrace_plan::{Capabilities, Feed, Place, TargetName};
+use walrace_plan::{Capabilities, Feed, FeedId, Place, TargetName};
 use walrace_sql::{Bookkeeping, Dialect, Owners, SqlSubscriber, flat_name};
 use walrace_subscriber::{Connector, Subscriber};
 
@@ -84,6 +84,8 @@ struct SqliteEngine {
     restricted: Arc<AtomicBool>,
     /// For each target that has been written to.
     access: BTreeMap<TargetName, Arc<Access>>,
+    /// For a table with no key, the row id after which its next rows are sought first.
+    search_from: BTreeMap<FeedId, i64>,
     owners: Owners,
 }
 
@@ -134,6 +136,7 @@ impl SqliteEngine {
             bookkeeping: Bookkeeping::new(subscription),
             lock: None,
             has_begun: false,
+            search_from: BTreeMap::new(),
             restricted,
             access: BTreeMap::new(),
             owners: Owners::default(),
