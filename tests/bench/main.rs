@@ -64,7 +64,7 @@ fn run(arguments: &Arguments) {
         all.push(Results { name: recipe.name, workload, runs });
     }
     if !all.is_empty() {
-        println!("\n{}", report::races(&all));
+        println!("\n{}\n\n{}", report::races(&all), report::stages(&all));
     }
     if let Some(path) = &arguments.chart {
         std::fs::write(path, chart::draw(&all)).expect("the chart can be written");

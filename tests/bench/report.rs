@@ -1,10 +1,14 @@
 //! The results as Markdown.
 
 use crate::command::Cost;
+use crate::peer::NATIVE;
 use crate::race::Turn;
 use crate::sample::Sample;
-use crate::workload::{Workload, backlog_summary, grouped};
+use crate::workload::{Timed, Workload, backlog_summary, grouped};
 use crate::{cpu, handover, latency, subscribers};
+
+/// As many as Walrace has by default.
+const WRITERS: f64 = 4.0;
 
 /// Every run of one workload.
 pub(crate) struct Results {
@@ -32,6 +36,33 @@ pub(crate) fn races(all: &[Results]) -> String {
     let summaries = all.iter().map(|results| format!("- `{}`: {}.", results.name, results.workload.summary));
     let lines: Vec<_> = summaries.chain(all.iter().filter_map(verify_line)).collect();
     format!("{}\n\n{}", table(&headings, rows), lines.join("\n"))
+}
+
+/// Each stage's CPU for a million changes, and the rate at which the busiest would be full if it had a machine to itself.
+pub(crate) fn stages(all: &[Results]) -> String {
+    let row = |results: &Results| {
+        let Workload { timed: Timed::Backlog { changes, .. }, entrants, subscribers: 1, handicap: "", .. } =
+            results.workload
+        else {
+            return None;
+        };
+        let ours = entrants.len() - 1;
+        let each = |peer, figure: &dyn Fn(&Turn) -> Option<f64>| {
+            let sample = results.sample(peer, figure);
+            (!sample.is_empty()).then(|| sample.median() * 1e6 / changes as f64)
+        };
+        let server = |peer, at: usize| each(peer, &|turn| turn.servers[at]);
+        let process = |at: usize| each(ours, &|turn| Some(turn.processes.get(at)?.cpu_seconds));
+        let stages = [server(ours, 0)?, process(0)?, server(ours, 1)?, process(1)?, server(ours, 2)?];
+        let busiest = stages[..4].iter().fold(stages[4] / WRITERS, |most, stage| stage.max(most));
+        let native = server(0, 0)?.max(server(0, 2)?);
+        let rates = [busiest, native].map(|seconds| grouped((1e3 / seconds).round() as u64 * 1000));
+        let cells = [format!("`{}`", results.name)].into_iter().chain(stages.map(|seconds| format!("{seconds:.1}")));
+        (entrants[0].name == NATIVE.name).then(|| cells.chain(rates).collect())
+    };
+    let headings =
+        ["Workload", "Publisher", "Capture", "Broker", "Apply", "Subscriber", "Predicted changes a second", "Native's"];
+    format!("CPU seconds for a million changes.\n\n{}", table(&headings, all.iter().filter_map(row)))
 }
 
 /// Each run has its turns in the order of the workload's entrants.

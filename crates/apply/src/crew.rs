@@ -34,6 +34,7 @@ pub(crate) struct Crew {
     idle: Vec<Extra>,
     worked: Option<Instant>,
     refused: Option<Instant>,
+    last_refusal: String,
     /// When the last failure was, and how long it rests after that.
     rest: Option<(Instant, Duration)>,
 }
@@ -125,15 +126,21 @@ impl<T> Shift<T> {
         let is_free = |number: &usize| self.lanes.iter().all(|lane| lane.number != *number);
         let Some(number) = (1..=cx.subscription.settings.writers).find(is_free) else { return false };
         // One batch is always provided for.
-        let needsloan = self.lanes.iter().any(|lane| lane.loan.is_none());
-        let loan = needsloan.then(|| cx.subscription.log.budget().borrow(bytes)).flatten();
-        if needsloan && loan.is_none() {
+        let needs_loan = self.lanes.iter().any(|lane| lane.loan.is_none());
+        let loan = needs_loan.then(|| cx.subscription.log.budget().borrow(bytes)).flatten();
+        if needs_loan && loan.is_none() {
             return false;
         }
         if self.crew.idle.is_empty() && self.crew.may_ask() {
-            match db.extra_writer(number).await.inspect_err(|problem| tracing::debug!("no extra writer: {problem}")) {
+            match db.extra_writer(number).await {
                 Ok(Some(db)) => self.crew.idle.push(Extra { number, db }),
-                _ => self.crew.refused = Some(Instant::now()),
+                refusal => {
+                    self.crew.refused = Some(Instant::now());
+                    if let Some(problem) = refusal.err().filter(|problem| problem.cause != self.crew.last_refusal) {
+                        tracing::info!(open = self.lanes.len(), "opening no more extra writers: {problem}");
+                        self.crew.last_refusal.clone_from(&problem.cause);
+                    }
+                }
             }
         }
         self.next = self.crew.idle.pop().map(|extra| (extra, loan));

@@ -21,6 +21,8 @@ pub struct Footprint {
     keys: HashSet<u64>,
     /// The targets in which it may free a unique value.
     frees: HashSet<u64>,
+    /// Those in which it may take one.
+    takes: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -48,8 +50,7 @@ impl Division {
             division.footprint.add(&keys, &net);
             // A target's second step builds on all of its first.
             if targets.insert(keys.target) && !earlier.is_empty() && is_judged_by_count(&feed) {
-                let is_freed = earlier.iter().any(|footprint| footprint.frees.contains(&keys.target));
-                let early = take_early(&feed, &keys, &mut net, earlier, is_freed);
+                let early = take_early(&feed, &keys, &mut net, earlier);
                 division.early.extend((!early.is_empty()).then(|| (feed.clone(), early)));
             }
             division.late.push((feed, net));
@@ -61,6 +62,7 @@ impl Division {
 impl Footprint {
     fn add(&mut self, keys: &Keys, net: &Net) {
         self.frees.extend((net.len() > net.inserts.len()).then_some(keys.target));
+        self.takes.extend((net.len() > net.deletes.len()).then_some(keys.target));
         if !keys.columns.is_empty() {
             let moved = net.updates.iter().filter(|update| keys.are_changed_by(update));
             self.keys.extend(net.deletes.iter().chain(&net.updates).map(|edit| keys.hash(&edit.old)));
@@ -101,9 +103,12 @@ fn is_judged_by_count(feed: &Feed) -> bool {
         && !feed.target.indexes.iter().any(|index| index.deferrable)
 }
 
-fn take_early(feed: &Feed, keys: &Keys, net: &mut Net, earlier: &[&Footprint], is_freed: bool) -> Net {
+fn take_early(feed: &Feed, keys: &Keys, net: &mut Net, earlier: &[&Footprint]) -> Net {
     let frees = net.len() > net.inserts.len();
-    let may_take_freed = (frees || is_freed) && feed.guarded.iter().any(|at| !keys.columns.contains(at));
+    let has_other_values = feed.guarded.iter().any(|at| !keys.columns.contains(at));
+    let may_take_freed = has_other_values && (frees || earlier.iter().any(|it| it.frees.contains(&keys.target)));
+    // InnoDB checks a unique value under a lock on its neighbour, which a delete would hold.
+    let may_obstruct = has_other_values && earlier.iter().any(|it| it.takes.contains(&keys.target));
     if keys.columns.is_empty() {
         let inserts = if frees || may_take_freed { Vec::new() } else { std::mem::take(&mut net.inserts) };
         return Net { inserts, ..Net::default() };
@@ -121,5 +126,6 @@ fn take_early(feed: &Feed, keys: &Keys, net: &mut Net, earlier: &[&Footprint], i
         std::mem::replace(edits, late)
     };
     let inserts = if may_take_freed { Vec::new() } else { take(&mut net.inserts) };
-    Net { deletes: take(&mut net.deletes), updates: take(&mut net.updates), inserts }
+    let deletes = if may_obstruct { Vec::new() } else { take(&mut net.deletes) };
+    Net { deletes, updates: take(&mut net.updates), inserts }
 }

@@ -50,7 +50,8 @@ pub trait Subscriber: Send {
     /// What would keep Walrace from creating its bookkeeping, and from feeding these tables that have no target yet.
     async fn obstacles(&mut self, new: &[&Table]) -> Result<Vec<Problem>, Problem>;
 
-    /// Another connection under this one's lease, or none if the subscriber has none to spare. In transactions that commit
+    /// Another connection under this one's lease, unless the engine has no use for one. Fails if it has none to
+    /// spare. In transactions that commit
     /// one after another, it is only asked to `write` net steps, to `load`, or if it has `Schemas` to `create_indexes`. No two
     /// that are open have one `number`.
     async fn extra_writer(&mut self, _number: usize) -> Result<Option<Box<dyn Subscriber>>, Problem> {

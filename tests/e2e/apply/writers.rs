@@ -103,6 +103,7 @@ fn one_writer_is_used_if_told_so_or_if_the_role_has_no_connections_to_spare() {
     rig.config.set("subscriptions.s", "url", role.url());
     back_up(&mut rig, &each("1..1000", "INSERT INTO t VALUES (n, n)"));
     assert_eq!(drain(&rig), (0.0, 0.0));
+    assert_eq!(rig.logs().matches("no connection to spare").count(), 1);
 
     rig.kill();
     rig.subscriber.sql(&format!("ALTER ROLE {} CONNECTION LIMIT -1", rig.name));

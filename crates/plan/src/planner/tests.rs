@@ -321,7 +321,8 @@ fn an_edit_is_early_unless_it_may_meet_an_earlier_batch() {
     assert_eq!(early(2, key, all, ["-1 2>3 +4", "+1 3>3 -4 -5 6>6 7>8 +7 +9"]), "-5 6>6 +9");
     // Its `v` is unique too.
     assert_eq!(early(0, key, all, ["+1", "+2"]), "+2");
-    assert_eq!(early(0, key, all, ["1>1", "+2 3>3"]), "3>3");
+    assert_eq!(early(0, key, all, ["1>1", "+2 3>3 -4"]), "3>3");
+    assert_eq!(early(0, key, all, ["-1", "+2 -4"]), "-4");
     // Its key has a loose equality.
     assert_eq!(early(3, key, all, ["+1", "+2 -3"]), "");
     assert_eq!(early(1, Identity::Full, all, ["+1", "+2"]), "+2");

@@ -1,7 +1,7 @@
 //! The lock that chooses the lease's holder: a named one, on a connection that the server ends if it falls silent.
 
 use walrace_event::Problem;
-use walrace_sql::{CONNECTIONS_LEFT_FREE, Owners, SILENCE_ALLOWED, SessionLock, state};
+use walrace_sql::{Owners, SILENCE_ALLOWED, SessionLock, require_spare_connection, state};
 use walrace_subscriber::MOST_WRITERS;
 
 use super::MysqlEngine;
@@ -37,14 +37,12 @@ impl MysqlEngine {
     }
 
     /// Another connection under the lease, if that leaves the server and the account enough.
-    pub(super) async fn open_extra(&mut self, number: usize) -> Result<Option<Self>, Problem> {
+    pub(super) async fn open_extra(&mut self, number: usize) -> Result<Self, Problem> {
         const FREE: &str = "SELECT CAST(@@max_connections * 0.9 AS SIGNED), NULLIF(CAST(@@max_user_connections AS SIGNED), 0) - COUNT(*) \
                             FROM information_schema.processlist WHERE user = SUBSTRING_INDEX(USER(), '@', 1)";
         let used = self.catalog.first::<(String, i64)>("SHOW GLOBAL STATUS LIKE 'Threads_connected'", vec![]).await?;
         let (most, of_account) = self.catalog.first::<(i64, Option<i64>)>(FREE, vec![]).await?.unwrap_or_default();
-        if (most - used.map_or(0, |used| used.1)).min(of_account.unwrap_or(most)) <= CONNECTIONS_LEFT_FREE {
-            return Ok(None);
-        }
+        require_spare_connection((most - used.map_or(0, |used| used.1)).min(of_account.unwrap_or(most)))?;
         let mut extra = Self {
             server: self.server.clone(),
             writer: self.server.connect().await?,
@@ -58,7 +56,7 @@ impl MysqlEngine {
         // By this lock the lease's next holder finds and ends it.
         let is_free = lock(&mut extra.writer, &extra_role(number), self.bookkeeping.id.cast_unsigned(), 1).await?;
         state::require_lease(&mut extra).await?;
-        Ok(is_free.then_some(extra))
+        is_free.then_some(extra).ok_or_else(|| Problem::unavailable("an earlier one has yet to end"))
     }
 }
 

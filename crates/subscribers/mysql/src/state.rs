@@ -94,7 +94,7 @@ impl Database for MysqlEngine {
     }
 
     async fn extra_writer(&mut self, number: usize) -> Result<Option<Box<dyn Engine>>, Problem> {
-        Ok(self.open_extra(number).await?.map(|extra| Box::new(extra) as _))
+        Ok(Some(Box::new(self.open_extra(number).await?)))
     }
 
     async fn begin(&mut self) -> Result<(), Problem> {

@@ -1,7 +1,8 @@
 //! More connections under one lease. They are a gain only, so they leave others what those might need.
 
 use walrace_event::Problem;
-use walrace_sql::state;
+use walrace_sql::{require_spare_connection, state};
+use walrace_subscriber::fenced;
 
 use super::PostgresEngine;
 use super::lease::WRITER_LOCK;
@@ -17,11 +18,12 @@ const FREE_CONNECTIONS: &str = "
     FROM pg_stat_activity WHERE datname IS NOT NULL";
 
 impl PostgresEngine {
-    pub(super) async fn open_extra(&mut self, number: usize) -> Result<Option<Self>, Problem> {
+    pub(super) async fn open_extra(&mut self, number: usize) -> Result<Self, Problem> {
         let free: i64 = self.client.query_one(FREE_CONNECTIONS, &[]).await?.get(0);
+        require_spare_connection(free)?;
         let needs_origin = self.has_origin && self.may_be_decoded().await?;
-        if free <= walrace_sql::CONNECTIONS_LEFT_FREE || needs_origin && !self.has_origin_to_spare().await? {
-            return Ok(None);
+        if needs_origin {
+            self.require_spare_origin().await?;
         }
         let mut extra = Self::connect(&self.server, &self.bookkeeping.subscription).await?;
         extra.bookkeeping = self.bookkeeping.clone();
@@ -30,8 +32,13 @@ impl PostgresEngine {
         const SHARE: &str = "SELECT pg_try_advisory_lock_shared($1, $2)";
         let is_ours: bool = extra.client.query_one(SHARE, &[&WRITER_LOCK, &self.bookkeeping.id]).await?.get(0);
         state::require_lease(&mut extra).await?;
-        if !is_ours || extra.is_replica != self.is_replica {
-            return Ok(None);
+        if !is_ours {
+            return Err(fenced());
+        } else if extra.is_replica != self.is_replica {
+            return Err(Problem::setup(
+                "the role's right to set session_replication_role has changed",
+                "restart apply",
+            ));
         }
         if needs_origin {
             let name = format!("{}_{number}", self.origin_name(self.bookkeeping.id).await?);
@@ -41,7 +48,7 @@ impl PostgresEngine {
             }
             (extra.has_origin, extra.extra_origin) = (true, Some(name));
         }
-        Ok(Some(extra))
+        Ok(extra)
     }
 
     pub(super) async fn close_extra(&mut self) -> Result<(), Problem> {

@@ -64,14 +64,25 @@ impl PostgresEngine {
         Ok(level == "logical" || self.client.version() > 18)
     }
 
-    /// Whether an extra writer could take one and give it back, and still leave enough for a native subscription to begin.
-    pub(super) async fn has_origin_to_spare(&self) -> Result<bool, Problem> {
+    /// Fails unless an extra writer could take one and give it back, and leave enough for a native subscription to begin.
+    pub(super) async fn require_spare_origin(&self) -> Result<(), Problem> {
         const SQL: &str = "
-            SELECT count(*) + 3 < current_setting($1)::int
-               AND has_function_privilege('pg_replication_origin_drop'::regproc, 'EXECUTE')
-               AND has_function_privilege('pg_replication_origin_session_reset'::regproc, 'EXECUTE')
+            SELECT count(*) + 3 < current_setting($1)::int,
+                   has_function_privilege('pg_replication_origin_drop'::regproc, 'EXECUTE')
+                   AND has_function_privilege('pg_replication_origin_session_reset'::regproc, 'EXECUTE')
             FROM pg_replication_origin";
-        Ok(self.client.query_one(SQL, &[&self.origins_setting()]).await?.get(0))
+        let setting = self.origins_setting();
+        let row = self.client.query_one(SQL, &[&setting]).await?;
+        match (row.get(0), row.get(1)) {
+            (true, true) => Ok(()),
+            (false, _) => {
+                Err(Problem::setup("the subscriber has no replication origin to spare", format!("raise {setting}")))
+            }
+            (_, false) => Err(Problem::setup(
+                "the role could not give a replication origin back",
+                "grant it EXECUTE on pg_replication_origin_drop and pg_replication_origin_session_reset",
+            )),
+        }
     }
 
     /// Drops those whose names begin like this regular expression.

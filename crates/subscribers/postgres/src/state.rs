@@ -90,7 +90,7 @@ impl Database for PostgresEngine {
     }
 
     async fn extra_writer(&mut self, number: usize) -> Result<Option<Box<dyn Engine>>, Problem> {
-        Ok(self.open_extra(number).await?.map(|extra| Box::new(extra) as _))
+        Ok(Some(Box::new(self.open_extra(number).await?)))
     }
 
     async fn close(&mut self) -> Result<(), Problem> {

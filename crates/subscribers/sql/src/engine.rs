@@ -18,9 +18,6 @@ pub trait Engine: Database + Rows + SideTables + Tables + Savepoints {}
 
 impl<T: Database + Rows + SideTables + Tables + Savepoints> Engine for T {}
 
-/// An extra writer leaves this many to the application and to Walrace's commands.
-pub const CONNECTIONS_LEFT_FREE: i64 = 4;
-
 /// A query's row, with each value as text.
 pub type TextRow = Vec<Option<String>>;
 
@@ -221,6 +218,14 @@ impl Operation {
     pub fn of(op: Op) -> Self {
         [Self::Insert, Self::Update, Self::Delete][op as usize]
     }
+}
+
+/// An extra writer leaves a few of the `free` ones to the application, and to Walrace's commands.
+pub fn require_spare_connection(free: i64) -> Result<(), Problem> {
+    const LEFT_FREE: i64 = 4;
+    let lack =
+        || Problem::setup("the subscriber has no connection to spare", "raise the server's or the login's limit");
+    (free > LEFT_FREE).then_some(()).ok_or_else(lack)
 }
 
 pub(crate) fn number<T: FromStr>(row: &TextRow, at: usize) -> Result<T, Problem> {

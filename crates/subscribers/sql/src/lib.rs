@@ -25,7 +25,8 @@ use walrace_subscriber::{Comparison, Difference, Differences, Part, Savepoints, 
 pub use self::dialect::{Dialect, MOVED, join, list};
 pub use self::domain::{base_encoding, base_value};
 pub use self::engine::{
-    Argument, Bookkeeping, CONNECTIONS_LEFT_FREE, Database, Engine, Operation, Replay, Rows, Set, SideTables, TextRow,
+    Argument, Bookkeeping, Database, Engine, Operation, Replay, Rows, Set, SideTables, TextRow,
+    require_spare_connection,
 };
 pub use self::flat::{BOOKKEEPING, Owners, PLACEHOLDER, flat_name, name_clash, stamped_name};
 pub use self::keepalive::{SILENCE_ALLOWED, SessionLock};
