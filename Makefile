@@ -28,7 +28,7 @@ lint: ## Check formatting, and run clippy, shellcheck, ruff and mypy
 test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
 	$(LOCAL)/pgbouncer
-	$(LOCAL)/with-stack cargo test --workspace --locked -- \
+	$(LOCAL)/with-stack cargo test --workspace --locked -- --test-threads $$(($$(nproc) + 1)) \
 	  --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade::
 
 test-upgrade: build ## Carry on from what the last release stored, and run what its manual shows
