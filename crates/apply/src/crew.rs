@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use walrace_distribution::Loan;
+use walrace_distribution::{Loan, joined};
 use walrace_event::{Code, Problem, Table};
 use walrace_plan::{Feed, Place, Stamp};
 use walrace_subscriber::{Part, Subscriber, Written};
@@ -172,7 +172,7 @@ impl<T> Shift<T> {
     /// Waits for the oldest batch, or with none for ever. Safe to cancel.
     pub(crate) async fn next_turn(&mut self) -> (Turn, T) {
         let Some(oldest) = self.lanes.front_mut() else { return std::future::pending().await };
-        let (extra, written) = crate::joined((&mut oldest.task).await).await;
+        let (extra, written) = joined((&mut oldest.task).await).await;
         (Turn { extra, written }, self.lanes.pop_front().expect("it is still there").note)
     }
 

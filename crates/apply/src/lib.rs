@@ -83,13 +83,3 @@ fn tables(db: &mut dyn Subscriber) -> Result<&mut dyn Tables, Problem> {
 fn no_tables() -> Problem {
     Problem::setup("this subscriber has no tables or sequences", "run this for a subscription into a database")
 }
-
-/// What a task returned. Its panic goes on here.
-async fn joined<T>(outcome: Result<T, tokio::task::JoinError>) -> T {
-    match outcome.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a runtime that is shutting down cancels the task, and it drops this future next.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use walrace_distribution::{Budget, Loan};
+use walrace_distribution::{Budget, Loan, joined};
 use walrace_event::{Position, Problem, TableId};
 use walrace_plan::{Binding, Plan, Routes, Step};
 
@@ -168,7 +168,7 @@ impl Pipeline {
     async fn await_plan(&mut self) {
         let Stage::Planning { task, is_stale, .. } = &mut self.stage else { return };
         let is_stale = *is_stale;
-        self.stage = crate::joined(task.await).await;
+        self.stage = joined(task.await).await;
         if is_stale {
             self.discard_plan();
         }

@@ -174,11 +174,16 @@ pub fn new_id() -> i64 {
 
 /// Runs a call that blocks without holding up the runtime.
 pub async fn blocking<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(call).await {
+    joined(tokio::task::spawn_blocking(call).await).await
+}
+
+/// What a task returned. Its panic goes on here.
+pub async fn joined<T>(outcome: Result<T, tokio::task::JoinError>) -> T {
+    match outcome {
         Ok(result) => result,
         Err(error) => match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
-            // Only a runtime that is shutting down cancels a blocking call, and it drops this future next.
+            // Only a runtime that is shutting down cancels the task, and it drops this future next.
             Err(_) => std::future::pending().await,
         },
     }

@@ -62,14 +62,10 @@ impl Rows for PostgresEngine {
     }
 
     async fn probe_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<Vec<Found>>, (usize, Problem)> {
-        if !sets.iter().any(|set| is_huge(set.edits)) {
-            return self.probe_together(sets).await;
+        match sets.iter().any(|set| is_huge(set.edits)) {
+            true => self.probe_each(sets).await,
+            false => self.probe_together(sets).await,
         }
-        let mut found = Vec::new();
-        for (at, set) in sets.iter().enumerate() {
-            found.push(self.probe(set.feed, Place::Target, set.edits).await.map_err(|error| (at, error))?);
-        }
-        Ok(found)
     }
 
     async fn replay(&mut self, statements: &[Replay<'_>]) -> Result<Vec<u64>, (usize, Problem)> {

@@ -113,6 +113,10 @@ pub trait Rows: Send {
     }
     /// The same for `probe`.
     async fn probe_sets(&mut self, sets: &[Set<'_>]) -> Result<Vec<Vec<Found>>, (usize, Problem)> {
+        self.probe_each(sets).await
+    }
+    /// The same, one after another.
+    async fn probe_each(&mut self, sets: &[Set<'_>]) -> Result<Vec<Vec<Found>>, (usize, Problem)> {
         let mut found = Vec::new();
         for (at, set) in sets.iter().enumerate() {
             found.push(self.probe(set.feed, Place::Target, set.edits).await.map_err(|error| (at, error))?);
