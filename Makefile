@@ -5,23 +5,24 @@ SEEDS := 0 10000
 export PATH := $(shell $(LOCAL)/prerequisites path)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build lint test test-upgrade test-major-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
+.PHONY: help demo build lint test test-monitor test-upgrade test-major-upgrade test-debezium test-deploy test-packages test-versions test-mysql simulate soak bench dist stack-up stack-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: build ## Replicate a live pgbench load and prove the copies equal
+demo: build ## Replicate a live pgbench load and prove the copies equal; KEEP=1 leaves the monitor up
 	@$(LOCAL)/with-stack $(LOCAL)/demo
 
 build: ## Build target/release/walrace
 	@$(LOCAL)/prerequisites build
 	cargo build --release --locked
 
-lint: ## Check formatting, and run clippy, shellcheck, ruff and mypy
+lint: ## Check formatting, and run clippy, shellcheck, ruff, mypy, ESLint and tsc
 	@$(LOCAL)/prerequisites lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(LOCAL)/lint-shell
+	$(LOCAL)/lint-web
 	$(LOCAL)/python -m ruff check --no-cache --line-length 120 docs tests
 	$(LOCAL)/python -m mypy --strict --cache-dir /dev/null docs
 
@@ -29,7 +30,11 @@ test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
 	$(LOCAL)/pgbouncer
 	$(LOCAL)/with-stack cargo test --workspace --locked -- --test-threads $$(($$(nproc) + 1)) \
-	  --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade::
+	  --skip browser:: --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade::
+
+test-monitor: build ## Drive the monitor in Chromium; WALRACE_SCREENSHOTS=FOLDER keeps pictures of it
+	$(LOCAL)/browser
+	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e browser::
 
 test-upgrade: build ## Carry on from what the last release stored, and run what its manual shows
 	$(LOCAL)/released
@@ -48,7 +53,7 @@ test-deploy: build ## Test the chart, alerts and dashboard against a real API se
 	$(LOCAL)/tool
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- deploy:: packages::the_release
 
-test-packages: build ## Test the archive, cargo install and cargo package
+test-packages: build ## Test the archive, the image, cargo install and cargo package; needs root
 	$(LOCAL)/with-stack cargo test --workspace --locked --test e2e -- --test-threads 1 packages::
 	CARGO_PROFILE_DEV_DEBUG=false cargo package --workspace --locked
 

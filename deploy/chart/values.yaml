@@ -2,6 +2,8 @@ image:
   repository: walrace
   # The chart's appVersion by default.
   tag: ""
+  # Such as sha256:0123…. It is used in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -19,6 +21,14 @@ http:
   # "[::]" on a cluster that has only IPv6.
   host: 0.0.0.0
   port: 9464
+  # An existing Secret with the token of the monitor and the API. Without one, they only read, and answer only to
+  # `kubectl port-forward`.
+  token:
+    secret: ""
+    key: token
+
+service:
+  annotations: {}
 
 # What every Deployment has. `capture`, `apply` and each of their `split` entries can set the same keys: a map is merged
 # with the one here, and anything else replaces it.
@@ -39,6 +49,11 @@ defaults:
   envFrom: []
   volumes: []
   volumeMounts: []
+  # Containers to run beside Walrace, and before it. They can mount the volumes `config` and `tmp`.
+  sidecars: []
+  initContainers: []
+  # Of the Deployment.
+  annotations: {}
   podAnnotations: {}
   podLabels: {}
   nodeSelector: {}
@@ -56,7 +71,7 @@ defaults:
 
 capture:
   enabled: true
-  # Empty, one Deployment captures every publication. Otherwise each entry is a Deployment:
+  # Empty, one Deployment captures every publication. Otherwise each entry is a Deployment, and each publication must be in one:
   #   shop: {publications: [shop], replicas: 3}
   split: {}
 

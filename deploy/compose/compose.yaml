@@ -3,7 +3,6 @@ name: walrace
 
 x-postgres: &postgres
   image: postgres:17
-  environment: {POSTGRES_PASSWORD: walrace, POSTGRES_DB: shop}
   healthcheck:
     # While it runs its first scripts, the server listens only on its Unix socket.
     test: [CMD, pg_isready, --host, 127.0.0.1]
@@ -18,10 +17,6 @@ x-walrace: &walrace
   tmpfs: [/tmp]
   stop_grace_period: 30s
   volumes: [./walrace.toml:/etc/walrace/walrace.toml:ro]
-  environment:
-    KAFKA_BROKERS: kafka:9092
-    PUBLISHER_URL: postgres://postgres:walrace@publisher/shop
-    SUBSCRIBER_URL: postgres://postgres:walrace@subscriber/shop
   depends_on:
     kafka: {condition: service_started}
     publisher: {condition: service_healthy}
@@ -30,10 +25,13 @@ x-walrace: &walrace
 services:
   publisher:
     <<: *postgres
+    environment: {POSTGRES_PASSWORD: publisher, POSTGRES_DB: shop}
     command: [-c, wal_level=logical, -c, max_slot_wal_keep_size=10GB]
     volumes: [./shop.sql:/docker-entrypoint-initdb.d/shop.sql:ro]
 
-  subscriber: *postgres
+  subscriber:
+    <<: *postgres
+    environment: {POSTGRES_PASSWORD: subscriber, POSTGRES_DB: shop}
 
   kafka:
     image: apache/kafka:4.1.0
@@ -55,9 +53,17 @@ services:
   capture:
     <<: *walrace
     command: [capture]
+    environment:
+      KAFKA_BROKERS: kafka:9092
+      MONITOR_TOKEN: only-for-trying-it-out
+      PUBLISHER_URL: postgres://postgres:publisher@publisher/shop
     ports: [127.0.0.1:9464:9464]
 
   apply:
     <<: *walrace
     command: [apply]
+    environment:
+      KAFKA_BROKERS: kafka:9092
+      MONITOR_TOKEN: only-for-trying-it-out
+      SUBSCRIBER_URL: postgres://postgres:subscriber@subscriber/shop
     ports: [127.0.0.1:9465:9464]

@@ -210,3 +210,54 @@ tests:
         eval_time: 80m
         exp_samples:
           - {labels: '{alertname="WalraceCopyStalled"}', value: 1}
+
+  - name: a pause is no lag, until it uses up the retention or is forgotten
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x300}
+      - {series: 'walrace_apply_paused{job="walrace", instance="a", subscription="s"}', values: 1x300}
+      - {series: 'walrace_apply_position_timestamp_seconds{job="walrace", instance="a", subscription="s"}', values: 1x300}
+      - {series: 'walrace_apply_retention_left_seconds{job="walrace", instance="a", subscription="s"}', values: 20000-60x300}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 290m
+        exp_samples:
+          - {labels: '{alertname="WalraceRetentionNearlyPassed"}', value: 1}
+          - {labels: '{alertname="WalraceSubscriptionPaused"}', value: 1}
+
+  - name: a verification finds differences, and the next ones fail
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x300}
+      - {series: 'walrace_apply_verification_differences{job="walrace", instance="a", subscription="s"}', values: 0x10 2x290}
+      - {series: 'walrace_apply_verification_failed{job="walrace", instance="a", subscription="s"}', values: 0x60 1x240}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriberDiffers"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 200m
+        exp_samples:
+          - {labels: '{alertname="WalraceSubscriberDiffers"}', value: 1}
+          - {labels: '{alertname="WalraceVerificationFailed"}', value: 1}
+
+  - name: a mistake stays in the configuration
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walrace", instance="a"}', values: 1x300}
+      - {series: 'walrace_reload_failed{job="walrace", instance="a"}', values: 0x5 1x295}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="WalraceReloadFailed"}', value: 1}

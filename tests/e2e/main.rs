@@ -57,6 +57,17 @@ mod faults {
     mod standby;
 }
 
+/// Changing what runs while it runs, and watching it.
+mod operating {
+    mod api;
+    mod browser;
+    mod openapi;
+    mod pause;
+    mod reload;
+    mod scheduled_verify;
+    mod skipped;
+}
+
 /// What is shipped. Each has a `make` target of its own.
 mod release {
     mod deploy;

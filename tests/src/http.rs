@@ -10,7 +10,15 @@ const LISTENING: &str = "0A";
 
 pub struct Response {
     pub status: u16,
+    pub head: String,
     pub body: String,
+}
+
+impl Response {
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        self.body.parse().unwrap_or_else(|_| panic!("{}\n\n{}", self.head, self.body))
+    }
 }
 
 /// Asks the kernel, because a port chosen beforehand could be taken by another test before the process binds it.
@@ -26,23 +34,25 @@ pub fn listening_port(pid: u32) -> Option<u16> {
 }
 
 pub fn get(port: u16, path: &str) -> Response {
-    request(port, &format!("GET {path}"), "\r\n")
+    request(port, &format!("GET {path}"), &[], "")
 }
 
 pub fn put_json(port: u16, path: &str, body: &serde_json::Value) -> Response {
-    let body = body.to_string();
-    let rest = format!("Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-    request(port, &format!("PUT {path}"), &rest)
+    request(port, &format!("PUT {path}"), &["Content-Type: application/json"], &body.to_string())
 }
 
-fn request(port: u16, action: &str, rest: &str) -> Response {
+/// `action` is a method and a path. It names `127.0.0.1` unless one of the headers is a `Host`.
+pub fn request(port: u16, action: &str, headers: &[&str], body: &str) -> Response {
     let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
     socket.set_read_timeout(Some(patience())).unwrap();
+    let host = (!headers.iter().any(|header| header.starts_with("Host:"))).then_some("Host: 127.0.0.1");
+    let headers: String = host.iter().chain(headers).map(|header| format!("{header}\r\n")).collect();
     // HTTP/1.0 rules out a chunked reply.
-    socket.write_all(format!("{action} HTTP/1.0\r\nHost: 127.0.0.1\r\n{rest}").as_bytes()).unwrap();
+    let request = format!("{action} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
+    socket.write_all(request.as_bytes()).unwrap();
     let mut reply = String::new();
     socket.read_to_string(&mut reply).unwrap();
     let (head, body) = reply.split_once("\r\n\r\n").expect("a reply has a head");
     let status = head.split(' ').nth(1).and_then(|status| status.parse().ok()).expect("a reply has a status");
-    Response { status, body: body.to_owned() }
+    Response { status, head: head.to_owned(), body: body.to_owned() }
 }

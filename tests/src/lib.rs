@@ -9,6 +9,7 @@
 //! | `WALRACE_TEST_PATIENCE` | 180, the seconds after which a wait fails |
 //! | `WALRACE_TEST_STORE` | `embedded`; with `kafka`, the tests that choose no store run on Kafka |
 
+mod browser;
 mod case;
 mod cluster;
 mod compare;
@@ -33,13 +34,14 @@ mod sqlite;
 mod stack;
 mod wait;
 
+pub use browser::Browser;
 pub use case::run_case;
 pub use cluster::{Cluster, free_port};
 pub use compare::{assert_same_query, assert_same_tables};
 pub use config::Config;
 pub use database::{Database, Session};
 pub use debezium::Debezium;
-pub use http::{Response, get, listening_port, put_json};
+pub use http::{Response, get, listening_port, put_json, request};
 pub use kafka::{Kafka, TopicEnds};
 pub use keyed::Keyed;
 pub use load::Load;

@@ -23,6 +23,7 @@ pub struct Process {
 pub enum Signal {
     Term,
     Int,
+    Hup,
     Quit,
     Kill,
     Stop,
@@ -135,6 +136,13 @@ impl Output {
     #[track_caller]
     pub fn says(self, words: &[&str]) -> Self {
         assert!(words.iter().all(|word| self.stderr.contains(word)), "wanted {words:?} on standard error, got {self}");
+        self
+    }
+
+    /// Checks that standard output has all the words.
+    #[track_caller]
+    pub fn prints(self, words: &[&str]) -> Self {
+        assert!(words.iter().all(|word| self.stdout.contains(word)), "wanted {words:?} on standard output, got {self}");
         self
     }
 

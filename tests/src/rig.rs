@@ -15,6 +15,8 @@ use crate::stack::binary;
 use crate::wait::{patience, poll};
 use crate::{Config, Database, Kafka, Output, Process, Service, Stack, assert_same_tables, eventually};
 
+const CONFIG: &str = "walrace.toml";
+
 /// Publication `p` and subscription `s` between two fresh databases, under a name that no other rig has.
 ///
 /// Dropping it removes everything without Walrace's help, and prints the services' logs if the test is failing.
@@ -24,7 +26,7 @@ pub struct Rig {
     pub publisher: Database,
     pub subscriber: Database,
     pub kafka: Kafka,
-    /// Each process gets the configuration as it is when that process starts.
+    /// Each process gets the configuration as it is when that process starts, and only a reloading one any later change.
     pub config: Config,
     pub binary: PathBuf,
     /// Variables that each process gets.
@@ -195,7 +197,21 @@ impl Rig {
 
     /// Starts `walrace` in the background.
     pub fn spawn(&self, arguments: &[&str]) -> Service {
-        let service = Service { arguments: arguments.join(" "), process: Arc::new(self.launch(arguments)) };
+        let own_file = format!("walrace.{}.toml", self.services.borrow().len());
+        self.spawn_with(arguments, &own_file)
+    }
+
+    /// The same from `walrace.toml`, which `save_config` and every command write.
+    pub fn spawn_reloading(&self, arguments: &[&str]) -> Service {
+        self.spawn_with(arguments, CONFIG)
+    }
+
+    pub fn save_config(&self) {
+        self.save_config_as(CONFIG);
+    }
+
+    fn spawn_with(&self, arguments: &[&str], config: &str) -> Service {
+        let service = Service { arguments: arguments.join(" "), process: Arc::new(self.launch(arguments, config)) };
         self.services.borrow_mut().push(service.clone());
         service
     }
@@ -208,7 +224,7 @@ impl Rig {
     /// Runs a `walrace` command to its end, without a terminal.
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> Output {
-        self.launch(arguments).finish()
+        self.launch(arguments, CONFIG).finish()
     }
 
     /// Returns once every subscriber has all that is committed.
@@ -252,6 +268,13 @@ impl Rig {
         poll(patience(), || Some(try_once()).filter(has_words)).unwrap_or_else(try_once).says(words)
     }
 
+    /// What `walrace status --json` says of a subscription.
+    #[track_caller]
+    pub fn status_of(&self, subscription: &str) -> Value {
+        let mut status: Value = self.run(&["status", subscription, "--json"]).exits(0).stdout.parse().unwrap();
+        status["subscriptions"][0].take()
+    }
+
     /// The events that `walrace tail p --json` prints.
     #[track_caller]
     pub fn tail(&self, arguments: &[&str]) -> Vec<Value> {
@@ -264,13 +287,18 @@ impl Rig {
         self.services.borrow().iter().map(|service| service.stdout() + &service.stderr()).collect()
     }
 
-    fn launch(&self, arguments: &[&str]) -> Process {
+    fn save_config_as(&self, name: &str) {
         // Replaced in one step, as a service that is still starting may be reading it.
         let draft = self.folder().join("walrace.draft");
         fs::write(&draft, self.config.to_string()).unwrap();
-        fs::rename(draft, self.folder().join("walrace.toml")).unwrap();
+        fs::rename(draft, self.folder().join(name)).unwrap();
+    }
+
+    fn launch(&self, arguments: &[&str], config: &str) -> Process {
+        self.save_config();
+        self.save_config_as(config);
         let mut command = Command::new(&self.binary);
-        command.args(arguments).current_dir(self.folder()).env_remove("WALRACE_CONFIG").envs(self.environment.clone());
+        command.args(arguments).current_dir(self.folder()).env("WALRACE_CONFIG", config).envs(self.environment.clone());
         Process::spawn(&mut command, "")
     }
 

@@ -25,11 +25,16 @@ impl Service {
 
     #[track_caller]
     pub fn get(&self, path: &str) -> Response {
+        http::get(self.port(), path)
+    }
+
+    #[track_caller]
+    pub fn port(&self) -> u16 {
         let port = poll(patience(), || {
             assert!(self.is_running(), "`walrace {}` has ended", self.arguments);
             http::listening_port(self.pid())
         });
-        http::get(port.expect("the service listens"), path)
+        port.expect("the service listens")
     }
 
     /// Sums the series that have the given labels, as in `walrace_apply_rows_total{op="insert"}`.

@@ -2,23 +2,29 @@
 
 use std::time::Duration;
 
-use walrace_event::{Action, Code, Lsn, Offset, Problem, Remedy, TableId, TableName, Timestamp};
-use walrace_plan::ledger::{self, Ledger, Phase, TableState, Tracked};
-use walrace_plan::{MappedTable, Order};
+use walrace_event::{Lsn, Position, Problem, TableId, TableName, Timestamp};
+use walrace_plan::MappedTable;
+use walrace_plan::ledger::{Journal, Ledger, Phase, TableState, Tracked};
+use walrace_plan::skipped::Recorded;
 use walrace_subscriber::Subscriber;
 use walrace_transform::{ExpressionError, Filter};
 
-use crate::{Subscription, ending, read_ledger, sharing, streams};
+use crate::{Subscription, orders, read_ledger, sharing, streams};
 
 #[derive(Debug)]
 pub struct Status {
     /// An instance of apply holds the lease.
     pub running: bool,
     /// The next record of the log, once the first snapshot is loaded.
-    pub offset: Option<Offset>,
+    pub position: Option<Position>,
     pub lsn: Lsn,
     /// Why it is stopped, or was when it last ran.
     pub stop: Option<Problem>,
+    /// Since when it is held, or will be as soon as apply starts.
+    pub paused: Option<Timestamp>,
+    /// Apply has yet to carry out an order to pause.
+    pub is_pausing: bool,
+    pub journal: Journal,
     /// What it waits for on the subscriber.
     pub obstacle: Option<String>,
     pub tables: Vec<TableStatus>,
@@ -73,11 +79,16 @@ impl Subscription {
 
     async fn status_of(&self, db: &mut dyn Subscriber, ledger: &Ledger) -> Result<Status, Problem> {
         let progress = &ledger.progress;
+        let (running, paused) = (db.state().is_leased().await?, orders::pause_after_pending(db, progress).await?);
+        let is_pausing = running && paused.is_some() && progress.paused.is_none();
         Ok(Status {
+            paused: paused.filter(|_| !is_pausing),
+            is_pausing,
+            journal: ledger.journal().clone(),
             not_copied: ledger.rules(&self.settings).not_copied(ledger.objects()),
             obstacle: db.state().obstacle().await?,
-            running: db.state().is_leased().await?,
-            offset: progress.position.map(|position| position.offset),
+            running,
+            position: progress.position,
             lsn: progress.lsn,
             stop: progress.stop.as_ref().map(|stop| stop.problem.clone()),
             tables: ledger.tables().map(|tracked| self.table_status(db, ledger, tracked)).collect(),
@@ -109,26 +120,6 @@ impl Subscription {
         }
     }
 
-    /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
-    pub async fn resume(&self, skip: Option<Lsn>) -> Result<(), Problem> {
-        let mut db = self.connect().await?;
-        let progress = self.own_ledger(&mut *db).await?.progress;
-        ending::refuse_if_ended(&progress)?;
-        let stop = progress.stop;
-        let stopped_at = stop.as_ref().and_then(|stop| stop.problem.lsn);
-        if let Some(skip) = skip.filter(|skip| stopped_at != Some(*skip)) {
-            let at = stopped_at
-                .map_or("it is not stopped at any transaction".to_owned(), |lsn| format!("it is stopped at {lsn}"));
-            let problem =
-                Problem::new(Code::Setup, format!("subscription \"{}\" cannot skip {skip}: {at}", self.name()));
-            return Err(problem.with_remedy(Remedy::new("take the LSN from", Action::Status)));
-        }
-        let accepts_mapping = stop.as_ref().is_some_and(|stop| stop.mapping_changed);
-        let accepts_tables = stop.as_ref().is_some_and(|stop| stop.problem.code == Code::Replaced);
-        let consent = stop.and_then(|stop| stop.awaits_consent).zip(stopped_at);
-        db.state().place_order(&ledger::json(&Order::Resume { skip, consent, accepts_mapping, accepts_tables })).await
-    }
-
     /// Fails unless the condition fits each of the tables.
     pub async fn check_condition(&self, tables: &[TableId], condition: &str) -> Result<(), Problem> {
         let ledger = read_ledger(&mut *self.connect().await?).await?;
@@ -141,11 +132,9 @@ impl Subscription {
         Ok(())
     }
 
-    /// Orders a new copy of these tables, or with none of every table. Call `inspect` first.
-    pub async fn resync(&self, tables: Vec<TableId>, only_where: Option<String>) -> Result<(), Problem> {
-        let mut db = self.connect().await?;
-        ending::refuse_if_ended(&read_ledger(&mut *db).await.unwrap_or_default().progress)?;
-        db.state().place_order(&ledger::json(&Order::Resync { tables, only_where })).await
+    /// Up to `most` of the changes that it has passed over, oldest first, after the one with this id.
+    pub async fn skipped(&self, after: i64, most: usize) -> Result<Vec<Recorded>, Problem> {
+        self.connect().await?.state().read_skips(after, most).await
     }
 
     /// Removes the subscription's bookkeeping from the subscriber. Its tables stay. Call `inspect` first.

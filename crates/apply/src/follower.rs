@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use walrace_distribution::ROUTINE_TRACER;
 use walrace_event::{Body, Code, Header, Position, Problem, Timestamp};
-use walrace_plan::ledger::{Cursor, Phase, Round, Tracked};
+use walrace_plan::ledger::{Cursor, Round, Tracked};
 use walrace_plan::{Barrier, Failure, Lookahead, Next, OnConflict, Plan, Retry, Routes, sync};
 use walrace_subscriber::{Opening, Settle};
 
@@ -224,10 +224,13 @@ impl Follower {
         }
     }
 
-    fn note_commit(&mut self, replica: &Replica<'_>, transaction: &Transaction, last: &Header, next: Position) {
+    fn note_commit(&mut self, replica: &Replica<'_>, transaction: &mut Transaction, last: &Header, next: Position) {
         (self.position, self.retry) = (next, self.retry.after_success());
-        let (metrics, counts) = (&replica.cx.metrics, transaction.counts());
+        let (metrics, counts) = (&replica.cx.metrics, transaction.take_counts());
         metrics.service.count_batch(counts.rows, counts.transactions);
+        let tables =
+            counts.rows_by_table.iter().filter_map(|(id, rows)| Some((&replica.ledger.table(*id)?.definition, *rows)));
+        metrics.service.tables.count(tables);
         metrics.bounded_updates.inc_by(transaction.bounded_updates);
         metrics.conflicts.inc_by(transaction.conflicts);
         if self.cursor == Cursor::Main {
@@ -250,7 +253,8 @@ impl Follower {
             return replica.save().await.map(|()| Next::TryAgain);
         }
         // A table that is to be copied again may well differ, and its snapshot has the last word.
-        let precedes_snapshot = table.is_some_and(|id| replica.ledger.is_in(id, Phase::is_requested));
+        let is_copied_whole = |tracked: &Tracked| tracked.phase.is_requested() && tracked.only_where.is_none();
+        let precedes_snapshot = table.and_then(|id| replica.ledger.table(id)).is_some_and(is_copied_whole);
         let policy = if precedes_snapshot { OnConflict::Overwrite } else { replica.settings.on_conflict };
         let failure = Failure { code: problem.code, transactions, has_table: table.is_some() };
         let is_explained = match (self.retry.failed(failure, policy), table) {

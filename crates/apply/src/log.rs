@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use walrace_distribution::control::{Listener, Message};
 use walrace_distribution::{Budget, Distribution, Entry, Error, Reader, SnapshotEntry, Topic};
 use walrace_event::snapshot::SnapshotCursor;
-use walrace_event::{Generation, Offset, Owner, Position};
+use walrace_event::{Generation, Lsn, Offset, Owner, Position};
 
 /// The methods mean what those of [`Distribution`] do.
 #[async_trait]
@@ -19,8 +19,8 @@ pub trait Log: Send + Sync {
     fn follow(&self, position: Position) -> Reader<Entry> {
         self.read(position)
     }
-    /// All that the log still has, across gaps and generations.
-    async fn browse(&self) -> Result<Reader<Entry>, Error>;
+    /// All that the log still has, or from shortly before a commit, across gaps and generations.
+    async fn browse(&self, from: Option<Lsn>) -> Result<Reader<Entry>, Error>;
     async fn new_snapshot_cursor(&self) -> Result<SnapshotCursor, Error>;
     /// With `rereads`, the log keeps all from the cursor on, for a reader that will go back.
     fn read_snapshot(&self, cursor: SnapshotCursor, rereads: bool) -> Reader<SnapshotEntry>;
@@ -73,8 +73,11 @@ impl Log for Distribution {
         self.budget()
     }
 
-    async fn browse(&self) -> Result<Reader<Entry>, Error> {
-        Ok(self.browse_log(self.extent(Topic::Log).await?.start))
+    async fn browse(&self, from: Option<Lsn>) -> Result<Reader<Entry>, Error> {
+        Ok(self.browse_log(match from {
+            Some(lsn) => self.offset_before(lsn).await?,
+            None => self.extent(Topic::Log).await?.start,
+        }))
     }
 
     async fn new_snapshot_cursor(&self) -> Result<SnapshotCursor, Error> {

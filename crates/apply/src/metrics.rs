@@ -1,6 +1,8 @@
 //! A subscription's metrics, and its offset in a consumer group.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use prometheus::{Counter, Gauge, IntCounter, IntGauge};
@@ -10,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use walrace_event::{Offset, Timestamp};
 use walrace_metrics::ServiceMetrics;
-use walrace_plan::ledger::{Ledger, Phase, TableState};
+use walrace_plan::ledger::{Ledger, Phase, TableState, Verified};
 
 use crate::Subscription;
 use crate::log::Log;
@@ -29,6 +31,10 @@ pub(crate) struct Metrics {
     tables: [IntGauge; TableState::ALL.len()],
     remaining_rows: IntGauge,
     doubted_tables: IntGauge,
+    paused: IntGauge,
+    /// Its time, its differences, and whether it failed.
+    verification: [Gauge; 3],
+    shown_revision: AtomicU64,
     offset: watch::Sender<Option<Offset>>,
     /// Tasks of their own, since a subscriber may block the session's.
     _tasks: [AbortOnDropHandle<()>; 2],
@@ -55,6 +61,13 @@ impl Metrics {
             tables: TableState::ALL.map(tables),
             remaining_rows: scope.level("snapshot_remaining_rows", "An estimate of the rows still to load.", None),
             doubted_tables: scope.level("tables_in_doubt", "Tables that go on with rows that may be wrong.", None),
+            paused: scope.level("paused", "1 while an operator holds it.", None),
+            verification: [
+                scope.gauge("verification_timestamp_seconds", "When the whole subscription was last verified."),
+                scope.gauge("verification_differences", "Tables and objects that differed then."),
+                scope.gauge("verification_failed", "1 if not all could be compared then."),
+            ],
+            shown_revision: AtomicU64::default(),
             offset,
             _tasks: tasks.map(AbortOnDropHandle::new),
         }
@@ -70,6 +83,15 @@ impl Metrics {
         self.remaining_rows.set(remaining.fold(0, i64::saturating_add_unsigned));
         self.doubted_tables.set(ledger.tables().filter(|table| table.doubt.is_some()).count() as i64);
         let progress = &ledger.progress;
+        self.paused.set(progress.paused.is_some().into());
+        let figures =
+            |it: &Verified| [it.time.0 as f64 / 1e6, it.differences as f64, u8::from(it.failure.is_some()).into()];
+        let figures = ledger.journal().verified.as_ref().map_or([f64::NAN; 3], figures);
+        self.verification.iter().zip(figures).for_each(|(gauge, figure)| gauge.set(figure));
+        if self.shown_revision.swap(ledger.revision(), Relaxed) != ledger.revision() {
+            self.service.tables.retain(|table| ledger.table(table).is_some());
+        }
+        self.service.next_record.store(progress.position.map_or(0, |position| position.sequence.0), Relaxed);
         let time = progress.position.map(|_| progress.commit_time);
         self.service.set_position(time.filter(|time| *time != Timestamp::default()));
         self.offset.send_replace(progress.position.map(|position| position.offset));

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use walrace_distribution::control::Message;
 use walrace_event::{Owner, Problem, Table, TableId};
-use walrace_plan::ledger::Ledger;
+use walrace_plan::ledger::{self, Ledger};
 use walrace_plan::{MappedTable, Settings, TargetName};
 use walrace_subscriber::{Subscriber, Tables};
 
@@ -93,6 +94,16 @@ impl<'a> Replica<'a> {
     pub(crate) async fn save(&mut self) -> Result<(), Problem> {
         self.db.state().begin().await?;
         self.commit(false).await
+    }
+
+    /// Call outside a transaction.
+    pub(crate) async fn store_if_verification(&mut self, message: Message) -> Result<(), Problem> {
+        let Message::Verified { subscription, server, outcome } = message else { return Ok(()) };
+        let is_ours = subscription == self.settings.name && server == self.cx.subscription.destination.to_string();
+        let Some(verified) = is_ours.then(|| ledger::parse(&outcome.to_string()).ok()).flatten() else { return Ok(()) };
+        self.begin().await?;
+        self.ledger.note_verification(verified);
+        self.commit_unchecked(false).await
     }
 
     pub(crate) async fn rollback(&mut self) -> Result<(), Problem> {

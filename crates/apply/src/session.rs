@@ -1,5 +1,6 @@
 //! The work of the holder of a subscription's lease. One connection serves the main cursor and table sync in turn.
 
+mod pause;
 mod startup;
 mod stop;
 mod tracers;
@@ -8,15 +9,16 @@ use std::future::pending;
 use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use walrace_distribution::control::Message;
 use walrace_event::Problem;
 use walrace_plan::ledger::Cursor;
 
 use self::tracers::Tracers;
-use crate::context::next_tracer;
 use crate::follower::Follower;
 use crate::log::Listen;
 use crate::objects::SchemaSync;
 use crate::replica::Replica;
+use crate::skipped;
 use crate::sync::{self, Synchronizer};
 use crate::upkeep::Upkeep;
 
@@ -45,7 +47,11 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
     let mut schema = SchemaSync::default();
     let mut upkeep = Upkeep::default();
     startup::carry_out_orders(replica).await?;
+    if replica.ledger.progress.paused.is_some() {
+        return pause::hold(replica, listener).await;
+    }
     startup::check_targets(replica).await?;
+    skipped::retry_if_ordered(replica).await?;
     cx.metrics.service.stopped.set(0);
     listener.open().await?;
     cx.metrics.service.connected.set(1);
@@ -68,11 +74,14 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
                     cx.send_tracer();
                 }
             }
-            tracer = next_tracer(listener) => {
-                schema.explain(replica, tracer);
-                upkeep.explain(replica, tracer);
-                tracers::answer_early(replica, tracer, sync.obstacle()).await?;
-            }
+            message = listener.next() => match message {
+                Message::Tracer { id } => {
+                    schema.explain(replica, id);
+                    upkeep.explain(replica, id);
+                    tracers::answer_early(replica, id, sync.obstacle()).await?;
+                }
+                message => replica.store_if_verification(message).await?,
+            },
             turn = next_turn(main.as_mut(), &mut sync) => {
                 let began = Instant::now();
                 match (turn?, &mut main) {

@@ -188,6 +188,7 @@ fn ask(replica: &mut Replica<'_>, cursor: SnapshotCursor) {
     let tables = sync::requested_tables(&replica.ledger);
     let partitions = replica.ledger.tables().filter(|it| it.phase.is_requested() && it.lacks_only_partitions());
     (replica.cx.post)(&Message::Snapshot(SnapshotRequest {
+        max_rate: None,
         id: cursor.request,
         tables,
         rows_of,

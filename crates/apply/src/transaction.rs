@@ -30,12 +30,14 @@ impl Transaction {
 
     /// Goes on with the next part of the same source transaction.
     pub(crate) fn continue_with(&mut self, plan: Plan) {
-        self.earlier = self.counts();
+        self.earlier = self.take_counts();
         self.plan = plan;
     }
 
-    pub(crate) fn counts(&self) -> Counts {
-        self.earlier.with_part(self.plan.counts)
+    pub(crate) fn take_counts(&mut self) -> Counts {
+        let mut counts = std::mem::take(&mut self.plan.counts);
+        counts.add_part(std::mem::take(&mut self.earlier));
+        counts
     }
 
     /// Writes all that is planned. `header` is that of the newest record.

@@ -72,13 +72,16 @@ struct Verifier<'a> {
     post: Post,
     subjects: Subjects,
     computed: Computed,
+    max_rate: Option<u64>,
 }
 
 impl Subscription {
     /// Needs capture and apply to be running. `progress` is told the rows read so far, and the rows expected.
+    /// `max_rate` limits the reading of the publisher, in bytes a second.
     pub async fn verify(
         &self,
         tables: &[TableId],
+        max_rate: Option<u64>,
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<Vec<Verdict>, Problem> {
         let mut verdicts = Vec::new();
@@ -87,7 +90,7 @@ impl Subscription {
             for attempt in 1..=ATTEMPTS {
                 let (db, post) = (self.connect().await?, self.log.sender()?);
                 let (subjects, computed) = Default::default();
-                let mut verifier = Verifier { subscription: self, db, post, subjects, computed };
+                let mut verifier = Verifier { subscription: self, db, post, subjects, computed, max_rate };
                 let begin = verifier.load(&tables, progress).await?;
                 let mut found = match verifier.db.stream() {
                     Some(_) => verifier.compare_topics(&begin).await?,
@@ -118,6 +121,7 @@ impl Verifier<'_> {
             schema: None,
             generated: true,
             partitions: Vec::new(),
+            max_rate: self.max_rate,
         });
         (self.post)(&request);
         let (mut reader, mut heard) = (log.read_snapshot(cursor, false), Instant::now());

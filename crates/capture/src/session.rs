@@ -145,7 +145,7 @@ async fn dispatch(listener: &mut Listener, poller: &Poller, snapshots: mpsc::Sen
             Message::Snapshot(request) => _ = snapshots.try_send(request),
             Message::Schema { scope, whole } => poller.request_schema(scope, whole),
             Message::Reset => return,
-            Message::Report { .. } => {}
+            Message::Report { .. } | Message::Question { .. } | Message::Answer { .. } | Message::Verified { .. } => {}
         }
     }
 }

@@ -45,6 +45,9 @@ use crate::{Capture, Error};
 const GATHER_REQUESTS: Duration = Duration::from_millis(50);
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// The limit that a snapshot's requests have asked for, while it holds.
+type AskedRate = watch::Receiver<Option<u64>>;
+
 pub(crate) struct Snapshots<'a> {
     pub(crate) capture: &'a Capture,
     pub(crate) poller: &'a Poller,
@@ -72,7 +75,23 @@ impl Snapshots<'_> {
                 continue;
             }
             let began = Instant::now();
-            let taken = self.take(&requests).await;
+            // A verification that asked to be slow must not keep a subscriber from its copy.
+            let slowest = requests.iter().map(|it| it.max_rate).reduce(|a, b| Some(a?.max(b?))).flatten();
+            let (rate, asked_rate) =
+                watch::channel(slowest.filter(|_| waiting.iter().all(|it| served.contains(&it.id))));
+            let listening = async {
+                while let Some(request) = queue.recv().await {
+                    if !served.contains(&request.id) && waiting.iter().all(|it| it.id != request.id) {
+                        rate.send_replace(None);
+                        waiting.push(request);
+                    }
+                }
+                std::future::pending::<Infallible>().await
+            };
+            let taken = tokio::select! {
+                taken = self.take(&requests, &asked_rate) => taken,
+                never = listening => match never {},
+            };
             self.poller.set_snapshot_obstacle(None);
             if let Err(error) = taken {
                 tracing::warn!("a snapshot failed, and subscribers will ask again: {error}");
@@ -90,7 +109,7 @@ impl Snapshots<'_> {
         output.finish().await
     }
 
-    async fn take(&mut self, requests: &[SnapshotRequest]) -> Result<(), Error> {
+    async fn take(&mut self, requests: &[SnapshotRequest], asked_rate: &AskedRate) -> Result<(), Error> {
         let scope = requests.iter().filter_map(|request| request.schema).max();
         scope.into_iter().for_each(|scope| self.poller.request_schema(scope, false));
         let first = self.poller.poll().await?;
@@ -155,7 +174,7 @@ impl Snapshots<'_> {
             let failed = changed.contains(&table).then_some(Body::TableFailed { table, reason, retry });
             output.write(failed.unwrap_or(Body::TableEnd { table, rows: 0 })).await?;
         }
-        let rows = self.copy(&workers, &monitor, ranges, &output).await?;
+        let rows = self.copy(&workers, &monitor, ranges, &output, asked_rate).await?;
         output.finish().await?;
         tracing::info!(tables = copied.len(), rows, lsn = %exported.lsn, "snapshot written");
         Ok(())
@@ -168,10 +187,12 @@ impl Snapshots<'_> {
         monitor: &Monitor,
         ranges: Vec<Range<'_>>,
         output: &Output,
+        asked_rate: &AskedRate,
     ) -> Result<u64, Error> {
-        let max_rate = self.capture.snapshot.max_rate;
+        let max_rate =
+            || [self.capture.snapshot.max_rate, *asked_rate.borrow()].into_iter().flatten().min().map(|it| it.max(1));
         let chunk_bytes =
-            max_rate.map_or(CHUNK_BYTES, |rate| CHUNK_BYTES.min(usize::try_from(rate / 4).unwrap_or(usize::MAX)));
+            max_rate().map_or(CHUNK_BYTES, |rate| CHUNK_BYTES.min(usize::try_from(rate / 4).unwrap_or(usize::MAX)));
         let (sender, mut chunks) = mpsc::channel(workers.len().max(1));
         let mut unfinished: HashMap<TableId, TableProgress> = HashMap::new();
         ranges.iter().for_each(|range| unfinished.entry(range.published.table.id).or_default().ranges += 1);
@@ -185,7 +206,7 @@ impl Snapshots<'_> {
                 let Some(progress) = unfinished.get_mut(&table) else { continue };
                 match chunk {
                     Chunk::Rows { data, rows, ends_range } => {
-                        if let Some(rate) = max_rate {
+                        if let Some(rate) = max_rate() {
                             tokio::time::sleep_until(not_before).await;
                             not_before = Instant::now() + Duration::from_secs_f64(data.len() as f64 / rate as f64);
                         }

@@ -5,12 +5,14 @@ mod completions;
 mod cutover;
 mod init;
 mod mapping;
+mod pause;
 mod progress;
 mod publication;
 mod reset;
 mod resume;
 mod resync;
 mod serve;
+mod skipped;
 mod status;
 mod tail;
 mod teardown;
@@ -59,7 +61,9 @@ pub(crate) enum Command {
     Mapping(mapping::Arguments),
     Verify(verify::Arguments),
     Cutover(cutover::Arguments),
+    Pause(pause::Arguments),
     Resume(resume::Arguments),
+    Skipped(skipped::Arguments),
     Resync(resync::Arguments),
     Reset(reset::Arguments),
     Teardown(teardown::Arguments),
@@ -78,9 +82,9 @@ impl Command {
         match self {
             Self::Init(arguments) => init::run(path, arguments).await,
             Self::Check(arguments) => check::run(config()?, arguments).await,
-            Self::Run(serving) => serve::run(config()?, serving, Some(&[]), Some(&[])).await,
-            Self::Capture { publications, serving } => serve::run(config()?, serving, Some(&publications), None).await,
-            Self::Apply { subscriptions, serving } => serve::run(config()?, serving, None, Some(&subscriptions)).await,
+            Self::Run(serving) => serve::run(path, serving, Some(Vec::new()), Some(Vec::new())).await,
+            Self::Capture { publications, serving } => serve::run(path, serving, Some(publications), None).await,
+            Self::Apply { subscriptions, serving } => serve::run(path, serving, None, Some(subscriptions)).await,
             Self::Wait(arguments) => wait::run(&deployment()?, arguments).await,
             Self::Status(arguments) => status::run(&deployment()?, arguments).await,
             Self::Publication(arguments) => publication::run(&Config::load(path)?, arguments).await,
@@ -89,6 +93,8 @@ impl Command {
             Self::Verify(arguments) => verify::run(&deployment()?, arguments).await,
             Self::Cutover(arguments) => cutover::run(config()?, path, arguments).await,
             Self::Resume(arguments) => resume::run(&deployment()?, arguments).await,
+            Self::Pause(arguments) => pause::run(&deployment()?, arguments).await,
+            Self::Skipped(arguments) => skipped::run(&deployment()?, arguments).await,
             Self::Resync(arguments) => resync::run(&deployment()?, arguments).await,
             Self::Reset(arguments) => reset::run(&deployment()?, arguments).await,
             Self::Teardown(arguments) => teardown::run(&deployment()?, arguments).await,

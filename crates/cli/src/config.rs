@@ -5,6 +5,8 @@
 
 mod auth;
 mod embedded;
+mod files;
+mod http;
 mod interpolate;
 mod kafka;
 mod kafka_subscriber;
@@ -19,15 +21,18 @@ mod subscription;
 mod tests;
 mod toml_file;
 mod units;
+mod version;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::ErrorKind;
-use std::net::Ipv6Addr;
 use std::path::Path;
 
 use walrace_distribution::embedded::EmbeddedSettings;
 use walrace_transform::Mapping;
 
-use self::interpolate::Resolver;
+pub(crate) use self::files::{Contents, Files, can_be_read_again};
+pub(crate) use self::http::parse_listen;
+use self::interpolate::{Piece, Resolver};
 pub(crate) use self::kafka::Kafka;
 pub(crate) use self::mapping::parse_table_name;
 pub(crate) use self::publication::Publication;
@@ -40,7 +45,6 @@ pub(crate) use self::units::parse_timeout;
 
 pub(crate) const DEFAULT_PATH: &str = "walrace.toml";
 const DEFAULT_NAME: &str = "walrace";
-const DEFAULT_LISTEN: &str = "127.0.0.1:9464";
 const MAX_NAME_LENGTH: usize = 40;
 
 #[derive(Debug)]
@@ -50,7 +54,8 @@ pub(crate) struct Config {
     name: String,
     kafka: Option<kafka::Section>,
     embedded: embedded::Section,
-    listen: Option<Setting<String>>,
+    http: http::Section,
+    values: version::Values,
     publishers: Publishers,
     publications: Vec<publication::Section>,
     subscriptions: Vec<subscription::Section>,
@@ -59,23 +64,25 @@ pub(crate) struct Config {
 impl Config {
     /// Reads `path`, or `walrace.toml` in the working directory.
     pub(crate) fn load(path: Option<&Path>) -> Result<Config, ConfigError> {
-        Config::load_with(path.unwrap_or(Path::new(DEFAULT_PATH)), |name| std::env::var_os(name))
+        Config::load_noting(path.unwrap_or(Path::new(DEFAULT_PATH)), &Files::default())
     }
 
-    fn load_with(path: &Path, environment: interpolate::Environment) -> Result<Config, ConfigError> {
+    /// `files` gets each file that is read, now or later.
+    pub(crate) fn load_noting(path: &Path, files: &Files) -> Result<Config, ConfigError> {
+        Config::load_with(path, |name| std::env::var_os(name), files)
+    }
+
+    fn load_with(path: &Path, environment: interpolate::Environment, files: &Files) -> Result<Config, ConfigError> {
         let absolute = std::path::absolute(path).map_err(|error| unreadable(path, &error))?;
-        let bytes = toml_file::read_bounded(path).map_err(|error| unreadable(&absolute, &error))?;
-        let resolver = Resolver::new(absolute.parent().unwrap_or(&absolute), environment);
+        let bytes = files.read(&absolute).map_err(|error| unreadable(&absolute, &error))?;
+        let resolver = Resolver::new(absolute.parent().unwrap_or(&absolute), environment, files.clone());
         toml_file::parse(path, &bytes, |root| Config::read(root, resolver))
     }
 
     fn read(root: &Table, resolver: Resolver) -> Result<Config, ConfigError> {
         root.allow(&["name", "kafka", "embedded", "http", "publisher", "publishers", "publications", "subscriptions"])?;
         let name = Setting::optional(root, "name", |text| parse_name(text, MAX_NAME_LENGTH))?;
-        let listen = match root.section("http", &["listen"])? {
-            Some(http) => Setting::optional(&http, "listen", parse_listen)?,
-            None => None,
-        };
+        let http = http::Section::read(root)?;
         let publishers = Publishers::read(root)?;
         let publications = publication::Section::read_all(root, &publishers)?;
         Ok(Config {
@@ -83,10 +90,11 @@ impl Config {
             name: resolver.get(&name)?.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
             embedded: embedded::Section::read(root)?,
             kafka: kafka::Section::read(root)?,
-            listen,
+            http,
             publishers,
             subscriptions: subscription::Section::read_all(root, &publications)?,
             publications,
+            values: version::Values::read(root),
             resolver,
         })
     }
@@ -110,7 +118,59 @@ impl Config {
     }
 
     pub(crate) fn listen(&self) -> Result<String, ConfigError> {
-        Ok(self.resolver.get(&self.listen)?.unwrap_or_else(|| DEFAULT_LISTEN.to_owned()))
+        self.http.listen(&self.resolver)
+    }
+
+    /// That of `file`, or else `http.token`.
+    pub(crate) fn token(&self, file: Option<&Path>) -> Result<Option<String>, ConfigError> {
+        let Some(file) = file else { return self.http.token(&self.resolver) };
+        let path = std::path::absolute(file).map_err(ConfigError::new)?;
+        let text = self.resolver.expand(&[Piece::File(path)]).map_err(ConfigError::new)?;
+        http::parse_token(&text).map(Some).map_err(|problem| ConfigError::new(format!("{}: {problem}", file.display())))
+    }
+
+    pub(crate) fn publication_names(&self) -> impl Iterator<Item = &str> {
+        self.publications.iter().map(publication::Section::name)
+    }
+
+    pub(crate) fn subscription_names(&self) -> impl Iterator<Item = &str> {
+        self.subscriptions.iter().map(subscription::Section::name)
+    }
+
+    /// Two configurations with the same version have the same settings for the log.
+    pub(crate) fn log_version(&self) -> u64 {
+        self.values.version(&[&["name"], &["kafka"], &["embedded"]], &self.resolver)
+    }
+
+    pub(crate) fn capture_version(&self, publication: &str) -> u64 {
+        self.version_of(publication, &[&["publications", publication]], 0)
+    }
+
+    pub(crate) fn apply_version(&self, name: &str) -> u64 {
+        let Ok(section) = self.subscription(name) else { return 0 };
+        let mapping = self.resolver.trace(|resolver| _ = section.mapping(resolver));
+        let source = ["publications", &section.publication, "source"];
+        self.version_of(&section.publication, &[&["subscriptions", name], &source], mapping)
+    }
+
+    fn version_of(&self, publication: &str, sections: &[&[&str]], more: u64) -> u64 {
+        let publisher = self.publisher_of(publication).map_or(vec!["publisher"], |name| vec!["publishers", name]);
+        let own = self.values.version(&[sections, &[&publisher]].concat(), &self.resolver);
+        BuildHasherDefault::<DefaultHasher>::default().hash_one([self.log_version(), own, more])
+    }
+
+    /// Gives the publisher's URL as it resolves at the time.
+    pub(crate) fn publisher_url_reader(&self, name: Option<&str>) -> impl Fn() -> Option<String> + use<> {
+        self.url_reader(self.publishers.text(name).cloned())
+    }
+
+    pub(crate) fn subscriber_url_reader(&self, subscription: &Subscription) -> impl Fn() -> Option<String> + use<> {
+        self.url_reader(Some(subscription.url.clone()))
+    }
+
+    fn url_reader(&self, url: Option<setting::Text>) -> impl Fn() -> Option<String> + use<> {
+        let resolver = self.resolver.clone();
+        move || Some(url.as_ref()?.resolve_filled(&resolver).ok()?.value)
     }
 
     /// The name of the publication's publisher, which is `None` for `[publisher]`.
@@ -214,19 +274,5 @@ fn parse_name(text: &str, max_length: usize) -> Result<String, String> {
         Ok(text.to_owned())
     } else {
         Err(format!("expected 1 to {max_length} ASCII letters, digits, _ or -"))
-    }
-}
-
-pub(crate) fn parse_listen(text: &str) -> Result<String, String> {
-    let is_host = |host: &str| match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)),
-    };
-    match text.rsplit_once(':') {
-        Some((host, port)) if is_host(host) => match port.parse::<u16>() {
-            Ok(port) => Ok(format!("{host}:{port}")),
-            Err(_) => Err("the port must be a number from 0 to 65535".to_owned()),
-        },
-        _ => Err(format!("expected host:port, such as \"{DEFAULT_LISTEN}\" or \"[::]:9464\"")),
     }
 }

@@ -1,7 +1,7 @@
 //! The configuration file, as `control` asks for its parts.
 
 use walrace_control::{Configuration, Error, PublicationSettings, SubscriberSettings, SubscriptionName};
-use walrace_control::{Destination, OnDrop, Scope};
+use walrace_control::{Destination, OnDrop, Scope, ServiceName, VerifySchedule};
 use walrace_distribution::Distribution;
 use walrace_postgres::Server;
 use walrace_transform::Mapping;
@@ -11,6 +11,26 @@ use crate::config::{self, Config, ConfigError};
 impl Configuration for Config {
     fn name(&self) -> &str {
         Config::name(self)
+    }
+
+    fn services(&self) -> Vec<ServiceName> {
+        let captures = self.publication_names().map(|name| ServiceName::Publication(name.to_owned()));
+        captures.chain(self.subscription_names().map(|name| ServiceName::Subscription(name.to_owned()))).collect()
+    }
+
+    fn version(&self, service: &ServiceName) -> u64 {
+        match service {
+            ServiceName::Publication(name) => self.capture_version(name),
+            ServiceName::Subscription(name) => self.apply_version(name),
+        }
+    }
+
+    fn log_version(&self) -> u64 {
+        Config::log_version(self)
+    }
+
+    fn verify_schedule(&self, subscription: &str) -> Result<VerifySchedule, Error> {
+        Ok(self.subscription(subscription)?.verify)
     }
 
     fn publishers(&self) -> Result<Vec<Server>, Error> {
@@ -49,7 +69,9 @@ impl Configuration for Config {
         let (url, topics) = (self.subscriber_url(&section)?, self.subscriber_topics(&section)?);
         let destination = match topics {
             Some(topics) => Destination::Kafka(topics.into()),
-            None => Destination::parse(&url.value, self.folder()).map_err(|error| url.error(error))?,
+            None => Destination::parse(&url.value, self.folder())
+                .map_err(|error| url.error(error))?
+                .renewed_by(self.folder(), self.subscriber_url_reader(&section)),
         };
         if section.schema == Scope::All && !matches!(destination, Destination::Postgres(_)) {
             return Err(url.error("schema = \"all\" needs a PostgreSQL subscriber").help("remove that line").into());
@@ -86,7 +108,10 @@ impl Config {
     /// With no name, `[publisher]`.
     pub(crate) fn publisher(&self, name: Option<&str>) -> Result<Server, ConfigError> {
         let url = self.publisher_url(name)?;
-        Ok(Server::parse(&url.value).map_err(|error| url.error(error))?.relative_to(self.folder()))
+        Ok(Server::parse(&url.value)
+            .map_err(|error| url.error(error))?
+            .relative_to(self.folder())
+            .renewed_by(self.publisher_url_reader(name)))
     }
 }
 

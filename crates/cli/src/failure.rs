@@ -69,4 +69,4 @@ macro_rules! failed_on {
     )*};
 }
 
-failed_on!(walrace_event::Problem, walrace_capture::Error, prometheus::Error);
+failed_on!(walrace_event::Problem, walrace_capture::Error);

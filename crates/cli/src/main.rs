@@ -7,6 +7,8 @@ mod deployment;
 mod failure;
 mod http;
 mod logging;
+mod records;
+mod reload;
 mod terminal;
 
 use std::io::Write;

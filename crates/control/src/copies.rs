@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use walrace_apply::{Loading, Subscription, TableStatus};
 use walrace_event::{TableId, TableName};
 
@@ -13,7 +13,7 @@ use crate::{Deployment, Error};
 
 const SUBSCRIBER_TIMEOUT: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CopyProgress {
     pub rows: u64,
     /// From the publisher's statistics, which may be missing or stale.

@@ -95,7 +95,7 @@ async fn compare_schemas(subscription: &Subscription, capture: &Capture, accepts
 }
 
 async fn require_skips_mended(subscription: &Subscription) -> Result<(), Error> {
-    let verdicts = subscription.verify(&subscription.tables_with_skips().await?, &|_, _| {}).await?;
+    let verdicts = subscription.verify(&subscription.tables_with_skips().await?, None, &|_, _| {}).await?;
     let Some(unequal) = verdicts.iter().find(|it| !it.outcome.as_ref().is_ok_and(|found| found.is_empty())) else {
         return Ok(());
     };

@@ -1,8 +1,11 @@
 //! From a configuration to the captures and subscriptions that it names. Nothing here touches a server.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, Contents, SnapshotSettings};
 use walrace_distribution::{Budget, Distribution};
@@ -18,6 +21,8 @@ use crate::publisher::NamedPublisher;
 /// Each part is resolved only when it is asked for, since a host may have the secrets of only some.
 pub trait Configuration: Send + Sync {
     fn name(&self) -> &str;
+    /// Resolves nothing.
+    fn services(&self) -> Vec<ServiceName>;
     fn publishers(&self) -> Result<Vec<Server>, Error>;
     fn has_publisher(&self, publication: &str) -> bool;
     /// The publication's publisher, and its name there.
@@ -28,8 +33,38 @@ pub trait Configuration: Send + Sync {
     /// Chosen as publications are.
     fn subscriptions(&self, names: &[String]) -> Result<Vec<SubscriptionName>, Error>;
     fn subscriber(&self, subscription: &str) -> Result<SubscriberSettings, Error>;
+    fn verify_schedule(&self, subscription: &str) -> Result<VerifySchedule, Error>;
     fn has_mapping(&self, subscription: &str) -> Result<bool, Error>;
     fn mapping(&self, subscription: &str) -> Result<Mapping, Error>;
+    /// Differs between two configurations if the service has to start again. A database's password does not count, since
+    /// it is read at each connection.
+    fn version(&self, service: &ServiceName) -> u64;
+    /// The same for the log's store.
+    fn log_version(&self) -> u64;
+}
+
+/// The capture of a publication, or the apply of a subscription.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServiceName {
+    Publication(String),
+    Subscription(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct VerifySchedule {
+    pub every: Option<Duration>,
+    /// Bytes a second, for a verification that nobody waits for.
+    pub max_rate: u64,
+}
+
+impl fmt::Display for ServiceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Publication(name) => write!(f, "publication {name}"),
+            Self::Subscription(name) => write!(f, "subscription {name}"),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +103,13 @@ pub struct Deployment {
 impl Deployment {
     pub fn new(config: Arc<dyn Configuration>) -> Self {
         Self { config, distributions: Mutex::default(), budget: Budget::of_this_container() }
+    }
+
+    /// The same process under another configuration. With `keeps_log`, both share their connections to the log.
+    pub(crate) fn successor(&self, config: Arc<dyn Configuration>, keeps_log: bool) -> Self {
+        let distributions = self.distributions.lock().unwrap_or_else(PoisonError::into_inner);
+        let distributions = Mutex::new(if keeps_log { distributions.clone() } else { HashMap::new() });
+        Self { config, distributions, budget: self.budget.clone() }
     }
 
     pub fn capture(&self, publication: &str) -> Result<Capture, Error> {

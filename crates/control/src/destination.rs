@@ -1,13 +1,15 @@
 //! The choice of a subscriber's engine. This is the one place that names them all.
 
-use std::path::Path;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use walrace_distribution::Distribution;
 use walrace_event::{Lsn, Problem};
-use walrace_plan::Relay;
+use walrace_plan::{Capabilities, Relay};
 use walrace_postgres::Server;
-use walrace_subscriber::Connector;
+use walrace_subscriber::{Connector, Subscriber};
 use walrace_subscriber_kafka::{Kafka, Topics};
 use walrace_subscriber_mysql::Mysql;
 use walrace_subscriber_postgres::Postgres;
@@ -18,6 +20,12 @@ pub enum Destination {
     Postgres(Box<Server>),
     Kafka(Arc<Topics>),
     Other(Arc<dyn Connector>),
+}
+
+struct Renewed {
+    first: Arc<dyn Connector>,
+    folder: PathBuf,
+    read: Box<dyn Fn() -> Option<String> + Send + Sync>,
 }
 
 impl Destination {
@@ -37,6 +45,15 @@ impl Destination {
         Ok(Self::Postgres(Box::new(Server::parse(url)?.relative_to(folder))))
     }
 
+    /// Has each connection log in with the password of the URL that `read` gives then.
+    pub fn renewed_by(self, folder: &Path, read: impl Fn() -> Option<String> + Send + Sync + 'static) -> Self {
+        match self {
+            Self::Postgres(server) => Self::Postgres(Box::new(server.renewed_by(read))),
+            Self::Other(first) => Self::Other(Arc::new(Renewed { first, folder: folder.into(), read: Box::new(read) })),
+            topics => topics,
+        }
+    }
+
     pub(crate) fn start_lsn(&self) -> Option<Lsn> {
         if let Self::Kafka(topics) = self { topics.start_lsn } else { None }
     }
@@ -50,6 +67,26 @@ impl Destination {
             Self::Postgres(server) => Arc::new(Postgres::new(*server)),
             Self::Kafka(topics) => Arc::new(Kafka::new(topics, log.clone())),
             Self::Other(connector) => connector,
+        }
+    }
+}
+
+impl fmt::Display for Renewed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.first.fmt(f)
+    }
+}
+
+#[async_trait]
+impl Connector for Renewed {
+    fn capabilities(&self) -> Capabilities {
+        self.first.capabilities()
+    }
+
+    async fn connect(&self, subscription: &str) -> Result<Box<dyn Subscriber>, Problem> {
+        match (self.read)().and_then(|url| Destination::parse(&url, &self.folder).ok()) {
+            Some(Destination::Other(now)) if now.to_string() == self.to_string() => now.connect(subscription).await,
+            _ => self.first.connect(subscription).await,
         }
     }
 }

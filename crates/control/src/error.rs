@@ -36,6 +36,8 @@ pub enum Error {
     CaptureRunning { publication: String },
     #[error("subscription \"{subscription}\" is running: stop apply first")]
     ApplyRunning { subscription: String },
+    #[error("subscription \"{subscription}\" is paused, stopped or not running, so it cannot be compared")]
+    NotApplying { subscription: String },
     #[error("the topics belong to {0}, whose capture is running: stop it first")]
     OwnerRunning(Box<Owner>),
     #[error("a service ended on a broken invariant, which is a bug: {0}")]

@@ -8,12 +8,15 @@ mod cutover;
 mod deployment;
 mod destination;
 mod error;
+mod hosted;
 mod orders;
+mod process;
 mod publisher;
 mod report_check;
 mod reset;
 mod reverse;
 mod services;
+mod skipped;
 mod status;
 mod table_name;
 mod tail;
@@ -23,7 +26,7 @@ mod tracer;
 mod verify;
 mod wait;
 
-pub use walrace_apply::{Preview, SchemaDifferences, Verdict};
+pub use walrace_apply::{Preview, SchemaDifferences, Skipping, Verdict};
 pub use walrace_plan::ledger::TableState;
 pub use walrace_plan::{Initial, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange};
 pub use walrace_schema::Scope;
@@ -33,18 +36,24 @@ pub use walrace_subscriber_kafka::{OutboxTopics, Registry, Topics};
 pub use self::check::{CheckReport, Finding, Folded, Needs, Section, Severity};
 pub use self::copies::{CopyProgress, CopyWatcher};
 pub use self::cutover::{Cutover, CutoverOptions};
-pub use self::deployment::{Configuration, Deployment, PublicationSettings, SubscriberSettings, SubscriptionName};
+pub use self::deployment::{
+    Configuration, Deployment, PublicationSettings, ServiceName, SubscriberSettings, SubscriptionName, VerifySchedule,
+};
 pub use self::destination::Destination;
 pub use self::error::Error;
-pub use self::orders::{PlacedOrder, ResyncEffect, ResyncPlan, TakeOverPlan};
+pub use self::hosted::Detail;
+pub use self::orders::{PlacedOrder, ResyncPlan, TakeOverPlan};
+pub use self::process::{Process, Sample};
 pub use self::reset::ResetPlan;
 pub use self::reverse::Reversal;
-pub use self::services::Services;
+pub use self::services::{Changes, Selection, Services};
+pub use self::skipped::SkippedChange;
 pub use self::status::{
-    Overview, PublicationStatus, ServiceState, SlotStatus, StatusReader, SubscriptionStatus, TableStatus,
+    LastVerification, Overview, PublicationStatus, ServiceState, SlotStatus, StatusReader, SubscriptionStatus,
+    TableStatus, problem_as_json,
 };
 pub use self::table_name::is_named;
-pub use self::tail::{Tail, TailFrom};
+pub use self::tail::{Recent, Tail, TailFrom};
 pub use self::teardown::{Removal, TeardownPlan, TeardownResult};
 pub use self::time::short_duration;
 pub use self::verify::{Verification, VerifyOptions, VerifyStep, differs};

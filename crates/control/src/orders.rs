@@ -1,20 +1,26 @@
-//! Resume and resync. Each leaves an order in the subscriber, for whichever instance of apply holds the lease.
+//! Pause, resume and resync. Each leaves an order in the subscriber, for whichever instance of apply holds the lease.
 
-use walrace_apply::{Subscription, TableStatus};
-use walrace_event::{Lsn, Problem, TableId, TableName};
+use std::time::Duration;
+
+use walrace_apply::{Skipping, Subscription, TableStatus};
+use walrace_event::{Problem, TableId, TableName};
 use walrace_plan::ledger::TableState;
 
 use crate::table_name::find_all;
 use crate::{Deployment, Error};
 
+const POLL: Duration = Duration::from_millis(200);
+
 pub struct PlacedOrder {
     /// If not, the order waits until apply starts.
     pub is_apply_running: bool,
+    /// It was paused when the order was placed.
+    pub was_paused: bool,
 }
 
 pub struct ResyncPlan {
-    pub subscriber: String,
-    pub tables: Vec<(TableName, ResyncEffect)>,
+    subscriber: String,
+    tables: Vec<(TableName, ResyncEffect)>,
     subscription: Subscription,
     /// Empty for all.
     named: Vec<TableId>,
@@ -22,7 +28,7 @@ pub struct ResyncPlan {
 }
 
 #[derive(Clone, Copy)]
-pub enum ResyncEffect {
+enum ResyncEffect {
     /// Rows that only the subscriber has are deleted.
     MakeEqual,
     AddAndUpdate,
@@ -47,10 +53,23 @@ pub struct TakeOverPlan {
 }
 
 impl Deployment {
-    /// Orders another attempt after a stop. With `skip`, the transaction that it stopped at is recorded, not applied.
-    pub async fn resume(&self, name: &str, skip: Option<Lsn>) -> Result<PlacedOrder, Error> {
+    /// Ends a pause, or else orders another attempt after a stop. What is skipped is recorded, not applied.
+    pub async fn resume(&self, name: &str, skip: Option<Skipping>) -> Result<PlacedOrder, Error> {
         let subscription = self.subscription(name)?;
         place(&subscription, subscription.resume(skip)).await
+    }
+
+    /// Returns whether apply has stopped writing within `limit`. If not, it does after its present batch.
+    pub async fn pause(&self, name: &str, limit: Duration) -> Result<bool, Error> {
+        let subscription = self.unmapped_subscriptions(&[name.to_owned()])?.remove(0);
+        subscription.pause().await?;
+        let pausing = async {
+            while subscription.status().await?.paused.is_none() {
+                tokio::time::sleep(POLL).await;
+            }
+            Ok(true)
+        };
+        tokio::time::timeout(limit, pausing).await.unwrap_or(Ok(false))
     }
 
     /// For the tables named, or all. With a condition, only for the rows that meet it.
@@ -97,6 +116,35 @@ impl Deployment {
 }
 
 impl ResyncPlan {
+    /// What it will do, for a person to confirm.
+    pub fn steps(&self) -> Vec<String> {
+        let name = self.subscription.name();
+        let first = format!("take a new snapshot for subscription \"{name}\", on {}", self.subscriber);
+        let step = |(table, effect): &(TableName, ResyncEffect)| match effect {
+            ResyncEffect::MakeEqual => {
+                format!("make {table} equal to the publisher's, deleting rows that only the subscriber has")
+            }
+            ResyncEffect::AddAndUpdate => format!("add and update rows of {table}, deleting none"),
+            ResyncEffect::Send { with_tombstones: true } => {
+                format!(
+                    "send the rows of {table}, and if its topic may be read, tombstones for keys that the publisher lacks"
+                )
+            }
+            ResyncEffect::Send { with_tombstones: false } => format!("send the rows of {table}, deleting none"),
+            ResyncEffect::SendSome => format!("send the rows of {table} that meet the condition, deleting none"),
+            ResyncEffect::Events { are_repeated: true } => {
+                format!("send every row of the outbox {table} as an event again")
+            }
+            ResyncEffect::Events { are_repeated: false } => {
+                format!("send no row of the outbox {table} again, as it is not named")
+            }
+            ResyncEffect::OverwriteOtherSources => format!(
+                "add and update rows of {table}, deleting none, but overwriting another source's row that has one of its keys"
+            ),
+        };
+        [first].into_iter().chain(self.tables.iter().map(step)).collect()
+    }
+
     pub async fn run(self) -> Result<PlacedOrder, Error> {
         place(&self.subscription, self.subscription.resync(self.named, self.only_where)).await
     }
@@ -113,7 +161,7 @@ async fn place(
     subscription: &Subscription,
     order: impl Future<Output = Result<(), Problem>>,
 ) -> Result<PlacedOrder, Error> {
-    let is_apply_running = subscription.status().await?.running;
+    let status = subscription.status().await?;
     order.await?;
-    Ok(PlacedOrder { is_apply_running })
+    Ok(PlacedOrder { is_apply_running: status.running, was_paused: status.paused.is_some() || status.is_pausing })
 }

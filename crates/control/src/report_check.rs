@@ -28,11 +28,16 @@ impl ReportCheck {
 
     /// Whether the report gives the same address for its sender's server as the configuration does.
     pub(crate) fn has_our_address(&self, report: &Report) -> bool {
-        let ours = match &report.subscription {
+        self.is_our_address(&report.publication, report.subscription.as_deref(), report.server.as_deref())
+    }
+
+    /// With no subscription, of the publisher.
+    pub(crate) fn is_our_address(&self, publication: &str, subscription: Option<&str>, server: Option<&str>) -> bool {
+        let ours = match subscription {
             Some(name) => self.subscription(name).map(|subscription| subscription.destination.to_string()),
-            None => self.publisher(report),
+            None => self.publisher(publication),
         };
-        are_same(&ours, &report.server)
+        are_same(&ours, &server.map(str::to_owned))
     }
 
     /// What a report means for this configuration. One address has many spellings, so success is checked at the server.
@@ -40,7 +45,7 @@ impl ReportCheck {
         let (is_ours, server) = (self.has_our_address(report), report.server.as_deref().unwrap_or_default());
         match (&report.outcome, report.subscription.as_ref().and_then(|name| self.subscription(name))) {
             (Outcome::Applied { position: Some(position), publisher, .. }, Some(subscription)) => {
-                if !are_same(&self.publisher(report), publisher)
+                if !are_same(&self.publisher(&report.publication), publisher)
                     && let Err(problem) = subscription.require_own_log().await
                 {
                     return match problem.code {
@@ -70,8 +75,8 @@ impl ReportCheck {
         within(SUBSCRIBER_TIMEOUT, self.subscription(name)?.status()).await.ok()?.obstacle.map(Problem::unavailable)
     }
 
-    fn publisher(&self, report: &Report) -> Option<String> {
-        Some(self.config.source(&report.publication).ok()?.0.to_string())
+    fn publisher(&self, publication: &str) -> Option<String> {
+        Some(self.config.source(publication).ok()?.0.to_string())
     }
 
     fn subscription(&self, name: &str) -> Option<&Subscription> {

@@ -9,14 +9,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus::Registry;
-use tokio_util::sync::CancellationToken;
 use walrace_apply::Subscription;
 use walrace_capture::{Capture, Findings, Origin, Publications};
 use walrace_event::{Operations, Problem, Table};
 use walrace_plan::TargetName;
 use walrace_postgres::Server;
 
+use crate::services::{Selection, Services};
 use crate::time::within;
 use crate::{Deployment, Destination, Error};
 
@@ -79,17 +78,18 @@ impl Reversal {
             }
         };
 
-        let (names, shutdown) = ([name.to_owned()], CancellationToken::new());
-        let publications = [subscription.settings.publication.clone()];
-        let services = back.services(Some(&publications), Some(&names), &Registry::new())?;
+        let names = [name.to_owned()];
+        let publications = Some(vec![subscription.settings.publication.clone()]);
+        let (mut services, prepared) =
+            Services::new(back.config.clone(), Selection { publications, subscriptions: Some(names.to_vec()) })?;
+        services.adopt(prepared);
         let begin = async {
-            let _stop = shutdown.drop_guard_ref();
             back.wait(&names, timeout).await?;
             subscription.vouch_for(mirrors).await?;
             back.wait(&names, timeout).await
         };
-        let (served, begun) = tokio::join!(services.run(&shutdown), begin);
-        served.and(begun.map(drop))
+        let begun = tokio::select! { begun = begin => begun, error = services.failure() => Err(error) };
+        services.shut_down().await.and(begun.map(drop))
     }
 
     /// The configuration may have been edited, or be left from another cutover.

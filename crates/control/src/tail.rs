@@ -1,15 +1,19 @@
 //! Reading a publication's log, for a person to look at.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
-use walrace_distribution::{Distribution, Entry, Extent, Reader, Topic};
+use walrace_distribution::{Delivery, Distribution, Entry, Extent, Reader, Topic};
 use walrace_event::{Body, Lsn, Offset};
 
-use crate::time::read_in_time;
+use crate::time::{read_in_time, within};
 use crate::{Deployment, Error};
 
-/// A search stops halving here, since reading this many records is faster than opening another reader.
-const SHORT_STRETCH: i64 = 20_000;
+const SEARCH_TIMEOUT: Duration = Duration::from_mins(2);
+const MOST_RECENT: usize = 100;
+const RECENT_BYTES: usize = 4 << 20;
+/// How many offsets before the end the newest records are looked for.
+const RECENT_REACH: i64 = 2000;
 
 #[derive(Clone, Copy)]
 pub enum TailFrom {
@@ -34,6 +38,14 @@ pub struct Tail {
     lsns_rise: bool,
 }
 
+/// The newest records that are worth showing, oldest first. It skips ahead when the log outruns it.
+#[derive(Default)]
+pub struct Recent {
+    pub entries: VecDeque<Entry>,
+    next: Offset,
+    refreshed: Option<Instant>,
+}
+
 impl Deployment {
     /// If it is to `follow`, it goes on with all that comes later, and never ends.
     pub async fn tail(&self, publication: &str, from: TailFrom, follow: bool) -> Result<Tail, Error> {
@@ -41,11 +53,41 @@ impl Deployment {
         let extent = distribution.extent(Topic::Log).await?;
         let start = match from {
             TailFrom::Oldest => extent.start,
-            TailFrom::Lsn(lsn) => search(&distribution, extent, lsn).await?,
+            TailFrom::Lsn(lsn) => within(SEARCH_TIMEOUT, distribution.offset_before(lsn)).await?,
             TailFrom::Last(count) => start_of_last(&distribution, extent, count).await?,
         };
         let (reader, search_may_have_missed) = (Some(distribution.browse_log(start)), matches!(from, TailFrom::Lsn(_)));
         Ok(Tail { distribution, from, follow, extent, reader, search_may_have_missed, lsns_rise: true })
+    }
+}
+
+impl Recent {
+    pub(crate) async fn refresh(&mut self, log: &Distribution, fresh: Duration) -> Result<(), Error> {
+        if self.refreshed.is_some_and(|refreshed| refreshed.elapsed() < fresh) {
+            return Ok(());
+        }
+        let Extent { start, end } = log.extent(Topic::Log).await?;
+        let earliest = Offset(end.0.saturating_sub(RECENT_REACH)).max(start);
+        if !(earliest..=end).contains(&self.next) {
+            (self.next, self.entries) = (earliest, VecDeque::new());
+        }
+        let mut reader = (self.next < end).then(|| log.browse_log(self.next));
+        while let Some(open) = &mut reader {
+            let Delivery { items, at_end } = read_in_time(open).await?;
+            self.next = items.last().map_or(self.next, |last| last.next.offset);
+            let is_routine = |body: &Body| {
+                matches!(body, Body::Heartbeat | Body::RepeatedDefinition(_) | Body::Tracer { .. } | Body::Fact { .. })
+            };
+            self.entries.extend(items.into_iter().filter(|entry| !is_routine(&entry.event.body)));
+            while self.entries.len() > MOST_RECENT
+                || self.entries.len() > 1 && self.entries.iter().map(|entry| entry.size).sum::<usize>() > RECENT_BYTES
+            {
+                self.entries.pop_front();
+            }
+            reader.take_if(|_| at_end || self.next >= end);
+        }
+        self.refreshed = Some(Instant::now());
+        Ok(())
     }
 }
 
@@ -79,23 +121,6 @@ impl Tail {
             TailFrom::Last(_) => is_row_change(&event.body),
         }
     }
-}
-
-/// An offset at or shortly before the first record of `lsn`. Commit LSNs never fall within a generation.
-async fn search(distribution: &Distribution, extent: Extent, lsn: Lsn) -> Result<Offset, Error> {
-    let (mut low, mut high) = (extent.start.0, extent.end.0);
-    while high - low > SHORT_STRETCH {
-        let middle = low.midpoint(high);
-        let mut reader = distribution.browse_log(Offset(middle));
-        let first = loop {
-            let delivery = read_in_time(&mut reader).await?;
-            if delivery.at_end || !delivery.items.is_empty() {
-                break delivery.items.first().map(|entry| entry.event.header.lsn);
-            }
-        };
-        if first.is_some_and(|first| first < lsn) { low = middle } else { high = middle }
-    }
-    Ok(Offset(low))
 }
 
 /// Looks further and further back, since most of an idle log is heartbeats.

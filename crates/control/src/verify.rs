@@ -6,17 +6,22 @@ use std::time::Duration;
 use tokio::sync::watch;
 use walrace_apply::{Parents, SchemaDifferences, Subscription, TableStatus, Verdict};
 use walrace_capture::UnpublishedPartition;
-use walrace_event::{Problem, TableId, TableName};
-use walrace_plan::ledger::TableState;
+use walrace_distribution::control::Message;
+use walrace_event::{Problem, TableId, TableName, Timestamp};
+use walrace_plan::ledger::{TableState, Verified};
 use walrace_schema::Scope;
 
 use crate::table_name::find_all;
+use crate::time::within;
 use crate::{Deployment, Error};
 
 /// How long to wait for an apply that is not running yet.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Only capture has to be able to reach the publisher.
 const PUBLISHER_TIMEOUT: Duration = Duration::from_secs(10);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_hours(1);
+/// Of the tables and objects that differ, in the outcome that is stored.
+const MOST_NAMED: usize = 20;
 
 pub struct VerifyOptions {
     /// With none, every mirror.
@@ -26,6 +31,8 @@ pub struct VerifyOptions {
     pub schema: bool,
     /// For the subscriber to catch up.
     pub timeout: Duration,
+    /// Bytes a second that are read from the publisher.
+    pub max_rate: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,12 +58,57 @@ pub struct Verification {
 }
 
 impl Deployment {
-    /// Needs capture and apply to be running.
+    /// Needs capture and apply to be running. If no table is named, apply stores the outcome.
     pub async fn verify(
         &self,
         name: &str,
         options: &VerifyOptions,
         step: &watch::Sender<VerifyStep>,
+    ) -> Result<Verification, Error> {
+        let found = self.compare_subscription(name, options, step, true).await?;
+        if options.tables.is_empty() {
+            self.announce(name, found.summary()).await?;
+        }
+        Ok(found)
+    }
+
+    /// The same for every mirror, at the subscription's own rate. A failure is stored too.
+    pub(crate) async fn verify_unattended(&self, name: &str) -> Result<(), Error> {
+        let max_rate = Some(self.config.verify_schedule(name)?.max_rate);
+        let options =
+            VerifyOptions { tables: Vec::new(), repair: false, schema: false, timeout: CATCH_UP_TIMEOUT, max_rate };
+        // The schemas are compared on the publisher itself, whose login apply need not have.
+        let has_publisher = self.observer(&self.subscription(name)?.settings.publication).is_ok();
+        let step = watch::Sender::new(VerifyStep::CatchingUp);
+        let verified = match self.compare_subscription(name, &options, &step, has_publisher).await {
+            Ok(found) => found.summary(),
+            Err(error) => Verified { time: Timestamp::now(), failure: Some(error.to_string()), ..Verified::default() },
+        };
+        match (&verified.failure, verified.differences) {
+            (_, 1..) => tracing::error!("verified: the subscriber differs in {}", verified.differing.join(", ")),
+            (Some(failure), _) => tracing::warn!("cannot verify: {failure}"),
+            (None, _) => tracing::info!(tables = verified.tables, rows = verified.rows, "verified: equal"),
+        }
+        self.announce(name, verified).await
+    }
+
+    async fn announce(&self, name: &str, verified: Verified) -> Result<(), Error> {
+        let subscription = self.unmapped_subscriptions(&[name.to_owned()])?.remove(0);
+        let sender = self.distribution(&subscription.settings.publication)?.shared_control_sender()?;
+        let (server, outcome) = (subscription.destination.to_string(), serde_json::json!(verified));
+        sender.post(&Message::Verified { subscription: name.to_owned(), server, outcome });
+        if let Err(error) = within(PUBLISHER_TIMEOUT, sender.flush()).await {
+            tracing::warn!("the status will not show this verification: {error}");
+        }
+        Ok(())
+    }
+
+    async fn compare_subscription(
+        &self,
+        name: &str,
+        options: &VerifyOptions,
+        step: &watch::Sender<VerifyStep>,
+        has_publisher: bool,
     ) -> Result<Verification, Error> {
         let (subscription, names) = (
             if options.schema { self.database_subscription(name) } else { self.subscription(name) }?,
@@ -85,7 +137,7 @@ impl Deployment {
             // A stopped subscription cannot be compared. Drift is the usual cause, so every chosen table is repaired.
             Some(_) => {}
             None => {
-                found.verdicts = compare(&subscription, &tables, step).await?;
+                found.verdicts = compare(&subscription, &tables, options.max_rate, step).await?;
                 let judged: HashSet<_> = found.verdicts.iter().map(|verdict| verdict.source.id).collect();
                 let unjudged = chosen.into_iter().filter(|table| !judged.contains(&table.name.id));
                 found.verdicts.extend(unjudged.map(not_compared));
@@ -99,18 +151,18 @@ impl Deployment {
             self.wait(&names, options.timeout).await?;
             let earlier = found.verdicts.extract_if(.., |verdict| tables.contains(&verdict.source.id));
             found.repaired = earlier.filter(differs).collect();
-            found.verdicts.extend(compare(&subscription, &tables, step).await?);
+            found.verdicts.extend(compare(&subscription, &tables, options.max_rate, step).await?);
         }
         let compared: Vec<_> = found.verdicts.iter().map(|verdict| verdict.source.id).collect();
         if subscription.settings.capabilities.has_tables {
             found.parents = subscription.verify_parents(&compared).await?;
         }
-        if options.schema || subscription.settings.schema == Scope::All {
+        if options.schema || has_publisher && subscription.settings.schema == Scope::All {
             let publisher = self.observer(&subscription.settings.publication)?.whole_schema().await?;
             let named = if options.tables.is_empty() { &[][..] } else { &compared };
             found.schema = Some(subscription.compare_schema(&publisher, named).await?);
         }
-        if options.tables.is_empty() {
+        if options.tables.is_empty() && has_publisher {
             let mapped = status.tables.iter().filter(|table| table.state != TableState::Unmapped);
             match self.unpublished_partitions(&subscription, mapped.map(|table| table.name.id).collect()).await {
                 Ok(partitions) => found.unpublished = partitions,
@@ -134,6 +186,29 @@ impl Deployment {
 }
 
 impl Verification {
+    /// Why it is not known whether all is equal.
+    pub fn failure(&self) -> Option<String> {
+        let not_compared =
+            |it: &Verdict| Some(format!("{} was not compared: {}", it.source, it.outcome.as_ref().err()?));
+        let nothing = || "nothing was compared, as there is no mirror; name the tables to compare".to_owned();
+        self.verdicts.iter().find_map(not_compared).or_else(|| self.verdicts.is_empty().then(nothing))
+    }
+
+    fn summary(&self) -> Verified {
+        let tables = self.verdicts.iter().filter(|it| differs(it)).map(|verdict| verdict.source.to_string());
+        let objects = self.schema.iter().flat_map(|it| &it.differences).map(|it| it.object.clone());
+        let mut differing: Vec<_> = tables.chain(self.parents.differences.iter().cloned()).chain(objects).collect();
+        differing.dedup();
+        Verified {
+            time: Timestamp::now(),
+            tables: self.verdicts.iter().filter(|verdict| verdict.outcome.is_ok()).count(),
+            rows: self.verdicts.iter().map(|verdict| verdict.rows).sum(),
+            differences: differing.len(),
+            differing: differing.into_iter().take(MOST_NAMED).collect(),
+            failure: self.failure(),
+        }
+    }
+
     /// Whether anything differs besides the rows of tables.
     pub fn has_other_differences(&self) -> bool {
         !self.parents.differences.is_empty() || self.schema.as_ref().is_some_and(|it| !it.differences.is_empty())
@@ -171,11 +246,12 @@ fn choose<'a>(
 async fn compare(
     subscription: &Subscription,
     tables: &[TableId],
+    max_rate: Option<u64>,
     step: &watch::Sender<VerifyStep>,
 ) -> Result<Vec<Verdict>, Error> {
     let report = |rows, expected| _ = step.send_replace(VerifyStep::Comparing { rows, expected });
     report(0, 0);
-    Ok(subscription.verify(tables, &report).await?)
+    Ok(subscription.verify(tables, max_rate, &report).await?)
 }
 
 fn not_compared(table: &TableStatus) -> Verdict {

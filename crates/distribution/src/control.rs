@@ -1,4 +1,4 @@
-//! The control topic: requests to capture, and the answers to tracers.
+//! The control topic: requests to the services, and their answers.
 //!
 //! Nothing here is durable. A listener hears only what is sent after it opens, so whoever wants something repeats the
 //! request until the result shows.
@@ -34,6 +34,26 @@ pub enum Message {
     },
     /// Tells capture to look at the state topic's `GenerationIntent`.
     Reset,
+    /// Asks the processes that run this publication's services what they know.
+    Question {
+        id: i64,
+        body: serde_json::Value,
+    },
+    /// A piece of one process's answer.
+    Answer {
+        question: i64,
+        id: i64,
+        /// From zero.
+        part: usize,
+        is_last: bool,
+        text: String,
+    },
+    /// For a subscription's apply to store.
+    Verified {
+        subscription: String,
+        server: String,
+        outcome: serde_json::Value,
+    },
     /// From a subscription, or with none from capture.
     Report {
         tracer: i64,
@@ -62,6 +82,9 @@ pub struct SnapshotRequest {
     /// Roots of which only these partitions are needed. The snapshot may have the others too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partitions: Vec<(TableId, Vec<TableId>)>,
+    /// Bytes a second, for as long as no other request shares the snapshot or waits for it to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_rate: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -86,6 +86,13 @@ impl EmbeddedStore {
         .await
     }
 
+    /// About how many more bytes of changes fit before the size limit deletes the record at `needed`.
+    pub async fn room_left(&self, needed: Offset) -> Result<u64, Error> {
+        let (this, limit) = (self.clone(), retention::Limit::new(self.settings().max_size));
+        blocking(move || this.open(Topic::Log)?.read(|db| limit.room_left(db, &this.row(db, Topic::Log)?, needed)))
+            .await
+    }
+
     /// If SQLite's own structure is damaged, nothing in the file can be trusted, and a reset needs a new one.
     pub(crate) fn set_aside_if_damaged(&self) -> Result<(), Error> {
         match LogFile::open(self.location()).and_then(|file| file.map_or(Ok(()), |mut file| file.check_structure())) {

@@ -2,11 +2,13 @@
 //! offsets have holes, so it is the generation and the dense sequence number in each record that prove it.
 
 use bytes::Bytes;
-use walrace_event::{Assembler, Body, DecodeError, Event, Offset, Position};
+use walrace_event::{Assembler, Body, DecodeError, Event, Lsn, Offset, Position};
 
-use crate::{Distribution, Error, Reader, Topic};
+use crate::{Distribution, Error, Extent, Reader, Topic};
 
 const SINGLE_OBJECT: &[u8] = &[0xC3, 0x01];
+/// A search stops halving here, since reading this many records is faster than opening another reader.
+const SHORT_STRETCH: i64 = 20_000;
 
 /// An event, with its fragments joined.
 #[derive(Clone, Debug)]
@@ -38,6 +40,23 @@ impl Distribution {
     /// Reads the log from any offset, across gaps and generations. For looking, not for replicating.
     pub fn browse_log(&self, offset: Offset) -> Reader<Entry> {
         Reader::start(self, Topic::Log, offset, None, self.decoder(None))
+    }
+
+    /// An offset at or shortly before the first record of `lsn`. Commit LSNs never fall within a generation.
+    pub async fn offset_before(&self, lsn: Lsn) -> Result<Offset, Error> {
+        let Extent { start: Offset(mut low), end: Offset(mut high) } = self.extent(Topic::Log).await?;
+        while high - low > SHORT_STRETCH {
+            let middle = low.midpoint(high);
+            let mut reader = self.browse_log(Offset(middle));
+            let first = loop {
+                let delivery = reader.next().await?;
+                if delivery.at_end || !delivery.items.is_empty() {
+                    break delivery.items.first().map(|entry| entry.event.header.lsn);
+                }
+            };
+            if first.is_some_and(|first| first < lsn) { low = middle } else { high = middle }
+        }
+        Ok(Offset(low))
     }
 
     fn decoder(&self, expected: Option<Position>) -> impl FnMut(Offset, Bytes) -> Result<Option<Entry>, Error> + use<> {

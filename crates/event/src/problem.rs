@@ -69,6 +69,8 @@ pub enum Code {
     MappingChange,
     /// A restore or the like has replaced some of the subscriber's tables.
     Replaced,
+    /// An operator holds the subscription.
+    Paused,
     /// Anything else, such as a value that does not fit. No conflict policy passes over it.
     #[default]
     #[serde(other)]
@@ -90,6 +92,9 @@ pub enum Action {
     Resume {
         subscription: String,
         skip: Option<Lsn>,
+        /// Of that transaction, only this change is passed over.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        record: Option<Sequence>,
     },
     /// With no tables, all of them.
     Resync {
@@ -200,7 +205,7 @@ impl Remedy {
 
 impl Action {
     pub fn resume(subscription: &str) -> Self {
-        Self::Resume { subscription: subscription.to_owned(), skip: None }
+        Self::Resume { subscription: subscription.to_owned(), skip: None, record: None }
     }
 
     pub fn resync(subscription: &str, tables: impl IntoIterator<Item = String>) -> Self {

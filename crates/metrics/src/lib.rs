@@ -1,8 +1,15 @@
 //! The metrics that capture and apply have in common.
 
+mod tables;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+
 use prometheus::core::Collector;
 use prometheus::{Counter, Gauge, Histogram, HistogramOpts, IntCounter, IntGauge, Opts, Registry};
 use walrace_event::{Op, Timestamp};
+
+pub use self::tables::{TableActivity, TableMeters};
 
 const BATCH_BUCKETS: [f64; 7] = [1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6];
 
@@ -18,6 +25,10 @@ pub struct ServiceMetrics {
     pub stopped: IntGauge,
     pub tracer_latency: Gauge,
     pub lag: Gauge,
+    /// Only apply counts by table.
+    pub tables: TableMeters,
+    /// The number of the next record of the log that apply needs. It is no metric.
+    pub next_record: Arc<AtomicI64>,
     position: Gauge,
     rows: [IntCounter; 3],
     transactions: IntCounter,
@@ -56,6 +67,9 @@ impl ServiceMetrics {
             rows: Op::ALL.map(|op| scope.add(IntCounter::with_opts(rows(op)))),
             transactions: scope.counter("transactions_total", "Source transactions committed."),
             batch_rows: scope.add(Histogram::with_opts(batches.buckets(BATCH_BUCKETS.into()))),
+            tables: scope
+                .add(TableMeters::new(scope.options("table_rows_total", "Row changes of the busiest tables."))),
+            next_record: Arc::default(),
             scope,
         }
     }
@@ -63,6 +77,15 @@ impl ServiceMetrics {
     /// Whether it has reached its servers. A standby has, and so has one that is stopped and waits for an operator.
     pub fn is_ready(&self) -> bool {
         self.connected.get() == 1
+    }
+
+    pub fn is_standing_by(&self) -> bool {
+        self.is_ready() && self.active.get() == 0 && self.stopped.get() == 0
+    }
+
+    /// Those of the stream, without those of snapshots.
+    pub fn row_changes(&self) -> u64 {
+        self.rows.iter().map(IntCounter::get).sum()
     }
 
     /// `rows` are in the order of `Op::ALL`.

@@ -2,6 +2,9 @@
 
 use walrace_event::{Header, Lsn, Op, Row, RowChange, Sequence, Table, TableName, Timestamp, Value};
 
+/// Begins the reason of each change that an operator had skipped. Its rows are the publisher's, and any other's are mapped.
+pub(crate) const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
+
 /// `old` is empty for an insert, and `new` for a delete.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
@@ -32,6 +35,19 @@ pub struct Skip {
     pub before: Option<serde_json::Value>,
     pub after: Option<serde_json::Value>,
     pub reason: String,
+}
+
+/// What an operator has ordered to be recorded instead of applied.
+#[derive(Clone, Default)]
+pub struct Skipping {
+    pub(crate) transaction: Option<Lsn>,
+    pub(crate) records: Vec<(Lsn, Sequence)>,
+}
+
+impl Skipping {
+    pub fn covers(&self, header: &Header) -> bool {
+        self.transaction == Some(header.lsn) || self.records.contains(&(header.lsn, header.sequence))
+    }
 }
 
 impl Edit {

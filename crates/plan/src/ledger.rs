@@ -4,6 +4,7 @@ mod claim;
 mod columns;
 mod doubts;
 mod encoding;
+mod journal;
 mod mapping;
 mod objects;
 mod outbox;
@@ -24,11 +25,13 @@ use self::columns::FirstColumns;
 pub use self::doubts::Doubt;
 use self::encoding::Key;
 pub use self::encoding::{json, parse};
+pub use self::journal::{Journal, SchemaChange, Verified};
 pub use self::objects::SchemaPosition;
 pub use self::stamps::{Stamped, TableStamp, is_whole_restore};
 use self::stored::Savepoint;
 pub use self::stored::Stored;
 pub use self::tracking::{Cursor, Window, placeholder};
+use crate::edit::Skipping;
 use crate::target::TargetName;
 
 #[derive(Debug, Default)]
@@ -40,6 +43,7 @@ pub struct Ledger {
     first_columns: BTreeMap<TargetName, FirstColumns>,
     objects: walrace_schema::Entries,
     objects_revision: u64,
+    journal: Journal,
     /// How to get back to what is stored.
     committed: Savepoint,
     savepoints: Vec<Savepoint>,
@@ -66,6 +70,15 @@ pub struct Progress {
     pub generated_asked: bool,
     /// A transaction to record instead of applying.
     pub skip: Option<Lsn>,
+    /// Single changes of one transaction to do the same with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skip_records: Vec<(Lsn, Sequence)>,
+    /// The changes that were skipped are to be tried again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retries_skips: bool,
+    /// Since when an operator has held it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<Timestamp>,
     pub stop: Option<Stop>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<SchemaPosition>,
@@ -324,6 +337,12 @@ impl Ledger {
         let mut counts = [0; _];
         self.tables().for_each(|tracked| counts[self.state(tracked) as usize] += 1);
         counts
+    }
+}
+
+impl Progress {
+    pub fn skipping(&self) -> Skipping {
+        Skipping { transaction: self.skip, records: self.skip_records.clone() }
     }
 }
 

@@ -22,13 +22,14 @@ mod planner;
 mod retry;
 mod route;
 mod settings;
+pub mod skipped;
 pub mod snapshot;
 mod stop;
 pub mod sync;
 mod target;
 mod views;
 
-pub use edit::{Edit, Skip, Stamp};
+pub use edit::{Edit, Skip, Skipping, Stamp};
 pub use feed::{Binding, Feed, Lookup, Strength};
 pub use lookahead::Lookahead;
 pub use mapped::{FeedId, MappedTable, Others};

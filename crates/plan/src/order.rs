@@ -2,7 +2,7 @@
 //! and is removed in the transaction that carries it out.
 
 use serde::{Deserialize, Serialize};
-use walrace_event::{Code, Lsn, TableId};
+use walrace_event::{Code, Lsn, Sequence, TableId, Timestamp};
 
 use crate::ledger::{Ledger, Phase, Stamped};
 use crate::settings::Settings;
@@ -18,7 +18,14 @@ pub enum Order {
         accepts_mapping: bool,
         #[serde(default)]
         accepts_tables: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        skip_record: Option<(Lsn, Sequence)>,
     },
+    /// Holds the subscription until the next `Resume`.
+    Pause {
+        time: Timestamp,
+    },
+    RetrySkipped,
     /// With no tables, all of them. With a condition, only the rows that meet it.
     Resync {
         tables: Vec<TableId>,
@@ -26,11 +33,17 @@ pub enum Order {
         only_where: Option<String>,
     },
     /// From a subscription that is being removed, and leaves its rows in these tables.
-    Left { targets: Vec<TargetName> },
+    Left {
+        targets: Vec<TargetName>,
+    },
     /// From a cutover that turns the subscription round.
-    End { mirrors: Vec<TargetName> },
+    End {
+        mirrors: Vec<TargetName>,
+    },
     /// From the same, to the subscription that goes back: these tables had no row that its publisher lacked.
-    Vouch { mirrors: Vec<TargetName> },
+    Vouch {
+        mirrors: Vec<TargetName>,
+    },
 }
 
 impl Order {
@@ -39,6 +52,15 @@ impl Order {
         match self {
             Self::Resync { tables, only_where: Some(_) } => format!("resync of some rows of {tables:?}"),
             _ => crate::ledger::json(self),
+        }
+    }
+
+    /// Since when the subscription is paused, once this is carried out.
+    pub fn pause_after(&self, before: Option<Timestamp>) -> Option<Timestamp> {
+        match self {
+            Self::Pause { time } => before.or(Some(*time)),
+            Self::Resume { .. } | Self::End { .. } => None,
+            _ => before,
         }
     }
 
@@ -60,8 +82,10 @@ impl Order {
             Self::End { mirrors } => {
                 ledger.start_over();
                 ledger.claimed().iter().for_each(|target| _ = ledger.release(target));
-                ledger.progress.ended = Some(mirrors.clone());
+                (ledger.progress.ended, ledger.progress.paused) = (Some(mirrors.clone()), None);
             }
+            Self::Pause { .. } => ledger.progress.paused = self.pause_after(ledger.progress.paused),
+            Self::RetrySkipped => ledger.progress.retries_skips = true,
             Self::Vouch { mirrors } => {
                 for target in mirrors {
                     if ledger.claim(target).is_some_and(|claim| !claim.co_fed) {
@@ -69,7 +93,12 @@ impl Order {
                     }
                 }
             }
-            Self::Resume { skip, consent, accepts_mapping, accepts_tables } => {
+            Self::Resume { skip, consent, accepts_mapping, accepts_tables, skip_record } => {
+                ledger.progress.paused = None;
+                if let Some(record) = *skip_record {
+                    ledger.progress.skip_records.retain(|earlier| earlier.0 == record.0 && *earlier != record);
+                    ledger.progress.skip_records.push(record);
+                }
                 if *accepts_tables {
                     ledger.forget_stamps();
                 }

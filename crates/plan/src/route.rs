@@ -14,14 +14,11 @@ use walrace_event::{
 };
 use walrace_schema::{GainedRows, LostRows, SchemaUpdate, SequenceValues};
 
-use crate::edit::{Edit, Skip, Stamp};
+use crate::edit::{Edit, SKIPPED_BY_ORDER, Skip, Skipping, Stamp};
 use crate::feed::{Binding, Feed};
 use crate::ledger::{Cursor, Ledger, Window};
 use crate::planner::{Planner, Step};
 use crate::settings::Settings;
-
-/// Stored as the reason of each change that an operator had skipped.
-const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
 
 /// What one cursor does with the changes to each table.
 #[derive(Clone, Default)]
@@ -30,8 +27,7 @@ pub struct Routes {
     /// A change to a table that is not among them is a barrier.
     finds_new_tables: bool,
     takes_messages: bool,
-    /// A transaction to record instead of applying.
-    skip: Option<Lsn>,
+    skipping: Skipping,
     /// Records that capture took back later, where that is known beforehand.
     pub abandoned: Vec<Range<Sequence>>,
 }
@@ -71,11 +67,12 @@ pub struct Plan {
 }
 
 /// What a batch holds, for the metrics.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Counts {
     /// In the order of `Op::ALL`.
     pub rows: [u64; 3],
     pub transactions: u64,
+    pub rows_by_table: HashMap<TableId, u64>,
     last: Option<Lsn>,
 }
 
@@ -91,9 +88,9 @@ impl Routes {
             let is_undecided = cursor == Cursor::Main && ledger.is_undecided(settings, tracked);
             (source.id, Route { binding: binding(source.id), source, window, is_undecided })
         });
-        let (finds_new_tables, skip) = (cursor == Cursor::Main, ledger.progress.skip);
+        let (finds_new_tables, skipping) = (cursor == Cursor::Main, ledger.progress.skipping());
         let takes_messages = cursor == Cursor::Main && settings.relay.messages;
-        Self { tables: tables.collect(), finds_new_tables, takes_messages, skip, abandoned: Vec::new() }
+        Self { tables: tables.collect(), finds_new_tables, takes_messages, skipping, abandoned: Vec::new() }
     }
 
     pub fn insert(&mut self, source: Arc<Table>, window: Window, binding: Binding) {
@@ -163,7 +160,7 @@ impl Plan {
                     None
                 }
                 Body::Message { prefix, content, .. } if routes.takes_messages => {
-                    match routes.skip == Some(event.header.lsn) {
+                    match routes.skipping.covers(&event.header) {
                         true => {
                             self.skips.push(Skip::of_message(prefix, content, (&event.header).into(), SKIPPED_BY_ORDER))
                         }
@@ -260,7 +257,7 @@ impl Plan {
             Err(DecodeError::OtherColumns) => return doubt("its columns changed unseen".to_owned()),
             Err(error) => return refuse(format!("a change cannot be read, because {error}")),
         };
-        if routes.skip == Some(header.lsn) {
+        if routes.skipping.covers(header) {
             self.skip(source, Some(&edit), header);
             return Ok(None);
         }
@@ -274,6 +271,7 @@ impl Plan {
         }
         let Some(binding) = &route.binding else { return Ok(Some(Barrier::Unbound(source.id))) };
         self.counts.rows[edit.op as usize] += 1;
+        *self.counts.rows_by_table.entry(source.id).or_default() += 1;
         self.counts.note_transaction(header);
         if let Some((last, others)) = binding.split_last() {
             // A transaction that was open at the table's snapshot has changes from before it, which must not seem older.
@@ -293,9 +291,10 @@ fn identifies_row(source: &Table, edit: &Edit) -> bool {
 
 impl Counts {
     /// Adds a whole batch to nothing, or one more part of a transaction to its earlier parts.
-    pub fn with_part(mut self, part: Self) -> Self {
+    pub fn add_part(&mut self, part: Self) {
         self.rows.iter_mut().zip(part.rows).for_each(|(sum, rows)| *sum += rows);
-        Self { transactions: self.transactions.max(part.transactions), ..self }
+        part.rows_by_table.into_iter().for_each(|(table, rows)| *self.rows_by_table.entry(table).or_default() += rows);
+        self.transactions = self.transactions.max(part.transactions);
     }
 
     fn note_transaction(&mut self, header: &Header) {
@@ -307,7 +306,7 @@ fn undecided(table: &Table) -> Problem {
     let cause =
         format!("{table} has the columns of the outbox, and may have been its partition when rows were inserted");
     let remedy = "if they were events, find them with `walrace tail` and insert them into the outbox again; in any case, give \
-                  the table an entry in a mapping, and restart apply";
+                  the table an entry in a mapping";
     Problem::setup(cause, remedy).for_table(table.id)
 }
 

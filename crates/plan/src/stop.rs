@@ -28,7 +28,8 @@ pub fn stop_for(problem: Problem, ledger: &Ledger, settings: &Settings) -> Stop 
         (Code::Doubt, _) => vec![("leave its rows as they are", resume), ("or copy it again", resync)],
         (_, Some(lsn)) => {
             let tail = Action::Tail { publication: settings.publication.clone(), lsn };
-            let skip = Action::Resume { subscription: name.clone(), skip: Some(lsn) };
+            let skip = |record| Action::Resume { subscription: name.clone(), skip: Some(lsn), record };
+            let skip_row = problem.record.map(|record| ("or skip row", skip(Some(record))));
             // A new copy would overwrite the row that is in the way, which may be another source's.
             let mapped = table.and_then(|table| ledger.map_table(settings, table).ok()).unwrap_or_default();
             let is_safe = code != Code::Collision || !mapped.iter().any(MappedTable::has_other_sources);
@@ -38,7 +39,8 @@ pub fn stop_for(problem: Problem, ledger: &Ledger, settings: &Settings) -> Stop 
                     || code.is_conflict() && !ledger.is_in(table.id, Phase::is_requested)
             });
             let recopy = (is_safe && helps).then_some(("or recopy", resync));
-            [("see it", tail), ("once mended", resume), ("or skip it", skip)].into_iter().chain(recopy).collect()
+            let skips = skip_row.into_iter().chain([("or skip it", skip(None))]);
+            [("see it", tail), ("once mended", resume)].into_iter().chain(skips).chain(recopy).collect()
         }
     };
     problem.remedies.extend(remedies.into_iter().map(|(purpose, action)| Remedy::new(purpose, action)));

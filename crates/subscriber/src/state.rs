@@ -5,6 +5,7 @@ use tokio_util::sync::CancellationToken;
 use walrace_event::Problem;
 use walrace_plan::Skip;
 use walrace_plan::ledger::Stored;
+use walrace_plan::skipped::Recorded;
 
 #[async_trait]
 pub trait State: Send {
@@ -33,9 +34,17 @@ pub trait State: Send {
     async fn place_order(&mut self, order: &str) -> Result<(), Problem>;
     /// Fails if the lease is lost.
     async fn has_orders(&mut self) -> Result<bool, Problem>;
+    /// Those that have yet to be taken, oldest first. Needs no lease.
+    async fn pending_orders(&mut self) -> Result<Vec<String>, Problem>;
     /// Removes the orders, oldest first, within the open transaction.
     async fn take_orders(&mut self) -> Result<Vec<String>, Problem>;
     async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Problem>;
+    /// Up to `most` of the skipped changes whose ids are above `after`, oldest first. Needs no lease.
+    async fn read_skips(&mut self, after: i64, most: usize) -> Result<Vec<Recorded>, Problem>;
+    /// Removes a skipped change that has been applied after all, or gives it a new reason.
+    async fn settle_skip(&mut self, _skip: &Recorded, _reason: Option<&str>) -> Result<(), Problem> {
+        Err(Problem::setup("this subscriber cannot try skipped changes again", "send their tables again with a resync"))
+    }
     /// Removes all that Walrace keeps for this subscription, and nothing of the user's.
     async fn forget(&mut self) -> Result<(), Problem>;
 }

@@ -20,6 +20,15 @@ groups:
           summary: "No instance of Walrace answers."
           runbook_url: docs/runbook.md#walraceabsent
 
+      - alert: WalraceReloadFailed
+        expr: |
+          max by (job) (walrace_reload_failed{job=~".*walrace.*"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Walrace runs an earlier configuration, and may not start again with the present one."
+          runbook_url: docs/runbook.md#walracereloadfailed
+
       - alert: WalraceCaptureAbsent
         # Without a process there is no series to be 0, so this compares with the last day.
         expr: |
@@ -112,6 +121,7 @@ groups:
       - alert: WalraceSubscriptionBehind
         expr: |
           time() - max by (job, subscription) (walrace_apply_position_timestamp_seconds{job=~".*walrace.*"}) > 300
+          unless max by (job, subscription) (walrace_apply_paused{job=~".*walrace.*"}) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -138,6 +148,33 @@ groups:
           summary: "Subscription {{ $labels.subscription }} has tables that are not being replicated."
           runbook_url: docs/runbook.md#walracetablefailed
 
+      - alert: WalraceSubscriptionPaused
+        expr: |
+          max by (job, subscription) (walrace_apply_paused{job=~".*walrace.*"}) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "Subscription {{ $labels.subscription }} has been paused for hours."
+          runbook_url: docs/runbook.md#walracesubscriptionpaused
+
+      - alert: WalraceSubscriberDiffers
+        expr: |
+          max by (job, subscription) (walrace_apply_verification_differences{job=~".*walrace.*"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The last verification of {{ $labels.subscription }} found differences."
+          runbook_url: docs/runbook.md#walracesubscriberdiffers
+
+      - alert: WalraceVerificationFailed
+        expr: |
+          max by (job, subscription) (walrace_apply_verification_failed{job=~".*walrace.*"}) == 1
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "Subscription {{ $labels.subscription }} could not be verified in full."
+          runbook_url: docs/runbook.md#walraceverificationfailed
+
       - alert: WalraceCopyStalled
         # Until its first snapshot begins, a subscription has neither tables nor a position.
         expr: |
@@ -147,6 +184,7 @@ groups:
               unless max by (job, subscription) (walrace_apply_position_timestamp_seconds{job=~".*walrace.*"}) > 0
           )
           and sum by (job, subscription) (increase(walrace_apply_snapshot_rows_total{job=~".*walrace.*"}[5m])) == 0
+          unless max by (job, subscription) (walrace_apply_paused{job=~".*walrace.*"}) == 1
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -2,6 +2,7 @@
 {{- if and .Values.config (not (regexMatch $kafka .Values.config)) }}
 {{- fail "config has no [kafka] section. The embedded log is a file on one machine, which pods neither share nor keep: add [kafka] with its brokers" }}
 {{- end }}
+{{- if .Values.config }}{{ include "walrace.requireCoverage" . }}{{ end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

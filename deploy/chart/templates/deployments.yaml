@@ -7,6 +7,9 @@ metadata:
   labels:
     {{- include "walrace.labels" $ | nindent 4 }}
     app.kubernetes.io/component: {{ $component }}
+  {{- with $it.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   replicas: {{ $it.replicas }}
   # A new pod is ready once it stands by, so the old one ends only when there is another to take over.
@@ -25,11 +28,10 @@ spec:
         {{- with $it.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      annotations:
-        checksum/config: {{ list $.Values.config $.Values.files | toJson | sha256sum | quote }}
-        {{- with $it.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- /* There is no checksum of the configuration here, since a running pod reloads it. */}}
+      {{- with $it.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       automountServiceAccountToken: false
       # Otherwise a Service called walrace would put variables that start with WALRACE_ in the environment.
@@ -38,7 +40,7 @@ spec:
       terminationGracePeriodSeconds: 30
       securityContext:
         {{- toYaml $it.podSecurityContext | nindent 8 }}
-      {{- range $key, $value := pick $it "affinity" "nodeSelector" "priorityClassName" "serviceAccountName" "tolerations" }}
+      {{- range $key, $value := pick $it "affinity" "initContainers" "nodeSelector" "priorityClassName" "serviceAccountName" "tolerations" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
@@ -59,7 +61,7 @@ spec:
               app.kubernetes.io/component: {{ $component }}
       containers:
         - name: walrace
-          image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          image: {{ include "walrace.image" $ | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [walrace]
           args: {{ toJson $it.args }}
@@ -68,6 +70,9 @@ spec:
             - {name: WALRACE_LISTEN, value: "{{ $.Values.http.host }}:{{ $.Values.http.port }}"}
             - {name: WALRACE_LOG_LEVEL, value: {{ $.Values.log.level }}}
             - {name: WALRACE_LOG_FORMAT, value: {{ $.Values.log.format }}}
+            {{- if $.Values.http.token.secret }}
+            - {name: WALRACE_TOKEN_FILE, value: walrace.token}
+            {{- end }}
             {{- with $it.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -99,11 +104,17 @@ spec:
             {{- with $it.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- with $it.sidecars }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: config
           projected:
             sources:
               - configMap: {name: {{ include "walrace.name" $ }}}
+              {{- with $.Values.http.token.secret }}
+              - secret: {name: {{ quote . }}, items: [{key: {{ quote $.Values.http.token.key }}, path: walrace.token}]}
+              {{- end }}
               {{- range $it.secrets }}
               - secret: {name: {{ quote . }}}
               {{- end }}

@@ -106,6 +106,7 @@ fn everything_is_sent_on_request_and_a_snapshot_has_the_schema_that_the_log_chan
     let snapshot = log.runtime.block_on(async {
         let cursor = log.distribution.new_snapshot_cursor().await.unwrap();
         let request = SnapshotRequest {
+            max_rate: None,
             id: cursor.request,
             tables: None,
             rows_of: None,

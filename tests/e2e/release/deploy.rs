@@ -7,13 +7,14 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use walrace_tests::{Output, Process, Rig, Signal, assert_same_query, binary, eventually, repository};
+use walrace_tests::{Output, Process, Rig, Signal, assert_same_query, binary, eventually, repository, request};
 
 use self::kubernetes::ControlPlane;
 use self::prometheus::Prometheus;
 use crate::bank;
 use crate::subscribers::kafka_subscriber::records;
 
+const TOKEN: &str = "the-token-of-the-monitor";
 const HELM_VALUES: &str = "deploy/chart --namespace data --values tests/deploy/values.yaml";
 
 /// Starts in the root of the checkout.
@@ -29,8 +30,7 @@ fn run(line: &str, input: &str) -> Output {
 
 #[test]
 fn the_chart_refuses_the_embedded_log() {
-    let render =
-        |config: &str| run(&format!("helm template {HELM_VALUES} --values -"), &json!({"config": config}).to_string());
+    let render = |config: &str| run("helm template deploy/chart --values -", &json!({"config": config}).to_string());
     for embedded in
         ["[publications.p]", "[embedded]\npath = 'a'", "# [kafka]", "[subscriptions.s.kafka]\nformat = 'json'"]
     {
@@ -42,20 +42,36 @@ fn the_chart_refuses_the_embedded_log() {
 }
 
 #[test]
+fn the_chart_refuses_what_no_pod_would_run() {
+    let render = |config: &str| {
+        let values = json!({"config": format!("\u{feff}kafka.brokers = 'k:1'\r\n{config}"), "apply": {"split": {"a": {"subscriptions": ["s"]}}}});
+        run("helm template deploy/chart --values -", &values.to_string())
+    };
+    render("[subscriptions.s]\n[subscriptions.s.kafka]").exits(0);
+    render("[subscriptions.s]\n[subscriptions.'new']").exits(1).says(&[r#"no pod would run "new""#]);
+    render("subscriptions = { s = {}, new = {} }").exits(1).says(&[r#"no pod would run "new""#]);
+    render("[subscriptions.t]").exits(1).says(&[r#"apply.split.a lists "s""#]);
+    assert!(
+        !render("[subscriptions.s]\nurl = private").exits(1).says(&["cannot read config"]).text().contains("private")
+    );
+}
+
+#[test]
 fn the_chart_is_accepted_and_its_pods_replicate_and_fill_the_dashboard() {
     let mut rig = Rig::with_kafka(bank::TABLES);
     rig.publish();
     let masked = rig.add_subscriber("masked", "p");
+    rig.config.set("subscriptions.s", "verify_every", "1d");
     let cluster = ControlPlane::start();
     let mut config = rig.config.to_string() + "\n";
+    let add_secret = |name: &str, value: &str| {
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {name: value}});
+        cluster.apply(&secret.to_string()).exits(0);
+    };
+    add_secret("monitor", TOKEN);
     for (name, database) in [("publisher", &rig.publisher), ("s", &rig.subscriber), ("masked", &masked)] {
-        let data = json!({name: database.url()});
-        cluster
-            .apply(
-                &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
-                    .to_string(),
-            )
-            .exits(0);
+        add_secret(name, database.url());
         config = config.replace(database.url(), &format!("${{file:{name}}}"));
     }
     let config = config.replace("[subscriptions.masked]", "[subscriptions.masked]\nmapping = 'masked.toml'");
@@ -86,15 +102,48 @@ fn the_chart_is_accepted_and_its_pods_replicate_and_fill_the_dashboard() {
     rig.assert_same();
     assert_same_query(&rig.publisher, &masked, "SELECT id, balance FROM account ORDER BY id");
 
-    let checksum = |cluster: &ControlPlane| {
-        cluster.get("deployment shop-walrace-capture")["spec"]["template"]["metadata"]["annotations"].clone()
-    };
-    let before = checksum(&cluster);
-    let upgrade = format!("upgrade shop {HELM_VALUES} --values -");
-    cluster.helm(&upgrade, &values).exits(0);
-    assert_eq!(checksum(&cluster), before);
-    cluster.helm(&upgrade, &json!({"config": config, "files": {"masked.toml": ""}}).to_string()).exits(0);
-    assert_ne!(checksum(&cluster), before, "a changed mapping restarts the pods");
+    // Each pod has one login, and shows all three services.
+    for pod in &pods {
+        assert_eq!(pod.get("/api/status").status, 401);
+        eventually("the pod sees the whole deployment", || {
+            let status =
+                request(pod.port(), "GET /api/status", &[&format!("Authorization: Bearer {TOKEN}")], "").json();
+            let subscriptions = status["subscriptions"].as_array().unwrap();
+            status["publications"][0]["slot"]["active"] == true
+                && subscriptions.iter().all(|it| it["state"] == "running")
+        });
+    }
+    let capture = deployments.iter().find(|it| it["metadata"]["name"] == "shop-walrace-capture").unwrap();
+    let pod = &capture["spec"]["template"]["spec"];
+    assert!(pod["containers"][0]["image"].as_str().unwrap().starts_with("walrace@sha256:"));
+    assert_eq!(
+        [
+            &pod["initContainers"][0]["name"],
+            &pod["containers"][1]["name"],
+            &capture["metadata"]["annotations"]["owner"]
+        ],
+        ["first", "beside", "data"]
+    );
+
+    let added = rig.create_database(&rig.subscriber, "added", "");
+    add_secret("added", added.url());
+    let config = config + "[subscriptions.added]\npublication = 'p'\nurl = '${file:added}'";
+    let upgrade = |values: Value| cluster.helm(&format!("upgrade shop {HELM_VALUES} --values -"), &values.to_string());
+    upgrade(json!({"config": config})).exits(1).says(&["no pod would run"]);
+    let split = json!({"added": {"subscriptions": ["added"], "secrets": ["added"]}});
+    upgrade(json!({"config": config, "apply": {"split": split}})).exits(0);
+    for before in &deployments {
+        let now = cluster.get(&format!("deployment {}", before["metadata"]["name"].as_str().unwrap()));
+        assert_eq!(now["spec"]["template"], before["spec"]["template"], "its pods would restart");
+        cluster.project_files(&now);
+    }
+    let new_pods = cluster.start_pods(&cluster.get("deployment shop-walrace-apply-added"));
+    new_pods[0].exec("wait --timeout 3m").exits(0);
+    assert_eq!(added.count("account"), rig.publisher.count("account"));
+    for pod in &pods {
+        eventually("the pod has reloaded", || pod.process.stderr().contains("reloaded the configuration"));
+        assert!(!pod.process.stderr().contains("restarted"));
+    }
     pods.iter().for_each(|pod| _ = pod.process.end(Signal::Term).exits(0));
 
     let mut as_root = deployments[0]["spec"]["template"].clone();
@@ -138,16 +187,23 @@ fn the_compose_file_is_valid_and_its_configuration_replicates() {
     fs::write(&config, format!("name = '{}'\n{}", rig.name, read("walrace.toml"))).unwrap();
     let start = |service: &str, arguments: &[&str]| {
         let mut command = Command::new(binary());
-        for name in services[service]["environment"].as_object().unwrap().keys() {
+        for (name, value) in services[service]["environment"].as_object().unwrap() {
             let addresses =
                 [("KAFKA", rig.kafka.brokers.as_str()), ("PUB", rig.publisher.url()), ("SUB", rig.subscriber.url())];
-            command.env(name, addresses.iter().find(|(prefix, _)| name.starts_with(prefix)).unwrap().1);
+            command.env(
+                name,
+                addresses.iter().find(|it| name.starts_with(it.0)).map_or(value.as_str().unwrap(), |it| it.1),
+            );
         }
         Process::spawn(command.env("WALRACE_CONFIG", &config).env("WALRACE_LISTEN", "127.0.0.1:0").args(arguments), "")
     };
     let _running = ["capture", "apply"].map(|name| start(name, &[services[name]["command"][0].as_str().unwrap()]));
     start("apply", &["wait", "--timeout", "3m"]).finish().exits(0);
+    start("apply", &["verify", "replica"]).finish().exits(0);
     assert_eq!(rig.subscriber.count("customers"), 100);
+    for (service, other) in [("capture", "@subscriber"), ("apply", "@publisher")] {
+        assert!(!services[service]["environment"].to_string().contains(other), "{service} has both logins");
+    }
     assert_eq!(records(&rig.kafka, &format!("{}.public.customers", rig.name), 100).len(), 100);
     let (port, listeners) =
         (&services["kafka"]["ports"][0], &services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]);

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
-use walrace_tests::{Rig, repository};
+use walrace_tests::{Process, Rig, Signal, eventually, repository};
 
 use crate::ONE_ROW;
 
@@ -29,6 +29,24 @@ fn the_binary_from_cargo_install_replicates() {
     // It moved the checkout's binary away.
     shell(repository(), "cargo build --release --locked");
     assert_replicates(&folder.path().join("bin/walrace"));
+}
+
+#[test]
+fn the_images_last_stage_replicates_as_its_own_user() {
+    shell(repository(), "deploy/local/image build");
+    let rig = Rig::with_kafka(ONE_ROW);
+    rig.publish();
+    rig.save_config();
+    let mut image = Command::new(repository().join("deploy/local/image"));
+    let container = Process::spawn(image.arg("run").arg(rig.folder()).arg("run"), "");
+    rig.wait();
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    rig.assert_same();
+    let as_its_user = Command::new("pgrep").args(["--uid", "65532", "--exact", "walrace"]).output().unwrap();
+    container.end(Signal::Term);
+    eventually("it has ended", || rig.slot_is("NOT active"));
+    shell(repository(), "deploy/local/image remove");
+    assert!(as_its_user.status.success());
 }
 
 /// With no deadline, as a build takes minutes.

@@ -70,7 +70,7 @@ impl Log for MemoryLog {
         })
     }
 
-    async fn browse(&self) -> Result<Reader<Entry>, Error> {
+    async fn browse(&self, _: Option<walrace_event::Lsn>) -> Result<Reader<Entry>, Error> {
         Ok(self.reader(0, |state, at| state.log.get(at).cloned().map(Some)))
     }
 

@@ -206,6 +206,14 @@ impl State for Connection {
         if self.holds_lease() { Ok(!self.subscriber.world.state().orders.is_empty()) } else { Err(fenced()) }
     }
 
+    async fn pending_orders(&mut self) -> Result<Vec<String>, Problem> {
+        Ok(self.subscriber.world.state().orders.clone())
+    }
+
+    async fn read_skips(&mut self, _: i64, _: usize) -> Result<Vec<walrace_plan::skipped::Recorded>, Problem> {
+        Err(Problem::unavailable("the simulated subscriber keeps no skipped changes"))
+    }
+
     async fn take_orders(&mut self) -> Result<Vec<String>, Problem> {
         self.step(1).await?;
         let orders = self.subscriber.world.state().orders.clone();

@@ -72,6 +72,8 @@ impl Handler<'_, '_> {
                 let (table, sibling) = (self.replica.ledger.definition(id), streams::note_departure(self.replica, id));
                 tracing::info!(%table, "it left the publication; its rows stay on the subscriber");
                 self.replica.ledger.remove(id);
+                let change = "left the publication".to_owned();
+                self.replica.ledger.note_schema_change(self.header.commit_time, format!("table {table}"), change);
                 let reason = format!("the partition {table} has gone, and its keys are still in the topic");
                 match sibling {
                     // It may be about to go too, with their parent, so this is no reason to stop unasked.
@@ -92,7 +94,7 @@ impl Handler<'_, '_> {
         for &TableName { id, .. } in tables {
             if !replica.ledger.serves(*cursor, id, header) {
                 continue;
-            } else if replica.ledger.progress.skip == Some(header.lsn) {
+            } else if replica.ledger.progress.skipping().covers(header) {
                 transaction.plan.skip(&replica.ledger.definition(id), None, header);
                 continue;
             }
@@ -199,6 +201,7 @@ impl Handler<'_, '_> {
         let continuity = schema::continuity(replica, &old, new);
         let kept_targets = schema::follow_rename(replica, &old, new, header.lsn).await?;
         replica.ledger.update(id, |tracked| tracked.definition = new.clone());
+        replica.ledger.note_redefinition(header.commit_time, &old, new);
         if old.facts.upstream != new.facts.upstream {
             replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await?;
         }

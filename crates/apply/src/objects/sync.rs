@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use walrace_distribution::control::{Message, Outcome};
-use walrace_event::Problem;
+use walrace_event::{Problem, Timestamp};
 use walrace_plan::ledger::{Ledger, TableState};
 use walrace_schema::{ConcurrentIndex, Goal, Kind, Pass, Scope, Step};
 
@@ -146,7 +146,15 @@ impl SchemaSync {
             let last = steps.len() - 1;
             for (at, step) in steps.into_iter().enumerate() {
                 if let Some(step) = self.divert(replica, &mut pass, step).await? {
-                    count += usize::from(take(replica, &mut pass, step).await?);
+                    let label = step.label.clone();
+                    if take(replica, &mut pass, step).await? {
+                        count += 1;
+                        replica.ledger.note_schema_change(
+                            Timestamp::now(),
+                            label,
+                            "followed the publisher's".to_owned(),
+                        );
+                    }
                 }
                 // A new enum label can be used only once it is committed.
                 if at == last || (at + 1) % STEPS_PER_TRANSACTION == 0 {

@@ -7,7 +7,7 @@ use walrace_plan::{Order, Others, TargetName};
 use crate::replica::Replica;
 use crate::{ending, sharing, streams};
 
-/// Also ends a stop, and compares the mapping with the one that the tables were written under.
+/// Unless it is paused, also ends a stop, and compares the mapping with the one that the tables were written under.
 pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Problem> {
     replica.begin().await?;
     let orders = replica.db.state().take_orders().await?;
@@ -26,6 +26,10 @@ pub(super) async fn carry_out_orders(replica: &mut Replica<'_>) -> Result<(), Pr
                 outcome = Err(Problem::setup("an order cannot be read", "give it again with this version of Walrace"))
             }
         }
+    }
+    if ledger.progress.paused.is_some() {
+        // A stop stays in view. Whatever is wrong is found again after the pause, in which the subscriber may be worked on.
+        return replica.commit_unchecked(true).await.and(outcome);
     }
     ledger.progress.stop = None;
     ledger.move_all(|phase| phase.failure().is_some(), &Phase::Pending);

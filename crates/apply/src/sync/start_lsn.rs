@@ -35,7 +35,7 @@ async fn find(cx: &Context<'_>, begin: &mut Begin, start: Lsn) -> Result<HashMap
         let cause = format!("start_lsn is {start}, and the publisher has reached only {}", begin.lsn);
         return Err(Problem::setup(cause, "take it from the confirmed_flush_lsn of Debezium's slot"));
     }
-    let mut reader = cx.subscription.log.browse().await?;
+    let mut reader = cx.subscription.log.browse(None).await?;
     let mut definitions: HashMap<TableId, Arc<Table>> = HashMap::default();
     let mut position: Option<Position> = None;
     let first_wanted = 'reading: loop {

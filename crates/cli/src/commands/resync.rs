@@ -1,4 +1,4 @@
-use walrace_control::{Deployment, ResyncEffect};
+use walrace_control::Deployment;
 
 use crate::failure::Failure;
 use crate::terminal::{confirm, say};
@@ -41,23 +41,11 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
         return Ok(say!("subscription \"{name}\" will copy again when apply next tries")?);
     }
     let plan = deployment.plan_resync(name, &arguments.tables, arguments.only_where).await?;
-    let mut steps = vec![format!("take a new snapshot for subscription \"{name}\", on {}", plan.subscriber)];
-    steps.extend(plan.tables.iter().map(|(table, effect)| match effect {
-        ResyncEffect::MakeEqual => format!("make {table} equal to the publisher's, deleting rows that only the subscriber has"),
-        ResyncEffect::AddAndUpdate => format!("add and update rows of {table}, deleting none"),
-        ResyncEffect::Send { with_tombstones: true } => {
-            format!("send the rows of {table}, and if its topic may be read, tombstones for keys that the publisher lacks")
-        }
-        ResyncEffect::Send { with_tombstones: false } => format!("send the rows of {table}, deleting none"),
-        ResyncEffect::SendSome => format!("send the rows of {table} that meet the condition, deleting none"),
-        ResyncEffect::Events { are_repeated: true } => format!("send every row of the outbox {table} as an event again"),
-        ResyncEffect::Events { are_repeated: false } => format!("send no row of the outbox {table} again, as it is not named"),
-        ResyncEffect::OverwriteOtherSources => format!(
-            "add and update rows of {table}, deleting none, but overwriting another source's row that has one of its keys"
-        ),
-    }));
-    confirm(&steps, arguments.yes)?;
+    confirm(&plan.steps(), arguments.yes)?;
     let order = plan.run().await?;
     say!("subscription \"{name}\" will copy again")?;
+    if order.was_paused {
+        return Ok(say!("it is paused, so that happens after: walrace resume {name}")?);
+    }
     Ok(super::say_what_follows(name, &order)?)
 }

@@ -6,20 +6,24 @@ use std::time::Duration;
 use tokio::time::MissedTickBehavior;
 use walrace_control::Deployment;
 
+pub(super) use self::text::retention_left;
 use crate::failure::Failure;
 use crate::terminal::{Screen, say};
 
 const REFRESH: Duration = Duration::from_secs(1);
 
-/// Show each hop's lag, the slot, the tables' states and the last error
+/// Show each hop's lag and rate, the time to catch up, the slot, the tables' states and the last error
 ///
 /// It shows what it can when a server is down, and exits with 0 whatever it finds.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   walrace status
-  walrace status --watch
+  walrace status reporting --watch
   walrace status --json | jq '.subscriptions[].lag_seconds'")]
 pub(crate) struct Arguments {
+    /// [default: all in the configuration]
+    #[arg(value_name = "SUBSCRIPTION")]
+    subscriptions: Vec<String>,
     /// Refresh every second until interrupted
     #[arg(long, short)]
     watch: bool,
@@ -32,7 +36,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let mut reader = deployment.status_reader()?;
+    let mut reader = deployment.status_reader(&arguments.subscriptions)?;
     let screen = (arguments.watch && !arguments.json && io::stdout().is_terminal()).then(Screen::stdout).flatten();
     let mut ticks = tokio::time::interval(REFRESH);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -1,11 +1,10 @@
-mod format;
-
 use std::io::{self, BufWriter, Write};
 
 use walrace_control::{Deployment, TailFrom};
 use walrace_event::Lsn;
 
 use crate::failure::Failure;
+use crate::records;
 
 /// Print a publication's log
 ///
@@ -36,7 +35,7 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     let (mut output, mut printed) = (BufWriter::new(io::stdout()), false);
     while let Some(entries) = tail.next().await? {
         for entry in entries {
-            let line = if arguments.json { format::json(&entry.event) } else { format::text(&entry.event) };
+            let line = if arguments.json { records::json(&entry.event) } else { records::text(&entry.event) };
             let offset = entry.next.offset;
             let unreadable = |error| Failure::Failed(format!("cannot read the record before offset {offset}: {error}"));
             writeln!(output, "{}", line.map_err(unreadable)?)?;

@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
 pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
     let Arguments { subscription, tables, repair, schema, timeout, json } = arguments;
     let (options, (step, latest)) =
-        (VerifyOptions { tables, repair, schema, timeout }, watch::channel(VerifyStep::CatchingUp));
+        (VerifyOptions { tables, repair, schema, timeout, max_rate: None }, watch::channel(VerifyStep::CatchingUp));
     let verifying = deployment.verify(&subscription, &options, &step);
     let found =
         progress::shown_during(verifying, deployment, std::slice::from_ref(&subscription), Some(latest)).await?;
@@ -51,9 +51,7 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
     } else if found.verdicts.iter().any(differs) || found.has_other_differences() {
         return Err(Failure::Differences);
     }
-    let not_compared = |it: &Verdict| Some(format!("{} was not compared: {}", it.source, it.outcome.as_ref().err()?));
-    let nothing = || "nothing was compared, as there is no mirror; name the tables to compare".to_owned();
-    Err(Failure::Failed(found.verdicts.iter().find_map(not_compared).unwrap_or_else(nothing)))
+    Err(Failure::Failed(found.failure().unwrap_or_default()))
 }
 
 fn print_json(found: &Verification) -> std::io::Result<()> {

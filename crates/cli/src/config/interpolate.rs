@@ -1,8 +1,12 @@
 //! `${NAME}` and `${file:PATH}` in strings. What they bring in is never scanned again, nor put in an error.
 
 use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
+use super::files::Files;
 use super::toml_file::{self, quote};
 
 pub(super) type Environment = fn(&str) -> Option<OsString>;
@@ -44,15 +48,33 @@ fn parse_reference(reference: &str) -> Option<Piece> {
     is_name.then(|| Piece::Variable(reference.to_owned()))
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Resolver {
     folder: PathBuf,
     environment: Environment,
+    files: Files,
+    /// Takes in all that is read, if that is being traced.
+    trace: Option<Arc<Mutex<DefaultHasher>>>,
 }
 
 impl Resolver {
-    pub(super) fn new(folder: &Path, environment: Environment) -> Resolver {
-        Resolver { folder: folder.to_owned(), environment }
+    pub(super) fn new(folder: &Path, environment: Environment, files: Files) -> Resolver {
+        Resolver { folder: folder.to_owned(), environment, files, trace: None }
+    }
+
+    /// A hash of the files that `work` reads.
+    pub(super) fn trace(&self, work: impl FnOnce(&Resolver)) -> u64 {
+        let trace = Arc::<Mutex<DefaultHasher>>::default();
+        work(&Resolver { trace: Some(Arc::clone(&trace)), ..self.clone() });
+        trace.lock().unwrap_or_else(PoisonError::into_inner).finish()
+    }
+
+    pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let bytes = self.files.read(&self.folder.join(path));
+        if let Some(trace) = &self.trace {
+            bytes.as_ref().ok().hash(&mut *trace.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+        bytes
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -75,7 +97,10 @@ impl Resolver {
 
     fn file(&self, path: &Path) -> Result<String, String> {
         let path = self.folder.join(path);
-        let text = toml_file::read_text(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let text = self
+            .read(&path)
+            .and_then(|bytes| toml_file::as_text(&bytes))
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         Ok(text.replace("\r\n", "\n").trim_end_matches('\n').to_owned())
     }
 }

@@ -15,10 +15,11 @@ use super::toml_file::{ConfigError, Place, Table};
 use super::units::parse_duration;
 use super::{Config, auth};
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "topic",
     "truncates",
     "disjoint_keys",
+    "placeholders",
     "outbox",
     "messages",
     "transactions",
@@ -41,6 +42,7 @@ pub(super) struct Section {
     topic: Option<Setting<String>>,
     truncates: Option<Setting<bool>>,
     disjoint_keys: Option<Setting<bool>>,
+    placeholders: Option<Setting<bool>>,
     outbox: Option<outbox::Section>,
     messages: Option<Setting<bool>>,
     transactions: Option<Setting<bool>>,
@@ -67,6 +69,7 @@ impl Section {
             topic: Setting::optional(&table, "topic", Topics::parse_template)?,
             truncates: Setting::optional(&table, "truncates", parse_boolean)?,
             disjoint_keys: Setting::optional(&table, "disjoint_keys", parse_boolean)?,
+            placeholders: Setting::optional(&table, "placeholders", parse_boolean)?,
             outbox: outbox::Section::read(&table)?,
             messages: Setting::optional(&table, "messages", parse_boolean)?,
             transactions: Setting::optional(&table, "transactions", parse_boolean)?,
@@ -150,6 +153,7 @@ pub(super) fn resolve(
         topic_config: topic_config.into_iter().map(|(name, setting)| (name, setting.value)).collect(),
         truncates: resolver.get(&section.truncates)?.unwrap_or(usual.truncates),
         disjoint_keys: resolver.get(&section.disjoint_keys)?.unwrap_or(usual.disjoint_keys),
+        placeholders: resolver.get(&section.placeholders)?.unwrap_or(usual.placeholders),
         outbox: section.outbox.as_ref().map(|outbox| outbox.resolve(resolver)).transpose()?,
         messages,
         transactions: resolver.get(&section.transactions)?.unwrap_or(usual.transactions),

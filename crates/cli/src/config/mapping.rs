@@ -34,8 +34,8 @@ const ENTRY_KEYS: &[&str] = &[
 pub(super) fn load(path: &Text, resolver: &Resolver) -> Result<Mapping, ConfigError> {
     let named = path.resolve_filled(resolver)?;
     let path = resolver.folder().join(&named.value);
-    let bytes = toml_file::read_bounded(&path)
-        .map_err(|error| named.error(format!("cannot read {}: {error}", path.display())))?;
+    let bytes =
+        resolver.read(&path).map_err(|error| named.error(format!("cannot read {}: {error}", path.display())))?;
     toml_file::parse(named.value.as_ref(), &bytes, |root| read(root, resolver))
 }
 

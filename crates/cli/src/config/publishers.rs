@@ -46,6 +46,10 @@ impl Publishers {
     }
 
     pub(super) fn url(&self, name: Option<&str>, resolver: &Resolver) -> Option<Result<Located<String>, ConfigError>> {
-        Some(self.0.iter().find(|it| it.0.as_deref() == name)?.1.resolve_filled(resolver))
+        Some(self.text(name)?.resolve_filled(resolver))
+    }
+
+    pub(super) fn text(&self, name: Option<&str>) -> Option<&Text> {
+        Some(&self.0.iter().find(|it| it.0.as_deref() == name)?.1)
     }
 }

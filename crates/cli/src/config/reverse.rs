@@ -11,7 +11,8 @@ use super::{Config, ConfigError, MAX_NAME_LENGTH, read_text, subscription};
 const FILE: &str = "walrace.reverse.toml";
 const SUFFIX: &str = "_reverse";
 /// The settings of a subscription that hold in either direction.
-const CARRIED: [&str; 6] = ["schema", "on_drop", "on_doubt", "on_schema_change", "batch_size", "writers"];
+const CARRIED: [&str; 8] =
+    ["schema", "on_drop", "on_doubt", "on_schema_change", "batch_size", "writers", "verify_every", "verify_rate"];
 
 pub(crate) struct Reverse {
     pub path: PathBuf,

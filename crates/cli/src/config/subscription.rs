@@ -1,17 +1,21 @@
 //! `[subscriptions.NAME]`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use walrace_control::{Initial, MOST_WRITERS, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Scope};
+use walrace_control::{
+    Initial, MOST_WRITERS, OnConflict, OnDoubt, OnDrop, OnMappingChange, OnSchemaChange, Scope, VerifySchedule,
+};
 use walrace_transform::Mapping;
 
 use super::interpolate::Resolver;
 use super::setting::{Located, Setting, Text, parse_count, parse_word};
 use super::toml_file::{ConfigError, Entry, Place, Table, suggest};
-use super::units::parse_size;
+use super::units::{parse_duration, parse_rate, parse_size};
 use super::{kafka_subscriber, mapping, parse_name, publication};
 
 const DEFAULT_WRITERS: u16 = 4;
+const DEFAULT_VERIFY_RATE: u64 = 10_000_000;
 const MAX_BATCH_SIZE: u64 = 1 << 30;
 pub(super) const MAX_NAME_LENGTH: usize = 63;
 
@@ -29,7 +33,8 @@ pub(crate) struct Subscription {
     /// Bytes.
     pub batch_size: Option<u64>,
     pub writers: u16,
-    url: Text,
+    pub verify: VerifySchedule,
+    pub(super) url: Text,
     mapping: Option<Text>,
     pub(super) kafka: Option<Arc<kafka_subscriber::Section>>,
 }
@@ -63,6 +68,8 @@ pub(super) struct Section {
     on_mapping_change: Option<Setting<OnMappingChange>>,
     batch_size: Option<Setting<u64>>,
     writers: Option<Setting<u16>>,
+    verify_every: Option<Setting<Duration>>,
+    verify_rate: Option<Setting<u64>>,
     kafka: Option<Arc<kafka_subscriber::Section>>,
 }
 
@@ -89,6 +96,8 @@ impl Section {
             "on_mapping_change",
             "batch_size",
             "writers",
+            "verify_every",
+            "verify_rate",
             "kafka",
         ])?;
         let publication = Text::read(&table.require("publication")?)?;
@@ -109,6 +118,8 @@ impl Section {
             on_mapping_change: Setting::optional(&table, "on_mapping_change", parse_on_mapping_change)?,
             batch_size: Setting::optional(&table, "batch_size", parse_batch_size)?,
             writers: Setting::optional(&table, "writers", |text| parse_count(text, MOST_WRITERS as u16))?,
+            verify_every: Setting::optional(&table, "verify_every", parse_verify_every)?,
+            verify_rate: Setting::optional(&table, "verify_rate", parse_verify_rate)?,
             kafka: kafka_subscriber::Section::read(&table)?.map(Arc::new),
         })
     }
@@ -136,6 +147,10 @@ impl Section {
             on_mapping_change: resolver.get(&self.on_mapping_change)?.unwrap_or_default(),
             batch_size: resolver.get(&self.batch_size)?,
             writers: resolver.get(&self.writers)?.unwrap_or(DEFAULT_WRITERS),
+            verify: VerifySchedule {
+                every: resolver.get(&self.verify_every)?,
+                max_rate: resolver.get(&self.verify_rate)?.unwrap_or(DEFAULT_VERIFY_RATE),
+            },
             url: self.url.clone(),
             mapping: self.mapping.clone(),
             kafka: self.kafka.clone(),
@@ -188,4 +203,14 @@ fn parse_batch_size(text: &str) -> Result<u64, String> {
         size @ 1..=MAX_BATCH_SIZE => Ok(size),
         _ => Err("expected a size from 1 byte to 1GiB".to_owned()),
     }
+}
+
+fn parse_verify_every(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|every| every.as_secs() > 0)
+        .ok_or_else(|| "expected a second or more; for no verifications, leave the key out".to_owned())
+}
+
+fn parse_verify_rate(text: &str) -> Result<u64, String> {
+    Some(parse_rate(text)?).filter(|rate| *rate > 0).ok_or_else(|| "nothing would be read".to_owned())
 }

@@ -54,7 +54,7 @@ fn check_with(file: impl AsRef<[u8]>, read: impl Fn(&Config) -> Result<String, C
     let path = folder.path().join("walrace.toml");
     fs::write(&path, file).unwrap();
     fs::write(folder.path().join("password"), "\u{feff}hunter2 \r\n").unwrap();
-    let text = Config::load_with(&path, environment).and_then(|config| read(&config));
+    let text = Config::load_with(&path, environment, &Default::default()).and_then(|config| read(&config));
     text.unwrap_or_else(|error| error.to_string()).replace(folder.path().to_str().unwrap(), "DIR")
 }
 

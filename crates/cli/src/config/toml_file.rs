@@ -19,7 +19,7 @@ use toml::de::{DeString, DeTable, DeValue};
 pub(crate) use self::error::{ConfigError, Place};
 pub(crate) use self::mask::{hide, is_secret_key, secrets_in};
 use self::source::Source;
-pub(crate) use self::source::{read_bounded, read_text};
+pub(crate) use self::source::{as_text, read_bounded, read_text};
 pub(crate) use self::suggest::{quote, suggest};
 pub(crate) use self::unquoted::unquoted;
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use walrace_capture::{Capture, Slot};
 use walrace_distribution::control::Outcome;
-use walrace_distribution::{Checkpoint, Distribution, Error};
+use walrace_distribution::{Backend, Checkpoint, Distribution, Error, Topic};
 use walrace_event::{Action, Code, Lsn, Problem, Remedy, Timestamp};
 
 use super::{SERVER_TIMEOUT, ServiceState, known};
+use crate::hosted::Activity;
 use crate::time::within;
 
 /// An idle capture writes a heartbeat every ten seconds.
@@ -21,30 +22,40 @@ pub(super) struct PublicationSource {
 }
 
 /// What could not be found out is `None`.
-#[derive(Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PublicationStatus {
     pub name: String,
+    pub publisher: Option<String>,
+    /// The topic, or the embedded log's file.
+    pub log: String,
     pub state: ServiceState,
     /// How far the log reaches.
     pub lsn: Option<Lsn>,
     pub lag_bytes: Option<u64>,
     pub lag_seconds: Option<f64>,
+    /// Row changes that enter the log.
+    pub rows_per_second: Option<f64>,
     /// The age of the log's newest record, which without the publisher is the only sign of lag.
     pub log_age_seconds: Option<f64>,
     pub slot: Option<SlotStatus>,
     /// Also `None` if the log is kept for ever.
     pub retention_seconds: Option<f64>,
-    #[serde(flatten, serialize_with = "super::serialize_error")]
+    #[serde(flatten, with = "super::json::error")]
     pub error: Option<Problem>,
     /// What holds it up while it runs.
     pub waiting: Option<String>,
     #[serde(skip)]
     pub(super) has_reachable_log: bool,
+    #[serde(skip)]
+    pub(super) has_seen_publisher: bool,
+    #[serde(skip)]
+    pub(super) checkpoint: Option<Checkpoint>,
     /// Why some of this is missing.
     pub unknown: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SlotStatus {
     pub name: String,
     pub active: bool,
@@ -89,6 +100,14 @@ impl PublicationSource {
         let log_age_seconds = age.map(|age| age.as_secs_f64());
         PublicationStatus {
             name: distribution.publication().to_owned(),
+            publisher: self.capture.iter().flatten().next().map(|capture| capture.publisher.to_string()),
+            log: match distribution.backend() {
+                Backend::Kafka(_) => distribution.topic(Topic::Log).to_owned(),
+                Backend::Embedded(store) => store.settings().path.display().to_string(),
+            },
+            rows_per_second: None,
+            has_seen_publisher: publisher_seen,
+            checkpoint,
             state,
             lsn,
             lag_bytes,
@@ -138,6 +157,15 @@ async fn checkpoint(distribution: &Distribution) -> Result<Option<Checkpoint>, E
 }
 
 impl PublicationStatus {
+    /// Takes capture's activity, and the status as its own process sees it.
+    pub(super) fn add_account(&mut self, account: Option<(Activity, Option<Self>)>) {
+        let Some((activity, seen)) = account else { return };
+        if let Some(seen) = seen {
+            *self = Self { checkpoint: self.checkpoint, ..seen };
+        }
+        self.rows_per_second = Some(activity.changes_per_second);
+    }
+
     /// Capture's own answer replaces what was inferred from the servers.
     pub(super) fn add_answer(&mut self, answer: Option<Outcome>) {
         match answer {

@@ -18,7 +18,7 @@ use crate::store::Appender;
 const ROOM_POLL: Duration = Duration::from_millis(5);
 const QUEUED_MESSAGES: usize = 1024;
 /// A listener that falls further behind than this misses some messages.
-const CONTROL_BYTES: i64 = 256 << 10;
+const CONTROL_BYTES: i64 = 2 << 20;
 
 pub(super) struct SnapshotAppender(Mutex<Connected>);
 

@@ -55,6 +55,20 @@ impl Limit {
         (self.0 / 32).min(1 << 20)
     }
 
+    /// About how much more the logs can take before the record at `needed` may go.
+    pub(super) fn room_left(self, db: &Connection, log: &TopicRow, needed: Offset) -> Result<u64, Fault> {
+        let logs = TopicRow::all(db)?.into_iter().filter(|row| row.is(Topic::Log));
+        let others = logs.filter(|other| other.id != log.id).map(|other| other.bytes).fold(0, i64::saturating_add);
+        // Summing the packs would read through all that a subscription lags by, so its records count as average ones.
+        let share = (log.end.0 - needed.0).max(0) as f64 / (log.end.0 - log.start.0).max(1) as f64;
+        let unread = (log.bytes as f64 * share) as i64;
+        Ok(self.room_for_logs().saturating_sub(others).saturating_sub(unread).max(0).cast_unsigned())
+    }
+
+    fn room_for_logs(self) -> i64 {
+        self.0 - self.0 / SNAPSHOT_SHARE
+    }
+
     /// Deletes some of what is due, in all the file's topics.
     pub(super) fn trim(self, db: &Connection) -> Result<Trimmed, Fault> {
         let (mut logs, others): (Vec<_>, Vec<_>) = TopicRow::all(db)?.into_iter().partition(|row| row.is(Topic::Log));
@@ -64,8 +78,7 @@ impl Limit {
 
         // The largest log pays, so that a busy publication does not expire a quiet one's changes.
         logs.sort_by_key(|log| std::cmp::Reverse(log.bytes));
-        let room = (self.0 - self.0 / SNAPSHOT_SHARE).saturating_add(allowance(db)?);
-        let mut excess = total(&logs).saturating_sub(room);
+        let mut excess = total(&logs).saturating_sub(self.room_for_logs().saturating_add(allowance(db)?));
         for log in &mut logs {
             let (needed, excess) = (needed_from(db, log)?, std::mem::take(&mut excess));
             has_more |= log.delete_oldest(db, |pack| {

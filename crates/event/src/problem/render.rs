@@ -34,8 +34,11 @@ impl fmt::Display for Action {
         let flag = |take_over: &bool| if *take_over { " --take-over" } else { "" };
         match self {
             Self::Advice(advice) => f.write_str(advice),
-            Self::Resume { subscription, skip: None } => write!(f, "walrace resume {subscription}"),
-            Self::Resume { subscription, skip: Some(lsn) } => write!(f, "walrace resume {subscription} --skip {lsn}"),
+            Self::Resume { subscription, skip, record } => {
+                write!(f, "walrace resume {subscription}")?;
+                skip.iter().try_for_each(|lsn| write!(f, " --skip {lsn}"))?;
+                record.iter().try_for_each(|record| write!(f, " --record {record}"))
+            }
             Self::Resync { subscription, tables, take_over } => {
                 let tables: String = tables.iter().map(|table| format!(" {table}")).collect();
                 write!(f, "walrace resync {subscription}{tables}{}", flag(take_over))

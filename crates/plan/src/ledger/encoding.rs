@@ -13,6 +13,7 @@ pub(super) enum Key {
     Target(TargetName),
     Source(TargetName),
     Object(walrace_schema::Id),
+    Journal,
 }
 
 pub fn json(value: &impl Serialize) -> String {

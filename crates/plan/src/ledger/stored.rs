@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use walrace_event::Problem;
 
 use super::encoding::{Key, json, parse, unreadable};
-use super::{Claim, FirstColumns, Ledger, Progress, Tracked};
+use super::{Claim, FirstColumns, Journal, Ledger, Progress, Tracked};
 use crate::target::TargetName;
 
 const FORMAT_VERSION: u32 = 1;
@@ -25,6 +25,7 @@ enum Entry {
     Target(Claim),
     Source(FirstColumns),
     Object(walrace_schema::Entry),
+    Journal(Journal),
 }
 
 /// The progress at some moment, and what each entry that has changed since was then.
@@ -55,6 +56,7 @@ impl Ledger {
                 Key::Target(name) => _ = ledger.claims.insert(name, parse(value)?),
                 Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
                 Key::Object(id) => _ = ledger.objects.insert(id, parse(value)?),
+                Key::Journal => ledger.journal = parse(value)?,
             }
         }
         ledger.commit();
@@ -117,6 +119,7 @@ impl Ledger {
             Key::Target(name) => self.claims.get(name).cloned().map(Entry::Target),
             Key::Source(name) => self.first_columns.get(name).cloned().map(Entry::Source),
             Key::Object(id) => self.objects.get(id).cloned().map(Entry::Object),
+            Key::Journal => Some(Entry::Journal(self.journal.clone())),
         }
     }
 
@@ -129,6 +132,8 @@ impl Ledger {
                 (Key::Target(name), Some(Entry::Target(before))) => _ = self.claims.insert(name, before),
                 (Key::Source(name), Some(Entry::Source(before))) => _ = self.first_columns.insert(name, before),
                 (Key::Object(id), Some(Entry::Object(before))) => _ = self.objects.insert(id, before),
+                (Key::Journal, Some(Entry::Journal(before))) => self.journal = before,
+                (Key::Journal, _) => {}
                 (Key::Object(id), _) => _ = self.objects.remove(&id),
                 (Key::Table(id), _) => _ = self.tables.remove(&id),
                 (Key::Target(name), _) => _ = self.claims.remove(&name),

@@ -146,12 +146,13 @@ impl Ledger {
     /// Forgets the log and its tables, so that a snapshot of everything comes next. The claims stay.
     pub fn start_over(&mut self) {
         self.ids_where(|_| true).into_iter().for_each(|id| self.remove(id));
-        let Progress { publication, log, started, mut schema, .. } = std::mem::take(&mut self.progress);
+        let Progress { publication, log, started, mut schema, paused, .. } = std::mem::take(&mut self.progress);
         // A publisher that was restored has lower LSNs than it had.
         schema
             .iter_mut()
             .for_each(|schema| (schema.read_at, schema.loose_until, schema.is_stale) = (Lsn(0), Lsn(0), true));
-        self.progress = Progress { publication, log, started, schema, lost_place: started, ..Progress::default() };
+        self.progress =
+            Progress { publication, log, started, schema, paused, lost_place: started, ..Progress::default() };
     }
 
     /// The same on an operator's order, so that every target is copied again whatever it holds.

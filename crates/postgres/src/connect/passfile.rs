@@ -9,8 +9,8 @@ use crate::{Error, Server};
 /// A file that was asked for by name is read whatever its permissions, since mounted secrets are seldom private to
 /// one user. `~/.pgpass` is held to libpq's rule.
 pub(super) fn password(server: &Server, host: &Host) -> Result<Option<Vec<u8>>, Error> {
-    if let Some(password) = &server.password {
-        return Ok(Some(password.clone().into_bytes()));
+    if let Some(password) = server.present_password() {
+        return Ok(Some(password.into_bytes()));
     }
     let contents = match &server.passfile {
         Some(path) => fs::read(path)

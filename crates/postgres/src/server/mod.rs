@@ -8,6 +8,7 @@ mod tests;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_postgres::config::ChannelBinding;
@@ -26,6 +27,8 @@ pub struct Server {
     pub(crate) database: String,
     pub(crate) user: String,
     pub(crate) password: Option<String>,
+    /// Gives the connection string as it is now.
+    renewal: Option<Renewal>,
     pub(crate) passfile: Option<PathBuf>,
     /// Where libpq's default files are looked for.
     pub(crate) home: Option<PathBuf>,
@@ -37,6 +40,8 @@ pub struct Server {
     pub(crate) tcp: Tcp,
     pub(crate) tls: Tls,
 }
+
+type Renewal = Arc<dyn Fn() -> Option<String> + Send + Sync>;
 
 /// `target_session_attrs`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,6 +109,18 @@ impl Server {
         self
     }
 
+    /// Has each connect take the password from the connection string that `read` gives then.
+    pub fn renewed_by(self, read: impl Fn() -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { renewal: Some(Arc::new(read)), ..self }
+    }
+
+    /// A password that is meant for another server or user is never taken.
+    pub(crate) fn present_password(&self) -> Option<String> {
+        let now = self.renewal.as_ref().and_then(|read| Self::parse(&read()?).ok());
+        let is_same = |now: &Self| now.user == self.user && now.to_string() == self.to_string();
+        now.filter(is_same).map_or_else(|| self.password.clone(), |now| now.password)
+    }
+
     pub fn database(&self) -> &str {
         &self.database
     }
@@ -134,6 +151,7 @@ impl Server {
             database: owned("dbname").unwrap_or_else(|| user.clone()),
             user,
             password: owned("password"),
+            renewal: None,
             passfile: parameters.path("passfile"),
             home: env("HOME").filter(|home| !home.is_empty()).map(PathBuf::from),
             options: owned("options"),

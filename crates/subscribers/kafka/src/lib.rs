@@ -14,6 +14,7 @@ mod provenance;
 mod records;
 mod registry;
 mod settings;
+mod skipped;
 mod state;
 mod tables;
 mod tombstones;
@@ -56,6 +57,8 @@ struct KafkaSubscriber {
     /// The outbox's topics that are open.
     routes: HashSet<String>,
     has_met_outbox_update: bool,
+    /// As in the open transaction's `WriteMode`.
+    overwrites: bool,
     notices: NoticeTopics,
     /// Only for `verify`, whose rows go here and to no topic.
     comparison: Option<Box<Comparison>>,
@@ -94,6 +97,7 @@ impl Connector for Kafka {
             open_tables: HashMap::default(),
             routes: HashSet::default(),
             has_met_outbox_update: false,
+            overwrites: false,
             notices: NoticeTopics::default(),
             comparison: None,
             limits: HashMap::default(),

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use walrace_debezium::{Encoder, Notice, Origin, Record};
 use walrace_distribution::kafka::Outgoing;
-use walrace_event::{Lsn, Problem, Sequence, Table, Timestamp};
+use walrace_event::{Lsn, Problem, Sequence, Table, Timestamp, Value};
 use walrace_plan::{Edit, Feed, Place, Stamp, Step, TargetName, snapshot};
 use walrace_subscriber::{Continuity, Part, Settle, State, Stream, Subscriber, Written, fenced};
 use walrace_transform::Handler;
 
 use super::state::Lease;
-use super::tables::{Output, unencodable};
+use super::tables::{Output, lacks_value, unencodable};
 use super::{KafkaSubscriber, blocking, provenance};
 
 #[async_trait]
@@ -25,6 +25,7 @@ impl Subscriber for KafkaSubscriber {
         if let Some(comparison) = &mut self.comparison {
             return blocking(|| comparison.expect(&part.steps)).map(|()| Written::default());
         }
+        self.overwrites = part.opening.map_or(self.overwrites, |opening| opening.mode.overwrite);
         let mut written = self.append(&part.steps).await;
         if written.is_ok() && part.settle == Settle::All {
             written = self.end_batch().await;
@@ -119,7 +120,12 @@ impl KafkaSubscriber {
             return self.send_event(feed, edit, stamp);
         }
         self.enter(stamp)?;
-        let Output::Rows { topic, encoder, source } = &self.open_tables[&feed.id].output else { return Ok(()) };
+        let Output::Rows { topic, encoder, source, needs_whole_rows } = &self.open_tables[&feed.id].output else {
+            return Ok(());
+        };
+        if *needs_whole_rows && !self.overwrites && edit.new.contains(&Value::Unchanged) {
+            return Err(lacks_value(feed, topic));
+        }
         let records = encoder.change(edit.op, [&edit.old, &edit.new], &origin(stamp), self.notices.tally());
         for mut record in records.map_err(|error| unencodable(feed, &error))? {
             provenance::mark(&mut record, source, (stamp.xid == 0).then_some(stamp.lsn));

@@ -29,6 +29,8 @@ pub struct Topics {
     pub truncates: bool,
     /// The user vouches that no two rows of a topic ever have the same key.
     pub disjoint_keys: bool,
+    /// A compacted topic takes the placeholder for a large value that an update left alone.
+    pub placeholders: bool,
     pub outbox: Option<OutboxTopics>,
     pub messages: bool,
     pub transactions: bool,
@@ -75,6 +77,7 @@ impl Topics {
             format,
             truncates: true,
             disjoint_keys: false,
+            placeholders: false,
             outbox: None,
             messages: false,
             transactions: false,

@@ -1,18 +1,18 @@
 //! The subscription's own topics on the subscriber's cluster.
 //!
 //! `books` is compacted, and only the holder of the transactional id writes it. Commands append to `orders`, and the
-//! books say how far it has been read. `skipped` is made when a transaction is first passed over.
+//! books say how far it has been read.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use serde_json::json;
-use walrace_distribution::kafka::{Layout, Membership, Outgoing, Transactions};
+use walrace_distribution::kafka::{Layout, Membership, Transactions};
 use walrace_distribution::{Latest, new_id};
 use walrace_event::{DecodeError, Offset, Problem};
 use walrace_plan::Skip;
 use walrace_plan::ledger::{Ledger, Stored};
+use walrace_plan::skipped::Recorded;
 use walrace_subscriber::{State, fenced, never_ran};
 
 use super::owners::is_about_topics;
@@ -129,12 +129,24 @@ impl State for KafkaSubscriber {
         if !self.is_assigned()? {
             return Err(fenced());
         }
-        let (next, extent) = (self.lease()?.next_order(), blocking(|| self.cluster.extent(&self.topic("orders")))?);
+        let (next, extent) =
+            (next_order(&self.lease()?.entries), blocking(|| self.cluster.extent(&self.topic("orders")))?);
         Ok(extent.end > next.max(extent.start))
     }
 
+    async fn pending_orders(&mut self) -> Result<Vec<String>, Problem> {
+        let (topic, mut orders) = (self.topic("orders"), Vec::new());
+        let is_unused = blocking(|| self.cluster.partitions(&topic))?.is_none()
+            || blocking(|| self.cluster.extent(&topic))?.end == Offset(0);
+        if !is_unused {
+            let from = next_order(&self.read_latest()?.as_ref().map(entries_of).unwrap_or_default());
+            blocking(|| self.cluster.read_to_end(&topic, from, |_, value| text(value).map(|it| orders.push(it))))?;
+        }
+        Ok(orders)
+    }
+
     async fn take_orders(&mut self) -> Result<Vec<String>, Problem> {
-        let (from, mut next, mut orders) = (self.lease()?.next_order(), None, Vec::new());
+        let (from, mut next, mut orders) = (next_order(&self.lease()?.entries), None, Vec::new());
         let topic = self.topic("orders");
         let extent = blocking(|| {
             self.cluster.read_to_end(&topic, from, |offset, value| {
@@ -156,6 +168,10 @@ impl State for KafkaSubscriber {
     async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Problem> {
         let sent = self.send_skips(skips).await;
         self.unless_refused(sent).await
+    }
+
+    async fn read_skips(&mut self, after: i64, most: usize) -> Result<Vec<Recorded>, Problem> {
+        blocking(|| self.read_skipped(after, most))
     }
 
     /// Skipped changes are the user's data, and stay.
@@ -222,34 +238,11 @@ impl KafkaSubscriber {
         ))
     }
 
-    async fn send_skips(&mut self, skips: &[Skip]) -> Result<(), Problem> {
-        let topic = self.topic("skipped");
-        if !self.limits.contains_key(&topic) {
-            self.cluster.provide(&topic, &Layout::expiring(self.topics.replication_factor, None)).await?;
-            self.learn_limit(&topic).await?;
-        }
-        let room = self.limits[&topic].map_or(512 << 10, |limit| (limit / 2).min(512 << 10));
-        let transactions = &mut self.lease()?.transactions;
-        for Skip { lsn, commit_time, table, op, before, after, reason } in skips {
-            let mut skip = json!({
-                "version": 1, "lsn": lsn, "commit_time": format!("{commit_time:#}"), "schema": table.schema,
-                "table": table.name, "op": op, "reason": reason, "before": before, "after": after,
-            });
-            // Its size may be why it is passed over, so its rows stay in the log alone.
-            if skip.to_string().len() > room {
-                (skip["before"], skip["after"], skip["rows_left_out"]) = (json!(null), json!(null), json!(true));
-            }
-            let value = skip.to_string();
-            blocking(|| transactions.send(&topic, Outgoing { value: Some(value.as_bytes()), ..Outgoing::default() }))?;
-        }
-        Ok(())
-    }
-
     fn is_assigned(&mut self) -> Result<bool, Problem> {
         Ok(self.membership.as_mut().map_or(Ok(false), Membership::is_held)?)
     }
 
-    fn topic(&self, suffix: &str) -> String {
+    pub(super) fn topic(&self, suffix: &str) -> String {
         format!("{}.{suffix}", self.name)
     }
 
@@ -272,10 +265,10 @@ impl Lease {
             self.pending.insert(key, value);
         }
     }
+}
 
-    fn next_order(&self) -> Offset {
-        Offset(self.entries.get(NEXT_ORDER).and_then(|text| text.parse().ok()).unwrap_or_default())
-    }
+fn next_order(entries: &Entries) -> Offset {
+    Offset(entries.get(NEXT_ORDER).and_then(|text| text.parse().ok()).unwrap_or_default())
 }
 
 fn entries_of(latest: &Latest) -> Entries {

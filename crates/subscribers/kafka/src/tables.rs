@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use walrace_debezium::{Encoder, Frames, Outbox};
-use walrace_event::{Code, Problem, Table};
+use walrace_event::{Code, Identity, Problem, Remedy, Table, quote_qualified};
 use walrace_plan::{Feed, TargetName};
 
 use super::{KafkaSubscriber, blocking, provenance};
@@ -20,6 +20,8 @@ pub(super) enum Output {
         topic: String,
         encoder: Box<Encoder>,
         source: Vec<u8>,
+        /// Compaction would keep a record with a placeholder, and delete the one that has the value.
+        needs_whole_rows: bool,
     },
     Events(Box<Outbox>),
 }
@@ -128,12 +130,30 @@ impl KafkaSubscriber {
         self.claim_topic(feed, &topic, exists)?;
         self.keep_key_schema(&feed.table, &mut encoder, exists)?;
         self.register(&topic, &mut encoder.frames)?;
-        self.provide(&topic, exists, !Encoder::key_of(&feed.table).is_empty()).await?;
-        Ok(Output::Rows { topic, encoder: encoder.into(), source: provenance::source(&self.name, &feed.source) })
+        let has_key = !Encoder::key_of(&feed.table).is_empty();
+        self.provide(&topic, exists, has_key).await?;
+        let may_lack_values = feed.source.identity != Identity::Full && feed.source.carried().any(|it| it.toastable);
+        let needs_whole_rows =
+            has_key && may_lack_values && !self.topics.placeholders && self.is_compacted(&feed.table).await?;
+        let source = provenance::source(&self.name, &feed.source);
+        Ok(Output::Rows { topic, encoder: encoder.into(), source, needs_whole_rows })
     }
 }
 
 pub(super) fn unencodable(feed: &Feed, error: &walrace_debezium::Error) -> Problem {
     let cause = format!("cannot write {} in Debezium's format: {error}", feed.source);
     Problem::of_table(feed.id.table, Code::Rejected, cause)
+}
+
+/// It is a conflict, so that the changes which come before a new copy of the table pass.
+pub(super) fn lacks_value(feed: &Feed, topic: &str) -> Problem {
+    let cause = format!(
+        "an update of {} left out a large value that did not change, and compaction of topic {topic} would keep the \
+         placeholder and delete the value",
+        feed.source
+    );
+    let table = quote_qualified(&feed.source.schema, &feed.source.name);
+    Problem::of_table(feed.id.table, Code::Conflict, cause)
+        .with_remedy(Remedy::mend(format!("on the publisher, ALTER TABLE {table} REPLICA IDENTITY FULL; then recopy")))
+        .with_remedy(Remedy::new("or accept it", "set placeholders = true for the subscription"))
 }

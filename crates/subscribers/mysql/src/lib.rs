@@ -43,6 +43,7 @@ const DIALECT: Dialect = Dialect {
     key_column: "entry",
     exact_progress: "CAST(progress AS BINARY)",
     utc: "",
+    text_type: "CHAR",
     temporary_schema: "",
     drop_temporary: "DROP TEMPORARY TABLE",
     delete_from: "DELETE t FROM",

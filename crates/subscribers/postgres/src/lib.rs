@@ -57,6 +57,7 @@ const DIALECT: Dialect = Dialect {
     key_column: "key",
     exact_progress: "progress",
     utc: "+00:00",
+    text_type: "text",
     temporary_schema: "pg_temp",
     drop_temporary: "DROP TABLE",
     delete_from: "DELETE FROM",

@@ -16,6 +16,8 @@ pub struct Dialect {
     pub exact_progress: &'static str,
     /// Follows a time to say that it is in UTC.
     pub utc: &'static str,
+    /// What to cast a value to for its text.
+    pub text_type: &'static str,
     /// The schema of a target that is a scratch table.
     pub temporary_schema: &'static str,
     /// Drops a temporary table, and leaves the transaction open.

@@ -8,13 +8,14 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 use walrace_event::{Problem, TableId};
 use walrace_plan::ledger::Stored;
+use walrace_plan::skipped::Recorded;
 use walrace_plan::{Skip, TargetName};
 use walrace_subscriber::{State, fenced, never_ran};
 
 use crate::SqlSubscriber;
-use crate::dialect::list;
+use crate::dialect::{Dialect, list};
 use crate::engine::{Database, TextRow, number};
-use crate::skipped::{SkippedRow, skipped_rows};
+use crate::skipped::{self, SkippedRow, skipped_rows};
 
 /// For one statement that carries many rows.
 const MOST_ROWS: usize = 100;
@@ -111,6 +112,15 @@ impl State for SqlSubscriber {
         Ok(number::<u64>(&select_as_holder(&mut *self.engine, &count).await?, 0)? > 0)
     }
 
+    async fn pending_orders(&mut self) -> Result<Vec<String>, Problem> {
+        let db: &mut dyn Database = &mut *self.engine;
+        if !db.has_bookkeeping().await? {
+            return Ok(Vec::new());
+        }
+        let sql = format!("SELECT body FROM {}orders WHERE subscription = ? ORDER BY id", db.dialect().own_prefix);
+        Ok(query(db, &sql).await?.into_iter().flatten().flatten().collect())
+    }
+
     async fn take_orders(&mut self) -> Result<Vec<String>, Problem> {
         let db: &mut dyn Database = &mut *self.engine;
         let (own, mut orders) = (db.dialect().own_prefix, Vec::new());
@@ -135,6 +145,41 @@ impl State for SqlSubscriber {
         for some in skips.chunks(MOST_ROWS) {
             let rows: Vec<_> = some.iter().flat_map(|skip| skipped_rows(skip, most_bytes)).map(values).collect();
             insert(&mut *self.engine, &into, rows).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_skips(&mut self, mut after: i64, most: usize) -> Result<Vec<Recorded>, Problem> {
+        let db: &mut dyn Database = &mut *self.engine;
+        if !has_skipped_table(db).await? {
+            return Ok(Vec::new());
+        }
+        let Dialect { own_prefix: own, quote, text_type, .. } = db.dialect();
+        let texts = list(["lsn", "commit_time", "before", "after"], |it| format!("CAST({} AS {text_type})", quote(it)));
+        let mut reading = skipped::Reading::default();
+        // The last change is whole only once the row after it has been seen.
+        while reading.len() <= most {
+            let sql = format!(
+                "SELECT id, schema_name, table_name, op, reason, {texts} FROM {own}skipped \
+                 WHERE subscription = ? AND id > {after} ORDER BY id LIMIT {}",
+                most + 1
+            );
+            let rows = query(db, &sql).await?;
+            let Some(last) = rows.last() else { break };
+            after = number(last, 0)?;
+            rows.into_iter().try_for_each(|row| reading.add(row))?;
+        }
+        Ok(reading.finish().take(most).collect())
+    }
+
+    async fn settle_skip(&mut self, skip: &Recorded, reason: Option<&str>) -> Result<(), Problem> {
+        let (own, id) = (self.engine.dialect().own_prefix, skip.id.to_string());
+        if let Some(reason) = reason.map(skipped::shortened) {
+            let sql = format!("UPDATE {own}skipped SET reason = ? WHERE id = ?");
+            return self.engine.execute(&sql, &[Some(reason), Some(&id)]).await.map(drop);
+        }
+        for id in skip.continued_in.iter().map(i64::to_string).chain([id]) {
+            self.engine.execute(&format!("DELETE FROM {own}skipped WHERE id = ?"), &[Some(&id)]).await?;
         }
         Ok(())
     }
@@ -181,9 +226,13 @@ pub async fn drop_stages(db: &mut dyn Database, table: TableId) -> Result<(), Pr
     drop_tables(db, stages).await
 }
 
+/// The table is the user's to drop.
+async fn has_skipped_table(db: &mut dyn Database) -> Result<bool, Problem> {
+    Ok(db.has_bookkeeping().await? && !db.own_tables("skipped").await?.is_empty())
+}
+
 pub(crate) async fn tables_with_skips(db: &mut dyn Database) -> Result<Vec<TargetName>, Problem> {
-    // The table is the user's to drop.
-    if db.own_tables("skipped").await?.is_empty() {
+    if !has_skipped_table(db).await? {
         return Ok(Vec::new());
     }
     let own = db.dialect().own_prefix;

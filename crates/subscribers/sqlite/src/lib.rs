@@ -61,6 +61,7 @@ const DIALECT: Dialect = Dialect {
     key_column: "key",
     exact_progress: "progress",
     utc: "+00:00",
+    text_type: "TEXT",
     temporary_schema: TEMPORARY,
     drop_temporary: "DROP TABLE",
     delete_from: "DELETE FROM",

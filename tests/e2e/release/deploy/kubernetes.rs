@@ -88,21 +88,7 @@ impl ControlPlane {
         self.create_pod(name, template).exits(0);
         let (container, folder) = (&template["spec"]["containers"][0], self.folder.path().join(name));
         assert_eq!(container["command"], json!(["walrace"]));
-        let mount = items(&container["volumeMounts"]).find(|mount| mount["mountPath"] == container["workingDir"]);
-        let volume = items(&template["spec"]["volumes"]).find(|volume| volume["name"] == mount.unwrap()["name"]);
-        fs::create_dir(&folder).unwrap();
-        for source in items(&volume.unwrap()["projected"]["sources"]) {
-            let (kind, source) = source.as_object().unwrap().iter().next().unwrap();
-            let stored = self.get(&format!("{kind} {}", source["name"].as_str().unwrap()));
-            for (key, value) in stored["data"].as_object().unwrap() {
-                let text = value.as_str().unwrap();
-                fs::write(
-                    folder.join(key),
-                    if kind == "secret" { STANDARD.decode(text).unwrap() } else { text.into() },
-                )
-                .unwrap();
-            }
-        }
+        self.project_files(deployment);
         let arguments: Vec<_> = items(&container["args"]).map(|word| word.as_str().unwrap()).collect();
         let start = |_| Pod {
             process: launch(container, &folder, &arguments),
@@ -110,6 +96,26 @@ impl ControlPlane {
             folder: folder.clone(),
         };
         (0..deployment["spec"]["replicas"].as_u64().unwrap()).map(start).collect()
+    }
+
+    /// Does what a kubelet does with the volume in which the pods work, at their start and after a change.
+    pub(super) fn project_files(&self, deployment: &Value) {
+        let (pod, name) = (&deployment["spec"]["template"]["spec"], deployment["metadata"]["name"].as_str().unwrap());
+        let (container, folder) = (&pod["containers"][0], self.folder.path().join(name));
+        let mount = items(&container["volumeMounts"]).find(|mount| mount["mountPath"] == container["workingDir"]);
+        let volume = items(&pod["volumes"]).find(|volume| volume["name"] == mount.unwrap()["name"]);
+        fs::create_dir_all(&folder).unwrap();
+        for source in items(&volume.unwrap()["projected"]["sources"]) {
+            let (kind, source) = source.as_object().unwrap().iter().next().unwrap();
+            let stored = self.get(&format!("{kind} {}", source["name"].as_str().unwrap()));
+            for (key, value) in stored["data"].as_object().unwrap() {
+                let renamed = source["items"].as_array().map(|it| it.iter().find(|item| item["key"] == *key).unwrap());
+                let (file, text) = (renamed.map_or(&**key, |it| it["path"].as_str().unwrap()), value.as_str().unwrap());
+                let bytes = if kind == "secret" { STANDARD.decode(text).unwrap() } else { text.into() };
+                fs::write(folder.join("..draft"), bytes).unwrap();
+                fs::rename(folder.join("..draft"), folder.join(file)).unwrap();
+            }
+        }
     }
 
     fn kubectl(&self, line: &str, input: &str) -> Output {

@@ -192,3 +192,27 @@ pub(crate) fn assert_check_finds(rig: &Rig, words: &[&str]) {
     let found = rig.run(&["check"]).exits(1).stdout;
     assert!(words.iter().all(|word| found.contains(word)), "{found}");
 }
+
+#[test]
+fn a_compacted_topic_is_not_left_with_a_placeholder_for_a_large_value() {
+    let setup = "CREATE TABLE t(id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+                 INSERT INTO t VALUES (1, 0, repeat('x', 9000))";
+    let mut rig = into_kafka(setup, "json-schemaless");
+    rig.config.append(SETTINGS, "topic_config = { 'cleanup.policy' = 'compact' }");
+    let apply = rig.start_live().apply;
+    let last_value = |rig: &Rig, count| values(rig, "t", count).pop().unwrap()["after"]["big"].as_str().unwrap().len();
+    rig.publisher.sql("UPDATE t SET n = 1");
+    rig.assert_stops(&["public.t", "REPLICA IDENTITY FULL", "walrace resync s public.t"]);
+    assert_eq!(last_value(&rig, 1), 9000);
+
+    rig.run(&["resync", "s", "t", "--yes"]).exits(0);
+    assert_events(&rig, "r1 u1 r1");
+    assert_eq!(last_value(&rig, 3), 9000);
+
+    apply.end(Signal::Term).exits(0);
+    rig.config.set(SETTINGS, "placeholders", "true");
+    rig.spawn(&["apply"]);
+    rig.publisher.sql("UPDATE t SET n = 2");
+    assert_events(&rig, "r1 u1 r1 u1");
+    assert_eq!(last_value(&rig, 4), "__debezium_unavailable_value".len());
+}

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use indicatif::HumanBytes;
-use walrace_control::{Overview, PublicationStatus, ServiceState, SubscriptionStatus, TableState};
+use indicatif::{HumanBytes, HumanCount};
+use walrace_control::{LastVerification, Overview, PublicationStatus, ServiceState, SubscriptionStatus, TableState};
 
 use crate::commands::progress;
 use crate::terminal::seconds;
@@ -29,6 +29,7 @@ impl Lines {
     fn publication(&mut self, status: &PublicationStatus) {
         self.heading(format!("publication {}: capture", status.name), status.state);
         self.field("lag", lag(status.lag_bytes, status.lag_seconds, "the publisher"));
+        self.field("rate", rate(status.rows_per_second));
         self.field(
             "slot",
             status.slot.as_ref().filter(|slot| !slot.lost).map(|slot| {
@@ -47,7 +48,10 @@ impl Lines {
     fn subscription(&mut self, status: &SubscriptionStatus, all_tables: bool) {
         self.heading(format!("subscription {} on {}: apply", status.name, status.subscriber), status.state);
         self.field("lag", lag(status.lag_bytes, status.lag_seconds, "the log"));
-        self.field("retention", status.retention_left_seconds.map(|left| format!("{} left", seconds(left))));
+        self.field("rate", rate(status.rows_per_second));
+        self.field("catch-up", catch_up(status));
+        self.field("paused", status.paused_at.iter().map(|time| format!("since {}", minute(time))));
+        self.field("retention", retention_left(status));
         let mut counts: BTreeMap<_, usize> = BTreeMap::new();
         status.tables.iter().for_each(|table| *counts.entry(table.state.name()).or_default() += 1);
         let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
@@ -71,6 +75,7 @@ impl Lines {
         );
         let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
         self.field("copying", progress::bars(copies.collect()));
+        self.field("verified", status.last_verification.as_ref().map(verified));
         let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
         self.field("waiting", &status.waiting);
         self.field("error", &status.error);
@@ -87,6 +92,7 @@ impl Lines {
             ServiceState::Running => "running",
             ServiceState::Retrying => "retrying",
             ServiceState::Stopped => "stopped",
+            ServiceState::Paused => "paused",
             ServiceState::NotRunning => "not running",
             ServiceState::NotStarted => "not started",
             ServiceState::Unknown => "unknown",
@@ -107,4 +113,34 @@ impl Lines {
 fn lag(bytes: Option<u64>, time: Option<f64>, behind: &str) -> Option<String> {
     let parts: Vec<_> = bytes.map(|bytes| HumanBytes(bytes).to_string()).into_iter().chain(time.map(seconds)).collect();
     (!parts.is_empty()).then(|| format!("{} behind {behind}", parts.join(" and ")))
+}
+
+fn rate(rows_per_second: Option<f64>) -> Option<String> {
+    rows_per_second.filter(|rate| *rate > 0.0).map(|rate| format!("{} rows/s", HumanCount(rate.ceil() as u64)))
+}
+
+fn catch_up(status: &SubscriptionStatus) -> Option<String> {
+    let is_behind = status.state == ServiceState::Running && status.rows_per_second.is_some() && status.is_behind();
+    match status.catch_up_seconds {
+        Some(left) => (left > 0.0).then(|| format!("in about {}", seconds(left))),
+        None => is_behind.then(|| "not at the present rate".to_owned()),
+    }
+}
+
+pub(crate) fn retention_left(status: &SubscriptionStatus) -> Option<String> {
+    let room = status.retention_left_bytes.map(|left| format!("about {} of changes", HumanBytes(left)));
+    status.retention_left_seconds.map(seconds).or(room).map(|left| format!("{left} left"))
+}
+
+fn verified(last: &LastVerification) -> String {
+    let differing = (last.differences > 0).then(|| format!("differs in {}", last.differing.join(", ")));
+    let more =
+        last.differences.checked_sub(last.differing.len()).filter(|more| *more > 0).map(|it| format!("and {it} more"));
+    let outcome = differing.into_iter().chain(more).chain(last.failure.clone()).reduce(|all, next| all + "; " + &next);
+    format!("{}: {}", minute(&last.time), outcome.unwrap_or_else(|| "equal".to_owned()))
+}
+
+/// Of a time in RFC 3339.
+fn minute(time: &str) -> String {
+    time.parse::<jiff::Timestamp>().map_or(time.to_owned(), |time| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }

@@ -17,7 +17,7 @@ fn load(file: &str) -> Result<Mapping, String> {
     for (name, text) in [("walrace.toml", CONFIG), ("m.toml", file), ("key", "hunter2\n")] {
         fs::write(folder.path().join(name), text).unwrap();
     }
-    let config = Config::load_with(&folder.path().join("walrace.toml"), environment).unwrap();
+    let config = Config::load_with(&folder.path().join("walrace.toml"), environment, &Default::default()).unwrap();
     config.mapping(&config.subscriptions(&[]).unwrap()[0]).map_err(|error| error.to_string())
 }
 

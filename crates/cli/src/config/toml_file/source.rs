@@ -34,7 +34,11 @@ impl Source {
 }
 
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    match UTF_8.decode(&read_bounded(path)?) {
+    as_text(&read_bounded(path)?)
+}
+
+pub(crate) fn as_text(bytes: &[u8]) -> io::Result<String> {
+    match UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text")),
     }

@@ -1,4 +1,4 @@
-//! One line for each event.
+//! The log's events, as a person or a script reads them.
 
 use serde_json::{Map, Value as Json, json};
 use walrace_event::{Body, DecodeError, Event, NamedRow, TableName, Value};
@@ -6,8 +6,14 @@ use walrace_event::{Body, DecodeError, Event, NamedRow, TableName, Value};
 /// Text lines cut longer values short. JSON never does.
 const LONGEST_SHOWN: usize = 60;
 
-pub(super) fn text(event: &Event) -> Result<String, DecodeError> {
-    let details = match &event.body {
+pub(crate) fn text(Event { header, body }: &Event) -> Result<String, DecodeError> {
+    let line =
+        format!("{}  {}  #{}  {:<6} {}", header.commit_time, header.lsn, header.sequence, kind(body), details(body)?);
+    Ok(printable(line.trim_end()))
+}
+
+pub(crate) fn details(body: &Body) -> Result<String, DecodeError> {
+    Ok(match body {
         Body::Change(change) => {
             let change = change.named()?;
             let unchanged = change.unchanged.iter().map(|name| format!(" {name}=(unchanged)"));
@@ -30,19 +36,15 @@ pub(super) fn text(event: &Event) -> Result<String, DecodeError> {
         Body::Message { prefix, content, .. } => format!("{prefix}  {}", shown(&readable(content))),
         Body::Abandon => "the unfinished transaction above is sent again".to_owned(),
         Body::Tracer { .. } | Body::Heartbeat | Body::Fragment(_) => String::new(),
-    };
-    let header = &event.header;
-    let line =
-        format!("{}  {}  #{}  {:<6} {details}", header.commit_time, header.lsn, header.sequence, kind(&event.body));
-    // Names and values are users' text, and their control characters must not reach the terminal.
-    Ok(line
-        .trim_end()
-        .chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect())
+    })
 }
 
-pub(super) fn json(event: &Event) -> Result<String, DecodeError> {
+/// Names and values are users' text, and their control characters must not reach the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+pub(crate) fn json(event: &Event) -> Result<String, DecodeError> {
     let named = |table: &TableName| json!({"schema": table.schema, "table": table.name});
     let parts = match &event.body {
         Body::Change(change) => {
@@ -76,7 +78,7 @@ pub(super) fn json(event: &Event) -> Result<String, DecodeError> {
     Ok(Json::Object(fields.flatten().collect()).to_string())
 }
 
-fn kind(body: &Body) -> &'static str {
+pub(crate) fn kind(body: &Body) -> &'static str {
     match body {
         Body::Change(change) => change.op.name(),
         Body::Truncate { .. } => "truncate",
@@ -110,9 +112,10 @@ fn object(row: NamedRow) -> Map<String, Json> {
 }
 
 fn shown(value: &Value) -> String {
-    let Some(mut text) = value.to_text() else { return "NULL".to_owned() };
-    if let Some((end, _)) = text.char_indices().nth(LONGEST_SHOWN) {
-        text.replace_range(end.., "...");
-    }
+    let Some(text) = value.to_text().as_deref().map(shortened) else { return "NULL".to_owned() };
     if matches!(value, Value::Text(_)) { format!("'{}'", text.replace('\'', "''")) } else { text }
+}
+
+pub(crate) fn shortened(text: &str) -> String {
+    text.char_indices().nth(LONGEST_SHOWN).map_or(text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }
