@@ -103,7 +103,7 @@ export function badge({ tone, label }) {
  * @returns {string}
  */
 export function catchUp({ state, catch_up_seconds: left, lag_seconds, rows_per_second }) {
-  if (left !== null) return left > 0 ? duration(Math.ceil(left)) : "Level";
+  if (left !== null) return left > 0 ? duration(Math.ceil(left)) : "Caught up";
   return state === "running" && rows_per_second !== null && (lag_seconds ?? 0) > BEHIND_SECONDS
     ? "Not gaining"
     : UNKNOWN;

@@ -75,7 +75,7 @@ function draw() {
     patch(byId("view"), screen.view(/** @type {never} */ (last.answer)));
   } else if (failure) {
     const title = failure.status === 0 ? "Walrace is unreachable" : "This cannot be shown";
-    const back = failure.status !== 0 && h("a", { href: "#/" }, "Go to the overview");
+    const back = failure.status === 0 ? "The page keeps trying." : h("a", { href: "#/" }, "Go to the overview");
     patch(byId("view"), h("div.empty", {}, h("h1", {}, title), h("p.cause", {}, failure.message), back));
   } else {
     patch(byId("view"), h("p.empty", { "aria-busy": "true" }, "Loading…"));
@@ -98,7 +98,7 @@ function drawFrame() {
     h("a.brand", { href: "#/" }, h("img", { src: "monitor/icon.svg", alt: "", width: 26, height: 26 }), "Walrace"),
     h("span.note.name", {}, about && !needsLogin && `${about.name} · ${about.version}`),
     h("span", {}, last && screen.isLive && pulse),
-    h("button.quiet", { id: "theme", type: "button", onclick: switchTheme }, isDark() ? "Light" : "Dark"),
+    h("button.quiet", { id: "theme", type: "button", onclick: switchTheme }, "Theme"),
     hasToken() && !needsLogin && h("button.quiet", { id: "logout", type: "button", onclick: logOut }, "Log out"),
   );
   const mistake = last && about?.reload_error;

@@ -126,7 +126,7 @@ function branch({ subscription, health }) {
     facts(
       ["Tables live", tables > 0 ? `${table_counts["live"] ?? 0} of ${tables}` : UNKNOWN],
       ["Catch-up", catchUp(subscription)],
-      ["Retention left", retentionLeft(subscription)],
+      ["Retention", retentionLeft(subscription)],
     ),
   );
   const lag = lag_seconds === null ? UNKNOWN : `${duration(lag_seconds)} behind`;

@@ -88,7 +88,7 @@ function heading({ about, publication, subscription }) {
  * @returns {Element}
  */
 function tiles(subscription) {
-  const { lag_seconds, lag_records, rows_per_second, retention_left_seconds } = subscription;
+  const { lag_seconds, lag_records, rows_per_second, retention_left_bytes } = subscription;
   const tile = (/** @type {string} */ label, /** @type {string} */ value, /** @type {string} */ note) =>
     h("div.card", {}, h("dt", {}, label), h("dd.figure", {}, value), h("dd.note", {}, note));
   return h(
@@ -100,7 +100,7 @@ function tiles(subscription) {
     tile(
       "Retention left",
       retentionLeft(subscription),
-      retention_left_seconds === null ? "of changes, before a new copy is due" : "before a new copy is due",
+      retention_left_bytes !== null ? "of changes, before a new copy is due" : "before a new copy is due",
     ),
   );
 }

@@ -142,13 +142,13 @@ fn viewers_share_one_reading_of_the_servers_and_without_them_there_is_none() {
 fn a_backlog_has_a_time_to_catch_up_and_the_busy_table_a_series() {
     let mut rig = Rig::new(&format!("{ONE_ROW} CREATE TABLE idle(id int PRIMARY KEY); CREATE SEQUENCE n START 2"));
     let proxy = Proxy::before(rig.subscriber.url());
+    proxy.set_round_trip(Duration::from_millis(10));
     rig.config.set("subscriptions.s", "url", &proxy.reroute(rig.subscriber.url()));
     rig.config.append("subscriptions.s", "batch_size = 1\nwriters = 1");
     let apply = rig.start_live().apply;
     eventually("it is level", || rig.status_of("s")["catch_up_seconds"] == 0.0);
-    proxy.set_round_trip(Duration::from_millis(50));
     let load = Load::start(&rig.publisher, 60, "INSERT INTO t VALUES (nextval('n'))");
-    eventually("there is a backlog", || rig.publisher.count("t") > 2000);
+    eventually("there is a backlog", || rig.publisher.count("t") > 5000);
     load.stop();
     eventually("it is gaining", || rig.status_of("s")["catch_up_seconds"].as_f64() > Some(10.0));
     rig.run(&["status"]).exits(0).prints(&["catch-up   in about", "rows/s"]);

@@ -18,7 +18,6 @@ fn an_operator_follows_a_copy_a_lag_a_stop_and_its_repair() {
          CREATE TABLE orders(id serial PRIMARY KEY, note text);
          INSERT INTO orders(note) SELECT repeat(md5(n::text), 4) FROM generate_series(1, 20000) n; ANALYZE",
     );
-    rig.add_subscriber("warehouse", "p");
     rig.config.set("http", "token", TOKEN);
     rig.config.set("publications.p.snapshot", "max_rate", "30kB");
     rig.publish();
@@ -41,9 +40,11 @@ fn an_operator_follows_a_copy_a_lag_a_stop_and_its_repair() {
     });
     browser.inspect("copy");
     rig.config.remove("publications.p.snapshot");
+    rig.add_subscriber("warehouse", "p");
     rig.save_config();
-    browser.shows(&["Up to date", "Level"]);
+    browser.shows(&["Up to date", "Caught up"]);
 
+    rig.wait();
     let load = Load::at_rate(&rig.publisher, 100, 170, "INSERT INTO orders(note) VALUES ('live')");
     browser.click("Pause");
     browser.shows(&["s is paused", "records to apply", "Retention left"]);

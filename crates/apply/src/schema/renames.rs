@@ -45,7 +45,7 @@ pub(crate) async fn follow_rename(
         |why: String| Err(Problem::of_table(new.id, Code::SchemaChange, format!("{from} was renamed to {to}, {why}")));
     if is_listed == [true, false] {
         // Under its new name it would be left out, or worse, copied with nothing masked.
-        return stop("which the mapping does not list; change its `source`, and restart apply".to_owned());
+        return stop("which the mapping does not list; change its `source`".to_owned());
     } else if is_outbox || !is_movable {
         return Ok(is_outbox);
     } else if replica.db.continuity(old, new) == Continuity::Moved {

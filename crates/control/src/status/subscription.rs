@@ -166,16 +166,21 @@ impl SubscriptionStatus {
         if let Some(seen) = seen.filter(|seen| seen.publication == self.publication) {
             *self = Self { is_resolved: self.is_resolved, ..seen };
         }
-        self.rows_per_second = Some(activity.changes_per_second + activity.copied_per_second);
+        let is_running = self.state == ServiceState::Running;
+        self.rows_per_second =
+            Some(if is_running { activity.changes_per_second + activity.copied_per_second } else { 0.0 });
         self.verifying = activity.is_verifying;
         let gain = activity.records_per_second - log.rows_per_second.unwrap_or(0.0);
-        self.catch_up_seconds = self.time_to_catch_up(gain);
+        self.catch_up_seconds =
+            self.time_to_catch_up(gain).filter(|_| is_running && log.state == ServiceState::Running);
     }
 
     /// `gain` is by how many records a second its backlog shrinks.
     fn time_to_catch_up(&self, gain: f64) -> Option<f64> {
+        let is_copying = self.tables.iter().any(|table| table.copy.is_some());
         let left = |table: &TableStatus| match table.state {
             TableState::Live | TableState::Unmapped => Some(0.0),
+            TableState::CatchingUp => is_copying.then_some(0.0),
             _ => table.copy.as_ref()?.seconds_left,
         };
         let copies = self.tables.iter().try_fold(0.0, |most: f64, table| Some(most.max(left(table)?)))?;
@@ -184,7 +189,7 @@ impl SubscriptionStatus {
             None if copies == 0.0 => return None,
             _ => 0.0,
         };
-        (self.state == ServiceState::Running).then_some(copies.max(changes))
+        Some(copies.max(changes))
     }
 
     /// An apply that keeps failing seldom holds the lease, so only its answer shows that it is there.

@@ -155,7 +155,7 @@ impl Ledger {
 }
 
 fn to_edit(error: MappingError) -> Problem {
-    Problem::setup(error.to_string(), "edit the mapping, and restart apply")
+    Problem::setup(error.to_string(), "edit the mapping")
 }
 
 fn name_of(ancestor: &Ancestor) -> TargetName {

@@ -135,7 +135,7 @@ impl Ledger {
         renamed.or_else(alike).map_or(Ok(()), |likeness| {
             Err(Problem::setup(
                 format!("it {likeness}, which the mapping masks, and would be copied as it is"),
-                "give it a [[table]] entry, and restart apply; one with only `source` copies it as it is",
+                "give it a [[table]] entry; one with only `source` copies it as it is",
             ))
         })
     }

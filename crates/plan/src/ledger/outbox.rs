@@ -36,7 +36,7 @@ impl Ledger {
         }
         Err(Problem::setup(
             format!("the outbox {name} is not a published table that the mapping covers"),
-            "publish it, or correct the outbox's `table` and restart apply; after a rename, keep the old name until it has caught up",
+            "publish it, or correct the outbox's `table`; after a rename, keep the old name until it has caught up",
         ))
     }
 
