@@ -1,4 +1,4 @@
--- The remedy for a renamed table works: change the entry's source, and restart apply.
+-- The remedy for a renamed table works: change the entry's source.
 -- @publisher
 CREATE TABLE u(id int PRIMARY KEY, email text);
 INSERT INTO u VALUES (1, 'secret');

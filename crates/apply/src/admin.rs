@@ -11,6 +11,8 @@ use walrace_transform::{ExpressionError, Filter};
 
 use crate::{Subscription, orders, read_ledger, sharing, streams};
 
+const MOST_COUNTED: usize = 1000;
+
 #[derive(Debug)]
 pub struct Status {
     /// An instance of apply holds the lease.
@@ -25,6 +27,8 @@ pub struct Status {
     /// Apply has yet to carry out an order to pause.
     pub is_pausing: bool,
     pub journal: Journal,
+    /// The skipped changes that are recorded, up to `MOST_COUNTED`.
+    pub skipped: Option<usize>,
     /// What it waits for on the subscriber.
     pub obstacle: Option<String>,
     pub tables: Vec<TableStatus>,
@@ -84,6 +88,8 @@ impl Subscription {
         Ok(Status {
             paused: paused.filter(|_| !is_pausing),
             is_pausing,
+            // A role that only watches need not be able to read those rows.
+            skipped: db.state().count_skips(MOST_COUNTED).await.ok().flatten(),
             journal: ledger.journal().clone(),
             not_copied: ledger.rules(&self.settings).not_copied(ledger.objects()),
             obstacle: db.state().obstacle().await?,
@@ -135,6 +141,22 @@ impl Subscription {
     /// Up to `most` of the changes that it has passed over, oldest first, after the one with this id.
     pub async fn skipped(&self, after: i64, most: usize) -> Result<Vec<Recorded>, Problem> {
         self.connect().await?.state().read_skips(after, most).await
+    }
+
+    /// Removes the record of the skipped changes up to the one with this id.
+    pub async fn clear_skipped(&self, last: i64) -> Result<(), Problem> {
+        let mut db = self.connect().await?;
+        self.own_ledger(&mut *db).await?;
+        loop {
+            let mut skips = db.state().read_skips(0, 100).await?;
+            skips.retain(|skip| skip.id <= last);
+            if skips.is_empty() {
+                return Ok(());
+            }
+            for skip in skips {
+                db.state().settle_skip(&skip, None).await?;
+            }
+        }
     }
 
     /// Removes the subscription's bookkeeping from the subscriber. Its tables stay. Call `inspect` first.

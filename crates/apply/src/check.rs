@@ -64,7 +64,10 @@ impl Subscription {
                 let exists = self.check_target(&mut *db, &mut ledger, mapped, &mut problems).await?;
                 !exists && mapped.projection.create.is_none()
             } else {
-                problems.extend(bindings::bind(&mut *db, mapped, None).err());
+                match (bindings::bind(&mut *db, mapped, None), db.stream()) {
+                    (Ok(feed), Some(stream)) => problems.extend(stream.refusal(&feed).await?),
+                    (bound, _) => problems.extend(bound.err()),
+                }
                 mapped.relayed
             };
             new.extend(is_to_be_created.then_some(&*mapped.projection.output));

@@ -178,6 +178,7 @@ impl Follower {
             }
             self.update_routes(replica);
         }
+        transaction.plan.map_skips(&replica.ledger, replica.settings);
         Ok(())
     }
 

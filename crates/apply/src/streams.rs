@@ -82,13 +82,15 @@ pub(crate) async fn sweep(replica: &mut Replica<'_>) -> Result<(), Problem> {
         loads.extend(schema::binding(replica, *id).await?.iter().map(|feed| (feed.clone(), lsn)));
         replica.ledger.update(*id, |tracked| tracked.owes_tombstones = false);
     }
-    for (feed, _) in loads.iter().filter(|(feed, _)| !feed.departed.is_empty()) {
-        replica.ledger.update_claim(&feed.target.name, |claim| claim.departed.retain(|it| !feed.departed.contains(it)));
-    }
     if let Some(stream) = replica.db.stream() {
         for (id, reason) in stream.sweep(&loads).await? {
             replica.ledger.accept_doubt(id, &reason);
+            // The keys of its partitions that have gone are left for the next copy.
+            loads.retain(|(feed, _)| feed.id.table != id);
         }
+    }
+    for (feed, _) in loads.iter().filter(|(feed, _)| !feed.departed.is_empty()) {
+        replica.ledger.update_claim(&feed.target.name, |claim| claim.departed.retain(|it| !feed.departed.contains(it)));
     }
     replica.commit(false).await
 }

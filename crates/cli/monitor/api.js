@@ -18,12 +18,12 @@
  * @typedef {{name: string, state: string, copy: Copy | null, withheld: string[], doubt: string | null,
  *   problem: Problem | null}} Table
  * @typedef {{time: string, equal: boolean, tables: number, rows: number, differences: number, differing: string[],
- *   failure: string | null}} Verification
+ *   left_out: number, failure: string | null}} Verification
  * @typedef {{name: string, publication: string, subscriber: string, state: State, lsn: string | null,
  *   lag_seconds: number | null, lag_records: number | null, rows_per_second: number | null,
  *   catch_up_seconds: number | null,
  *   retention_left_seconds: number | null, retention_left_bytes: number | null, paused_at: string | null,
- *   verifying: boolean, last_verification: Verification | null,
+ *   verifying: boolean, skipped_changes: number | null, last_verification: Verification | null,
  *   schema_changes: {time: string, object: string, change: string}[], not_copied: {object: string, reason: string}[],
  *   table_counts: Record<string, number>, tables_in_doubt: number, table_problem: Problem | null, has_login: boolean,
  *   problem: Problem | null, waiting: string | null, unknown: string[]}} Subscription

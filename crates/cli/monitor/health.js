@@ -54,6 +54,8 @@ export function applyHealth(it, publication) {
     [count("failed"), "bad", "Table failed"],
     [it.last_verification?.differences, "bad", "Differs"],
     [it.tables_in_doubt, "warn", "In doubt"],
+    [it.skipped_changes, "warn", "Changes skipped"],
+    [it.last_verification?.failure, "warn", "Not verified"],
     [publication && isLate(publication), "warn", "Waiting for capture"],
     [isCopying(it), "busy", "Copying"],
     [it.waiting, "warn", "Held up"],

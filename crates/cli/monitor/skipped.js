@@ -39,7 +39,7 @@ export function skippedView() {
       h(
         "div.toolbar",
         {},
-        h("span.note", {}, "Oldest first"),
+        h("span.note", {}, "Oldest first. Once mended otherwise: ", h("code", {}, `walrace skipped ${name} --clear`)),
         button("reload-skipped", "Reload", () => load(name)),
         has_more && button("later-skipped", "Later ones", () => load(name, changes.at(-1)?.id)),
         changes.length > 0 && button("retry-skipped", "Try again…", retry, "primary"),

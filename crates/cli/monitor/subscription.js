@@ -32,7 +32,13 @@ export function subscriptionView(path) {
     const lags = history.flatMap(([time, lag]) => (lag === null ? [] : [/** @type {Reading} */ ([time, lag])]));
     const link = (/** @type {(typeof TABS)[number]} */ it) => {
       const href = `#/${subscriptionPath(subscription.name)}/${it.path}`;
-      return h("a", { id: `tab-${it.path}`, href, "aria-current": it === tab && "page" }, it.label);
+      const count = it.path === "skipped" && subscription.skipped_changes;
+      return h(
+        "a",
+        { id: `tab-${it.path}`, href, "aria-current": it === tab && "page" },
+        it.label,
+        count ? ` (${count < 1000 ? count : "999+"})` : null,
+      );
     };
     const tail = about.has_token && h("a", { href: `#/${logPath(subscription.publication)}` }, "Live tail");
     return [
@@ -136,6 +142,7 @@ function verification({ about, subscription }) {
       last &&
         last.differences > 0 &&
         h("p", {}, h("code", {}, last.differing.join(", ")), more > 0 && ` and ${more} more`),
+      last && last.left_out > 0 && h("p.note", {}, `Left out, as no mirror: ${counted(last.left_out, "table")}`),
       last?.failure && h("p.cause", {}, last.failure),
     ),
     canAct &&

@@ -121,11 +121,12 @@ impl Config {
         self.http.listen(&self.resolver)
     }
 
-    /// That of `file`, or else `http.token`.
-    pub(crate) fn token(&self, file: Option<&Path>) -> Result<Option<String>, ConfigError> {
-        let Some(file) = file else { return self.http.token(&self.resolver) };
+    /// That of `file`, or else `http.token`. `files` gets what is read for it.
+    pub(crate) fn token(&self, file: Option<&Path>, files: &Files) -> Result<Option<String>, ConfigError> {
+        let resolver = self.resolver.noting(files);
+        let Some(file) = file else { return self.http.token(&resolver) };
         let path = std::path::absolute(file).map_err(ConfigError::new)?;
-        let text = self.resolver.expand(&[Piece::File(path)]).map_err(ConfigError::new)?;
+        let text = resolver.expand(&[Piece::File(path)]).map_err(ConfigError::new)?;
         http::parse_token(&text).map(Some).map_err(|problem| ConfigError::new(format!("{}: {problem}", file.display())))
     }
 

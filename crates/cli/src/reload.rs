@@ -20,6 +20,8 @@ pub(crate) struct Reloader {
     /// In place of `http.listen`.
     listen_option: Option<String>,
     fixed: Fixed,
+    /// The configuration that the token comes from.
+    token_source: Arc<Config>,
     /// Those that the last attempt read, whatever came of it.
     files: Files,
     outcome: watch::Sender<Outcome>,
@@ -50,9 +52,21 @@ impl Reloader {
     ) -> Result<(Self, Arc<Config>), ConfigError> {
         let files = Files::default();
         let config = Arc::new(Config::load_noting(path, &files)?);
-        let (fixed, token) = (Fixed::of(&config, listen_option.clone())?, token(&config, token_file.as_deref())?);
+        let (fixed, token) =
+            (Fixed::of(&config, listen_option.clone())?, token(&config, token_file.as_deref(), &files)?);
         let outcome = watch::Sender::new(Outcome { name: fixed.name.clone(), token, mistake: None });
-        Ok((Self { path: path.to_owned(), token_file, listen_option, fixed, files, outcome }, config))
+        Ok((
+            Self {
+                path: path.to_owned(),
+                token_file,
+                listen_option,
+                fixed,
+                token_source: config.clone(),
+                files,
+                outcome,
+            },
+            config,
+        ))
     }
 
     pub(crate) fn listen(&self) -> &str {
@@ -93,19 +107,21 @@ impl Reloader {
 
     fn try_reload(&mut self, services: &mut Services) -> Result<Changes, Error> {
         self.files = Files::default();
-        if !can_be_read_again(&self.path) {
-            return Err(
-                ConfigError::new(format!("{} is no file, and can be read only once", self.path.display())).into()
-            );
-        }
-        let config = Arc::new(Config::load_noting(&self.path, &self.files)?);
+        let loaded = match can_be_read_again(&self.path) {
+            true => Config::load_noting(&self.path, &self.files).map(Arc::new),
+            false => Err(ConfigError::new(format!("{} is no file, and can be read only once", self.path.display()))),
+        };
         // A token that has leaked must be replaceable whatever else is wrong.
-        let token = token(&config, self.token_file.as_deref())?;
-        if token.is_some() {
-            self.outcome.send_modify(|outcome| outcome.token.clone_from(&token));
+        let source = loaded.as_ref().unwrap_or(&self.token_source).clone();
+        let token = token(&source, self.token_file.as_deref(), &self.files);
+        if let Ok(Some(token)) = &token {
+            self.outcome.send_modify(|outcome| outcome.token = Some(token.clone()));
+            self.token_source = source;
         }
+        let (config, token) = (loaded?, token?);
         self.fixed.require_same(&Fixed::of(&config, self.listen_option.clone())?)?;
-        let prepared = services.prepare(config)?;
+        let prepared = services.prepare(config.clone())?;
+        self.token_source = config;
         self.outcome.send_modify(|outcome| outcome.token = token);
         Ok(services.adopt(prepared))
     }
@@ -128,8 +144,8 @@ impl Fixed {
     }
 }
 
-fn token(config: &Config, file: Option<&Path>) -> Result<Option<String>, ConfigError> {
-    let token = config.token(file)?;
+fn token(config: &Config, file: Option<&Path>, files: &Files) -> Result<Option<String>, ConfigError> {
+    let token = config.token(file, files)?;
     if token.as_ref().is_some_and(|token| token.len() < SHORT_TOKEN) {
         tracing::warn!("the token is short enough to be guessed; make one with `openssl rand -hex 32`");
     }

@@ -102,7 +102,7 @@ async fn require_skips_mended(subscription: &Subscription) -> Result<(), Error> 
     let cause = format!("changes were skipped, and {} does not equal the publisher's table", unequal.target);
     let problem = Problem::setup(cause, Action::resync(subscription.name(), [unequal.source.to_string()]));
     Err(problem
-        .with_remedy(Remedy::new("or, to go without them", "empty the subscriber's table of skipped changes"))
+        .with_remedy(Remedy::new("or, to go without them", format!("walrace skipped {} --clear", subscription.name())))
         .into())
 }
 

@@ -46,7 +46,7 @@ pub use self::orders::{PlacedOrder, ResyncPlan, TakeOverPlan};
 pub use self::process::{Process, Sample};
 pub use self::reset::ResetPlan;
 pub use self::reverse::Reversal;
-pub use self::services::{Changes, Selection, Services};
+pub use self::services::{Changes, SHUTDOWN_GRACE, Selection, Services};
 pub use self::skipped::SkippedChange;
 pub use self::status::{
     LastVerification, Overview, PublicationStatus, ServiceState, SlotStatus, StatusReader, SubscriptionStatus,

@@ -27,7 +27,7 @@ use crate::process::Process;
 use crate::{Deployment, Error};
 
 /// How long the current batch may take once its service is to end. Giving up on it loses nothing, since it is done again.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 /// `None` leaves a service out, and an empty list takes all that the configuration has for it.
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl Services {
             tasks: JoinSet::new(),
             verifying: Arc::default(),
         };
-        services.prepare(config).map(|prepared| (services, prepared))
+        services.prepare_from(config, true).map(|prepared| (services, prepared))
     }
 
     pub fn process(&self) -> Process {
@@ -102,6 +102,10 @@ impl Services {
     }
 
     pub fn prepare(&self, config: Arc<dyn Configuration>) -> Result<Prepared, Error> {
+        self.prepare_from(config, false)
+    }
+
+    fn prepare_from(&self, config: Arc<dyn Configuration>, is_first: bool) -> Result<Prepared, Error> {
         let log_version = config.log_version();
         let deployment = Arc::new(self.deployment.borrow().successor(config, log_version == self.log_version));
         let (mut services, mut logs) = (BTreeMap::new(), BTreeMap::new());
@@ -121,7 +125,8 @@ impl Services {
             logs.insert(publication, log);
             services.insert(name, (version, service));
         }
-        if services.is_empty() {
+        // The last of a process's services may be removed, but an empty file is more likely a mistake.
+        if services.is_empty() && (is_first || deployment.config.services().is_empty()) {
             let section = if self.selection.publications.is_some() { "publications" } else { "subscriptions" };
             return Err(Error::NothingToRun { section });
         }

@@ -39,6 +39,11 @@ impl Deployment {
         Ok(subscription.skipped(after, most).await?.into_iter().map(change).collect())
     }
 
+    /// Removes the record of those up to the one with this id. It may be their only copy.
+    pub async fn clear_skipped(&self, name: &str, last: i64) -> Result<(), Error> {
+        Ok(self.unmapped_subscriptions(&[name.to_owned()])?.remove(0).clear_skipped(last).await?)
+    }
+
     /// Returns whether apply has tried within `limit`. Those that are still recorded after that say why.
     pub async fn retry_skipped(&self, name: &str, limit: Duration) -> Result<bool, Error> {
         let subscription = self.subscription(name)?;

@@ -133,6 +133,8 @@ impl StatusReader {
                 {
                     overview.details.extend(activity.detail.take().map(|detail| (name.clone(), detail)));
                     subscription.add_account(&activity, seen, publication);
+                } else if !subscription.is_resolved && publication.has_reachable_log {
+                    subscription.unknown.push("apply: it does not answer, and may be down".to_owned());
                 }
                 subscription.add_answer(answers.subscriptions.remove(&name));
                 subscription.verifying |= self.hosted.is_verifying(&name);

@@ -66,7 +66,7 @@ impl Deployment {
         step: &watch::Sender<VerifyStep>,
     ) -> Result<Verification, Error> {
         let found = self.compare_subscription(name, options, step, true).await?;
-        if options.tables.is_empty() {
+        if options.tables.is_empty() && !found.verdicts.is_empty() {
             self.announce(name, found.summary()).await?;
         }
         Ok(found)
@@ -203,6 +203,7 @@ impl Verification {
             time: Timestamp::now(),
             tables: self.verdicts.iter().filter(|verdict| verdict.outcome.is_ok()).count(),
             rows: self.verdicts.iter().map(|verdict| verdict.rows).sum(),
+            left_out: self.left_out.len() + self.unpublished.len(),
             differences: differing.len(),
             differing: differing.into_iter().take(MOST_NAMED).collect(),
             failure: self.failure(),

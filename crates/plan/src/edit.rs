@@ -1,9 +1,7 @@
 //! One change to one row, as a plan holds it.
 
 use walrace_event::{Header, Lsn, Op, Row, RowChange, Sequence, Table, TableName, Timestamp, Value};
-
-/// Begins the reason of each change that an operator had skipped. Its rows are the publisher's, and any other's are mapped.
-pub(crate) const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
+use walrace_transform::{Handler, Projection, RowError};
 
 /// `old` is empty for an insert, and `new` for a delete.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +23,7 @@ pub struct Stamp {
     pub record: Sequence,
 }
 
-/// A change that was passed over. Values are the publisher's text, and a column that the change does not carry has no key.
+/// A change that was passed over, as the mapping leaves it. Values are PostgreSQL's text, and a column that the change does not carry has no key.
 #[derive(Debug)]
 pub struct Skip {
     pub lsn: Lsn,
@@ -58,6 +56,21 @@ impl Edit {
             RowChange::Update { old, new } => Self { op, old, new, record },
             RowChange::Delete { old } => Self { op, old, new: Row::new(), record },
         }
+    }
+
+    /// `None` if it lies outside the filter, or its operation is skipped.
+    pub(crate) fn through(self, projection: &Projection) -> Result<Option<Self>, RowError> {
+        if projection.is_identity() {
+            return Ok(Some(self));
+        }
+        let Self { op, old, new, record } = self;
+        let change = projection.map(match op {
+            Op::Insert => RowChange::Insert { new },
+            Op::Update => RowChange::Update { old, new },
+            Op::Delete => RowChange::Delete { old },
+        })?;
+        let is_written = |edit: &Self| !matches!(projection.on.all()[edit.op as usize], Handler::Skip);
+        Ok(change.map(|change| Self::new(change, record)).filter(is_written))
     }
 }
 

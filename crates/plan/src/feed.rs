@@ -4,8 +4,7 @@
 use std::sync::Arc;
 
 use walrace_event::{
-    Code, Column, Identity, Op, Operations, Problem, Remedy, RowChange, Table, TableId, Value, quote_ident,
-    quote_qualified,
+    Code, Column, Identity, Op, Operations, Problem, Remedy, Table, TableId, Value, quote_ident, quote_qualified,
 };
 use walrace_transform::{Handler, Projection, Statement};
 
@@ -204,20 +203,11 @@ impl Feed {
 
     /// Maps an edit of the source's rows. `None` if it lies outside the filter, or its operation is skipped.
     pub fn map(&self, edit: Edit) -> Result<Option<Edit>, Problem> {
-        if self.projection.is_identity() {
-            return Ok(Some(edit));
-        }
-        let Edit { op, old, new, record } = edit;
-        let change = match op {
-            Op::Insert => RowChange::Insert { new },
-            Op::Update => RowChange::Update { old, new },
-            Op::Delete => RowChange::Delete { old },
-        };
-        let change = self.projection.map(change).map_err(|error| {
+        let record = edit.record;
+        edit.through(&self.projection).map_err(|error| {
             Problem::of_table(self.id.table, Code::Rejected, format!("cannot map a row of {}: {error}", self.source))
                 .at_record(record)
-        })?;
-        Ok(change.map(|change| Edit::new(change, record)).filter(|edit| !self.skips(edit.op)))
+        })
     }
 
     /// As [`MappedTable::sends_state`].

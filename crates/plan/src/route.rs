@@ -14,11 +14,15 @@ use walrace_event::{
 };
 use walrace_schema::{GainedRows, LostRows, SchemaUpdate, SequenceValues};
 
-use crate::edit::{Edit, SKIPPED_BY_ORDER, Skip, Skipping, Stamp};
+use crate::edit::{Edit, Skip, Skipping, Stamp};
 use crate::feed::{Binding, Feed};
 use crate::ledger::{Cursor, Ledger, Window};
+use crate::mapped::MappedTable;
 use crate::planner::{Planner, Step};
 use crate::settings::Settings;
+
+/// Stored as the reason of each change that an operator had skipped.
+const SKIPPED_BY_ORDER: &str = "walrace resume --skip";
 
 /// What one cursor does with the changes to each table.
 #[derive(Clone, Default)]
@@ -60,6 +64,8 @@ pub struct Plan {
     /// How many of the batch's records are dealt with.
     routed: usize,
     pub skips: Vec<Skip>,
+    /// Changes that an operator had skipped, until they are mapped. One with no edit is a truncate.
+    passed_over: Vec<(Arc<Table>, Option<Edit>, Stamp)>,
     /// With the time at which each was captured.
     pub tracers: Vec<(i64, Timestamp)>,
     pub sequences: Vec<(u32, Option<i64>)>,
@@ -194,8 +200,37 @@ impl Plan {
     }
 
     /// With no edit, a truncate.
-    pub fn skip(&mut self, table: &Table, edit: Option<&Edit>, header: &Header) {
-        self.skips.push(Skip::new(table, edit, header.into(), SKIPPED_BY_ORDER.to_owned()));
+    pub fn skip(&mut self, table: &Arc<Table>, edit: Option<Edit>, header: &Header) {
+        self.passed_over.push((table.clone(), edit, header.into()));
+    }
+
+    pub fn has_skips(&self) -> bool {
+        !self.skips.is_empty() || !self.passed_over.is_empty()
+    }
+
+    /// Adds what was passed over to `skips`. Those are stored on the subscriber, so they have only what the mapping lets
+    /// through, and no values where it fails.
+    pub fn map_skips(&mut self, ledger: &Ledger, settings: &Settings) {
+        let mut mappings: Vec<(Arc<Table>, Option<Vec<MappedTable>>)> = Vec::new();
+        for (source, edit, stamp) in self.passed_over.drain(..) {
+            let at = mappings.iter().position(|(known, _)| Arc::ptr_eq(known, &source)).unwrap_or_else(|| {
+                mappings.push((source.clone(), ledger.map_table(settings, &source).ok()));
+                mappings.len() - 1
+            });
+            let skip = |table: &Table, edit: Option<&Edit>| Skip::new(table, edit, stamp, SKIPPED_BY_ORDER.to_owned());
+            let without_values = |table: &Table| Skip { before: None, after: None, ..skip(table, edit.as_ref()) };
+            let Some(mapped) = &mappings[at].1 else {
+                self.skips.push(without_values(&source));
+                continue;
+            };
+            for projection in mapped.iter().map(|mapped| &mapped.projection) {
+                self.skips.extend(match edit.clone().map(|edit| edit.through(projection)) {
+                    None => Some(skip(&projection.output, None)),
+                    Some(Ok(mapped)) => mapped.map(|edit| skip(&projection.output, Some(&edit))),
+                    Some(Err(_)) => Some(without_values(&projection.output)),
+                });
+            }
+        }
     }
 
     /// Those that are not yet taken, once a batch is routed to its end.
@@ -258,7 +293,7 @@ impl Plan {
             Err(error) => return refuse(format!("a change cannot be read, because {error}")),
         };
         if routes.skipping.covers(header) {
-            self.skip(source, Some(&edit), header);
+            self.skip(source, Some(edit), header);
             return Ok(None);
         }
         if edit.op == Op::Insert && edit.new.contains(&Value::Unchanged) {

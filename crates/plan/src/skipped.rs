@@ -2,22 +2,22 @@
 //!
 //! An old change must not undo a newer one. So a row's skipped changes are replayed only together, and only if they leave
 //! the row as the log does at the subscription's position. That fails to hold as soon as a later change to the row has been
-//! applied with another outcome. Rows that no key tells apart need no such care, as changes to a multiset commute.
+//! applied with another outcome. Where no key tells rows apart, every later change to an equal row must have been skipped too.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value as Json;
-use walrace_event::{Body, Event, Identity, Lsn, Op, Row, Sequence, Table, TableId, Timestamp, Value};
+use walrace_event::{Body, Encoding, Event, Identity, Lsn, Op, Row, Sequence, Table, TableId, Value};
 
-use crate::edit::{Edit, SKIPPED_BY_ORDER, Stamp};
+use crate::edit::{Edit, Stamp};
 use crate::feed::{Binding, Feed};
+use crate::mapped::Others;
 use crate::planner::{Net, Step};
 use crate::target::TargetName;
 
 const TRIED_AGAIN: &str = "; when tried again: ";
-const ALTERED: &str = "its table has been altered or truncated since";
 
 /// A skipped change as the subscriber has it.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +43,13 @@ pub struct Replay {
     bindings: HashMap<TableId, Binding>,
     wanted: Rows,
     logged: Rows,
+    /// For each of the wanted rows: its first skipped change, and by how many the log's changes since outnumber those.
+    surplus: HashMap<RowKey, (Lsn, i64)>,
+    /// A key such as `1.00` finds the row `1.0`. So for each such key that a change looks for, by its exact columns: the
+    /// last commit that brought a row whose key may be equal.
+    lookalikes: HashMap<RowKey, Lsn>,
+    /// Of the skipped changes' transactions.
+    stamps: HashMap<Lsn, Option<Stamp>>,
     /// What the transaction that is being read does to the wanted rows.
     open: Vec<(Arc<Feed>, Edit)>,
     /// The last commit at which each target was changed in a way that the rows do not show.
@@ -61,7 +68,8 @@ pub struct Group {
 
 struct Change {
     lsn: Lsn,
-    edits: Vec<(Arc<Feed>, Edit)>,
+    feed: Arc<Feed>,
+    edit: Edit,
 }
 
 type RowKey = (TargetName, Row);
@@ -71,10 +79,6 @@ type RowKey = (TargetName, Row);
 struct Rows(HashMap<RowKey, Option<Row>>);
 
 impl Recorded {
-    pub fn has_publishers_rows(&self) -> bool {
-        self.reason.starts_with(SKIPPED_BY_ORDER)
-    }
-
     /// Its reason, followed by that of the last attempt alone.
     pub fn reason_after(&self, failure: &str) -> String {
         format!("{}{TRIED_AGAIN}{failure}", self.reason.split(TRIED_AGAIN).next().unwrap_or_default())
@@ -112,19 +116,17 @@ impl Replay {
         self.bindings.insert(table, binding);
     }
 
-    /// `feeds` are those that it was meant for. Fails with the reason if it cannot be replayed.
-    pub fn add(&mut self, recorded: &Recorded, feeds: &[Arc<Feed>]) -> Result<(), String> {
-        let mut edits = Vec::new();
-        for feed in feeds {
-            let unfit = || "it is no change to a row of the table as that is now".to_owned();
-            let edit = match recorded.has_publishers_rows() {
-                true => feed.map(recorded.edit(&feed.source).ok_or_else(unfit)?).map_err(|it| it.cause.clone())?,
-                false => Some(recorded.edit(&feed.table).ok_or_else(unfit)?),
-            };
-            edits.extend(edit.map(|edit| (feed.clone(), edit)));
+    /// Fails with the reason if it cannot be replayed.
+    pub fn add(&mut self, recorded: &Recorded, feed: &Arc<Feed>) -> Result<(), &'static str> {
+        let edit = recorded.edit(&feed.table).ok_or("it has no row with the columns that the table has now")?;
+        if feed.others == Others::Subscription && (edit.op != Op::Insert || feed.expects_stale_rows()) {
+            return Err("another subscription feeds its table, and the row may be that one's by now");
         }
-        edits.iter().for_each(|(feed, edit)| self.wanted.apply(feed, edit));
-        self.changes.push(Change { lsn: recorded.lsn, edits });
+        self.wanted.apply(feed, &edit);
+        keys(feed, &edit).for_each(|key| self.surplus.entry(key).or_insert((recorded.lsn, 0)).1 -= 1);
+        self.lookalikes.extend(exact_part(feed, &edit.old).map(|part| (part, Lsn::default())));
+        self.stamps.insert(recorded.lsn, None);
+        self.changes.push(Change { lsn: recorded.lsn, feed: feed.clone(), edit });
         Ok(())
     }
 
@@ -144,13 +146,11 @@ impl Replay {
         }
         match body {
             Body::Change(change) => {
+                self.stamps.entry(header.lsn).and_modify(|stamp| _ = stamp.get_or_insert(header.into()));
                 for feed in self.bindings.get(&change.table).cloned().iter().flat_map(|binding| binding.iter()) {
                     let edit = change.rows(&feed.source).ok().map(|rows| feed.map(Edit::new(rows, header.sequence)));
                     match edit {
-                        Some(Ok(edit)) => {
-                            let is_wanted = |edit: &Edit| keys(feed, edit).any(|key| self.wanted.0.contains_key(&key));
-                            self.open.extend(edit.filter(is_wanted).map(|edit| (feed.clone(), edit)));
-                        }
+                        Some(Ok(edit)) => edit.into_iter().for_each(|edit| self.note(feed, edit, header.lsn)),
                         _ => self.note_alteration(change.table, header.lsn),
                     }
                 }
@@ -163,7 +163,12 @@ impl Replay {
             _ => {}
         }
         if header.last {
-            self.open.drain(..).for_each(|(feed, edit)| self.logged.apply(&feed, &edit));
+            for (feed, edit) in self.open.drain(..) {
+                self.logged.apply(&feed, &edit);
+                for key in keys(&feed, &edit) {
+                    self.surplus.entry(key).and_modify(|(first, count)| *count += i64::from(header.lsn >= *first));
+                }
+            }
         }
     }
 
@@ -188,33 +193,51 @@ impl Replay {
         groups
     }
 
-    /// For the changes at these places, in the order in which they were skipped.
-    pub fn steps(&self, mut members: Vec<usize>, now: Timestamp) -> Vec<Step> {
+    /// For the changes at these places, which have no obstacle, in the order in which they were skipped.
+    pub fn steps(&self, mut members: Vec<usize>) -> Vec<Step> {
         members.sort_unstable();
-        let step = |lsn, (feed, edit): (Arc<Feed>, Edit)| {
+        let step = |Change { lsn, feed, edit }: &Change| {
+            let (feed, edit, mut net) = (feed.clone(), edit.clone(), Net::default());
             if feed.is_ordered() {
-                return Step::Ordered { feed, edit, stamp: Stamp::of_snapshot(lsn, now), row: None };
+                let stamp = self.stamps[lsn].expect("a change with no obstacle was found in the log");
+                return Step::Ordered { feed, edit, stamp, row: None };
             }
-            let mut net = Net::default();
             net.push(edit);
             Step::Net(feed, net)
         };
-        let changes = members.into_iter().map(|at| &self.changes[at]);
-        changes.flat_map(|change| change.edits.iter().map(|it| step(change.lsn, it.clone()))).collect()
+        members.into_iter().map(|at| step(&self.changes[at])).collect()
     }
 
-    fn obstacle(&self, change: &Change) -> Option<&'static str> {
-        let is_overtaken = |(feed, edit): &(Arc<Feed>, Edit)| {
-            has_key(feed) && keys(feed, edit).any(|key| !self.wanted.agrees(&self.logged, &key))
+    fn obstacle(&self, Change { lsn, feed, edit }: &Change) -> Option<&'static str> {
+        let is_overtaken = |key: RowKey| match has_key(feed) {
+            true => !self.wanted.agrees(&self.logged, &key),
+            false => self.surplus.get(&key).is_none_or(|(_, count)| *count != 0),
         };
-        let is_altered = |feed: &Feed| self.altered.get(&feed.target.name).is_some_and(|lsn| *lsn >= change.lsn);
-        match () {
-            _ if self.since.is_none_or(|since| since > change.lsn) => {
-                Some("the log no longer shows what came after it")
+        let is_since = |other: Option<&Lsn>| other.is_some_and(|other| other >= lsn);
+        Some(match () {
+            _ if self.since.is_none_or(|since| since > *lsn) || self.stamps[lsn].is_none() => {
+                "the log no longer shows what came after it"
             }
-            _ if change.edits.iter().any(|(feed, _)| is_altered(feed)) => Some(ALTERED),
-            _ if change.edits.iter().any(is_overtaken) => Some("it would undo a later change to its row"),
-            _ => None,
+            _ if is_since(self.altered.get(&feed.target.name)) => "its table has been altered or truncated since",
+            _ if keys(feed, edit).any(is_overtaken) => "its row has changed since, or is mapped otherwise now",
+            _ if is_since(exact_part(feed, &edit.old).and_then(|part| self.lookalikes.get(&part))) => {
+                "a row has come since whose key may be equal, though it is written otherwise"
+            }
+            _ => return None,
+        })
+    }
+
+    fn note(&mut self, feed: &Arc<Feed>, edit: Edit, lsn: Lsn) {
+        let [old, new] = [&edit.old, &edit.new].map(|row| key(feed, row));
+        let is_wanted = |key: &Option<RowKey>| key.as_ref().is_some_and(|key| self.wanted.0.contains_key(key));
+        if old != new
+            && !is_wanted(&new)
+            && let Some(part) = exact_part(feed, &edit.new)
+        {
+            self.lookalikes.entry(part).and_modify(|last| *last = lsn);
+        }
+        if is_wanted(&old) || is_wanted(&new) {
+            self.open.push((feed.clone(), edit));
         }
     }
 
@@ -228,7 +251,7 @@ impl Replay {
 
 impl Change {
     fn keys(&self) -> impl Iterator<Item = RowKey> {
-        self.edits.iter().flat_map(|(feed, edit)| keys(feed, edit))
+        keys(&self.feed, &self.edit)
     }
 }
 
@@ -253,17 +276,33 @@ impl Rows {
     }
 }
 
-/// What statements do with a row is not known, so its publisher's key counts.
 fn has_key(feed: &Feed) -> bool {
-    feed.key().is_some() || feed.table.identity == Identity::Key || feed.has_statements() && !feed.identity.is_empty()
+    feed.key().is_some() || feed.table.identity == Identity::Key
 }
 
+/// Without a key, the whole row.
 fn key(feed: &Feed, row: &Row) -> Option<RowKey> {
-    let columns: Vec<_> = feed.key().map_or(feed.identity.clone(), |key| key.columns.iter().map(|it| it.0).collect());
-    let values = columns.iter().map(|at| row.get(*at).cloned()).collect::<Option<Row>>()?;
-    (!values.is_empty()).then(|| (feed.target.name.clone(), values))
+    let values = match has_key(feed) {
+        true => key_columns(feed).iter().map(|at| row.get(*at).cloned()).collect::<Option<Row>>()?,
+        false => row.clone(),
+    };
+    (!row.is_empty()).then(|| (feed.target.name.clone(), values))
 }
 
-fn keys(feed: &Feed, edit: &Edit) -> impl Iterator<Item = RowKey> {
+/// `None` unless the key has a column whose values can be equal without being the same.
+fn exact_part(feed: &Feed, row: &Row) -> Option<RowKey> {
+    let (carried, all): (Vec<_>, _) = (feed.table.carried().collect(), key_columns(feed));
+    let is_exact = |at: &&usize| {
+        feed.target.column(&carried[**at].name).map_or(carried[**at].encoding == Encoding::Long, |it| it.exact)
+    };
+    let values = all.iter().filter(is_exact).map(|at| row.get(*at).cloned()).collect::<Option<Row>>()?;
+    (has_key(feed) && !row.is_empty() && values.len() < all.len()).then(|| (feed.target.name.clone(), values))
+}
+
+fn key_columns(feed: &Feed) -> Vec<usize> {
+    feed.key().map_or(feed.identity.clone(), |key| key.columns.iter().map(|column| column.0).collect())
+}
+
+fn keys(feed: &Feed, edit: &Edit) -> impl Iterator<Item = RowKey> + use<> {
     [key(feed, &edit.old), key(feed, &edit.new)].into_iter().flatten()
 }

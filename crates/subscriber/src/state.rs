@@ -41,9 +41,13 @@ pub trait State: Send {
     async fn record_skips(&mut self, skips: &[Skip]) -> Result<(), Problem>;
     /// Up to `most` of the skipped changes whose ids are above `after`, oldest first. Needs no lease.
     async fn read_skips(&mut self, after: i64, most: usize) -> Result<Vec<Recorded>, Problem>;
-    /// Removes a skipped change that has been applied after all, or gives it a new reason.
+    /// How many there are, up to `most`. `None` where they can never be removed.
+    async fn count_skips(&mut self, _most: usize) -> Result<Option<usize>, Problem> {
+        Ok(None)
+    }
+    /// Removes a skipped change, or gives it a new reason. Needs no lease.
     async fn settle_skip(&mut self, _skip: &Recorded, _reason: Option<&str>) -> Result<(), Problem> {
-        Err(Problem::setup("this subscriber cannot try skipped changes again", "send their tables again with a resync"))
+        Err(Problem::setup("this subscriber cannot remove skipped changes", "delete their topic"))
     }
     /// Removes all that Walrace keeps for this subscription, and nothing of the user's.
     async fn forget(&mut self) -> Result<(), Problem>;

@@ -18,6 +18,10 @@ pub trait Stream: Send {
     fn has_tombstones(&self, table: &Table) -> bool;
     /// Whether the next batch would end with a heartbeat.
     fn awaits_heartbeat(&self) -> bool;
+    /// Why the feed's first record would be refused. Changes nothing.
+    async fn refusal(&mut self, feed: &Feed) -> Result<Option<Problem>, Problem>;
+    /// Why a later one may be.
+    async fn hazard(&mut self, feed: &Feed) -> Result<Option<Problem>, Problem>;
     /// Within the open transaction, sends a tombstone for each key of these feeds that the snapshot at the LSN did not
     /// bring. Returns the tables for which it may not, each with the reason.
     async fn sweep(&mut self, loads: &[(Arc<Feed>, Lsn)]) -> Result<Vec<(TableId, String)>, Problem>;

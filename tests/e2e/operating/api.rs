@@ -50,18 +50,23 @@ fn with_a_token_only_probes_and_metrics_are_open_and_the_token_can_be_rotated() 
     let file = rig.folder().join("token");
     fs::write(&file, format!("\u{feff}{TOKEN}\r\n")).unwrap();
     rig.config.set("http", "token", "${file:token}");
-    let apply = rig.start_live().apply;
+    rig.publish();
+    let apply = rig.spawn_reloading(&["run"]);
     for path in ["/", "/api/status", "/api/elsewhere", &format!("/api/status?token={TOKEN}")] {
         assert_eq!(apply.get(path).status, 401, "{path}");
     }
     for wrong in ["Bearer", "Bearer wrong", &format!("Basic {TOKEN}"), &format!("Bearer {TOKEN}x")] {
         assert_eq!(request(apply.port(), "GET /api/status", &[&format!("Authorization: {wrong}")], "").status, 401);
     }
+    rig.wait();
     assert_eq!(["/metrics", "/healthz", "/readyz"].map(|path| apply.get(path).status), [200; 3]);
     assert_eq!(["GET /", "GET /api/status"].map(|action| call(&apply, action, "").status), [200; 2]);
 
+    fs::write(rig.folder().join("walrace.toml"), "[").unwrap();
+    apply.await_metric("walrace_reload_failed", 1);
     fs::write(&file, "another-token-of-some-length").unwrap();
     eventually("the old token is refused", || call(&apply, "GET /api/status", "").status == 401);
+    rig.save_config();
     fs::write(&file, "").unwrap();
     apply.await_log(&["the token is empty"]);
     assert_eq!(apply.get("/api/status").status, 401);

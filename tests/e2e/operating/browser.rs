@@ -82,7 +82,7 @@ fn an_operator_follows_a_copy_a_lag_a_stop_and_its_repair() {
     browser.click("Skip row");
     browser.shows(&["This will:"]);
     browser.click("Skip and resume");
-    browser.shows(&["Up to date"]);
+    browser.shows(&["Changes skipped", "Skipped changes (1)"]);
     browser.click("Reload");
     browser.shows(&["name=SECOND"]);
 
@@ -94,6 +94,12 @@ fn an_operator_follows_a_copy_a_lag_a_stop_and_its_repair() {
     browser.inspect("plan");
     browser.click("Copy again");
     eventually("the row is back", || rig.subscriber.count("customers") == 2);
+    rig.wait();
+    browser.click("Try again");
+    browser.shows(&["cannot undo a later one"]);
+    browser.click("Try again");
+    browser.shows(&["its table has been copied since"]);
+    rig.run(&["skipped", "s", "--clear", "--yes"]).exits(0);
     browser.click("Verify now");
     browser.shows(&["Equal", "Up to date"]);
     rig.publisher.sql("ALTER TABLE customers ADD city text");

@@ -141,4 +141,7 @@ fn a_process_runs_only_what_it_was_started_for() {
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ 'walrace'";
     eventually("its connections have closed", || second.sql(connections) == "0");
     assert_eq!(apply.metric("walrace_apply_connected"), Some(1.0));
+    rig.config.remove("subscriptions.s");
+    rig.save_config();
+    apply.await_log(&[r#"ended="subscription s""#]);
 }

@@ -39,11 +39,21 @@ fn one_row_is_skipped_and_applied_later_on_every_engine() {
         assert_eq!(subscriber.sql(ROWS), "1|copied 2|a 3|local 4|c 5|local");
         rig.run(&["skipped", "s"]).exits(0).prints(&["insert public.t", "id=3", "v=NULL"]);
 
+        rig.run(&["status"]).exits(0).prints(&["skipped    2 not applied"]);
+
         subscriber.sql("DELETE FROM t WHERE id = 5");
         rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["1 left"]).prints(&["id=3", "when tried again"]);
         subscriber.sql("DELETE FROM t WHERE id = 3");
         rig.run(&["skipped", "s", "--retry"]).exits(0).prints(&["no skipped change is left"]);
         rig.run(&["verify", "s"]).exits(0);
+
+        subscriber.sql("INSERT INTO t VALUES (6, 'local')");
+        rig.publisher.sql("INSERT INTO t VALUES (6, 'd')");
+        follow_remedy(&rig, "or skip it");
+        rig.wait();
+        rig.run(&["skipped", "s", "--clear"]).exits(1).says(&["nothing was changed"]);
+        rig.run(&["skipped", "s", "--clear", "--yes"]).exits(0).prints(&["id=6"]);
+        assert_eq!(rig.status_of("s")["skipped_changes"], 0);
     }
 }
 
@@ -83,7 +93,7 @@ fn a_skipped_change_never_undoes_a_later_one() {
     };
     let mut left: Vec<_> = skipped(&rig).iter().map(outcome).collect();
     left.sort();
-    let overtaken = "public.t update: it would undo a later change to its row";
+    let overtaken = "public.t update: its row has changed since, or is mapped otherwise now";
     assert_eq!(
         left,
         [
@@ -110,6 +120,7 @@ fn a_skipped_transaction_goes_through_the_mapping_with_its_swap_and_its_untouche
     rig.publisher.sql("UPDATE t SET seat = 3 - seat, v = 'new', raw = '\\x00ff', f = 0.1 + 1e-16");
     follow_remedy(&rig, "or skip it");
     rig.wait();
+    assert_eq!(skipped(&rig).iter().map(|change| &change["after"]["v"]).collect::<Vec<_>>(), ["NEW"; 2]);
     rig.subscriber.sql("ALTER TABLE mapped DROP CONSTRAINT picky");
     rig.run(&["skipped", "s", "--retry"]).exits(0);
     let query = |v, table| format!("SELECT id, seat, {v}, md5(big), raw, f FROM {table} ORDER BY id");
@@ -137,4 +148,98 @@ fn a_topic_skips_one_row_and_lists_it() {
     assert_events(&rig, "c1 c3");
     assert_eq!(skipped(&rig).iter().map(|change| &change["after"]["n"]).collect::<Vec<_>>(), ["NaN"]);
     rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["walrace resync s"]);
+}
+
+#[test]
+fn a_row_with_no_key_does_not_come_back_after_its_delete() {
+    let mut rig = Rig::new("CREATE TABLE t(id int, v text); ALTER TABLE t REPLICA IDENTITY FULL");
+    rig.config.set("subscriptions.s", "on_conflict", "overwrite");
+    rig.start_live();
+    rig.subscriber.sql("ALTER TABLE t ADD CONSTRAINT picky CHECK (false)");
+    rig.publisher.sql("INSERT INTO t VALUES (1, 'deleted'), (2, 'twice'), (2, 'twice')");
+    follow_remedy(&rig, "or skip it");
+    rig.publisher.sql("DELETE FROM t WHERE id = 1");
+    rig.wait();
+    rig.subscriber.sql("ALTER TABLE t DROP CONSTRAINT picky");
+    rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["1 left"]).prints(&["has changed since"]);
+    rig.assert_same();
+}
+
+#[test]
+fn a_retry_that_fails_at_its_commit_stops_nothing() {
+    let rig = Rig::new(ONE_ROW);
+    rig.start_live();
+    rig.subscriber.sql("INSERT INTO t VALUES (9, 'taken'); ALTER TABLE t ADD UNIQUE (v) DEFERRABLE INITIALLY DEFERRED");
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'taken')");
+    follow_remedy(&rig, "or skip it");
+    rig.wait();
+    rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["1 left"]).prints(&["when tried again"]);
+    rig.publisher.sql("INSERT INTO t VALUES (3, 'later')");
+    rig.wait();
+    assert_eq!(rig.subscriber.count("t"), 3);
+}
+
+#[test]
+fn what_a_mapping_hides_is_not_stored_with_a_skipped_change() {
+    let mut rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, email text, ssn text, n text); ALTER TABLE t REPLICA IDENTITY FULL",
+    );
+    rig.set_mapping(
+        "[[table]]\nsource = 't'\ndrop = ['ssn']\nwhere = 'id < 9'\ncolumns = { email = 'md5(email)', n = 'n::int' }",
+    );
+    rig.start_live();
+    rig.publisher.sql(
+        "INSERT INTO t SELECT id, 'private', 'private', n FROM (VALUES (1, '1'), (2, 'private'), (9, '9')) AS rows(id, n)",
+    );
+    follow_remedy(&rig, "or skip it");
+    rig.wait();
+    assert_eq!(rig.subscriber.count("walrace.skipped"), 2);
+    assert!(!rig.subscriber.sql("TABLE walrace.skipped").contains("private"));
+    rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["1 left"]).prints(&["it has no row"]);
+    assert_eq!(rig.subscriber.sql("SELECT id, email = md5('private') FROM t"), "1|t");
+}
+
+#[test]
+fn a_skipped_delete_takes_no_row_that_came_later() {
+    let mut rig = Rig::new(
+        "CREATE TABLE keyless(id int); ALTER TABLE keyless REPLICA IDENTITY FULL; CREATE TABLE loose(id numeric PRIMARY KEY);
+         CREATE TABLE ours(id int PRIMARY KEY); CREATE TABLE theirs(id int PRIMARY KEY);
+         INSERT INTO keyless VALUES (1); INSERT INTO loose VALUES (1.0); INSERT INTO ours VALUES (1)",
+    );
+    rig.config.set("subscriptions.s", "on_conflict", "skip");
+    rig.set_mapping("[[table]]\nsource = 'keyless'\n[[table]]\nsource = 'loose'\n[[table]]\nsource = 'ours'");
+    rig.start_live();
+    std::fs::write(rig.folder().join("other.toml"), "[[table]]\nsource = 'theirs'\ntarget = 'ours'").unwrap();
+    rig.config.add_subscription("other", "p", &rig.subscriber.clone());
+    rig.config.append("subscriptions.other", "mapping = 'other.toml'\ninitial = 'none'");
+    rig.spawn(&["apply", "other"]);
+    rig.wait();
+    let deletes = "DELETE FROM keyless; DELETE FROM loose; DELETE FROM ours";
+    rig.subscriber.sql(deletes);
+    rig.publisher.sql(deletes);
+    rig.wait();
+    rig.publisher.sql("INSERT INTO keyless VALUES (1); INSERT INTO loose VALUES (1.00); INSERT INTO theirs VALUES (1)");
+    rig.wait();
+    let reasons = ["has changed since", "written otherwise", "another subscription"];
+    rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["3 left"]).prints(&reasons);
+    assert_eq!(["keyless", "loose", "ours"].map(|table| rig.subscriber.count(table)), [1; 3]);
+}
+
+#[test]
+fn a_statement_gets_the_time_of_the_skipped_commit_however_many_changes_are_stuck_before_it() {
+    let mut rig = Rig::new("CREATE TABLE stuck(id int PRIMARY KEY); CREATE TABLE t(id int PRIMARY KEY)");
+    rig.subscriber.sql("CREATE TABLE history(id int CONSTRAINT picky CHECK (false), at timestamptz)");
+    rig.set_mapping(
+        "[[table]]\nsource = 'stuck'\n[[table]]\nsource = 't'\ntarget = false\n\
+         on = { insert = 'INSERT INTO history VALUES (:id, :meta.commit_time)', update = 'skip', delete = 'skip', truncate = 'skip' }",
+    );
+    rig.start_live();
+    rig.publisher.sql("BEGIN; INSERT INTO stuck SELECT generate_series(1, 10001); INSERT INTO t VALUES (1); COMMIT");
+    follow_remedy(&rig, "or skip it");
+    rig.publisher.sql("TRUNCATE stuck");
+    rig.wait();
+    let committed =
+        rig.subscriber.sql("ALTER TABLE history DROP CONSTRAINT picky; SELECT max(commit_time) FROM walrace.skipped");
+    rig.run(&["skipped", "s", "--retry"]).exits(1).says(&["10001 left"]);
+    assert_eq!(rig.subscriber.sql("SELECT at FROM history"), committed);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use walrace_event::{Problem, Table};
-use walrace_plan::{OnSchemaChange, TargetName, View};
+use walrace_plan::{Feed, OnSchemaChange, TargetName, View};
 
 use crate::Subscription;
 
@@ -13,7 +13,14 @@ impl Subscription {
     pub async fn warnings(&self, published: &[Arc<Table>]) -> Result<Vec<Problem>, Problem> {
         let mut db = self.connect().await?;
         let ledger = self.own_ledger(&mut *db).await?;
-        let (Some(tables), mut warnings) = (db.tables(), Vec::new()) else { return Ok(Vec::new()) };
+        let mut warnings = Vec::new();
+        if let Some(stream) = db.stream() {
+            let mapped = published.iter().flat_map(|table| ledger.map_table(&self.settings, table)).flatten();
+            for feed in mapped.flat_map(|mapped| Feed::bind(&mapped, None)).collect::<Vec<_>>() {
+                warnings.extend(stream.hazard(&feed).await?);
+            }
+        }
+        let Some(tables) = db.tables() else { return Ok(warnings) };
         let fed = published.iter().flat_map(|table| TargetName::fed_by(table, &self.settings.mapping));
         let targets = Vec::from_iter(fed.collect::<BTreeSet<_>>());
         if self.settings.on_schema_change != OnSchemaChange::Stop {

@@ -240,6 +240,7 @@ impl Handler<'_, '_> {
     /// Writes all that is planned or held back for a table, whose binding is about to change.
     async fn settle(&mut self, id: TableId) -> Result<(), Problem> {
         self.replica.bindings.forget(id);
+        self.transaction.plan.map_skips(&self.replica.ledger, self.replica.settings);
         self.transaction.write(&mut *self.replica.db, self.header, Settle::Table(id)).await
     }
 }

@@ -131,7 +131,7 @@ impl Follower {
             *plan = Plan::new(false);
         }
         Ok(matches!(routed, Ok(None))
-            && plan.skips.is_empty()
+            && !plan.has_skips()
             && plan.tracers.iter().all(|(id, _)| *id == ROUTINE_TRACER)
             && plan.steps().iter().all(|step| matches!(step, Step::Net(..))))
     }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use walrace_control::{Selection, Services};
+use tokio::time::timeout;
+use walrace_control::{SHUTDOWN_GRACE, Selection, Services};
 
 use crate::config::{DEFAULT_PATH, parse_listen};
 use crate::failure::Failure;
@@ -56,7 +57,8 @@ pub(super) async fn run(
         tracing::info!("finishing the current batches");
         tokio::select! {
             ended = services.shut_down() => return ended,
-            () = next_signal() => tracing::warn!("not waiting any longer; what was unfinished is done again at the next start"),
+            // A call into Kafka's client cannot be given up from inside.
+            _ = timeout(SHUTDOWN_GRACE, next_signal()) => tracing::warn!("not waiting any longer; what was unfinished is done again at the next start"),
         }
         Ok(())
     };

@@ -5,7 +5,7 @@ use walrace_control::{Deployment, SkippedChange};
 use crate::config::parse_timeout;
 use crate::failure::Failure;
 use crate::records::{printable, shortened};
-use crate::terminal::say;
+use crate::terminal::{confirm, say};
 
 const PAGE: usize = 1000;
 
@@ -19,16 +19,22 @@ pub(crate) struct Arguments {
     /// Apply them now, and list those that are left. Fails if any is
     #[arg(long)]
     retry: bool,
-    /// How long to wait for that
+    /// How long to wait for --retry
     #[arg(long, default_value = "10m", value_parser = parse_timeout)]
     timeout: Duration,
+    /// List them, and then remove them from the list for good
+    #[arg(long, conflicts_with_all = ["retry", "json"])]
+    clear: bool,
+    /// Do not ask
+    #[arg(long, short, requires = "clear")]
+    yes: bool,
     /// Print one JSON object for each change, with whole values
     #[arg(long)]
     json: bool,
 }
 
 pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { subscription, retry, timeout, json } = arguments;
+    let Arguments { subscription, retry, timeout, clear, yes, json } = arguments;
     if retry && !deployment.retry_skipped(&subscription, timeout).await? {
         return Err(Failure::Failed(format!("apply is still trying after {timeout:?}; list what is left later")));
     }
@@ -42,6 +48,10 @@ pub(super) async fn run(deployment: &Deployment, arguments: Arguments) -> Result
         match count {
             _ if changes.len() == PAGE => {}
             0 if !json => return Ok(say!("no skipped change is {}", if retry { "left" } else { "recorded" })?),
+            1.. if clear => {
+                confirm(&[format!("forget these {count}, and leave the subscriber's rows as they are")], yes)?;
+                return Ok(deployment.clear_skipped(&subscription, after).await?);
+            }
             1.. if retry => {
                 let remedy = format!(
                     "remove the causes and try again, or copy their tables: walrace resync {subscription} TABLE..."

@@ -62,6 +62,10 @@ impl Resolver {
         Resolver { folder: folder.to_owned(), environment, files, trace: None }
     }
 
+    pub(super) fn noting(&self, files: &Files) -> Resolver {
+        Resolver { files: files.clone(), ..self.clone() }
+    }
+
     /// A hash of the files that `work` reads.
     pub(super) fn trace(&self, work: impl FnOnce(&Resolver)) -> u64 {
         let trace = Arc::<Mutex<DefaultHasher>>::default();

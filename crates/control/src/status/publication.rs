@@ -159,9 +159,12 @@ async fn checkpoint(distribution: &Distribution) -> Result<Option<Checkpoint>, E
 impl PublicationStatus {
     /// Takes capture's activity, and the status as its own process sees it.
     pub(super) fn add_account(&mut self, account: Option<(Activity, Option<Self>)>) {
-        let Some((activity, seen)) = account else { return };
+        let Some((activity, seen)) = account else {
+            let is_silent = self.state == ServiceState::Unknown && self.has_reachable_log;
+            return self.unknown.extend(is_silent.then(|| "capture: it does not answer, and may be down".to_owned()));
+        };
         if let Some(seen) = seen {
-            *self = Self { checkpoint: self.checkpoint, ..seen };
+            *self = Self { checkpoint: self.checkpoint, has_reachable_log: true, ..seen };
         }
         self.rows_per_second = Some(activity.changes_per_second);
     }

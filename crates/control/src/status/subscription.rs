@@ -41,6 +41,8 @@ pub struct SubscriptionStatus {
     /// `None` also while it is not gaining.
     pub catch_up_seconds: Option<f64>,
     pub paused_at: Option<String>,
+    /// Those that are recorded, up to 1,000.
+    pub skipped_changes: Option<usize>,
     pub verifying: bool,
     pub last_verification: Option<LastVerification>,
     /// The newest first.
@@ -87,6 +89,8 @@ pub struct LastVerification {
     pub equal: bool,
     pub tables: usize,
     pub rows: u64,
+    #[serde(default)]
+    pub left_out: usize,
     pub differences: usize,
     pub differing: Vec<String>,
     pub failure: Option<String>,
@@ -234,8 +238,11 @@ impl<'a> SubscriberReading<'a> {
         };
         let Some(status) = known(self.status, "subscriber", &mut found.unknown) else { return found };
         (found.lsn, found.is_leased) = (status.position.map(|_| status.lsn), status.running);
-        let pausing = status.is_pausing.then(|| "the end of its batch, to pause".to_owned());
-        (found.error, found.waiting) = (status.stop, status.obstacle.or(pausing));
+        let pausing = status.is_pausing.then(|| "it pauses once its batch is done".to_owned());
+        found.waiting =
+            status.obstacle.into_iter().chain(pausing).reduce(|obstacle, pausing| obstacle + "; " + &pausing);
+        found.error = status.stop;
+        found.skipped_changes = status.skipped;
         found.paused_at = status.paused.map(|time| format!("{time:#}"));
         found.last_verification = status.journal.verified.map(LastVerification::from);
         let changes = status.journal.schema_changes.into_iter();
@@ -290,8 +297,8 @@ impl<'a> SubscriberReading<'a> {
 }
 
 impl From<Verified> for LastVerification {
-    fn from(Verified { time, tables, rows, differences, differing, failure }: Verified) -> Self {
+    fn from(Verified { time, tables, rows, left_out, differences, differing, failure }: Verified) -> Self {
         let equal = differences == 0 && failure.is_none();
-        Self { time: format!("{time:#}"), equal, tables, rows, differences, differing, failure }
+        Self { time: format!("{time:#}"), equal, tables, rows, left_out, differences, differing, failure }
     }
 }

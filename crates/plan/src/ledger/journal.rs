@@ -25,6 +25,8 @@ pub struct Verified {
     pub time: Timestamp,
     pub tables: usize,
     pub rows: u64,
+    /// Tables that are no mirrors, and so were not compared.
+    pub left_out: usize,
     /// How many tables and objects of the schema differ.
     pub differences: usize,
     /// The names of the first of them.

@@ -3,6 +3,7 @@
 //! Records and the position commit in one Kafka transaction, so a `read_committed` consumer sees each change once.
 //! The clients block, so every call into them goes through `blocking`.
 
+mod compaction;
 mod comparison;
 mod keys;
 mod limits;

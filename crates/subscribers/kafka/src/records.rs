@@ -11,8 +11,9 @@ use walrace_plan::{Edit, Feed, Place, Stamp, Step, TargetName, snapshot};
 use walrace_subscriber::{Continuity, Part, Settle, State, Stream, Subscriber, Written, fenced};
 use walrace_transform::Handler;
 
+use super::compaction::lacks_value;
 use super::state::Lease;
-use super::tables::{Output, lacks_value, unencodable};
+use super::tables::{Output, unencodable};
 use super::{KafkaSubscriber, blocking, provenance};
 
 #[async_trait]

@@ -15,6 +15,7 @@ use walrace_plan::keys::KeySpace;
 use walrace_plan::{Feed, TargetName};
 use walrace_subscriber::{Differences, Stream};
 
+use super::compaction;
 use super::keys::Keys;
 use super::owners::{owners_key, parse_owners};
 use super::provenance::{self, Sources, Writer};
@@ -44,6 +45,15 @@ impl Stream for KafkaSubscriber {
 
     fn awaits_heartbeat(&self) -> bool {
         self.is_heartbeat_due()
+    }
+
+    async fn refusal(&mut self, feed: &Feed) -> Result<Option<Problem>, Problem> {
+        self.repeated_keys(feed).await
+    }
+
+    async fn hazard(&mut self, feed: &Feed) -> Result<Option<Problem>, Problem> {
+        let is_likely = feed.source.operations.update && feed.source.carried().any(|it| it.toastable && !it.key);
+        Ok((is_likely && self.needs_whole_rows(feed).await?).then(|| compaction::may_lack_value(feed)))
     }
 
     async fn sweep(&mut self, loads: &[(Arc<Feed>, Lsn)]) -> Result<Vec<(TableId, String)>, Problem> {

@@ -10,7 +10,7 @@ use walrace_plan::{Skip, TargetName};
 use crate::engine::{TextRow, number};
 
 /// The `op` of a row that continues the one before it.
-const CONTINUED: &str = "more";
+pub(crate) const CONTINUED: &str = "more";
 const MOST_REASON_BYTES: usize = 4096;
 /// For the reason, the names and the times.
 const OVERHEAD: usize = 2 * MOST_REASON_BYTES;

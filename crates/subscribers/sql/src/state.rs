@@ -172,6 +172,20 @@ impl State for SqlSubscriber {
         Ok(reading.finish().take(most).collect())
     }
 
+    async fn count_skips(&mut self, most: usize) -> Result<Option<usize>, Problem> {
+        let db: &mut dyn Database = &mut *self.engine;
+        if !has_skipped_table(db).await? {
+            return Ok(Some(0));
+        }
+        let (own, continued) = (db.dialect().own_prefix, skipped::CONTINUED);
+        let some = format!("SELECT id FROM {own}skipped WHERE subscription = ? AND op <> '{continued}' LIMIT {most}");
+        query(db, &format!("SELECT count(*) FROM ({some}) AS found"))
+            .await?
+            .first()
+            .map(|row| number(row, 0))
+            .transpose()
+    }
+
     async fn settle_skip(&mut self, skip: &Recorded, reason: Option<&str>) -> Result<(), Problem> {
         let (own, id) = (self.engine.dialect().own_prefix, skip.id.to_string());
         if let Some(reason) = reason.map(skipped::shortened) {

@@ -113,7 +113,8 @@ impl<'a> Binder<'a> {
         let column = self.require_not_renamed(name, origin).and_then(|()| self.find(name, origin))?;
         if self.first_named(name).is_some_and(|known| !is_same(known, column)) {
             let error = origin.error(format!("column {name:?} of {} is not the one that had this name", self.table));
-            return Err(error.help("if the subscriber may have its values, change this entry in any way that alters its meaning"));
+            return Err(error
+                .help("if the subscriber may have its values, change this entry in any way that alters its meaning"));
         }
         if column.generated.is_some() {
             let error = origin.error(format!("column {name:?} of {} is generated, and is not published", self.table));

@@ -1,4 +1,4 @@
-//! One deployment with the rights that docs/security.md gives it, and no others.
+//! Deployments with the rights that docs/security.md gives them, or fewer.
 
 use serde_json::Value;
 use walrace_tests::{Kafka, MariaDb, Rig, Signal, code_blocks, eventually, setting};
@@ -9,6 +9,10 @@ const PASSWORD: &str = "only-for-this-test-91c4";
 
 pub(super) fn log_in_to_kafka(rig: &mut Rig, user: &str, password: &str) {
     rig.config.set("kafka", "brokers", &setting("KAFKA_SECURE_BROKERS"));
+    set_login(rig, "kafka.properties", user, password);
+}
+
+fn set_login(rig: &mut Rig, section: &str, user: &str, password: &str) {
     for (key, value) in [
         ("security.protocol", "sasl_ssl"),
         ("ssl.ca.location", &setting("STACK_CA")),
@@ -16,7 +20,7 @@ pub(super) fn log_in_to_kafka(rig: &mut Rig, user: &str, password: &str) {
         ("sasl.username", user),
         ("sasl.password", password),
     ] {
-        rig.config.set("kafka.properties", key, value);
+        rig.config.set(section, key, value);
     }
 }
 
@@ -69,6 +73,40 @@ fn the_documented_rights_suffice_and_no_output_holds_a_password() {
     assert!(!shown.to_lowercase().contains("authorization failed"), "{}", rig.logs());
     assert!(secrets.iter().all(|secret| !shown.contains(secret)));
     assert_eq!(mariadb.sql(&format!("SELECT count(*) FROM t; DROP USER {}", rig.name)), "3\n");
+}
+
+#[test]
+fn the_keys_of_a_dropped_partition_go_once_the_topic_may_be_read() {
+    let mut rig = Rig::with_kafka(
+        "CREATE TABLE t(id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF t FOR VALUES IN (1);
+         CREATE TABLE two PARTITION OF t FOR VALUES IN (2); INSERT INTO t VALUES (1), (2)",
+    );
+    let name = rig.name.clone();
+    rig.set_mapping("[[table]]\nsource = 't'\npartitions = 'merge'");
+    rig.config.set("subscriptions.s", "url", &format!("kafka://{}", setting("KAFKA_SECURE_BROKERS")));
+    rig.config.set("subscriptions.s.kafka", "format", "json-schemaless");
+    set_login(&mut rig, "subscriptions.s.kafka.properties", &name, PASSWORD);
+    let allow = |what: &str| {
+        Kafka::tool(&format!(
+            "kafka-acls.sh --add --allow-principal User:{name} --resource-pattern-type prefixed {what}"
+        ))
+    };
+    Kafka::tool(&format!("kafka-configs.sh --alter --user {name} --add-config SCRAM-SHA-512=[password={PASSWORD}]"));
+    allow(&format!("--operation All --topic {name}.s.apply --group {name}.s.apply --transactional-id {name}.s.apply"));
+    allow(&format!("--operation Write --operation Create --topic {name}.public."));
+    rig.start_live();
+    rig.publisher.sql("DROP TABLE one");
+    let resync = || {
+        rig.wait();
+        rig.run(&["resync", "s", "two", "--yes"]).exits(0);
+        rig.wait();
+        rig.status_of("s")["tables"][0]["doubt"].take()
+    };
+    assert!(resync().to_string().contains("may not read"));
+    allow(&format!("--operation Read --topic {name}.public."));
+    assert_eq!(resync(), Value::Null);
+    let sent = records(&rig.kafka, &format!("{name}.public.t"), 4);
+    assert_eq!(sent.iter().filter(|record| record.json().is_null()).count(), 1);
 }
 
 /// Returns the passwords of the PostgreSQL roles.

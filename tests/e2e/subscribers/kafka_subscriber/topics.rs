@@ -199,6 +199,8 @@ fn a_compacted_topic_is_not_left_with_a_placeholder_for_a_large_value() {
                  INSERT INTO t VALUES (1, 0, repeat('x', 9000))";
     let mut rig = into_kafka(setup, "json-schemaless");
     rig.config.append(SETTINGS, "topic_config = { 'cleanup.policy' = 'compact' }");
+    rig.publish();
+    rig.run(&["check"]).exits(0).prints(&["will be a stop", "REPLICA IDENTITY FULL"]);
     let apply = rig.start_live().apply;
     let last_value = |rig: &Rig, count| values(rig, "t", count).pop().unwrap()["after"]["big"].as_str().unwrap().len();
     rig.publisher.sql("UPDATE t SET n = 1");
@@ -215,4 +217,13 @@ fn a_compacted_topic_is_not_left_with_a_placeholder_for_a_large_value() {
     rig.publisher.sql("UPDATE t SET n = 2");
     assert_events(&rig, "r1 u1 r1 u1");
     assert_eq!(last_value(&rig, 4), "__debezium_unavailable_value".len());
+}
+
+#[test]
+fn check_finds_keys_that_compaction_could_merge() {
+    let mut rig = into_kafka(ONE_ROW, "json-schemaless");
+    rig.config.append(SETTINGS, "topic_config = { 'cleanup.policy' = 'compact' }");
+    rig.set_mapping("[[table]]\nsource = 't'\ncolumns = { id = 'id % 10' }");
+    rig.publish();
+    assert_check_finds(&rig, &["two rows could have one key"]);
 }

@@ -75,6 +75,16 @@ impl Lines {
         );
         let copies = status.tables.iter().filter_map(|table| Some((table.name.clone(), table.copy.as_ref()?)));
         self.field("copying", progress::bars(copies.collect()));
+        self.field(
+            "skipped",
+            status.skipped_changes.filter(|count| *count > 0).map(|count| {
+                format!(
+                    "{count}{} not applied; see: walrace skipped {}",
+                    if count < 1000 { "" } else { " or more" },
+                    status.name
+                )
+            }),
+        );
         self.field("verified", status.last_verification.as_ref().map(verified));
         let mut failures = status.tables.iter().filter_map(|table| table.error.as_ref());
         self.field("waiting", &status.waiting);
@@ -137,7 +147,9 @@ fn verified(last: &LastVerification) -> String {
     let more =
         last.differences.checked_sub(last.differing.len()).filter(|more| *more > 0).map(|it| format!("and {it} more"));
     let outcome = differing.into_iter().chain(more).chain(last.failure.clone()).reduce(|all, next| all + "; " + &next);
-    format!("{}: {}", minute(&last.time), outcome.unwrap_or_else(|| "equal".to_owned()))
+    let left_out =
+        if last.left_out > 0 { format!("; {} left out, as no mirror", last.left_out) } else { String::new() };
+    format!("{}: {}{left_out}", minute(&last.time), outcome.unwrap_or_else(|| "equal".to_owned()))
 }
 
 /// Of a time in RFC 3339.
