@@ -13,7 +13,7 @@ use walrace_event::{Body, Encoding, Event, Identity, Lsn, Op, Row, Sequence, Tab
 
 use crate::edit::{Edit, Stamp};
 use crate::feed::{Binding, Feed};
-use crate::mapped::Others;
+use crate::mapped::{FeedId, Others};
 use crate::planner::{Net, Step};
 use crate::target::TargetName;
 
@@ -48,6 +48,8 @@ pub struct Replay {
     /// A key such as `1.00` finds the row `1.0`. So for each such key that a change looks for, by its exact columns: the
     /// last commit that brought a row whose key may be equal.
     lookalikes: HashMap<RowKey, Lsn>,
+    /// The transactions in which a change was skipped because the mapping failed.
+    unmapped: HashSet<(FeedId, Lsn)>,
     /// Of the skipped changes' transactions.
     stamps: HashMap<Lsn, Option<Stamp>>,
     /// What the transaction that is being read does to the wanted rows.
@@ -118,6 +120,8 @@ impl Replay {
 
     /// Fails with the reason if it cannot be replayed.
     pub fn add(&mut self, recorded: &Recorded, feed: &Arc<Feed>) -> Result<(), &'static str> {
+        self.unmapped
+            .extend((recorded.before.is_none() && recorded.after.is_none()).then_some((feed.id, recorded.lsn)));
         let edit = recorded.edit(&feed.table).ok_or("it has no row with the columns that the table has now")?;
         if feed.others == Others::Subscription && (edit.op != Op::Insert || feed.expects_stale_rows()) {
             return Err("another subscription feeds its table, and the row may be that one's by now");
@@ -151,6 +155,7 @@ impl Replay {
                     let edit = change.rows(&feed.source).ok().map(|rows| feed.map(Edit::new(rows, header.sequence)));
                     match edit {
                         Some(Ok(edit)) => edit.into_iter().for_each(|edit| self.note(feed, edit, header.lsn)),
+                        Some(Err(_)) if self.unmapped.contains(&(feed.id, header.lsn)) => {}
                         _ => self.note_alteration(change.table, header.lsn),
                     }
                 }
@@ -218,7 +223,9 @@ impl Replay {
             _ if self.since.is_none_or(|since| since > *lsn) || self.stamps[lsn].is_none() => {
                 "the log no longer shows what came after it"
             }
-            _ if is_since(self.altered.get(&feed.target.name)) => "its table has been altered or truncated since",
+            _ if is_since(self.altered.get(&feed.target.name)) => {
+                "its table has been altered or truncated since, or no longer fits the mapping"
+            }
             _ if keys(feed, edit).any(is_overtaken) => "its row has changed since, or is mapped otherwise now",
             _ if is_since(exact_part(feed, &edit.old).and_then(|part| self.lookalikes.get(&part))) => {
                 "a row has come since whose key may be equal, though it is written otherwise"

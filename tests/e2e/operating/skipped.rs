@@ -99,7 +99,7 @@ fn a_skipped_change_never_undoes_a_later_one() {
         [
             "public.copied delete: its table has been copied since",
             "public.copied insert: its table has been copied since",
-            "public.emptied insert: its table has been altered or truncated since",
+            "public.emptied insert: its table has been altered or truncated since, or no longer fits the mapping",
             overtaken,
             overtaken,
             overtaken,

@@ -44,7 +44,9 @@ impl PostgresEngine {
         takes: bool,
     ) -> Result<Vec<Address>, Problem> {
         let (groups, scope) = (twins(feed, edits), self.scope(feed, place));
-        let has_directory = edits.len() >= BULK && place == Place::Target && self.has_directory(feed, &scope).await?;
+        // A bulk change comes in small parts when the log is slow to read.
+        let is_bulk = edits.len() >= BULK || self.searches.get(&feed.id).is_some_and(|search| search.passes > 0);
+        let has_directory = is_bulk && place == Place::Target && self.has_directory(feed, &scope).await?;
         if has_directory {
             let mut cursors = self.searches.entry(feed.id).or_default().cursors.take().unwrap_or_default();
             let (sql, input) = by_directory(feed, &scope, edits, &groups, &cursors);
