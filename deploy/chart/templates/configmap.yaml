@@ -1,5 +1,5 @@
 {{- $kafka := `(?m)^\s*(\[\s*["']?kafka["']?\s*\]|["']?kafka["']?\s*(\.\s*["']?brokers|=\s*\{[^\n]*brokers))` }}
-{{- if and .Values.config (not (regexMatch $kafka .Values.config)) }}
+{{- if and .Values.config (not (trimPrefix "\ufeff" .Values.config | regexMatch $kafka)) }}
 {{- fail "config has no [kafka] section. The embedded log is a file on one machine, which pods neither share nor keep: add [kafka] with its brokers" }}
 {{- end }}
 {{- if .Values.config }}{{ include "walrace.requireCoverage" . }}{{ end }}
