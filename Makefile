@@ -29,7 +29,7 @@ lint: ## Check formatting, and run clippy, shellcheck, ruff, mypy, ESLint and ts
 test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
 	$(LOCAL)/pgbouncer
-	$(LOCAL)/with-stack cargo test --workspace --locked -- --test-threads $$(($$(nproc) + 1)) \
+	$(LOCAL)/with-stack cargo test --workspace --locked -- --test-threads $$(($$(nproc) + 2)) \
 	  --skip browser:: --skip debezium:: --skip deploy:: --skip packages:: --skip upgrade::
 
 test-monitor: build ## Drive the monitor in Chromium; WALRACE_SCREENSHOTS=FOLDER keeps pictures of it

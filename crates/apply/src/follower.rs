@@ -236,6 +236,7 @@ impl Follower {
         metrics.conflicts.inc_by(transaction.conflicts);
         if self.cursor == Cursor::Main {
             metrics.service.lag.set(Timestamp::now().since(last.commit_time).as_secs_f64());
+            counts.oldest.into_iter().for_each(|oldest| metrics.service.note_delay(oldest));
         }
     }
 

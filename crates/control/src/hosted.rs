@@ -99,7 +99,8 @@ impl Hosted {
         for service in self.shared().services.values_mut() {
             let (now, metrics) = (Count::of(&service.metrics), &service.metrics);
             if let Some(last) = service.counts.back().filter(|_| !metrics.is_standing_by()) {
-                let lag = if metrics.age() > LONGEST_SILENCE { metrics.age() } else { metrics.lag.get() };
+                let delay = metrics.take_longest_delay();
+                let lag = if metrics.age() > LONGEST_SILENCE { metrics.age().max(delay) } else { delay };
                 let [changes, copied, _] = now.rates_since(last);
                 let lag = lag.is_finite().then(|| rounded(lag));
                 service.history.push_back(Point(unix_time(Timestamp::now()), lag, rounded(changes + copied)));

@@ -4,6 +4,7 @@ mod tables;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use prometheus::core::Collector;
 use prometheus::{Counter, Gauge, Histogram, HistogramOpts, IntCounter, IntGauge, Opts, Registry};
@@ -25,6 +26,8 @@ pub struct ServiceMetrics {
     pub stopped: IntGauge,
     pub tracer_latency: Gauge,
     pub lag: Gauge,
+    /// In microseconds, since it was last taken.
+    longest_delay: Arc<AtomicI64>,
     /// Only apply counts by table.
     pub tables: TableMeters,
     /// The number of the next record of the log that apply needs. It is no metric.
@@ -70,6 +73,7 @@ impl ServiceMetrics {
             tables: scope
                 .add(TableMeters::new(scope.options("table_rows_total", "Row changes of the busiest tables."))),
             next_record: Arc::default(),
+            longest_delay: Arc::default(),
             scope,
         }
     }
@@ -94,6 +98,19 @@ impl ServiceMetrics {
         self.transactions.inc_by(transactions);
         if rows != [0; 3] {
             self.batch_rows.observe(rows.iter().sum::<u64>() as f64);
+        }
+    }
+
+    /// Takes the publisher's commit time of the oldest change that has just been committed.
+    pub fn note_delay(&self, commit_time: Timestamp) {
+        self.longest_delay.fetch_max(Timestamp::now().0.saturating_sub(commit_time.0), Relaxed);
+    }
+
+    /// In seconds, the longest that a change has taken since the last call. With no change, `lag`.
+    pub fn take_longest_delay(&self) -> f64 {
+        match self.longest_delay.swap(0, Relaxed) {
+            0 => self.lag.get(),
+            delay => seconds(Timestamp(delay)),
         }
     }
 

@@ -79,6 +79,8 @@ pub struct Counts {
     pub rows: [u64; 3],
     pub transactions: u64,
     pub rows_by_table: HashMap<TableId, u64>,
+    /// When the publisher committed the first of those transactions.
+    pub oldest: Option<Timestamp>,
     last: Option<Lsn>,
 }
 
@@ -329,10 +331,11 @@ impl Counts {
     pub fn add_part(&mut self, part: Self) {
         self.rows.iter_mut().zip(part.rows).for_each(|(sum, rows)| *sum += rows);
         part.rows_by_table.into_iter().for_each(|(table, rows)| *self.rows_by_table.entry(table).or_default() += rows);
-        self.transactions = self.transactions.max(part.transactions);
+        (self.transactions, self.oldest) = (self.transactions.max(part.transactions), self.oldest.or(part.oldest));
     }
 
     fn note_transaction(&mut self, header: &Header) {
+        self.oldest.get_or_insert(header.commit_time);
         self.transactions += u64::from(self.last.replace(header.lsn) != Some(header.lsn));
     }
 }

@@ -59,6 +59,8 @@ fn an_operator_follows_a_copy_a_lag_a_stop_and_its_repair() {
     browser.shows(&["Held up", "s is held up", "Not gaining"]);
     browser.inspect("lag");
     lock.execute("COMMIT");
+    let peak = "return document.querySelector('.chart svg').getAttribute('aria-label')";
+    eventually("the chart has the stall", || browser.run(peak).as_str().unwrap().ends_with(" s"));
     browser.shows(&["Up to date"]);
     browser.click("Live tail");
     browser.shows(&["public.orders", "note='live'"]);
