@@ -72,7 +72,8 @@ impl Follower {
         let mode = self.retry.mode();
         let (mut batch, plan) = self.pipeline.take(self.limits(replica, self.retry), mode.fold_all);
         let (first, transactions) = (batch.entries[0].event.header, batch.transactions);
-        let mut transaction = Transaction::new(Opening { mode, in_parts: transactions == 0 }, plan);
+        let recopied = if mode.overwrite { replica.ledger.ids_where(Tracked::awaits_whole_copy) } else { Vec::new() };
+        let mut transaction = Transaction::new(Opening { mode, recopied, in_parts: transactions == 0 }, plan);
         let mut problem = match self.apply(replica, &mut transaction, &mut batch).await {
             Ok(()) => return Ok(transaction.tracers),
             Err(problem) if problem.is_transient() || matches!(problem.code, Code::BrokenLog | Code::Replaced) => {
@@ -255,8 +256,7 @@ impl Follower {
             return replica.save().await.map(|()| Next::TryAgain);
         }
         // A table that is to be copied again may well differ, and its snapshot has the last word.
-        let is_copied_whole = |tracked: &Tracked| tracked.phase.is_requested() && tracked.only_where.is_none();
-        let precedes_snapshot = table.and_then(|id| replica.ledger.table(id)).is_some_and(is_copied_whole);
+        let precedes_snapshot = table.and_then(|id| replica.ledger.table(id)).is_some_and(Tracked::awaits_whole_copy);
         let policy = if precedes_snapshot { OnConflict::Overwrite } else { replica.settings.on_conflict };
         let failure = Failure { code: problem.code, transactions, has_table: table.is_some() };
         let is_explained = match (self.retry.failed(failure, policy), table) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use walrace_event::{Code, Position, Problem, Timestamp};
 use walrace_plan::ledger::{Ledger, TableState, Tracked};
 use walrace_plan::skipped::{Group, Recorded, Replay};
-use walrace_plan::{Feed, Stamp, TargetName, WriteMode};
+use walrace_plan::{Feed, Stamp, TargetName};
 use walrace_subscriber::{Opening, Part, Settle};
 
 use crate::bindings;
@@ -175,7 +175,7 @@ async fn read_log(cx: &Context<'_>, replay: &mut Replay, end: Position) -> Resul
 
 /// Returns why it was undone, if it was.
 async fn write(replica: &mut Replica<'_>, replay: &Replay, members: Vec<usize>) -> Result<Option<String>, Problem> {
-    let opening = Some(Opening { mode: WriteMode::default(), in_parts: true });
+    let opening = Some(Opening { in_parts: true, ..Opening::default() });
     let stamp = Stamp::of_snapshot(replica.ledger.progress.lsn, Timestamp::now());
     replica.savepoint().await?;
     let written = replica.db.write(Part { steps: replay.steps(members), opening, settle: Settle::All, stamp }).await;

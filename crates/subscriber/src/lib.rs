@@ -109,9 +109,11 @@ pub struct Part {
     pub stamp: Stamp,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Opening {
     pub mode: WriteMode,
+    /// The tables that are about to be copied whole, if `mode` overwrites.
+    pub recopied: Vec<TableId>,
     /// One source transaction spans several batches, so the publisher's constraints need not hold between them.
     pub in_parts: bool,
 }

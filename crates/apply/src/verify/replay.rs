@@ -3,7 +3,7 @@
 use walrace_event::snapshot::Begin;
 use walrace_event::{Body, Event, Position, Problem, TableId};
 use walrace_plan::ledger::Window;
-use walrace_plan::{Barrier, Plan, Routes, WriteMode};
+use walrace_plan::{Barrier, Plan, Routes};
 use walrace_subscriber::{Opening, Settle, Subscriber};
 
 use super::{ALTERED, Subjects};
@@ -39,7 +39,7 @@ pub(super) async fn into_scratch(
     let mut pipeline = Pipeline::open(log, begin.log, Some(subscription.batch_size().div_ceil(2)));
     pipeline.set_routes(routes(subjects));
     // The whole replay is one transaction, so it is written as if in parts.
-    let mut transaction = Transaction::new(Opening { mode: WriteMode::default(), in_parts: true }, Plan::default());
+    let mut transaction = Transaction::new(Opening { in_parts: true, ..Opening::default() }, Plan::default());
     let (limits, mut next) = (Limits { transactions: usize::MAX, until: Some(end.sequence) }, begin.log.sequence);
     while next < end.sequence {
         pipeline.ready().await?;

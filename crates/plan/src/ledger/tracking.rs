@@ -171,6 +171,10 @@ impl Tracked {
         settings.initial != Initial::None || !self.initial || self.resync
     }
 
+    pub fn awaits_whole_copy(&self) -> bool {
+        self.phase.is_requested() && self.only_where.is_none()
+    }
+
     pub fn lacks_only_partitions(&self) -> bool {
         !self.lacking_partitions.is_empty()
     }

@@ -28,7 +28,7 @@ use foldhash::{HashMap, HashSet};
 use tokio::task::block_in_place as blocking;
 use walrace_distribution::Distribution;
 use walrace_distribution::kafka::{Cluster, Membership};
-use walrace_event::Problem;
+use walrace_event::{Problem, TableId};
 use walrace_plan::{Capabilities, FeedId};
 use walrace_subscriber::{Connector, Subscriber};
 
@@ -58,8 +58,8 @@ struct KafkaSubscriber {
     /// The outbox's topics that are open.
     routes: HashSet<String>,
     has_met_outbox_update: bool,
-    /// As in the open transaction's `WriteMode`.
-    overwrites: bool,
+    /// As in the open transaction's `Opening`.
+    recopied: Vec<TableId>,
     notices: NoticeTopics,
     /// Only for `verify`, whose rows go here and to no topic.
     comparison: Option<Box<Comparison>>,
@@ -98,7 +98,7 @@ impl Connector for Kafka {
             open_tables: HashMap::default(),
             routes: HashSet::default(),
             has_met_outbox_update: false,
-            overwrites: false,
+            recopied: Vec::new(),
             notices: NoticeTopics::default(),
             comparison: None,
             limits: HashMap::default(),

@@ -26,7 +26,9 @@ impl Subscriber for KafkaSubscriber {
         if let Some(comparison) = &mut self.comparison {
             return blocking(|| comparison.expect(&part.steps)).map(|()| Written::default());
         }
-        self.overwrites = part.opening.map_or(self.overwrites, |opening| opening.mode.overwrite);
+        if let Some(opening) = part.opening {
+            self.recopied = opening.recopied;
+        }
         let mut written = self.append(&part.steps).await;
         if written.is_ok() && part.settle == Settle::All {
             written = self.end_batch().await;
@@ -124,7 +126,7 @@ impl KafkaSubscriber {
         let Output::Rows { topic, encoder, source, needs_whole_rows } = &self.open_tables[&feed.id].output else {
             return Ok(());
         };
-        if *needs_whole_rows && !self.overwrites && edit.new.contains(&Value::Unchanged) {
+        if *needs_whole_rows && edit.new.contains(&Value::Unchanged) && !self.recopied.contains(&feed.id.table) {
             return Err(lacks_value(feed, topic));
         }
         let records = encoder.change(edit.op, [&edit.old, &edit.new], &origin(stamp), self.notices.tally());

@@ -44,7 +44,7 @@ pub(crate) struct Writer {
 impl Writer {
     /// Runs one part of a transaction.
     pub(crate) async fn write_part(&mut self, db: &mut dyn Engine, mut part: Part) -> Result<Written, Problem> {
-        if let Some(Opening { mode, in_parts }) = part.opening {
+        if let Some(Opening { mode, in_parts, .. }) = part.opening {
             *self = Self { mode, in_parts: in_parts || mode.fold_all, ..Self::default() };
         }
         self.is_early = part.settle == Settle::Early;

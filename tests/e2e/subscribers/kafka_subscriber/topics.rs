@@ -219,6 +219,43 @@ fn a_compacted_topic_is_not_left_with_a_placeholder_for_a_large_value() {
     assert_eq!(last_value(&rig, 4), "__debezium_unavailable_value".len());
 }
 
+/// `t` and `u` each have a large value, and a compacted topic.
+fn with_two_large_values() -> Rig {
+    let setup = "CREATE TABLE t(id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+                 INSERT INTO t VALUES (1, 0, repeat('x', 9000));
+                 CREATE TABLE u(LIKE t INCLUDING ALL); INSERT INTO u TABLE t";
+    let mut rig = into_kafka(setup, "json-schemaless");
+    rig.config.append(SETTINGS, "topic_config = { 'cleanup.policy' = 'compact' }");
+    rig
+}
+
+#[test]
+fn a_new_copy_of_one_table_lets_no_placeholder_into_the_compacted_topic_of_another() {
+    let rig = with_two_large_values();
+    rig.start_live();
+    rig.run(&["pause", "s"]).exits(0);
+    rig.publisher.sql("BEGIN; UPDATE t SET n = 1; UPDATE u SET n = 1; COMMIT");
+    rig.run(&["resync", "s", "t", "--yes"]).exits(0);
+    rig.run(&["resync", "s", "u", "--where", "id = 2", "--yes"]).exits(0);
+    rig.run(&["resume", "s"]).exits(0);
+    rig.assert_stops(&["public.u", "REPLICA IDENTITY FULL"]);
+
+    rig.run(&["resync", "s", "u", "--yes"]).exits(0);
+    rig.run(&["wait"]).exits(0);
+    for table in ["t", "u"] {
+        assert_eq!(values(&rig, table, 3)[2]["after"]["big"].as_str().unwrap().len(), 9000);
+    }
+}
+
+#[test]
+fn overwriting_conflicts_lets_no_placeholder_into_a_compacted_topic() {
+    let mut rig = with_two_large_values();
+    rig.config.set("subscriptions.s", "on_conflict", "overwrite");
+    rig.start_live();
+    rig.publisher.sql("UPDATE t SET n = 1");
+    rig.assert_stops(&["public.t", "REPLICA IDENTITY FULL"]);
+}
+
 #[test]
 fn check_finds_keys_that_compaction_could_merge() {
     let mut rig = into_kafka(ONE_ROW, "json-schemaless");
