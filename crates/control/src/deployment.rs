@@ -151,6 +151,10 @@ impl Deployment {
         self.config.subscriptions(names)?.iter().map(|it| self.build(it, Mapping::identity())).collect()
     }
 
+    pub(crate) fn unmapped_subscription(&self, name: &str) -> Result<Subscription, Error> {
+        Ok(self.unmapped_subscriptions(&[name.to_owned()])?.remove(0))
+    }
+
     /// For a call that needs the subscriber to hold rows.
     pub(crate) fn database_subscription(&self, name: &str) -> Result<Subscription, Error> {
         let subscription = self.subscription(name)?;

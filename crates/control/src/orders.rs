@@ -61,7 +61,7 @@ impl Deployment {
 
     /// Returns whether apply has stopped writing within `limit`. If not, it does after its present batch.
     pub async fn pause(&self, name: &str, limit: Duration) -> Result<bool, Error> {
-        let subscription = self.unmapped_subscriptions(&[name.to_owned()])?.remove(0);
+        let subscription = self.unmapped_subscription(name)?;
         subscription.pause().await?;
         let pausing = async {
             while subscription.status().await?.paused.is_none() {

@@ -22,8 +22,8 @@ pub(crate) struct ReportCheck {
 
 impl ReportCheck {
     pub(crate) fn new(deployment: &Deployment, names: &[String]) -> Self {
-        let built = names.iter().flat_map(|name| deployment.unmapped_subscriptions(std::slice::from_ref(name)));
-        Self { subscriptions: built.flatten().collect(), config: deployment.config.clone() }
+        let built = names.iter().flat_map(|name| deployment.unmapped_subscription(name));
+        Self { subscriptions: built.collect(), config: deployment.config.clone() }
     }
 
     /// Whether the report gives the same address for its sender's server as the configuration does.

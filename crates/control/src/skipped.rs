@@ -25,7 +25,7 @@ pub struct SkippedChange {
 impl Deployment {
     /// Up to `most`, oldest first, after the one with this id.
     pub async fn skipped(&self, name: &str, after: i64, most: usize) -> Result<Vec<SkippedChange>, Error> {
-        let subscription = self.unmapped_subscriptions(&[name.to_owned()])?.remove(0);
+        let subscription = self.unmapped_subscription(name)?;
         let change = |Recorded { id, lsn, commit_time, table, op, before, after, reason, .. }| SkippedChange {
             id,
             lsn,
@@ -41,7 +41,7 @@ impl Deployment {
 
     /// Removes the record of those up to the one with this id. It may be their only copy.
     pub async fn clear_skipped(&self, name: &str, last: i64) -> Result<(), Error> {
-        Ok(self.unmapped_subscriptions(&[name.to_owned()])?.remove(0).clear_skipped(last).await?)
+        Ok(self.unmapped_subscription(name)?.clear_skipped(last).await?)
     }
 
     /// Returns whether apply has tried within `limit`. Those that are still recorded after that say why.

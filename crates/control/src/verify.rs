@@ -93,7 +93,7 @@ impl Deployment {
     }
 
     async fn announce(&self, name: &str, verified: Verified) -> Result<(), Error> {
-        let subscription = self.unmapped_subscriptions(&[name.to_owned()])?.remove(0);
+        let subscription = self.unmapped_subscription(name)?;
         let sender = self.distribution(&subscription.settings.publication)?.shared_control_sender()?;
         let (server, outcome) = (subscription.destination.to_string(), serde_json::json!(verified));
         sender.post(&Message::Verified { subscription: name.to_owned(), server, outcome });

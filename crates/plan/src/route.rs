@@ -17,7 +17,6 @@ use walrace_schema::{GainedRows, LostRows, SchemaUpdate, SequenceValues};
 use crate::edit::{Edit, Skip, Skipping, Stamp};
 use crate::feed::{Binding, Feed};
 use crate::ledger::{Cursor, Ledger, Window};
-use crate::mapped::MappedTable;
 use crate::planner::{Planner, Step};
 use crate::settings::Settings;
 
@@ -213,16 +212,14 @@ impl Plan {
     /// Adds what was passed over to `skips`. Those are stored on the subscriber, so they have only what the mapping lets
     /// through, and no values where it fails.
     pub fn map_skips(&mut self, ledger: &Ledger, settings: &Settings) {
-        let mut mappings: Vec<(Arc<Table>, Option<Vec<MappedTable>>)> = Vec::new();
-        for (source, edit, stamp) in self.passed_over.drain(..) {
-            let at = mappings.iter().position(|(known, _)| Arc::ptr_eq(known, &source)).unwrap_or_else(|| {
-                mappings.push((source.clone(), ledger.map_table(settings, &source).ok()));
-                mappings.len() - 1
-            });
+        // By each definition's address, since a table may have several in a batch.
+        let mut mappings = HashMap::default();
+        for &(ref source, ref edit, stamp) in &std::mem::take(&mut self.passed_over) {
+            let mapped = mappings.entry(Arc::as_ptr(source)).or_insert_with(|| ledger.map_table(settings, source).ok());
             let skip = |table: &Table, edit: Option<&Edit>| Skip::new(table, edit, stamp, SKIPPED_BY_ORDER.to_owned());
             let without_values = |table: &Table| Skip { before: None, after: None, ..skip(table, edit.as_ref()) };
-            let Some(mapped) = &mappings[at].1 else {
-                self.skips.push(without_values(&source));
+            let Some(mapped) = mapped else {
+                self.skips.push(without_values(source));
                 continue;
             };
             for projection in mapped.iter().map(|mapped| &mapped.projection) {
