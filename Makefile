@@ -23,8 +23,8 @@ lint: ## Check formatting, and run clippy, shellcheck, ruff, mypy, ESLint and ts
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(LOCAL)/lint-shell
 	$(LOCAL)/lint-web
-	$(LOCAL)/python -m ruff check --no-cache --line-length 120 docs tests
-	$(LOCAL)/python -m mypy --strict --cache-dir /dev/null docs
+	$(LOCAL)/python -m ruff check --no-cache --line-length 120 docs tests $(LOCAL)/*.py
+	$(LOCAL)/python -m mypy --strict --cache-dir /dev/null docs $(LOCAL)/*.py
 
 test: build ## Run the unit, property and end-to-end tests
 	@$(LOCAL)/python --version
@@ -79,7 +79,7 @@ dist: build ## Pack the release archive into target/dist
 bench: build ## Run the benchmark; BENCH="--help" lists its options
 	$(LOCAL)/with-postgres 18 cargo run --release --locked -p walrace-tests --bin bench -- $(BENCH)
 
-stack-up: ## Start two PostgreSQL clusters, Kafka and MariaDB on loopback; write .stack/env
+stack-up: ## Start two PostgreSQL clusters, Kafka, MariaDB and ClickHouse on loopback; write .stack/env
 	@$(LOCAL)/stack up
 
 stack-down: ## Stop them and remove their data

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{handover, latency, subscribers, workload};
+use crate::{clickhouse, handover, latency, subscribers, workload};
 
 const CHANGES: u32 = 1_000_000;
 const RUNS: u32 = 3;
@@ -48,7 +48,11 @@ pub(crate) fn usage() -> String {
 }
 
 fn names() -> Vec<&'static str> {
-    workload::ALL.iter().map(|recipe| recipe.name).chain([latency::NAME, subscribers::NAME, handover::NAME]).collect()
+    workload::ALL
+        .iter()
+        .map(|recipe| recipe.name)
+        .chain([latency::NAME, subscribers::NAME, clickhouse::NAME, handover::NAME])
+        .collect()
 }
 
 fn positive(option: &str, word: Option<&String>) -> Result<u32, String> {

@@ -16,7 +16,7 @@ pub(crate) const NAME: &str = "latency";
 pub(crate) const RATE: u32 = 1000;
 const PROBE_EVERY: Duration = Duration::from_millis(10);
 const WARM_UP: Duration = Duration::from_secs(2);
-const LOAD: Duration = Duration::from_secs(15);
+pub(crate) const LOAD: Duration = Duration::from_secs(15);
 const IDLE: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
@@ -47,7 +47,9 @@ pub(crate) fn run(workload: &Workload, number: usize) -> Vec<Turn> {
         let load = Load::at_rate(&rig.publisher, RATE - RATE / 10, 2 * LOAD.as_secs() as u32, &script);
         sleep(WARM_UP);
         let (began, before) = (Instant::now(), rig.publisher.count("pgbench_history"));
-        let milliseconds = probe(&rig.publisher, &subscriber);
+        let watcher = subscriber.session();
+        let newest = || watcher.value("SELECT max(id) FROM sentinel").map_or(0, |id| id.parse().unwrap());
+        let milliseconds = probe(&rig.publisher, LOAD, newest);
         let transactions = rig.publisher.count("pgbench_history") - before + milliseconds.len() as u64;
         let transactions_per_second = transactions as f64 / began.elapsed().as_secs_f64();
         load.stop();
@@ -63,9 +65,10 @@ pub(crate) fn run(workload: &Workload, number: usize) -> Vec<Turn> {
     })
 }
 
-fn probe(publisher: &Database, subscriber: &Database) -> Vec<f64> {
-    let probes = (LOAD.as_millis() / PROBE_EVERY.as_millis()) as u32;
-    let (writer, watcher) = (publisher.session(), subscriber.session());
+/// `newest` asks the subscriber for its last probe.
+pub(crate) fn probe(publisher: &Database, time: Duration, newest: impl Fn() -> usize) -> Vec<f64> {
+    let probes = (time.as_millis() / PROBE_EVERY.as_millis()) as u32;
+    let writer = publisher.session();
     thread::scope(|scope| {
         let writing = scope.spawn(move || {
             let began = Instant::now();
@@ -80,8 +83,7 @@ fn probe(publisher: &Database, subscriber: &Database) -> Vec<f64> {
         while seen.len() < probes as usize {
             assert!(Instant::now() < deadline, "timed out waiting for the probes");
             sleep(LOOK_EVERY);
-            let newest = watcher.value("SELECT max(id) FROM sentinel").map_or(0, |id| id.parse().unwrap());
-            seen.resize(newest, Instant::now());
+            seen.resize(newest(), Instant::now());
         }
         let delays = seen.into_iter().zip(writing.join().unwrap());
         delays.map(|(seen, committed)| seen.saturating_duration_since(committed).as_secs_f64() * 1e3).collect()

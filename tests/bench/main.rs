@@ -3,10 +3,11 @@
 //! It reports speed and asserts nothing about it, but fails if a subscriber ends up unlike the publisher.
 //! To add a workload, extend [`workload::ALL`]; to add a peer, [`peer`]. The method is in [`race`].
 //! [`latency`] has a steady load in place of a backlog, and [`subscribers`] compares Walrace's kinds of subscriber.
-//! [`handover`] times a standby.
+//! [`clickhouse`] has that subscriber's own measures, and [`handover`] times a standby.
 
 mod arguments;
 mod chart;
+mod clickhouse;
 mod command;
 mod cpu;
 mod handover;
@@ -77,6 +78,10 @@ fn run(arguments: &Arguments) {
     if arguments.wants(subscribers::NAME) {
         let runs = repeat(subscribers::NAME, arguments.runs, |run| subscribers::run(arguments.changes, run));
         println!("\n{}", report::subscribers(&runs, arguments.changes));
+    }
+    if arguments.wants(clickhouse::NAME) {
+        let runs = repeat(clickhouse::NAME, arguments.runs, |run| clickhouse::run(arguments.changes, run));
+        println!("\n{}", report::clickhouse(&runs, arguments.changes));
     }
     if arguments.wants(handover::NAME) {
         println!("\n{}", report::handover(&repeat(handover::NAME, arguments.runs, |_| handover::run())));

@@ -5,7 +5,7 @@ use crate::peer::NATIVE;
 use crate::race::Turn;
 use crate::sample::Sample;
 use crate::workload::{Timed, Workload, backlog_summary, grouped};
-use crate::{cpu, handover, latency, subscribers};
+use crate::{clickhouse, cpu, handover, latency, subscribers};
 
 /// As many as Walrace has by default.
 const WRITERS: f64 = 4.0;
@@ -94,6 +94,35 @@ pub(crate) fn subscribers(runs: &[Vec<Cost>], rows: u64) -> String {
     });
     let headings = ["Subscriber", "Time, s", "Rows a second", "Share of the plain rate", "Memory, MB"];
     format!("`{}`: {}, from Kafka.\n\n{}", subscribers::NAME, backlog_summary(rows), table(&headings, lines))
+}
+
+pub(crate) fn clickhouse(runs: &[clickhouse::Turn], rows: u64) -> String {
+    let sample = |figure: &dyn Fn(&clickhouse::Turn) -> f64| Sample::of(runs.iter().map(figure));
+    let cost = |of: &dyn Fn(&clickhouse::Turn) -> &Cost| {
+        let memory = sample(&|run| of(run).peak_bytes as f64 / 1e6).most();
+        format!("{} s, {memory:.0} MB", sample(&|run| of(run).seconds).spread())
+    };
+    let backlogs = clickhouse::BACKLOGS.iter().enumerate().map(|(at, name)| {
+        vec![(*name).to_owned(), cost(&|run| &run.backlogs[at][0]), cost(&|run| &run.backlogs[at][1])]
+    });
+    let scans = clickhouse::STATES.iter().enumerate().map(|(at, state)| {
+        let [view, plain] = [0, 1].map(|query| sample(&|run| run.scans[at][query]));
+        vec![(*state).to_owned(), view.spread(), plain.spread(), format!("{:.2}", view.median() / plain.median())]
+    });
+    let delays = Sample::of(runs.iter().flat_map(|run| run.milliseconds.iter().copied()));
+    format!(
+        "`{}`: {}, from Kafka.\n\n{}\n\nA first copy of {} rows: {}. Then, at {} transactions a second, a commit shows in \
+         {:.0} ms at the median and {:.0} ms at p99.\n\n{}",
+        clickhouse::NAME,
+        backlog_summary(rows),
+        table(&["Backlog", clickhouse::SUBSCRIBERS[0].1, clickhouse::SUBSCRIBERS[1].1], backlogs),
+        grouped(clickhouse::SCANNED * rows),
+        cost(&|run| &run.copy),
+        latency::RATE,
+        delays.median(),
+        delays.percentile(99),
+        table(&["A sum over all rows", "The view, ms", "`FINAL`, ms", "Ratio"], scans),
+    )
 }
 
 pub(crate) fn handover(runs: &[Vec<[f64; 3]>]) -> String {

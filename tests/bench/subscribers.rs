@@ -66,7 +66,7 @@ pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
     let services = rig.start_live();
     services.apply.end(Signal::Term).exits(0);
     progress("capturing the backlog");
-    capture_backlog(&rig, rows);
+    capture_backlog(&rig, &workload::insert_backlog(rows));
 
     in_rotation(ALL.len(), number, |index| {
         for database in &databases {
@@ -78,9 +78,10 @@ pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
 }
 
 /// Capture confirms only what Kafka holds, so a slot that has passed the sentinel has the whole backlog there.
-fn capture_backlog(rig: &Rig, rows: u64) {
-    rig.publisher.sql(&format!("{UNHURRIED} SET synchronous_commit = off; {}", workload::insert_backlog(rows)));
-    let end = rig.publisher.sql("INSERT INTO sentinel VALUES (1) RETURNING pg_current_wal_insert_lsn()");
+pub(crate) fn capture_backlog(rig: &Rig, script: &str) {
+    rig.publisher.sql(&format!("{UNHURRIED} SET synchronous_commit = off; {script}"));
+    let end =
+        rig.publisher.sql("INSERT INTO sentinel SELECT count(*) FROM sentinel RETURNING pg_current_wal_insert_lsn()");
     eventually("the backlog is in Kafka", || {
         interrupt::check();
         rig.slot_is(&format!("confirmed_flush_lsn >= '{end}'"))
@@ -88,7 +89,7 @@ fn capture_backlog(rig: &Rig, rows: u64) {
 }
 
 /// The metric counts only what the subscriber has committed.
-fn drain(rig: &Rig, capture: &Process, (name, label): (&str, &str), rows: u64) -> Cost {
+pub(crate) fn drain(rig: &Rig, capture: &Process, (name, label): (&str, &str), rows: u64) -> Cost {
     progress(&format!("{label}: timing"));
     let (began, apply) = (Instant::now(), rig.spawn(&["apply", name]));
     apply.await_metric("walrace_apply_rows_total", rows + 1);

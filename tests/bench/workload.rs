@@ -161,11 +161,14 @@ pub(crate) fn backlog_summary(rows: u64) -> String {
 }
 
 /// Each row changes once, so that folding a batch to its net effect saves nothing.
+pub(crate) fn update_backlog(rows: u64) -> String {
+    in_transactions(rows, "UPDATE orders SET total = total + 1, status = 'shipped' WHERE id BETWEEN low AND high;")
+}
+
 fn update(changes: u64) -> Workload {
-    let statement = "UPDATE orders SET total = total + 1, status = 'shipped' WHERE id BETWEEN low AND high;";
     Workload {
         rows: insert_orders(&format!("1, {changes}")),
-        timed: Timed::Backlog { script: in_transactions(changes, statement), changes },
+        timed: Timed::Backlog { script: update_backlog(changes), changes },
         ..insert(changes)
     }
 }

@@ -2,19 +2,21 @@
 
 use std::path::PathBuf;
 
-use walrace_tests::{Database, MariaDb, Rig, sqlite};
+use walrace_tests::{ClickHouse, Database, MariaDb, Rig, sqlite};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Engine {
     Postgres,
     Sqlite,
     MariaDb,
+    ClickHouse,
 }
 
 pub(crate) enum Subscriber {
     Postgres(Database),
     Sqlite(PathBuf),
     MariaDb(MariaDb),
+    ClickHouse(ClickHouse),
 }
 
 impl Subscriber {
@@ -27,6 +29,11 @@ impl Subscriber {
                 let url = database.url();
                 (Self::MariaDb(database), url)
             }
+            Engine::ClickHouse => {
+                let database = ClickHouse::create(&rig.name);
+                let url = database.hurried_url();
+                (Self::ClickHouse(database), url)
+            }
         };
         rig.config.set("subscriptions.s", "url", &url);
         subscriber.sql(setup);
@@ -38,6 +45,7 @@ impl Subscriber {
             Self::Postgres(database) => database.url().to_owned(),
             Self::Sqlite(path) => format!("sqlite:{}", path.display()),
             Self::MariaDb(database) => database.url(),
+            Self::ClickHouse(database) => database.hurried_url(),
         }
     }
 
@@ -48,6 +56,7 @@ impl Subscriber {
             Self::Postgres(database) => database.sql(script).replace("<null>", "NULL"),
             Self::Sqlite(path) => sqlite(path, script).unwrap(),
             Self::MariaDb(database) => database.sql(script),
+            Self::ClickHouse(database) => database.sql(script),
         };
         lines.trim_end_matches('\n').replace('\n', " ")
     }

@@ -99,6 +99,7 @@ mod log_stores {
 
 /// What every engine must do, and what only one has to mind.
 mod subscribers {
+    mod clickhouse;
     mod conformance;
     mod contract;
     mod debezium;

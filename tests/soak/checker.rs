@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
-use walrace_tests::{Database, Kafka, MariaDb, Session, sqlite};
+use walrace_tests::{ClickHouse, Database, Kafka, MariaDb, Session, sqlite};
 
 use crate::workload::Repeating;
 
@@ -33,6 +33,7 @@ pub(crate) struct Subscribers {
     pub(crate) postgres: Database,
     pub(crate) mariadb: Arc<MariaDb>,
     pub(crate) sqlite: PathBuf,
+    pub(crate) clickhouse: Arc<ClickHouse>,
 }
 
 /// Reads the subscribers over and over, from the moment when their tables are live.
@@ -43,12 +44,13 @@ pub(crate) struct Watch {
 
 impl Subscribers {
     /// `kept` is a connection to use again, for as long as it works.
-    fn ask(&self, query: &str, kept: &mut Option<Session>) -> [(&'static str, Result<String, String>); 3] {
+    fn ask(&self, query: &str, kept: &mut Option<Session>) -> [(&'static str, Result<String, String>); 4] {
         let session = kept.take().map_or_else(|| self.postgres.try_session(), Ok);
         [
             ("PostgreSQL", session.and_then(|session| session.try_rows(query).inspect(|_| *kept = Some(session)))),
             ("MariaDB", self.mariadb.try_sql(query)),
             ("SQLite", sqlite(&self.sqlite, query).map_err(|error| error.to_string())),
+            ("ClickHouse", self.clickhouse.try_sql(query)),
         ]
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use walrace_tests::{MariaDb, Rig, Service, Store, eventually, interrupt, patience, repository};
+use walrace_tests::{ClickHouse, MariaDb, Rig, Service, Store, eventually, interrupt, patience, repository};
 
 use crate::checker::{self, Subscribers, Watch};
 use crate::fault::Fault;
@@ -14,7 +14,7 @@ use crate::report::Outcome;
 use crate::site::Site;
 use crate::workload::{self, Repeating};
 
-pub(crate) const DATABASES: [&str; 3] = ["mariadb", "sqlite", "s"];
+pub(crate) const DATABASES: [&str; 4] = ["clickhouse", "mariadb", "sqlite", "s"];
 
 /// Fields are dropped in order: the threads, the services, then the databases that those use.
 pub(crate) struct Episode<'a, 'b> {
@@ -33,12 +33,14 @@ impl<'a, 'b> Episode<'a, 'b> {
     pub(crate) fn begin(site: &'a mut Site<'b>, seed: u64) -> Self {
         let mut rig = Rig::on(site.servers(), "").storing_in(Store::Kafka);
         rig.publisher.sql(&workload::tables());
-        let mariadb = Arc::new(MariaDb::create_on(&site.mariadb, &rig.name));
-        configure(&mut rig, site, &mariadb);
+        let mariadb = Arc::new(MariaDb::create_on(&site.others, &rig.name));
+        let clickhouse = Arc::new(ClickHouse::create_on(&site.others, &rig.name));
+        configure(&mut rig, site, &mariadb, &clickhouse);
         rig.publish();
         let (capture, load) = (rig.spawn(&["capture"]), workload::start(rig.publisher.clone(), seed));
         capture.await_metric("walrace_capture_active", 1);
-        let subscribers = Subscribers { postgres: rig.subscriber.clone(), mariadb, sqlite: rig.folder().join("s.db") };
+        let subscribers =
+            Subscribers { postgres: rig.subscriber.clone(), mariadb, clickhouse, sqlite: rig.folder().join("s.db") };
         let random = fastrand::Rng::with_seed(seed);
         Self { load: Some(load), watch: None, rig, capture, apply: None, subscribers, site, random }
     }
@@ -101,7 +103,7 @@ impl<'a, 'b> Episode<'a, 'b> {
     }
 }
 
-fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
+fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb, clickhouse: &ClickHouse) {
     let (name, brokers) = (rig.name.clone(), site.brokers.addresses(site.number));
     rig.config.set("kafka", "brokers", &brokers);
     rig.config.set("publisher", "url", &site.to_publisher.reroute(rig.publisher.url()));
@@ -109,7 +111,7 @@ fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
     // Root would be let through a read-only server.
     mariadb.sql(&format!("CREATE USER {name} IDENTIFIED BY '{name}'; GRANT ALL ON {name}.* TO {name}"));
     mariadb.sql(&format!("/*!80029 GRANT SESSION_VARIABLES_ADMIN ON *.* TO {name} */"));
-    let [to_postgres, to_mariadb] = &site.to_subscribers;
+    let [to_postgres, to_mariadb, to_clickhouse] = &site.to_subscribers;
     let mapping =
         |tables: &[&str]| tables.iter().map(|table| format!("[[table]]\nsource = '{table}'\n")).collect::<String>();
     // A topic is no mirror, so a rewrite of `doc` would rightly stop it.
@@ -119,6 +121,7 @@ fn configure(rig: &mut Rig, site: &Site<'_>, mariadb: &MariaDb) {
         ("s", to_postgres.reroute(rig.subscriber.url()), &most),
         ("mariadb", format!("mysql://{name}:{name}@127.0.0.1:{}/{name}", to_mariadb.port), &most),
         ("sqlite", "sqlite:s.db".to_owned(), &most),
+        ("clickhouse", to_clickhouse.reroute(&format!("{}?grace=5s", clickhouse.url())), &most),
         ("kafka", format!("kafka://{brokers}"), &plain),
     ] {
         let file = format!("{subscription}.toml");

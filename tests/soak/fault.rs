@@ -16,7 +16,7 @@ pub(crate) enum Fault {
     FreezeCapture,
     FreezeApply,
     CrashPublisher,
-    /// PostgreSQL and MariaDB at once.
+    /// PostgreSQL, MariaDB and ClickHouse at once.
     CrashSubscribers,
     /// Any of the three, which starts again at once.
     CrashBroker,
@@ -83,16 +83,19 @@ impl Fault {
             Self::KillApply => replace(apply, "apply", Signal::Kill).kill(),
             Self::FreezeCapture => wake(&replace(capture, "capture", Signal::Stop), episode, &[]),
             // SQLite's locks are the process's own, so nobody can take them from it.
-            Self::FreezeApply => wake(&replace(apply, "apply", Signal::Stop), episode, &["s", "mariadb", "kafka"]),
+            Self::FreezeApply => {
+                wake(&replace(apply, "apply", Signal::Stop), episode, &["s", "mariadb", "clickhouse", "kafka"])
+            }
             Self::CrashPublisher => {
                 site.publisher.crash();
                 site.publisher.resume();
             }
             Self::CrashSubscribers => {
                 site.subscriber.crash();
-                site.mariadb.crash_mysql();
+                site.others.crash_mysql();
+                site.others.crash_clickhouse();
                 site.subscriber.resume();
-                site.mariadb.resume();
+                site.others.resume();
             }
             Self::CrashBroker => turn.take().expect("it was taken").kill(random.usize(..3)),
             Self::LoseLeader => turn.as_mut().expect("it was taken").kill(rig.kafka.leader(&rig.topic())),
@@ -169,7 +172,8 @@ fn refuse_writes(Episode { site, subscribers, random, .. }: &mut Episode<'_, '_>
 }
 
 fn is_sql_commit(request: &[u8]) -> bool {
-    request.windows(6).any(|word| word == b"COMMIT") && !request.windows(9).any(|word| word == b"COMMITTED")
+    let has = |wanted: &[u8]| request.windows(wanted.len()).any(|word| word == wanted);
+    has(b"COMMIT") && !has(b"COMMITTED") || has(b"commit */ INSERT")
 }
 
 /// A length, then the number of EndTxn.

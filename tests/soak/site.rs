@@ -9,10 +9,11 @@ pub(crate) struct Site<'a> {
     pub(crate) brokers: &'a Brokers,
     pub(crate) publisher: Cluster,
     pub(crate) subscriber: Cluster,
-    pub(crate) mariadb: PrivateStack,
+    /// MariaDB and ClickHouse.
+    pub(crate) others: PrivateStack,
     pub(crate) to_publisher: Proxy,
-    /// PostgreSQL, then MariaDB.
-    pub(crate) to_subscribers: [Proxy; 2],
+    /// PostgreSQL, MariaDB and ClickHouse.
+    pub(crate) to_subscribers: [Proxy; 3],
     /// The application's way to the publisher. It follows a failover, and has no faults.
     to_primary: Proxy,
     standby: Option<Cluster>,
@@ -20,7 +21,8 @@ pub(crate) struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub(crate) fn start(number: usize, brokers: &'a Brokers) -> Self {
-        let (publisher, subscriber, mariadb) = (Cluster::start(), Cluster::start(), PrivateStack::of("mysql"));
+        let (publisher, subscriber, others) =
+            (Cluster::start(), Cluster::start(), PrivateStack::of("mysql clickhouse"));
         for proxy in &brokers.proxies[number] {
             proxy.stall(false);
             proxy.set_trap(None);
@@ -30,10 +32,15 @@ impl<'a> Site<'a> {
             brokers,
             to_publisher: Proxy::start(publisher.port),
             to_primary: Proxy::start(publisher.port),
-            to_subscribers: [subscriber.server().url(), &mariadb.setting("MYSQL_URL")].map(Proxy::before),
+            to_subscribers: [
+                subscriber.server().url(),
+                &others.setting("MYSQL_URL"),
+                &others.setting("CLICKHOUSE_URL"),
+            ]
+            .map(Proxy::before),
             publisher,
             subscriber,
-            mariadb,
+            others,
             standby: None,
         }
     }

@@ -11,6 +11,7 @@
 
 mod browser;
 mod case;
+mod clickhouse;
 mod cluster;
 mod compare;
 mod config;
@@ -36,6 +37,7 @@ mod wait;
 
 pub use browser::Browser;
 pub use case::run_case;
+pub use clickhouse::ClickHouse;
 pub use cluster::{Cluster, free_port};
 pub use compare::{assert_same_query, assert_same_tables};
 pub use config::Config;

@@ -48,7 +48,7 @@ impl PrivateStack {
         Self::of("kafka postgres")
     }
 
-    /// `servers` are some of `kafka postgres mysql`.
+    /// `servers` are some of `kafka postgres mysql clickhouse`.
     pub fn of(servers: &'static str) -> Self {
         let stack = Self { state: TempDir::new().unwrap(), servers, mysql_option: "" };
         stack.resume();
@@ -69,6 +69,10 @@ impl PrivateStack {
 
     pub fn crash_mysql(&self) {
         self.spawn("mysql-kill").finish().exits(0);
+    }
+
+    pub fn crash_clickhouse(&self) {
+        self.spawn("clickhouse-kill").finish().exits(0);
     }
 
     pub fn servers(&self) -> Stack {
@@ -97,6 +101,7 @@ impl PrivateStack {
             script()
                 .arg(action)
                 .env("STACK_STATE", self.state.path())
+                .env_remove("CLICKHOUSE_URL")
                 .env("STACK_SERVERS", self.servers)
                 .env("MYSQL_OPTION", self.mysql_option),
             "",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const IO: &[&str] = &["tokio", "tokio-postgres", "mysql_async", "rusqlite", "rdkafka", "ureq"];
+const IO: &[&str] = &["tokio", "tokio-postgres", "mysql_async", "rusqlite", "clickhouse", "rdkafka", "ureq"];
 const ENGINES: &str = "subscribers/";
 
 /// Crates of the workspace are named by their folder in `crates`. A name that ends in a slash stands for all below it.

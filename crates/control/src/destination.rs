@@ -10,6 +10,7 @@ use walrace_event::{Lsn, Problem};
 use walrace_plan::{Capabilities, Relay};
 use walrace_postgres::Server;
 use walrace_subscriber::{Connector, Subscriber};
+use walrace_subscriber_clickhouse::ClickHouse;
 use walrace_subscriber_kafka::{Kafka, Topics};
 use walrace_subscriber_mysql::Mysql;
 use walrace_subscriber_postgres::Postgres;
@@ -34,12 +35,16 @@ impl Destination {
         if Mysql::accepts(url) {
             return Ok(Self::Other(Arc::new(Mysql::parse(url, folder)?)));
         }
+        if ClickHouse::accepts(url) {
+            return Ok(Self::Other(Arc::new(ClickHouse::parse(url, folder)?)));
+        }
         if let Some(path) = url.strip_prefix("sqlite:") {
             return Ok(Self::Other(Arc::new(Sqlite::parse(path, folder)?)));
         }
         let is_unknown = |scheme: &str| !scheme.contains('=') && !scheme.to_ascii_lowercase().starts_with("postgres");
         if url.split_once("://").is_some_and(|(scheme, _)| is_unknown(scheme)) {
-            let remedy = "start it with postgres://, mysql:// or sqlite:, or in the configuration with kafka://";
+            let remedy =
+                "start it with postgres://, mysql://, clickhouse:// or sqlite:, or in the configuration with kafka://";
             return Err(Problem::setup("this is not the URL of a database that Walrace can write to", remedy));
         }
         Ok(Self::Postgres(Box::new(Server::parse(url)?.relative_to(folder))))

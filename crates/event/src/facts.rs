@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Storage;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "Stored", try_from = "Stored")]
 pub struct Facts {
@@ -22,6 +24,8 @@ pub struct Facts {
     pub left_out: Vec<Upstream>,
     /// The last of `ancestors` is one that it has left, and is there for its entry in a mapping. Only apply sets this.
     pub has_former_ancestor: bool,
+    /// Only a mapping sets this.
+    pub storage: Option<Box<Storage>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,13 +83,14 @@ impl Facts {
 }
 
 impl From<Facts> for Stored {
-    fn from(Facts { ancestors, money_scale, upstream, left_out, has_former_ancestor }: Facts) -> Self {
+    fn from(Facts { ancestors, money_scale, upstream, left_out, has_former_ancestor, storage }: Facts) -> Self {
         let facts = [
             ("ancestors", (!ancestors.is_empty()).then(|| serde_json::json!(ancestors))),
             ("money_scale", money_scale.map(Into::into)),
             ("upstream", (!upstream.is_empty()).then(|| serde_json::json!(upstream))),
             ("left_out", (!left_out.is_empty()).then(|| serde_json::json!(left_out))),
             ("has_former_ancestor", has_former_ancestor.then(|| true.into())),
+            ("storage", storage.map(|storage| serde_json::json!(storage))),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string()))).collect()
     }
@@ -103,6 +108,7 @@ impl TryFrom<Stored> for Facts {
                 "upstream" => facts.upstream = serde_json::from_str(value)?,
                 "left_out" => facts.left_out = serde_json::from_str(value)?,
                 "has_former_ancestor" => facts.has_former_ancestor = serde_json::from_str(value)?,
+                "storage" => facts.storage = serde_json::from_str(value)?,
                 _ => {}
             }
         }

@@ -1,6 +1,7 @@
 //! What travels from capture to apply: events, table definitions, positions and problems, with their encodings and
 //! the publisher's text forms. No I/O.
 
+pub mod array;
 mod avro;
 mod change;
 pub mod copy;
@@ -13,6 +14,7 @@ mod position;
 mod problem;
 mod quote;
 pub mod snapshot;
+mod storage;
 mod table;
 mod value;
 
@@ -26,5 +28,6 @@ pub use owner::{Owner, Source};
 pub use position::{Generation, Lsn, Offset, ParseLsnError, Position, Sequence, Timestamp};
 pub use problem::{Action, Code, Details, Problem, Remedy};
 pub use quote::{quote_ident, quote_literal, quote_qualified};
+pub use storage::{Period, Storage};
 pub use table::{Column, Identity, Index, IndexKind, Operations, Table, TableId, TableName, TypeKind, UserType};
 pub use value::{Double, Encoding, Row, Value, ValueError};

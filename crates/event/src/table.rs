@@ -137,6 +137,11 @@ impl Table {
         [(&*self.schema, &*self.name)].into_iter().chain(ancestors)
     }
 
+    /// Whether a mapping wants each of its changes kept as a row.
+    pub fn keeps_history(&self) -> bool {
+        self.facts.storage.as_ref().is_some_and(|storage| storage.history)
+    }
+
     /// The columns that rows carry, in the order of a `Row`.
     pub fn carried(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| column.generated.is_none())

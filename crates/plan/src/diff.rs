@@ -25,7 +25,8 @@ pub enum Alteration {
         from: String,
         to: String,
     },
-    /// Only if the column has the type that `from` would give it. With `discard`, its values need not survive.
+    /// Only if the column has the type that `from` would give it. With `discard`, its values need not survive, though
+    /// a key cannot be emptied where it is a constraint.
     Retype {
         from: Column,
         to: Column,
@@ -111,7 +112,7 @@ pub fn diff(old: &Table, new: &Table, target: &Target, permissions: Permissions)
             builder.push(Alteration::SetExpression { from: from.clone(), to: after.clone() });
         }
         if (&before.type_name, &before.base_type) != (&after.type_name, &after.base_type) {
-            let discard = permissions.reloading && permissions.mirror && !after.key;
+            let discard = permissions.reloading && permissions.mirror;
             builder.push(Alteration::Retype {
                 from: Column { name: after.name.clone(), ..before.clone() },
                 to: after.clone(),

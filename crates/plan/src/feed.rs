@@ -227,11 +227,20 @@ impl Feed {
         !self.projection.has_target || Op::ALL.iter().any(|op| self.statements(*op).is_some())
     }
 
+    /// Whether no two changes to a row may ever be folded into one.
+    pub fn needs_each_change(&self) -> bool {
+        self.has_statements() || self.keeps_history()
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        !self.redirected && self.table.keeps_history()
+    }
+
     /// Whether each change has to be seen, in order. Folding would hide a row's passage through a filter, which counts
     /// when its way in or out is skipped.
     pub fn is_ordered(&self) -> bool {
         let skips = Op::ALL.iter().any(|op| self.skips(*op));
-        self.target.triggered || self.has_statements() || skips && self.projection.is_filtered()
+        self.target.triggered || self.needs_each_change() || skips && self.projection.is_filtered()
     }
 
     /// Whether its bounded updates are calls of its delete and insert statements.

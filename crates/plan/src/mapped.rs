@@ -64,7 +64,11 @@ impl MappedTable {
 
     /// A mirror has no row that the publisher lacks, so reconciling it deletes nothing that anyone meant to keep.
     pub fn is_mirror(&self) -> bool {
-        self.should_be_equal() && self.others == Others::None
+        self.should_be_equal() && self.others == Others::None && !self.keeps_history()
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        self.projection.output.keeps_history()
     }
 
     /// Whether its rows go as they are into a table of its name, which nothing else feeds.

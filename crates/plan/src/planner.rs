@@ -52,7 +52,7 @@ pub struct Net {
 
 #[derive(Default)]
 pub struct Planner {
-    /// Treat ordered tables like the others, unless they have statements.
+    /// Treat ordered tables like the others, unless they need each change.
     fold_all: bool,
     steps: Vec<Step>,
     /// In the order in which the tables first changed, so that the same changes always give the same steps.
@@ -74,9 +74,12 @@ impl Planner {
 
     /// Takes an edit of the source's rows.
     pub fn change(&mut self, feed: &Arc<Feed>, stamp: Stamp, edit: Edit) -> Result<(), Problem> {
-        if feed.is_ordered() && (!self.fold_all || feed.has_statements()) {
+        if feed.is_ordered() && (!self.fold_all || feed.needs_each_change()) {
             let Some(edit) = feed.map(edit)? else { return Ok(()) };
-            self.end_folds()?;
+            // A history needs its own changes in order, and looks at no other table.
+            if feed.shared || !feed.keeps_history() {
+                self.end_folds()?;
+            }
             let row = self.add_to_run(feed, stamp.lsn, &edit);
             self.steps.push(Step::Ordered { feed: feed.clone(), edit, stamp, row });
             return Ok(());

@@ -43,6 +43,12 @@ pub struct Capabilities {
     pub has_tables: bool,
     /// Its readers see every change, so a new snapshot cannot stand in for the changes before it.
     pub keeps_history: bool,
+    /// It can run a mapping's statements and scripts within its transaction.
+    pub runs_sql: bool,
+    /// It refuses every row that breaks a unique index, and every change to a row that is missing.
+    pub has_constraints: bool,
+    /// It arranges tables as a mapping's `storage` says.
+    pub takes_storage: bool,
 }
 
 /// What the first start does about the rows that are there already.
@@ -135,6 +141,8 @@ impl Settings {
 }
 
 impl Capabilities {
-    pub const TABLES: Self = Self { has_tables: true, keeps_history: false };
-    pub const STREAM: Self = Self { has_tables: false, keeps_history: true };
+    pub const TABLES: Self =
+        Self { has_tables: true, keeps_history: false, runs_sql: true, has_constraints: true, takes_storage: false };
+    pub const COLUMNS: Self = Self { runs_sql: false, has_constraints: false, takes_storage: true, ..Self::TABLES };
+    pub const STREAM: Self = Self { has_tables: false, keeps_history: true, takes_storage: false, ..Self::COLUMNS };
 }

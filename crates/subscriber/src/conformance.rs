@@ -35,7 +35,10 @@ pub async fn run(connector: &dyn Connector, subscription: &str) -> Outcome {
     rows_go_with_their_transaction(db, onlooker, &feed).await?;
     if db.tables().is_some() {
         unique_values_can_trade_places(db, &feed).await?;
-        a_savepoint_undoes_a_conflict(db, &feed).await?;
+        a_savepoint_undoes_rows(db, &feed).await?;
+        if connector.capabilities().has_constraints {
+            a_savepoint_undoes_a_conflict(db, &feed).await?;
+        }
         reconciling_writes_only_what_differs(db, &feed).await?;
         comparing_names_each_difference(onlooker, &feed).await?;
     }
@@ -143,6 +146,17 @@ async fn unique_values_can_trade_places(db: &mut dyn Subscriber, feed: &Arc<Feed
     db.state().begin().await?;
     db.write(part(feed, &[edit(Some(1), Some((1, "b")))], true, Settle::Nothing)?).await?;
     db.write(part(feed, &[edit(Some(2), Some((2, "a")))], false, Settle::All)?).await?;
+    end(db, true).await?;
+    assert_holds(db, feed, "1\tb\n2\ta\n3\tc\n").await
+}
+
+async fn a_savepoint_undoes_rows(db: &mut dyn Subscriber, feed: &Arc<Feed>) -> Outcome {
+    db.state().begin().await?;
+    if let Some(savepoints) = db.savepoints() {
+        savepoints.savepoint().await?;
+        db.write(part(feed, &[edit(Some(3), None), edit(None, Some((8, "h")))], true, Settle::All)?).await?;
+        db.savepoints().expect("it had them").end_savepoint(false).await?;
+    }
     end(db, true).await?;
     assert_holds(db, feed, "1\tb\n2\ta\n3\tc\n").await
 }

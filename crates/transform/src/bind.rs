@@ -4,6 +4,7 @@ mod columns;
 mod describe;
 mod key;
 mod needs;
+mod storage;
 
 use std::sync::Arc;
 
@@ -63,6 +64,7 @@ pub(crate) fn bind(
         (output.schema, output.name) = target.clone();
     }
     key::set_key(&mut output, &key);
+    output.facts.storage = entry.storage.as_ref().map(|it| storage::check(it, &output).map(Box::new)).transpose()?;
     let has_unique_key = binder.is_unique(&mapped, &key);
     let outputs = mapped.into_iter().map(|column| column.output).collect();
     Ok(Projection {

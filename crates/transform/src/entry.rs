@@ -1,5 +1,7 @@
 //! A `[[table]]` entry as it was written, and the checks that need no table.
 
+use walrace_event::Storage;
+
 use crate::statement::Template;
 use crate::{Action, Actions, Expression, MappingError, Origin, Written};
 
@@ -32,6 +34,7 @@ pub struct Entry {
     /// A bounded update may run as the delete and insert statements.
     pub pairs: bool,
     pub on: Actions,
+    pub storage: Option<Written<Storage>>,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +78,7 @@ impl Entry {
             create: None,
             pairs: true,
             on: Actions::default(),
+            storage: None,
         }
     }
 

@@ -97,6 +97,14 @@ fn facts(entry: &Entry, table: Option<&Table>, secrets: &Secrets) -> Vec<Fact> {
     if !entry.pairs && matches!((&entry.on.insert, &entry.on.delete), (Action::Statements(_), Action::Statements(_))) {
         note(&["no pairs"], vec![]);
     }
+    if let Some(Written { value: storage, .. }) = &entry.storage {
+        note(&["order by"], storage.order_by.clone());
+        if let Some((column, period)) = &storage.partition_by {
+            note(&["partition by", column, ["day", "month", "year"][*period as usize]], vec![]);
+        }
+        storage.ttl.iter().for_each(|(column, seconds)| note(&["ttl", column, &seconds.to_string()], vec![]));
+        note(&["history", &storage.history.to_string()], vec![]);
+    }
     facts.extend(entry.expressions().flat_map(|written| inputs(written, &entry.source.value, table, secrets)));
     facts.sort();
     facts.dedup();

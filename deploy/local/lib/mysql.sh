@@ -4,7 +4,7 @@
 
 mysql_prepare() {
   ensure MariaDB mysql_find 'mariadb-server-core mariadb-client' "$CACHE/mariadb" mariadb \
-    "or set STACK_SERVERS='kafka postgres' to do without it"
+    "or set STACK_SERVERS='kafka postgres clickhouse' to do without it"
   [[ -s $STACK_DIR/mysql.password ]] ||
     (umask 077 && od -An -N16 -tx1 /dev/urandom | tr -d ' ' >"$STACK_DIR/mysql.password")
   MYSQL_NAME=MariaDB

@@ -32,7 +32,7 @@ fn a_pause_holds_one_subscription_across_a_crash_and_a_standby_and_shows_its_ret
 
 #[test]
 fn a_pause_that_is_ordered_while_apply_is_down_holds_from_its_start_and_outlasts_a_resync() {
-    for engine in [Engine::Postgres, Engine::Sqlite, Engine::MariaDb] {
+    for engine in [Engine::Postgres, Engine::Sqlite, Engine::MariaDb, Engine::ClickHouse] {
         let mut rig = Rig::new(ONE_ROW);
         let subscriber = Subscriber::of(engine, &mut rig, "SELECT 1");
         rig.start_live().apply.end(Signal::Term).exits(0);

@@ -28,9 +28,14 @@ mod rewording;
 mod shapes;
 
 on_engines! {
-    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb, clickhouse: ClickHouse]
     transactions_arrive_whole_and_once_through_crashes,
     random_changes_and_migrations_end_equal,
+}
+
+// These write to the subscriber's tables, which in ClickHouse only Walrace can.
+on_engines! {
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
     a_row_is_not_mistaken_for_one_that_takes_over_its_identity,
     a_stale_epoch_commits_nothing,
     conflicts_follow_the_policy,

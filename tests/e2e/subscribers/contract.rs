@@ -8,6 +8,7 @@ use walrace_debezium::Settings;
 use walrace_distribution::{Distribution, kafka};
 use walrace_postgres::Server;
 use walrace_subscriber::{Connector, conformance};
+use walrace_subscriber_clickhouse::ClickHouse;
 use walrace_subscriber_kafka::{Kafka, Topics};
 use walrace_subscriber_mysql::Mysql;
 use walrace_subscriber_postgres::Postgres;
@@ -33,6 +34,13 @@ fn sqlite_keeps_the_contract() {
     // A connection that is opened before the file exists would never see it.
     walrace_tests::sqlite(&rig.folder().join("s.db"), "PRAGMA journal_mode = WAL").unwrap();
     keeps_the_contract(&rig, async { Sqlite::parse("s.db", rig.folder()).unwrap() });
+}
+
+#[test]
+fn clickhouse_keeps_the_contract() {
+    let rig = Rig::new("");
+    let database = walrace_tests::ClickHouse::create(&rig.name);
+    keeps_the_contract(&rig, async { ClickHouse::parse(&database.hurried_url(), rig.folder()).unwrap() });
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A subscription's mapping file. Its strings are SQL, so `${...}` means nothing in them.
 
 mod name;
+mod storage;
 #[cfg(test)]
 mod tests;
 
@@ -29,6 +30,7 @@ const ENTRY_KEYS: &[&str] = &[
     "bounded_updates",
     "columns",
     "on",
+    "storage",
 ];
 
 pub(super) fn load(path: &Text, resolver: &Resolver) -> Result<Mapping, ConfigError> {
@@ -84,6 +86,7 @@ fn read_entry(entry: &Entry) -> Result<walrace_transform::Entry, ConfigError> {
         create: table.get("create").as_ref().map(string).transpose()?,
         pairs: pairs.is_none_or(|written| written.value),
         on: actions(&table)?,
+        storage: table.get("storage").map(|it| Ok(written(storage::read(&it)?, &it.place))).transpose()?,
     })
 }
 

@@ -1,6 +1,7 @@
 //! The text of arrays and of `hstore`, which quote their items alike.
 
 use serde_json::{Map, Value};
+use walrace_event::array::{ArrayError, elements, take_item};
 
 use super::{BadValue, CAST, UNREADABLE};
 use crate::connect::Datum;
@@ -8,44 +9,18 @@ use crate::connect::Datum;
 const SHAPED: BadValue = BadValue("has an array with several dimensions, or one that does not start at 1", CAST);
 
 pub(super) fn read(text: &str, element: impl Fn(&str) -> Result<Datum, BadValue>) -> Result<Datum, BadValue> {
-    if text.starts_with('[') || text.starts_with("{{") {
-        return Err(SHAPED);
-    }
-    let mut rest = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).ok_or(UNREADABLE)?;
-    let mut items = Vec::new();
-    while !rest.is_empty() {
-        items.push(item(&mut rest).ok_or(UNREADABLE)?.map_or(Ok(Datum::Null), |text| element(&text))?);
-        rest = rest.strip_prefix(',').unwrap_or(rest);
-    }
-    Ok(Datum::List(items))
+    let items = elements(text).map_err(|error| if error == ArrayError::Shaped { SHAPED } else { UNREADABLE })?;
+    let items = items.iter().map(|item| item.as_deref().map_or(Ok(Datum::Null), &element));
+    items.collect::<Result<_, _>>().map(Datum::List)
 }
 
 pub(super) fn hstore_as_json(mut text: &str) -> Option<String> {
     let mut object = Map::new();
     while !text.is_empty() {
-        let key = item(&mut text)??;
+        let key = take_item(&mut text)??;
         text = text.strip_prefix("=>")?;
-        object.insert(key, item(&mut text)?.into());
+        object.insert(key, take_item(&mut text)?.into());
         text = text.strip_prefix(", ").unwrap_or(text);
     }
     Some(Value::Object(object).to_string())
-}
-
-/// Takes one item off the text. The inner `None` is a NULL.
-fn item(text: &mut &str) -> Option<Option<String>> {
-    let Some(quoted) = text.strip_prefix('"') else {
-        let (bare, rest) = text.split_at(text.find(',').unwrap_or(text.len()));
-        *text = rest;
-        return Some((bare != "NULL").then(|| bare.to_owned()));
-    };
-    let (mut letters, mut item) = (quoted.chars(), String::new());
-    loop {
-        match letters.next()? {
-            '"' => break,
-            '\\' => item.push(letters.next()?),
-            letter => item.push(letter),
-        }
-    }
-    *text = letters.as_str();
-    Some(Some(item))
 }

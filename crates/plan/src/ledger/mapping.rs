@@ -32,10 +32,13 @@ impl Ledger {
             .and_then(|()| mapping.bind(source, &self.known_columns(source, mapping)))
             .map_err(|error| refuse(format!("table {source}: {error}")))?;
         let relayed = !settings.capabilities.has_tables;
-        if relayed && projections.iter().any(needs_sql) {
-            let problem =
-                "its mapping has statements or a `create` script, which a subscriber without tables cannot run";
+        if !settings.capabilities.runs_sql && projections.iter().any(needs_sql) {
+            let who = if relayed { "a subscriber without tables" } else { "a subscriber without transactions" };
+            let problem = format!("its mapping has statements or a `create` script, which {who} cannot run");
             return Err(refuse(format!("table {source}: {problem}")));
+        }
+        if !settings.capabilities.takes_storage && projections.iter().any(|it| it.output.facts.storage.is_some()) {
+            return Err(refuse(format!("table {source}: its mapping has `storage`, which only ClickHouse takes")));
         }
         let mapped = |(index, mut projection): (usize, Projection)| {
             projection.has_target &= !relayed;
@@ -143,7 +146,8 @@ impl Ledger {
     /// Whether a new snapshot cannot stand in for the table's changes, since its targets keep what the publisher does not.
     pub(crate) fn needs_every_change(&self, settings: &Settings, table: TableId) -> bool {
         let mapped = || self.map_table(settings, &self.definition(table));
-        settings.capabilities.keeps_history || mapped().is_ok_and(|all| !all.iter().all(MappedTable::resync_deletes))
+        let keeps_more = |it: &MappedTable| !it.resync_deletes() || it.keeps_history();
+        settings.capabilities.keeps_history || mapped().is_ok_and(|all| all.iter().any(keeps_more))
     }
 }
 

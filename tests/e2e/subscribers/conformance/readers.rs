@@ -55,6 +55,7 @@ fn started(engine: Engine, setup: &str) -> (Rig, Subscriber) {
 fn indexes(rig: &Rig, db: &Subscriber) -> String {
     rig.wait();
     let found = db.sql(match db {
+        Subscriber::ClickHouse(_) => unreachable!("it has no indexes"),
         Subscriber::Postgres(_) => {
             "SELECT concat(CASE WHEN indisunique THEN '!' END, string_agg(attname, ',' ORDER BY attnum)) FROM pg_index
              JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
@@ -161,6 +162,7 @@ fn a_subscription_with_no_record_of_indexes_gains_them(engine: Engine) {
     let (rig, db) = started(engine, "CREATE TABLE t(id int PRIMARY KEY, a int); CREATE INDEX i ON t(a)");
     rig.kill();
     let (drop, forget) = match engine {
+        Engine::ClickHouse => unreachable!("it has no indexes"),
         Engine::Postgres => ("DROP INDEX i", "walrace.ledger SET value = value::jsonb - 'indexes'"),
         Engine::Sqlite => ("DROP INDEX \"t:i\"", "walrace_ledger SET value = json_remove(value, '$.indexes')"),
         Engine::MariaDb => ("DROP INDEX i ON t", "walrace_ledger SET value = JSON_REMOVE(value, '$.indexes')"),

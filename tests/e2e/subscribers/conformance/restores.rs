@@ -89,6 +89,7 @@ fn altering_and_rebuilding_a_table_is_no_restore(engine: Engine) {
     let (rig, db, _) = ahead_of_a_backup(engine);
     db.sql("ALTER TABLE t ADD COLUMN note int");
     db.sql(match engine {
+        Engine::ClickHouse => unreachable!("only Walrace alters its tables"),
         Engine::Postgres => "VACUUM FULL t, u, walrace.subscription",
         Engine::Sqlite => "VACUUM",
         Engine::MariaDb => "OPTIMIZE TABLE u",
@@ -147,6 +148,7 @@ fn restore_bookkeeping(db: &Subscriber) {
 fn restore(db: &Subscriber, table: &str) {
     let name = table.trim_start_matches("walrace.");
     db.sql(&match db {
+        Subscriber::ClickHouse(_) => unreachable!("only Walrace writes to its tables"),
         Subscriber::Postgres(_) => format!(
             "BEGIN; CREATE TABLE {table}_new (LIKE {table} INCLUDING ALL);
              INSERT INTO {table}_new OVERRIDING SYSTEM VALUE TABLE {table}_backup;

@@ -8,6 +8,10 @@ on_engines! {
     [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
     an_archive_gets_the_changes_that_come_before_its_new_copy,
     a_change_that_an_archive_cannot_take_costs_it_none_of_the_later_ones,
+}
+
+on_engines! {
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb, clickhouse: ClickHouse]
     an_archive_that_was_dropped_is_made_again_for_the_changes_before_its_new_copy,
 }
 

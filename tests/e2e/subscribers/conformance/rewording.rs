@@ -5,20 +5,20 @@ use walrace_tests::Rig;
 use crate::engines::{Engine, Subscriber};
 
 on_engines! {
-    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb]
+    [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb, clickhouse: ClickHouse]
     labels_may_take_each_others_names,
     a_type_may_give_the_same_bytes_another_text,
 }
 
 on_engines! {
-    [sqlite: Sqlite, mariadb: MariaDb]
+    [sqlite: Sqlite, mariadb: MariaDb, clickhouse: ClickHouse]
     a_label_may_be_written_under_a_passing_name,
 }
 
 const TABLES: &str = "
     CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE t(id int PRIMARY KEY, e e); CREATE TABLE u(LIKE t INCLUDING ALL);
     INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO u TABLE t";
-const ROWS: &str = "SELECT id, e FROM t UNION ALL SELECT -id, e FROM u ORDER BY 1";
+const ROWS: &str = "SELECT * FROM (SELECT id, e FROM t UNION ALL SELECT -id, e FROM u) AS together ORDER BY 1";
 
 fn labels_may_take_each_others_names(engine: Engine) {
     let mut rig = Rig::new(TABLES);

@@ -1,0 +1,107 @@
+//! The last commit: one row, whose insert is the moment at which a transaction takes effect.
+
+use tokio::time::Instant;
+use walrace_event::Problem;
+use walrace_sql::list;
+use walrace_subscriber::fenced;
+
+use crate::lease::Lease;
+use crate::server::{Server, error_name};
+use crate::sql::{DURABLE, literal};
+use crate::versions::{CLOCK, PERIOD, Visible};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Commit {
+    pub(crate) number: u64,
+    pub(crate) visible: Visible,
+    /// The floor will rise to this version, which was committed by the time `marked_at`.
+    pub(crate) mark: u64,
+    pub(crate) marked_at: u64,
+    pub(crate) progress: Option<String>,
+}
+
+/// The last commit, as the holder of the lease knows it.
+pub(crate) struct Head {
+    server: Server,
+    lease: Lease,
+    pub(crate) last: Commit,
+    /// The server's clock at some moment.
+    clock: (u64, Instant),
+}
+
+impl Commit {
+    /// `None` if the subscription has never run.
+    pub(crate) async fn read(server: &Server) -> Result<Option<Self>, Problem> {
+        let commits = server.own_table("commits");
+        let sql = format!(
+            "SELECT number, floor, top, voids, mark, marked_at, progress FROM {commits} ORDER BY number DESC LIMIT 1"
+        );
+        let commit = |(number, floor, top, voids, mark, marked_at, progress)| Self {
+            number,
+            visible: Visible { floor, top, voids },
+            mark,
+            marked_at,
+            progress,
+        };
+        match server.rows(&sql).await {
+            Err(problem) if error_name(&problem) == Some("UNKNOWN_TABLE") => Ok(None),
+            rows => Ok(rows?.pop().map(commit)),
+        }
+    }
+}
+
+impl Head {
+    /// Makes void all that earlier holders have written since their last commit, or may yet write.
+    pub(crate) async fn take_over(server: &Server, lease: &Lease) -> Result<Self, Problem> {
+        server
+            .run(&format!(
+                "CREATE TABLE IF NOT EXISTS {} (number UInt64, floor UInt64, top UInt64, voids Array(Tuple(UInt64, UInt64)), \
+                 mark UInt64, marked_at UInt64, progress Nullable(String)) ENGINE = ReplacingMergeTree(number) ORDER BY () \
+                 SETTINGS {DURABLE}, old_parts_lifetime = 60",
+                server.own_table("commits")
+            ))
+            .await?;
+        let (last, now) = (Commit::read(server).await?, server.value(&format!("SELECT {CLOCK}")).await?);
+        let mut first = last.clone().unwrap_or_default();
+        first.visible.skip_to((first.visible.top / PERIOD + 1).max(now) * PERIOD);
+        if last.is_none() {
+            first.visible.raise_floor(first.visible.top);
+        }
+        let mut head = Self {
+            server: server.clone(),
+            lease: lease.clone(),
+            last: last.unwrap_or_default(),
+            clock: (now, Instant::now()),
+        };
+        head.advance(first).await.map(|()| head)
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        self.clock.0 + self.clock.1.elapsed().as_secs()
+    }
+
+    /// Commits, unless the lease has passed on or the last commit is not the one that it knows. After a failure the outcome
+    /// is unknown, so the lease is given up.
+    pub(crate) async fn advance(&mut self, mut next: Commit) -> Result<(), Problem> {
+        if self.lease.lost.is_cancelled() {
+            return Err(fenced());
+        }
+        next.number = self.last.number + 1;
+        let Commit { number, visible: Visible { floor, top, voids }, mark, marked_at, progress } = &next;
+        let (commits, voids) =
+            (self.server.own_table("commits"), list(voids, |(first, last)| format!("({first}, {last})")));
+        let row = format!(
+            "SELECT {number} AS a, {floor} AS b, {top} AS c, [{voids}], {mark} AS d, {marked_at} AS e, {} \
+             WHERE throwIf((SELECT max(number) FROM {commits}) != {}) = 0",
+            progress.as_deref().map_or("NULL".to_owned(), literal),
+            self.last.number,
+        );
+        let unknown_outcome = self.lease.lost.clone().drop_guard();
+        match self.lease.insert("commit", &commits, &row).await {
+            Ok(()) => (_, self.last) = (unknown_outcome.disarm(), next),
+            Err(problem) if error_name(&problem) == Some("FUNCTION_THROW_IF_VALUE_IS_NON_ZERO") => return Err(fenced()),
+            Err(problem) => return Err(Problem::unavailable(problem.cause.clone()).context("cannot commit")),
+        }
+        Ok(())
+    }
+}
