@@ -194,7 +194,8 @@ pub fn loosened(old: &Table, later: &Table) -> Option<Table> {
     loose.indexes.retain(|index| !lost.contains(&index));
     for known in loose.types.iter_mut().filter(|known| known.kind == TypeKind::Enum) {
         if let Some(after) = later.types.iter().find(|after| after.id == known.id) {
-            known.clone_from(after);
+            // The columns go by the name that it has here.
+            (known.labels, known.label_ids) = (after.labels.clone(), after.label_ids.clone());
         }
     }
     loose.operations = old.operations.and(later.operations);

@@ -67,7 +67,12 @@ pub(super) async fn explain(
             replica.ledger.withdraw(replica.settings, &loose, None, &reason)
         }
         Err(problem) if problem.is_transient() || problem.code == Code::SchemaChange => return Err(problem),
-        Ok(Some(_)) | Err(_) => return replica.rollback().await.map(|()| false),
+        Ok(Some(_)) => return replica.rollback().await.map(|()| false),
+        Err(cause) => {
+            tracing::warn!(table = %old, "cannot alter it ahead of its definition: {cause}");
+            replica.rollback().await?;
+            return Ok(is_label && set_aside(replica, id, "an enum label could not be followed in time").await?);
+        }
     }
     replica.commit(false).await.map(|()| true)
 }

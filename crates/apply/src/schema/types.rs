@@ -103,10 +103,10 @@ pub(crate) fn are_renamed_since(ledger: &Ledger, table: &Table) -> bool {
     })
 }
 
-/// Whether the column, if one is known, may hold a label of an enum that follows the publisher's.
+/// Whether the column, if one is known, may hold a label of an enum that the subscriber has as a type.
 pub(crate) fn may_hold_label(ledger: &Ledger, table: &Table, column: Option<&str>) -> bool {
     let column = table.columns.iter().find(|it| Some(&*it.name) == column);
-    table.types.iter().any(|of| stored(ledger, of).is_some())
+    table.types.iter().any(|of| of.kind == TypeKind::Enum && entry(ledger, of).is_some())
         && column.is_none_or(|it| table.types.iter().any(|of| is(&it.type_name, &of.schema, &of.name)))
 }
 

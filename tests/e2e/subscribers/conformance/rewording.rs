@@ -69,3 +69,19 @@ fn labels_that_are_renumbered_are_no_doubt() {
     rig.publisher.sql(&(0..30).map(|n| format!("ALTER TYPE e ADD VALUE 'v{n}' BEFORE 'b';")).collect::<String>());
     Subscriber::Postgres(rig.subscriber.clone()).assert_same(&rig, "SELECT enum_range(NULL::e)");
 }
+
+/// Capture is down, so the first reading that has the label also has the type's next name.
+#[test]
+fn an_enum_of_the_subscribers_own_follows_labels_that_no_definition_showed_in_time() {
+    for migration in [
+        "ALTER TYPE e ADD VALUE 'c'; INSERT INTO t VALUES (3, 'c'); ALTER TYPE e RENAME TO f",
+        "ALTER TYPE e RENAME VALUE 'b' TO 'c'; INSERT INTO t VALUES (3, 'c'); ALTER TYPE e RENAME VALUE 'c' TO 'd'",
+    ] {
+        let rig = Rig::new(TABLES);
+        rig.subscriber.sql("CREATE TYPE e AS ENUM ('a', 'b', 'own')");
+        rig.start_live().capture.kill();
+        rig.publisher.sql(migration);
+        rig.spawn(&["capture"]);
+        rig.assert_same();
+    }
+}
