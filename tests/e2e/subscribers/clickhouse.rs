@@ -111,6 +111,28 @@ fn a_filter_on_the_key_skips_data() {
 }
 
 #[test]
+fn a_readers_settings_do_not_change_what_a_view_shows() {
+    let mut site = Site::live(DOCUMENTS, "");
+    site.await_fold("doc");
+    site.rig.kill();
+    site.rig.config.set("subscriptions.s", "url", &site.db.url());
+    site.rig.start();
+    site.follows("UPDATE doc SET n = 0 WHERE id < 4", DOCS);
+    for setting in [
+        "aggregate_functions_null_for_empty = 1",
+        "empty_result_for_aggregation_by_empty_set = 1",
+        "enable_global_with_statement = 0",
+        "enable_scalar_subquery_optimization = 0",
+        "prefer_column_name_to_alias = 1",
+        "readonly = 1",
+    ] {
+        assert_eq!(site.sql(&format!("{DOCS} SETTINGS {setting}")), site.sql(DOCS), "{setting}");
+    }
+    let cut_short = site.db.try_sql(&format!("{DOCS} SETTINGS max_rows_in_set = 1, set_overflow_mode = 'break'"));
+    assert!(cut_short.unwrap_err().contains("SET_SIZE_LIMIT_EXCEEDED"));
+}
+
+#[test]
 fn planted_differences_are_found_and_mended() {
     let site = Site::live(DOCUMENTS, "");
     site.await_fold("doc");

@@ -194,7 +194,8 @@ impl<'a> Sides<'a> {
     /// The snapshot's rows that the target lacks. A row that stays keeps the columns that the feed does not write.
     fn lacking(&self) -> String {
         let (layout, unmatched) = (self.layout, self.unmatched(&self.snapshot, &self.target));
-        let is_kept = |stored: &String| !layout.is_keyless() && !self.written.contains(stored);
+        let is_kept =
+            |stored: &String| !layout.is_keyless() && !layout.storage.history && !self.written.contains(stored);
         if layout.fields.iter().all(|field| !is_kept(&field.stored)) {
             return unmatched;
         }

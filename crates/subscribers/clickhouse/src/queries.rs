@@ -13,6 +13,10 @@ use crate::versions::Visible;
 
 const TOO_LATE: &str = "This query began before the oldest state that Walrace still has of a table. Run it again, or, if \
                         it needs that long to reach the table, raise grace in the URL of the subscription";
+/// A reader's own settings could otherwise leave rows out, or show them twice.
+const FOR_READERS: &str = "enable_shared_storage_snapshot_in_query = 1, enable_global_with_statement = 1, \
+                           aggregate_functions_null_for_empty = 0, empty_result_for_aggregation_by_empty_set = 0, \
+                           set_overflow_mode = 'throw', sort_overflow_mode = 'throw'";
 const DELETE: u8 = Operation::Delete as u8;
 const TRUNCATE: u8 = Operation::Truncate as u8;
 
@@ -61,8 +65,11 @@ impl<'a> Reading<'a> {
             columns.extend(["_commit_time", "_lsn", "_version"].map(|name| format!("`_walrace`.{name} AS {name}")));
         }
         columns.extend(columns.is_empty().then(|| format!("CAST(NULL AS Nullable(UInt8)) AS {PLACEHOLDER}")));
-        let settings = "SETTINGS enable_shared_storage_snapshot_in_query = 1, enable_global_with_statement = 1";
-        format!("SELECT {} FROM ({}) AS `_walrace` {settings}", columns.join(", "), reading.all_with(&commit))
+        format!(
+            "SELECT {} FROM ({}) AS `_walrace` SETTINGS {FOR_READERS}",
+            columns.join(", "),
+            reading.all_with(&commit)
+        )
     }
 
     /// The rows that users see: the table's present ones, or each of its changes.

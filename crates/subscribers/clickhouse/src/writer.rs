@@ -238,7 +238,7 @@ impl<'a> Writer<'a> {
             let changes_key =
                 || self.address.iter().filter_map(|field| self.places[*field]).any(|at| edit.old[at] != edit.new[at]);
             let records_old_row = self.layout.storage.history && (edit.op == Op::Delete || changes_key());
-            for field in (0..wanted.len()).filter(|field| !has(&first.old, *field)) {
+            for field in (0..wanted.len()).filter(|field| !has(&first.old, *field) && !self.has_lapsed(*field)) {
                 let is_kept = edit.op == Op::Update && !has(&edit.new, field);
                 if is_kept || records_old_row || self.address.contains(&field) {
                     (wanted[field], needs) = (true, true);
@@ -246,6 +246,11 @@ impl<'a> Writer<'a> {
             }
         }
         needs || self.feed.expects_missing_rows()
+    }
+
+    /// Whether it is a column that the publisher has dropped, which a history has only in its earlier rows.
+    fn has_lapsed(&self, field: usize) -> bool {
+        self.layout.storage.history && self.places[field].is_none() && !self.address.contains(&field)
     }
 
     async fn put_blind(&mut self, chain: &[Change]) -> Result<(), Problem> {

@@ -73,13 +73,15 @@ fn a_history_has_each_change_once_and_whole() {
     );
     site.rig.spawn(&["apply"]);
     site.rig.wait();
-    site.rig.publisher.sql("ALTER TABLE doc DROP m; TRUNCATE doc; INSERT INTO doc VALUES (7, 'last')");
+    site.rig
+        .publisher
+        .sql("ALTER TABLE doc DROP m; UPDATE doc SET body = 'newer'; TRUNCATE doc; INSERT INTO doc VALUES (7, 'last')");
     for _ in 0..2 {
         site.rig.wait();
         assert_eq!(
             site.sql("SELECT _operation, id, m, length(body) FROM doc ORDER BY _version"),
             "copy|1|1|3200 update|1|2|3200 update|1|3|3200 delete|1|3|3200 insert|2|3|3200 insert|1|4|3 delete|2|3|3200 \
-             truncate|0|NULL|NULL insert|7|NULL|4"
+             update|1|NULL|5 truncate|0|NULL|NULL insert|7|NULL|4"
         );
         assert_eq!(
             site.sql("SELECT _operation, b FROM bag ORDER BY _version"),
@@ -88,7 +90,7 @@ fn a_history_has_each_change_once_and_whole() {
         site.verifies();
         site.await_fold("doc");
     }
-    assert_eq!(site.sql("SELECT uniqExact(_lsn), max(_commit_time) > now() - 600 FROM doc"), "8|1");
+    assert_eq!(site.sql("SELECT uniqExact(_lsn), max(_commit_time) > now() - 600 FROM doc"), "9|1");
     site.rig.publisher.sql("ALTER TABLE doc ALTER body TYPE text USING upper(body); INSERT INTO doc VALUES (8); DELETE FROM doc WHERE id = 8");
     site.rig.assert_stops(&["not reconciled unasked"]);
     site.rig.run(&["resync", "s", "--yes"]).exits(0);
