@@ -83,7 +83,7 @@ fn site() -> (Rig, ClickHouse) {
 }
 
 fn backlogs(rows: u64, number: usize) -> Vec<Vec<Cost>> {
-    let (rig, _db) = site();
+    let (rig, db) = site();
     let services = rig.start_live();
     services.apply.end(Signal::Term).exits(0);
     let drain = |script: String| {
@@ -94,7 +94,9 @@ fn backlogs(rows: u64, number: usize) -> Vec<Vec<Cost>> {
                 tidy(database);
                 database.sql("CHECKPOINT");
             }
-            subscribers::drain(&rig, &services.capture, SUBSCRIBERS[index], rows)
+            let sentinels = format!("{}\n", rig.publisher.count("sentinel"));
+            let has_shown = || index == 0 || db.sql("SELECT count() FROM sentinel") == sentinels;
+            subscribers::drain(&rig, &services.capture, SUBSCRIBERS[index], rows, has_shown)
         })
     };
     [workload::insert_backlog(rows), workload::update_backlog(rows)].map(drain).into()

@@ -73,7 +73,7 @@ pub(crate) fn run(rows: u64, number: usize) -> Vec<Cost> {
             tidy(database);
             database.sql("CHECKPOINT");
         }
-        drain(&rig, &services.capture, ALL[index], rows)
+        drain(&rig, &services.capture, ALL[index], rows, || true)
     })
 }
 
@@ -88,11 +88,18 @@ pub(crate) fn capture_backlog(rig: &Rig, script: &str) {
     });
 }
 
-/// The metric counts only what the subscriber has committed.
-pub(crate) fn drain(rig: &Rig, capture: &Process, (name, label): (&str, &str), rows: u64) -> Cost {
+/// The metric counts what the subscriber has committed. One that defers its commits is also asked whether all `has_shown`.
+pub(crate) fn drain(
+    rig: &Rig,
+    capture: &Process,
+    (name, label): (&str, &str),
+    rows: u64,
+    has_shown: impl Fn() -> bool,
+) -> Cost {
     progress(&format!("{label}: timing"));
     let (began, apply) = (Instant::now(), rig.spawn(&["apply", name]));
     apply.await_metric("walrace_apply_rows_total", rows + 1);
+    eventually("the last row shows", has_shown);
     let cost = Cost { seconds: began.elapsed().as_secs_f64(), peak_bytes: apply.peak_memory() };
     progress(&format!("{label}: {:.2} s; verifying", cost.seconds));
     command::measure(rig, &["verify", name], &[capture, &apply]);

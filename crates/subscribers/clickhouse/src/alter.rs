@@ -127,6 +127,7 @@ impl Session {
             if self.transaction.moved.contains(from) || self.transaction.renamed.contains(from) {
                 return Err(Problem::new(Code::InUse, format!("one transaction altered {from} twice")));
             }
+            self.outbox.flush().await?;
             holder.lease.beat().await?;
             self.server.run(&sql).await?;
             self.layouts.remove(from);

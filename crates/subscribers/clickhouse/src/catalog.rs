@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use walrace_event::Problem;
 use walrace_sql::list;
 
-use crate::head::Head;
+use crate::head::{Clock, Head};
 use crate::layout::{Keeping, Layout, MARK};
 use crate::lease::Lease;
 use crate::queries::Reading;
@@ -20,6 +20,7 @@ const MOST_FORMER_VIEWS: usize = 16;
 pub(crate) struct Holder {
     pub(crate) server: Server,
     pub(crate) lease: Lease,
+    pub(crate) clock: Clock,
     pub(crate) head: Mutex<Head>,
     /// Held while tables are folded or altered.
     pub(crate) structure: Mutex<()>,

@@ -26,12 +26,9 @@ pub(crate) async fn run(holder: Arc<Holder>) {
     let grace = holder.server.address.grace;
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let (last, now) = {
-            let head = holder.head.lock().await;
-            (head.last.clone(), head.now())
-        };
+        let last = holder.head.lock().await.last.clone();
         // The clock counts whole seconds.
-        if now.abs_diff(last.marked_at) > grace.as_secs()
+        if holder.clock.now().abs_diff(last.marked_at) > grace.as_secs()
             && let Err(problem) = round(&holder, &last).await
         {
             tracing::warn!("cannot move recent changes to their tables' bases, so queries will slow down: {problem}");
@@ -54,7 +51,7 @@ async fn round(holder: &Holder, last: &Commit) -> Result<(), Problem> {
     copy_and_drop(holder, &Visible { top, ..last.visible.clone() }).await?;
     {
         let mut head = holder.head.lock().await;
-        let mut next = Commit { mark: head.last.visible.top, marked_at: head.now(), ..head.last.clone() };
+        let mut next = Commit { mark: head.last.visible.top, marked_at: holder.clock.now(), ..head.last.clone() };
         next.visible.raise_floor(top);
         head.advance(next).await?;
     }

@@ -25,8 +25,17 @@ pub(crate) struct Head {
     server: Server,
     lease: Lease,
     pub(crate) last: Commit,
-    /// The server's clock at some moment.
-    clock: (u64, Instant),
+    pub(crate) clock: Clock,
+}
+
+/// The server's clock, as it was at some moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock(u64, Instant);
+
+impl Clock {
+    pub(crate) fn now(self) -> u64 {
+        self.0 + self.1.elapsed().as_secs()
+    }
 }
 
 impl Commit {
@@ -71,13 +80,16 @@ impl Head {
             server: server.clone(),
             lease: lease.clone(),
             last: last.unwrap_or_default(),
-            clock: (now, Instant::now()),
+            clock: Clock(now, Instant::now()),
         };
         head.advance(first).await.map(|()| head)
     }
 
-    pub(crate) fn now(&self) -> u64 {
-        self.clock.0 + self.clock.1.elapsed().as_secs()
+    /// Ends a transaction. The floor and the mark stay as they are.
+    pub(crate) async fn commit(&mut self, mut visible: Visible, progress: Option<String>) -> Result<(), Problem> {
+        visible.raise_floor(self.last.visible.floor);
+        let last = self.last.clone();
+        self.advance(Commit { visible, progress: progress.or(last.progress), ..last }).await
     }
 
     /// Commits, unless the lease has passed on or the last commit is not the one that it knows. After a failure the outcome

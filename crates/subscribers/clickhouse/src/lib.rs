@@ -9,6 +9,7 @@ mod address;
 mod alter;
 mod catalog;
 mod cell;
+mod committer;
 mod compare;
 mod fold;
 mod head;

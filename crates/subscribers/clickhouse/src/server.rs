@@ -161,12 +161,14 @@ impl Server {
     }
 
     /// The rows begin with their columns' names and types, which the server holds against the table's.
-    pub(crate) async fn insert(&self, table: &str, rows: Bytes) -> Result<(), Problem> {
+    pub(crate) async fn insert(&self, table: &str, rows: Vec<Bytes>) -> Result<(), Problem> {
         let sql = format!("INSERT INTO {} FORMAT RowBinaryWithNamesAndTypes", self.table(table));
         let id = new_id();
         self.watched(&id, async {
             let mut insert = self.client.insert_formatted_with(sql).with_setting(ID, &id);
-            insert.send(rows).await?;
+            for piece in rows {
+                insert.send(piece).await?;
+            }
             insert.end().await
         })
         .await

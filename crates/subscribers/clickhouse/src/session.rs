@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use walrace_event::{Problem, Table, TableId};
 use walrace_plan::{Feed, Place, Stamp, TargetName, WriteMode, snapshot};
 use walrace_sql::{Owners, flat_name};
@@ -27,7 +28,7 @@ pub(crate) struct Session {
     pub(crate) server: Server,
     pub(crate) dates: Dates,
     pub(crate) holder: Option<Arc<Holder>>,
-    /// The lease's heartbeat, the folding, and the hold of a `verify`.
+    /// The lease's heartbeat, group commit, the folding, and the hold of a `verify`.
     pub(crate) tasks: JoinSet<()>,
     /// By the names of their views.
     pub(crate) layouts: HashMap<String, Arc<Layout>>,
@@ -40,11 +41,15 @@ pub(crate) struct Session {
     pub(crate) unfit: HashSet<String>,
     /// While there are this many orders, none is new.
     pub(crate) orders_known_taken: u64,
+    /// What the last look for stamps found.
+    pub(crate) stamped: Option<(Instant, Vec<catalog::Object>)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub(crate) mode: WriteMode,
+    /// It applies a batch of the log, which can be applied again.
+    pub(crate) is_batch: bool,
     /// The views whose tables it has written to, those of which it has renamed or dropped columns, and those that it has
     /// renamed.
     pub(crate) touched: HashSet<String>,
@@ -81,6 +86,7 @@ impl Session {
             scratch,
             unfit,
             orders_known_taken,
+            stamped: None,
         }
     }
 
@@ -174,6 +180,7 @@ impl Subscriber for Session {
 
     async fn write(&mut self, part: Part) -> Result<Written, Problem> {
         part.opening.into_iter().for_each(|opening| self.transaction.mode = opening.mode);
+        self.transaction.is_batch = true;
         let mut written = Written::default();
         for (feed, work) in crate::writer::by_feed(part.steps, part.stamp) {
             let done = async { self.writer(&feed, Place::Target).await?.write(work, &mut written).await }.await;

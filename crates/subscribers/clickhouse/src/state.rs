@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 use walrace_event::Problem;
 use walrace_plan::Skip;
 use walrace_plan::ledger::Stored;
@@ -12,6 +13,7 @@ use walrace_plan::skipped::Recorded;
 use walrace_subscriber::{Savepoints, State, fenced, never_ran};
 
 use crate::catalog::{self, Holder};
+use crate::committer::Committer;
 use crate::fold;
 use crate::head::{Commit, Head};
 use crate::layout::{Keeping, Layout};
@@ -43,11 +45,15 @@ impl State for Session {
         }
         let head = Head::take_over(&server, &lease).await?;
         self.versions = Versions::after(head.last.visible.clone());
-        let holder = Arc::new(Holder { server, lease, head: Mutex::new(head), structure: Mutex::default() });
+        let holder =
+            Arc::new(Holder { server, lease, clock: head.clock, head: Mutex::new(head), structure: Mutex::default() });
         self.holder = Some(holder.clone());
         self.layouts.clear();
         self.provide_records().await?;
-        self.tasks.spawn(fold::run(holder));
+        let (committer, task) = Committer::start(holder.clone());
+        self.outbox.committer = Some(committer);
+        self.tasks.spawn(task.in_current_span());
+        self.tasks.spawn(fold::run(holder).in_current_span());
         Ok(true)
     }
 
@@ -76,29 +82,33 @@ impl State for Session {
         if self.lease_lost().is_some_and(|lost| lost.is_cancelled()) {
             return Err(fenced());
         }
-        self.outbox.pace().await;
         self.versions.mark();
         Ok(())
     }
 
-    async fn commit(&mut self, changes: &Stored, _durable: bool) -> Result<(), Problem> {
+    async fn commit(&mut self, changes: &Stored, durable: bool) -> Result<(), Problem> {
         let holder = self.holder()?;
         self.write_records(&changes.entries).await?;
-        self.outbox.flush().await?;
+        let (mut visible, now) = (self.versions.visible.clone(), holder.clock.now());
+        let ends_period = now >= visible.top / PERIOD + LONGEST_PERIOD.min(self.server.address.grace.as_secs());
+        if self.transaction.is_batch
+            && !durable
+            && !ends_period
+            && changes.entries.is_empty()
+            && self.outbox.may_defer()
         {
-            let mut head = holder.head.lock().await;
-            let mut next = head.last.clone();
-            let mut visible = self.versions.visible.clone();
-            visible.raise_floor(next.visible.floor);
-            let longest = LONGEST_PERIOD.min(self.server.address.grace.as_secs());
-            if head.now() >= visible.top / PERIOD + longest {
+            self.outbox.defer(visible.clone(), changes.progress.clone()).await?;
+        } else {
+            self.outbox.flush().await?;
+            if ends_period {
                 // Nothing has been written in between, so that need not be void.
-                visible.top = head.now() * PERIOD;
+                visible.top = now * PERIOD;
             }
-            (next.visible, next.progress) = (visible.clone(), changes.progress.clone().or(next.progress));
-            head.advance(next).await?;
-            self.versions = Versions::after(visible);
+            let mut head = holder.head.lock().await;
+            head.commit(visible, changes.progress.clone()).await?;
+            visible = head.last.visible.clone();
         }
+        self.versions = Versions::after(visible);
         for table in std::mem::take(&mut self.transaction).spent_stages {
             self.drop_own_views(&format!("stage.{table}_")).await?;
         }

@@ -1,6 +1,9 @@
 //! The calls about whole tables.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use tokio::time::Instant;
 use walrace_event::{Counter, Lsn, Problem, Table, TableId, Timestamp};
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Stamped, TableStamp};
@@ -8,12 +11,14 @@ use walrace_plan::{Feed, Stamp, Target, TargetName};
 use walrace_sql::{flat_name, name_clash};
 use walrace_subscriber::{Differences, Tables, Views};
 
-use crate::catalog;
+use crate::catalog::{self, Object};
 use crate::layout::Layout;
 use crate::queries::Reading;
 use crate::server::HIDDEN;
 use crate::session::Session;
 use crate::sql::new_id;
+
+const STAMPS_LIFE: Duration = Duration::from_secs(1);
 
 #[async_trait]
 impl Tables for Session {
@@ -129,7 +134,15 @@ impl Tables for Session {
             Stamped::Bookkeeping(_) => self.server.own("commits"),
         };
         let names: Vec<_> = tables.iter().map(name).collect();
-        let found = catalog::find(&self.server, &names).await?;
+        let is_fresh = |(at, found): &(Instant, Vec<Object>)| {
+            at.elapsed() < STAMPS_LIFE && names.iter().all(|name| found.iter().any(|object| object.name == *name))
+        };
+        // Altering a table ends the deferring of commits.
+        let found = match self.stamped.take().filter(|it| self.outbox.is_deferring() && is_fresh(it)) {
+            Some(stamped) => stamped,
+            None => (Instant::now(), catalog::find(&self.server, &names).await?),
+        };
+        let (_, found) = self.stamped.insert(found);
         let found: foldhash::HashMap<_, _> = found.iter().map(|object| (&object.name, object)).collect();
         let stamp = |(at, ((table, known), name)): (i64, (&(Stamped, Option<String>), &String))| {
             let object = found.get(name)?;

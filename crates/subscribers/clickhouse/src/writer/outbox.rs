@@ -1,54 +1,34 @@
 //! Rows on their way to the recent changes. Each insert makes a part, so a table's rows are sent together.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::Instant;
+use foldhash::HashSet;
 use walrace_event::{Lsn, Problem, Timestamp, Value};
 use walrace_plan::Stamp;
+use walrace_subscriber::fenced;
 
 use crate::cell::{self, Dates};
-use crate::layout::{Layout, Operation, recent_name};
+use crate::committer::{self, Committer, FULL, Rows};
+use crate::layout::{Layout, Operation};
 use crate::server::Server;
-
-const FULL: usize = 8 << 20;
-const AT_ONCE: usize = 4;
-/// A transaction that writes less than this is followed by a pause, so that the next has more in it.
-const SMALL: usize = 1 << 20;
-const INTERVAL: Duration = Duration::from_millis(250);
-/// After a quiet time, so much of the pauses is forgiven.
-const BURST: Duration = Duration::from_secs(2);
+use crate::versions::Visible;
 
 pub(crate) struct Outbox {
     pub(super) server: Server,
-    /// By the id of the layout.
-    rows: BTreeMap<String, Vec<u8>>,
+    pub(crate) committer: Option<Committer>,
+    /// For the id of each layout, a header and the rows.
+    rows: BTreeMap<String, [Vec<u8>; 2]>,
     bytes: usize,
     /// Rows have been lost, so nothing may commit or be read until a rollback.
     failure: Option<Problem>,
-    sent: usize,
-    next_turn: Instant,
+    /// The layouts that have taken rows. The first go at once, so that a lasting failure is met by its own transaction.
+    proven: HashSet<String>,
 }
 
 impl Outbox {
     pub(crate) fn new(server: &Server) -> Self {
-        Self {
-            server: server.clone(),
-            rows: BTreeMap::new(),
-            bytes: 0,
-            failure: None,
-            sent: 0,
-            next_turn: Instant::now(),
-        }
-    }
-
-    /// Call between transactions.
-    pub(crate) async fn pace(&mut self) {
-        if (1..SMALL).contains(&std::mem::take(&mut self.sent)) {
-            self.next_turn = self.next_turn.max(Instant::now().checked_sub(BURST).unwrap_or(self.next_turn)) + INTERVAL;
-            tokio::time::sleep_until(self.next_turn).await;
-        }
+        let (committer, rows, bytes, failure, proven) = Default::default();
+        Self { server: server.clone(), committer, rows, bytes, failure, proven }
     }
 
     pub(super) fn put(&mut self, layout: &Layout, cells: &[Vec<u8>], mark: (u64, Operation), stamp: Stamp) {
@@ -76,14 +56,37 @@ impl Outbox {
         if self.bytes < FULL { Ok(()) } else { self.flush().await }
     }
 
+    /// Afterwards the server has all that has been written, and all that has been committed.
     pub(crate) async fn flush(&mut self) -> Result<(), Problem> {
-        self.sent += std::mem::take(&mut self.bytes);
-        let (server, rows) = (&self.server, std::mem::take(&mut self.rows));
-        let inserts =
-            stream::iter(rows).map(|(id, rows)| async move { server.insert(&recent_name(&id), rows.into()).await });
-        let sent = inserts.buffer_unordered(AT_ONCE).try_collect::<()>().await;
-        self.failure = self.failure.take().or(sent.err());
+        if let Some(committer) = &mut self.committer {
+            committer.drain().await?;
+        }
+        let rows = self.take();
+        let layouts: Vec<_> = rows.keys().cloned().collect();
+        match committer::send(&self.server, rows).await {
+            Ok(()) => self.proven.extend(layouts),
+            Err(problem) => _ = self.failure.get_or_insert(problem),
+        }
         self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn may_defer(&self) -> bool {
+        self.failure.is_none() && self.rows.keys().all(|layout| self.proven.contains(layout))
+    }
+
+    /// Has the rows sent and committed soon.
+    pub(crate) async fn defer(&mut self, visible: Visible, progress: Option<String>) -> Result<(), Problem> {
+        let rows = self.take();
+        self.committer.as_mut().ok_or_else(fenced)?.defer(rows, visible, progress).await
+    }
+
+    pub(crate) fn is_deferring(&self) -> bool {
+        self.committer.as_ref().is_some_and(|committer| committer.is_busy)
+    }
+
+    fn take(&mut self) -> Rows {
+        self.bytes = 0;
+        std::mem::take(&mut self.rows).into_iter().map(|(id, pieces)| (id, pieces.map(Into::into).into())).collect()
     }
 
     pub(crate) fn discard(&mut self) {
@@ -91,9 +94,9 @@ impl Outbox {
     }
 
     fn add(&mut self, layout: &Layout, write: impl FnOnce(&mut Vec<u8>)) {
-        let out = match self.rows.get_mut(&layout.id) {
+        let [_, out] = match self.rows.get_mut(&layout.id) {
             Some(out) => out,
-            None => self.rows.entry(layout.id.clone()).or_insert_with(|| header(layout)),
+            None => self.rows.entry(layout.id.clone()).or_insert_with(|| [header(layout), Vec::new()]),
         };
         let before = out.len();
         write(out);
