@@ -11,7 +11,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-19s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: build ## Replicate a live pgbench load and prove the copies equal; KEEP=1 leaves the monitor up
-	@STACK_SERVERS="kafka postgres" $(LOCAL)/with-stack $(LOCAL)/demo
+	@$(LOCAL)/stack is-running || export STACK_SERVERS="kafka postgres"; $(LOCAL)/with-stack $(LOCAL)/demo
 
 build: ## Build target/release/walrace
 	@$(LOCAL)/prerequisites build
