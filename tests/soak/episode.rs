@@ -12,7 +12,7 @@ use walrace_tests::{Rig, Service, eventually, interrupt, patience, repository};
 
 use crate::phase::Phase;
 use crate::plan::Step;
-use crate::repeating::{Client, Repeating};
+use crate::repeating::{Client, Pace, Repeating};
 use crate::report::{Outcome, Tally};
 use crate::site::Site;
 use crate::subscribers::Subscriber;
@@ -27,6 +27,7 @@ const MIGRATIONS_PER_STEP: usize = 6;
 pub(crate) struct Episode<'a, 'b> {
     loads: Vec<Repeating>,
     watch: Watch,
+    pace: Pace,
     pub(crate) rig: Rig,
     pub(crate) capture: Service,
     /// It begins with the first copy.
@@ -46,7 +47,7 @@ pub(crate) struct Episode<'a, 'b> {
 
 impl<'a, 'b> Episode<'a, 'b> {
     pub(crate) fn begin(site: &'a mut Site<'b>, number: usize, variant: Variant) -> Self {
-        site.tidy();
+        site.make_ready_for(&variant);
         let (mut rig, mut random) =
             (Rig::on(site.servers(), "").storing_in(variant.store), Rng::with_seed(variant.seed));
         let setup = format!(
@@ -61,16 +62,19 @@ impl<'a, 'b> Episode<'a, 'b> {
 
         let (capture, mut client, mut writes) =
             (rig.spawn_reloading(&["capture"]), Client::of(&rig.publisher), random.fork());
-        let load = Repeating::start(Duration::from_millis(700), move || {
+        let pace = Pace::brisk();
+        let load = Repeating::start(pace.pauses(1), move || {
             let statement = if writes.u8(..3) == 0 { drawn::statement } else { bank::statement };
             _ = client.run(&statement(&mut writes));
         });
-        let (loads, watch) = (vec![load, twin::write(&twin.original, random.fork())], Watch::over(&rig.publisher));
+        let (loads, watch) =
+            (vec![load, twin::write(&twin.original, random.fork(), &pace)], Watch::over(&rig.publisher));
         capture.await_metric("walrace_capture_active", 2);
         let (story, apply) = (vec![format!("{variant:?}"), setup], None);
         Self {
             loads,
             watch,
+            pace,
             rig,
             capture,
             apply,
@@ -90,12 +94,14 @@ impl<'a, 'b> Episode<'a, 'b> {
         self.story.push(format!("-- {fault:?} in {phase:?}, with {action:?}"));
         let mut turn = fault.prepare(self);
         let backup = action.and_then(|action| action.prepare(self));
+        self.pace.quicken();
         let migrating = self.migrate();
         phase.enter(self);
         let (in_phase, began) = (phase == Phase::Streaming || !phase.has_ended(self), Instant::now());
         let overlapped =
             self.apply.as_ref().and_then(|it| it.metric(r#"walrace_apply_overlapped_batches_total{subscription="s"}"#));
         let operator = action.and_then(|action| action.begin(self, backup));
+        self.pace.quicken();
         let detail = fault.inject(self, &mut turn);
         eprintln!("episode {}, {}: {fault:?} {detail} in {phase:?}, with {action:?}", self.number, self.rig.name);
 
@@ -107,7 +113,7 @@ impl<'a, 'b> Episode<'a, 'b> {
         self.twin.assert_same_schema();
         self.watch.assert_clean();
         if phase == Phase::FirstCopy {
-            self.watch.add(&self.subscribers);
+            self.watch.add(&self.subscribers, &self.pace);
         }
         Outcome { in_phase, had_overlapped: overlapped > Some(0.0), seconds }
     }

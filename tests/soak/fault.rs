@@ -90,17 +90,18 @@ impl Fault {
             }
             Self::CrashSubscribers => {
                 site.subscriber.crash();
-                variant.mariadb.then(|| site.others.crash_mysql());
-                variant.clickhouse.then(|| site.others.crash_clickhouse());
+                variant.mariadb.then(|| site.mariadb.crash_mysql());
+                variant.clickhouse.then(|| site.clickhouse.crash_clickhouse());
                 site.subscriber.resume();
-                site.others.resume();
+                variant.mariadb.then(|| site.mariadb.resume());
+                variant.clickhouse.then(|| site.clickhouse.resume());
             }
             Self::CrashBroker => turn.take().expect("it was taken").kill(random.usize(..3)),
             Self::LoseLeader => {
                 let topic =
                     if variant.store == Store::Kafka { rig.topic() } else { format!("{}.kafka.apply.books", rig.name) };
-                eventually("the topic is made", || rig.kafka.topics(&topic).contains(&topic));
-                turn.as_mut().expect("it was taken").kill(rig.kafka.leader(&topic));
+                let turn = turn.as_mut().expect("it was taken");
+                eventually("the topic has a leader", || rig.kafka.leader(&topic).map(|node| turn.kill(node)).is_some());
             }
             Self::Failover => site.fail_over(),
             Self::RefuseWrites => refuse_writes(episode),

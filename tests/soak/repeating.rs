@@ -1,26 +1,56 @@
 //! Work that goes on beside the faults.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle, sleep};
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use walrace_tests::{Database, Session};
 
+/// Brisk around a fault, and slower the longer nothing else happens. At a fixed pace, the sites that wait for a time-out
+/// would take the cores from the others.
+#[derive(Clone)]
+pub(crate) struct Pace(Arc<Mutex<Instant>>);
+
+impl Pace {
+    const SHORTEST: Duration = Duration::from_millis(700);
+    const LONGEST: Duration = Duration::from_secs(6);
+
+    pub(crate) fn brisk() -> Self {
+        Self(Arc::new(Mutex::new(Instant::now())))
+    }
+
+    pub(crate) fn quicken(&self) {
+        *self.0.lock().unwrap() = Instant::now();
+    }
+
+    /// Gives the pause between two repeats, which is `times` as long as the usual one.
+    pub(crate) fn pauses(&self, times: u32) -> impl Fn() -> Duration + Send + use<> {
+        let since = self.0.clone();
+        move || (since.lock().unwrap().elapsed() / 4).clamp(Self::SHORTEST, Self::LONGEST) * times
+    }
+}
+
 /// A thread that repeats something until it is dropped.
 pub(crate) struct Repeating {
-    stop: Arc<AtomicBool>,
+    stop: Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Repeating {
-    pub(crate) fn start(pause: Duration, mut step: impl FnMut() + Send + 'static) -> Self {
-        let stop = Arc::new(AtomicBool::new(false));
-        let stopped = stop.clone();
+    pub(crate) fn start(
+        pause: impl Fn() -> Duration + Send + 'static,
+        mut step: impl FnMut() + Send + 'static,
+    ) -> Self {
+        let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
-            while !stopped.load(Ordering::Relaxed) {
-                step();
-                sleep(pause);
+            let mut last: Option<Instant> = None;
+            // A pause may shrink while it lasts.
+            while stopped.recv_timeout(Pace::SHORTEST / 4) == Err(RecvTimeoutError::Timeout) {
+                if last.is_none_or(|at| at.elapsed() >= pause()) {
+                    step();
+                    last = Some(Instant::now());
+                }
             }
         });
         Self { stop, thread: Some(thread) }
@@ -29,7 +59,7 @@ impl Repeating {
 
 impl Drop for Repeating {
     fn drop(&mut self) {
-        self.stop.store(true, Ordering::Relaxed);
+        _ = self.stop.send(());
         _ = self.thread.take().map(JoinHandle::join);
     }
 }

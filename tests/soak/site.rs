@@ -4,14 +4,16 @@ use walrace_tests::{Cluster, Database, PrivateStack, Proxy, Stack, eventually};
 
 use crate::brokers::Brokers;
 use crate::subscribers::Subscriber;
+use crate::variant::Variant;
 
 pub(crate) struct Site<'a> {
     pub(crate) number: usize,
     pub(crate) brokers: &'a Brokers,
     pub(crate) publisher: Cluster,
     pub(crate) subscriber: Cluster,
-    /// MariaDB and ClickHouse.
-    pub(crate) others: PrivateStack,
+    pub(crate) mariadb: PrivateStack,
+    /// It runs only for the episodes that have it, since it is busy even when idle.
+    pub(crate) clickhouse: PrivateStack,
     pub(crate) to_publisher: Proxy,
     /// PostgreSQL, MariaDB and ClickHouse.
     to_subscribers: [Proxy; 3],
@@ -22,8 +24,8 @@ pub(crate) struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub(crate) fn start(number: usize, brokers: &'a Brokers) -> Self {
-        let (publisher, subscriber, others) =
-            (Cluster::start(), Cluster::start(), PrivateStack::of("mysql clickhouse"));
+        let (publisher, subscriber) = (Cluster::start(), Cluster::start());
+        let [mariadb, clickhouse] = ["mysql", "clickhouse"].map(PrivateStack::of);
         for proxy in &brokers.proxies[number] {
             proxy.stall(false);
             proxy.set_trap(None);
@@ -35,13 +37,14 @@ impl<'a> Site<'a> {
             to_primary: Proxy::start(publisher.port),
             to_subscribers: [
                 subscriber.server().url(),
-                &others.setting("MYSQL_URL"),
-                &others.setting("CLICKHOUSE_URL"),
+                &mariadb.setting("MYSQL_URL"),
+                &clickhouse.setting("CLICKHOUSE_URL"),
             ]
             .map(Proxy::before),
             publisher,
             subscriber,
-            others,
+            mariadb,
+            clickhouse,
             standby: None,
         }
     }
@@ -52,7 +55,12 @@ impl<'a> Site<'a> {
     }
 
     /// Ends what the last episode left: connections that fell silent, and origins, of which a server has few.
-    pub(crate) fn tidy(&self) {
+    pub(crate) fn make_ready_for(&self, variant: &Variant) {
+        if variant.clickhouse {
+            self.clickhouse.resume()
+        } else {
+            self.clickhouse.crash_clickhouse()
+        }
         self.to_subscribers.iter().chain([&self.to_publisher]).for_each(Proxy::cut);
         for server in [&self.publisher, &self.subscriber].map(Cluster::server) {
             let drop = "SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin";

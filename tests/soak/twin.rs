@@ -6,7 +6,7 @@ use fastrand::Rng;
 use walrace_tests::migrations::{self, KINDS};
 use walrace_tests::{Database, Rig, assert_same_schema, assert_same_tables, eventually};
 
-use crate::repeating::{Client, Repeating};
+use crate::repeating::{Client, Pace, Repeating};
 
 pub(crate) const PUBLICATION: &str = "app";
 pub(crate) const SUBSCRIPTION: &str = "twin";
@@ -63,7 +63,8 @@ impl Twin {
             assert!((0..4).any(|_| succeeds()), "{arguments:?} keeps failing");
         };
         run(&["cutover", SUBSCRIPTION, "--reverse", "--quiet", "100ms", "--timeout", "1m"]);
-        let (load, start) = (write(&self.copy, random.fork()), || rig.spawn(&[&["run"][..], &WAY_BACK].concat()));
+        let (load, start) =
+            (write(&self.copy, random.fork(), &Pace::brisk()), || rig.spawn(&[&["run"][..], &WAY_BACK].concat()));
         let (mut service, mut made) = (start(), Vec::new());
         for number in first_number..first_number + 10 {
             made.extend(migrate(&self.copy, number, random));
@@ -84,9 +85,9 @@ impl Twin {
 }
 
 /// Writes until it is dropped.
-pub(crate) fn write(database: &Database, mut random: Rng) -> Repeating {
+pub(crate) fn write(database: &Database, mut random: Rng, pace: &Pace) -> Repeating {
     let mut client = Client::of(database);
-    Repeating::start(Duration::from_millis(700), move || {
+    Repeating::start(pace.pauses(1), move || {
         let calls = [(); 6].map(|()| format!("write({}, {})", random.u32(1..100_000), random.u8(..200)));
         _ = client.run(&format!("SELECT {}", calls.join(", ")));
     })

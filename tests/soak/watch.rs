@@ -6,7 +6,7 @@ use std::time::Duration;
 use walrace_tests::Database;
 
 use crate::bank::IMBALANCE;
-use crate::repeating::{Client, Repeating};
+use crate::repeating::{Client, Pace, Repeating};
 use crate::subscribers::Subscriber;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -37,24 +37,28 @@ impl Watch {
     pub(crate) fn over(publisher: &Database) -> Self {
         let (seen, mut client) = (Arc::new(Mutex::new(Seen::default())), Client::of(publisher));
         let shared = seen.clone();
-        let thread = Repeating::start(LOOK_EVERY, move || {
-            let waiting = client.run(LONGEST_WAIT).unwrap_or_default();
-            let Some((seconds, who)) = waiting.split_once('|') else { return };
-            let (seconds, mut seen) = (seconds.parse().unwrap(), shared.lock().unwrap());
-            seen.longest_wait = seen.longest_wait.max(seconds);
-            if seconds > MOST_SECONDS_HELD_UP {
-                seen.fault.get_or_insert(format!("the application has waited {seconds:.0} s for Walrace: {who:.500}"));
-            }
-        });
+        let thread = Repeating::start(
+            || LOOK_EVERY,
+            move || {
+                let waiting = client.run(LONGEST_WAIT).unwrap_or_default();
+                let Some((seconds, who)) = waiting.split_once('|') else { return };
+                let (seconds, mut seen) = (seconds.parse().unwrap(), shared.lock().unwrap());
+                seen.longest_wait = seen.longest_wait.max(seconds);
+                if seconds > MOST_SECONDS_HELD_UP {
+                    seen.fault
+                        .get_or_insert(format!("the application has waited {seconds:.0} s for Walrace: {who:.500}"));
+                }
+            },
+        );
         Self { seen, threads: vec![thread] }
     }
 
     /// Call it once their tables are live.
-    pub(crate) fn add(&mut self, subscribers: &[Subscriber]) {
+    pub(crate) fn add(&mut self, subscribers: &[Subscriber], pace: &Pace) {
         for subscriber in subscribers {
             let (name, mut read, shared) = (subscriber.name(), subscriber.reader(), self.seen.clone());
             // A look at ClickHouse costs as much as many at the others.
-            let pause = LOOK_EVERY * if matches!(subscriber, Subscriber::ClickHouse(_)) { 5 } else { 1 };
+            let pause = pace.pauses(if matches!(subscriber, Subscriber::ClickHouse(_)) { 5 } else { 1 });
             self.threads.push(Repeating::start(pause, move || {
                 // A server that is down shows nothing.
                 let Ok(sums) = read(IMBALANCE) else { return };

@@ -108,9 +108,10 @@ impl Kafka {
         Process::spawn(script().arg("kafka-run").args(command.split_whitespace()), "")
     }
 
-    /// Of the first partition.
-    pub fn leader(&self, topic: &str) -> usize {
-        self.admin().inner().fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions()[0].leader() as usize
+    /// Of the first partition. `None` while the broker that is asked knows of none.
+    pub fn leader(&self, topic: &str) -> Option<usize> {
+        let metadata = self.admin().inner().fetch_metadata(Some(topic), TIMEOUT).ok()?;
+        metadata.topics().first()?.partitions().first()?.leader().try_into().ok()
     }
 
     pub fn is_fully_replicated(&self) -> bool {

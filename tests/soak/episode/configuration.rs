@@ -59,7 +59,7 @@ fn login(rig: &Rig, database: &Database, settings: &[&str]) -> Database {
 fn create_subscribers(rig: &Rig, site: &Site<'_>, variant: &Variant) -> Vec<Subscriber> {
     let (name, mut subscribers) = (&rig.name, vec![Subscriber::Postgres(rig.subscriber.clone())]);
     if variant.mariadb {
-        let mariadb = MariaDb::create_on(&site.others, name);
+        let mariadb = MariaDb::create_on(&site.mariadb, name);
         // Root would be let through a read-only server.
         mariadb.sql(&format!("CREATE USER {name} IDENTIFIED BY '{name}'; GRANT ALL ON {name}.* TO {name}"));
         let settings = variant.mysql_settings.iter().map(|(name, value)| format!("SET GLOBAL {name} = {value};"));
@@ -67,7 +67,7 @@ fn create_subscribers(rig: &Rig, site: &Site<'_>, variant: &Variant) -> Vec<Subs
         subscribers.push(Subscriber::MariaDb(Arc::new(mariadb)));
     }
     subscribers.extend(variant.sqlite.then(|| Subscriber::Sqlite(rig.folder().join("s.db"))));
-    let clickhouse = || Subscriber::ClickHouse(Arc::new(ClickHouse::create_on(&site.others, name)));
+    let clickhouse = || Subscriber::ClickHouse(Arc::new(ClickHouse::create_on(&site.clickhouse, name)));
     subscribers.extend(variant.clickhouse.then(clickhouse));
     subscribers
 }
