@@ -20,6 +20,7 @@ mod subscription;
 #[cfg(test)]
 mod tests;
 mod toml_file;
+mod unfinished;
 mod units;
 mod version;
 

@@ -36,6 +36,13 @@ pub(crate) struct Outcome {
     pub(crate) mistake: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    Signal,
+    /// Whoever saved it may not have finished.
+    ChangedFile,
+}
+
 /// What only a restart changes. Another name or store is another slot, and would leave this one holding WAL.
 struct Fixed {
     name: String,
@@ -90,8 +97,8 @@ impl Reloader {
         }
     }
 
-    pub(crate) fn reload(&mut self, services: &mut Services) {
-        let mistake = match block_in_place(|| self.try_reload(services)) {
+    pub(crate) fn reload(&mut self, services: &mut Services, occasion: Occasion) {
+        let mistake = match block_in_place(|| self.try_reload(services, occasion)) {
             Ok(Changes { started, restarted, ended }) => {
                 let [started, restarted, ended] = [started, restarted, ended].map(|names| listed(&names));
                 tracing::info!(started, restarted, ended, "reloaded the configuration");
@@ -105,7 +112,7 @@ impl Reloader {
         self.outcome.send_modify(|outcome| outcome.mistake = mistake);
     }
 
-    fn try_reload(&mut self, services: &mut Services) -> Result<Changes, Error> {
+    fn try_reload(&mut self, services: &mut Services, occasion: Occasion) -> Result<Changes, Error> {
         self.files = Files::default();
         let loaded = match can_be_read_again(&self.path) {
             true => Config::load_noting(&self.path, &self.files).map(Arc::new),
@@ -121,6 +128,9 @@ impl Reloader {
         let (config, token) = (loaded?, token?);
         self.fixed.require_same(&Fixed::of(&config, self.listen_option.clone())?)?;
         let prepared = services.prepare(config.clone())?;
+        if occasion == Occasion::ChangedFile {
+            services.new_subscriptions(&prepared).try_for_each(|name| config.require_finished(name))?;
+        }
         self.token_source = config;
         self.outcome.send_modify(|outcome| outcome.token = token);
         Ok(services.adopt(prepared))

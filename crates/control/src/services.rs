@@ -133,6 +133,14 @@ impl Services {
         Ok(Prepared { deployment, log_version, services, logs })
     }
 
+    /// The subscriptions that adopting it would add to the process.
+    pub fn new_subscriptions<'a>(&self, prepared: &'a Prepared) -> impl Iterator<Item = &'a str> {
+        prepared.services.keys().filter(|name| !self.running.contains_key(name)).filter_map(|name| match name {
+            ServiceName::Subscription(name) => Some(name.as_str()),
+            ServiceName::Publication(_) => None,
+        })
+    }
+
     pub fn adopt(&mut self, Prepared { deployment, log_version, services, logs }: Prepared) -> Changes {
         let mut changes = Changes::default();
         deployment.budget.share_among(services.keys().filter(|it| matches!(it, ServiceName::Subscription(_))).count());

@@ -73,10 +73,16 @@ impl Mapping {
 
     /// Whether an entry for this source holds back or replaces any of its rows or values.
     pub fn hides_some_of(&self, schema: &str, name: &str) -> bool {
-        self.entries
-            .iter()
-            .filter(|entry| entry.takes(schema, name))
-            .any(|entry| !entry.selection.admits_all() || entry.expressions().next().is_some())
+        self.entries.iter().any(|entry| entry.takes(schema, name) && hides_some(entry))
+    }
+
+    /// The same of any source, or by a rule.
+    pub fn hides_anything(&self) -> bool {
+        !self.rules.is_empty() || self.entries.iter().any(hides_some)
+    }
+
+    pub fn is_identity(&self) -> bool {
+        self.covers_unlisted() && self.entries.is_empty() && self.rules.is_empty()
     }
 
     /// The sources that entries name, each once, in the file's order.
@@ -189,6 +195,10 @@ impl Mapping {
 }
 
 /// Leaves the secrets out.
+fn hides_some(entry: &Entry) -> bool {
+    !entry.selection.admits_all() || entry.expressions().next().is_some()
+}
+
 impl fmt::Debug for Mapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Mapping")

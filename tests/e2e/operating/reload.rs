@@ -97,6 +97,31 @@ fn a_changed_mapping_or_its_secret_is_a_stop_as_it_is_after_a_restart() {
 }
 
 #[test]
+fn saving_does_not_start_a_subscription_that_may_still_lack_its_masks() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.set_mapping("[[table]]\nsource = 't'\ndrop = ['v']");
+    let service = start(&rig);
+    let (masked, path) = (rig.add_subscriber("masked", "p"), rig.folder().join("masked.toml"));
+    rig.save_config();
+    service.await_log(&[r#""masked" has no mapping, and would get all that "s" masks"#]);
+
+    rig.config.set("subscriptions.masked", "mapping", "masked.toml");
+    rig.run(&["mapping", "generate", "masked"]).exits(0);
+    service.await_log(&[r#""masked" has a mapping that is a draft"#]);
+    let finished = fs::read_to_string(&path).unwrap().replace("draft = true", "") + "drop = ['v']";
+    fs::write(path, finished).unwrap();
+    rig.wait();
+    assert_eq!(masked.sql("TABLE t"), "1");
+
+    let whole = rig.add_subscriber("whole", "p");
+    rig.save_config();
+    service.await_metric("walrace_reload_failed", 1);
+    service.signal(Signal::Hup);
+    rig.wait();
+    assert_same_tables(&rig.publisher, "p", &whole);
+}
+
+#[test]
 fn a_rotated_password_is_used_at_the_next_connection_and_restarts_nothing() {
     let mut rig = Rig::new(ONE_ROW);
     let (role, file) = (rig.name.clone(), rig.folder().join("password"));

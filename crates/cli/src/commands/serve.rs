@@ -11,7 +11,7 @@ use walrace_control::{SHUTDOWN_GRACE, Selection, Services};
 use crate::config::{DEFAULT_PATH, parse_listen};
 use crate::failure::Failure;
 use crate::http;
-use crate::reload::Reloader;
+use crate::reload::{Occasion, Reloader};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -50,8 +50,8 @@ pub(super) async fn run(
             tokio::select! {
                 () = next_signal() => break,
                 error = services.failure() => return Err(error),
-                _ = hangup.recv() => reloader.reload(&mut services),
-                () = reloader.changed() => reloader.reload(&mut services),
+                _ = hangup.recv() => reloader.reload(&mut services, Occasion::Signal),
+                () = reloader.changed() => reloader.reload(&mut services, Occasion::ChangedFile),
             }
         }
         tracing::info!("finishing the current batches");

@@ -34,15 +34,28 @@ const ENTRY_KEYS: &[&str] = &[
 ];
 
 pub(super) fn load(path: &Text, resolver: &Resolver) -> Result<Mapping, ConfigError> {
+    parse(path, resolver, |root| read(root, resolver))
+}
+
+pub(super) fn is_draft(path: &Text, resolver: &Resolver) -> Result<bool, ConfigError> {
+    parse(path, resolver, |root| root.flag("draft"))
+}
+
+fn parse<T>(
+    path: &Text,
+    resolver: &Resolver,
+    read: impl FnOnce(&Table) -> Result<T, ConfigError>,
+) -> Result<T, ConfigError> {
     let named = path.resolve_filled(resolver)?;
     let path = resolver.folder().join(&named.value);
     let bytes =
         resolver.read(&path).map_err(|error| named.error(format!("cannot read {}: {error}", path.display())))?;
-    toml_file::parse(named.value.as_ref(), &bytes, |root| read(root, resolver))
+    toml_file::parse(named.value.as_ref(), &bytes, read)
 }
 
 fn read(root: &Table, resolver: &Resolver) -> Result<Mapping, ConfigError> {
-    root.allow(&["unlisted", "table", "column"])?;
+    root.allow(&["draft", "unlisted", "table", "column"])?;
+    root.flag("draft")?;
     let unlisted = word(root, "unlisted", &[("skip", Unlisted::Skip), ("copy", Unlisted::Copy)])?;
     let unlisted = unlisted.map_or(Unlisted::Skip, |written| written.value);
     let tables = root.get("table").map_or(Vec::new(), |tables| tables.one_or_many());

@@ -35,7 +35,7 @@ pub(crate) struct Subscription {
     pub writers: u16,
     pub verify: VerifySchedule,
     pub(super) url: Text,
-    mapping: Option<Text>,
+    pub(super) mapping: Option<Text>,
     pub(super) kafka: Option<Arc<kafka_subscriber::Section>>,
 }
 

@@ -12,6 +12,7 @@ const OURS: &str = "#:";
 const HEAD: &str = "\
 # A Walrace mapping. `walrace mapping generate` rewrites the lines that start with #: and nothing else.
 
+draft = true  # a running service starts the subscription once you delete this line
 unlisted = \"skip\"  # tables not named below: skip | copy
 ";
 
