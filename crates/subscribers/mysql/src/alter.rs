@@ -14,6 +14,7 @@ use walrace_sql::flat_name;
 
 use self::clauses::Clauses;
 use self::labels::Relabelling;
+use super::ddl::Patience;
 use super::quote;
 use super::{MysqlEngine, layout};
 
@@ -85,7 +86,7 @@ impl MysqlEngine {
 
     async fn run_all(&mut self, table: &str, statements: &[String]) -> Result<(), Problem> {
         for (at, sql) in statements.iter().enumerate() {
-            self.alter_noting(table, sql, if at == 0 { 1 } else { super::ddl::PATIENT_TRIES }).await?;
+            self.alter_noting(table, sql, if at == 0 { Patience::Once } else { Patience::Long }).await?;
         }
         Ok(())
     }

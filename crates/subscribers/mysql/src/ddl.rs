@@ -14,19 +14,25 @@ use super::{MysqlEngine, error};
 /// The least that the server allows, but for none at all.
 pub(super) const SHORT_WAIT: &str = "SET SESSION lock_wait_timeout = 1";
 const PAUSE: Duration = Duration::from_secs(1);
-/// For a statement that a new session would not run again.
-pub(super) const PATIENT_TRIES: u32 = 30;
-/// Before a lock whose holder is unknown is taken for the open transaction's own.
-const TRIES_IN_DOUBT: u32 = 8;
+
+/// How many times a statement asks for its lock.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    Once = 1,
+    /// Before a lock whose holder is unknown is taken for the open transaction's own.
+    InDoubt = 8,
+    /// For a statement that a new session would not run again.
+    Long = 30,
+}
 
 impl MysqlEngine {
     /// Fails with a transient error while someone else is using the table.
     pub(super) async fn run_ddl(&mut self, table: &str, sql: &str) -> Result<(), Problem> {
-        self.run_leased_ddl(table, sql, 1).await
+        self.run_leased_ddl(table, sql, Patience::Once).await
     }
 
     pub(super) async fn run_ddl_patiently(&mut self, table: &str, sql: &str) -> Result<(), Problem> {
-        self.run_leased_ddl(table, sql, PATIENT_TRIES).await
+        self.run_leased_ddl(table, sql, Patience::Long).await
     }
 
     /// Runs DDL after the commit, or now if no transaction is open. A crash may lose it.
@@ -40,29 +46,29 @@ impl MysqlEngine {
 
     /// For a command, which has no lease.
     pub(super) async fn run_commands_ddl(&mut self, table: &str, sql: &str) -> Result<(), Problem> {
-        if self.try_ddl(sql, PATIENT_TRIES).await? { Ok(()) } else { Err(self.waiting_for(table).await) }
+        if self.try_ddl(sql, Patience::Long).await? { Ok(()) } else { Err(self.waiting_for(table).await) }
     }
 
-    pub(super) async fn run_leased_ddl(&mut self, table: &str, sql: &str, tries: u32) -> Result<(), Problem> {
+    pub(super) async fn run_leased_ddl(&mut self, table: &str, sql: &str, patience: Patience) -> Result<(), Problem> {
         let in_use = || Problem::new(Code::InUse, format!("the open transaction has used table {table}"));
         state::require_lease(self).await?;
         if self.has_touched(table) {
             return Err(in_use());
         }
-        if self.try_ddl(sql, tries).await? {
+        if self.try_ddl(sql, patience).await? {
             return Ok(());
         }
         let may_block_itself = self.transaction.as_ref().is_some_and(|transaction| transaction.ran_users_code);
         if !may_block_itself || self.lock_holder(table).await.is_some() {
             return Err(self.waiting_for(table).await);
         }
-        if self.try_ddl(sql, TRIES_IN_DOUBT).await? { Ok(()) } else { Err(in_use()) }
+        if self.try_ddl(sql, Patience::InDoubt).await? { Ok(()) } else { Err(in_use()) }
     }
 
     /// False if it never got its lock.
-    async fn try_ddl(&mut self, sql: &str, tries: u32) -> Result<bool, Problem> {
+    async fn try_ddl(&mut self, sql: &str, patience: Patience) -> Result<bool, Problem> {
         self.catalog.require_room(&[sql.into()])?;
-        for tries_left in (0..tries).rev() {
+        for tries_left in (0..patience as u32).rev() {
             self.catalog.run(SHORT_WAIT).await?;
             let ran = self.catalog.try_run(sql).await;
             let restored = self.catalog.run(&format!("SET SESSION lock_wait_timeout = {LOCK_WAIT}")).await;

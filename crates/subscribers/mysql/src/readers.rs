@@ -7,6 +7,7 @@ use walrace_sql::flat_name;
 use walrace_sql::views::{self, MARK, ViewCatalog};
 use walrace_subscriber::{Indexes, Views};
 
+use super::ddl::Patience;
 use super::describe::Key;
 use super::kind::Kind;
 use super::{MysqlEngine, layout, quote};
@@ -33,8 +34,12 @@ impl Indexes for MysqlEngine {
         while is_weaker && copy.name == index.name || keys.iter().any(|key| key.name.eq_ignore_ascii_case(&copy.name)) {
             copy.name.push('_');
         }
-        self.alter_noting(&name, &format!("ALTER TABLE {} ADD {}", quote(&name), layout::index_sql(&copy, kind)), 1)
-            .await?;
+        self.alter_noting(
+            &name,
+            &format!("ALTER TABLE {} ADD {}", quote(&name), layout::index_sql(&copy, kind)),
+            Patience::Once,
+        )
+        .await?;
         Ok(true)
     }
 
@@ -45,7 +50,12 @@ impl Indexes for MysqlEngine {
             |key: &Key| key.name.trim_end_matches('_') == index.name.trim_end_matches('_') && key.is_on(&columns);
         let name = flat_name(&target.name);
         let Some(key) = self.keys(&name).await?.into_iter().find(is_copy) else { return Ok(false) };
-        self.alter_noting(&name, &format!("ALTER TABLE {} DROP INDEX {}", quote(&name), quote(&key.name)), 1).await?;
+        self.alter_noting(
+            &name,
+            &format!("ALTER TABLE {} DROP INDEX {}", quote(&name), quote(&key.name)),
+            Patience::Once,
+        )
+        .await?;
         Ok(true)
     }
 }

@@ -1,8 +1,7 @@
-//! A table's stamp is the second in which it was created, with a hash of its definition.
+//! A table's stamp is the second in which it was created, with hashes of its definition and of its circumstances.
 //!
 //! The server has nothing better to show a user without global rights. That time also moves with every ALTER TABLE, so
-//! a table counts as replaced only if it was not merely rebuilt, and its definition is the same as before, or is one that
-//! Walrace has altered.
+//! a table counts as replaced only if it was not merely rebuilt, and has a definition that it has had before.
 
 use std::collections::HashMap;
 
@@ -10,12 +9,15 @@ use walrace_event::Problem;
 use walrace_plan::ledger::{Stamped, TableStamp};
 use walrace_sql::stamped_name;
 
+use super::ddl::Patience;
 use super::{MysqlEngine, quote};
 
 /// Names in one query.
 const CHUNK: usize = 1000;
 /// Of one table's earlier definitions.
 const MOST_FORMER: usize = 100;
+/// Stands among them while Walrace alters the table, which may bring one of them back.
+const ALTERING: &str = "altering";
 
 impl MysqlEngine {
     pub(super) async fn read_stamps(
@@ -39,36 +41,49 @@ impl MysqlEngine {
                 stamps.push(None);
                 continue;
             };
-            let (definition, replaced) = match known.as_ref().and_then(|known| known.split_once(' ')) {
-                Some((then, definition)) if then == time.to_string() => (definition.to_owned(), false),
-                known => {
-                    let definition = self.definition_hash(name).await?;
-                    let is_old = match known {
-                        Some((_, last)) => last == definition || self.former_hashes(name).await?.contains(&definition),
-                        None => false,
-                    };
-                    (definition, is_old && !self.is_only_rebuilt(name).await?)
-                }
+            let (value, replaced) = match known {
+                Some(known) if known.starts_with(&format!("{time} ")) => (known.clone(), false),
+                known => self.new_stamp(name, time, known.as_deref()).await?,
             };
             // One statement that renames several tables may run into the next second.
-            stamps.push(Some(TableStamp { value: format!("{time} {definition}"), replaced, made: time..=time + 1 }));
+            stamps.push(Some(TableStamp { value, replaced, made: time..=time + 1 }));
         }
         Ok(stamps)
     }
 
-    /// Runs an ALTER TABLE, and remembers the definition that it leaves behind. A crash in between forgets them all, as the
-    /// table may have gone back to one.
-    pub(super) async fn alter_noting(&mut self, table: &str, sql: &str, tries: u32) -> Result<(), Problem> {
-        let mut former = self.former_hashes(table).await?;
-        former.insert(0, self.definition_hash(table).await?);
-        self.store_former_hashes(table, &[]).await?;
-        let altered = self.run_leased_ddl(table, sql, tries).await;
-        // It fails if the table has been renamed, and then a restore would not replace it.
-        if let Ok(present) = self.definition_hash(table).await {
-            former.retain(|hash| *hash != present);
-            self.store_former_hashes(table, &former[..former.len().min(MOST_FORMER)]).await?;
+    /// With whether the table is another than the one that had the `last` stamp.
+    async fn new_stamp(&mut self, table: &str, time: i64, last: Option<&str>) -> Result<(String, bool), Problem> {
+        let (definition, context) = (self.definition_hash(table).await?, self.context_hash(table).await?);
+        let stamp = format!("{time} {definition} {context}");
+        let last: Vec<_> = last.iter().flat_map(|last| last.split(' ')).collect();
+        let [_, last_definition, last_context] = last[..] else { return Ok((stamp, false)) };
+        let (former, is_same) = (self.former_hashes(table).await?, last_definition == definition);
+        let is_back = former.contains(&definition) && !former.iter().any(|hash| hash == ALTERING);
+        let is_old = if is_same { last_context == context } else { is_back };
+        let replaced = is_old && !self.is_only_rebuilt(table).await?;
+        if !is_same && !replaced {
+            self.note_change(table, last_definition, &definition).await?;
         }
-        altered
+        Ok((stamp, replaced))
+    }
+
+    /// Runs an ALTER TABLE, and remembers the definition that it leaves behind.
+    pub(super) async fn alter_noting(&mut self, table: &str, sql: &str, patience: Patience) -> Result<(), Problem> {
+        let (before, former) = (self.definition_hash(table).await?, self.former_hashes(table).await?);
+        self.store_former_hashes(table, &[vec![ALTERING.to_owned(), before.clone()], former].concat()).await?;
+        let altered = self.run_leased_ddl(table, sql, patience).await;
+        // It fails if the table has been renamed, and then a restore would not replace it.
+        let present = self.definition_hash(table).await.unwrap_or_default();
+        altered.and(self.note_change(table, &before, &present).await)
+    }
+
+    async fn note_change(&mut self, table: &str, before: &str, present: &str) -> Result<(), Problem> {
+        let mut former = self.former_hashes(table).await?;
+        former.retain(|hash| hash != before && hash != ALTERING);
+        former.insert(0, before.to_owned());
+        former.retain(|hash| hash != present);
+        former.truncate(MOST_FORMER);
+        self.store_former_hashes(table, &former).await
     }
 
     async fn former_hashes(&mut self, table: &str) -> Result<Vec<String>, Problem> {
@@ -106,15 +121,18 @@ impl MysqlEngine {
             && self.catalog.first::<u8>(UNWRITTEN, values).await?.is_some())
     }
 
-    /// It covers the server too, since a replica that has taken over has times of its own.
     async fn definition_hash(&mut self, table: &str) -> Result<String, Problem> {
-        const CONTEXT: &str = "SELECT CONCAT_WS(' ', @@server_id, (SELECT value FROM walrace_ledger WHERE subscription = '' AND entry = ?))";
         let shown = self.catalog.first(&format!("SHOW CREATE TABLE {}", quote(table)), vec![]).await?;
         let (_, definition): (Vec<u8>, Vec<u8>) = shown.unwrap_or_default();
-        let mut hash = crc32fast::Hasher::new();
-        hash.update(&self.catalog.first::<Vec<u8>>(CONTEXT, vec![table.into()]).await?.unwrap_or_default());
-        let words = definition.split(|byte| *byte == b' ');
+        let (mut hash, words) = (crc32fast::Hasher::new(), definition.split(|byte| *byte == b' '));
         words.filter(|word| !word.starts_with(b"AUTO_INCREMENT=")).for_each(|word| hash.update(word));
         Ok(format!("{:08x}", hash.finalize()))
+    }
+
+    /// Of what else gives a table a new time: a replica that has taken over, or a counter that Walrace has set.
+    async fn context_hash(&mut self, table: &str) -> Result<String, Problem> {
+        const SQL: &str = "SELECT CONCAT_WS(' ', @@server_id, (SELECT value FROM walrace_ledger WHERE subscription = '' AND entry = ?))";
+        let context = self.catalog.first::<Vec<u8>>(SQL, vec![table.into()]).await?.unwrap_or_default();
+        Ok(format!("{:08x}", crc32fast::hash(&context)))
     }
 }

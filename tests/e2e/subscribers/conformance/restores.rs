@@ -100,10 +100,12 @@ fn altering_and_rebuilding_a_table_is_no_restore(engine: Engine) {
 
 #[test]
 fn a_mariadb_table_that_is_restored_from_before_a_migration_is_a_stop() {
-    for migration in ["CREATE INDEX ON t(n)", "ALTER TABLE t ADD m int"] {
+    for (on_publisher, on_subscriber) in
+        [("CREATE INDEX ON t(n)", "DO 0"), ("ALTER TABLE t ADD m int", "DO 0"), ("", "CREATE INDEX own ON t(n)")]
+    {
         let (rig, db, _) = ahead_of_a_backup(Engine::MariaDb);
-        db.sql("CREATE TABLE t_then LIKE t");
-        rig.publisher.sql(migration);
+        db.sql(&format!("CREATE TABLE t_then LIKE t; {on_subscriber}"));
+        rig.publisher.sql(on_publisher);
         rig.wait();
         let then = db.sql("SELECT NOW()");
         eventually("a new table would have another time", || db.sql("SELECT NOW()") != then);
