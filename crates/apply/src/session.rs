@@ -88,6 +88,9 @@ async fn work(replica: &mut Replica<'_>, listener: &mut dyn Listen) -> Result<()
                 match (turn?, &mut main) {
                     (Turn::Main, Some(main)) => {
                         let passed = main.follow(replica).await?;
+                        if !passed.is_empty() {
+                            crate::streams::refuse_losses(replica).await?;
+                        }
                         // An order that was placed before a tracer was asked for comes before its answer.
                         look_for_orders = confirm_relatives(replica, !passed.is_empty()).await? && tracers.hold(cx, passed);
                     }

@@ -1,7 +1,7 @@
 //! What only a subscriber of topics needs: keys that stay apart, and tombstones for the rows that a new copy lacks.
 
 use walrace_event::{Action, Code, Problem, Remedy, Table, TableId};
-use walrace_plan::ledger::{Ledger, Phase};
+use walrace_plan::ledger::{Ledger, Phase, TableState};
 use walrace_plan::{MappedTable, OnDoubt, Settings, TargetName, keys};
 use walrace_subscriber::Subscriber;
 
@@ -30,6 +30,19 @@ pub(crate) fn collisions(db: &mut dyn Subscriber, ledger: &Ledger, settings: &Se
 pub(crate) fn refuse_collisions(replica: &mut Replica<'_>) -> Result<(), Problem> {
     let mut found = collisions(&mut *replica.db, &replica.ledger, replica.settings).into_iter();
     found.find(|(id, _)| replica.ledger.is_in(*id, Phase::has_snapshot)).map_or(Ok(()), |(_, problem)| Err(problem))
+}
+
+/// Fails if a live table's topic has been set to lose what only a new copy would bring back.
+pub(crate) async fn refuse_losses(Replica { db, ledger, settings, .. }: &mut Replica<'_>) -> Result<(), Problem> {
+    let Some(stream) = db.stream() else { return Ok(()) };
+    for id in ledger.ids_where(|tracked| ledger.state(tracked) == TableState::Live && !tracked.owes_tombstones) {
+        let table = ledger.definition(id);
+        if let Some(problem) = stream.loss(&table).await? {
+            let resync = Action::resync(&settings.name, [table.to_string()]);
+            return Err(problem.with_remedy(Remedy::new("send its rows again", resync)));
+        }
+    }
+    Ok(())
 }
 
 /// Call as a table leaves the publication. If it is a partition whose keys stay in its parent's topic, returns a

@@ -22,6 +22,8 @@ pub trait Stream: Send {
     async fn refusal(&mut self, feed: &Feed) -> Result<Option<Problem>, Problem>;
     /// Why a later one may be.
     async fn hazard(&mut self, feed: &Feed) -> Result<Option<Problem>, Problem>;
+    /// Why a topic of this published table may lose a value that was sent since its last copy. It needs the lease.
+    async fn loss(&mut self, source: &Table) -> Result<Option<Problem>, Problem>;
     /// Within the open transaction, sends a tombstone for each key of these feeds that the snapshot at the LSN did not
     /// bring. Returns the tables for which it may not, each with the reason.
     async fn sweep(&mut self, loads: &[(Arc<Feed>, Lsn)]) -> Result<Vec<(TableId, String)>, Problem>;

@@ -1,4 +1,5 @@
-//! What the books remember of the tables' topics: whose each is, and how each table's keys were first described.
+//! What the books remember of the tables' topics: whose each is, how each table's keys were first described, and
+//! which have placeholders.
 //!
 //! Different names can give one topic, since characters that Kafka refuses become `_`. One table's deletes would then
 //! remove the other's rows. Tables share a topic only if it leaves out all that their names differ in.
@@ -15,6 +16,7 @@ use super::{KafkaSubscriber, Topics};
 
 const OWNERS: &str = "topic ";
 const KEY_COLUMNS: &str = "key of ";
+const PLACEHOLDERS: &str = "placeholders of ";
 
 /// A mapped table whose records a topic holds.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +27,12 @@ pub(super) struct Owner {
 }
 
 pub(super) fn is_about_topics(key: &str) -> bool {
-    key.starts_with(OWNERS) || key.starts_with(KEY_COLUMNS)
+    [OWNERS, KEY_COLUMNS, PLACEHOLDERS].iter().any(|start| key.starts_with(start))
+}
+
+/// Its entry lists topics, with spaces between them.
+pub(super) fn placeholders_key(table: TableId) -> String {
+    format!("{PLACEHOLDERS}{table}")
 }
 
 pub(super) fn owners_key(topic: &str) -> String {

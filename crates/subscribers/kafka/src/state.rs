@@ -303,7 +303,7 @@ mod tests {
     use walrace_plan::ledger::json;
 
     use super::*;
-    use crate::owners::{earlier_key_columns, owners_key, parse_owners};
+    use crate::owners::{earlier_key_columns, owners_key, parse_owners, placeholders_key};
 
     /// As release 0.2 stores them. Every later release must read them, so they never change. The ledger's own values
     /// are left out.
@@ -311,7 +311,8 @@ mod tests {
     fn the_golden_books_are_read_whole() {
         let lines = include_str!("state/golden.txt").lines().map(|line| line.split_once('\t').unwrap());
         let books: Entries = lines.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        assert_eq!((next_order(&books), &*books[COUNT]), (Offset(3), "5"));
+        assert_eq!((next_order(&books), &*books[COUNT]), (Offset(3), "6"));
+        assert_eq!(books[&placeholders_key(16385)], "shop.t shop.u");
         assert_eq!(json(&parse_owners(books.get(&owners_key("shop.t"))).unwrap()), books["topic shop.t"]);
         let table = Table { schema: "public".into(), name: "t".into(), ..Table::default() };
         assert_eq!(json(&earlier_key_columns(&books, &table).unwrap()), books["key of public.t"]);

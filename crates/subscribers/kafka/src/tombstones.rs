@@ -56,7 +56,12 @@ impl Stream for KafkaSubscriber {
         Ok((is_likely && self.needs_whole_rows(feed).await?).then(|| compaction::may_lack_value(feed)))
     }
 
+    async fn loss(&mut self, source: &Table) -> Result<Option<Problem>, Problem> {
+        self.compacted_placeholders(source).await
+    }
+
     async fn sweep(&mut self, loads: &[(Arc<Feed>, Lsn)]) -> Result<Vec<(TableId, String)>, Problem> {
+        loads.iter().try_for_each(|(feed, _)| self.forget_placeholders(feed.id.table))?;
         let mirrors = loads.iter().filter(|(feed, _)| feed.sends_state() && self.has_tombstones(&feed.table));
         let mirrors: Vec<_> = mirrors.map(|(feed, lsn)| (feed.clone(), Some(*lsn))).collect();
         let swept = self.send_tombstones(&mirrors).await;

@@ -278,6 +278,25 @@ fn a_topic_that_is_made_compacted_while_apply_runs_is_noticed() {
 }
 
 #[test]
+fn a_topic_that_has_placeholders_is_copied_again_once_it_is_made_compacted() {
+    let setup = "CREATE TABLE t(id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+                 INSERT INTO t VALUES (1, 0, repeat('x', 9000))";
+    let rig = into_kafka(setup, "json-schemaless");
+    let apply = rig.start_live().apply;
+    rig.publisher.sql("UPDATE t SET n = 1");
+    rig.wait();
+    apply.end(Signal::Term).exits(0);
+    rig.kafka.configure(&format!("{}.public.t", rig.name), &[("cleanup.policy", "compact")]);
+    rig.spawn(&["apply"]);
+    rig.assert_stops(&["would keep the placeholder", "walrace resync s public.t"]);
+
+    rig.run(&["resync", "s", "t", "--yes"]).exits(0);
+    assert_events(&rig, "r1 u1 r1");
+    rig.wait();
+    assert_eq!(values(&rig, "t", 3)[2]["after"]["big"].as_str().unwrap().len(), 9000);
+}
+
+#[test]
 fn check_finds_keys_that_compaction_could_merge() {
     let mut rig = into_kafka(ONE_ROW, "json-schemaless");
     rig.config.append(SETTINGS, "topic_config = { 'cleanup.policy' = 'compact' }");
