@@ -55,6 +55,8 @@ pub(crate) struct Reading {
     pub(crate) visibility: Visibility,
     pub(crate) publication: Publication,
     pub(crate) tables: BTreeMap<TableId, Arc<Published>>,
+    /// The partitioned tables whose partitions are published one by one.
+    pub(crate) parents: Vec<TableId>,
     pub(crate) members: [MemberCatalog; 2],
     /// The next reading reuses this for a table that is locked by then.
     pub(crate) deparsed: HashMap<TableId, Arc<Deparsed>>,
@@ -177,8 +179,8 @@ pub(crate) async fn try_read(
             reading.schema = Some(schema.clone());
             return Ok((parts, false));
         }
-        let mut ids: Vec<_> = same.iter().flat_map(|same| same.tables.keys()).copied().collect();
-        ids.extend(parts.iter().flat_map(|(parts, _)| &parts.ids));
+        let mut ids: Vec<_> = same.iter().flat_map(|same| same.tables.keys().chain(&same.parents)).copied().collect();
+        ids.extend(parts.iter().flat_map(|(parts, _)| parts.ids.iter().chain(&parts.parents)));
         reading.schema = Some(Arc::new(CatalogSchema::read(client, scope, &ids, last_schema.map(Arc::as_ref)).await?));
         Ok((parts, true))
     };
@@ -188,10 +190,11 @@ pub(crate) async fn try_read(
         reading.overlaps_ddl = digest != reading.digest;
     }
     let Some((parts, digests)) = parts else {
-        let Reading { publication, tables, members, deparsed, .. } = last.expect("only a reading can be repeated");
+        let Reading { publication, tables, parents, members, deparsed, .. } =
+            last.expect("only a reading can be repeated");
         let (publication, tables, deparsed) = (publication.clone(), tables.clone(), deparsed.clone());
         let members = with_statistics(members.clone().map(|catalog| catalog.ids));
-        return Ok(Reading { publication, tables, members, deparsed, ..reading });
+        return Ok(Reading { publication, tables, parents: parents.clone(), members, deparsed, ..reading });
     };
     let deparsed = deparse(client, &parts, &digests, last).await?;
     if with_timeout(Visibility::read(client)).await? != reading.visibility {
@@ -207,6 +210,7 @@ pub(crate) async fn try_read(
     Ok(Reading {
         publication: parts.publication,
         tables,
+        parents: parts.parents,
         members: with_statistics(parts.member_ids),
         deparsed,
         ..reading
@@ -243,12 +247,14 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
     }
     let mut members = client.query(&sql, &[&publication.stamp.id]).await?;
     members.retain(|row| !is_bookkeeping(row.get("schema")));
+    let parents = members.extract_if(.., |row| row.get("is_parent")).map(|row| row.get("id")).collect();
     let ids: Vec<TableId> = members.iter().map(|row| row.get("id")).collect();
     let digests = deparsed::digests(client, &ids, publication.stamp.id).await?;
     let attributes = attributes::read(client, &ids).await?;
     let parts = CatalogRows {
         publication,
         members,
+        parents,
         member_ids: members::ids(client).await?,
         streams_generated: client.version() >= 18,
         notices_partitions: client.version() >= 15,

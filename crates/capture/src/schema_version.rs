@@ -22,10 +22,11 @@ pub(crate) struct SchemaVersion {
 impl SchemaVersion {
     pub(crate) fn new(reading: &Reading, read: &CatalogSchema, last: Option<&Self>) -> Arc<Self> {
         let published: Vec<_> = reading.tables.values().map(Arc::as_ref).collect();
-        let (scope, objects) = (read.scope, catalog::narrow(&read.objects, read.scope, &published));
+        let (scope, objects) = (read.scope, catalog::narrow(&read.objects, read.scope, &published, &reading.parents));
         let links = objects.values().filter(|object| object.id.kind == Kind::Attachment);
         let ids = objects.keys().chain(links.flat_map(|link| &link.needs));
-        let present: BTreeSet<u32> = ids.map(|id| id.oid).chain(reading.tables.keys().copied()).collect();
+        let present: BTreeSet<u32> =
+            ids.map(|id| id.oid).chain(reading.tables.keys().chain(&reading.parents).copied()).collect();
         let unread = read.unread.iter().copied().filter(|oid| scope == Scope::All || present.contains(oid)).collect();
         let read_at = match last {
             Some(last) if (last.scope, &last.objects, &last.unread) == (scope, &objects, &unread) => last.read_at,

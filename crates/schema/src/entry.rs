@@ -243,6 +243,7 @@ impl Object {
             needs,
             code,
             digest: None,
+            is_published_parent: false,
             comment,
             owner,
             grants,

@@ -103,6 +103,9 @@ pub struct Object {
     /// Of a function that a generated column calls: a checksum of its body, and of those that it may call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<u32>,
+    /// Of a partitioned table: the publication has its partitions, also those that are yet to come.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_published_parent: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

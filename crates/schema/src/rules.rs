@@ -10,6 +10,8 @@ pub struct Rules {
     pub scope: Scope,
     /// A mirror goes when the publisher drops its table.
     pub drops_tables: bool,
+    /// The subscription has no mapping, so a partition that is yet to come will be copied as it is.
+    pub copies_all: bool,
     /// If set, Walrace may change only what it has just created, for this reason.
     pub objection: Option<&'static str>,
     /// By OID. Their names and columns follow their definitions, at the exact place in the log.
@@ -152,7 +154,12 @@ impl Rules {
             }
             Scope::Tables => {
                 let types = self.published.values().flat_map(|table| table.types.iter().copied());
-                unchanged.iter().flat_map(|table| with_partitions(table.0)).chain(types).collect()
+                unchanged
+                    .iter()
+                    .flat_map(|table| with_partitions(table.0))
+                    .chain(types)
+                    .chain(self.bare(graph))
+                    .collect()
             }
         };
         let next = |id: Id| match graph.object(id) {
@@ -164,6 +171,18 @@ impl Rules {
         };
         let is_wanted = |id: &Id| !unwanted.contains(id) && graph.entries.get(id).is_some_and(|it| it.is_published());
         closure(start, next).into_iter().filter(is_wanted).collect()
+    }
+
+    /// The OIDs of the published parents that have no partition to bring them along.
+    pub fn bare_parents(&self, entries: &Entries) -> Vec<u32> {
+        self.bare(&Graph::new(entries)).iter().map(|id| id.oid).collect()
+    }
+
+    fn bare(&self, graph: &Graph<'_>) -> Vec<Id> {
+        let tables = graph.entries.range(Id::of(Kind::Table, 0)..Id::of(Kind::Column, 0));
+        let parents = tables.filter(|(_, it)| self.copies_all && it.is_published() && it.object.is_published_parent);
+        let is_bare = |parent: &Id| graph.with_descendants(*parent).iter().all(|id| graph.is_partitioned(*id));
+        parents.map(|(id, _)| *id).filter(is_bare).collect()
     }
 
     /// Code is copied only under `Scope::All`, since it would run as Walrace's role.

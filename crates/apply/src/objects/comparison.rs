@@ -61,8 +61,9 @@ impl Subscription {
             None => Default::default(),
         };
         db.state().rollback().await?;
-        let [unchanged, excluded] =
+        let [mut unchanged, excluded] =
             [&unchanged, &mapped].map(|tables| tables.iter().map(|it| *it.0).collect::<Vec<_>>());
+        unchanged.extend(rules.bare_parents(ledger.objects()).into_iter().filter(|_| tables.is_empty()));
         let comparison = Comparison {
             publisher,
             subscriber: &subscriber,

@@ -14,6 +14,7 @@ use super::{
 pub(super) struct CatalogRows {
     pub(super) publication: Publication,
     pub(super) members: Vec<Row>,
+    pub(super) parents: Vec<TableId>,
     pub(super) member_ids: [Vec<u32>; 2],
     pub(super) ids: Vec<TableId>,
     pub(super) streams_generated: bool,

@@ -1,4 +1,5 @@
 -- The tables of the publication whose OID is $1, as pg_publication_tables lists them. That view would lock each one.
+-- With them come the parents whose partitions it publishes one by one.
 WITH RECURSIVE publication AS (
     SELECT oid, puballtables, pubviaroot FROM pg_publication WHERE oid = $1
 ), publishable AS NOT MATERIALIZED (
@@ -26,6 +27,7 @@ WITH RECURSIVE publication AS (
     FROM publishable c, publication p WHERE p.puballtables AND c.oid NOT IN (SELECT id FROM reached)
 )
 SELECT m.id, n.nspname AS schema, c.relname AS name, c.relkind = 'p' AS partitioned, m.routes,
+       c.relkind = 'p' AND NOT p.pubviaroot AS is_parent,
        r.prqual IS NOT NULL AS filtered, string_to_array(r.prattrs::text, ' ')::int4[] AS listed,
        -- A partition takes the row filter of an ancestor that is listed, or its own, as the publication prefers.
        c.relispartition AND NOT p.puballtables AND (p.pubviaroot OR NOT m.whole AND r.oid IS NULL) AS overridable
@@ -34,5 +36,5 @@ CROSS JOIN publication p
 JOIN pg_class c ON c.oid = m.id
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_publication_rel r ON (r.prrelid, r.prpubid) = (m.id, $1) AND NOT m.whole
-WHERE CASE WHEN p.pubviaroot THEN NOT m.under_member ELSE c.relkind <> 'p' END
+WHERE NOT (p.pubviaroot AND m.under_member)
 ORDER BY m.id

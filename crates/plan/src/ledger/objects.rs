@@ -93,6 +93,7 @@ impl Ledger {
         Rules {
             scope: settings.schema,
             drops_tables: settings.on_drop == OnDrop::Drop,
+            copies_all: settings.mapping.is_identity(),
             objection: settings.objection_to_ddl(),
             published: published.collect(),
             fed: fed.collect(),

@@ -82,6 +82,7 @@ fn blank(id: Id) -> Object {
         owner: None,
         grants: None,
         digest: None,
+        is_published_parent: false,
     }
 }
 

@@ -3,24 +3,28 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use walrace_event::TableId;
 use walrace_schema::{Id, Kind, Object, Schema, Scope, closure};
 
 use super::graph::{Graph, whole_of};
 use super::kept_back;
 use crate::catalog::Published;
 
-pub(crate) fn narrow(objects: &Schema, scope: Scope, published: &[&Published]) -> Schema {
+pub(crate) fn narrow(objects: &Schema, scope: Scope, published: &[&Published], parents: &[TableId]) -> Schema {
     let objects = match published.iter().any(|published| published.table.column_list) {
         true => Cow::Owned(kept_back::remove(objects, published)),
         false => Cow::Borrowed(objects),
     };
-    let digests = digests(&objects);
+    let (digests, parents) = (digests(&objects), Vec::from_iter(parents.iter().map(|oid| Id::of(Kind::Table, *oid))));
     let mut narrowed: Schema = match scope {
         Scope::All => objects.into_owned(),
-        Scope::Tables => own(&objects, published).into_iter().map(|id| (id, redact(&objects[&id]))).collect(),
+        Scope::Tables => own(&objects, published, &parents).into_iter().map(|id| (id, redact(&objects[&id]))).collect(),
     };
     for (id, digest) in digests {
         narrowed.entry(id).and_modify(|function| function.digest = Some(digest));
+    }
+    for id in parents {
+        narrowed.entry(id).and_modify(|table| table.is_published_parent = true);
     }
     narrowed
 }
@@ -39,9 +43,10 @@ fn digests(objects: &Schema) -> Vec<(Id, u32)> {
 }
 
 /// What is the published tables' own, and what that needs.
-fn own(objects: &Schema, published: &[&Published]) -> BTreeSet<Id> {
+fn own(objects: &Schema, published: &[&Published], parents: &[Id]) -> BTreeSet<Id> {
     let graph = Graph::new(objects);
-    let tables: BTreeSet<Id> = published.iter().flat_map(|published| graph.family(published)).collect();
+    let mut tables = graph.with_ancestors(parents.iter().copied());
+    tables.extend(published.iter().flat_map(|published| graph.family(published)));
     closure(tables.iter().copied().filter(|id| objects.contains_key(id)), |id| {
         let (object, whole) = (&objects[&id], whole_of(objects, &objects[&id]));
         let mut next = Vec::from_iter(object.parent);
