@@ -16,7 +16,7 @@ impl Config {
             Some(_) => Ok(()),
             None => self.masking_neighbour(&new).map_or(Ok(()), |other| {
                 refusal(
-                    format!("has no mapping, and would get all that \"{other}\" masks or leaves out"),
+                    format!("has no mapping, and would get all that \"{other}\" masks or filters"),
                     "add its `mapping`, in which `unlisted = \"copy\"` copies everything",
                 )
             }),

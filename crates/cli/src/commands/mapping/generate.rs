@@ -12,7 +12,7 @@ const OURS: &str = "#:";
 const HEAD: &str = "\
 # A Walrace mapping. `walrace mapping generate` rewrites the lines that start with #: and nothing else.
 
-draft = true  # a running service starts the subscription once you delete this line
+draft = true  # saving starts the subscription only once this line is gone; a restart does not wait
 unlisted = \"skip\"  # tables not named below: skip | copy
 ";
 
