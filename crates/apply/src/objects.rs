@@ -12,7 +12,7 @@ use walrace_event::{Body, Code, Column, IndexKind, Lsn, Problem, Table, TableId}
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Ledger, Stamped};
 use walrace_plan::{MappedTable, TargetName};
-use walrace_schema::{Goal, Id, Kind, Pass, Refused, SchemaUpdate, Standing, Step};
+use walrace_schema::{Goal, Id, Kind, Object, Pass, Refused, SchemaUpdate, Standing, Step};
 use walrace_subscriber::{Schemas, Subscriber};
 
 pub use self::comparison::SchemaDifferences;
@@ -82,6 +82,16 @@ pub(crate) async fn provide_for(replica: &mut Replica<'_>, table: &Table, lsn: O
         return Ok(());
     }
     run(replica, Goal::Prerequisites { table: table.id, create: false }).await.map(drop)
+}
+
+/// Before a table's copy, moves aside a dropped table of its name that is partitioned otherwise.
+pub(crate) async fn vacate(replica: &mut Replica<'_>, table: &Table) -> Result<(), Problem> {
+    let mut tables = replica.ledger.objects().range(Id::of(Kind::Table, 0)..Id::of(Kind::Column, 0));
+    let has_name = |it: &Object| (&it.schema, &it.name) == (&table.schema, &table.name);
+    if tables.any(|(_, it)| !it.is_published() && has_name(it.base())) {
+        run(replica, Goal::Vacate { table: table.id }).await?;
+    }
+    Ok(())
 }
 
 /// Creates a table that is more than plain columns. False if that is left to its definition.

@@ -33,6 +33,8 @@ pub enum Goal {
     Prerequisites { table: u32, create: bool },
     /// As `Prerequisites`, and to drop the table's constraints that the publisher has dropped.
     Admit { table: u32, refused: Refused },
+    /// To free the name of this table from a dropped one that cannot take its rows.
+    Vacate { table: u32 },
     /// To clear the way for altering the columns of this table, or of its ancestors.
     Alter { table: u32 },
 }

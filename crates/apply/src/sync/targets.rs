@@ -14,6 +14,7 @@ use crate::{objects, sharing};
 pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result<Vec<LoadInto>, Problem> {
     let mut is_new = true;
     schema::make_way(replica).await?;
+    objects::vacate(replica, &replica.ledger.definition(table)).await?;
     for mapped in replica.mapped_tables(table)?.iter().filter(|mapped| mapped.projection.has_target) {
         is_new &= !replica.tables()?.exists(&mapped.target()).await?;
         let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;

@@ -74,9 +74,13 @@ impl Ledger {
         }
     }
 
-    /// Whether it needs a whole update. A capture that has never sent one may be of a release that sends none.
+    /// Whether it needs a whole update. A capture that has never sent one may be of a release that sends none, but
+    /// a snapshot of no table is left before its update is read.
     pub fn lacks_schema(&self, scope: Scope) -> bool {
-        self.progress.schema.as_ref().is_some_and(|known| known.is_stale || known.scope != scope)
+        match &self.progress.schema {
+            Some(known) => known.is_stale || known.scope != scope,
+            None => self.progress.position.is_some() && self.tables().next().is_none(),
+        }
     }
 
     /// Whether the rows have come as far as the schema that it knows.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Goal, Pass};
 use crate::catalog::{Catalog, Name};
-use crate::{Entry, Id, Kind, Object, PublishedTable, Standing, split_unquoted};
+use crate::{Entry, Id, Kind, Object, PublishedTable, Scope, Standing, split_unquoted};
 
 /// The subscriber's id for each entry that it has.
 pub(super) type Matches = HashMap<Id, Id>;
@@ -130,9 +130,11 @@ impl Pass<'_> {
             let (entry, present) = (&self.entries[&id], &catalog.schema[&found]);
             // Columns of a type that is replaced have to be converted, so the old type must stay until they are.
             let is_type = matches!(id.kind, Kind::Enum | Kind::Domain | Kind::Range | Kind::Collation);
+            let is_unfit =
+                is_type && !entry.object.is_like(present) || self.gives_way(&holder, entry, present, catalog);
             if !entry.is_published() {
                 return;
-            } else if holder.is_published() || is_type && !entry.object.is_like(present) {
+            } else if holder.is_published() || is_unfit {
                 return self.update(id, |entry| entry.standing = Standing::Due);
             } else if entry.standing == Standing::New && holder.is_followed() {
                 let standing = if holder.standing == Standing::Due { Standing::Due } else { Standing::Behind };
@@ -146,6 +148,19 @@ impl Pass<'_> {
         matches.insert(id, found);
     }
 
+    /// Whether the subscriber's table of a `dropped` one is moved aside for the `new` table of its name. It would otherwise
+    /// be handed on, but no statement changes how a table is partitioned. A root's rows also fit a plain table.
+    pub(super) fn gives_way(&self, dropped: &Entry, new: &Entry, present: &Object, catalog: &Catalog<'_>) -> bool {
+        let differs = |table: &Object| table.detail("partition_by") != new.object.detail("partition_by");
+        let is_archive =
+            |table: &&Object| self.rules.fed.get(&(table.schema.clone(), table.name.clone())) == Some(&false);
+        (present.id.kind == Kind::Table && new.object.id.kind == Kind::Table && self.rules.objection.is_none())
+            && (!dropped.is_published() && dropped.is_followed() && !new.is_successor && new.standing != Standing::Own)
+            && (differs(dropped.base()) && differs(present))
+            && (present.is_partitioned() || self.rules.scope == Scope::All || self.rules.table(new.object.id).is_none())
+            && !catalog.family(present.id).iter().any(is_archive)
+    }
+
     /// A removed entry's parts are found through it, so it stays for as long as they do.
     fn forget_unless_parent(&mut self, id: Id) {
         let has_parts = id.kind.has_parts() || matches!(id.kind, Kind::Column | Kind::Index | Kind::Key);
@@ -154,13 +169,13 @@ impl Pass<'_> {
         }
     }
 
-    /// A removed object is Walrace's to drop only if the user has not changed it.
     /// Whether it is a table that a pass has created and no publication feeds, or a part of one.
     fn is_made(&self, id: Id) -> bool {
         let root = self.root(id);
         self.rules.table(root).is_none() && self.entries.get(&root).is_some_and(|table| table.is_made)
     }
 
+    /// A removed object is Walrace's to drop only if the user has not changed it.
     fn judge_removed(&mut self, id: Id, present: Option<&Object>) {
         let entry = &self.entries[&id];
         // Such a column came through a partition or an heir, before any pass could see it.

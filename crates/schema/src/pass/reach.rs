@@ -37,6 +37,10 @@ pub(super) fn seeds(
                 all.values().filter(|it| it.object.attached_to().is_some_and(|parent| family.contains(&parent)));
             return (links.map(|link| link.object.id).chain(family.iter().copied()).collect(), None);
         }
+        Goal::Vacate { table } => {
+            let table = BTreeSet::from([Id::of(Kind::Table, table)]);
+            return (table.clone(), Some(table));
+        }
         Goal::Prerequisites { table, create } => (table, create),
         Goal::Admit { table, .. } => (table, false),
     };

@@ -43,7 +43,8 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn steps(&mut self) -> Vec<Step> {
-        for phase in [Self::drops, Self::renames, Self::column_order, Self::definitions, Self::attributes] {
+        let phases = [Self::drops, Self::renames, Self::column_order, Self::definitions, Self::attributes];
+        for phase in if matches!(self.pass.goal, Goal::Vacate { .. }) { &[Self::renames as _] } else { &phases[..] } {
             let mut steps = phase(self);
             steps.retain(|step| !step.statements.is_empty() && self.pass.may_try(step.subject, step.action));
             if !steps.is_empty() {

@@ -6,7 +6,7 @@ use super::Planner;
 use crate::catalog::root;
 use crate::entry::{KEPT, Removal};
 use crate::pass::{Action, Goal, Refused, Step};
-use crate::{Entry, Kind, Object, Scope, in_order};
+use crate::{Entry, Id, Kind, Object, Scope, in_order};
 
 impl Planner<'_> {
     pub(super) fn drops(&mut self) -> Vec<Step> {
@@ -47,6 +47,18 @@ impl Planner<'_> {
             }
         }
         steps
+    }
+
+    /// Whether the subscriber's link leads to a table that has been handed on to a new parent. Not if that gets its rows
+    /// through a root, since they may be in the linked table by now.
+    fn has_new_parent(&self, link: &Object) -> bool {
+        let parent = link.attached_to().and_then(|found| self.clearing.entry_of(found)).filter(|it| it.is_published());
+        parent.is_some_and(|Entry { object: parent, .. }| {
+            let members = self.pass.members.get(&parent.id).map_or(&[][..], Vec::as_slice);
+            let is_leaf =
+                |id: &Id| *id != parent.id && self.published.schema.get(id).is_some_and(|it| !it.is_partitioned());
+            parent.is_published_parent || !members.is_empty() && parent.is_partitioned() && members.iter().all(is_leaf)
+        })
     }
 
     fn is_to_go(&self, entry: &Entry, present: &Object) -> bool {
@@ -92,7 +104,8 @@ impl Planner<'_> {
             _ if rules.table(root.object.id).is_some_and(|table| !table.is_unchanged) => false,
             (Kind::Attachment, _) => {
                 let parent = entry.object.attached_to().and_then(|parent| self.pass.entries.get(&parent));
-                (is_succeeded || parent.is_some_and(Entry::is_published)) && may_lose_rows()
+                (is_succeeded || parent.is_some_and(Entry::is_published) || self.has_new_parent(present))
+                    && may_lose_rows()
             }
             (Kind::Table, Some(removal)) => {
                 removal == Removal::Dropped && rules.drops_tables && may_lose_rows() && rules.table(id).is_none()

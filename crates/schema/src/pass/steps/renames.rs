@@ -2,7 +2,7 @@
 
 use super::Planner;
 use crate::catalog::root;
-use crate::pass::{Action, Step};
+use crate::pass::{Action, Goal, Step};
 use crate::{Entry, Id, Kind, Object, Writer};
 
 impl<'a> Planner<'a> {
@@ -11,8 +11,9 @@ impl<'a> Planner<'a> {
         for (entry, present) in self.due().into_iter().filter(|(entry, _)| entry.is_published()) {
             let (object, id) = (&entry.object, entry.object.id);
             let is_named = present.is_some_and(|it| it.has_name_of(object));
-            let is_renamed_elsewhere =
-                self.pass.rules.table(id).is_some() || id.kind == Kind::Column && !self.may_shape(object);
+            let is_renamed_elsewhere = self.pass.rules.table(id).is_some()
+                && (present.is_some() || !matches!(self.pass.goal, Goal::Vacate { .. }))
+                || id.kind == Kind::Column && !self.may_shape(object);
             if is_named || object.name.is_empty() || is_renamed_elsewhere || !self.may_change(entry) {
                 continue;
             }
@@ -47,13 +48,12 @@ impl<'a> Planner<'a> {
                         == (object.id.kind, parent, &object.schema, &object.signature)
                 }
             };
-        let held = self.catalog.named(&object.name).find(is_rival)?;
+        let (entry, held) = (&self.pass.entries[&object.id], self.catalog.named(&object.name).find(is_rival)?);
         let holder = self.clearing.entry_of(held.id).filter(|it| it.is_followed() && it.provisional.is_none())?;
         let is_table = held.id.kind == Kind::Table
-            && (!holder.is_published() || self.pass.rules.table(holder.object.id).is_some());
-        let keeps_name = holder.is_published()
-            && holder.object.name == object.name
-            && self.pass.entries[&object.id].provisional.is_none();
+            && (!holder.is_published() && !self.pass.gives_way(holder, entry, held, self.catalog)
+                || self.pass.rules.table(holder.object.id).is_some());
+        let keeps_name = holder.is_published() && holder.object.name == object.name && entry.provisional.is_none();
         (!is_table && !keeps_name).then_some((holder, held))
     }
 
