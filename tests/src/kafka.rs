@@ -85,10 +85,18 @@ impl Kafka {
 
     /// Uses up offsets of the first partition with records that no reader is given, as transactions' markers do.
     pub fn abort_records(&self, topic: &str, count: usize) {
-        let producer: BaseProducer = self.client_config().set("transactional.id", topic).create().unwrap();
+        self.leave_open(topic, topic, count).abort_transaction(TIMEOUT).unwrap();
+    }
+
+    /// Writes records to the first partition, in a transaction of this id that does not end by itself.
+    pub fn leave_open(&self, id: &str, topic: &str, count: usize) -> BaseProducer {
+        let mut config = self.client_config();
+        let producer: BaseProducer =
+            config.set("transactional.id", id).set("transaction.timeout.ms", "900000").create().unwrap();
         producer.init_transactions(TIMEOUT).and_then(|()| producer.begin_transaction()).unwrap();
         (0..count).for_each(|_| producer.send(BaseRecord::to(topic).partition(0).key("aborted").payload("")).unwrap());
-        producer.flush(TIMEOUT).and_then(|()| producer.abort_transaction(TIMEOUT)).unwrap();
+        producer.flush(TIMEOUT).unwrap();
+        producer
     }
 
     fn delete_records_before(&self, topic: &str, offset: Offset) {

@@ -25,7 +25,7 @@ pub use self::client::Kafka;
 pub use self::cluster::Cluster;
 pub use self::keyed::{Incoming, OpenFrom};
 pub use self::membership::Membership;
-use self::partition::{PartitionReader, Until};
+use self::partition::PartitionReader;
 pub use self::provision::{Layout, Settings, collision_name};
 pub use self::topics::TopicSettings;
 use self::transactions::Identity;
@@ -84,7 +84,9 @@ impl Store for KafkaStore {
     }
 
     fn consumer(&self, topic: Topic, from: Offset, _: Option<Hold>, ahead: usize) -> Result<Box<dyn Consumer>, Error> {
-        Ok(Box::new(PartitionReader::open(self.cluster.clone(), &self.topics[topic], from, Until::Dropped { ahead })?))
+        let mut reader = PartitionReader::connect(self.cluster.clone(), &self.topics[topic], Some(ahead))?;
+        reader.start(from)?;
+        Ok(Box::new(reader))
     }
 
     fn appender(&self, topic: Topic, largest_message: usize) -> Result<Box<dyn Appender>, Error> {

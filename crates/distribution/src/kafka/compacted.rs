@@ -13,7 +13,7 @@ use walrace_event::Offset;
 
 use super::client::discard;
 use super::cluster::Cluster;
-use super::partition::{PartitionReader, Until};
+use super::partition::PartitionReader;
 use crate::{Error, Extent, Latest};
 
 pub(super) const TAIL_HEADER: &str = "walrace.tail";
@@ -51,10 +51,11 @@ impl Cluster {
         if start >= end {
             return Ok(found);
         }
-        let mut look_back = LOOK_BACK.into_iter().map(|count| Offset(end.0 - count).max(start));
+        let mut reader = PartitionReader::connect(self.clone(), topic, None)?;
+        let stable = reader.stable_offset(if settled { end } else { start })?;
+        let mut look_back = LOOK_BACK.into_iter().map(|count| Offset(stable.0 - count).max(start));
         let mut from = look_back.next().unwrap_or(start);
-        let mut reader =
-            PartitionReader::open(self.clone(), topic, from, if settled { Until::Settled(end) } else { Until::End })?;
+        reader.start(from)?;
         let mut has_tail = false;
         loop {
             reader.read_while(|offset, message| {

@@ -31,17 +31,6 @@ pub(super) struct PartitionReader {
     slab: BytesMut,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Until {
-    End,
-    /// The end, once no transaction is open below this offset.
-    Settled(Offset),
-    /// With this many bytes fetched in advance.
-    Dropped {
-        ahead: usize,
-    },
-}
-
 impl Cluster {
     /// Gives `take` the offset and value of each committed record of the first partition, from `from` on. Returns what
     /// the partition held when the reading began.
@@ -67,9 +56,11 @@ impl Cluster {
     ) -> Result<Extent, Error> {
         let extent @ Extent { start, end } = self.extent(topic)?;
         if start.max(from) < end {
-            let until = if settled { Until::Settled(end) } else { Until::End };
-            let mut reader = PartitionReader::open(self.clone(), topic, start.max(from), until)?;
-            reader.read_while(|offset, message| take(offset, message).map(|()| true))?;
+            let mut reader = PartitionReader::connect(self.clone(), topic, None)?;
+            if start.max(from) < reader.stable_offset(if settled { end } else { start })? {
+                reader.start(start.max(from))?;
+                reader.read_while(|offset, message| take(offset, message).map(|()| true))?;
+            }
             discard(reader);
         }
         Ok(extent)
@@ -93,29 +84,28 @@ impl store::Consumer for PartitionReader {
 }
 
 impl PartitionReader {
-    pub(super) fn open(cluster: Cluster, topic: &str, next: Offset, until: Until) -> Result<Self, Error> {
+    /// One that `follows` the topic beyond its end keeps that many bytes fetched.
+    pub(super) fn connect(cluster: Cluster, topic: &str, follows: Option<usize>) -> Result<Self, Error> {
         let context = Context::default();
-        let follows = if let Until::Dropped { ahead } = until { Some(ahead) } else { None };
         let consumer = cluster.kafka().consumer(cluster.group(), follows, context.clone())?;
-        let reader = Self {
-            consumer,
-            context,
-            cluster,
-            topic: topic.to_owned(),
-            next,
-            unreachable: false,
-            slab: BytesMut::new(),
-        };
-        reader.check_extent()?;
-        if let Until::Settled(end) = until {
-            await_stable(&reader.consumer, (topic, 0), end, REQUEST_TIMEOUT)?;
-        }
+        let (topic, slab) = (topic.to_owned(), BytesMut::new());
+        Ok(Self { consumer, context, cluster, topic, next: Offset(0), unreachable: false, slab })
+    }
+
+    /// Where the first open transaction begins, once none is open below `settled`. A reading that starts beyond that is
+    /// never told of the topic's end while the transaction lasts.
+    pub(super) fn stable_offset(&self, settled: Offset) -> Result<Offset, Error> {
+        await_stable(&self.consumer, (&self.topic, 0), settled, REQUEST_TIMEOUT)
+    }
+
+    pub(super) fn start(&mut self, next: Offset) -> Result<(), Error> {
+        self.next = next;
+        self.check_extent()?;
         let mut partitions = TopicPartitionList::new();
         partitions
-            .add_partition_offset(&reader.topic, 0, rdkafka::Offset::Offset(next.0))
-            .and_then(|()| reader.consumer.assign(&partitions))
-            .map_err(|cause| reader.failed(cause))?;
-        Ok(reader)
+            .add_partition_offset(&self.topic, 0, rdkafka::Offset::Offset(next.0))
+            .and_then(|()| self.consumer.assign(&partitions))
+            .map_err(|cause| self.failed(cause))
     }
 
     fn poll_with<T>(
@@ -192,19 +182,19 @@ impl PartitionReader {
 }
 
 /// Waits until no transaction is open below `end`. A `read_committed` consumer is told the last stable offset in place of
-/// the partition's end.
+/// the partition's end, and that is returned.
 pub(super) fn await_stable(
     consumer: &BaseConsumer<Context>,
     (topic, partition): (&str, i32),
     end: Offset,
     patience: Duration,
-) -> Result<(), Error> {
+) -> Result<Offset, Error> {
     let began = Instant::now();
     loop {
         let marks = consumer.fetch_watermarks(topic, partition, REQUEST_TIMEOUT);
         let stable = Offset(marks.map_err(|cause| consumer.context().failed(format!("read topic {topic}"), cause))?.1);
         if stable >= end {
-            return Ok(());
+            return Ok(stable);
         } else if began.elapsed() > patience {
             return Err(Error::OpenTransaction { topic: topic.to_owned(), partition, offset: stable });
         }

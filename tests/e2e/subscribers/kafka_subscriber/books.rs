@@ -72,3 +72,14 @@ fn books_with_a_long_past_are_written_again_at_their_end() {
     rig.spawn(&["apply"]);
     assert_events(&rig, "r1 c2 c3");
 }
+
+#[test]
+fn a_long_transaction_that_a_dead_apply_left_open_holds_up_nobody() {
+    let rig = into_kafka(ONE_ROW, "json-schemaless");
+    rig.start_live().apply.end(Signal::Term).exits(0);
+    let _dead = rig.kafka.leave_open(&format!("{}.s.apply", rig.name), &own_topic(&rig, "books"), 2000);
+    rig.publisher.sql("INSERT INTO t VALUES (2, 'streamed')");
+    assert!(rig.run(&["status", "s"]).stdout.contains("1 live"));
+    rig.spawn(&["apply"]);
+    assert_events(&rig, "r1 c2");
+}
