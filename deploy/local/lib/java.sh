@@ -18,7 +18,8 @@ maven_jars() {
     say "Fetching jars into $jars"
     mkdir -p "$CACHE"
     draft=$(mktemp -d "$jars.XXXXXX")
-    mvn --batch-mode --file "$pom" dependency:copy-dependencies \
+    # Java would take the account's home, which need not be HOME, or exist.
+    mvn --batch-mode --file "$pom" dependency:copy-dependencies -Dmaven.repo.local="${HOME:-$CACHE}/.m2/repository" \
       -DincludeScope=runtime -DoutputDirectory="$draft/jars" >"$draft/maven.log" 2>&1 ||
       die_with_log "Maven could not fetch what $pom lists" "$draft/maven.log"
     mv -T "$draft/jars" "$jars" 2>/dev/null || [[ -d $jars ]]
