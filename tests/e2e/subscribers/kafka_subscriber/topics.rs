@@ -260,9 +260,10 @@ fn overwriting_conflicts_lets_no_placeholder_into_a_compacted_topic() {
 fn a_topic_that_is_made_compacted_while_apply_runs_is_noticed() {
     let setup = "CREATE TABLE t(id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
                  INSERT INTO t VALUES (1, 0, repeat('x', 9000))";
-    for (lines, cause) in
-        [("", "would keep the placeholder"), ("columns = { id = 'id % 10' }", "two rows could have one key")]
-    {
+    for (lines, cause) in [
+        ("", "would keep the placeholder"),
+        ("drop = ['big']\ncolumns = { id = 'id % 10' }", "two rows could have one key"),
+    ] {
         let mut rig = into_kafka(setup, "json-schemaless");
         rig.set_mapping(&format!("[[table]]\nsource = 't'\n{lines}"));
         rig.start_live();
