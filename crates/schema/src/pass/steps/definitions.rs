@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use walrace_event::quote_qualified;
+use walrace_event::{quote_ident, quote_qualified};
 
 use super::Planner;
 use crate::object::numbered;
 use crate::pass::{Action, ConcurrentIndex, Goal, Step};
 use crate::rules::Graph;
-use crate::{Entry, Id, Kind, Object, Scope, in_order, labels};
+use crate::{Entry, Id, Kind, Object, Schema, Scope, in_order, labels};
 
 impl<'a> Planner<'a> {
     pub(super) fn definitions(&mut self) -> Vec<Step> {
@@ -145,7 +145,7 @@ impl<'a> Planner<'a> {
         }
         let mut step = self.step(entry, Action::Create, may_create.then(|| writer.create(&own))?);
         step.statements.splice(..0, self.before_attaching(object));
-        step.statements.extend(self.closed(object));
+        step.statements.extend(self.closed(object).into_iter().chain(self.after_inheriting(object)));
         step.concurrently = writer.create_concurrently(object).zip(table).map(|(sql, table)| ConcurrentIndex {
             built: object.clone(),
             schema: table.schema.clone(),
@@ -153,6 +153,24 @@ impl<'a> Planner<'a> {
             sql,
         });
         Some(step)
+    }
+
+    /// A new heir gets the defaults that the subscriber's parents have now. This drops those that the publisher's lacks.
+    fn after_inheriting(&self, table: &Object) -> Vec<String> {
+        let (published, present) = (self.published.schema, self.catalog.schema);
+        let with_defaults = |schema: &'a Schema, oid| {
+            let columns = numbered(schema, Kind::Default, oid).filter_map(|default| schema.get(&default.parent?));
+            columns.map(|column| &column.name)
+        };
+        let links = numbered(published, Kind::Attachment, table.id.oid).filter(|_| table.id.kind == Kind::Table);
+        let parents = links.filter(|link| link.sql.is_empty()).filter_map(|link| self.found(link.attached_to()?));
+        let mut columns: BTreeSet<_> = parents.flat_map(|parent| with_defaults(present, parent.id.oid)).collect();
+        with_defaults(published, table.id.oid).for_each(|own| _ = columns.remove(own));
+        let name = quote_qualified(&table.schema, &table.name);
+        columns
+            .iter()
+            .map(|column| format!("ALTER TABLE ONLY {name} ALTER {} DROP DEFAULT", quote_ident(column)))
+            .collect()
     }
 
     /// An index stores a function's results, so replacing an immutable function rebuilds each index that may call it.
