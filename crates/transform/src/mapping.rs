@@ -194,11 +194,11 @@ impl Mapping {
     }
 }
 
-/// Leaves the secrets out.
 fn hides_some(entry: &Entry) -> bool {
     !entry.selection.admits_all() || entry.expressions().next().is_some()
 }
 
+/// Leaves the secrets out.
 impl fmt::Debug for Mapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Mapping")

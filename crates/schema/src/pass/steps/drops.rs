@@ -55,8 +55,7 @@ impl Planner<'_> {
         let parent = link.attached_to().and_then(|found| self.clearing.entry_of(found)).filter(|it| it.is_published());
         parent.is_some_and(|Entry { object: parent, .. }| {
             let members = self.pass.members.get(&parent.id).map_or(&[][..], Vec::as_slice);
-            let is_leaf =
-                |id: &Id| *id != parent.id && self.published.schema.get(id).is_some_and(|it| !it.is_partitioned());
+            let is_leaf = |id: &Id| self.published.schema.get(id).is_some_and(|it| !it.is_partitioned());
             parent.is_published_parent || !members.is_empty() && parent.is_partitioned() && members.iter().all(is_leaf)
         })
     }
