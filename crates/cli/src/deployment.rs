@@ -102,6 +102,10 @@ impl Configuration for Config {
         refuse_duplicate(self, &section)?;
         Ok(Config::mapping(self, &section)?)
     }
+
+    fn refuse_draft_mapping(&self, subscription: &str) -> Result<(), Error> {
+        Ok(self.refuse_draft(subscription)?)
+    }
 }
 
 impl Config {

@@ -129,7 +129,7 @@ impl Reloader {
         self.fixed.require_same(&Fixed::of(&config, self.listen_option.clone())?)?;
         let prepared = services.prepare(config.clone())?;
         if occasion == Occasion::ChangedFile {
-            services.new_subscriptions(&prepared).try_for_each(|name| config.require_finished(name))?;
+            services.new_subscriptions(&prepared).try_for_each(|name| config.refuse_forgotten_mapping(name))?;
         }
         self.token_source = config;
         self.outcome.send_modify(|outcome| outcome.token = token);

@@ -37,6 +37,7 @@ impl Deployment {
         publishers.retain(|publisher| seen.insert(publisher.to_string()));
         let captures = if publishers.is_empty() { Vec::new() } else { self.captures(&[])? };
         let (subscriptions, distributions) = (self.subscriptions(&[])?, self.distributions()?);
+        subscriptions.iter().try_for_each(|it| self.config.refuse_draft_mapping(it.name()))?;
 
         let with_destination = |it: Subscription| Ok((self.config.subscriber(it.name())?.destination, it));
         let subscriptions = subscriptions.into_iter().map(with_destination).collect::<Result<Vec<_>, Error>>()?;

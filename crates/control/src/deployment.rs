@@ -36,6 +36,8 @@ pub trait Configuration: Send + Sync {
     fn verify_schedule(&self, subscription: &str) -> Result<VerifySchedule, Error>;
     fn has_mapping(&self, subscription: &str) -> Result<bool, Error>;
     fn mapping(&self, subscription: &str) -> Result<Mapping, Error>;
+    /// A draft may still lack its masks, so it can be previewed but not run.
+    fn refuse_draft_mapping(&self, subscription: &str) -> Result<(), Error>;
     /// Differs between two configurations if the service has to start again. A database's password does not count, since
     /// it is read at each connection.
     fn version(&self, service: &ServiceName) -> u64;

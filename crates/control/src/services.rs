@@ -115,6 +115,7 @@ impl Services {
                 _ if self.running.get(&name).is_some_and(|running| running.version == version) => None,
                 ServiceName::Publication(name) => Some(Service::Capture(deployment.capture(name)?.into())),
                 ServiceName::Subscription(name) => {
+                    deployment.config.refuse_draft_mapping(name)?;
                     let every = deployment.config.verify_schedule(name)?.every;
                     Some(Service::Apply(deployment.subscription(name)?.into(), every))
                 }

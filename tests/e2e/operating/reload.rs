@@ -107,7 +107,11 @@ fn saving_does_not_start_a_subscription_that_may_still_lack_its_masks() {
 
     rig.config.set("subscriptions.masked", "mapping", "masked.toml");
     rig.run(&["mapping", "generate", "masked"]).exits(0);
-    service.await_log(&[r#""masked" has a mapping that is a draft"#]);
+    service.await_log(&["masked.toml", "this mapping is a draft"]);
+    for command in [&["apply", "masked", "--listen", "127.0.0.1:0"][..], &["check", "--offline"]] {
+        rig.run(command).exits(2).says(&["masked.toml", "this mapping is a draft"]);
+    }
+    rig.run(&["mapping", "preview", "masked"]).exits(0);
     let finished = fs::read_to_string(&path).unwrap().replace("draft = true", "") + "drop = ['v']";
     fs::write(path, finished).unwrap();
     rig.wait();

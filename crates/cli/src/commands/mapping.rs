@@ -58,7 +58,10 @@ async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(
     let section = config.subscription(name)?;
     let named = config.mapping_path(&section)?;
     let path: PathBuf = named.clone().unwrap_or_else(|| config.folder().join(format!("{name}.toml")));
-    let mut tables = deployment.capture(&section.publication)?.tables().await?;
+    let capture = deployment.capture(&section.publication)?;
+    let mut tables = capture.tables().await?;
+    // A service that is running, or that a supervisor restarts, would take up the file before it is edited.
+    let is_in_service = capture.slot().await?.is_some();
     tables.sort_by_key(|table| table.to_string());
     let failed = |error: std::io::Error| Failure::Failed(format!("cannot update {}: {error}", path.display()));
     let before = match read_text(&path) {
@@ -71,15 +74,18 @@ async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         read => read.map_err(failed)?,
     };
-    let after = generate::refresh(&before, &tables)
+    let after = generate::refresh(&before, &tables, is_in_service)
         .map_err(|problem| Failure::Usage(format!("{}: {problem}", path.display())))?;
     if after == before {
         return Ok(say!("{} is up to date", path.display())?);
     }
     // Renamed into place, so that a full disk cannot cost the user's edits.
-    let draft = path.with_extension("toml.new");
-    std::fs::write(&draft, after).and_then(|()| std::fs::rename(&draft, &path)).map_err(failed)?;
+    let new = path.with_extension("toml.new");
+    std::fs::write(&new, after).and_then(|()| std::fs::rename(&new, &path)).map_err(failed)?;
     say!("wrote {}", path.display())?;
+    if is_in_service && before.trim().is_empty() {
+        say!("it is a draft: edit it, and then delete its `draft` line")?;
+    }
     if named.is_none() {
         say!("to use it, add under [subscriptions.{name}]:  mapping = \"{name}.toml\"")?;
     }

@@ -37,8 +37,14 @@ pub(super) fn load(path: &Text, resolver: &Resolver) -> Result<Mapping, ConfigEr
     parse(path, resolver, |root| read(root, resolver))
 }
 
-pub(super) fn is_draft(path: &Text, resolver: &Resolver) -> Result<bool, ConfigError> {
-    parse(path, resolver, |root| root.flag("draft"))
+pub(super) fn refuse_draft(path: &Text, resolver: &Resolver) -> Result<(), ConfigError> {
+    parse(path, resolver, |root| match root.get("draft") {
+        Some(draft) if root.flag("draft")? => {
+            let error = draft.place.error("this mapping is a draft, and may still lack its masks");
+            Err(error.help("finish the mapping, and delete this line"))
+        }
+        _ => Ok(()),
+    })
 }
 
 fn parse<T>(

@@ -1,26 +1,22 @@
-//! Signs that a new subscription was saved before it was finished. Rows that it copies unmasked cannot be taken back.
+//! Signs that a subscription is not finished. Rows that it copies unmasked cannot be taken back.
 
 use super::{Config, ConfigError, Subscription, mapping};
 
 impl Config {
-    pub(crate) fn require_finished(&self, name: &str) -> Result<(), ConfigError> {
+    pub(crate) fn refuse_draft(&self, name: &str) -> Result<(), ConfigError> {
+        self.subscription(name)?.mapping.map_or(Ok(()), |path| mapping::refuse_draft(&path, &self.resolver))
+    }
+
+    /// For a subscription that has just been saved.
+    pub(crate) fn refuse_forgotten_mapping(&self, name: &str) -> Result<(), ConfigError> {
         let new = self.subscription(name)?;
-        let refusal = |why: String, remedy: &str| {
-            let error = ConfigError::new(format!("the new subscription \"{name}\" {why}"));
-            Err(error.help(format!("{remedy}; or send SIGHUP to start it as it is")))
-        };
-        match &new.mapping {
-            Some(path) if mapping::is_draft(path, &self.resolver)? => {
-                refusal("has a mapping that is a draft".to_owned(), "finish the mapping, and delete its `draft` line")
-            }
-            Some(_) => Ok(()),
-            None => self.masking_neighbour(&new).map_or(Ok(()), |other| {
-                refusal(
-                    format!("has no mapping, and would get all that \"{other}\" masks or filters"),
-                    "add its `mapping`, in which `unlisted = \"copy\"` copies everything",
-                )
-            }),
-        }
+        let Some(other) = new.mapping.is_none().then(|| self.masking_neighbour(&new)).flatten() else { return Ok(()) };
+        let cause = format!(
+            "the new subscription \"{name}\" has no mapping, and would get all that \"{other}\" masks or filters"
+        );
+        Err(ConfigError::new(cause).help(
+            "add its `mapping`, in which `unlisted = \"copy\"` copies everything; or send SIGHUP to start it as it is",
+        ))
     }
 
     /// A mapping that this process cannot read, as for want of its secret, may mask too.
