@@ -38,7 +38,8 @@ pub struct Entry {
     /// user's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_fresh: bool,
-    /// A pass created this table. Unless a feed writes to it, it holds no rows that the user could expect to keep.
+    /// A pass created the object. If it is a table that no feed writes to, it holds no rows that the user could expect
+    /// to keep.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_made: bool,
     /// The publisher dropped an object of the same name and made this one. Rows written in between may satisfy neither.

@@ -185,7 +185,7 @@ impl<'a> Pass<'a> {
             let all = self.entries.iter().take_while(|_| subject.kind.has_parts());
             let parts = all.filter(|(id, entry)| entry.standing != Standing::Due && self.root(**id) == subject);
             parts.map(|(id, _)| *id).chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
-            self.update(subject, |entry| (entry.is_made, entry.obstacle) = (subject.kind == Kind::Table, None));
+            self.update(subject, |entry| (entry.is_made, entry.obstacle) = (true, None));
         }
         if matches!(action, Action::Create | Action::Alter) {
             self.defined.insert(subject);
@@ -260,7 +260,9 @@ impl<'a> Pass<'a> {
     /// Notes that Walrace has dropped the subscriber's object, or made it anew.
     fn note_lost(&mut self, id: Id) {
         if self.entries.get(&id).is_some_and(Entry::is_published) {
-            self.update(id, |entry| (entry.standing, entry.base, entry.is_fresh) = (Standing::Due, None, true));
+            self.update(id, |entry| {
+                (entry.standing, entry.base, entry.is_fresh, entry.is_made) = (Standing::Due, None, true, false);
+            });
             self.defined.remove(&id);
         }
     }

@@ -24,10 +24,11 @@ impl Pass<'_> {
             // An object may have taken another's former name, so all are looked for by their old names first.
             for id in ids {
                 let entry = &self.entries[id];
-                // A new table has the indexes of its definition before any pass has seen them.
+                // A new table has the indexes of its definition before any pass has seen them, and a crash may come
+                // between making an object and seeing it.
                 let may_be_there = !entry.is_fresh
                     || matches!(id.kind, Kind::Key | Kind::Index)
-                    || self.is_made(*id) && entry.base.is_some();
+                    || (entry.is_made || self.is_made(*id)) && entry.base.is_some();
                 let is_known = entry.is_followed() && may_be_there || !entry.is_published();
                 if let Some(found) = is_known.then(|| self.find(entry, true, catalog, &matches)).flatten() {
                     self.claim(*id, found, catalog, &mut matches, &mut holders);
@@ -169,7 +170,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Whether it is a table that a pass has created and no publication feeds, or a part of one.
+    /// Whether it is an object that a pass has created and no publication feeds, or a part of one.
     fn is_made(&self, id: Id) -> bool {
         let root = self.root(id);
         self.rules.table(root).is_none() && self.entries.get(&root).is_some_and(|table| table.is_made)
@@ -206,22 +207,22 @@ impl Pass<'_> {
         let awaits_name = table.is_none()
             && self.members.get(&root).is_some_and(|members| !members.is_empty())
             && [id].iter().chain(&entry.object.parent).any(is_unnamed);
+        // Under any other goal, a definition may be about to alter the subscriber's table.
+        let is_aligned = matches!(self.goal, Goal::Everything { .. } | Goal::Look);
         let standing = match (entry.standing, present) {
             _ if !self.wanted.contains(&id) => return,
             (Standing::InStep | Standing::Behind, None) if awaits_name && matches.contains_key(&root) => return,
             (Standing::Due, _) => return,
-            // Under any other goal, objects that its definition names may be about to be renamed. Its text would then
-            // no longer show whether the user changed it, so it is judged now.
-            (Standing::InStep, _) if matches!(self.goal, Goal::Everything { .. } | Goal::Look) || self.has_looked => {
-                return;
-            }
+            // Once objects that its definition names are renamed, its text no longer shows whether the user changed it.
+            // So it is judged before an alteration.
+            (Standing::InStep, _) if is_aligned || self.has_looked => return,
             (Standing::New, None) if is_left_out => Standing::Own,
             (Standing::New, Some(_)) if entry.provisional.is_some() => Standing::Due,
             (Standing::New | Standing::Own, Some(_)) if is_equal && is_users => Standing::InStep,
             (Standing::Own, Some(_)) if is_equal => Standing::InStep,
             (Standing::New, Some(_)) if is_equal => Standing::Due,
             (Standing::New, Some(present)) if id.kind == Kind::Column && is_defined_elsewhere && !is_users => {
-                match table.is_some_and(|table| table.is_ready) {
+                match is_aligned && table.is_some_and(|table| table.is_ready) {
                     false => return,
                     true if bare_type(present) == bare_type(&entry.object) => Standing::Due,
                     true => Standing::Own,
