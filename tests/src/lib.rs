@@ -11,6 +11,7 @@
 
 mod browser;
 mod case;
+mod cause;
 mod clickhouse;
 mod cluster;
 mod compare;

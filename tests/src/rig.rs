@@ -78,6 +78,7 @@ impl Rig {
 
     /// `options` follow the publisher's `CREATE DATABASE`.
     pub fn on(stack: Stack, options: &str) -> Self {
+        crate::cause::remember();
         let name = format!("e2e_{:010x}", fastrand::u64(..1 << 40));
         let mut rig = Self {
             publisher: stack.publisher.named(&format!("{name}_publisher")),
@@ -324,6 +325,7 @@ impl Drop for Rig {
     fn drop(&mut self) {
         if std::thread::panicking() {
             self.print_logs();
+            eprintln!("--- the test {}", crate::cause::last());
         }
         self.kill();
         self.release_slots();
