@@ -19,7 +19,7 @@ fn generate_keeps_edits_and_preview_shows_their_effect() {
     rig.config.set("subscriptions.s", "mapping", "mapping.toml");
     let path = rig.folder().join("mapping.toml");
     rig.run(&["mapping", "generate", "s"]).exits(0);
-    assert!(!fs::read_to_string(&path).unwrap().contains("draft"), "no service has run that could take it up");
+    rig.run(&["run"]).exits(2).says(&["mapping.toml", "this mapping is a draft"]);
     let edit = "drop = [\"card\"] # for the auditors\n";
     fs::write(&path, fs::read_to_string(&path).unwrap() + edit).unwrap();
 

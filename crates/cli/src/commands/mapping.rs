@@ -58,10 +58,7 @@ async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(
     let section = config.subscription(name)?;
     let named = config.mapping_path(&section)?;
     let path: PathBuf = named.clone().unwrap_or_else(|| config.folder().join(format!("{name}.toml")));
-    let capture = deployment.capture(&section.publication)?;
-    let mut tables = capture.tables().await?;
-    // A service that is running, or that a supervisor restarts, would take up the file before it is edited.
-    let is_in_service = capture.slot().await?.is_some();
+    let mut tables = deployment.capture(&section.publication)?.tables().await?;
     tables.sort_by_key(|table| table.to_string());
     let failed = |error: std::io::Error| Failure::Failed(format!("cannot update {}: {error}", path.display()));
     let before = match read_text(&path) {
@@ -74,7 +71,7 @@ async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         read => read.map_err(failed)?,
     };
-    let after = generate::refresh(&before, &tables, is_in_service)
+    let after = generate::refresh(&before, &tables)
         .map_err(|problem| Failure::Usage(format!("{}: {problem}", path.display())))?;
     if after == before {
         return Ok(say!("{} is up to date", path.display())?);
@@ -83,7 +80,7 @@ async fn write(config: &Config, deployment: &Deployment, name: &str) -> Result<(
     let new = path.with_extension("toml.new");
     std::fs::write(&new, after).and_then(|()| std::fs::rename(&new, &path)).map_err(failed)?;
     say!("wrote {}", path.display())?;
-    if is_in_service && before.trim().is_empty() {
+    if before.trim().is_empty() {
         say!("it is a draft: edit it, and then delete its `draft` line")?;
     }
     if named.is_none() {

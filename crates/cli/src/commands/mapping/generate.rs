@@ -12,10 +12,9 @@ const OURS: &str = "#:";
 const HEAD: &str = "\
 # A Walrace mapping. `walrace mapping generate` rewrites the lines that start with #: and nothing else.
 
+draft = true  # no service takes up this file until you delete this line
 unlisted = \"skip\"  # tables not named below: skip | copy
 ";
-
-const DRAFT: &str = "draft = true  # no service runs this mapping until you delete this line\n";
 
 const OPTIONS: &str = "\
 # target = \"schema.name\"
@@ -27,12 +26,10 @@ const OPTIONS: &str = "\
 ";
 
 /// `text`, with each entry's list of columns brought up to date. A table that it lacks is added: as an entry if the
-/// file is new, and otherwise commented out, since the user may have left it out on purpose. `as_draft` concerns
-/// only a new file.
-pub(super) fn refresh(text: &str, tables: &[Arc<Table>], as_draft: bool) -> Result<String, String> {
+/// file is new, and otherwise commented out, since the user may have left it out on purpose.
+pub(super) fn refresh(text: &str, tables: &[Arc<Table>]) -> Result<String, String> {
     let is_new = text.trim().is_empty();
-    let head = HEAD.to_owned() + if as_draft { DRAFT } else { "" };
-    let text = if is_new { &head } else { text };
+    let text = if is_new { HEAD } else { text };
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let (mut out, mut listed) = (String::new(), Vec::new());
     let text = text.replace("\r\n", "\n").trim_end_matches('\n').to_owned() + "\n";
@@ -100,9 +97,6 @@ source = "inside"
 [[table]]
 source = "Ärzte"
 "#;
-        assert_eq!(
-            refresh(text, &[table(1, "crm", "Order Lines"), table(2, "public", "Ärzte")], true).as_deref(),
-            Ok(text)
-        );
+        assert_eq!(refresh(text, &[table(1, "crm", "Order Lines"), table(2, "public", "Ärzte")]).as_deref(), Ok(text));
     }
 }
