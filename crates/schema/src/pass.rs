@@ -82,6 +82,8 @@ pub struct Step {
     action: Action,
     /// The entries whose objects the step drops along the way, and which must be made again.
     casualties: Vec<Id>,
+    /// The entries whose objects the step gives another text, and which must be compared again.
+    reworded: Vec<Id>,
     /// The schema and name that it gives the subject.
     new_name: Option<(String, String)>,
 }
@@ -177,6 +179,12 @@ impl<'a> Pass<'a> {
         for id in step.casualties {
             self.attempts.retain(|attempt, _| attempt.0 != id || id == subject);
             self.note_lost(id);
+        }
+        for id in step.reworded {
+            self.defined.remove(&id);
+            if self.entries.get(&id).is_some_and(|entry| entry.standing == Standing::InStep) {
+                self.update(id, |entry| entry.standing = Standing::Due);
+            }
         }
         if let Some((schema, name)) = step.new_name {
             self.update(subject, |entry| entry.base = Some(Object { schema, name, ..entry.base().clone() }.into()));

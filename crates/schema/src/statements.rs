@@ -38,7 +38,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Such a sequence has its table's owner and schema, and cannot be given others.
-    fn is_owned_sequence(&self, object: &Object) -> bool {
+    pub(crate) fn is_owned_sequence(&self, object: &Object) -> bool {
         object.id.kind == Kind::Sequence && numbered(self.schema, Kind::SequenceOwner, object.id.oid).next().is_some()
     }
 }

@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use walrace_event::quote_ident;
+
 use super::{Goal, Pass};
 use crate::catalog::{Catalog, Name};
+use crate::object::numbered;
 use crate::{Entry, Id, Kind, Object, PublishedTable, Scope, Standing, split_unquoted};
 
 /// The subscriber's id for each entry that it has.
@@ -150,14 +153,24 @@ impl Pass<'_> {
     }
 
     /// Whether the subscriber's table of a `dropped` one is moved aside for the `new` table of its name. It would otherwise
-    /// be handed on, but no statement changes how a table is partitioned. A root's rows also fit a plain table.
+    /// be handed on, but no statement changes a partition key or its type. A root's rows also fit a plain table.
     pub(super) fn gives_way(&self, dropped: &Entry, new: &Entry, present: &Object, catalog: &Catalog<'_>) -> bool {
-        let differs = |table: &Object| table.detail("partition_by") != new.object.detail("partition_by");
+        let columns = |table: &Entry| {
+            let first = Id::of(Kind::Column, table.object.id.oid);
+            self.entries.range(first..=Id { number: i64::MAX, ..first }).map(|(_, column)| column)
+        };
+        let differs = |table: &Object, has: Vec<&Object>| {
+            let key = table.detail("partition_by");
+            let keys = has.into_iter().filter(|it| key.is_some_and(|key| names_column(key, &it.name)));
+            let mut pairs = keys.filter_map(|old| Some((old, columns(new).find(|it| it.object.name == old.name)?)));
+            key != new.object.detail("partition_by") || pairs.any(|(old, new)| old.sql != new.object.sql)
+        };
         let is_archive =
             |table: &&Object| self.rules.fed.get(&(table.schema.clone(), table.name.clone())) == Some(&false);
         (present.id.kind == Kind::Table && new.object.id.kind == Kind::Table && self.rules.objection.is_none())
             && (!dropped.is_published() && dropped.is_followed() && !new.is_successor && new.standing != Standing::Own)
-            && (differs(dropped.base()) && differs(present))
+            && differs(dropped.base(), columns(dropped).map(Entry::base).collect())
+            && differs(present, numbered(catalog.schema, Kind::Column, present.id.oid).collect())
             && (present.is_partitioned() || self.rules.scope == Scope::All || self.rules.table(new.object.id).is_none())
             && !catalog.family(present.id).iter().any(is_archive)
     }
@@ -282,4 +295,10 @@ fn is_untouched(entry: &Entry, present: &Object) -> bool {
 /// A table's definition leaves out a collation that the subscriber does not have yet.
 fn bare_type(column: &Object) -> &str {
     split_unquoted(&column.sql, " COLLATE ").map_or(&column.sql, |(bare, _)| bare)
+}
+
+/// `key` is a partition key as the server prints it.
+fn names_column(key: &str, column: &str) -> bool {
+    key.contains(&quote_ident(column))
+        || key.split(|it: char| !it.is_alphanumeric() && it != '_').any(|it| it == column)
 }

@@ -113,7 +113,8 @@ impl<'a> Planner<'a> {
         let subject = entry.object.id;
         let label =
             self.found(subject).map_or_else(|| self.published.label(&entry.object), |it| self.present.label(it));
-        Step { label, statements, concurrently: None, subject, action, casualties: Vec::new(), new_name: None }
+        let (concurrently, casualties, reworded, new_name) = Default::default();
+        Step { label, statements, concurrently, subject, action, casualties, reworded, new_name }
     }
 
     fn note(&mut self, entry: &Entry, obstacle: &str) {

@@ -10,6 +10,14 @@ impl Writer<'_> {
     /// `schema` is empty for a part. An inherited part needs no statement. `None` if the object cannot be renamed.
     pub fn rename(&self, object: &Object, schema: &str, name: &str) -> Option<Vec<String>> {
         let (old, new, tree) = (quote_ident(&object.name), quote_ident(name), self.alter_tree(object));
+        let moves = !schema.is_empty() && !object.schema.is_empty() && schema != object.schema;
+        let moves = moves && !self.is_owned_sequence(object);
+        let set_schema = |object: &Object| format!("ALTER {} SET SCHEMA {}", self.target(object), quote_ident(schema));
+        let is_in_the_way = |other: &Object| other.schema == object.schema && other.name == name;
+        if moves && name != object.name && self.schema.values().any(is_in_the_way) {
+            let moved = Object { schema: schema.to_owned(), ..object.clone() };
+            return Some([vec![set_schema(object)], self.rename(&moved, schema, name)?].concat());
+        }
         let mut statements = Vec::new();
         if name != object.name && !object.is_inherited() {
             statements.extend(match object.id.kind {
@@ -30,11 +38,7 @@ impl Writer<'_> {
                 _ => Some(format!("ALTER {} RENAME TO {new}", self.target(object))),
             });
         }
-        if !schema.is_empty() && !object.schema.is_empty() && schema != object.schema && !self.is_owned_sequence(object)
-        {
-            let renamed = Object { name: name.to_owned(), ..object.clone() };
-            statements.push(format!("ALTER {} SET SCHEMA {}", self.target(&renamed), quote_ident(schema)));
-        }
+        statements.extend(moves.then(|| set_schema(&Object { name: name.to_owned(), ..object.clone() })));
         Some(statements)
     }
 

@@ -19,7 +19,8 @@ impl<'a> Planner<'a> {
             }
             if let Some((holder, held)) = self.holder_of_name(object).filter(|(holder, _)| holder.object.id != id) {
                 let name = format!("walrace_old_{}_{}", holder.object.id.oid, holder.object.id.number);
-                aside.extend(self.rename(holder, held, &held.schema, &name, Action::MoveAside));
+                let step = self.rename(holder, held, &held.schema, &name, Action::MoveAside);
+                aside.extend(step.map(|step| Step { reworded: self.naming(held), ..step }));
             } else if let Some(present) = present {
                 steps.extend(self.rename(entry, present, &object.schema, &object.name, Action::Rename));
             }
@@ -53,8 +54,24 @@ impl<'a> Planner<'a> {
         let is_table = held.id.kind == Kind::Table
             && (!holder.is_published() && !self.pass.gives_way(holder, entry, held, self.catalog)
                 || self.pass.rules.table(holder.object.id).is_some());
-        let keeps_name = holder.is_published() && holder.object.name == object.name && entry.provisional.is_none();
+        // Indexes and owned sequences move with their table, so a new name for one of these would not be enough.
+        let moves_alone = held.parent.is_none()
+            && !matches!(held.id.kind, Kind::Table | Kind::MaterializedView)
+            && !self.present.is_owned_sequence(held);
+        let is_leaving = moves_alone && holder.object.schema != object.schema;
+        let keeps_name =
+            holder.is_published() && holder.object.name == object.name && !is_leaving && entry.provisional.is_none();
         (!is_table && !keeps_name).then_some((holder, held))
+    }
+
+    /// The entries of the views and the like whose text names the subscriber's object. That text may have passed for the
+    /// publisher's, which means another object of that name.
+    fn naming(&self, held: &Object) -> Vec<Id> {
+        let parts = self.catalog.dependents(held.id).filter(|it| it.parent == Some(held.id));
+        let users = parts.chain([held]).flat_map(|it| self.catalog.dependents(it.id));
+        let users =
+            users.filter(|it| it.parent != Some(held.id) && !matches!(it.id.kind, Kind::Column | Kind::Attachment));
+        users.filter_map(|it| Some(self.clearing.entry_of(it.id)?.object.id)).collect()
     }
 
     fn rename(&self, entry: &Entry, present: &Object, schema: &str, name: &str, action: Action) -> Option<Step> {
