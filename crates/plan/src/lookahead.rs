@@ -19,16 +19,25 @@ pub struct Lookahead {
     doubts: HashMap<TableId, (Lsn, String)>,
     definitions: Vec<(Lsn, Arc<Table>)>,
     schemas: VecDeque<Bytes>,
-    /// The transaction for which the subscriber's schema was last loosened, and how often.
-    admissions: (Lsn, u8),
+    /// The transaction that last failed alone, and what has been tried for each of its tables.
+    tried: (Lsn, HashMap<TableId, Tried>),
     /// What has been read explains failures of the records before this one.
     until: Sequence,
     /// The LSN of the last record that has been read.
     pub last_lsn: Lsn,
     /// The reading did not come.
     pub is_cut_short: bool,
-    /// A transaction that failed, and itself defines the table with constraints that a reading later finds gone.
-    outdated: Option<(TableId, Lsn)>,
+}
+
+/// One remedy can undo another, so each is used up. Otherwise a transaction could be tried for ever.
+#[derive(Default)]
+struct Tried {
+    /// How often the subscriber's schema was loosened.
+    admissions: u8,
+    /// The transaction itself defines the table, with constraints that a reading later finds gone.
+    is_outdated: bool,
+    /// How many of the table's later definitions have had their turn.
+    definitions: usize,
 }
 
 impl Lookahead {
@@ -55,10 +64,10 @@ impl Lookahead {
 
     /// Counts an attempt to loosen the subscriber's schema for the `failed` transaction. False once there have been too
     /// many.
-    pub fn may_admit(&mut self, failed: Lsn) -> bool {
-        let (last, count) = self.admissions;
-        self.admissions = (failed, if last == failed { count.saturating_add(1) } else { 1 });
-        self.admissions.1 < u8::MAX
+    pub fn may_admit(&mut self, id: TableId, failed: Lsn) -> bool {
+        let count = &mut self.tried(id, failed).admissions;
+        *count = count.saturating_add(1);
+        *count < u8::MAX
     }
 
     /// The JSON of the next update of the schema. Each is given once.
@@ -72,17 +81,17 @@ impl Lookahead {
     }
 
     /// Whether the failed transaction defines the table more strictly than a later reading does. If so, `correct` loosens
-    /// that definition from now on. True once for each transaction.
+    /// that definition from now on. True once for each table of a transaction.
     pub fn mark_outdated(&mut self, id: TableId, failed: Lsn) -> bool {
         let mut own = self.definitions.iter().filter(|(lsn, table)| table.id == id && *lsn == failed);
         own.any(|(lsn, table)| self.loosened(table, *lsn).is_some())
-            && self.outdated.replace((id, failed)) != Some((id, failed))
+            && !std::mem::replace(&mut self.tried(id, failed).is_outdated, true)
     }
 
     /// A definition that comes with a change has the constraints of the last reading, which its transaction may have dropped.
     pub fn correct(&self, table: Arc<Table>, lsn: Lsn) -> Arc<Table> {
-        let loose = (self.outdated == Some((table.id, lsn))).then(|| self.loosened(&table, lsn)).flatten();
-        loose.unwrap_or(table)
+        let is_outdated = self.tried.0 == lsn && self.tried.1.get(&table.id).is_some_and(|it| it.is_outdated);
+        is_outdated.then(|| self.loosened(&table, lsn)).flatten().unwrap_or(table)
     }
 
     /// The table's definitions after `since`.
@@ -93,5 +102,21 @@ impl Lookahead {
     /// The table, loosened by its first definition after `since` that allows more.
     pub fn loosened(&self, table: &Table, since: Lsn) -> Option<Arc<Table>> {
         self.later(table.id, since).find_map(|later| loosened(table, later)).map(Arc::new)
+    }
+
+    /// The same, by a definition that has not been tried for the `failed` transaction.
+    pub fn take_loosened(&mut self, table: &Table, since: Lsn, failed: Lsn) -> Option<Arc<Table>> {
+        let tried = self.tried(table.id, failed).definitions;
+        let allows_more = |(at, later)| Some((at, loosened(table, later)?));
+        let (at, loose) = self.later(table.id, since).enumerate().skip(tried).find_map(allows_more)?;
+        self.tried(table.id, failed).definitions = at + 1;
+        Some(Arc::new(loose))
+    }
+
+    fn tried(&mut self, id: TableId, failed: Lsn) -> &mut Tried {
+        if self.tried.0 != failed {
+            self.tried = (failed, HashMap::default());
+        }
+        self.tried.1.entry(id).or_default()
     }
 }

@@ -38,7 +38,7 @@ pub(super) async fn explain(
     {
         return Ok(true);
     }
-    if alone && lookahead.may_admit(failed) && admit(replica, lookahead, id, problem).await? {
+    if alone && lookahead.may_admit(id, failed) && admit(replica, lookahead, id, problem).await? {
         return Ok(true);
     }
     if alone && lookahead.mark_outdated(id, failed) {
@@ -48,7 +48,8 @@ pub(super) async fn explain(
     let may_hold_label = |table| types::may_hold_label(&replica.ledger, table, problem.column.as_deref());
     let is_label = problem.code == Code::Rejected && lookahead.later(id, Lsn(0)).chain([&*old]).any(may_hold_label);
     let later_labels = || types::with_later_labels(&replica.ledger, &old).filter(|_| is_label);
-    let Some(loose) = lookahead.loosened(&old, since).or_else(later_labels) else {
+    let loose = if alone { lookahead.take_loosened(&old, since, failed) } else { lookahead.loosened(&old, since) };
+    let Some(loose) = loose.or_else(later_labels) else {
         // A label may also have had a name that no reading saw.
         return Ok(alone && is_label && set_aside(replica, id, "an enum label has had another name").await?);
     };
