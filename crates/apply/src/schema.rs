@@ -3,6 +3,7 @@
 //! Each target's claim holds the layout that it was last aligned with. A definition in the log, a snapshot and a changed
 //! mapping all come down to one difference: from that layout to the one wanted now.
 
+mod adoption;
 mod relatives;
 mod renames;
 pub(crate) mod types;
@@ -15,6 +16,7 @@ use walrace_plan::ledger::{Phase, Stamped};
 use walrace_plan::{Binding, MappedTable, Others, Target, TargetName, family};
 use walrace_subscriber::Continuity;
 
+pub(crate) use self::adoption::adopt;
 use self::relatives::Parting;
 pub(crate) use self::relatives::confirm_relatives;
 pub(crate) use self::renames::{follow_rename, make_way};

@@ -258,6 +258,13 @@ pub fn columns_of(entries: &Entries, table: u32) -> impl Iterator<Item = &Object
     columns.filter(|(_, entry)| entry.is_published()).map(|(_, entry)| &entry.object)
 }
 
+/// If a pass created the table, the entries of the columns that it has got, also those that the publisher has dropped.
+pub fn made_columns(entries: &Entries, table: u32) -> Option<Vec<&Entry>> {
+    entries.get(&Id::of(Kind::Table, table)).filter(|entry| entry.is_made && entry.is_followed())?;
+    let columns = entries.range(Id::of(Kind::Column, table)..=Id { kind: Kind::Column, oid: table, number: i64::MAX });
+    Some(columns.map(|(_, entry)| entry).filter(|entry| entry.is_followed()).collect())
+}
+
 /// Whether the `NOT NULL` constraints of the table have the names that the server would give them.
 pub fn has_usual_names(entries: &Entries, table: u32, name: &str) -> bool {
     columns_of(entries, table).all(|column| {

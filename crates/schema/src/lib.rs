@@ -22,9 +22,9 @@ mod statements;
 pub use catalog::{Catalog, closure, root};
 pub use compare::{Comparison, Difference};
 pub use entry::{
-    Changes, Entries, Entry, Standing, columns_of, has_relatives, has_removals, has_usual_names, note_abandoned,
-    note_built, note_column, note_created, note_labels, note_null, note_reload, note_renamed, receive, receive_types,
-    type_id,
+    Changes, Entries, Entry, Standing, columns_of, has_relatives, has_removals, has_usual_names, made_columns,
+    note_abandoned, note_built, note_column, note_created, note_labels, note_null, note_reload, note_renamed, receive,
+    receive_types, type_id,
 };
 pub use narrowing::{GainedRows, LostRows, Narrowing};
 pub use object::{Grant, Id, Kind, Object, Schema};

@@ -19,6 +19,7 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
         is_new &= !replica.tables()?.exists(&mapped.target()).await?;
         let others = sharing::look(&mut *replica.db, &mut replica.ledger, &mapped.target(), true).await?;
         sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
+        schema::adopt(replica, mapped).await?;
         schema::types::relabel_for_load(replica, mapped).await?;
         // Statements and other feeds may count on the keys.
         provide(replica, mapped, mapped.cannot_undo_load()).await?;
