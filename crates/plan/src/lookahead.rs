@@ -38,6 +38,8 @@ struct Tried {
     is_outdated: bool,
     /// How many of the table's later definitions have had their turn.
     definitions: usize,
+    /// One of them has brought new names of labels. A name that only a still later one has may be another label's.
+    has_new_labels: bool,
 }
 
 impl Lookahead {
@@ -106,11 +108,25 @@ impl Lookahead {
 
     /// The same, by a definition that has not been tried for the `failed` transaction.
     pub fn take_loosened(&mut self, table: &Table, since: Lsn, failed: Lsn) -> Option<Arc<Table>> {
-        let tried = self.tried(table.id, failed).definitions;
-        let allows_more = |(at, later)| Some((at, loosened(table, later)?));
-        let (at, loose) = self.later(table.id, since).enumerate().skip(tried).find_map(allows_more)?;
-        self.tried(table.id, failed).definitions = at + 1;
+        let &mut Tried { definitions, has_new_labels, .. } = self.tried(table.id, failed);
+        let allows_more = |(at, later)| {
+            let mut loose = loosened(table, later)?;
+            if has_new_labels {
+                loose.types.clone_from(&table.types);
+            }
+            (loose != *table).then_some((at, loose))
+        };
+        let (at, loose) = self.later(table.id, since).enumerate().skip(definitions).find_map(allows_more)?;
+        let tried = self.tried(table.id, failed);
+        let mut types = loose.types.iter().zip(&table.types);
+        tried.has_new_labels |= types.any(|(new, old)| new.labels.iter().any(|name| !old.labels.contains(name)));
+        tried.definitions = at + 1;
         Some(Arc::new(loose))
+    }
+
+    /// Whether the table has been given a later definition's labels for the `failed` transaction.
+    pub fn has_given_labels(&self, id: TableId, failed: Lsn) -> bool {
+        self.tried.0 == failed && self.tried.1.get(&id).is_some_and(|it| it.has_new_labels)
     }
 
     fn tried(&mut self, id: TableId, failed: Lsn) -> &mut Tried {

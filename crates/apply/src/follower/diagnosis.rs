@@ -47,7 +47,8 @@ pub(super) async fn explain(
     let old = replica.ledger.definition(id);
     let may_hold_label = |table| types::may_hold_label(&replica.ledger, table, problem.column.as_deref());
     let is_label = problem.code == Code::Rejected && lookahead.later(id, Lsn(0)).chain([&*old]).any(may_hold_label);
-    let later_labels = || types::with_later_labels(&replica.ledger, &old).filter(|_| is_label);
+    let may_gain = is_label && !lookahead.has_given_labels(id, failed);
+    let later_labels = || types::with_later_labels(&replica.ledger, &old).filter(|_| may_gain);
     let loose = if alone { lookahead.take_loosened(&old, since, failed) } else { lookahead.loosened(&old, since) };
     let Some(loose) = loose.or_else(later_labels) else {
         // A label may also have had a name that no reading saw.
