@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use walrace_event::{Code, Problem, Table, TableId};
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Ledger, Phase, is_placeholder};
-use walrace_plan::{MappedTable, TargetName, family};
+use walrace_plan::{MappedTable, Target, TargetName, family};
 use walrace_schema::{Catalog, Goal, Object, Pass, Schema, Way};
 
 use super::Occasion;
@@ -102,8 +102,7 @@ pub(super) async fn alter(
         let holder = family::holder(&replica.ledger, &catalog, own, layout, alteration);
         let members =
             catalog.family(holder.id).into_iter().filter(|it| it.id != own.id && alteration.column().is_some());
-        let members: Vec<_> =
-            members.map(|it| TargetName { schema: it.schema.clone(), name: it.name.clone() }).collect();
+        let members: Vec<_> = members.map(name_of).collect();
         bring_along(replica, &members, alteration, occasion)?;
 
         let column = alteration.column().unwrap_or_default();
@@ -129,10 +128,10 @@ pub(super) async fn alter(
         })?;
         let parent = family::ancestor(&replica.ledger, layout, holder).map(|it| it.id);
         through_parents.extend(parent.filter(|id| replica.ledger.table(*id).is_none()).map(|id| (id, alteration)));
-        let holder = TargetName { schema: holder.schema.clone(), name: holder.name.clone() };
+        let others: Vec<_> = pass.not_mirrored(&catalog, holder.id).filter(|it| it.id != own.id).map(name_of).collect();
         run(replica, &way.before).await?;
-        let Some(target) = replica.tables()?.describe(&holder).await? else { break };
-        let ran = replica.tables()?.alter(&target, layout, std::slice::from_ref(alteration), true).await?.len();
+        let Some(target) = replica.tables()?.describe(&name_of(holder)).await? else { break };
+        let ran = alter_sparing(replica, &target, layout, alteration, &others).await?;
         run(replica, &way.after).await.map_err(|problem| problem.context("a view on it cannot be made again"))?;
         count += ran + way.before.len();
         let is_same = matches!(alteration, Alteration::AddColumn(_) | Alteration::AllowNull(_)) && members.is_empty();
@@ -143,6 +142,40 @@ pub(super) async fn alter(
         .into_iter()
         .for_each(|(parent, alteration)| note_in_parent(&mut replica.ledger, parent, alteration));
     Ok(count)
+}
+
+fn name_of(table: &Object) -> TargetName {
+    TargetName { schema: table.schema.clone(), name: table.name.clone() }
+}
+
+/// Runs one alteration. It empties no column if that would reach rows in the `others`, which no snapshot brings back.
+async fn alter_sparing(
+    replica: &mut Replica<'_>,
+    target: &Target,
+    layout: &Table,
+    alteration: &Alteration,
+    others: &[TargetName],
+) -> Result<usize, Problem> {
+    let db = replica.tables()?;
+    if let Alteration::Retype { from, to, discard: true } = alteration {
+        for other in others {
+            if db.has_rows(&Target { name: other.clone(), ..Target::default() }).await? {
+                let keeping = [Alteration::Retype { from: from.clone(), to: to.clone(), discard: false }];
+                let cause = format!(
+                    "column {} must be emptied to take its new type, and the subscriber's {other} would lose its values too",
+                    to.name
+                );
+                return match db.alter(target, layout, &keeping, true).await {
+                    Err(problem) if problem.code == Code::InUse => Err(Problem::setup(
+                        cause,
+                        "take that table from its parent, with NO INHERIT or DETACH PARTITION",
+                    )),
+                    ran => Ok(ran?.len()),
+                };
+            }
+        }
+    }
+    Ok(db.alter(target, layout, std::slice::from_ref(alteration), true).await?.len())
 }
 
 /// A parent that is not published has no definitions, so a pass must finish whatever this began.
@@ -241,6 +274,14 @@ fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
     for id in kin(&replica.ledger, table) {
         replica.ledger.withdraw(replica.settings, &replica.ledger.definition(id), None, reason);
     }
+}
+
+/// Whether another table of its family has a layout, so that its definitions alter the family.
+pub(super) fn has_aligned_kin(ledger: &Ledger, table: &Table) -> bool {
+    kin(ledger, table).into_iter().map(|id| ledger.definition(id)).any(|other| {
+        let claim = ledger.claim(&TargetName::of(&other));
+        claim.is_some_and(|claim| claim.was_fed_by(&other))
+    })
 }
 
 /// Whether another table of its family has been altered in a way that its own definition does not show.

@@ -73,6 +73,15 @@ impl Pass<'_> {
         statements
     }
 
+    /// Of the subscriber's `table` and those below it, the ones that may hold rows which are not the publisher's.
+    pub fn not_mirrored<'c>(&self, catalog: &Catalog<'c>, table: Id) -> impl Iterator<Item = &'c Object> {
+        let is_mirror = |it: &Object| self.rules.fed.get(&(it.schema.clone(), it.name.clone())) == Some(&true);
+        let is_in_mirror = move |it: &Object| {
+            catalog.ancestors(it.id).into_iter().any(|root| root.is_partitioned() && is_mirror(root))
+        };
+        catalog.family(table).into_iter().filter(move |it| !it.is_partitioned() && !is_mirror(it) && !is_in_mirror(it))
+    }
+
     /// What to run around dropping a column of the subscriber's `table`, or with `converts` around changing its type.
     /// `converts` says whether the values change. Fails with the name of an object that is in the way.
     pub fn clear_way(

@@ -98,7 +98,11 @@ impl Pass<'_> {
             match self.rules.table(parent) {
                 Some(table) if !table.columns.is_empty() => name.name = table.columns.get(&object.id.number)?,
                 // The columns of a family are renamed through its published tables, perhaps to each other's names.
-                _ if by_old_name && entry.is_published() && self.shares_columns(parent, catalog, matches) => {
+                _ if by_old_name
+                    && entry.is_published()
+                    && self.has_copied_member(parent)
+                    && self.shares_columns(parent, catalog, matches) =>
+                {
                     return None;
                 }
                 _ => {}
@@ -109,6 +113,11 @@ impl Pass<'_> {
             name.signature = &object.signature;
             catalog.find(&name)
         })
+    }
+
+    fn has_copied_member(&self, table: Id) -> bool {
+        let mut members = self.members.get(&table).into_iter().flatten();
+        members.any(|member| self.rules.table(*member).is_some_and(|it| !it.columns.is_empty()))
     }
 
     /// Whether the subscriber's table is attached to a published one, or has one attached.
@@ -237,7 +246,7 @@ impl Pass<'_> {
             (Standing::New, Some(present)) if id.kind == Kind::Column && is_defined_elsewhere && !is_users => {
                 match is_aligned && table.is_some_and(|table| table.is_ready) {
                     false => return,
-                    true if bare_type(present) == bare_type(&entry.object) => Standing::Due,
+                    true if present.bare_type() == entry.object.bare_type() => Standing::Due,
                     true => Standing::Own,
                 }
             }
@@ -292,9 +301,11 @@ fn is_untouched(entry: &Entry, present: &Object) -> bool {
     base.is_like(present) || base.is_stub() || base.id.kind == Kind::Enum && has_labels()
 }
 
-/// A table's definition leaves out a collation that the subscriber does not have yet.
-fn bare_type(column: &Object) -> &str {
-    split_unquoted(&column.sql, " COLLATE ").map_or(&column.sql, |(bare, _)| bare)
+impl Object {
+    /// A column's type without its collation, which a table's definition leaves out until the subscriber has it.
+    pub fn bare_type(&self) -> &str {
+        split_unquoted(&self.sql, " COLLATE ").map_or(&self.sql, |(bare, _)| bare)
+    }
 }
 
 /// `key` is a partition key as the server prints it.
