@@ -6,9 +6,9 @@
 mod activity;
 mod doubt;
 mod first_row;
-mod former_labels;
 mod gained_rows;
 mod hidden_routes;
+mod labels;
 mod lost_rows;
 mod relation;
 #[cfg(test)]
@@ -26,8 +26,9 @@ use walrace_schema::{GainedRows, LostRows};
 use self::activity::Activity;
 use self::doubt::{Comparison, Evidence};
 use self::first_row::FirstRow;
-pub(crate) use self::former_labels::FormerLabel;
-use crate::catalog::{Published, Reading, Storage, TableLookup, VersionStamps};
+pub(crate) use self::labels::LabelWatch;
+use self::labels::{FormerLabel, NewNames};
+use crate::catalog::{PlacesByType, Published, Reading, Storage, TableLookup, VersionStamps};
 use crate::fact::fact;
 use crate::probe::{Probes, RowDigest};
 
@@ -63,6 +64,10 @@ pub(crate) struct LoggedTable {
     has_erased_bounds: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former_labels: Vec<FormerLabel>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    new_names: NewNames,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    label_places: PlacesByType,
 }
 
 #[derive(Debug, Default)]
@@ -107,8 +112,7 @@ impl Baseline {
     /// Takes in a relation message from transaction `xid`, with the help of the catalog as it is now.
     pub(crate) fn observe(&mut self, relation: &Relation, present: &TableLookup, xid: u32) -> Vec<Body> {
         let last = self.tables.get(&relation.id);
-        let (mut known, certain) = relation::merge(relation, last, present, xid);
-        known.former_labels = last.map(|last| last.former_labels.clone()).unwrap_or_default();
+        let (known, certain) = relation::merge(relation, last, present, xid);
         let mut records = vec![Body::Definition(known.table.clone())];
         if last.is_some() && !certain {
             let reason = match present.is_before_commit {
@@ -167,10 +171,16 @@ impl Baseline {
         Some(Body::Definition(known.table.clone()))
     }
 
-    /// The enum labels that transaction `xid` may have written under names which the log has given up.
-    pub(crate) fn former_labels(&self, table: TableId, xid: u32) -> Vec<FormerLabel> {
-        let labels = self.tables.get(&table).into_iter().flat_map(|known| &known.former_labels);
-        labels.filter(|label| label.may_come_from(xid)).cloned().collect()
+    /// For a table that the baseline `describes`.
+    pub(crate) fn label_watch(&self, table: TableId) -> LabelWatch {
+        LabelWatch::of(&self.tables[&table])
+    }
+
+    /// Notes that transaction `xid` wrote a label of the enum `of` under a name that the last reading lacks.
+    pub(crate) fn observe_label(&mut self, table: TableId, of: u32, name: String, xid: u32) {
+        if self.tables.get_mut(&table).is_some_and(|known| labels::note(&mut known.new_names, of, name, xid)) {
+            self.changed.insert(table);
+        }
     }
 
     /// Whether `observe_row` needs to hear of the table's changes.
@@ -257,7 +267,9 @@ impl Baseline {
         let evidence = Evidence { reading, probes, activity: &self.activity, horizon: self.horizon, hidden };
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
             let last = self.tables.get(id);
-            let is_changed = |last: &LoggedTable| last.table != now.table || last.stamps.as_ref() != Some(&now.stamps);
+            let is_changed = |last: &LoggedTable| {
+                last.table != now.table || last.stamps.as_ref() != Some(&now.stamps) || !last.new_names.is_empty()
+            };
             if last.is_none_or(is_changed) || hidden.overlaps(now.overridable_by) {
                 let known = update.advance_table(last, now, &evidence);
                 self.tables.insert(*id, known);
@@ -316,7 +328,7 @@ impl Update {
         };
         self.records.extend(reason.map(|reason| doubt(&table, reason)));
         self.repartitioned |= reason.is_some() && now.stamps.involve_partitions(table.id)
-            || comparison.is_some_and(|comparison| comparison.is_repartitioned());
+            || comparison.as_ref().is_some_and(Comparison::is_repartitioned);
         let (column_types, mut stamps) = (now.column_types.clone(), now.stamps.clone());
         let is_unseen = |xid| !evidence.reading.visibility.sees(xid);
         for leaf in &mut stamps.storage {
@@ -324,10 +336,16 @@ impl Update {
                 leaf.bounds.clear();
             }
         }
-        let visibility = &evidence.reading.visibility;
-        let former_labels =
-            last.map(|it| former_labels::after(&it.former_labels, &it.table, &table, visibility)).unwrap_or_default();
-        LoggedTable { table, column_types, stamps: Some(stamps), empty, former_labels, ..LoggedTable::default() }
+        LoggedTable {
+            table,
+            column_types,
+            stamps: Some(stamps),
+            empty,
+            former_labels: comparison.as_ref().map(Comparison::former_labels).unwrap_or_default(),
+            new_names: comparison.as_ref().map(Comparison::names_to_keep).unwrap_or_default(),
+            label_places: now.label_places.clone(),
+            ..LoggedTable::default()
+        }
     }
 }
 

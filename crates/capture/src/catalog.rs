@@ -9,6 +9,7 @@ mod attributes;
 mod deparsed;
 mod digest;
 mod facts;
+mod label_places;
 mod members;
 mod publication;
 mod requirements;
@@ -30,12 +31,13 @@ use walrace_schema::Scope;
 pub(crate) use assemble::generated_key_defect;
 pub(crate) use attributes::Attribute;
 pub(crate) use facts::{FactSources, assume_origin, recent_ancestors, upstream};
+pub(crate) use label_places::{LabelPlaces, PlacesByType};
 pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
 pub(crate) use requirements::{check_requirements, operations, unmet_requirements};
 pub(crate) use schema::{CatalogSchema, narrow};
-pub(crate) use stamps::{Bound, Leaf, PublicationStamp, Storage, VersionStamps};
-pub(crate) use types::{FIRST_USER_OID, Types};
+pub(crate) use stamps::{Bound, LabelStamp, Leaf, PublicationStamp, Storage, VersionStamps};
+pub(crate) use types::Types;
 pub(crate) use visibility::{Visibility, await_commit};
 
 use self::assemble::CatalogRows;
@@ -74,6 +76,7 @@ pub(crate) struct Published {
     pub(crate) table: Arc<Table>,
     /// The type OID and modifier of each column that rows carry, as pgoutput gives them.
     pub(crate) column_types: Vec<(u32, i32)>,
+    pub(crate) label_places: PlacesByType,
     pub(crate) partitioned: bool,
     /// `DETACH PARTITION ... CONCURRENTLY` has begun somewhere below it.
     pub(crate) is_detaching: bool,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use walrace_event::{Code, Problem, Table, TableId};
 use walrace_plan::diff::Alteration;
-use walrace_plan::ledger::{Ledger, Phase, is_placeholder};
+use walrace_plan::ledger::{Claim, Ledger, Phase, is_placeholder};
 use walrace_plan::{MappedTable, Target, TargetName, family};
 use walrace_schema::{Catalog, Goal, Object, Pass, Schema, Way};
 
@@ -33,7 +33,7 @@ impl Parting {
             withdraw_family(replica, before, PARTED);
             None
         } else if objects::followed(replica).is_some() && family::has_left(before, &mapped.layout()) {
-            let is_kin_ahead = has_kin_ahead(&replica.ledger, before);
+            let is_kin_ahead = any_kin(&replica.ledger, before, Claim::is_ahead_of);
             if is_kin_ahead {
                 withdraw_family(replica, before, PARTED);
             }
@@ -128,7 +128,12 @@ pub(super) async fn alter(
         })?;
         let parent = family::ancestor(&replica.ledger, layout, holder).map(|it| it.id);
         through_parents.extend(parent.filter(|id| replica.ledger.table(*id).is_none()).map(|id| (id, alteration)));
-        let others: Vec<_> = pass.not_mirrored(&catalog, holder.id).filter(|it| it.id != own.id).map(name_of).collect();
+        let others = match alteration {
+            Alteration::Retype { discard: true, .. } => {
+                pass.not_mirrored(&catalog, holder.id).filter(|it| it.id != own.id).map(name_of).collect()
+            }
+            _ => Vec::new(),
+        };
         run(replica, &way.before).await?;
         let Some(target) = replica.tables()?.describe(&name_of(holder)).await? else { break };
         let ran = alter_sparing(replica, &target, layout, alteration, &others).await?;
@@ -278,18 +283,12 @@ fn withdraw_family(replica: &mut Replica<'_>, table: &Table, reason: &str) {
 
 /// Whether another table of its family has a layout, so that its definitions alter the family.
 pub(super) fn has_aligned_kin(ledger: &Ledger, table: &Table) -> bool {
-    kin(ledger, table).into_iter().map(|id| ledger.definition(id)).any(|other| {
-        let claim = ledger.claim(&TargetName::of(&other));
-        claim.is_some_and(|claim| claim.was_fed_by(&other))
-    })
+    any_kin(ledger, table, Claim::was_fed_by)
 }
 
-/// Whether another table of its family has been altered in a way that its own definition does not show.
-fn has_kin_ahead(ledger: &Ledger, table: &Table) -> bool {
-    kin(ledger, table).into_iter().map(|id| ledger.definition(id)).any(|other| {
-        let claim = ledger.claim(&TargetName::of(&other));
-        claim.is_some_and(|claim| claim.is_ahead_of(&other))
-    })
+fn any_kin(ledger: &Ledger, table: &Table, holds: impl Fn(&Claim, &Table) -> bool) -> bool {
+    let mut others = kin(ledger, table).into_iter().map(|id| ledger.definition(id));
+    others.any(|other| ledger.claim(&TargetName::of(&other)).is_some_and(|claim| holds(claim, &other)))
 }
 
 fn needs(layout: &Table, alteration: &Alteration) -> bool {

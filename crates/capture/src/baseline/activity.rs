@@ -23,6 +23,8 @@ pub(super) struct Activity {
     last_announcement: HashMap<TableId, u32>,
     /// The first transaction to write to a partition that was new or empty.
     first_write: HashMap<TableId, u32>,
+    /// The last reading was this session's, so no write since has been missed.
+    is_whole: bool,
 }
 
 impl Activity {
@@ -58,10 +60,15 @@ impl Activity {
         self.last_truncate.retain(is_recent);
         self.last_announcement.retain(is_recent);
         self.first_write.retain(is_recent);
+        self.is_whole = true;
     }
 
     pub(super) fn wrote(&self, table: TableId, xid: u32) -> bool {
         self.writes.contains(&(xid, table))
+    }
+
+    pub(super) fn may_have_written(&self, table: TableId) -> bool {
+        !self.is_whole || self.last_write.contains_key(&table)
     }
 
     pub(super) fn last_write(&self, table: TableId) -> Option<u32> {

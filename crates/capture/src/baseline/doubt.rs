@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use walrace_event::{Column, OPERATIONS_IN_DOUBT, Table, TableId, UserType};
+use walrace_event::{Column, OPERATIONS_IN_DOUBT, Table, TableId};
 
 use super::LoggedTable;
 use super::activity::Activity;
@@ -98,29 +98,10 @@ impl Comparison<'_> {
         if before.composites.iter().any(is_reshaped) {
             return Some("a composite type in its columns gained or lost an attribute");
         }
-        if before.labels.iter().any(|(id, then)| after.labels.get(id).is_some_and(|now| now.was_renamed_back(then))) {
-            return Some("an enum label in its columns had another name for a while");
-        }
-        if self.may_have_confused_labels() {
-            return Some("it was written to while an enum label was renamed, and another added or renamed");
-        }
-        let reason = if self.now.partitioned { self.partitions(excused) } else { self.own_file() };
+        let of_files = || if self.now.partitioned { self.partitions(excused) } else { self.own_file() };
+        let reason = self.reason_to_doubt_labels().or_else(of_files);
         let lost = || self.added_columns().any(|column| self.lost_old_value(column));
         reason.or_else(|| lost().then_some("it was rewritten after a column was added, before capture could look"))
-    }
-
-    /// A renamed label may have had other names between the readings. If a second label changed too, such a name may be
-    /// one that this other label had or has, and a row would be taken for it.
-    fn may_have_confused_labels(&self) -> bool {
-        let (last, evidence) = (&self.last.table, self.evidence);
-        let is_ambiguous = |old: &UserType| {
-            self.now.table.types.iter().find(|new| new.id == old.id).is_some_and(|new| {
-                let renamed = old.renamed_labels(new).count();
-                renamed > 1 || renamed == 1 && new.labels.len() > old.labels.len()
-            })
-        };
-        let may_be_written = evidence.horizon.is_none() || evidence.activity.last_write(last.id).is_some();
-        may_be_written && last.types.iter().any(is_ambiguous)
     }
 
     /// The definition with the `missing_value` of its new columns taken from a probed row. A rewrite erases that value

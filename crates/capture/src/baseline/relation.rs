@@ -89,7 +89,8 @@ pub(super) fn merge(
         table.defect = Some(generated_key_defect(&table.table_name(), &unsent.column));
     }
     let column_types = relation.columns.iter().map(column_type).collect();
-    (LoggedTable { table: Arc::new(table), column_types, ..last.cloned().unwrap_or_default() }, certain)
+    let label_places = present.types.label_places(&type_ids);
+    (LoggedTable { table: Arc::new(table), column_types, label_places, ..last.cloned().unwrap_or_default() }, certain)
 }
 
 /// Keeps what a relation message says nothing about, until the next reading of the catalog.

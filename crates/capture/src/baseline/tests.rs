@@ -50,6 +50,7 @@ fn published(columns: &str) -> Published {
     Published {
         table: Arc::new(table),
         column_types: vec![(23, -1); attributes.len()],
+        label_places: Default::default(),
         partitioned: false,
         is_detaching: false,
         overridable_by: Routes::default(),

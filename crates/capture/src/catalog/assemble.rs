@@ -96,7 +96,8 @@ impl CatalogRows {
         let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
         let overridable_by = Routes { table: member.get("overridable"), schema: member.get("filtered") };
         let is_detaching = storage.iter().any(|row| row.get("is_detaching"));
-        Published { table: Arc::new(table), column_types, partitioned, is_detaching, overridable_by, stamps, leaves }
+        let (table, label_places) = (Arc::new(table), self.types.label_places(&type_ids));
+        Published { table, column_types, label_places, partitioned, is_detaching, overridable_by, stamps, leaves }
     }
 
     fn bounds(&self, leaf: &Row, table: &Table) -> Vec<Option<Bound>> {

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 use walrace_event::{TypeKind, UserType};
 use walrace_postgres::Connection;
 
+use super::label_places::{LabelPlaces, PlacesByType};
 use super::stamps::LabelStamp;
 use crate::Error;
 
 /// Types with lower OIDs are on every server.
-pub(crate) const FIRST_USER_OID: u32 = 16384;
+const FIRST_USER_OID: u32 = 16384;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Types(HashMap<u32, Node>);
@@ -22,6 +24,9 @@ struct Node {
     parts: Vec<u32>,
     /// The numbers of a composite's attributes.
     fields: Vec<i32>,
+    field_types: Vec<u32>,
+    /// Its `typtype`.
+    form: String,
     /// An enum's labels, by id.
     labels: Vec<(u32, LabelStamp)>,
 }
@@ -56,13 +61,9 @@ impl Types {
                 });
                 let parts: Vec<u32> = row.get("parts");
                 wanted.extend(&parts);
-                let (writers, ranks): (Vec<u32>, Vec<f32>) = (row.get("label_writers"), row.get("label_ranks"));
-                let names = definition.iter().flat_map(|it| it.label_ids.iter().zip(it.labels.clone()));
-                let labels = names.zip(ranks.into_iter().zip(writers));
-                let labels = labels
-                    .map(|((id, name), (rank, written_by))| (*id, LabelStamp { name, rank, written_by }))
-                    .collect();
-                types.insert(row.get("id"), Node { definition, parts, fields: row.get("fields"), labels });
+                let (fields, field_types, form) = (row.get("fields"), row.get("field_types"), row.get("form"));
+                let node = Node { definition, parts, fields, field_types, form, labels: label_stamps(&row) };
+                types.insert(row.get("id"), node);
             }
         }
     }
@@ -84,6 +85,26 @@ impl Types {
         types.iter().filter_map(|of| self.0.get(&of.id)).flat_map(|node| node.labels.clone()).collect()
     }
 
+    pub(crate) fn label_places(&self, column_types: &[u32]) -> PlacesByType {
+        column_types.iter().filter_map(|id| Some((*id, self.places_in(*id)?))).collect()
+    }
+
+    fn places_in(&self, id: u32) -> Option<LabelPlaces> {
+        let node = self.0.get(&id)?;
+        let inner = || node.parts.iter().find_map(|part| self.places_in(*part));
+        match &*node.form {
+            "e" => Some(LabelPlaces::Enum(id)),
+            "b" => Some(LabelPlaces::Array(Box::new(inner()?))),
+            "r" => Some(LabelPlaces::Range(Box::new(inner()?))),
+            "c" => {
+                let fields: Vec<_> = node.field_types.iter().map(|field| self.places_in(*field)).collect();
+                fields.iter().any(Option::is_some).then_some(LabelPlaces::Composite(fields))
+            }
+            // A domain or a multirange.
+            _ => inner(),
+        }
+    }
+
     /// Whether `money` is anywhere in these types.
     pub(super) fn hold_money(&self, ids: &[u32]) -> bool {
         ids.iter().any(|id| match self.0.get(id) {
@@ -100,4 +121,12 @@ impl Types {
             }
         }
     }
+}
+
+fn label_stamps(row: &Row) -> Vec<(u32, LabelStamp)> {
+    let (ids, names): (Vec<u32>, Vec<String>) = (row.get("label_ids"), row.get("labels"));
+    let (writers, ranks): (Vec<u32>, Vec<f32>) = (row.get("label_writers"), row.get("label_ranks"));
+    let versions = ranks.into_iter().zip(writers).zip(row.get::<_, Vec<bool>>("labels_are_original"));
+    let stamp = |(name, ((rank, written_by), is_original))| LabelStamp { name, rank, written_by, is_original };
+    ids.into_iter().zip(names.into_iter().zip(versions).map(stamp)).collect()
 }

@@ -6,6 +6,10 @@ SELECT t.oid AS id, n.nspname AS schema, t.typname AS name,
        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
        ARRAY(SELECT oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_ids,
        ARRAY(SELECT xmin::text::oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_writers,
+       ARRAY(
+           SELECT count(*) OVER (PARTITION BY xmin::text, cmin::text) > 1
+           FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder
+       ) AS labels_are_original,
        ARRAY(SELECT enumsortorder FROM pg_enum WHERE enumtypid = t.oid ORDER BY 1) AS label_ranks,
        CASE t.typtype
            WHEN 'd' THEN concat_ws(' ', format_type(t.typbasetype, t.typtypmod), CASE WHEN t.typnotnull THEN 'NOT NULL' END, (
@@ -21,6 +25,10 @@ SELECT t.oid AS id, n.nspname AS schema, t.typname AS name,
        ARRAY(
            SELECT attnum::int4 FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY 1
        ) AS fields,
+       ARRAY(
+           SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+       ) AS field_types,
+       t.typtype::text AS form,
        ARRAY(
            SELECT unnest(ARRAY[t.typelem, t.typbasetype])
            UNION SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped

@@ -17,7 +17,7 @@ use walrace_postgres::pgoutput::{OldTuple, Relation, Tuple};
 
 use super::lookups::Lookups;
 use super::output::Output;
-use crate::baseline::{Baseline, FormerLabel, Update, doubt};
+use crate::baseline::{Baseline, LabelWatch, Update, doubt};
 use crate::catalog::{self, Reading};
 use crate::error::with_timeout;
 use crate::poller::Poller;
@@ -54,13 +54,23 @@ struct StreamedTable {
     watches_rows: bool,
     /// The table has an inheritance parent. That parent can gain an ancestor with no relation message for this table.
     inherits: bool,
-    /// The renamed enum labels to look for in the rows of the transaction `writer`.
-    former_labels: Vec<FormerLabel>,
+    /// Made when the first row after a reading comes.
+    labels: Option<LabelWatch>,
+    /// The last transaction that put the table in doubt with a label's former name.
+    doubted_for: Option<u32>,
 }
 
 impl StreamedTable {
     fn new(relation: Relation) -> Self {
-        Self { relation, encoder: None, writer: None, watches_rows: false, inherits: false, former_labels: Vec::new() }
+        Self {
+            relation,
+            encoder: None,
+            writer: None,
+            watches_rows: false,
+            inherits: false,
+            labels: None,
+            doubted_for: None,
+        }
     }
 }
 
@@ -105,7 +115,7 @@ impl StreamedTables {
         if !self.ensure_defined(output, header, table)? {
             return Ok(false);
         }
-        let Some(StreamedTable { relation, encoder: Some(encoder), writer, watches_rows, former_labels, .. }) =
+        let Some(StreamedTable { relation, encoder: Some(encoder), writer, watches_rows, labels, doubted_for, .. }) =
             self.tables.get_mut(&table)
         else {
             unreachable!("it was defined")
@@ -116,7 +126,6 @@ impl StreamedTables {
         }
         if writer.replace(header.xid) != Some(header.xid) {
             self.baseline.observe_write(table, header.xid);
-            *former_labels = self.baseline.former_labels(table, header.xid);
             *watches_rows = self.baseline.watches_rows_of(table);
         }
         let digest = |tuple: Tuple<'_>| row_digest(relation, tuple.cells());
@@ -133,9 +142,11 @@ impl StreamedTables {
         if is_left_out {
             return Ok(false);
         }
+        let (watch, mut new_names) = (labels.get_or_insert_with(|| self.baseline.label_watch(table)), Vec::new());
         let mut rows = old.iter().map(|old| old.tuple).chain(new);
-        if !former_labels.is_empty() && rows.any(|row| former_labels.iter().any(|it| it.may_be_in(relation, row))) {
-            former_labels.clear();
+        let has_former_name = rows.any(|row| watch.look(row, header.xid, &mut new_names));
+        new_names.into_iter().for_each(|(of, name)| self.baseline.observe_label(table, of, name, header.xid));
+        if has_former_name && doubted_for.replace(header.xid) != Some(header.xid) {
             let reason = "an enum label in its columns was renamed while a transaction that wrote it was open";
             output.write(header, &doubt(self.baseline.table(table), reason))?;
         }
@@ -191,6 +202,7 @@ impl StreamedTables {
                 self.follow_schema(table.id);
             }
         }
+        self.tables.values_mut().for_each(|streamed| streamed.labels = None);
         if !update.records.is_empty() {
             self.tables.values_mut().for_each(|streamed| streamed.encoder = None);
             self.lookups.forget();

@@ -7,6 +7,7 @@ use crate::engines::{Engine, Subscriber};
 on_engines! {
     [postgres: Postgres, sqlite: Sqlite, mariadb: MariaDb, clickhouse: ClickHouse]
     labels_may_take_each_others_names,
+    a_new_label_may_lose_its_name_before_a_reading_sees_it,
     a_type_may_give_the_same_bytes_another_text,
 }
 
@@ -50,6 +51,20 @@ fn a_label_may_be_written_under_a_passing_name(engine: Engine) {
     db.assert_same(&rig, ROWS);
 }
 
+fn a_new_label_may_lose_its_name_before_a_reading_sees_it(engine: Engine) {
+    let mut rig = Rig::new(TABLES);
+    let db = Subscriber::of(engine, &mut rig, "");
+    let mut capture = rig.start_live().capture;
+    for (id, then) in [(3, ""), (4, "ALTER TYPE e ADD VALUE 'new'")] {
+        capture.kill();
+        rig.publisher.sql("ALTER TYPE e ADD VALUE 'new'");
+        rig.publisher.sql(&format!("INSERT INTO t VALUES ({id}, 'new')"));
+        rig.publisher.sql(&format!("ALTER TYPE e RENAME VALUE 'new' TO 'label {id}'; {then}"));
+        capture = rig.spawn(&["capture"]);
+        db.assert_same(&rig, ROWS);
+    }
+}
+
 fn a_type_may_give_the_same_bytes_another_text(engine: Engine) {
     let mut rig = Rig::new(
         "CREATE TABLE t(id int PRIMARY KEY, address cidr, n oid); INSERT INTO t VALUES (1, '10.0.0.1/32', 4000000000)",
@@ -68,6 +83,31 @@ fn labels_that_are_renumbered_are_no_doubt() {
     rig.start_live();
     rig.publisher.sql(&(0..30).map(|n| format!("ALTER TYPE e ADD VALUE 'v{n}' BEFORE 'b';")).collect::<String>());
     Subscriber::Postgres(rig.subscriber.clone()).assert_same(&rig, "SELECT enum_range(NULL::e)");
+}
+
+#[test]
+fn labels_that_are_added_and_used_at_once_are_no_doubt() {
+    let rig = Rig::new(
+        r#"CREATE TYPE e AS ENUM ('a', '', 'NULL', 'empty', '{"(x, y]\'); CREATE TYPE span AS RANGE (subtype = e);
+         CREATE DOMAIN some_e AS e[]; CREATE TYPE pair AS (note text, e e, all_e some_e, span span);
+         CREATE TABLE t(id serial PRIMARY KEY, e e, pairs pair[], spans span_multirange);
+         CREATE PUBLICATION p FOR TABLE t WITH (publish = 'insert')"#,
+    );
+    let write = "INSERT INTO t(e, pairs, spans)
+        SELECT e, ARRAY[(e || '?', e, ARRAY[[e], [NULL::e]], span(e, NULL))::pair, (NULL, NULL, '{}', 'empty')::pair],
+            span_multirange(span(e, e, '[]'))
+        FROM unnest(enum_range(NULL::e)) e";
+    rig.start_live().capture.kill();
+    for step in
+        [write, "ALTER TYPE e ADD VALUE 'b'; ALTER TYPE e ADD VALUE 'c'", write, "ALTER TYPE e ADD VALUE 'd'", write]
+    {
+        rig.publisher.sql(step);
+    }
+    rig.publisher.sql(
+        "BEGIN; CREATE TYPE size AS ENUM ('s', 'm'); ALTER TABLE t ADD size size; INSERT INTO t(size) VALUES ('s'), ('m'); COMMIT",
+    );
+    rig.spawn(&["capture"]);
+    Subscriber::Postgres(rig.subscriber.clone()).assert_same(&rig, "SELECT * FROM t ORDER BY id");
 }
 
 /// Capture is down, so the first reading that has the label also has the type's next name.
