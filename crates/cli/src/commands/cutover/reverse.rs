@@ -21,7 +21,8 @@ pub(super) async fn run(config: Arc<Config>, path: Option<&Path>, arguments: &Ar
     let back = Deployment::new(Arc::new(Config::load(Some(&reverse.path))?));
     reversal.run(&back, &reverse.subscription, arguments.timeout).await.map_err(|error| match error.into() {
         Failure::Failed(message) | Failure::Usage(message) => Failure::Failed(format!(
-            "{}\nDo not move the application's writes yet. Mend that, here or in {file}, and run this again.",
+            "{}\nDo not move the application's writes yet. Mend that, here or in {file}, and run this again.\n\
+             A command about the way back needs: walrace --config {file}",
             message.trim_end()
         )),
         other => other,
