@@ -99,12 +99,12 @@ async fn align_target(
     };
     types::rename_in_earlier(&replica.ledger, &mut before, &target);
     let mut wanted = types::with_stored_names(&replica.ledger, &layout, &target);
-    types::start_from_stored_labels(&replica.ledger, &mut before, &mut wanted);
+    let confusion = types::start_from_stored_labels(&replica.ledger, &mut before, &mut wanted);
     let Diff { mut alterations, mut doubt } = diff(&before, &wanted, &target, permissions);
     let has_followed = objects::followed(replica).is_some();
     let alters_columns = alterations.iter().any(|it| it.column().is_some());
     let parting = Parting { is_astray, unknown, alters_columns, contradiction };
-    doubt = parting.doubt(replica, mapped, &before).or(doubt);
+    doubt = parting.doubt(replica, mapped, &before).or(doubt).or(confusion);
     // An unmapped mirror's keys follow with the rest of the schema, in a pass.
     if lsn.is_some() && mapped.is_unchanged() && mapped.should_be_equal() && has_followed {
         alterations.retain(|change| !matches!(change, Alteration::AddIndex(_) | Alteration::DropIndex(_)));

@@ -1,7 +1,10 @@
 //! Finding out whether DDL that the stream omits made a batch fail, and dealing with it.
 
-use walrace_event::{Code, Lsn, Position, Problem, TableId};
-use walrace_plan::ledger::{Doubt, Phase};
+use std::sync::Arc;
+
+use walrace_event::{Code, Lsn, Position, Problem, Table, TableId, UserType};
+use walrace_plan::diff::renamed_labels;
+use walrace_plan::ledger::{Doubt, Ledger, Phase};
 use walrace_plan::{Lookahead, OnDoubt};
 use walrace_schema::Refused;
 
@@ -50,23 +53,25 @@ pub(super) async fn explain(
     let may_gain = is_label && !lookahead.has_given_labels(id, failed);
     let later_labels = || types::with_later_labels(&replica.ledger, &old).filter(|_| may_gain);
     let loose = if alone { lookahead.take_loosened(&old, since, failed) } else { lookahead.loosened(&old, since) };
-    let Some(loose) = loose.or_else(later_labels) else {
+    let of_neighbour = || (alone && may_gain).then(|| renaming_neighbour(&replica.ledger, lookahead, id, failed))?;
+    let Some(loose) = loose.or_else(of_neighbour).or_else(later_labels) else {
         // A label may also have had a name that no reading saw.
         return Ok(alone && is_label && set_aside(replica, id, "an enum label has had another name").await?);
     };
     if !alone {
         return Ok(true);
     }
+    let old = replica.ledger.definition(loose.id);
     replica.begin().await?;
-    replica.ledger.update(id, |tracked| tracked.definition = loose.clone());
-    replica.bindings.forget(id);
+    replica.ledger.update(loose.id, |tracked| tracked.definition = loose.clone());
+    replica.bindings.forget(loose.id);
     let altered = async {
-        schema::align(replica, id, Occasion::Definition(failed)).await?;
+        schema::align(replica, loose.id, Occasion::Definition(failed)).await?;
         schema::reworded(replica, &old, &loose).await
     };
     match altered.await {
         Ok(None) => {}
-        Ok(Some(reason)) if replica.ledger.is_mirror(replica.settings, id) => {
+        Ok(Some(reason)) if replica.ledger.is_mirror(replica.settings, loose.id) => {
             replica.ledger.withdraw(replica.settings, &loose, None, &reason)
         }
         Err(problem) if problem.is_transient() || problem.code == Code::SchemaChange => return Err(problem),
@@ -78,6 +83,23 @@ pub(super) async fn explain(
         }
     }
     replica.commit(false).await.map(|()| true)
+}
+
+/// An enum that is new to the table keeps the names that other tables' rows need, until one of those has the rename. Returns
+/// such a table, with its labels renamed ahead of time.
+fn renaming_neighbour(ledger: &Ledger, lookahead: &mut Lookahead, id: TableId, failed: Lsn) -> Option<Arc<Table>> {
+    // One reading defines all its tables at one LSN.
+    let (since, own) = (Lsn(failed.0.saturating_sub(1)), ledger.definition(id));
+    let is_gained = |of: &UserType| {
+        let has_it = |table: &Table| table.types.iter().any(|it| it.id == of.id);
+        !has_it(&own) && lookahead.later(id, since).any(has_it)
+    };
+    let has_rename = |other: &&Arc<Table>| {
+        let later = lookahead.loosened(other, since);
+        later.is_some_and(|later| renamed_labels(&other.types, &later.types).iter().any(|(of, ..)| is_gained(of)))
+    };
+    let other = ledger.tables().filter(|it| it.phase.has_snapshot()).map(|it| &it.definition).find(has_rename)?;
+    lookahead.take_loosened(other, since, failed)
 }
 
 /// Takes in the schema's updates ahead of time, until one lets the subscriber's table admit more. False if none does.

@@ -48,8 +48,10 @@ pub(super) fn with_stored_names(ledger: &Ledger, layout: &Arc<Table>, target: &T
 }
 
 /// Gives `before` the labels that the subscriber's enums have, so that the difference starts from those. A label that
-/// another table's rows need keeps its name, unless this table's own definitions show the rename.
-pub(super) fn start_from_stored_labels(ledger: &Ledger, before: &mut Table, wanted: &mut Arc<Table>) {
+/// another table's rows need keeps its name, unless this table's own definitions show the rename. Returns a reason for
+/// doubt if an enum that is new to the table is left with one of its names on another label.
+pub(super) fn start_from_stored_labels(ledger: &Ledger, before: &mut Table, wanted: &mut Arc<Table>) -> Option<String> {
+    let mut doubt = None;
     for (at, of) in wanted.clone().types.iter().enumerate() {
         // An enum that is new to the table must stay a difference, since it may have to be created.
         let is_new = before.types.iter().all(|known| known.id != of.id);
@@ -60,11 +62,15 @@ pub(super) fn start_from_stored_labels(ledger: &Ledger, before: &mut Table, want
             let labels = &mut Arc::make_mut(wanted).types[at].labels;
             for (from, to) in of.renamed_labels(&stored) {
                 of.labels.iter().position(|it| it == from).into_iter().for_each(|at| to.clone_into(&mut labels[at]));
+                if is_new && of.labels.iter().any(|name| name == to) {
+                    doubt = Some(format!("it got a column of the enum {} while a label took another's name", of.name));
+                }
             }
         }
         before.types.retain(|known| known.id != of.id);
         before.types.push(stored);
     }
+    doubt
 }
 
 /// Gives the subscriber's enums the labels that a snapshot's rows have.

@@ -21,6 +21,7 @@ const MOST_NEW_NAMES: usize = 10_000;
 /// already given up, or given to another label.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct FormerLabel {
+    of: u32,
     name: String,
     /// Only a transaction below this can have written the label under that name.
     xmax: u32,
@@ -61,7 +62,7 @@ impl LabelWatch {
         for (places, cell) in self.columns.iter().zip(row.cells()) {
             let (Some(places), Cell::Text(value)) = (places, cell) else { continue };
             places.visit(&String::from_utf8_lossy(value), &mut |of, name| {
-                if self.former.iter().any(|it| it.name == name && Visibility::precedes(xid, it.xmax)) {
+                if self.former.iter().any(|it| it.of == of && it.name == name && Visibility::precedes(xid, it.xmax)) {
                     has_former = true;
                 } else if !self.known.get(&of).is_some_and(|names| names.contains(name)) {
                     new.push((of, name.to_owned()));
@@ -120,7 +121,11 @@ impl Comparison<'_> {
             let renamed = old.renamed_labels(new).map(|(name, _)| (name, visibility.xmax));
             let contested = self.labels(new).filter(|(id, _)| self.is_contested(new, *id));
             let taken = contested.map(|(_, label)| (&*label.name, label.written_by));
-            all.extend(renamed.chain(taken).map(|(name, xmax)| FormerLabel { name: name.to_owned(), xmax }));
+            all.extend(renamed.chain(taken).map(|(name, xmax)| FormerLabel {
+                of: new.id,
+                name: name.to_owned(),
+                xmax,
+            }));
         }
         all.retain(|label| Visibility::precedes(visibility.horizon(), label.xmax));
         all
@@ -137,8 +142,13 @@ impl Comparison<'_> {
 
     /// Whether the label has got its name since the last reading, and another label may have had that name before.
     fn is_contested(&self, of: &UserType, label: u32) -> bool {
+        // A frozen row keeps its writer's id, which in time comes to look like one of the future.
+        let age = |xid: u32| self.evidence.reading.visibility.xmax.wrapping_sub(xid);
+        let is_recent = |xid| self.evidence.horizon.is_some_and(|horizon| age(xid) <= age(horizon));
         let is_changed = |(id, now): &(u32, &LabelStamp)| {
-            !now.is_original && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
+            !now.is_original
+                && is_recent(now.written_by)
+                && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
         };
         let changed = || self.labels(of).filter(is_changed).map(|(id, _)| id);
         self.now.stamps.labels.get(&label).is_some_and(|now| is_changed(&(label, now)))

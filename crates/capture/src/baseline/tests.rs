@@ -1,8 +1,8 @@
-use walrace_event::{Column, Encoding, OPERATIONS_IN_DOUBT, TableName};
+use walrace_event::{Column, Encoding, OPERATIONS_IN_DOUBT, TableName, TypeKind, UserType};
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, Leaf, Publication, PublicationStamp, Routes, Visibility};
+use crate::catalog::{Attribute, LabelStamp, Leaf, Publication, PublicationStamp, Routes, Visibility};
 use crate::probe::{LeafContents, OldestRow};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
@@ -161,6 +161,43 @@ impl Interval {
         let reading = Reading { visibility, publication: self.publication, ..reading(Some(self.now)) };
         words(&self.baseline.compare(&reading, &self.probes).records)
     }
+}
+
+/// Gives the table the enum 9, with two labels that one transaction wrote.
+fn set_labels(table: &mut Published, names: [&str; 2], written_by: u32) {
+    let (labels, label_ids, text) = (names.map(str::to_owned).to_vec(), vec![1, 2], String::new);
+    let stamp = |name: &String| LabelStamp { name: name.clone(), rank: 1.0, written_by, is_original: false };
+    table.stamps.labels = label_ids.iter().copied().zip(labels.iter().map(stamp)).collect();
+    let kind = TypeKind::Enum;
+    Arc::make_mut(&mut table.table).types =
+        vec![UserType { id: 9, schema: text(), name: text(), kind, labels, label_ids, sql: text(), extension: None }];
+}
+
+#[test]
+fn a_new_name_is_a_doubt_only_if_its_label_was_written_after_the_row() {
+    let has_doubt = |written_by| {
+        let interval = Interval::of_table("table 7").with(|it| {
+            it.baseline.observe_label(1, 9, "a".into(), 60);
+            set_labels(&mut it.now, ["a", "b"], written_by);
+        });
+        interval.records().contains("doubt")
+    };
+    let frozen = 1 << 30;
+    assert_eq!([55, 70, frozen].map(has_doubt), [false, true, false]);
+}
+
+#[test]
+fn two_renames_are_a_doubt_if_a_restart_may_have_hidden_a_write() {
+    let has_doubt = |restarts| {
+        let mut table = published("1:a:10");
+        set_labels(&mut table, ["a", "b"], 10);
+        let mut interval = Interval::new(table, Probes::default());
+        if restarts {
+            interval.baseline = Baseline::new(interval.baseline.tables, interval.baseline.horizon, None);
+        }
+        interval.with(|it| set_labels(&mut it.now, ["c", "d"], 60)).records().contains("doubt")
+    };
+    assert_eq!([false, true].map(has_doubt), [false, true]);
 }
 
 fn add_leaf(table: &mut Published, id: TableId, link: u32, attached: bool) {

@@ -147,7 +147,7 @@ impl StreamedTables {
         let has_former_name = rows.any(|row| watch.look(row, header.xid, &mut new_names));
         new_names.into_iter().for_each(|(of, name)| self.baseline.observe_label(table, of, name, header.xid));
         if has_former_name && doubted_for.replace(header.xid) != Some(header.xid) {
-            let reason = "an enum label in its columns was renamed while a transaction that wrote it was open";
+            let reason = "an enum label in its columns changed while a transaction that wrote it was open";
             output.write(header, &doubt(self.baseline.table(table), reason))?;
         }
         let header = Header { change_lsn, ..header };
