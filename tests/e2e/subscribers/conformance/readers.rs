@@ -165,7 +165,9 @@ fn a_subscription_with_no_record_of_indexes_gains_them(engine: Engine) {
         Engine::ClickHouse => unreachable!("it has no indexes"),
         Engine::Postgres => ("DROP INDEX i", "walrace.ledger SET value = value::jsonb - 'indexes'"),
         Engine::Sqlite => ("DROP INDEX \"t:i\"", "walrace_ledger SET value = json_remove(value, '$.indexes')"),
-        Engine::MariaDb => ("DROP INDEX i ON t", "walrace_ledger SET value = JSON_REMOVE(value, '$.indexes')"),
+        Engine::MariaDb => {
+            ("DROP INDEX i ON t", "walrace_ledger SET value = JSON_REMOVE(value, '$.indexes') WHERE subscription <> ''")
+        }
     };
     db.sql(drop);
     rig.start();
