@@ -14,7 +14,7 @@ use super::LoggedTable;
 use super::doubt::Comparison;
 use crate::catalog::{LabelPlaces, LabelStamp, Visibility};
 
-/// For one enum. Only a composite whose attributes have moved brings more, and that is a doubt of its own.
+/// For one enum; further names go unchecked. A composite whose attributes have moved could bring any number.
 const MOST_NEW_NAMES: usize = 10_000;
 
 /// `RENAME VALUE` does not wait for writers. So a transaction that was open across it brings a name that the log has
