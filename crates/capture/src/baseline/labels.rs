@@ -14,7 +14,7 @@ use super::LoggedTable;
 use super::doubt::Comparison;
 use crate::catalog::{LabelPlaces, LabelStamp, Visibility};
 
-/// For one enum; further names go unchecked. A composite whose attributes have moved could bring any number.
+/// For one enum; one more is a doubt. A composite whose attributes have moved could bring any number.
 const MOST_NEW_NAMES: usize = 10_000;
 
 /// `RENAME VALUE` does not wait for writers. So a transaction that was open across it brings a name that the log has
@@ -28,7 +28,9 @@ pub(super) struct FormerLabel {
 }
 
 /// The names in rows that no reading has explained yet, by the OID of their enum.
-pub(super) type NewNames = BTreeMap<u32, BTreeMap<String, Writers>>;
+pub(super) type NewNames = BTreeMap<u32, Names>;
+
+type Names = BTreeMap<String, Writers>;
 
 /// Two of the transactions that wrote a name.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +78,7 @@ impl LabelWatch {
 /// Returns whether `names` changed.
 pub(super) fn note(names: &mut NewNames, of: u32, name: String, xid: u32) -> bool {
     let names = names.entry(of).or_default();
-    let has_room = names.len() < MOST_NEW_NAMES;
+    let has_room = names.len() <= MOST_NEW_NAMES;
     match names.get_mut(&name) {
         Some(writers) if Visibility::precedes(xid, writers.lowest) => writers.lowest = xid,
         None if has_room => _ = names.insert(name, Writers { first_to_commit: xid, lowest: xid }),
@@ -85,18 +87,22 @@ pub(super) fn note(names: &mut NewNames, of: u32, name: String, xid: u32) -> boo
     true
 }
 
+/// Those of the names that no label has now.
+fn without_label<'a>(of: &UserType, names: &'a Names) -> impl Iterator<Item = (&'a String, &'a Writers)> {
+    let labels: HashSet<_> = of.labels.iter().collect();
+    names.iter().filter(move |(name, _)| !labels.contains(name))
+}
+
 impl Comparison<'_> {
     pub(super) fn reason_to_doubt_labels(&self) -> Option<&'static str> {
         let (before, after) = (&self.before.labels, &self.now.stamps.labels);
-        let is_misread = |(of, name, writers): (&UserType, &String, &Writers)| match self.holder(of, name) {
-            Some((id, label)) => self.is_contested(of, id) && !Visibility::precedes(label.written_by, writers.lowest),
-            None => self.evidence.reading.visibility.sees(writers.first_to_commit),
-        };
         if before.iter().any(|(id, then)| after.get(id).is_some_and(|now| now.was_renamed_back(then))) {
             Some("an enum label in its columns had another name for a while")
         } else if self.may_have_lent_names() {
             Some("it was written to while an enum label was renamed, and another added or renamed")
-        } else if self.new_names().any(is_misread) {
+        } else if self.new_names().any(|(_, names)| names.len() > MOST_NEW_NAMES) {
+            Some("its rows brought too many new names of enum labels to check")
+        } else if self.new_names().any(|(of, names)| self.may_be_misread(of, names)) {
             Some("an enum label may have had another name when a row was written")
         } else {
             None
@@ -106,9 +112,11 @@ impl Comparison<'_> {
     /// The new names that may be of labels which are newer than this reading.
     pub(super) fn names_to_keep(&self) -> NewNames {
         let mut kept = NewNames::new();
-        for (of, name, writers) in self.new_names() {
-            if self.holder(of, name).is_none() && !self.evidence.reading.visibility.sees(writers.first_to_commit) {
-                kept.entry(of.id).or_default().insert(name.clone(), *writers);
+        for (of, names) in self.new_names() {
+            for (name, writers) in without_label(of, names) {
+                if !self.evidence.reading.visibility.sees(writers.first_to_commit) {
+                    kept.entry(of.id).or_default().insert(name.clone(), *writers);
+                }
             }
         }
         kept
@@ -119,8 +127,7 @@ impl Comparison<'_> {
         let (visibility, mut all) = (&self.evidence.reading.visibility, self.last.former_labels.clone());
         for (old, new) in self.types() {
             let renamed = old.renamed_labels(new).map(|(name, _)| (name, visibility.xmax));
-            let contested = self.labels(new).filter(|(id, _)| self.is_contested(new, *id));
-            let taken = contested.map(|(_, label)| (&*label.name, label.written_by));
+            let taken = self.contested(new).into_iter().map(|label| (&*label.name, label.written_by));
             all.extend(renamed.chain(taken).map(|(name, xmax)| FormerLabel {
                 of: new.id,
                 name: name.to_owned(),
@@ -140,35 +147,33 @@ impl Comparison<'_> {
         self.evidence.activity.may_have_written(self.last.table.id) && self.types().any(is_ambiguous)
     }
 
-    /// Whether the label has got its name since the last reading, and another label may have had that name before.
-    fn is_contested(&self, of: &UserType, label: u32) -> bool {
+    /// Whether a row may have had one of the names for another label than has it now, if any does.
+    fn may_be_misread(&self, of: &UserType, names: &Names) -> bool {
+        let was_used_earlier = |label: &LabelStamp| {
+            names.get(&label.name).is_some_and(|writers| !Visibility::precedes(label.written_by, writers.lowest))
+        };
+        self.contested(of).into_iter().any(was_used_earlier)
+            || without_label(of, names).any(|(_, it)| self.evidence.reading.visibility.sees(it.first_to_commit))
+    }
+
+    /// The labels that have got their names since the last reading, if another label may have had such a name before.
+    fn contested(&self, of: &UserType) -> Vec<&LabelStamp> {
         // A frozen row keeps its writer's id, which in time comes to look like one of the future.
         let age = |xid: u32| self.evidence.reading.visibility.xmax.wrapping_sub(xid);
         let is_recent = |xid| self.evidence.horizon.is_some_and(|horizon| age(xid) <= age(horizon));
-        let is_changed = |(id, now): &(u32, &LabelStamp)| {
-            !now.is_original
-                && is_recent(now.written_by)
-                && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
+        let changed = |id| {
+            self.now.stamps.labels.get(id).filter(|now| {
+                !now.is_original
+                    && is_recent(now.written_by)
+                    && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
+            })
         };
-        let changed = || self.labels(of).filter(is_changed).map(|(id, _)| id);
-        self.now.stamps.labels.get(&label).is_some_and(|now| is_changed(&(label, now)))
-            && changed().any(|other| other != label)
+        let labels: Vec<_> = of.label_ids.iter().filter_map(changed).collect();
+        if labels.len() > 1 { labels } else { Vec::new() }
     }
 
-    fn new_names(&self) -> impl Iterator<Item = (&UserType, &String, &Writers)> {
-        self.now.table.types.iter().flat_map(|of| {
-            self.last.new_names.get(&of.id).into_iter().flatten().map(move |(name, writers)| (of, name, writers))
-        })
-    }
-
-    /// The label that has the name now.
-    fn holder(&self, of: &UserType, name: &str) -> Option<(u32, &LabelStamp)> {
-        let id = *of.label_ids.get(of.labels.iter().position(|label| label == name)?)?;
-        Some((id, self.now.stamps.labels.get(&id)?))
-    }
-
-    fn labels(&self, of: &UserType) -> impl Iterator<Item = (u32, &LabelStamp)> {
-        of.label_ids.iter().filter_map(|id| Some((*id, self.now.stamps.labels.get(id)?)))
+    fn new_names(&self) -> impl Iterator<Item = (&UserType, &Names)> {
+        self.now.table.types.iter().filter_map(|of| Some((of, self.last.new_names.get(&of.id)?)))
     }
 
     /// Each type that the table has kept, as the log has it and as it is now.

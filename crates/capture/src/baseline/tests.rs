@@ -187,6 +187,19 @@ fn a_new_name_is_a_doubt_only_if_its_label_was_written_after_the_row() {
 }
 
 #[test]
+fn more_new_names_than_are_kept_are_a_doubt() {
+    let has_doubt = |count| {
+        let interval = Interval::of_table("table 7").with(|it| {
+            // The reading does not see their writer, so it leaves the names for the next.
+            (0..count).for_each(|n| it.baseline.observe_label(1, 9, format!("n{n}"), 95));
+            set_labels(&mut it.now, ["a", "b"], 10);
+        });
+        interval.records().contains("doubt")
+    };
+    assert_eq!([10_000, 10_001, 20_000].map(has_doubt), [false, true, true]);
+}
+
+#[test]
 fn two_renames_are_a_doubt_if_a_restart_may_have_hidden_a_write() {
     let has_doubt = |restarts| {
         let mut table = published("1:a:10");

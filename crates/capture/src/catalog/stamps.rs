@@ -31,7 +31,7 @@ pub(crate) struct LabelStamp {
     /// To make room for a new label, PostgreSQL may write the others again with new ranks.
     pub(crate) rank: f32,
     pub(crate) written_by: u32,
-    /// One command wrote it along with other labels, as `CREATE TYPE` does and a rename does not.
+    /// It is as `CREATE TYPE` wrote it.
     #[serde(default)]
     pub(crate) is_original: bool,
 }

@@ -7,8 +7,12 @@ SELECT t.oid AS id, n.nspname AS schema, t.typname AS name,
        ARRAY(SELECT oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_ids,
        ARRAY(SELECT xmin::text::oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_writers,
        ARRAY(
-           SELECT count(*) OVER (PARTITION BY xmin::text, cmin::text) > 1
-           FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder
+           -- CREATE TYPE also writes the row that ties the array type to this one, and nothing writes that row again.
+           SELECT EXISTS (
+               SELECT FROM pg_depend tie
+               WHERE tie.classid = 'pg_type'::regclass AND tie.objid = t.typarray AND tie.deptype = 'i'
+                 AND tie.xmin = l.xmin AND tie.cmin = l.cmin)
+           FROM pg_enum l WHERE enumtypid = t.oid ORDER BY enumsortorder
        ) AS labels_are_original,
        ARRAY(SELECT enumsortorder FROM pg_enum WHERE enumtypid = t.oid ORDER BY 1) AS label_ranks,
        CASE t.typtype
