@@ -95,9 +95,11 @@ fn without_label<'a>(of: &UserType, names: &'a Names) -> impl Iterator<Item = (&
 
 impl Comparison<'_> {
     pub(super) fn reason_to_doubt_labels(&self) -> Option<&'static str> {
-        let (before, after) = (&self.before.labels, &self.now.stamps.labels);
-        if before.iter().any(|(id, then)| after.get(id).is_some_and(|now| now.was_renamed_back(then))) {
+        let rewritten = || self.now.table.types.iter().flat_map(|of| self.rewritten(of));
+        if rewritten().any(|(then, now)| then.rank == now.rank) {
             Some("an enum label in its columns had another name for a while")
+        } else if rewritten().next().is_some() && self.evidence.activity.may_have_written(self.last.table.id) {
+            Some("it was written to while PostgreSQL renumbered an enum's labels, which can hide a rename")
         } else if self.may_have_lent_names() {
             Some("it was written to while an enum label was renamed, and another added or renamed")
         } else if self.new_names().any(|(_, names)| names.len() > MOST_NEW_NAMES) {
@@ -126,7 +128,9 @@ impl Comparison<'_> {
     pub(super) fn former_labels(&self) -> Vec<FormerLabel> {
         let (visibility, mut all) = (&self.evidence.reading.visibility, self.last.former_labels.clone());
         for (old, new) in self.types() {
-            let renamed = old.renamed_labels(new).map(|(name, _)| (name, visibility.xmax));
+            let rewritten = self.rewritten(new).map(|(_, now)| &*now.name);
+            let renamed =
+                old.renamed_labels(new).map(|(name, _)| name).chain(rewritten).map(|it| (it, visibility.xmax));
             let taken = self.contested(new).into_iter().map(|label| (&*label.name, label.written_by));
             all.extend(renamed.chain(taken).map(|(name, xmax)| FormerLabel {
                 of: new.id,
@@ -147,10 +151,19 @@ impl Comparison<'_> {
         self.evidence.activity.may_have_written(self.last.table.id) && self.types().any(is_ambiguous)
     }
 
+    /// The labels that were written again and have the name that they had: renamed and renamed back, or renumbered.
+    fn rewritten(&self, of: &UserType) -> impl Iterator<Item = (&LabelStamp, &LabelStamp)> {
+        let versions = |id| Some((self.before.labels.get(id)?, self.now.stamps.labels.get(id)?));
+        let both = of.label_ids.iter().filter_map(versions);
+        both.filter(|(then, now)| then.name == now.name && then.written_by != now.written_by)
+    }
+
     /// Whether a row may have had one of the names for another label than has it now, if any does.
     fn may_be_misread(&self, of: &UserType, names: &Names) -> bool {
+        // Without an earlier reading of the enum, a label that was renamed looks like one that was added.
+        let is_known = of.label_ids.iter().any(|id| self.before.labels.contains_key(id));
         let was_used_earlier = |label: &LabelStamp| {
-            names.get(&label.name).is_some_and(|writers| !Visibility::precedes(label.written_by, writers.lowest))
+            names.get(&label.name).is_some_and(|it| !(is_known && Visibility::precedes(label.written_by, it.lowest)))
         };
         self.contested(of).into_iter().any(was_used_earlier)
             || without_label(of, names).any(|(_, it)| self.evidence.reading.visibility.sees(it.first_to_commit))

@@ -174,16 +174,36 @@ fn set_labels(table: &mut Published, names: [&str; 2], written_by: u32) {
 }
 
 #[test]
-fn a_new_name_is_a_doubt_only_if_its_label_was_written_after_the_row() {
-    let has_doubt = |written_by| {
-        let interval = Interval::of_table("table 7").with(|it| {
-            it.baseline.observe_label(1, 9, "a".into(), 60);
-            set_labels(&mut it.now, ["a", "b"], written_by);
+fn a_new_name_is_a_doubt_if_its_label_may_have_been_written_after_the_row() {
+    let has_doubt = |is_enum_known: bool, written_by| {
+        let mut table = published("1:a:10");
+        if is_enum_known {
+            set_labels(&mut table, ["a", "b"], 10);
+        }
+        let interval = Interval::new(table, Probes::default()).with(|it| {
+            it.baseline.observe_label(1, 9, "c".into(), 60);
+            set_labels(&mut it.now, ["c", "d"], written_by);
         });
         interval.records().contains("doubt")
     };
-    let frozen = 1 << 30;
-    assert_eq!([55, 70, frozen].map(has_doubt), [false, true, false]);
+    let writers = [55, 70, 1 << 30]; // The last is frozen.
+    assert_eq!(writers.map(|it| has_doubt(true, it)), [false, true, false]);
+    assert_eq!(writers.map(|it| has_doubt(false, it)), [true, true, false]);
+}
+
+#[test]
+fn renumbered_labels_are_watched_while_a_writer_is_open() {
+    let watched = |running| {
+        let mut table = published("1:a:10");
+        set_labels(&mut table, ["a", "b"], 10);
+        let mut baseline = baseline(table.clone());
+        set_labels(&mut table, ["a", "b"], 60);
+        table.stamps.labels.values_mut().for_each(|label| label.rank += 1.0);
+        let reading = Reading { visibility: Visibility { xmax: 90, running }, ..reading(Some(table)) };
+        assert!(!words(&baseline.compare(&reading, &Probes::default()).records).contains("doubt"));
+        baseline.tables[&1].former_labels.len()
+    };
+    assert_eq!([vec![], vec![55]].map(watched), [0, 2]);
 }
 
 #[test]

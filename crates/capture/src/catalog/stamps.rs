@@ -36,12 +36,6 @@ pub(crate) struct LabelStamp {
     pub(crate) is_original: bool,
 }
 
-impl LabelStamp {
-    pub(crate) fn was_renamed_back(&self, before: &Self) -> bool {
-        (&self.name, self.rank) == (&before.name, before.rank) && self.written_by != before.written_by
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Storage {
     pub(crate) table: TableId,

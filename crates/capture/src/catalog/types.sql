@@ -8,7 +8,8 @@ SELECT t.oid AS id, n.nspname AS schema, t.typname AS name,
        ARRAY(SELECT xmin::text::oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS label_writers,
        ARRAY(
            -- CREATE TYPE also writes the row that ties the array type to this one, and nothing writes that row again.
-           SELECT EXISTS (
+           -- An update overwrites cmin, even if it is rolled back.
+           SELECT l.xmax = '0' AND EXISTS (
                SELECT FROM pg_depend tie
                WHERE tie.classid = 'pg_type'::regclass AND tie.objid = t.typarray AND tie.deptype = 'i'
                  AND tie.xmin = l.xmin AND tie.cmin = l.cmin)
