@@ -87,6 +87,6 @@ proptest! {
         renames in prop::collection::vec((select(&SQL_PIECES[..5]), select(&SQL_PIECES[..5])), 0..5),
     ) {
         let [wanted, stored] = [wanted, stored].map(|labels| Vec::from_iter(labels.into_iter().map(str::to_owned)));
-        labels::changes("e", &wanted, &stored, renames);
+        labels::changes(&wanted, &stored, renames);
     }
 }

@@ -3,19 +3,19 @@
 use walrace_event::quote_literal;
 
 pub struct Change {
-    pub sql: String,
-    /// The statement adds a label. A transaction cannot use a label that it added, so these must be committed first.
+    /// What follows `ALTER TYPE` and the type's name.
+    pub action: String,
+    /// It adds a label. A transaction cannot use a label that it added, so these must be committed first.
     pub adds: bool,
 }
 
-/// The statements that take the enum with this quoted name from its `stored` labels to the `wanted` ones. `pending`
-/// lists renames, as the old name and the new.
+/// The changes that take an enum from its `stored` labels to the `wanted` ones. `pending` lists renames, as the old name
+/// and the new.
 ///
 /// Every table that uses the enum asks for the same renames, in the labels' order. Those already made are passed over.
-pub fn changes(name: &str, wanted: &[String], stored: &[String], mut pending: Vec<(&str, &str)>) -> Vec<Change> {
-    let alter = format!("ALTER TYPE {name}");
+pub fn changes(wanted: &[String], stored: &[String], mut pending: Vec<(&str, &str)>) -> Vec<Change> {
     let rename = |from: &str, to: &str| Change {
-        sql: format!("{alter} RENAME VALUE {} TO {}", quote_literal(from), quote_literal(to)),
+        action: format!("RENAME VALUE {} TO {}", quote_literal(from), quote_literal(to)),
         adds: false,
     };
     let place = |labels: &[String], label: &str| labels.iter().position(|known| known == label);
@@ -44,10 +44,7 @@ pub fn changes(name: &str, wanted: &[String], stored: &[String], mut pending: Ve
         let next = wanted[at..].iter().find_map(|next| place(&labels, next));
         let before = next.map(|next| format!(" BEFORE {}", quote_literal(&stored[next]))).unwrap_or_default();
         let added = if stored.contains(label) { format!("walrace_new_{at}") } else { label.clone() };
-        ddl.push(Change {
-            sql: format!("{alter} ADD VALUE IF NOT EXISTS {}{before}", quote_literal(&added)),
-            adds: true,
-        });
+        ddl.push(Change { action: format!("ADD VALUE IF NOT EXISTS {}{before}", quote_literal(&added)), adds: true });
         ddl.extend((added != *label).then(|| rename(&added, label)));
     }
     ddl

@@ -3,10 +3,10 @@
 use walrace_event::{Problem, Table, TypeKind, UserType};
 use walrace_plan::diff::renamed_labels;
 use walrace_postgres::{quote_literal, quote_qualified};
-use walrace_schema::labels;
+use walrace_schema::labels::{self, Change};
 
 use super::PostgresEngine;
-use super::ddl::Ddl;
+use super::ddl::{Ddl, alter_type};
 
 impl PostgresEngine {
     /// Creates the types that are missing, and brings enums' labels up to date.
@@ -23,12 +23,15 @@ impl PostgresEngine {
             } else if let Some(stored) = self.read_labels(needed).await? {
                 let renamed = renamed.iter().filter(|(of, ..)| of.id == needed.id).map(|(_, from, to)| (*from, *to));
                 let name = quote_qualified(&needed.schema, &needed.name);
-                let changes = labels::changes(&name, &needed.labels, &stored, renamed.collect()).into_iter();
-                ddl.extend(changes.map(|it| if it.adds { Ddl::Apart(it.sql) } else { Ddl::Plain(it.sql) }));
+                let changes = labels::changes(&needed.labels, &stored, renamed.collect()).into_iter();
+                ddl.extend(changes.map(|Change { action, adds }| match adds {
+                    true => Ddl::NewLabel { of: name.clone(), action },
+                    false => Ddl::Plain(alter_type(&name, &action)),
+                }));
             }
         }
         // The other connection would wait behind this transaction's lock on a type.
-        ddl.sort_by_key(|ddl| !matches!(ddl, Ddl::Apart(_)));
+        ddl.sort_by_key(|ddl| !matches!(ddl, Ddl::NewLabel { .. }));
         Ok(ddl)
     }
 

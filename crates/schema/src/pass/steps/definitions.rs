@@ -272,7 +272,7 @@ fn label_changes(entry: &Entry, present: &Object) -> Vec<String> {
         Some((&**from, &**to))
     });
     let name = quote_qualified(&entry.object.schema, &entry.object.name);
-    let mut changes = labels::changes(&name, &names(&entry.object), &names(present), renamed.collect());
+    let mut changes = labels::changes(&names(&entry.object), &names(present), renamed.collect());
     changes.sort_by_key(|change| !change.adds);
-    changes.into_iter().map(|change| change.sql).collect()
+    changes.into_iter().map(|change| format!("ALTER TYPE {name} {}", change.action)).collect()
 }
