@@ -47,3 +47,27 @@ fn random_migrations_under_writes_and_crashes_end_in_a_twin() {
     rig.assert_same();
     rig.run(&["verify", "s"]).exits(0);
 }
+
+#[test]
+fn a_resync_takes_in_the_migrations_that_came_before_it() {
+    let (rng, mut rig) = (&mut crate::seeded(), Rig::new(migrations::SETUP));
+    rig.config.append("subscriptions.s", "schema = \"all\"\non_drop = \"drop\"");
+    rig.start_live();
+    let session = rig.publisher.session();
+    let mut kinds: Vec<_> = KINDS.iter().enumerate().collect();
+    rng.shuffle(&mut kinds);
+    for batch in kinds.chunks(10) {
+        rig.kill();
+        for (number, kind) in batch {
+            migrations::make(&session, kind, *number, rng).inspect(|sql| println!("{sql};"));
+            let pick = rng.u32(..100_000);
+            rig.publisher
+                .sql(&format!("SELECT write({pick} + n, ({pick} + n * 7) % 200) FROM generate_series(1, 30) n"));
+        }
+        rig.run(&["resync", "s", "--yes"]).exits(0);
+        println!("-- resync");
+        rig.start();
+        rig.assert_same_schema();
+        rig.assert_same();
+    }
+}

@@ -62,10 +62,10 @@ impl Pass<'_> {
     pub fn detach(&mut self, present: &Schema, links: &BTreeSet<Id>) -> Vec<String> {
         let catalog = Catalog::new(present);
         let clearing = Clearing::new(self, &catalog, &self.matches_now(&catalog));
-        let (writer, mut statements, mut lost) = (Writer { schema: present, version: self.version }, vec![], vec![]);
+        let (mut statements, mut lost) = (Vec::new(), Vec::new());
         for link in links.iter().filter(|link| clearing.entry_of(**link).is_some_and(Entry::is_followed)) {
             if let Ok(way) = clearing.before_dropping(*link, &HashSet::new()) {
-                statements.extend([way.before, writer.drop(&present[link])].concat());
+                statements.extend([way.before, clearing.dropping(&present[link])].concat());
                 lost.extend(way.casualties);
             }
         }
@@ -134,6 +134,29 @@ impl<'a> Clearing<'a> {
         let is_empty = |table: &&Object| table.is_partitioned() || self.entry_of(table.id).is_some_and(|it| it.is_made);
         fed.iter().all(|is_mirror| **is_mirror)
             && (!fed.is_empty() || self.catalog.family(table.id).iter().all(is_empty))
+    }
+
+    /// The statements that drop one of the subscriber's objects. A partition that is detached keeps its ancestors' foreign
+    /// keys as its own, where they would pass for the user's. So those go that the publisher's table lacks.
+    pub(super) fn dropping(&self, object: &Object) -> Vec<String> {
+        let writer = Writer { schema: self.catalog.schema, version: self.pass.version };
+        let mut statements = writer.drop(object);
+        let link = object.parent.zip(object.attached_to()).filter(|_| !object.sql.is_empty());
+        let Some((table, parent)) = link else { return statements };
+        let Some(theirs) = self.entry_of(table).filter(|it| it.is_published()) else { return statements };
+        let parts = |table| self.catalog.dependents(table).filter(move |it| it.parent == Some(table));
+        let stays = |key: &Object| {
+            let published = self.pass.entries.range(Id::of(Kind::ForeignKey, 0)..=Id::of(Kind::ForeignKey, u32::MAX));
+            let mut published = published.map(|(_, it)| it).filter(|it| it.is_published()).map(|it| &it.object);
+            !self.entry_of(key.id).is_some_and(Entry::is_followed)
+                || parts(table).any(|own| own.id.kind.is_constraint() && own.name == key.name)
+                || published.any(|it| it.parent == Some(theirs.object.id) && it.name == key.name && it.is_like(key))
+        };
+        let inherited = self.catalog.ancestors(parent).into_iter().flat_map(|ancestor| parts(ancestor.id));
+        for key in inherited.filter(|it| it.id.kind == Kind::ForeignKey && !stays(it)) {
+            statements.extend(writer.drop(&Object { parent: Some(table), ..key.clone() }));
+        }
+        statements
     }
 
     /// `gone` are dropped by earlier steps.

@@ -37,7 +37,8 @@ impl Planner<'_> {
             match self.clearing.before_dropping(found, &dropped) {
                 Ok(way) if is_forced || way.only_removes => {
                     dropped.extend(way.dropped.iter().copied().chain([found]));
-                    let mut step = self.step(entry, Action::Drop, [way.before, self.present.drop(present)].concat());
+                    let mut step =
+                        self.step(entry, Action::Drop, [way.before, self.clearing.dropping(present)].concat());
                     step.casualties = way.casualties.into_iter().chain([entry.object.id]).collect();
                     steps.push(step);
                 }
