@@ -149,7 +149,8 @@ impl<'a> Clearing<'a> {
             let published = self.pass.entries.range(Id::of(Kind::ForeignKey, 0)..=Id::of(Kind::ForeignKey, u32::MAX));
             let mut published = published.map(|(_, it)| it).filter(|it| it.is_published()).map(|it| &it.object);
             !self.entry_of(key.id).is_some_and(Entry::is_followed)
-                || parts(table).any(|own| own.id.kind.is_constraint() && own.name == key.name)
+                || parts(table)
+                    .any(|own| (own.id.kind.is_constraint() || own.id.kind == Kind::ForeignKey) && own.name == key.name)
                 || published.any(|it| it.parent == Some(theirs.object.id) && it.name == key.name && it.is_like(key))
         };
         let inherited = self.catalog.ancestors(parent).into_iter().flat_map(|ancestor| parts(ancestor.id));

@@ -103,6 +103,8 @@ pub(super) fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>)
         _ => graph.with_parts([id]).into_iter().flat_map(|it| graph.needed_by(it)).map(|it| graph.root(it)).collect(),
     }));
     let needed: BTreeSet<_> = near.iter().flat_map(|id| graph.needs(*id)).map(|id| graph.root(id)).collect();
-    let ancestors = needed.iter().flat_map(|id| graph.with_ancestors(*id));
+    // Former parents count too. Without one, the link to it would not be found, and would pass for undone.
+    let parents = |id| graph.parts(id).into_iter().filter_map(|part| all.get(&part)?.object.attached_to()).collect();
+    let ancestors = closure(needed, parents);
     graph.with_parts(near.iter().copied().chain(ancestors))
 }

@@ -8,6 +8,13 @@ use walrace_postgres::{quote_ident, quote_literal, quote_qualified};
 use super::ddl::Ddl;
 use super::{PostgresEngine, qualified};
 
+struct FoundIndex {
+    name: String,
+    is_constraint: bool,
+    /// It is a part of its parent's index, and goes only with that.
+    is_inherited: bool,
+}
+
 impl PostgresEngine {
     pub(super) async fn alteration_sql(
         &self,
@@ -21,11 +28,9 @@ impl PostgresEngine {
             Alteration::RenameTable(to) => self.rename_sql(&target.name, to).await?,
             Alteration::Types { before } => self.types_sql(table, before).await?,
             Alteration::DropIndex(index) => match self.find_index(&target.name, index).await? {
-                Some((name, true)) => plain(format!("DROP CONSTRAINT {}", quote_ident(&name))),
-                Some((name, false)) => {
-                    vec![Ddl::Plain(format!("DROP INDEX {}", quote_qualified(&target.name.schema, &name)))]
-                }
-                None => Vec::new(),
+                None | Some(FoundIndex { is_inherited: true, .. }) => Vec::new(),
+                Some(it) if it.is_constraint => plain(format!("DROP CONSTRAINT {}", quote_ident(&it.name))),
+                Some(it) => vec![Ddl::Plain(format!("DROP INDEX {}", quote_qualified(&target.name.schema, &it.name)))],
             },
             Alteration::DropColumn(name) => plain(format!("DROP COLUMN {}", quote_ident(name))),
             Alteration::RenameColumn { from, to } => {
@@ -92,10 +97,11 @@ impl PostgresEngine {
         }))
     }
 
-    /// The table's copy of an index, by name or else by columns, and whether a constraint owns it.
-    async fn find_index(&self, table: &TargetName, index: &Index) -> Result<Option<(String, bool)>, Problem> {
+    /// The table's copy of an index, by name or else by columns.
+    async fn find_index(&self, table: &TargetName, index: &Index) -> Result<Option<FoundIndex>, Problem> {
         const SQL: &str = "
-            SELECT x.relname::text, EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conindid) = (i.indrelid, x.oid) AND contype <> 'f')
+            SELECT x.relname::text, EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conindid) = (i.indrelid, x.oid) AND contype <> 'f'),
+                x.relispartition
             FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
             WHERE i.indrelid = to_regclass($1) AND i.indisprimary = $4 AND (x.relname = $2 OR $5 AND i.indisunique AND i.indpred IS NULL AND $3 = ARRAY(
                 SELECT attname::text FROM unnest(i.indkey[0:i.indnkeyatts - 1]) WITH ORDINALITY part(number, place)
@@ -105,7 +111,7 @@ impl PostgresEngine {
             (index.kind == IndexKind::Primary, matches!(index.kind, IndexKind::Primary | IndexKind::Unique));
         let row =
             self.client.query_opt(SQL, &[&qualified(table), &index.name, &index.columns, &primary, &unique]).await?;
-        Ok(row.map(|row| (row.get(0), row.get(1))))
+        Ok(row.map(|row| FoundIndex { name: row.get(0), is_constraint: row.get(1), is_inherited: row.get(2) }))
     }
 
     async fn rename_sql(&self, from: &TargetName, to: &TargetName) -> Result<Vec<Ddl>, Problem> {
