@@ -63,6 +63,24 @@ pub async fn read(client: &Connection, request: &Request<'_>) -> Result<Schema, 
     Ok(schema)
 }
 
+/// Fills in [`Object::inherited_keys`].
+pub async fn add_inherited_keys(client: &Connection, schema: &mut Schema) -> Result<(), Error> {
+    let is_handed_down = |key: &&Object| key.parent.and_then(|it| schema.get(&it)).is_some_and(Object::is_partitioned);
+    let keys = schema.values().filter(|it| it.id.kind == Kind::ForeignKey).filter(is_handed_down);
+    let keys: Vec<_> = keys.map(|key| key.id.oid).collect();
+    if keys.is_empty() {
+        return Ok(());
+    }
+    for row in query(client, &include_str!("schema/inherited_keys.sql").replace("$keys", &oid_array(keys))).await? {
+        let table = rows::number(&row, "relation").and_then(|oid| schema.get_mut(&Id::of(Kind::Table, oid)));
+        if let (Some(table), Some(origin), Some(name)) = (table, rows::number(&row, "origin"), rows::text(&row, "name"))
+        {
+            table.inherited_keys.push((Id::of(Kind::ForeignKey, origin), name.to_owned()));
+        }
+    }
+    Ok(())
+}
+
 /// The OIDs of what cannot be printed in full without a lock on one of `locked`: those relations, the relations that
 /// have a part which reads them, and the functions whose parsed bodies do.
 ///

@@ -245,6 +245,7 @@ impl Object {
             code,
             digest: None,
             is_published_parent: false,
+            inherited_keys: Vec::new(),
             comment,
             owner,
             grants,

@@ -106,6 +106,9 @@ pub struct Object {
     /// Of a partitioned table: the publication has its partitions, also those that are yet to come.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_published_parent: bool,
+    /// Of a subscriber's partition: each foreign key of its ancestors, with the name that the key has here.
+    #[serde(skip)]
+    pub inherited_keys: Vec<(Id, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -83,6 +83,7 @@ fn blank(id: Id) -> Object {
         grants: None,
         digest: None,
         is_published_parent: false,
+        inherited_keys: Vec::new(),
     }
 }
 

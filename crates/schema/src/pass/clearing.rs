@@ -141,21 +141,20 @@ impl<'a> Clearing<'a> {
     pub(super) fn dropping(&self, object: &Object) -> Vec<String> {
         let writer = Writer { schema: self.catalog.schema, version: self.pass.version };
         let mut statements = writer.drop(object);
-        let link = object.parent.zip(object.attached_to()).filter(|_| !object.sql.is_empty());
-        let Some((table, parent)) = link else { return statements };
-        let Some(theirs) = self.entry_of(table).filter(|it| it.is_published()) else { return statements };
-        let parts = |table| self.catalog.dependents(table).filter(move |it| it.parent == Some(table));
-        let stays = |key: &Object| {
-            let published = self.pass.entries.range(Id::of(Kind::ForeignKey, 0)..=Id::of(Kind::ForeignKey, u32::MAX));
-            let mut published = published.map(|(_, it)| it).filter(|it| it.is_published()).map(|it| &it.object);
-            !self.entry_of(key.id).is_some_and(Entry::is_followed)
-                || parts(table)
-                    .any(|own| (own.id.kind.is_constraint() || own.id.kind == Kind::ForeignKey) && own.name == key.name)
-                || published.any(|it| it.parent == Some(theirs.object.id) && it.name == key.name && it.is_like(key))
-        };
-        let inherited = self.catalog.ancestors(parent).into_iter().flat_map(|ancestor| parts(ancestor.id));
-        for key in inherited.filter(|it| it.id.kind == Kind::ForeignKey && !stays(it)) {
-            statements.extend(writer.drop(&Object { parent: Some(table), ..key.clone() }));
+        let table = object.parent.filter(|_| object.id.kind == Kind::Attachment);
+        let Some(table) = table.and_then(|id| self.catalog.schema.get(&id)) else { return statements };
+        let Some(theirs) = self.entry_of(table.id).filter(|it| it.is_published()) else { return statements };
+        let keys = self.pass.entries.range(Id::of(Kind::ForeignKey, 0)..=Id::of(Kind::ForeignKey, u32::MAX));
+        let kept: Vec<_> = keys
+            .map(|(_, it)| it)
+            .filter(|it| it.is_published() && it.object.parent == Some(theirs.object.id))
+            .collect();
+        for (origin, name) in &table.inherited_keys {
+            let key = &self.catalog.schema[origin];
+            let is_kept = kept.iter().any(|it| it.object.name == *name && it.object.is_like(key));
+            if !is_kept && self.entry_of(*origin).is_some_and(Entry::is_followed) {
+                statements.extend(writer.drop(&Object { parent: Some(table.id), name: name.clone(), ..key.clone() }));
+            }
         }
         statements
     }

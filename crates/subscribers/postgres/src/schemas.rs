@@ -44,7 +44,9 @@ impl Schemas for PostgresEngine {
         let read = schema::read(&self.client, &Request { tables: relations.map(|_| &*tables), locked: &[] }).await;
         // That lets go of the locks that printing took.
         self.end_savepoint(false).await?;
-        read.map_err(|error| locked_out(error.into()))
+        let mut schema = read.map_err(|error| locked_out(error.into()))?;
+        schema::add_inherited_keys(&self.client, &mut schema).await?;
+        Ok(schema)
     }
 
     async fn memberships(&mut self, roles: &[&str]) -> Result<Vec<(String, String)>, Problem> {
