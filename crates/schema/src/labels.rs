@@ -4,9 +4,16 @@ use walrace_event::quote_literal;
 
 pub struct Change {
     /// What follows `ALTER TYPE` and the type's name.
-    pub action: String,
+    action: String,
     /// It adds a label. A transaction cannot use a label that it added, so these must be committed first.
     pub adds: bool,
+}
+
+impl Change {
+    /// `name` is the enum's, quoted.
+    pub fn sql(&self, name: &str) -> String {
+        format!("ALTER TYPE {name} {}", self.action)
+    }
 }
 
 /// The changes that take an enum from its `stored` labels to the `wanted` ones. `pending` lists renames, as the old name

@@ -128,7 +128,12 @@ pub(super) async fn alter(
         })?;
         let parent = family::ancestor(&replica.ledger, layout, holder).map(|it| it.id);
         through_parents.extend(parent.filter(|id| replica.ledger.table(*id).is_none()).map(|id| (id, alteration)));
-        let others: Vec<_> = pass.not_mirrored(&catalog, holder.id).filter(|it| it.id != own.id).map(name_of).collect();
+        let others: Vec<_> = match alteration {
+            Alteration::Retype { discard: true, .. } => {
+                pass.not_mirrored(&catalog, holder.id).filter(|it| it.id != own.id).map(name_of).collect()
+            }
+            _ => Vec::new(),
+        };
         run(replica, &way.before).await?;
         let Some(target) = replica.tables()?.describe(&name_of(holder)).await? else { break };
         let ran = alter_sparing(replica, &target, layout, alteration, &others).await?;

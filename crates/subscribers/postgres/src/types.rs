@@ -3,10 +3,10 @@
 use walrace_event::{Problem, Table, TypeKind, UserType};
 use walrace_plan::diff::renamed_labels;
 use walrace_postgres::{quote_literal, quote_qualified};
-use walrace_schema::labels::{self, Change};
+use walrace_schema::labels;
 
 use super::PostgresEngine;
-use super::ddl::{Ddl, alter_type};
+use super::ddl::Ddl;
 
 impl PostgresEngine {
     /// Creates the types that are missing, and brings enums' labels up to date.
@@ -24,9 +24,9 @@ impl PostgresEngine {
                 let renamed = renamed.iter().filter(|(of, ..)| of.id == needed.id).map(|(_, from, to)| (*from, *to));
                 let name = quote_qualified(&needed.schema, &needed.name);
                 let changes = labels::changes(&needed.labels, &stored, renamed.collect()).into_iter();
-                ddl.extend(changes.map(|Change { action, adds }| match adds {
-                    true => Ddl::NewLabel { of: name.clone(), action },
-                    false => Ddl::Plain(alter_type(&name, &action)),
+                ddl.extend(changes.map(|change| match change.adds {
+                    true => Ddl::NewLabel { of: name.clone(), change },
+                    false => Ddl::Plain(change.sql(&name)),
                 }));
             }
         }

@@ -274,5 +274,5 @@ fn label_changes(entry: &Entry, present: &Object) -> Vec<String> {
     let name = quote_qualified(&entry.object.schema, &entry.object.name);
     let mut changes = labels::changes(&names(&entry.object), &names(present), renamed.collect());
     changes.sort_by_key(|change| !change.adds);
-    changes.into_iter().map(|change| format!("ALTER TYPE {name} {}", change.action)).collect()
+    changes.iter().map(|change| change.sql(&name)).collect()
 }
