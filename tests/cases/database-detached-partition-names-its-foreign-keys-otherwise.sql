@@ -26,8 +26,11 @@ ALTER TABLE sale RENAME CONSTRAINT d TO lost_too;
 BEGIN;
 ALTER TABLE sale DETACH PARTITION sale_low;
 ALTER TABLE sale_high DETACH PARTITION sale_teens;
-ALTER TABLE sale_low DROP CONSTRAINT a, DROP CONSTRAINT d;
-ALTER TABLE sale_teens DROP CONSTRAINT a, DROP CONSTRAINT d;
+DO $$ DECLARE key record; BEGIN
+  FOR key IN SELECT conrelid::regclass AS of, conname FROM pg_constraint
+    WHERE conrelid IN ('sale_low'::regclass, 'sale_teens'::regclass) AND conparentid = 0 AND conkey && '{2,5}'
+  LOOP EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', key.of, key.conname); END LOOP;
+END $$;
 COMMIT;
 -- @same
 -- @schema
