@@ -21,7 +21,7 @@ impl<'a> Planner<'a> {
                 let name = format!("walrace_old_{}_{}", holder.object.id.oid, holder.object.id.number);
                 let step = self.rename(holder, held, &held.schema, &name, Action::MoveAside);
                 aside.extend(step.map(|step| Step { reworded: self.naming(held), ..step }));
-            } else if let Some(present) = present {
+            } else if let Some(present) = present.or_else(|| self.rebuilt_by_server(object)) {
                 steps.extend(self.rename(entry, present, &object.schema, &object.name, Action::Rename));
             }
         }
@@ -33,6 +33,20 @@ impl<'a> Planner<'a> {
             .filter(|(it, present)| it.object.id.kind == Kind::Schema && it.is_published() && present.is_none());
         let schemas = schemas.map(|(entry, _)| self.step(entry, Action::Create, self.published.create(&entry.object)));
         schemas.chain(aside).chain(steps).collect()
+    }
+
+    /// A change of type rebuilds a partition's part of its parent's index or key, under a name that the server chooses.
+    fn rebuilt_by_server(&self, index: &Object) -> Option<&'a Object> {
+        let link = self.published.schema.get(&Id::of(Kind::IndexAttachment, index.id.oid));
+        let link = link.filter(|link| link.parent == Some(index.id))?;
+        let whole = link.needs.iter().find(|it| matches!(it.kind, Kind::Index | Kind::Key))?;
+        let (whole, table) = (self.found(*whole)?, self.found(index.parent?)?);
+        let is_attached = |part: &&Object| {
+            let link = self.catalog.schema.get(&Id::of(Kind::IndexAttachment, part.id.oid));
+            part.id.kind == index.id.kind && link.is_some_and(|link| link.needs.contains(&whole.id))
+        };
+        let part = self.catalog.dependents(table.id).filter(|it| it.parent == Some(table.id)).find(is_attached)?;
+        (!self.clearing.entry_of(part.id).is_some_and(Entry::is_published)).then_some(part)
     }
 
     /// The followed object that has the wanted name on the subscriber, and must give it up.
