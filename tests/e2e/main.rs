@@ -78,6 +78,7 @@ mod release {
 /// A database's schema, beyond its tables' columns.
 mod schema {
     mod django;
+    mod families;
     mod following;
     mod major_upgrade;
     mod random_migrations;

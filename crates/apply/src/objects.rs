@@ -96,7 +96,12 @@ pub(crate) async fn vacate(replica: &mut Replica<'_>, table: &Table) -> Result<(
 
 /// Creates a table that is more than plain columns. False if that is left to its definition.
 pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<bool, Problem> {
-    replica.ledger.put_objects(walrace_schema::note_created(replica.ledger.objects(), table.id));
+    replica.ledger.put_objects(walrace_schema::note_created(
+        replica.ledger.objects(),
+        table.id,
+        &table.schema,
+        &table.name,
+    ));
     if is_plain(replica, table) && walrace_schema::has_usual_names(replica.ledger.objects(), table.id, &table.name) {
         return Ok(false);
     }
@@ -110,7 +115,11 @@ pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<b
     let is_lacking =
         |ours: &&Column| target.column(&ours.name).is_none_or(|its| is_other([&its.type_name, &ours.type_name]));
     if let Some(column) = table.carried().find(is_lacking) {
-        return Err(Problem::unavailable(format!("its parent is behind with column {}", column.name)));
+        return Err(Problem::of_table(
+            table.id,
+            Code::Unavailable,
+            format!("its parent is behind with column {}", column.name),
+        ));
     }
     // Before version 18, an heir can drop a NOT NULL that it inherits.
     let may_differ = inherits && followed(replica).is_some_and(|db| db.version() < 18);

@@ -123,15 +123,17 @@ impl<'a> Replica<'a> {
         Ok(())
     }
 
-    /// Ends the savepoint, given the outcome of the work since. A lasting failure is rolled back and returned as the
-    /// inner error. A transient failure, or any failure on a subscriber without savepoints, is the outer error.
+    /// Ends the savepoint, given the outcome of the work since. A failure that is lasting, or one table's, is rolled
+    /// back and returned as the inner error. Any other, or any on a subscriber without savepoints, is the outer error.
     pub(crate) async fn end_savepoint<T>(
         &mut self,
         outcome: Result<T, Problem>,
     ) -> Result<Result<T, Problem>, Problem> {
         let savepoints = self.db.savepoints();
         let outcome = match outcome {
-            Err(problem) if problem.is_transient() || savepoints.is_none() => return Err(problem),
+            Err(problem) if problem.is_transient() && problem.table_id.is_none() || savepoints.is_none() => {
+                return Err(problem);
+            }
             outcome => outcome,
         };
         if let Some(savepoints) = savepoints {

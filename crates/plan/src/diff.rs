@@ -269,10 +269,12 @@ fn lost_indexes<'a>(old: &'a Table, new: &'a Table) -> impl Iterator<Item = &'a 
     old.indexes.iter().filter(move |index| index.kind != IndexKind::Plain && is_wanted(index, old) && !stays(index))
 }
 
-/// A renamed column changes an index's text and a renamed index its name, but neither changes both.
+/// For two that cover the same columns. A renamed column changes an index's text, and a renamed index its name.
 fn is_same_index(before: &Index, after: &Index) -> bool {
+    let has_renamed_column = before.columns != after.columns && before.is_deferrable() == after.is_deferrable();
     before.kind == after.kind
-        && (before.sql == after.sql || before.name == after.name && before.columns.len() == after.columns.len())
+        && (before.sql == after.sql
+            || (before.name == after.name || has_renamed_column) && before.columns.len() == after.columns.len())
 }
 
 fn covers_same(old: &Table, before: &Index, new: &Table, after: &Index) -> bool {

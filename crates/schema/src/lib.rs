@@ -29,7 +29,7 @@ pub use entry::{
 pub use narrowing::{GainedRows, LostRows, Narrowing};
 pub use object::{Grant, Id, Kind, Object, Schema};
 pub use order::in_order;
-pub use pass::{ConcurrentIndex, Goal, Pass, Refused, Step, Way};
+pub use pass::{ColumnChange, ConcurrentIndex, Goal, Pass, Refused, Step, Way};
 pub use printed::split_unquoted;
 pub use record::{SchemaUpdate, Scope, SequenceValues};
 pub use rules::{PublishedTable, Rules, own_expression};

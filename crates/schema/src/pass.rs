@@ -13,7 +13,7 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use self::clearing::Way;
+pub use self::clearing::{ColumnChange, Way};
 use self::matching::Matches;
 use self::reach::{seeds, working_set};
 use crate::catalog::{Catalog, root};
@@ -63,7 +63,7 @@ pub struct Pass<'a> {
     attempts: HashMap<(Id, Action), u8>,
     has_looked: bool,
     is_retrying: bool,
-    /// What could not be altered in place.
+    /// What could not be altered in place, and the attachments that could not be undone by themselves.
     rebuilt: BTreeSet<Id>,
     /// The objects that the pass has created or altered. They count as equal, however the subscriber prints them.
     defined: BTreeSet<Id>,
@@ -171,7 +171,7 @@ impl<'a> Pass<'a> {
         let Step { subject, action, .. } = step;
         *self.attempts.entry((subject, action)).or_default() += 1;
         if let Some(failure) = failure {
-            if action == Action::Alter && self.rebuilt.insert(subject) {
+            if (action == Action::Alter || subject.kind == Kind::Attachment) && self.rebuilt.insert(subject) {
                 self.attempts.remove(&(subject, action));
             }
             return self.set_obstacle(subject, Some(failure));

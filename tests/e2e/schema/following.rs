@@ -178,6 +178,24 @@ fn tables_that_are_dropped_between_their_snapshot_and_their_load_go_from_the_sub
 }
 
 #[test]
+fn tables_that_are_renamed_before_their_snapshot_and_dropped_before_their_load_go_too() {
+    let mut rig = Rig::new(ONE_ROW);
+    rig.config.set("subscriptions.s", "on_drop", "drop");
+    rig.config.append("publications.p.snapshot", "workers = 4\nmax_rate = 500");
+    let (capture, open) = (rig.start_live().capture, rig.publisher.session());
+    open.execute("BEGIN; SELECT pg_current_xact_id()");
+    let each = |sql: &str| format!("BEGIN; {} COMMIT", ["a", "b", "c", "d"].map(|it| sql.replace('$', it)).concat());
+    rig.publisher.sql(&each("CREATE TABLE old_$ AS SELECT repeat('x', 1000) AS filler;"));
+    let due = "SELECT bool_or(l::text ~ 'old_d' AND l::text ~ 'due') FROM walrace.ledger l";
+    eventually("a pass has looked for them", || rig.subscriber.sql(due).trim() == "t");
+    rig.publisher.sql(&each("ALTER TABLE old_$ RENAME TO $;"));
+    open.execute("COMMIT");
+    eventually("the first is copied", || capture.metric("walrace_capture_snapshot_rows_total") > Some(1.0));
+    rig.publisher.sql("DROP TABLE a, b, c, d");
+    rig.assert_same_schema();
+}
+
+#[test]
 fn what_is_dropped_from_a_table_that_a_new_capture_found_locked_goes_from_the_subscriber_too() {
     let mut rig = Rig::new(&format!(
         "{ONE_ROW} CREATE PUBLICATION p FOR TABLE t; CREATE TABLE other(n int CONSTRAINT positive CHECK (n > 0))"

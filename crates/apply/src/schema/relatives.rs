@@ -6,7 +6,7 @@ use walrace_event::{Code, Problem, Table, TableId};
 use walrace_plan::diff::Alteration;
 use walrace_plan::ledger::{Claim, Ledger, Phase, is_placeholder};
 use walrace_plan::{MappedTable, Target, TargetName, family};
-use walrace_schema::{Catalog, Goal, Object, Pass, Schema, Way};
+use walrace_schema::{Catalog, ColumnChange, Goal, Id, Object, Pass, Schema, Way};
 
 use super::Occasion;
 use crate::objects::{self, schemas};
@@ -75,9 +75,9 @@ pub(super) async fn alter(
     alterations: &[Alteration],
     occasion: Occasion,
 ) -> Result<usize, Problem> {
-    // A table that has left the family by now must keep its values, and only a reading shows that it has.
+    // A table that has left the family by now must keep its columns, and only a reading shows that it has.
     if let Occasion::Definition(lsn) = occasion
-        && alterations.iter().any(|it| matches!(it, Alteration::DropColumn(_)) || it.may_change_values())
+        && alterations.iter().any(|it| it.column().is_some())
         && walrace_schema::has_relatives(replica.ledger.objects(), mapped.id.table)
         && !replica.ledger.objects_describe(&mapped.source)
     {
@@ -113,11 +113,12 @@ pub(super) async fn alter(
             replica.ledger.withdraw(replica.settings, &mapped.source, None, &reason);
         }
         let way = match alteration {
-            Alteration::DropColumn(_) => pass.clear_way(&schema, holder.id, column, None),
+            Alteration::DropColumn(_) => pass.clear_way(&schema, holder.id, column, ColumnChange::Drop),
             Alteration::Retype { from, .. }
                 if catalog.column(own.id, column).is_some_and(|it| it.sql.starts_with(&from.type_name)) =>
             {
-                pass.clear_way(&schema, holder.id, column, Some(alteration.may_change_values()))
+                let change = if alteration.may_change_values() { ColumnChange::Convert } else { ColumnChange::Widen };
+                pass.clear_way(&schema, holder.id, column, change)
             }
             _ => Ok(Way::default()),
         };
@@ -136,7 +137,13 @@ pub(super) async fn alter(
         };
         run(replica, &way.before).await?;
         let Some(target) = replica.tables()?.describe(&name_of(holder)).await? else { break };
-        let ran = alter_sparing(replica, &target, layout, alteration, &others).await?;
+        let ran = match alter_sparing(replica, &target, layout, alteration, &others).await {
+            Err(refusal) if !refusal.is_transient() && matches!(alteration, Alteration::Retype { .. }) => {
+                clear_further(replica, &mut pass, &relations, holder.id, column, refusal).await?;
+                alter_sparing(replica, &target, layout, alteration, &others).await?
+            }
+            ran => ran?,
+        };
         run(replica, &way.after).await.map_err(|problem| problem.context("a view on it cannot be made again"))?;
         count += ran + way.before.len();
         let is_same = matches!(alteration, Alteration::AddColumn(_) | Alteration::AllowNull(_)) && members.is_empty();
@@ -151,6 +158,22 @@ pub(super) async fn alter(
 
 fn name_of(table: &Object) -> TargetName {
     TargetName { schema: table.schema.clone(), name: table.name.clone() }
+}
+
+/// Drops whatever else of the publisher's may not suit the column's new type. Fails with the `refusal` if there is nothing.
+async fn clear_further(
+    replica: &mut Replica<'_>,
+    pass: &mut Pass<'_>,
+    relations: &[(String, String)],
+    table: Id,
+    column: &str,
+    refusal: Problem,
+) -> Result<(), Problem> {
+    let Some(db) = schemas(&mut *replica.db) else { return Err(refusal) };
+    match pass.clear_way(&db.read(Some(relations)).await?, table, column, ColumnChange::Refused) {
+        Ok(way) if !way.before.is_empty() => run(replica, &way.before).await,
+        _ => Err(refusal),
+    }
 }
 
 /// Runs one alteration. It empties no column if that would reach rows in the `others`, which no snapshot brings back.
@@ -245,9 +268,8 @@ fn bring_along(
             }
             let is_following = ledger.is_in(id, |phase| matches!(phase, Phase::Following));
             if takes_a_name && is_following && occasion == Occasion::Snapshot {
-                return Err(Problem::unavailable(format!(
-                    "its columns have changed with those of {name}, which is behind"
-                )));
+                let cause = format!("it shares its columns with {name}, which has them as of another time");
+                return Err(Problem::of_table(id, Code::Unavailable, cause));
             } else if takes_a_name
                 && !is_following
                 && ledger.is_in(id, Phase::has_snapshot)

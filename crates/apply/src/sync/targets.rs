@@ -25,17 +25,18 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
         provide(replica, mapped, mapped.cannot_undo_load()).await?;
     }
     replica.bindings.forget(table);
+    let is_reload = !is_new && replica.mapped_tables(table)?.iter().all(|it| it.is_unchanged() && it.should_be_equal());
+    if is_reload {
+        replica.ledger.put_objects(walrace_schema::note_reload(replica.ledger.objects(), table));
+    }
     if !is_new {
-        let is_copy = replica.mapped_tables(table)?.iter().all(|it| it.is_unchanged() && it.should_be_equal());
-        if is_copy {
-            replica.ledger.put_objects(walrace_schema::note_reload(replica.ledger.objects(), table));
-        }
         objects::admit(replica, table, Refused::Nothing).await?;
-        if is_copy {
-            objects::provide_for(replica, &replica.ledger.definition(table), None).await?;
-        }
     }
     schema::align(replica, table, Occasion::Snapshot).await?;
+    // A root's new partitions can be attached only once it has their columns.
+    if is_reload {
+        objects::provide_for(replica, &replica.ledger.definition(table), None).await?;
+    }
     generated::require_one_expression(replica, &replica.ledger.definition(table)).await?;
     let mut places = Vec::new();
     for (mapped, feed) in replica.mapped_tables(table)?.iter().zip(schema::binding(replica, table).await?.iter()) {

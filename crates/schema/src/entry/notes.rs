@@ -8,15 +8,15 @@ use super::{Changes, Entries, Entry, Removal, Standing, columns_of};
 use crate::catalog::{closure, root};
 use crate::{Id, Kind, Object};
 
-/// Notes that Walrace has just created a table, so that all its parts are to follow.
-pub fn note_created(entries: &Entries, table: u32) -> Changes {
+/// Notes that Walrace has just created a table under this name, so that all its parts are to follow.
+pub fn note_created(entries: &Entries, table: u32, schema: &str, name: &str) -> Changes {
     let table = Id::of(Kind::Table, table);
-    let Some(entry) = entries.get(&table).filter(|it| it.standing != Standing::Due || !it.is_fresh) else {
-        return Changes::new();
-    };
+    let Some(entry) = entries.get(&table) else { return Changes::new() };
     // It comes from a snapshot that was taken before the publisher dropped it.
     if !entry.is_published() {
-        return vec![(table, Some(Entry { standing: Standing::Due, obstacle: None, ..entry.clone() }))];
+        return vec![found_as(&Entry { standing: Standing::Due, obstacle: None, ..entry.clone() }, schema, name)];
+    } else if entry.standing == Standing::Due && entry.is_fresh {
+        return Changes::from_iter(entry.base.is_some().then(|| found_as(entry, schema, name)));
     }
     with_parts(entries, table)
         .map(|(id, it)| (*id, Some(Entry { is_fresh: true, ..Entry::new(it.object.clone(), Standing::Due) })))

@@ -23,6 +23,16 @@ pub struct Way {
     pub(super) only_removes: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnChange {
+    Drop,
+    /// To a type that keeps every value as it is.
+    Widen,
+    Convert,
+    /// A change of type that the server has just refused.
+    Refused,
+}
+
 pub(super) struct Clearing<'a> {
     pass: &'a Pass<'a>,
     catalog: &'a Catalog<'a>,
@@ -61,10 +71,14 @@ impl Pass<'_> {
     /// The statements that undo these attachments of the subscriber's, unless they are the user's own.
     pub fn detach(&mut self, present: &Schema, links: &BTreeSet<Id>) -> Vec<String> {
         let catalog = Catalog::new(present);
-        let clearing = Clearing::new(self, &catalog, &self.matches_now(&catalog));
-        let (mut statements, mut lost) = (Vec::new(), Vec::new());
+        let matches = self.matches_now(&catalog);
+        // These statements get no second attempt.
+        self.rebuilt.extend(matches.iter().filter(|(_, found)| links.contains(found)).map(|(id, _)| *id));
+        let clearing = Clearing::new(self, &catalog, &matches);
+        let (mut statements, mut lost, mut gone) = (Vec::new(), Vec::new(), HashSet::new());
         for link in links.iter().filter(|link| clearing.entry_of(**link).is_some_and(Entry::is_followed)) {
-            if let Ok(way) = clearing.before_dropping(*link, &HashSet::new()) {
+            if let Ok(way) = clearing.before_dropping(*link, &gone) {
+                gone.extend(way.dropped);
                 statements.extend([way.before, clearing.dropping(&present[link])].concat());
                 lost.extend(way.casualties);
             }
@@ -82,25 +96,24 @@ impl Pass<'_> {
         catalog.family(table).into_iter().filter(move |it| !it.is_partitioned() && !is_mirror(it) && !is_in_mirror(it))
     }
 
-    /// What to run around dropping a column of the subscriber's `table`, or with `converts` around changing its type.
-    /// `converts` says whether the values change. Fails with the name of an object that is in the way.
+    /// What to run around changing a column of the subscriber's `table`. Fails with the name of an object that is in the way.
     pub fn clear_way(
         &mut self,
         present: &Schema,
         table: Id,
         column: &str,
-        converts: Option<bool>,
+        change: ColumnChange,
     ) -> Result<Way, String> {
         let catalog = Catalog::new(present);
         let clearing = Clearing::new(self, &catalog, &self.matches_now(&catalog));
         let columns: Vec<_> =
             catalog.family(table).iter().filter_map(|it| Some(catalog.column(it.id, column)?.id)).collect();
-        let way = match converts {
-            Some(converts) => clearing.before_retyping(&columns, converts)?,
-            None => {
+        let way = match change {
+            ColumnChange::Drop => {
                 let blockers = columns.iter().flat_map(|column| clearing.blockers_of_drop(*column));
                 clearing.way(catalog.with_dependents(blockers), BTreeSet::new())?
             }
+            _ => clearing.before_retyping(&columns, change)?,
         };
         way.casualties.iter().for_each(|id| self.note_lost(*id));
         Ok(way)
@@ -161,7 +174,10 @@ impl<'a> Clearing<'a> {
 
     /// `gone` are dropped by earlier steps.
     pub(super) fn before_dropping(&self, present: Id, gone: &HashSet<Id>) -> Result<Way, String> {
-        let blockers = self.blockers_of_drop(present).into_iter().filter(|id| !gone.contains(id));
+        // A foreign key that is made again checks all its rows, so it goes only if it has to.
+        let has_failed = self.entry_of(present).is_some_and(|entry| self.pass.rebuilt.contains(&entry.object.id));
+        let keys = if has_failed { self.keys_through(present) } else { Vec::new() };
+        let blockers = self.blockers_of_drop(present).into_iter().chain(keys).filter(|id| !gone.contains(id));
         let own = closure([present], |id| self.parts(id));
         let all = self.catalog.with_dependents(blockers.collect::<Vec<_>>());
         let mut way =
@@ -171,8 +187,8 @@ impl<'a> Clearing<'a> {
         Ok(way)
     }
 
-    pub(super) fn before_retyping(&self, columns: &[Id], converts: bool) -> Result<Way, String> {
-        self.way(BTreeSet::new(), self.catalog.with_dependents(self.blockers_of_retype(columns, converts)))
+    pub(super) fn before_retyping(&self, columns: &[Id], change: ColumnChange) -> Result<Way, String> {
+        self.way(BTreeSet::new(), self.catalog.with_dependents(self.blockers_of_retype(columns, change)))
     }
 
     /// For dropping these columns of a table, and adding them again.
@@ -184,6 +200,22 @@ impl<'a> Clearing<'a> {
         let mut way = self.way(&self.catalog.with_dependents(columns.clone()) - &columns, BTreeSet::new())?;
         way.casualties.extend(columns.iter().filter_map(|id| Some(self.entry_of(*id)?.object.id)));
         Ok(way)
+    }
+
+    /// The publisher's foreign keys that refer to the partition through the attachment. The server refuses to drop such a
+    /// partition, and to detach it while a row refers to it, as a row of a table that is behind still may.
+    pub(super) fn keys_through(&self, link: Id) -> Vec<Id> {
+        let parent = self.catalog.schema.get(&link).and_then(Object::attached_to);
+        let ancestors = parent.into_iter().flat_map(|it| self.catalog.ancestors(it)).filter(|it| it.is_partitioned());
+        let indexes =
+            ancestors.flat_map(|it| self.parts(it.id)).filter(|it| matches!(it.kind, Kind::Key | Kind::Index));
+        let keys = indexes.flat_map(|index| self.catalog.dependents(index)).map(|it| it.id);
+        keys.filter(|key| key.kind == Kind::ForeignKey && self.is_remade(*key)).collect()
+    }
+
+    /// Whether a pass makes the object again, if the publisher still has it.
+    fn is_remade(&self, present: Id) -> bool {
+        self.entry_of(present).is_some_and(|entry| entry.is_followed() && self.pass.rules.may_copy(&entry.object))
     }
 
     fn parts(&self, id: Id) -> Vec<Id> {
@@ -219,13 +251,17 @@ impl<'a> Clearing<'a> {
         blockers.into_iter().map(|it| it.id).collect()
     }
 
-    /// The server rebuilds constraints, defaults and indexes itself, but they may not suit a type that `converts`.
-    fn blockers_of_retype(&self, columns: &[Id], converts: bool) -> Vec<Id> {
+    /// The server rebuilds constraints, defaults and indexes itself, but they may not suit the new type. A unique index
+    /// stays if it can, and always if rows are found by it.
+    fn blockers_of_retype(&self, columns: &[Id], change: ColumnChange) -> Vec<Id> {
         let is_blocker = |other: &&Object| match other.id.kind {
             Kind::View | Kind::MaterializedView | Kind::Rule | Kind::Trigger | Kind::Policy | Kind::Function => true,
+            _ if other.is_unique_index() || other.id.kind == Kind::Key && other.sql.starts_with("EXCLUDE") => {
+                let finds_rows = self.catalog.dependents(other.id).any(|it| it.id.kind == Kind::ReplicaIdentity);
+                change == ColumnChange::Refused && !finds_rows && self.is_remade(other.id)
+            }
             Kind::Check | Kind::Default | Kind::ForeignKey | Kind::Index | Kind::Identity => {
-                let is_remade = |entry: &Entry| entry.is_followed() && self.pass.rules.may_copy(&entry.object);
-                converts && self.entry_of(other.id).is_some_and(is_remade) && !other.is_unique_index()
+                change != ColumnChange::Widen && self.is_remade(other.id)
             }
             _ => false,
         };

@@ -37,9 +37,11 @@ impl Pass<'_> {
                     self.claim(*id, found, catalog, &mut matches, &mut holders);
                 }
             }
+            let unvacated = self.unvacated_names(ids, catalog, &matches);
             for id in ids {
                 let entry = &self.entries[id];
-                let is_sought = !matches.contains_key(id) && entry.is_published();
+                let must_wait = id.kind == Kind::Column && unvacated.contains(&(id.oid, entry.object.name.clone()));
+                let is_sought = !matches.contains_key(id) && entry.is_published() && !must_wait;
                 if let Some(found) = is_sought.then(|| self.find(entry, false, catalog, &matches)).flatten() {
                     self.claim(*id, found, catalog, &mut matches, &mut holders);
                 }
@@ -60,6 +62,16 @@ impl Pass<'_> {
         }
         self.has_looked = true;
         matches
+    }
+
+    /// By the publisher's OID of their table, the names of columns that a relative's definition has yet to rename.
+    fn unvacated_names(&self, ids: &[Id], catalog: &Catalog<'_>, matches: &Matches) -> HashSet<(u32, String)> {
+        let columns = ids.iter().filter(|id| id.kind == Kind::Column && !matches.contains_key(id));
+        let renamed =
+            columns.map(|id| &self.entries[id]).filter(|it| it.is_published() && it.base().name != it.object.name);
+        let is_shared = |entry: &&Entry| entry.object.parent.is_some_and(|table| self.rules.table(table).is_none());
+        let waiting = renamed.filter(is_shared).filter(|entry| self.find(entry, false, catalog, matches).is_none());
+        waiting.map(|entry| (entry.object.id.oid, entry.base().name.clone())).collect()
     }
 
     /// The new entries that replace an object which the user has dropped, as when a column's new type rebuilds an

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Goal;
 use crate::catalog::closure;
 use crate::rules::Graph;
-use crate::{Entries, Id, Kind, Object, Rules, Standing};
+use crate::{Entries, Entry, Id, Kind, Object, Rules, Standing};
 
 /// The entries that a pass starts from, and those that it may change if it may not change all.
 pub(super) fn seeds(
@@ -106,5 +106,12 @@ pub(super) fn working_set(all: &Entries, graph: &Graph<'_>, seeds: BTreeSet<Id>)
     // Former parents count too. Without one, the link to it would not be found, and would pass for undone.
     let parents = |id| graph.parts(id).into_iter().filter_map(|part| all.get(&part)?.object.attached_to()).collect();
     let ancestors = closure(needed, parents);
-    graph.with_parts(near.iter().copied().chain(ancestors))
+    let mut set = graph.with_parts(near.iter().copied().chain(ancestors));
+    // A foreign key that refers to a parent may have to make way for a partition that leaves.
+    if set.iter().any(|id| all.get(id).is_some_and(Entry::has_other_bound)) {
+        let of_parents = set.iter().filter(|id| graph.is_partitioned(graph.root(**id)));
+        let keys = of_parents.flat_map(|id| graph.needed_by(*id)).filter(|id| id.kind == Kind::ForeignKey);
+        set.extend(graph.with_parts(Vec::from_iter(keys.map(|key| graph.root(key)))));
+    }
+    set
 }

@@ -6,7 +6,7 @@ use walrace_event::{quote_ident, quote_qualified};
 
 use super::Planner;
 use crate::object::numbered;
-use crate::pass::{Action, ConcurrentIndex, Goal, Step};
+use crate::pass::{Action, ColumnChange, ConcurrentIndex, Goal, Step};
 use crate::rules::Graph;
 use crate::{Entry, Id, Kind, Object, Schema, Scope, in_order, labels};
 
@@ -243,7 +243,7 @@ impl<'a> Planner<'a> {
                 return Some(self.step(entry, Action::Alter, [statements, self.after_replacing(object)].concat()));
             }
             Some(statements) if id.kind == Kind::Column => {
-                (self.clearing.before_retyping(&[present.id], false), statements)
+                (self.clearing.before_retyping(&[present.id], ColumnChange::Widen), statements)
             }
             Some(_) if holds_rows => return None,
             None if holds_rows => {

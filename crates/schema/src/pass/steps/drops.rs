@@ -28,7 +28,9 @@ impl Planner<'_> {
             let (entry, present) = (doomed[&found], &self.catalog.schema[&found]);
             let goes_with_parent =
                 present.parent.is_some() && going.contains(&root(found, |id| self.catalog.schema.get(&id)));
-            if dropped.contains(&found) || goes_with_parent && !matches!(found.kind, Kind::ForeignKey | Kind::Default) {
+            let goes_first =
+                matches!(found.kind, Kind::ForeignKey | Kind::Default) || !self.clearing.keys_through(found).is_empty();
+            if dropped.contains(&found) || goes_with_parent && !goes_first {
                 continue;
             }
             // Dropping a type, a function or the like is only tidying up, so it takes nothing along that the publisher

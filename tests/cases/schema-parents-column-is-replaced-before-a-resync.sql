@@ -1,0 +1,18 @@
+-- The new column is not the subscriber's of that name, which has yet to be renamed.
+-- @publisher
+CREATE TABLE sale(id int PRIMARY KEY, s int DEFAULT 1) PARTITION BY RANGE (id);
+CREATE TABLE sale_1 PARTITION OF sale FOR VALUES FROM (0) TO (10);
+CREATE TABLE sale_2 PARTITION OF sale FOR VALUES FROM (10) TO (20);
+INSERT INTO sale(id) VALUES (1), (11);
+-- @start
+-- @wait
+-- @kill
+-- @publisher
+BEGIN;
+ALTER TABLE sale RENAME s TO s_old;
+ALTER TABLE sale ADD s bigint DEFAULT 2;
+COMMIT;
+-- @cli 0 resync s --yes
+-- @start
+-- @same
+-- @schema
