@@ -54,6 +54,10 @@ pub const KINDS: &[&str] = &[
     "ALTER TABLE {table} ADD c{n} int GENERATED ALWAYS AS (twice(v)) STORED",
     "ALTER TABLE {table} DROP {column} CASCADE",
     "ALTER TABLE {table} RENAME {column} TO c{n}",
+    "ALTER TABLE {table} ADD c{n} bigint; UPDATE {table} SET c{n} = {number};
+     ALTER TABLE {table} RENAME {number} TO old{n}; ALTER TABLE {table} RENAME c{n} TO {number}",
+    "ALTER TABLE {table} ADD c{n} text; UPDATE {table} SET c{n} = {number};
+     ALTER TABLE {table} DROP {number} CASCADE; ALTER TABLE {table} RENAME c{n} TO {number}",
     "ALTER TABLE {table} ALTER {number} TYPE bigint",
     "ALTER TABLE {table} ALTER {number} TYPE text USING 'n' || {number}",
     "ALTER TABLE {table} ALTER {text} TYPE text COLLATE \"C\"",
@@ -65,6 +69,7 @@ pub const KINDS: &[&str] = &[
     "ALTER TABLE {table} ADD CONSTRAINT k{n} CHECK ({number} % 5 > 0) NOT VALID",
     "ALTER TABLE {table} ADD CONSTRAINT k{n} UNIQUE (id, {column})",
     "ALTER TABLE {table} ADD c{n} int REFERENCES {plain} ON DELETE SET NULL",
+    "ALTER TABLE {plain} ADD c{n} int REFERENCES {parent} ON DELETE SET NULL",
     "ALTER TABLE {table} RENAME CONSTRAINT {constraint} TO k{n}",
     "ALTER TABLE {table} DROP CONSTRAINT {constraint}",
     "CREATE INDEX i{n} ON {table}({column})",

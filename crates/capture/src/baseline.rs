@@ -10,6 +10,7 @@ mod gained_rows;
 mod hidden_routes;
 mod labels;
 mod lost_rows;
+mod places;
 mod relation;
 #[cfg(test)]
 mod tests;

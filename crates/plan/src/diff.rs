@@ -287,8 +287,13 @@ fn covers_same(old: &Table, before: &Index, new: &Table, after: &Index) -> bool 
 
 /// Numbers mean nothing across two tables, or where capture could not tell them.
 fn is_same(old: &Table, before: &Column, new: &Table, after: &Column) -> bool {
-    let numbered = old.id == new.id && old.columns.iter().chain(&new.columns).all(|column| column.number != 0);
-    if numbered { before.number == after.number } else { before.name == after.name }
+    let is_in = |table: &Table, column: &Column| {
+        old.id == new.id && column.number != 0 && table.columns.iter().any(|it| it.number == column.number)
+    };
+    match old.id == new.id && before.number != 0 && after.number != 0 {
+        true => before.number == after.number,
+        false => before.name == after.name && !is_in(new, before) && !is_in(old, after),
+    }
 }
 
 struct Builder {

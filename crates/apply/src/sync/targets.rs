@@ -33,8 +33,14 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
         objects::admit(replica, table, Refused::Nothing).await?;
     }
     schema::align(replica, table, Occasion::Snapshot).await?;
-    // A root's new partitions can be attached only once it has their columns.
     if is_reload {
+        // A key that has moved to a new column of the old one's name differs only now that the old one is renamed.
+        if objects::admit(replica, table, Refused::Nothing).await? {
+            for mapped in replica.mapped_tables(table)? {
+                replica.ledger.update_claim(&mapped.target(), |claim| claim.lacks_indexes |= claim.created);
+            }
+        }
+        // A root's new partitions can be attached only once it has their columns.
         objects::provide_for(replica, &replica.ledger.definition(table), None).await?;
     }
     generated::require_one_expression(replica, &replica.ledger.definition(table)).await?;

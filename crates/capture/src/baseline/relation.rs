@@ -5,7 +5,7 @@ use std::sync::Arc;
 use walrace_event::{Column, Encoding, Identity, Table};
 use walrace_postgres::pgoutput::{Relation, RelationColumn};
 
-use super::LoggedTable;
+use super::{LoggedTable, places};
 use crate::catalog::{Attribute, TableLookup, Visibility, generated_key_defect};
 
 pub(super) fn matches(relation: &Relation, known: &LoggedTable) -> bool {
@@ -30,19 +30,7 @@ pub(super) fn merge(
     let streamed = present.attributes.iter().filter(|attribute| !attribute.generated);
     let unchanged_since = streamed.map(|attribute| &attribute.column.name).eq(relation.columns.iter().map(|c| &c.name));
 
-    let mut columns = Vec::new();
-    for wanted in &relation.columns {
-        let before = earlier().find(|(column, _)| column.name == wanted.name);
-        let now = present.attributes.iter().find(|attribute| attribute.column.name == wanted.name);
-        let not_newer = |now: &Attribute| !Visibility::precedes(xid, now.written_by);
-        let number = match (before, now) {
-            (Some((before, _)), Some(now)) if before.number == now.column.number => before.number,
-            (Some((before, _)), None) => before.number,
-            (None, Some(now)) if unchanged_since => now.column.number,
-            (_, Some(now)) if not_newer(now) => now.column.number,
-            // Unknown, which puts the table in doubt.
-            _ => 0,
-        };
+    let column = |wanted: &RelationColumn, number, before: Option<(&Column, _)>, now: Option<&Attribute>| {
         let of_type = |attribute: &&Attribute| (attribute.type_id, attribute.type_modifier) == column_type(wanted);
         let model = match before.filter(|(before, of)| *of == column_type(wanted) && before.number == number) {
             Some((before, _)) => Some(before),
@@ -56,9 +44,33 @@ pub(super) fn merge(
         };
         let is_indexed_key = wanted.key && identity(relation) == Identity::Key;
         let not_null = is_indexed_key || was_not_null && now.is_some_and(|now| now.column.not_null);
-        columns.push(Column { key: wanted.key, not_null, generated: None, ..column });
+        Column { name: wanted.name.clone(), key: wanted.key, not_null, generated: None, ..column }
+    };
+    let by_name = |wanted: &RelationColumn| {
+        let before = earlier().find(|(column, _)| column.name == wanted.name);
+        let now = present.attributes.iter().find(|attribute| attribute.column.name == wanted.name);
+        let not_newer = |now: &Attribute| !Visibility::precedes(xid, now.written_by);
+        let number = match (before, now) {
+            (Some((before, _)), Some(now)) if before.number == now.column.number => before.number,
+            (Some((before, _)), None) => before.number,
+            (None, Some(now)) if unchanged_since => now.column.number,
+            (_, Some(now)) if not_newer(now) => now.column.number,
+            // Unknown, which puts the table in doubt.
+            _ => 0,
+        };
+        column(wanted, number, before, now)
+    };
+    let by_number = |(wanted, number): (&RelationColumn, i32)| {
+        let before = earlier().find(|(column, _)| column.number == number && number != 0);
+        let now = present.attributes.iter().find(|attribute| attribute.column.number == number);
+        Column { number, ..column(wanted, number, before, now) }
+    };
+    let mut columns: Vec<_> = relation.columns.iter().map(by_name).collect();
+    let certain = is_numbered(&columns);
+    if let Some(last) = last.filter(|_| !certain) {
+        let numbers = places::numbers(relation, &last.table, &present.attributes);
+        columns = relation.columns.iter().zip(numbers).map(by_number).collect();
     }
-    let certain = columns.iter().all(|column| column.number > 0) && columns.is_sorted_by(|a, b| a.number < b.number);
 
     let type_ids: Vec<_> = relation.columns.iter().map(|column| column.type_id).collect();
     let name = std::iter::once((&*relation.schema, &*relation.name));
@@ -77,7 +89,7 @@ pub(super) fn merge(
         facts: present.fact_sources.facts(relation.id, name, &present.types, &type_ids),
     };
     if let Some(last) = last {
-        keep_the_rest(&mut table, &last.table, present, certain);
+        keep_the_rest(&mut table, &last.table, present);
     }
     let is_unsent =
         |now: &&Attribute| now.generated && relation.columns.iter().all(|sent| sent.name != now.column.name);
@@ -93,8 +105,13 @@ pub(super) fn merge(
     (LoggedTable { table: Arc::new(table), column_types, label_places, ..last.cloned().unwrap_or_default() }, certain)
 }
 
+fn is_numbered(columns: &[Column]) -> bool {
+    columns.iter().all(|column| column.number > 0) && columns.is_sorted_by(|a, b| a.number < b.number)
+}
+
 /// Keeps what a relation message says nothing about, until the next reading of the catalog.
-fn keep_the_rest(table: &mut Table, last: &Table, present: &TableLookup, numbered: bool) {
+fn keep_the_rest(table: &mut Table, last: &Table, present: &TableLookup) {
+    let numbered = is_numbered(&table.columns);
     table.operations = last.operations;
     table.row_filter.clone_from(&last.row_filter);
     table.column_list = last.column_list;

@@ -350,5 +350,21 @@ fn the_catalog_tells_a_rename_from_a_drop_and_an_add() {
     assert_eq!(observe("a c", "1:a:10 2:c:20"), "1:a 2:c");
     assert_eq!(observe("a c", "1:a:10 3:c:20"), "1:a 3:c");
     assert_eq!(observe("a c b", "1:a:10 2:c:20 3:b:20"), "1:a 2:c 3:b");
-    assert!(observe("a c", "1:a:10 2:d:30").starts_with("1:a 0:c; doubt"));
+}
+
+#[test]
+fn columns_whose_names_changed_again_are_a_doubt_and_are_numbered_by_place() {
+    let assert_numbers = |names, present, numbered: &str| {
+        let records = observe(&mut baseline(published("1:a:10 2:b:10 3:c:10")), names, 20, present);
+        assert!(records.starts_with(&format!("{numbered}; doubt")), "{records}");
+    };
+    assert_numbers("a x c", "1:a:10 2:y:30 3:c:10", "1:a 2:x 3:c");
+    // The new column takes the name of the old one, which is renamed or dropped.
+    assert_numbers("a b c new", "1:a:10 2:old:20 3:c:10 4:b:20", "1:a 2:b 3:c 4:new");
+    assert_numbers("a b c new", "1:a:10 3:c:10 4:b:30", "1:a 2:b 3:c 4:new");
+    // A column that has been dropped since may have had any name.
+    assert_numbers("a x c", "1:a:10 3:y:30", "1:a 0:x 3:c");
+    assert_numbers("a b c x", "1:a:10 2:b:10 3:c:10", "1:a 2:b 3:c 0:x");
+    // A new column list has left one out.
+    assert_numbers("a c x", "1:a:10 2:b:10 3:c:10 4:y:30", "1:a 3:c 4:x");
 }

@@ -176,7 +176,7 @@ impl<'a> Clearing<'a> {
     pub(super) fn before_dropping(&self, present: Id, gone: &HashSet<Id>) -> Result<Way, String> {
         // A foreign key that is made again checks all its rows, so it goes only if it has to.
         let has_failed = self.entry_of(present).is_some_and(|entry| self.pass.rebuilt.contains(&entry.object.id));
-        let keys = if has_failed { self.keys_through(present) } else { Vec::new() };
+        let keys = self.keys_through(present).into_iter().filter(|key| has_failed && self.is_remade(*key));
         let blockers = self.blockers_of_drop(present).into_iter().chain(keys).filter(|id| !gone.contains(id));
         let own = closure([present], |id| self.parts(id));
         let all = self.catalog.with_dependents(blockers.collect::<Vec<_>>());
@@ -202,7 +202,7 @@ impl<'a> Clearing<'a> {
         Ok(way)
     }
 
-    /// The publisher's foreign keys that refer to the partition through the attachment. The server refuses to drop such a
+    /// The foreign keys that refer to the partition through the attachment. The server refuses to drop such a
     /// partition, and to detach it while a row refers to it, as a row of a table that is behind still may.
     pub(super) fn keys_through(&self, link: Id) -> Vec<Id> {
         let parent = self.catalog.schema.get(&link).and_then(Object::attached_to);
@@ -210,7 +210,7 @@ impl<'a> Clearing<'a> {
         let indexes =
             ancestors.flat_map(|it| self.parts(it.id)).filter(|it| matches!(it.kind, Kind::Key | Kind::Index));
         let keys = indexes.flat_map(|index| self.catalog.dependents(index)).map(|it| it.id);
-        keys.filter(|key| key.kind == Kind::ForeignKey && self.is_remade(*key)).collect()
+        keys.filter(|key| key.kind == Kind::ForeignKey).collect()
     }
 
     /// Whether a pass makes the object again, if the publisher still has it.

@@ -9,6 +9,7 @@ on_engines! {
     indexes_come_and_go,
     a_key_moves_to_another_column,
     a_key_moves_while_nothing_runs,
+    a_key_moves_to_a_column_that_is_added_and_filled_in_the_same_transaction,
     an_archive_gets_no_later_unique_index,
     an_index_that_cannot_be_built_is_no_stop,
     a_subscription_with_no_record_of_indexes_gains_them,
@@ -109,6 +110,18 @@ fn a_key_moves_to_another_column(engine: Engine) {
 
 fn a_key_moves_while_nothing_runs(engine: Engine) {
     move_key(engine, true);
+}
+
+fn a_key_moves_to_a_column_that_is_added_and_filled_in_the_same_transaction(engine: Engine) {
+    let (rig, db) = started(engine, "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1), (2, 2)");
+    rig.publisher.sql(
+        "BEGIN; ALTER TABLE t ADD wide bigint; UPDATE t SET wide = id + 10;
+         ALTER TABLE t DROP CONSTRAINT t_pkey, ALTER id DROP NOT NULL;
+         ALTER TABLE t RENAME id TO narrow; ALTER TABLE t RENAME wide TO id; ALTER TABLE t ADD PRIMARY KEY (id); COMMIT;
+         UPDATE t SET v = v + 1, narrow = 7; INSERT INTO t(id, v) VALUES (5000000000, 3)",
+    );
+    db.assert_same(&rig, "SELECT id, narrow, v FROM t ORDER BY id");
+    assert_eq!(indexes(&rig, &db), "!id");
 }
 
 fn move_key(engine: Engine, is_down: bool) {
