@@ -191,7 +191,8 @@ impl<'a> Pass<'a> {
         }
         if action == Action::Create {
             let all = self.entries.iter().take_while(|_| subject.kind.has_parts());
-            let parts = all.filter(|(id, entry)| entry.standing != Standing::Due && self.root(**id) == subject);
+            let is_outdated = |entry: &Entry| entry.standing != Standing::Due || entry.base.is_some();
+            let parts = all.filter(|(id, entry)| is_outdated(entry) && self.root(**id) == subject);
             parts.map(|(id, _)| *id).chain([subject]).collect::<Vec<_>>().into_iter().for_each(|id| self.note_lost(id));
             self.update(subject, |entry| (entry.is_made, entry.obstacle) = (true, None));
         }

@@ -266,6 +266,14 @@ impl Pass<'_> {
             (Standing::InStep | Standing::Behind, Some(present)) if is_equal || is_untouched(entry, present) => {
                 Standing::Due
             }
+            // A relative's definition has given the column its new type, but not its collation.
+            (Standing::Behind, Some(present))
+                if id.kind == Kind::Column
+                    && present.bare_type() == entry.object.bare_type()
+                    && present.bare_type() != entry.base().bare_type() =>
+            {
+                Standing::Due
+            }
             // `OWNED BY` names the table, so its text changes when the table is renamed.
             (Standing::Behind, Some(_)) if id.kind == Kind::SequenceOwner => Standing::Due,
             (Standing::InStep | Standing::Behind, None)

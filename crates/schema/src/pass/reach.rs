@@ -28,7 +28,9 @@ pub(super) fn seeds(
         }
         Goal::Look => {
             let new = wanted.iter().copied().filter(|id| all[id].standing == Standing::New);
-            return (new.collect(), Some(BTreeSet::new()));
+            // Its text shows whether the user has changed it only until something that it names is renamed.
+            let removed = all.iter().filter(|(_, it)| !it.is_published() && it.standing == Standing::Behind);
+            return (new.chain(removed.map(|(id, _)| *id)).collect(), Some(BTreeSet::new()));
         }
         Goal::Alter { table } => {
             let tops = graph.with_ancestors(Id::of(Kind::Table, table));
