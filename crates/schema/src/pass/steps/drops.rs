@@ -44,12 +44,19 @@ impl Planner<'_> {
                     step.casualties = way.casualties.into_iter().chain([entry.object.id]).collect();
                     steps.push(step);
                 }
+                _ if !is_forced && self.awaits_rows(found) => {}
                 Ok(_) => self.note(entry, KEPT),
                 Err(_) if !is_forced => self.note(entry, KEPT),
                 Err(obstacle) => self.note(entry, &format!("the publisher has dropped it, but {obstacle}")),
             }
         }
         steps
+    }
+
+    /// Whether a table that is behind needs the subscriber's object, and may not once it has caught up.
+    fn awaits_rows(&self, present: Id) -> bool {
+        let users = self.catalog.with_dependents([present]);
+        users.into_iter().filter_map(|id| self.clearing.entry_of(id)).any(|entry| !self.is_ready(entry.object.id))
     }
 
     /// Whether the subscriber's link leads to a table that has been handed on to a new parent. Not if that gets its rows
