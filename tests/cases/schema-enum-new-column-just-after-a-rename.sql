@@ -1,4 +1,4 @@
--- Only inserts are published, so a doubt would be a stop.
+-- Only inserts are published, so a doubt would be a stop. An unrelated transaction is open across both renames.
 -- @publisher
 CREATE TYPE mood AS ENUM ('a', 'b');
 CREATE TABLE filled(id int PRIMARY KEY);
@@ -9,6 +9,12 @@ INSERT INTO t VALUES (1, 'a');
 CREATE PUBLICATION p FOR ALL TABLES WITH (publish = 'insert');
 -- @start
 -- @wait
+-- @background
+BEGIN;
+SELECT txid_current();
+DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_enum WHERE enumlabel = 'glad') LOOP PERFORM pg_sleep(0.05); END LOOP; END $$;
+COMMIT;
+-- @sleep 0.5
 -- @publisher
 BEGIN;
 ALTER TYPE mood RENAME VALUE 'a' TO 'calm';
@@ -21,4 +27,5 @@ ALTER TYPE mood RENAME VALUE 'b' TO 'glad';
 ALTER TABLE written ADD m mood;
 INSERT INTO written VALUES (1, 'glad');
 COMMIT;
+-- @join
 -- @same

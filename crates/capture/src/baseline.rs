@@ -277,6 +277,7 @@ impl Baseline {
                 self.changed.insert(*id);
             }
         }
+        self.activity.note_labels(reading);
         if !update.stale {
             self.activity.forget_before(*self.horizon.insert(reading.visibility.horizon()));
         }

@@ -71,6 +71,14 @@ pub(crate) struct Reading {
     pub(crate) digest_took: Duration,
 }
 
+impl Reading {
+    /// Each enum label that was added or renamed at some time, as its id and the transaction that last wrote it.
+    pub(crate) fn changed_labels(&self) -> impl Iterator<Item = (u32, u32)> {
+        let labels = self.tables.values().flat_map(|table| &table.stamps.labels);
+        labels.filter(|(_, label)| !label.is_original).map(|(id, label)| (*id, label.written_by))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Published {
     pub(crate) table: Arc<Table>,

@@ -1,6 +1,8 @@
 //! Looking at the first rows of a table whose file is new. The catalog shows only that the file is new, and the rows
 //! can tell why: `VACUUM FULL` keeps each row's transaction id, while `ALTER TABLE` gives every row its own.
 
+mod labels;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -36,12 +38,13 @@ pub(crate) struct OldestRow {
     pub(crate) added: HashMap<i32, Option<String>>,
 }
 
-/// By leaf. A leaf that is missing has not changed, or could not be read.
 #[derive(Debug, Default)]
 pub(crate) struct Probes {
+    /// By leaf. A leaf that is missing has not changed, or could not be read.
     pub(crate) contents: HashMap<TableId, LeafContents>,
     /// The first published rows of each partition that is new.
     pub(crate) first_rows: HashMap<TableId, HashSet<RowDigest>>,
+    pub(crate) rewritten_labels: labels::Rewritten,
 }
 
 /// A hash of a row's replica identity, or of all its values if it has none.
@@ -116,6 +119,7 @@ impl Prober {
                 probes.first_rows.extend(found.map(|found| (storage.table, found)));
             }
         }
+        probes.rewritten_labels = labels::probe(client, reading, &self.probes.rewritten_labels).await?;
         let stamps = reading.tables.iter().map(|(id, published)| (*id, &published.stamps));
         *self = Self { probes: Arc::new(probes), ..Self::new(stamps) };
         Ok(self.probes.clone())

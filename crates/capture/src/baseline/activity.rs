@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use walrace_event::TableId;
 
-use crate::catalog::Visibility;
+use crate::catalog::{Reading, Visibility};
 
 const WRITES_KEPT: usize = 1 << 17;
 
@@ -23,6 +23,8 @@ pub(super) struct Activity {
     last_announcement: HashMap<TableId, u32>,
     /// The first transaction to write to a partition that was new or empty.
     first_write: HashMap<TableId, u32>,
+    /// By a label's id and the transaction that last wrote it: the `xmax` of the first reading to show that.
+    labels_shown: HashMap<(u32, u32), u32>,
     /// The last reading was this session's, so no write since has been missed.
     is_whole: bool,
 }
@@ -52,6 +54,11 @@ impl Activity {
         self.first_write.insert(leaf, xid);
     }
 
+    pub(super) fn note_labels(&mut self, reading: &Reading) {
+        let shown = |version| (version, self.labels_shown.get(&version).copied().unwrap_or(reading.visibility.xmax));
+        self.labels_shown = reading.changed_labels().map(shown).collect();
+    }
+
     /// Forgets what a reading has accounted for.
     pub(super) fn forget_before(&mut self, horizon: u32) {
         let is_recent = |_: &TableId, xid: &mut u32| !Visibility::precedes(*xid, horizon);
@@ -61,6 +68,11 @@ impl Activity {
         self.last_announcement.retain(is_recent);
         self.first_write.retain(is_recent);
         self.is_whole = true;
+    }
+
+    /// Whether a reading showed this version of a label before transaction `xid` began to write.
+    pub(super) fn was_shown_before(&self, version: (u32, u32), xid: u32) -> bool {
+        self.labels_shown.get(&version).is_some_and(|xmax| !Visibility::precedes(xid, *xmax))
     }
 
     pub(super) fn wrote(&self, table: TableId, xid: u32) -> bool {

@@ -11,7 +11,7 @@ use walrace_event::{Cell, UserType};
 use walrace_postgres::pgoutput::Tuple;
 
 use super::LoggedTable;
-use super::doubt::Comparison;
+use super::doubt::{Comparison, Evidence};
 use crate::catalog::{LabelPlaces, LabelStamp, Visibility};
 
 /// For one enum; one more is a doubt. A composite whose attributes have moved could bring any number.
@@ -131,7 +131,7 @@ impl Comparison<'_> {
             let rewritten = self.rewritten(new).map(|(_, now)| &*now.name);
             let renamed =
                 old.renamed_labels(new).map(|(name, _)| name).chain(rewritten).map(|it| (it, visibility.xmax));
-            let taken = self.contested(new).into_iter().map(|label| (&*label.name, label.written_by));
+            let taken = self.contested(new).into_iter().map(|(_, label)| (&*label.name, label.written_by));
             all.extend(renamed.chain(taken).map(|(name, xmax)| FormerLabel {
                 of: new.id,
                 name: name.to_owned(),
@@ -162,15 +162,28 @@ impl Comparison<'_> {
     fn may_be_misread(&self, of: &UserType, names: &Names) -> bool {
         // Without an earlier reading of the enum, a label that was renamed looks like one that was added.
         let is_known = of.label_ids.iter().any(|id| self.before.labels.contains_key(id));
-        let was_used_earlier = |label: &LabelStamp| {
-            names.get(&label.name).is_some_and(|it| !(is_known && Visibility::precedes(label.written_by, it.lowest)))
+        let Evidence { activity, probes, .. } = self.evidence;
+        let first_writer =
+            names.values().map(|it| it.lowest).reduce(|a, b| if Visibility::precedes(a, b) { a } else { b });
+        let mut labels = self.contested(of);
+        labels.retain(|(id, it)| first_writer.is_some_and(|xid| !activity.was_shown_before((*id, it.written_by), xid)));
+        let is_rewritten =
+            |(id, it): &&(u32, &LabelStamp)| probes.rewritten_labels.get(&(*id, it.written_by)) == Some(&true);
+        let rewritten: Vec<_> = labels.iter().filter(is_rewritten).map(|(id, _)| *id).collect();
+        // The label's writer may have begun before the row's and ended after it, if another label had the name till then.
+        let was_used_earlier = |(id, label): &(u32, &LabelStamp)| {
+            names.get(&label.name).is_some_and(|it| {
+                !is_known
+                    || !Visibility::precedes(label.written_by, it.lowest)
+                    || rewritten.iter().any(|other| other != id)
+            })
         };
-        self.contested(of).into_iter().any(was_used_earlier)
+        labels.len() > 1 && labels.iter().any(was_used_earlier)
             || without_label(of, names).any(|(_, it)| self.evidence.reading.visibility.sees(it.first_to_commit))
     }
 
     /// The labels that have got their names since the last reading, if another label may have had such a name before.
-    fn contested(&self, of: &UserType) -> Vec<&LabelStamp> {
+    fn contested(&self, of: &UserType) -> Vec<(u32, &LabelStamp)> {
         // A frozen row keeps its writer's id, which in time comes to look like one of the future.
         let age = |xid: u32| self.evidence.reading.visibility.xmax.wrapping_sub(xid);
         let is_recent = |xid| self.evidence.horizon.is_some_and(|horizon| age(xid) <= age(horizon));
@@ -181,7 +194,7 @@ impl Comparison<'_> {
                     && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
             })
         };
-        let labels: Vec<_> = of.label_ids.iter().filter_map(changed).collect();
+        let labels: Vec<_> = of.label_ids.iter().filter_map(|id| Some((*id, changed(id)?))).collect();
         if labels.len() > 1 { labels } else { Vec::new() }
     }
 
