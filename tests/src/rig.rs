@@ -170,6 +170,20 @@ impl Rig {
         self.publisher.holds(&format!("SELECT {condition} FROM pg_replication_slots WHERE slot_name = '{slot}'"))
     }
 
+    #[track_caller]
+    pub fn await_in_log(&self, word: &str) {
+        eventually(&format!("the log has {word}"), || {
+            self.tail(&[]).iter().any(|event| event.to_string().contains(word))
+        });
+    }
+
+    /// Waits until a pass has looked for the object of this name, and has yet to make it.
+    #[track_caller]
+    pub fn await_due(&self, name: &str) {
+        let query = format!("SELECT bool_or(l::text ~ '{name}' AND l::text ~ 'due') FROM walrace.ledger l");
+        eventually(&format!("{name} is due"), || self.subscriber.sql(&query).trim() == "t");
+    }
+
     /// The publisher notices a moment late that capture has gone.
     #[track_caller]
     pub fn await_free_slot(&self) {

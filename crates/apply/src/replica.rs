@@ -123,7 +123,7 @@ impl<'a> Replica<'a> {
         Ok(())
     }
 
-    /// Ends the savepoint, given the outcome of the work since. A failure that is lasting, or one table's, is rolled
+    /// Ends the savepoint, given the outcome of the work since. A lasting failure or an outdated snapshot is rolled
     /// back and returned as the inner error. Any other, or any on a subscriber without savepoints, is the outer error.
     pub(crate) async fn end_savepoint<T>(
         &mut self,
@@ -131,7 +131,7 @@ impl<'a> Replica<'a> {
     ) -> Result<Result<T, Problem>, Problem> {
         let savepoints = self.db.savepoints();
         let outcome = match outcome {
-            Err(problem) if problem.is_transient() && problem.table_id.is_none() || savepoints.is_none() => {
+            Err(problem) if problem.is_transient() && !problem.is_outdated_snapshot() || savepoints.is_none() => {
                 return Err(problem);
             }
             outcome => outcome,

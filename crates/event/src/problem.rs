@@ -145,6 +145,16 @@ impl Problem {
         matches!(self.code, Code::Unavailable | Code::NoLog)
     }
 
+    /// The snapshot that is being loaded does not fit the table `beside`, which is of another time. A new snapshot may.
+    pub fn outdated_snapshot(beside: TableId, cause: String) -> Self {
+        Self::of_table(beside, Code::Unavailable, cause)
+    }
+
+    /// No other transient problem has a table.
+    pub fn is_outdated_snapshot(&self) -> bool {
+        self.is_transient() && self.table_id.is_some()
+    }
+
     pub fn with_source(mut self, error: impl Error + Send + Sync + 'static) -> Self {
         self.0.source = Some(Arc::new(error));
         self

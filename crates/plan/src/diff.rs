@@ -7,7 +7,7 @@ mod keys;
 #[cfg(test)]
 mod tests;
 
-use walrace_event::{Column, Identity, Index, IndexKind, Operations, Table, TypeKind, UserType};
+use walrace_event::{Column, Identity, Index, IndexKind, Operations, Table, TypeKind, UserType, quote_ident};
 
 use crate::target::{Target, TargetName};
 
@@ -271,10 +271,21 @@ fn lost_indexes<'a>(old: &'a Table, new: &'a Table) -> impl Iterator<Item = &'a 
 
 /// For two that cover the same columns. A renamed column changes an index's text, and a renamed index its name.
 fn is_same_index(before: &Index, after: &Index) -> bool {
-    let has_renamed_column = before.columns != after.columns && before.is_deferrable() == after.is_deferrable();
     before.kind == after.kind
         && (before.sql == after.sql
-            || (before.name == after.name || has_renamed_column) && before.columns.len() == after.columns.len())
+            || before.columns.len() == after.columns.len()
+                && (before.name == after.name || without_columns(before) == without_columns(after)))
+}
+
+/// The index's text, with the names of its columns left out.
+fn without_columns(index: &Index) -> String {
+    let sql = index.columns.iter().fold(index.sql.clone(), |sql, name| sql.replace(&quote_ident(name), ""));
+    let is_break = |letter: char| !letter.is_alphanumeric() && letter != '_';
+    let pieces = sql.split_inclusive(is_break).map(|piece| {
+        let word = piece.trim_end_matches(is_break);
+        if index.columns.iter().any(|name| name == word) { &piece[word.len()..] } else { piece }
+    });
+    pieces.collect()
 }
 
 fn covers_same(old: &Table, before: &Index, new: &Table, after: &Index) -> bool {

@@ -63,8 +63,8 @@ pub struct Pass<'a> {
     attempts: HashMap<(Id, Action), u8>,
     has_looked: bool,
     is_retrying: bool,
-    /// What could not be altered in place, and the attachments that could not be undone by themselves.
-    rebuilt: BTreeSet<Id>,
+    /// The subjects of steps that failed, and that are tried again with more cleared out of their way.
+    needs_clearing: BTreeSet<Id>,
     /// The objects that the pass has created or altered. They count as equal, however the subscriber prints them.
     defined: BTreeSet<Id>,
     /// The matches from before the first alteration. Columns may be renamed after that, and would not be found again.
@@ -121,7 +121,7 @@ impl<'a> Pass<'a> {
         let entries: Entries = working_set(all, &graph, seeds).into_iter().filter_map(known).collect();
         let tables = entries.keys().filter(|id| id.kind == Kind::Table);
         let members = tables.map(|table| (*table, rules.members(&graph, *table))).collect();
-        let (changed, attempts, has_looked, is_retrying, rebuilt, defined, first_matches) = Default::default();
+        let (changed, attempts, has_looked, is_retrying, needs_clearing, defined, first_matches) = Default::default();
         Self {
             rules,
             goal,
@@ -134,7 +134,7 @@ impl<'a> Pass<'a> {
             attempts,
             has_looked,
             is_retrying,
-            rebuilt,
+            needs_clearing,
             defined,
             first_matches,
         }
@@ -171,7 +171,7 @@ impl<'a> Pass<'a> {
         let Step { subject, action, .. } = step;
         *self.attempts.entry((subject, action)).or_default() += 1;
         if let Some(failure) = failure {
-            if (action == Action::Alter || subject.kind == Kind::Attachment) && self.rebuilt.insert(subject) {
+            if (action == Action::Alter || subject.kind == Kind::Attachment) && self.needs_clearing.insert(subject) {
                 self.attempts.remove(&(subject, action));
             }
             return self.set_obstacle(subject, Some(failure));

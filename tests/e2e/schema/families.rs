@@ -26,7 +26,7 @@ fn a_parent_whose_column_is_renamed_after_its_snapshot_is_copied_from_another() 
     open.execute("COMMIT");
     await_twice("snapshot written", || services.capture.stderr());
     rig.publisher.sql("ALTER TABLE parent RENAME v TO renamed; INSERT INTO heir VALUES (3, 987654321)");
-    eventually("the log has the row", || rig.tail(&[]).iter().any(|event| event.to_string().contains("987654321")));
+    rig.await_in_log("987654321");
     rig.spawn(&["apply"]);
     rig.assert_same();
     rig.assert_same_schema();
@@ -53,18 +53,14 @@ fn a_new_heir_with_a_column_that_its_parent_has_yet_to_get_is_copied_from_anothe
 fn a_parent_whose_column_is_swapped_before_it_is_created_gets_each_column_once() {
     let rig = twin(PARENT);
     let (_services, open) = (rig.start_live(), rig.publisher.session());
-    let await_in_ledger = |condition: &str| {
-        let query = format!("SELECT bool_or({condition}) FROM (SELECT l::text AS entry FROM walrace.ledger l) entries");
-        eventually(condition, || rig.subscriber.sql(&query).trim() == "t");
-    };
     open.execute("BEGIN; SELECT pg_current_xact_id()");
     rig.publisher.sql(
         "CREATE TABLE sale(id int PRIMARY KEY, total int) PARTITION BY RANGE (id);
          CREATE TABLE sale_1 PARTITION OF sale FOR VALUES FROM (0) TO (10); INSERT INTO sale VALUES (1, 1)",
     );
-    await_in_ledger("entry ~ 'total' AND entry ~ 'due'");
+    rig.await_due("total");
     rig.publisher.sql("BEGIN; ALTER TABLE sale RENAME total TO narrow; ALTER TABLE sale ADD total bigint; COMMIT");
-    await_in_ledger("entry ~ 'narrow' AND entry ~ 'due'");
+    rig.await_due("narrow");
     open.execute("COMMIT");
     rig.assert_same();
     rig.assert_same_schema();

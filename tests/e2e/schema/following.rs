@@ -129,7 +129,7 @@ fn a_snapshot_waits_for_the_rows_that_have_an_enums_old_labels() {
         "CREATE TABLE later(id int PRIMARY KEY, m mood); INSERT INTO later VALUES (1, 'a');
          ALTER TYPE mood ADD VALUE 'added'",
     );
-    await_in_log(&rig, "added");
+    rig.await_in_log("added");
     rig.publisher.sql(
         "INSERT INTO t SELECT n, 'a' FROM generate_series(1, 100000) n; ALTER TABLE t ADD more int; INSERT INTO t VALUES (0, 'a');
          ALTER TYPE mood RENAME VALUE 'a' TO 'renamed'",
@@ -150,17 +150,13 @@ fn a_stop_while_capture_is_down_ends_once_a_reading_explains_it() {
     rig.publisher.sql("CREATE TABLE busy(id int PRIMARY KEY)");
     locker.execute("BEGIN; LOCK busy");
     rig.publisher.sql("ALTER TABLE t DROP CONSTRAINT small; INSERT INTO t VALUES (1, 987654321)");
-    await_in_log(&rig, "987654321");
+    rig.await_in_log("987654321");
     services.capture.kill();
     locker.execute("COMMIT");
     let apply = rig.spawn(&["apply"]);
     apply.await_log(&["stopped"]);
     rig.spawn(&["capture"]);
     eventually("the row arrives", || rig.subscriber.count("t") == 1);
-}
-
-fn await_in_log(rig: &Rig, word: &str) {
-    eventually(&format!("the log has {word}"), || rig.tail(&[]).iter().any(|event| event.to_string().contains(word)));
 }
 
 #[test]
@@ -186,8 +182,7 @@ fn tables_that_are_renamed_before_their_snapshot_and_dropped_before_their_load_g
     open.execute("BEGIN; SELECT pg_current_xact_id()");
     let each = |sql: &str| format!("BEGIN; {} COMMIT", ["a", "b", "c", "d"].map(|it| sql.replace('$', it)).concat());
     rig.publisher.sql(&each("CREATE TABLE old_$ AS SELECT repeat('x', 1000) AS filler;"));
-    let due = "SELECT bool_or(l::text ~ 'old_d' AND l::text ~ 'due') FROM walrace.ledger l";
-    eventually("a pass has looked for them", || rig.subscriber.sql(due).trim() == "t");
+    rig.await_due("old_d");
     rig.publisher.sql(&each("ALTER TABLE old_$ RENAME TO $;"));
     open.execute("COMMIT");
     eventually("the first is copied", || capture.metric("walrace_capture_snapshot_rows_total") > Some(1.0));

@@ -122,7 +122,7 @@ pub(super) async fn alter(
             }
             _ => Ok(Way::default()),
         };
-        let way = way.map_err(|obstacle| {
+        let mut way = way.map_err(|obstacle| {
             let problem =
                 Problem::setup(format!("cannot alter column {column} of {name}: {obstacle}"), "drop or change that");
             problem.for_table(mapped.id.table)
@@ -139,7 +139,8 @@ pub(super) async fn alter(
         let Some(target) = replica.tables()?.describe(&name_of(holder)).await? else { break };
         let ran = match alter_sparing(replica, &target, layout, alteration, &others).await {
             Err(refusal) if !refusal.is_transient() && matches!(alteration, Alteration::Retype { .. }) => {
-                clear_further(replica, &mut pass, &relations, holder.id, column, refusal).await?;
+                let further = clear_further(replica, &mut pass, &relations, holder.id, column, refusal).await?;
+                way.after.splice(..0, further.after);
                 alter_sparing(replica, &target, layout, alteration, &others).await?
             }
             ran => ran?,
@@ -168,10 +169,10 @@ async fn clear_further(
     table: Id,
     column: &str,
     refusal: Problem,
-) -> Result<(), Problem> {
+) -> Result<Way, Problem> {
     let Some(db) = schemas(&mut *replica.db) else { return Err(refusal) };
     match pass.clear_way(&db.read(Some(relations)).await?, table, column, ColumnChange::Refused) {
-        Ok(way) if !way.before.is_empty() => run(replica, &way.before).await,
+        Ok(way) if !way.before.is_empty() => run(replica, &way.before).await.map(|()| way),
         _ => Err(refusal),
     }
 }
@@ -269,7 +270,7 @@ fn bring_along(
             let is_following = ledger.is_in(id, |phase| matches!(phase, Phase::Following));
             if takes_a_name && is_following && occasion == Occasion::Snapshot {
                 let cause = format!("it shares its columns with {name}, which has them as of another time");
-                return Err(Problem::of_table(id, Code::Unavailable, cause));
+                return Err(Problem::outdated_snapshot(id, cause));
             } else if takes_a_name
                 && !is_following
                 && ledger.is_in(id, Phase::has_snapshot)

@@ -66,3 +66,17 @@ fn an_archive_loses_no_column() {
     assert_eq!(alterations("1:a 2:b", "1:a", "a b", false), "");
     assert_eq!(alterations("1:a 2:b", "1:a 3:b", "a b", false), "b>dropped_2_b +b");
 }
+
+#[test]
+fn an_index_on_a_renamed_column_stays_only_if_the_rest_of_its_text_does() {
+    let with = |column: &str, printed: &str, operator: &str| {
+        let (name, sql) = (format!("{column}_excl"), format!("EXCLUDE USING gist ({printed} WITH {operator})"));
+        let index = Index { name, kind: IndexKind::Exclusion, columns: vec![column.into()], constraint: true, sql };
+        let mut table = table("1:a");
+        (table.columns[0].name, table.indexes) = (column.into(), vec![index]);
+        table
+    };
+    let is_lost = |new: Table| lost_indexes(&with("s", "s", "&&"), &new).next().is_some();
+    let later = [with("g", "g", "&&"), with("A b", "\"A b\"", "&&"), with("g", "g", "-|-")];
+    assert_eq!(later.map(is_lost), [false, false, true]);
+}

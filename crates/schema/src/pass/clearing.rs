@@ -72,12 +72,11 @@ impl Pass<'_> {
     pub fn detach(&mut self, present: &Schema, links: &BTreeSet<Id>) -> Vec<String> {
         let catalog = Catalog::new(present);
         let matches = self.matches_now(&catalog);
-        // These statements get no second attempt.
-        self.rebuilt.extend(matches.iter().filter(|(_, found)| links.contains(found)).map(|(id, _)| *id));
         let clearing = Clearing::new(self, &catalog, &matches);
         let (mut statements, mut lost, mut gone) = (Vec::new(), Vec::new(), HashSet::new());
         for link in links.iter().filter(|link| clearing.entry_of(**link).is_some_and(Entry::is_followed)) {
-            if let Ok(way) = clearing.before_dropping(*link, &gone) {
+            // These statements get no second attempt, so the foreign keys go at once.
+            if let Ok(way) = clearing.before_dropping(*link, &gone, true) {
                 gone.extend(way.dropped);
                 statements.extend([way.before, clearing.dropping(&present[link])].concat());
                 lost.extend(way.casualties);
@@ -172,11 +171,11 @@ impl<'a> Clearing<'a> {
         statements
     }
 
-    /// `gone` are dropped by earlier steps.
-    pub(super) fn before_dropping(&self, present: Id, gone: &HashSet<Id>) -> Result<Way, String> {
-        // A foreign key that is made again checks all its rows, so it goes only if it has to.
-        let has_failed = self.entry_of(present).is_some_and(|entry| self.pass.rebuilt.contains(&entry.object.id));
-        let keys = self.keys_through(present).into_iter().filter(|key| has_failed && self.is_remade(*key));
+    /// `gone` are dropped by earlier steps. `with_keys` drops the foreign keys through an attachment too. Each checks all
+    /// its rows when it is made again.
+    pub(super) fn before_dropping(&self, present: Id, gone: &HashSet<Id>, with_keys: bool) -> Result<Way, String> {
+        let keys = if with_keys { self.keys_through(present) } else { Vec::new() };
+        let keys = keys.into_iter().filter(|key| self.is_remade(*key));
         let blockers = self.blockers_of_drop(present).into_iter().chain(keys).filter(|id| !gone.contains(id));
         let own = closure([present], |id| self.parts(id));
         let all = self.catalog.with_dependents(blockers.collect::<Vec<_>>());
@@ -218,7 +217,7 @@ impl<'a> Clearing<'a> {
         self.entry_of(present).is_some_and(|entry| entry.is_followed() && self.pass.rules.may_copy(&entry.object))
     }
 
-    fn parts(&self, id: Id) -> Vec<Id> {
+    pub(super) fn parts(&self, id: Id) -> Vec<Id> {
         self.catalog.dependents(id).filter(|it| it.parent == Some(id)).map(|it| it.id).collect()
     }
 

@@ -239,7 +239,7 @@ impl<'a> Planner<'a> {
                 | Kind::Extension
         );
         let (way, statements) = match in_place {
-            Some(statements) if !self.pass.rebuilt.contains(&id) => {
+            Some(statements) if !self.pass.needs_clearing.contains(&id) => {
                 return Some(self.step(entry, Action::Alter, [statements, self.after_replacing(object)].concat()));
             }
             Some(statements) if id.kind == Kind::Column => {
@@ -254,7 +254,8 @@ impl<'a> Planner<'a> {
             _ => {
                 let made = [self.before_attaching(object), self.published.create(object), self.closed(object)];
                 let again = [self.present.drop(present), made.concat()].concat();
-                (self.clearing.before_dropping(present.id, &HashSet::new()), again)
+                let with_keys = self.pass.needs_clearing.contains(&id);
+                (self.clearing.before_dropping(present.id, &HashSet::new(), with_keys), again)
             }
         };
         let way = way.inspect_err(|obstacle| self.note(entry, obstacle)).ok()?;

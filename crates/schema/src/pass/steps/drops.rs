@@ -28,15 +28,16 @@ impl Planner<'_> {
             let (entry, present) = (doomed[&found], &self.catalog.schema[&found]);
             let goes_with_parent =
                 present.parent.is_some() && going.contains(&root(found, |id| self.catalog.schema.get(&id)));
-            let goes_first =
-                matches!(found.kind, Kind::ForeignKey | Kind::Default) || !self.clearing.keys_through(found).is_empty();
-            if dropped.contains(&found) || goes_with_parent && !goes_first {
+            let goes_first = || {
+                matches!(found.kind, Kind::ForeignKey | Kind::Default) || !self.clearing.keys_through(found).is_empty()
+            };
+            if dropped.contains(&found) || goes_with_parent && !goes_first() {
                 continue;
             }
             // Dropping a type, a function or the like is only tidying up, so it takes nothing along that the publisher
             // still has.
             let is_forced = present.parent.is_some() || found.kind == Kind::Table;
-            match self.clearing.before_dropping(found, &dropped) {
+            match self.clearing.before_dropping(found, &dropped, self.pass.needs_clearing.contains(&entry.object.id)) {
                 Ok(way) if is_forced || way.only_removes => {
                     dropped.extend(way.dropped.iter().copied().chain([found]));
                     let mut step =

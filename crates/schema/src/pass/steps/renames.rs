@@ -45,7 +45,7 @@ impl<'a> Planner<'a> {
             let link = self.catalog.schema.get(&Id::of(Kind::IndexAttachment, part.id.oid));
             part.id.kind == index.id.kind && link.is_some_and(|link| link.needs.contains(&whole.id))
         };
-        let part = self.catalog.dependents(table.id).filter(|it| it.parent == Some(table.id)).find(is_attached)?;
+        let part = self.clearing.parts(table.id).iter().map(|id| &self.catalog.schema[id]).find(is_attached)?;
         (!self.clearing.entry_of(part.id).is_some_and(Entry::is_published)).then_some(part)
     }
 
