@@ -12,6 +12,7 @@ mod labels;
 mod lost_rows;
 mod places;
 mod relation;
+mod replacement;
 #[cfg(test)]
 mod tests;
 
@@ -114,8 +115,13 @@ impl Baseline {
     pub(crate) fn observe(&mut self, relation: &Relation, present: &TableLookup, xid: u32) -> Vec<Body> {
         let last = self.tables.get(&relation.id);
         let (known, certain) = relation::merge(relation, last, present, xid);
+        let is_ambiguous =
+            last.is_some_and(|last| replacement::is_possible(relation, last, &known.table, present, xid));
+        if !is_ambiguous && self.describes(relation) {
+            return Vec::new();
+        }
         let mut records = vec![Body::Definition(known.table.clone())];
-        if last.is_some() && !certain {
+        if last.is_some() && !certain || is_ambiguous {
             let reason = match present.is_before_commit {
                 true => "its columns changed in a transaction that was still waiting for a synchronous standby",
                 false => "its columns changed more than once before capture could look",
@@ -138,8 +144,7 @@ impl Baseline {
     ) -> Option<Body> {
         let known = self.tables.get_mut(&table)?;
         let Some(ancestors) = ancestors else {
-            let reason =
-                "it may have gained a parent in a transaction that was still waiting for a synchronous standby";
+            let reason = "it may have gained a parent or other columns in a transaction that was still waiting for a synchronous standby";
             return Some(doubt(&known.table, reason));
         };
         let is_known = |now: &Ancestor| {

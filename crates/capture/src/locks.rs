@@ -37,10 +37,13 @@ pub(crate) async fn exclusive(client: &Connection) -> Result<HashMap<TableId, St
     Ok(locks)
 }
 
-/// Whether the transaction, which has not ended, holds the locks that giving the table an ancestor takes.
-pub(crate) async fn may_be_attaching(client: &Connection, xid: u32, table: TableId) -> Result<bool, Error> {
+/// Whether the transaction, which has not ended, shows the signs of giving the table an ancestor or of replacing a column.
+pub(crate) async fn may_be_reshaping(client: &Connection, xid: u32, table: TableId) -> Result<bool, Error> {
     const SQL: &str = "
-        SELECT (bool_or(held.mode = 'AccessExclusiveLock') AND bool_or(held.mode = 'ShareUpdateExclusiveLock' AND held.relation <> $2)) IS TRUE
+        SELECT (bool_or(held.mode = 'AccessExclusiveLock') AND bool_or(held.mode = 'ShareUpdateExclusiveLock' AND held.relation <> $2)
+                OR bool_or(held.mode = 'AccessExclusiveLock' AND held.relation = $2) AND EXISTS (
+                    SELECT FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+                    WHERE c.oid = $2 AND age(c.xmax) <= age($1::text::xid) AND age(a.xmax) <= age($1::text::xid))) IS TRUE
         FROM pg_locks own JOIN pg_locks held USING (virtualtransaction)
         WHERE own.transactionid::text = $1::text AND own.mode = 'ExclusiveLock' AND held.locktype = 'relation'";
     Ok(client.query_typed_one(SQL, &[(&xid, Type::OID), (&table, Type::OID)]).await?.get(0))

@@ -66,7 +66,13 @@ pub(super) fn merge(
         Column { number, ..column(wanted, number, before, now) }
     };
     let mut columns: Vec<_> = relation.columns.iter().map(by_name).collect();
-    let certain = is_numbered(&columns);
+    // A column that is still there cannot have given its name to another and be missing.
+    let is_displaced = |(before, _): (&Column, _)| {
+        present.attributes.iter().any(|now| now.column.number == before.number)
+            && columns.iter().all(|column| column.number != before.number)
+            && columns.iter().any(|column| column.name == before.name)
+    };
+    let certain = is_numbered(&columns) && !earlier().any(is_displaced);
     if let Some(last) = last.filter(|_| !certain) {
         let numbers = places::numbers(relation, &last.table, &present.attributes);
         columns = relation.columns.iter().zip(numbers).map(by_number).collect();

@@ -89,6 +89,7 @@ impl CatalogRows {
                 .map(|leaf| Storage { bounds: self.bounds(leaf, &table), ..storage_stamp(leaf) })
                 .collect(),
             columns: column_stamps,
+            numbers_used: Some(member.get("numbers_used")),
             publication: Some(self.publication.stamp.clone()),
             composites: self.types.fields_of(&table.types),
             labels: self.types.labels_of(&table.types),

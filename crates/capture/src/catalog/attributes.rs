@@ -1,8 +1,9 @@
 //! Reading tables' columns, which takes no lock on the tables.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tokio_postgres::Row;
+use tokio_postgres::types::Type;
 use walrace_event::{Column, Encoding, TableId};
 use walrace_postgres::Connection;
 
@@ -24,6 +25,23 @@ pub(crate) struct Attribute {
 pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Attribute>>, Error> {
     let rows = super::by_table(client, include_str!("attributes.sql"), ids).await?;
     Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(attribute).collect())).collect())
+}
+
+/// The number of each column that the table has dropped, and the transaction that did so.
+pub(super) async fn dropped(client: &Connection, table: TableId) -> Result<Vec<(i32, u32)>, Error> {
+    const SQL: &str = "SELECT attnum::int4, xmin::text::oid FROM pg_attribute WHERE attrelid = $1 AND attisdropped";
+    Ok(client.query_typed(SQL, &[(&table, Type::OID)]).await?.iter().map(|row| (row.get(0), row.get(1))).collect())
+}
+
+/// The tables that have dropped a column since the transaction `horizon`, or ever, and may have added one too.
+pub(crate) async fn recent_replacements(client: &Connection, horizon: Option<u32>) -> Result<HashSet<TableId>, Error> {
+    // Adding a column writes the table's row. OFFSET keeps the planner from reading all of pg_attribute.
+    const SQL: &str = "
+        SELECT c.oid FROM pg_class c
+        WHERE c.relkind IN ('r', 'p') AND age(c.xmin) <= age($1::text::xid) IS NOT FALSE AND EXISTS (
+            SELECT FROM pg_attribute a
+            WHERE a.attrelid = c.oid AND a.attisdropped AND age(a.xmin) <= age($1::text::xid) IS NOT FALSE OFFSET 0)";
+    Ok(client.query_typed(SQL, &[(&horizon, Type::OID)]).await?.iter().map(|row| row.get(0)).collect())
 }
 
 /// The columns of the index that is the table's replica identity.

@@ -15,6 +15,9 @@ pub(crate) struct VersionStamps {
     pub(crate) storage: Vec<Storage>,
     /// Each column's number, and the transaction that last wrote its catalog row.
     pub(crate) columns: Vec<(i32, u32)>,
+    /// The highest number that a column has ever had, dropped or unpublished ones too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) numbers_used: Option<i32>,
     #[serde(default)]
     pub(crate) publication: Option<PublicationStamp>,
     /// Each composite type in its columns, with the numbers of its attributes. Old values gain and lose fields with it.

@@ -27,6 +27,7 @@ WITH RECURSIVE publication AS (
     FROM publishable c, publication p WHERE p.puballtables AND c.oid NOT IN (SELECT id FROM reached)
 )
 SELECT m.id, n.nspname AS schema, c.relname AS name, c.relkind = 'p' AS partitioned, m.routes,
+       c.relnatts::int4 AS numbers_used,
        c.relkind = 'p' AND NOT p.pubviaroot AS is_parent,
        r.prqual IS NOT NULL AS filtered, string_to_array(r.prattrs::text, ' ')::int4[] AS listed,
        -- A partition takes the row filter of an ancestor that is listed, or its own, as the publication prefers.

@@ -1,7 +1,7 @@
 //! What the log's thread asks the catalog before it logs a change. It has a connection of its own, since the poller's
 //! may be busy with a long reading.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use walrace_event::{Ancestor, TableId, Upstream};
 use walrace_postgres::{Connection, Server};
@@ -17,13 +17,15 @@ pub(super) struct Lookups {
     awaited: Option<u32>,
     /// One query serves every table, and every transaction that it could see. So `ANALYZE` or a backlog costs little.
     recent_ancestors: Option<(Visibility, HashMap<TableId, Vec<Ancestor>>)>,
+    /// Read when first needed, and no older than `recent_ancestors`.
+    recent_replacements: Option<HashSet<TableId>>,
 }
 
 impl Lookups {
     pub(super) fn new(capture: &Capture) -> Self {
         let publisher = (capture.publisher.clone(), capture.contents.origin);
         let publication = capture.source.clone();
-        Self { publisher, publication, client: None, awaited: None, recent_ancestors: None }
+        Self { publisher, publication, client: None, awaited: None, recent_ancestors: None, recent_replacements: None }
     }
 
     /// The table, as it is at some time after the transaction `xid`.
@@ -34,7 +36,7 @@ impl Lookups {
     }
 
     /// The table's ancestors at some time after the transaction `xid`, or none if it has gained none since `horizon`.
-    /// `None` if that transaction may have given it one, and still waits for a synchronous standby.
+    /// `None` if that transaction may have given it one or replaced a column, and still waits for a synchronous standby.
     pub(super) async fn ancestors(
         &mut self,
         table: TableId,
@@ -47,17 +49,27 @@ impl Lookups {
                 let client = connect(&mut self.client, &self.publisher).await?;
                 let mut visibility = Visibility::read(client).await?;
                 // Waiting for every transaction would hold up commits where capture is the synchronous standby.
-                if !visibility.sees(xid) && locks::may_be_attaching(client, xid, table).await? {
+                if !visibility.sees(xid) && locks::may_be_reshaping(client, xid, table).await? {
                     await_commit_once(client, &mut self.awaited, xid).await?;
                     visibility = Visibility::read(client).await?;
                     if !visibility.sees(xid) {
                         return Ok(None);
                     }
                 }
+                self.recent_replacements = None;
                 self.recent_ancestors.insert((visibility, catalog::recent_ancestors(client, horizon).await?))
             }
         };
         Ok(Some(ancestors.get(&table).cloned().unwrap_or_default()))
+    }
+
+    /// Whether the table may have both lost and gained a column since `horizon`. Call it after `ancestors`.
+    pub(super) async fn has_replacement(&mut self, table: TableId, horizon: Option<u32>) -> Result<bool, Error> {
+        let tables = match self.recent_replacements.take() {
+            Some(kept) => kept,
+            None => catalog::recent_replacements(connect(&mut self.client, &self.publisher).await?, horizon).await?,
+        };
+        Ok(self.recent_replacements.insert(tables).contains(&table))
     }
 
     /// Where the rows of each table come from, at some time after the transaction `xid`.

@@ -1,7 +1,7 @@
 //! The tables that the stream has announced, and their changes.
 //!
 //! A change enters the log only after a definition of its table that has the columns of its rows. The baseline says what
-//! the log has defined so far, and the catalog is asked whenever a relation message disagrees with it.
+//! the log has defined so far, and the catalog is asked whenever a relation message disagrees with it, or may.
 //!
 //! A transaction that is left out for its origin has changed the tables all the same. So the baseline sees all of it, and
 //! only its changes, truncates and messages are kept from the log.
@@ -46,6 +46,8 @@ pub(super) struct StreamedChange<'a> {
 
 struct StreamedTable {
     relation: Relation,
+    /// No change has come under this message yet.
+    is_news: bool,
     /// Made when the first row comes, since a relation seen in a repeated transaction may be out of date by then.
     encoder: Option<ChangeEncoder>,
     /// The last transaction that changed its rows.
@@ -64,6 +66,7 @@ impl StreamedTable {
     fn new(relation: Relation) -> Self {
         Self {
             relation,
+            is_news: true,
             encoder: None,
             writer: None,
             watches_rows: false,
@@ -218,6 +221,10 @@ impl StreamedTables {
         }
     }
 
+    fn has_replacement(&mut self, table: TableId) -> Result<bool, Error> {
+        self.runtime.block_on(with_timeout(self.lookups.has_replacement(table, self.baseline.horizon())))
+    }
+
     /// Makes sure that the log's definition of the table is the one that its rows have. False for a table to leave out.
     fn ensure_defined(&mut self, output: &mut Output, header: Header, table: TableId) -> Result<bool, Error> {
         let streamed = self.tables.get(&table).ok_or_else(|| Error::protocol("a change came before its table"))?;
@@ -227,11 +234,12 @@ impl StreamedTables {
         if catalog::is_bookkeeping(&streamed.relation.schema) {
             return Ok(false);
         }
-        let relation = streamed.relation.clone();
+        let (relation, is_news) = (streamed.relation.clone(), streamed.is_news);
         let ancestors = self.lookups.ancestors(table, header.xid, self.baseline.horizon());
         let ancestors = self.runtime.block_on(with_timeout(ancestors))?;
         let mut records = Vec::from_iter(self.baseline.observe_ancestors(table, ancestors.as_deref(), header.xid));
-        if !self.baseline.describes(&relation) {
+        // DDL brings a new message, which reads as before if a column has been replaced by one of its name and type.
+        if !self.baseline.describes(&relation) || is_news && self.has_replacement(table)? {
             let present = self.runtime.block_on(with_timeout(self.lookups.table(table, header.xid)))?;
             records.extend(self.baseline.observe(&relation, &present, header.xid));
         }
@@ -248,7 +256,7 @@ impl StreamedTables {
         let definition = self.baseline.table(table);
         let inherits = definition.facts.ancestors.iter().any(|ancestor| ancestor.columns.is_some());
         let encoder = Some(ChangeEncoder::new(definition));
-        self.tables.insert(table, StreamedTable { encoder, inherits, ..StreamedTable::new(relation) });
+        self.tables.insert(table, StreamedTable { encoder, inherits, is_news: false, ..StreamedTable::new(relation) });
         Ok(true)
     }
 }
