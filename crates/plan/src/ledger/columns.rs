@@ -35,6 +35,15 @@ pub(super) struct FirstColumns {
     ruled: BTreeSet<Ruled>,
 }
 
+impl FirstColumns {
+    /// Whether the table has the very columns that this one last had. A former partition may have gained more since.
+    fn are_those_of(&self, table: &Table) -> bool {
+        let compared = if self.parent.is_some() { self.latest.len() } else { table.columns.len() };
+        let names: BTreeSet<_> = table.columns.iter().take(compared).map(|column| &column.name).collect();
+        !names.is_empty() && names.into_iter().eq(&self.latest)
+    }
+}
+
 impl Ledger {
     /// The number and name of each of the table's columns that its mapping was written for.
     pub(super) fn known_columns(&self, source: &Table, mapping: &Mapping) -> Vec<(i32, String)> {
@@ -99,16 +108,15 @@ impl Ledger {
     pub(super) fn lookalike(&self, table: &Table, mapping: &Mapping) -> Option<TargetName> {
         let columns = column_names(table);
         self.masked_source(mapping, |first| {
-            first.latest == columns
+            first.are_those_of(table)
                 || first.columns.len() == columns.len() && first.columns.iter().all(|known| columns.contains(&known.1))
         })
     }
 
     /// Fails if it has the very columns of a table that a rule masks, and escapes that rule.
     pub(super) fn require_ruled_alike(&self, table: &Table, mapping: &Mapping) -> Result<(), Problem> {
-        let columns = column_names(table);
         let mut alike =
-            self.first_columns.iter().filter(|(_, first)| !first.ruled.is_empty() && first.latest == columns);
+            self.first_columns.iter().filter(|(_, first)| !first.ruled.is_empty() && first.are_those_of(table));
         alike.try_for_each(|(name, first)| mapping.require_ruled_like(table, name, &first.ruled)).map_err(to_edit)
     }
 
