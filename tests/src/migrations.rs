@@ -58,6 +58,9 @@ pub const KINDS: &[&str] = &[
      ALTER TABLE {table} RENAME {number} TO old{n}; ALTER TABLE {table} RENAME c{n} TO {number}",
     "ALTER TABLE {table} ADD c{n} text; UPDATE {table} SET c{n} = {number};
      ALTER TABLE {table} DROP {number} CASCADE; ALTER TABLE {table} RENAME c{n} TO {number}",
+    "ALTER TABLE {table} DROP {number} CASCADE; ALTER TABLE {table} ADD {number} int; UPDATE {table} SET {number} = id",
+    "ALTER TABLE {table} ADD c{n} int; UPDATE {table} SET c{n} = id;
+     ALTER TABLE {table} DROP c{n}; ALTER TABLE {table} ADD c{n} int; UPDATE {table} SET c{n} = 1 WHERE id % 2 = 0",
     "ALTER TABLE {table} ALTER {number} TYPE bigint",
     "ALTER TABLE {table} ALTER {number} TYPE text USING 'n' || {number}",
     "ALTER TABLE {table} ALTER {text} TYPE text COLLATE \"C\"",
