@@ -13,7 +13,6 @@
 //! | `@kafka` | Keeps the log in Kafka, where it would be embedded. |
 //! | `@start`, `@kill` | Starts both services, or kills them. Publication `p` is for all tables unless the case made it. |
 //! | `@wait`, `@sleep SECONDS` | Waits for replication, or for the clock. |
-//! | `@logged WORD` | Waits until the log has a record with this word. |
 //! | `@background`, `@load SECONDS` | Starts the body on the publisher, as a psql or a pgbench script. |
 //! | `@always` | The query is true on the subscriber at every look, while that work lasts. |
 //! | `@join` | Waits for that work. |
@@ -99,7 +98,6 @@ impl Case {
             "start" => _ = rig.start(),
             "kill" => rig.kill(),
             "wait" => rig.wait(),
-            "logged" => rig.await_in_log(arguments),
             "sleep" => std::thread::sleep(Duration::from_secs_f64(arguments.parse().unwrap())),
             "background" => self.background.push(rig.publisher.background(body)),
             "load" => {

@@ -6,7 +6,6 @@ mod doubts;
 mod encoding;
 mod journal;
 mod mapping;
-mod newcomers;
 mod objects;
 mod outbox;
 mod stamps;

@@ -45,11 +45,7 @@ impl Handler<'_, '_> {
         };
         if !ledger.serves(self.cursor, id, self.header) {
             if self.cursor == Cursor::Main {
-                let is_new = ledger.table(id).is_none();
                 ledger.note_unserved(self.replica.settings, id, body);
-                if is_new {
-                    ledger.note_newcomer(self.replica.settings, id, self.header.sequence.next());
-                }
             }
             return Ok(());
         }
@@ -205,7 +201,7 @@ impl Handler<'_, '_> {
         replica.look_for_others(id, true).await?;
         let continuity = schema::continuity(replica, &old, new);
         let kept_targets = schema::follow_rename(replica, &old, new, header.lsn).await?;
-        replica.ledger.update(id, |tracked| tracked.redefine(new));
+        replica.ledger.update(id, |tracked| tracked.definition = new.clone());
         replica.ledger.note_redefinition(header.commit_time, &old, new);
         if old.facts.upstream != new.facts.upstream {
             replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await?;

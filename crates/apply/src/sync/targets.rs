@@ -1,8 +1,8 @@
 //! The start and the end of one table's load.
 
 use walrace_event::{Operations, Problem, TableId};
-use walrace_plan::ledger::{Claim, LoadInto, Phase, Tracked};
-use walrace_plan::{MappedTable, Others, Target, place};
+use walrace_plan::ledger::{LoadInto, Phase, Tracked};
+use walrace_plan::{MappedTable, Others, place};
 use walrace_schema::Refused;
 
 use crate::objects::generated;
@@ -63,16 +63,10 @@ pub(super) async fn prepare(replica: &mut Replica<'_>, table: TableId) -> Result
     Ok(places)
 }
 
-/// Makes the targets that are new or have been dropped, so that the changes before their snapshot have somewhere to go.
+/// Makes again the targets that have been dropped, so that the changes before their snapshot have somewhere to go.
 pub(super) async fn provide_for_unsent(replica: &mut Replica<'_>) -> Result<(), Problem> {
     replica.begin().await?;
     for table in replica.ledger.ids_where(|tracked| tracked.unsent.is_some()) {
-        if replica.ledger.table(table).is_some_and(Tracked::is_untouched) {
-            if replica.ledger.is_in(table, Phase::is_requested) {
-                admit_newcomer(replica, table).await?;
-            }
-            continue;
-        }
         // A table that cannot be mapped says so at its first change.
         for mapped in replica.mapped_tables(table).iter().flatten().filter(|mapped| mapped.projection.has_target) {
             if !replica.tables()?.exists(&mapped.target()).await? {
@@ -82,52 +76,6 @@ pub(super) async fn provide_for_unsent(replica: &mut Replica<'_>) -> Result<(), 
         }
     }
     replica.commit(false).await
-}
-
-/// Makes a new table's targets ready for the changes before its first snapshot. If anything might refuse that snapshot, the
-/// table waits for it instead, and its load gives the reason.
-async fn admit_newcomer(replica: &mut Replica<'_>, id: TableId) -> Result<(), Problem> {
-    replica.savepoint().await?;
-    let ready = provide_for_newcomer(replica, id).await;
-    if !replica.end_savepoint(ready).await?.unwrap_or(false) {
-        replica.ledger.update(id, |tracked| tracked.unsent = None);
-    }
-    Ok(())
-}
-
-async fn provide_for_newcomer(replica: &mut Replica<'_>, id: TableId) -> Result<bool, Problem> {
-    let (table, feeds) = (replica.ledger.definition(id), replica.mapped_tables(id)?);
-    // There a table is announced before it gets any row.
-    if replica.circles.look_for_captures(&mut *replica.db, &replica.ledger).await? {
-        return Ok(false);
-    }
-    replica.refuse_circle(&table).await?;
-    replica.ledger.require_rules_match(&replica.settings.mapping)?;
-    replica.ledger.refuse_lookalike(&replica.settings.mapping, &table)?;
-    for mapped in &feeds {
-        let target = Target { name: mapped.target(), ..Target::default() };
-        let others = sharing::look(&mut *replica.db, &mut replica.ledger, &target.name, true).await?;
-        sharing::refuse_doubling(&mut *replica.db, &replica.ledger, mapped, &others).await?;
-        let is_ours = mapped.shared && replica.ledger.claim(&target.name).is_some_and(Claim::is_fed);
-        if !is_ours && replica.tables()?.exists(&target.name).await? && replica.tables()?.has_rows(&target).await? {
-            return Ok(false);
-        }
-    }
-    replica.ledger.adopt_mapping(&replica.settings.mapping, &table);
-    for mapped in &feeds {
-        schema::adopt(replica, mapped).await?;
-        provide(replica, mapped, true).await?;
-    }
-    schema::align(replica, id, Occasion::Snapshot).await?;
-    for mapped in &feeds {
-        place(&mut replica.ledger, replica.settings, mapped, false)?;
-        replica.ledger.update_claim(&mapped.target(), |claim| {
-            (claim.half_loaded, claim.lacks_indexes) = (false, claim.created && !mapped.shared)
-        });
-    }
-    // Its snapshot is merged with those changes.
-    replica.ledger.update(id, |tracked| tracked.resync = true);
-    Ok(true)
 }
 
 /// Creates the target unless it exists.

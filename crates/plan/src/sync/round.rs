@@ -41,7 +41,6 @@ pub fn requested_tables(ledger: &Ledger) -> Option<Vec<TableId>> {
 /// Puts the snapshot off if changes before it are unsent. It is read again once the second cursor has sent them.
 pub fn defer_for_unsent(ledger: &mut Ledger, settings: &Settings, begin: &Begin) -> Result<bool, Problem> {
     let Some(Round::Asking { cursor }) = ledger.progress.round else { return Ok(false) };
-    ledger.check_newcomers(begin.tables.iter().map(|table| &*table.definition));
     let unsent = ledger.tables().filter_map(|tracked| tracked.unsent_before(begin.lsn));
     let Some(position) = unsent.map(|unsent| unsent.position).min_by_key(|position| position.sequence) else {
         return Ok(false);
