@@ -115,8 +115,7 @@ impl Baseline {
     pub(crate) fn observe(&mut self, relation: &Relation, present: &TableLookup, xid: u32) -> Vec<Body> {
         let last = self.tables.get(&relation.id);
         let (known, certain) = relation::merge(relation, last, present, xid);
-        let is_ambiguous =
-            last.is_some_and(|last| replacement::is_possible(relation, last, &known.table, present, xid));
+        let is_ambiguous = last.is_some_and(|last| replacement::is_possible(relation, last, &known.table, present));
         if !is_ambiguous && self.describes(relation) {
             return Vec::new();
         }

@@ -29,7 +29,7 @@ use walrace_postgres::Connection;
 use walrace_schema::Scope;
 
 pub(crate) use assemble::generated_key_defect;
-pub(crate) use attributes::{Attribute, recent_replacements};
+pub(crate) use attributes::{Attribute, Slot, recent_replacements};
 pub(crate) use facts::{FactSources, assume_origin, recent_ancestors, upstream};
 pub(crate) use label_places::{LabelPlaces, PlacesByType};
 pub(crate) use members::{MemberCatalog, Routes};
@@ -110,8 +110,7 @@ pub(crate) enum ReadError {
 pub(crate) struct TableLookup {
     pub(crate) operations: Operations,
     pub(crate) attributes: Vec<Attribute>,
-    /// The number of each dropped column, and the transaction that dropped it.
-    pub(crate) dropped: Vec<(i32, u32)>,
+    pub(crate) slots: Vec<Slot>,
     /// The columns of its replica identity's index, where some of them may go unsent.
     pub(crate) key: Vec<String>,
     pub(crate) types: Types,
@@ -240,7 +239,7 @@ pub(crate) async fn look_up_table(
     let attributes = attributes::read(client, &[table]).await?.remove(&table).unwrap_or_default();
     Ok(TableLookup {
         operations: operations(client, publication).await?,
-        dropped: attributes::dropped(client, table).await?,
+        slots: attributes::slots(client, table).await?,
         // From version 18 the server refuses to send part of a key.
         key: if client.version() < 18 { attributes::key(client, table).await? } else { Vec::new() },
         types: Types::read(client, attributes.iter().map(|attribute| attribute.type_id).collect()).await?,

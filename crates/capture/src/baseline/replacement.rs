@@ -1,4 +1,4 @@
-//! Whether a column of a relation message may be either of two: one that has been dropped, or the one that came after it.
+//! Whether a column of a relation message may be either of two: one that has been dropped, or one that came after it.
 //!
 //! A message has only names and types, in the order of the columns' numbers. So at the end of a table it reads the same for
 //! both, and the catalog does not show whether the row that follows was written before the DDL or after.
@@ -7,41 +7,31 @@ use walrace_event::{Column, Table};
 use walrace_postgres::pgoutput::Relation;
 
 use super::LoggedTable;
-use crate::catalog::{TableLookup, Visibility};
+use crate::catalog::{Slot, TableLookup};
 
-/// `numbered` is the likeliest reading of the message, which came in transaction `xid`.
-pub(super) fn is_possible(
-    relation: &Relation,
-    last: &LoggedTable,
-    numbered: &Table,
-    present: &TableLookup,
-    xid: u32,
-) -> bool {
+/// `numbered` is the likeliest reading of the message.
+pub(super) fn is_possible(relation: &Relation, last: &LoggedTable, numbered: &Table, present: &TableLookup) -> bool {
     let used = last.stamps.as_ref().and_then(|stamps| stamps.numbers_used);
     let highest = last.table.columns.iter().map(|column| column.number).chain(used).max().unwrap_or_default();
-    let added = || present.attributes.iter().filter(|it| !it.generated && it.column.number > highest);
-    let short_lived = || present.dropped.iter().map(|(number, _)| *number).filter(|number| *number > highest);
-    if added().next().is_none() && short_lived().next().is_none() {
-        return false;
-    }
-    let is_sent = |number: i32| numbered.carried().any(|column| column.number == number);
+    let (old, new) = present.slots.split_at(present.slots.partition_point(|slot| slot.number <= highest));
+    let is_sent = |slot: &Slot| numbered.carried().any(|column| column.number == slot.number);
+    let slot_of = |column: &Column| old.iter().find(|slot| slot.number == column.number);
     let is_kept = |column: &&Column| {
         let is_it = |other: &Column| (other.number, &other.name) == (column.number, &column.name);
-        last.table.carried().any(is_it) && present.attributes.iter().any(|now| now.column.number == column.number)
+        last.table.carried().any(is_it) && slot_of(column).is_some_and(|slot| !slot.is_dropped)
     };
     let last_kept = numbered.carried().filter(is_kept).map(|column| column.number).max().unwrap_or_default();
-    let may_be_replaced = |(old, (type_id, _)): (&Column, &(u32, i32))| {
-        let Some((_, dropped_by)) = present.dropped.iter().find(|(number, _)| *number == old.number) else {
+    let may_be_replaced = |(column, (type_id, _)): (&Column, &(u32, i32))| {
+        let Some(gone) = slot_of(column).filter(|slot| slot.is_dropped && slot.number > last_kept) else {
             return false;
         };
-        let has_namesake = present.attributes.iter().any(|now| now.column.name == old.name && now.type_id == *type_id);
-        // Its successor may have been renamed or dropped in turn.
-        let has_successor =
-            added().any(|now| now.type_id == *type_id && !is_sent(now.column.number)) || short_lived().next().is_some();
-        old.number > last_kept
-            && relation.columns.iter().any(|sent| sent.name == old.name && sent.type_id == *type_id)
-            && (has_namesake || has_successor && !Visibility::precedes(xid, *dropped_by))
+        // Its successor may since have got another name or type, or have been dropped in turn.
+        let has_successor = !is_sent(gone) || new.iter().any(|slot| slot.length == gone.length && !is_sent(slot));
+        relation.columns.iter().any(|sent| sent.name == column.name && sent.type_id == *type_id) && has_successor
     };
-    let mut logged = last.table.carried().zip(&last.column_types);
-    logged.any(may_be_replaced) || short_lived().any(|gone| numbered.carried().any(|column| column.number > gone))
+    let may_be_mistaken = |(at, gone): (usize, &Slot)| {
+        gone.is_dropped && new[at + 1..].iter().any(|slot| slot.length == gone.length && is_sent(slot))
+    };
+    !new.is_empty() && last.table.carried().zip(&last.column_types).any(may_be_replaced)
+        || new.iter().enumerate().any(may_be_mistaken)
 }

@@ -22,15 +22,27 @@ pub(crate) struct Attribute {
     pub(crate) written_by: u32,
 }
 
+/// The place in a table's rows that a plain column has, or once had.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot {
+    pub(crate) number: i32,
+    /// Of its type. Only a rewrite of the table changes this.
+    pub(crate) length: i16,
+    pub(crate) is_dropped: bool,
+}
+
 pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Attribute>>, Error> {
     let rows = super::by_table(client, include_str!("attributes.sql"), ids).await?;
     Ok(rows.into_iter().map(|(id, rows)| (id, rows.iter().map(attribute).collect())).collect())
 }
 
-/// The number of each column that the table has dropped, and the transaction that did so.
-pub(super) async fn dropped(client: &Connection, table: TableId) -> Result<Vec<(i32, u32)>, Error> {
-    const SQL: &str = "SELECT attnum::int4, xmin::text::oid FROM pg_attribute WHERE attrelid = $1 AND attisdropped";
-    Ok(client.query_typed(SQL, &[(&table, Type::OID)]).await?.iter().map(|row| (row.get(0), row.get(1))).collect())
+/// In the order of their numbers.
+pub(super) async fn slots(client: &Connection, table: TableId) -> Result<Vec<Slot>, Error> {
+    const SQL: &str = "
+        SELECT attnum::int4, attlen, attisdropped FROM pg_attribute
+        WHERE attrelid = $1 AND attnum > 0 AND attgenerated = '' ORDER BY 1";
+    let slot = |row: &Row| Slot { number: row.get(0), length: row.get(1), is_dropped: row.get(2) };
+    Ok(client.query_typed(SQL, &[(&table, Type::OID)]).await?.iter().map(slot).collect())
 }
 
 /// The tables that have dropped a column since the transaction `horizon`, or ever, and may have added one too.
