@@ -43,7 +43,11 @@ pub fn assert_same_schema(publisher: &Database, subscriber: &Database) {
 fn without_qualifiers(view: &str) -> String {
     let Some((head, query)) = view.split_once(" AS ") else { return view.to_owned() };
     let unqualified = |piece: &str| match piece.strip_suffix('.') {
-        Some(quoted) if quoted.ends_with('"') => quoted[..quoted.rfind(" \"").map_or(0, |at| at + 1)].to_owned(),
+        Some(quoted) if quoted.ends_with('"') => {
+            // The quotes within a name are doubled.
+            let mut heads = quoted.rmatch_indices('"').skip(1).step_by(2).map(|(at, _)| &quoted[..at]);
+            heads.find(|head| !head.ends_with('"')).unwrap_or_default().to_owned()
+        }
         Some(plain) => plain.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_').to_owned(),
         None => piece.to_owned(),
     };
