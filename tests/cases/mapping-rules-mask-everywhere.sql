@@ -10,6 +10,10 @@ value = "upper(value)"
 [[column]]
 match = "public.*.ssn*"
 drop = true
+[[column]]
+match = "public.other.n"
+value = "value"
+optional = true
 -- @publisher
 CREATE TABLE listed(id int PRIMARY KEY, email text);
 CREATE TABLE other(id int PRIMARY KEY, "Email" text, ssn text);

@@ -116,7 +116,7 @@ impl Upkeep {
         let ids = ledger.ids_where(|tracked| {
             replica.settings.on_schema_change != OnSchemaChange::Stop
                 && ledger.state(tracked) == TableState::Live
-                && (takes_unmapped || mapping.speaks_of(&tracked.definition))
+                && (takes_unmapped || ledger.is_spoken_of(&tracked.definition, mapping))
                 && are_current(&tracked.definition)
         });
         let feeds: Vec<_> = ids.into_iter().flat_map(|id| replica.mapped_tables(id).unwrap_or_default()).collect();

@@ -34,7 +34,7 @@ pub fn with_computed(feed: &Feed) -> Result<Option<Feed>, Problem> {
         let carried = unsent(&feed.table).map(|column| Column { generated: None, key: false, ..column.clone() });
         let columns = feed.table.carried().cloned().chain(carried).collect();
         source = Arc::new(Table { columns, ..Table::clone(&feed.table) });
-        let bound = Mapping::identity().bind(&source, &[]).ok().and_then(|mut all| all.pop());
+        let bound = Mapping::identity().bind(&source, &[], &[]).ok().and_then(|mut all| all.pop());
         projection = Arc::new(bound.ok_or_else(|| Problem::new(Code::Rejected, "its columns cannot be mapped"))?);
         // A column counts as generated so that nothing is written to it.
         for column in unsent(&feed.table).filter(|column| !is_computed(&column.name)) {

@@ -6,6 +6,7 @@ mod doubts;
 mod encoding;
 mod journal;
 mod mapping;
+mod masked;
 mod objects;
 mod outbox;
 mod stamps;

@@ -102,7 +102,7 @@ async fn a_table_is_loaded(db: &mut dyn Subscriber) -> Outcome<Arc<Feed>> {
         target = tables.describe(&name).await?;
         assert!(!tables.has_rows(target.as_ref().expect("it was created")).await?);
     }
-    let mut projection = Mapping::identity().bind(&source, &[]).expect("it maps any table").remove(0);
+    let mut projection = Mapping::identity().bind(&source, &[], &[]).expect("it maps any table").remove(0);
     projection.has_target = target.is_some();
     let mapped = MappedTable {
         id: FeedId { table: source.id, entry: 0 },

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use walrace_event::{Column, Encoding, Identity, Table};
 
+pub use self::columns::is_same_column;
 use crate::action::Operation;
 use crate::projection::{Formula, Output, Shape};
 use crate::{Entry, Handler, Handlers, MappingError, Projection, Rule, Secrets, Written, rule};
@@ -21,6 +22,7 @@ struct Binder<'a> {
     table: &'a Table,
     carried: Vec<&'a Column>,
     known: &'a [(i32, String)],
+    unruled: &'a [String],
     secrets: &'a Secrets,
 }
 
@@ -37,9 +39,10 @@ pub(crate) fn bind(
     rules: &[Option<&Rule>],
     table: &Table,
     known: &[(i32, String)],
+    unruled: &[String],
     secrets: &Secrets,
 ) -> Result<Projection, MappingError> {
-    let binder = Binder { entry, rules, table, carried: table.carried().collect(), known, secrets };
+    let binder = Binder { entry, rules, table, carried: table.carried().collect(), known, unruled, secrets };
     binder.check_names()?;
     let (mapped, withheld) = binder.map_columns()?;
     let filter = entry.filter.as_ref().map(|filter| binder.filter(filter)).transpose()?;

@@ -21,6 +21,7 @@ mod tests;
 pub mod wildcard;
 
 pub use action::{Action, Actions};
+pub use bind::is_same_column;
 pub use entry::{Entry, Name, NewColumns, Selection, Target};
 pub use error::{MappingError, Origin, RowError, Written};
 pub use expression::{EvaluationError, Expression, ExpressionError, Program, Secrets};

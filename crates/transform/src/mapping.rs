@@ -141,14 +141,20 @@ impl Mapping {
     }
 
     /// One projection for each entry of this source. `known` has the number and name of each column that the source
-    /// had when this mapping was first bound to it.
-    pub fn bind(&self, table: &Arc<Table>, known: &[(i32, String)]) -> Result<Vec<Projection>, MappingError> {
+    /// had when this mapping was first bound to it. The `unruled` ones are withheld, unless an entry says otherwise.
+    pub fn bind(
+        &self,
+        table: &Arc<Table>,
+        known: &[(i32, String)],
+        unruled: &[String],
+    ) -> Result<Vec<Projection>, MappingError> {
         let rules = self.rules_of(table);
         if self.copies_unlisted(table) {
-            let Some(rule) = rules.iter().flatten().next() else { return Ok(vec![Projection::identity(table)]) };
+            let rule = rules.iter().flatten().next().copied().or(self.rules.first().filter(|_| !unruled.is_empty()));
+            let Some(rule) = rule else { return Ok(vec![Projection::identity(table)]) };
             let name = (table.schema.clone(), table.name.clone());
             let entry = Entry::new(Written { value: name, origin: rule.pattern.origin.clone() });
-            return Ok(vec![bind::bind(&entry, &rules, table, known, &self.secrets)?]);
+            return Ok(vec![bind::bind(&entry, &rules, table, known, unruled, &self.secrets)?]);
         }
         self.require_one_pattern(table)?;
         let mut known = known.to_vec();
@@ -160,7 +166,9 @@ impl Mapping {
             known.retain(|column| !is_own(column));
         }
         let entries = self.entries_in_effect(table).into_iter();
-        entries.map(|entry| bind::bind(&self.adapt(entry, table), &rules, table, &known, &self.secrets)).collect()
+        entries
+            .map(|entry| bind::bind(&self.adapt(entry, table), &rules, table, &known, unruled, &self.secrets))
+            .collect()
     }
 
     /// Fails if an entry that changes something matches none of the `published` tables while others are copied as they

@@ -80,7 +80,7 @@ pub(crate) fn bind(text: &str, alter: impl Fn(&mut Table)) -> Result<Projection,
     let mut table = table();
     let known: Vec<_> = table.columns.iter().map(|column| (column.number, column.name.clone())).collect();
     alter(&mut table);
-    Ok(mapping(text, "hunter2")?.bind(&Arc::new(table), &known)?.remove(0))
+    Ok(mapping(text, "hunter2")?.bind(&Arc::new(table), &known, &[])?.remove(0))
 }
 
 /// Looks for `expected` in the error, or else in a sketch of the projection, where `*` marks a key column.

@@ -225,7 +225,7 @@ impl Handler<'_, '_> {
             replica.ledger.withdraw(replica.settings, new, Some(header.sequence.next()), reason);
             return Ok(());
         }
-        if mapping.speaks_of(new) || mapping.speaks_of(&old) {
+        if mapping.speaks_of(new) || replica.ledger.is_spoken_of(&old, mapping) {
             replica.ledger.adopt_mapping(mapping, new);
         }
         let doubt = schema::align(replica, id, Occasion::Definition(header.lsn)).await?;

@@ -27,9 +27,10 @@ impl Ledger {
                 "table {source} is unlisted, and its name is another table's target; give it a [[table]] entry"
             )));
         }
+        let unruled = self.masked(source, mapping).map(|it| it.unruled(source, mapping)).unwrap_or_default();
         let projections = self
             .require_still_ruled(source, mapping)
-            .and_then(|()| mapping.bind(source, &self.known_columns(source, mapping)))
+            .and_then(|()| mapping.bind(source, &self.known_columns(source, mapping), &unruled))
             .map_err(|error| refuse(format!("table {source}: {error}")))?;
         let relayed = !settings.capabilities.has_tables;
         if !settings.capabilities.runs_sql && projections.iter().any(needs_sql) {
@@ -80,10 +81,9 @@ impl Ledger {
 
     /// Records the mapping under which a table's rows are written from now on.
     pub fn adopt_mapping(&mut self, mapping: &Mapping, source: &Table) {
-        self.update(source.id, |tracked| tracked.mapping = Some(mapping.fingerprint(source)));
-        if mapping.speaks_of(source) {
-            self.remember_columns(source, mapping);
-        }
+        self.remember_columns(source, mapping);
+        let fingerprint = self.fingerprint(source, mapping);
+        self.update(source.id, |tracked| tracked.mapping = Some(fingerprint));
     }
 
     /// Brings the tables' phases in line with the mapping that this process has loaded.
@@ -96,7 +96,7 @@ impl Ledger {
                 (Phase::Unmapped, false) | (Phase::Pending | Phase::Requested { .. } | Phase::Failed(_), true) => {}
                 (_, false) => self.set_phase(source.id, Phase::Unmapped),
                 _ if tracked.mapping.is_none() => self.adopt_mapping(mapping, source),
-                _ if tracked.mapping == Some(mapping.fingerprint(source)) => {}
+                _ if tracked.mapping == Some(self.fingerprint(source, mapping)) => {}
                 (Phase::Loading { .. }, true) => self.set_phase(source.id, Phase::Pending),
                 // Its entry may have a typo, or the table may have been renamed. A snapshot shows which.
                 _ if !mapping.has_entry_for(source) && self.require_matches(mapping, []).is_err() => {

@@ -54,7 +54,7 @@ fn feed(id: TableId, identity: Identity, triggered: bool, operations: Operations
         created_by_walrace: false,
     };
     let source = Arc::new(source);
-    let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[]).unwrap().remove(0));
+    let projection = Arc::new(walrace_transform::Mapping::identity().bind(&source, &[], &[]).unwrap().remove(0));
     let mapped = crate::mapped::MappedTable {
         id: crate::mapped::FeedId { table: id, entry: 0 },
         source,

@@ -81,17 +81,22 @@ impl<'a> Binder<'a> {
             (Some(policy), _) => policy.value == NewColumns::Skip,
             (None, _) => masks,
         };
+        let is_unruled = |name| entry.new_columns.is_none() && self.unruled.contains(name) && !self.is_named(name);
         // An added column keeps its place when the source gains one of the same name.
-        let withheld = new().filter(|column| skips || entry.expression_for(&column.name).is_some());
+        let withheld = self.table.columns.iter().filter(|column| {
+            self.is_new(column) && (skips || entry.expression_for(&column.name).is_some()) || is_unruled(&column.name)
+        });
         Ok(withheld.map(|column| column.name.clone()).collect())
     }
 
     /// Whether the column came later, and the mapping does not say what to do with it.
     fn is_new(&self, column: &Column) -> bool {
-        let (entry, name) = (self.entry, &column.name);
-        let replaced = self.first_named(name).is_some() && entry.expression_for(name).is_some();
-        let named = replaced || entry.selection.lists(name) || entry.new_name_of(name).is_some();
-        !named && !self.known.iter().any(|known| is_same(known, column))
+        !self.is_named(&column.name) && !self.known.iter().any(|known| is_same_column(known, column))
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        let replaced = self.first_named(name).is_some() && self.entry.expression_for(name).is_some();
+        replaced || self.entry.selection.lists(name) || self.entry.new_name_of(name).is_some()
     }
 
     fn check_output(&self, mapped: &[Mapped<'_>]) -> Result<(), MappingError> {
@@ -111,7 +116,7 @@ impl<'a> Binder<'a> {
     /// For a name whose values are used.
     fn require_value(&self, name: &str, origin: &Origin) -> Result<(), MappingError> {
         let column = self.require_not_renamed(name, origin).and_then(|()| self.find(name, origin))?;
-        if self.first_named(name).is_some_and(|known| !is_same(known, column)) {
+        if self.first_named(name).is_some_and(|known| !is_same_column(known, column)) {
             let error = origin.error(format!("column {name:?} of {} is not the one that had this name", self.table));
             return Err(error
                 .help("if the subscriber may have its values, change this entry in any way that alters its meaning"));
@@ -125,7 +130,7 @@ impl<'a> Binder<'a> {
 
     /// For a name whose values are held back. Another column may take it over, once the first is gone for good.
     fn require_not_renamed(&self, name: &str, origin: &Origin) -> Result<(), MappingError> {
-        let now = self.first_named(name).and_then(|known| self.table.columns.iter().find(|c| is_same(known, c)));
+        let now = self.first_named(name).and_then(|known| self.table.columns.iter().find(|c| is_same_column(known, c)));
         if let Some(Column { name: new_name, .. }) = now.filter(|column| column.name != name) {
             let error = origin.error(format!("column {name:?} of {} has been renamed to {new_name:?}", self.table));
             return Err(error.help("use the new name in the mapping"));
@@ -151,6 +156,6 @@ impl<'a> Binder<'a> {
 }
 
 /// Zero stands for a number that capture could not learn.
-fn is_same((number, name): &(i32, String), column: &Column) -> bool {
+pub fn is_same_column((number, name): &(i32, String), column: &Column) -> bool {
     if *number == 0 || column.number == 0 { *name == column.name } else { *number == column.number }
 }

@@ -15,6 +15,20 @@ impl Mapping {
         !self.rules.is_empty()
     }
 
+    pub fn has_rule_for(&self, table: &Table, column: &Column) -> bool {
+        self.rule_for(table, column).is_some()
+    }
+
+    /// The patterns of the rules that mask the table's columns.
+    pub fn masking_rules(&self, table: &Table) -> BTreeSet<String> {
+        self.rules_of(table).into_iter().flatten().filter(|rule| rule.masks()).map(Rule::name).collect()
+    }
+
+    /// Whether it has a rule of this pattern that masks.
+    pub fn masks_by(&self, pattern: &str) -> bool {
+        self.rules.iter().any(|rule| rule.masks() && rule.name() == pattern)
+    }
+
     /// The table's columns that rules match. They are to be remembered, for the two checks below.
     pub fn ruled(&self, table: &Table) -> Vec<Ruled> {
         let matched = |column: &Column| {

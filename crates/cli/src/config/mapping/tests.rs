@@ -109,7 +109,7 @@ on = { update = "UPDATE t SET email = :email WHERE id = :old.id", truncate = "sk
         let resolver = Resolver::new("/nonexistent".as_ref(), environment, Default::default());
         toml_file::parse("m.toml".as_ref(), text.as_bytes(), |root| super::read(root, &resolver)).is_ok_and(|mapping| {
             mapping.fingerprint(&table);
-            mapping.bind(&table, &known).is_ok()
+            mapping.bind(&table, &known, &[]).is_ok()
         })
     };
     assert!(fits(PATTERNS) && fits(STATEMENTS));
