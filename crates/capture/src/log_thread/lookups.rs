@@ -15,17 +15,22 @@ pub(super) struct Lookups {
     client: Option<Connection>,
     /// The last transaction that a look-up waited for.
     awaited: Option<u32>,
-    /// One query serves every table, and every transaction that it could see. So `ANALYZE` or a backlog costs little.
-    recent_ancestors: Option<(Visibility, HashMap<TableId, Vec<Ancestor>>)>,
-    /// Read when first needed, and no older than `recent_ancestors`.
-    recent_replacements: Option<HashSet<TableId>>,
+    recent: Option<Recent>,
+}
+
+/// Serves every table, and every transaction that it could see. So `ANALYZE` or a backlog costs little.
+struct Recent {
+    visibility: Visibility,
+    ancestors: HashMap<TableId, Vec<Ancestor>>,
+    /// Read when first needed.
+    replacements: Option<HashSet<TableId>>,
 }
 
 impl Lookups {
     pub(super) fn new(capture: &Capture) -> Self {
         let publisher = (capture.publisher.clone(), capture.contents.origin);
         let publication = capture.source.clone();
-        Self { publisher, publication, client: None, awaited: None, recent_ancestors: None, recent_replacements: None }
+        Self { publisher, publication, client: None, awaited: None, recent: None }
     }
 
     /// The table, as it is at some time after the transaction `xid`.
@@ -43,8 +48,8 @@ impl Lookups {
         xid: u32,
         horizon: Option<u32>,
     ) -> Result<Option<Vec<Ancestor>>, Error> {
-        let (_, ancestors) = match self.recent_ancestors.take().filter(|(visibility, _)| visibility.sees(xid)) {
-            Some(kept) => self.recent_ancestors.insert(kept),
+        let recent = match self.recent.take().filter(|recent| recent.visibility.sees(xid)) {
+            Some(kept) => kept,
             None => {
                 let client = connect(&mut self.client, &self.publisher).await?;
                 let mut visibility = Visibility::read(client).await?;
@@ -56,20 +61,27 @@ impl Lookups {
                         return Ok(None);
                     }
                 }
-                self.recent_replacements = None;
-                self.recent_ancestors.insert((visibility, catalog::recent_ancestors(client, horizon).await?))
+                Recent { visibility, ancestors: catalog::recent_ancestors(client, horizon).await?, replacements: None }
             }
         };
-        Ok(Some(ancestors.get(&table).cloned().unwrap_or_default()))
+        Ok(Some(self.recent.insert(recent).ancestors.get(&table).cloned().unwrap_or_default()))
     }
 
-    /// Whether the table may have both lost and gained a column since `horizon`. Call it after `ancestors`.
-    pub(super) async fn has_replacement(&mut self, table: TableId, horizon: Option<u32>) -> Result<bool, Error> {
-        let tables = match self.recent_replacements.take() {
+    /// Whether the table may have both lost and gained a column since `horizon`, at some time after the transaction `xid`.
+    pub(super) async fn has_replacement(
+        &mut self,
+        table: TableId,
+        xid: u32,
+        horizon: Option<u32>,
+    ) -> Result<bool, Error> {
+        let mut unkept = None;
+        let recent = self.recent.as_mut().filter(|recent| recent.visibility.sees(xid));
+        let place = recent.map_or(&mut unkept, |recent| &mut recent.replacements);
+        let tables = match place.take() {
             Some(kept) => kept,
             None => catalog::recent_replacements(connect(&mut self.client, &self.publisher).await?, horizon).await?,
         };
-        Ok(self.recent_replacements.insert(tables).contains(&table))
+        Ok(place.insert(tables).contains(&table))
     }
 
     /// Where the rows of each table come from, at some time after the transaction `xid`.
@@ -81,7 +93,7 @@ impl Lookups {
 
     /// Call when a reading has changed definitions, since it may be newer than what is kept here.
     pub(super) fn forget(&mut self) {
-        self.recent_ancestors = None;
+        self.recent = None;
     }
 }
 

@@ -221,8 +221,8 @@ impl StreamedTables {
         }
     }
 
-    fn has_replacement(&mut self, table: TableId) -> Result<bool, Error> {
-        self.runtime.block_on(with_timeout(self.lookups.has_replacement(table, self.baseline.horizon())))
+    fn has_replacement(&mut self, table: TableId, xid: u32) -> Result<bool, Error> {
+        self.runtime.block_on(with_timeout(self.lookups.has_replacement(table, xid, self.baseline.horizon())))
     }
 
     /// Makes sure that the log's definition of the table is the one that its rows have. False for a table to leave out.
@@ -239,7 +239,7 @@ impl StreamedTables {
         let ancestors = self.runtime.block_on(with_timeout(ancestors))?;
         let mut records = Vec::from_iter(self.baseline.observe_ancestors(table, ancestors.as_deref(), header.xid));
         // DDL brings a new message, which reads as before if a column has been replaced by one of its name and type.
-        if !self.baseline.describes(&relation) || is_news && self.has_replacement(table)? {
+        if !self.baseline.describes(&relation) || is_news && self.has_replacement(table, header.xid)? {
             let present = self.runtime.block_on(with_timeout(self.lookups.table(table, header.xid)))?;
             records.extend(self.baseline.observe(&relation, &present, header.xid));
         }
