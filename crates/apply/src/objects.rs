@@ -115,11 +115,7 @@ pub(crate) async fn create(replica: &mut Replica<'_>, table: &Table) -> Result<b
     let is_lacking =
         |ours: &&Column| target.column(&ours.name).is_none_or(|its| is_other([&its.type_name, &ours.type_name]));
     if let Some(column) = table.carried().find(is_lacking) {
-        return Err(Problem::of_table(
-            table.id,
-            Code::Unavailable,
-            format!("its parent is behind with column {}", column.name),
-        ));
+        return Err(Problem::outdated_snapshot(table.id, format!("its parent is behind with column {}", column.name)));
     }
     // Before version 18, an heir can drop a NOT NULL that it inherits.
     let may_differ = inherits && followed(replica).is_some_and(|db| db.version() < 18);

@@ -39,7 +39,10 @@ impl Parting {
             }
             (self.alters_columns || is_kin_ahead).then(|| PARTED.to_owned()).or(self.contradiction)
         } else if let Some(column) = self.unknown {
-            let reason = format!("column {column} was added through its parent, and then renamed or dropped");
+            let reason = match before.facts.ancestors.is_empty() {
+                true => format!("column {column} was renamed or dropped before capture could look"),
+                false => format!("column {column} was added through its parent, and then renamed or dropped"),
+            };
             withdraw_family(replica, &mapped.source, &reason);
             Some(reason)
         } else {
