@@ -15,6 +15,7 @@ mod ending;
 mod follower;
 mod log;
 mod metrics;
+mod newcomers;
 mod objects;
 mod orders;
 mod ownership;

@@ -7,6 +7,7 @@ mod encoding;
 mod journal;
 mod mapping;
 mod masked;
+mod newcomers;
 mod objects;
 mod outbox;
 mod stamps;
@@ -29,6 +30,7 @@ pub use self::doubts::Doubt;
 use self::encoding::Key;
 pub use self::encoding::{json, parse};
 pub use self::journal::{Journal, SchemaChange, Verified};
+use self::newcomers::Newcomer;
 pub use self::objects::SchemaPosition;
 pub use self::stamps::{Stamped, TableStamp, is_whole_restore};
 use self::stored::Savepoint;
@@ -189,6 +191,9 @@ pub struct Tracked {
     /// It came after the first snapshot, with the columns of the outbox's partitions.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resembles_outbox: bool,
+    /// It has joined an archive's family, and has not been copied yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newcomer: Option<Newcomer>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -274,6 +279,8 @@ impl Ledger {
     pub fn set_phase(&mut self, id: TableId, phase: Phase) {
         self.update(id, |tracked| {
             tracked.unsent = tracked.unsent.filter(|_| !matches!(phase, Phase::Unmapped));
+            // One that has failed may wait for longer than the log keeps its changes.
+            tracked.newcomer.take_if(|_| !phase.is_pending() && !phase.is_requested() && !phase.is_loading());
             if tracked.lacks_only_partitions() && !matches!(phase, Phase::Requested { .. } | Phase::Loading { .. }) {
                 (tracked.lacking_partitions, tracked.unsent) = (Vec::new(), None);
             }
@@ -311,6 +318,7 @@ impl Ledger {
                 owes_tombstones: false,
                 outbox: None,
                 resembles_outbox: false,
+                newcomer: None,
             },
         );
     }

@@ -1,6 +1,8 @@
 //! What a subscription that stops tells its operator.
 
-use walrace_event::{Action, Code, Problem, Remedy};
+use std::sync::Arc;
+
+use walrace_event::{Action, Code, Problem, Remedy, Table};
 
 use crate::ledger::{Ledger, Phase, Stop};
 use crate::mapped::MappedTable;
@@ -14,6 +16,7 @@ pub fn stop_for(problem: Problem, ledger: &Ledger, settings: &Settings) -> Stop 
     problem.table = table.map(ToString::to_string);
     let (resume, resync) = (Action::resume(name), Action::resync(name, problem.table.clone()));
     let needs_consent = problem.lsn.is_some() && matches!(code, Code::Doubt | Code::SchemaChange);
+    let is_newcomer = |table: &Arc<Table>| ledger.table(table.id).is_some_and(|it| it.newcomer.is_some());
     let remedies = match (code, problem.lsn) {
         _ if ledger.progress.ended.is_some() => Vec::new(),
         (Code::MappingChange, _) => vec![("or leave old rows as they are", resume)],
@@ -25,6 +28,7 @@ pub fn stop_for(problem: Problem, ledger: &Ledger, settings: &Settings) -> Stop 
             vec![("copy again", resync)]
         }
         (Code::SchemaChange, _) | (_, None) => vec![("then", resume)],
+        (Code::Doubt, _) if table.is_some_and(is_newcomer) => vec![("go on without them", resume)],
         (Code::Doubt, _) => vec![("leave its rows as they are", resume), ("or copy it again", resync)],
         (_, Some(lsn)) => {
             let tail = Action::Tail { publication: settings.publication.clone(), lsn };

@@ -11,7 +11,7 @@ use walrace_subscriber::{Continuity, Settle};
 use crate::replica::Replica;
 use crate::schema::{self, Occasion};
 use crate::transaction::Transaction;
-use crate::{objects, streams};
+use crate::{newcomers, objects, streams};
 
 /// Handles one record, within the open transaction.
 pub(super) struct Handler<'a, 'r> {
@@ -44,10 +44,7 @@ impl Handler<'_, '_> {
             _ => return Ok(()),
         };
         if !ledger.serves(self.cursor, id, self.header) {
-            if self.cursor == Cursor::Main {
-                ledger.note_unserved(self.replica.settings, id, body);
-            }
-            return Ok(());
+            return if self.cursor == Cursor::Main { self.pass_over(id, body).await } else { Ok(()) };
         }
         match body {
             // Only what is inserted into an outbox is an event, and the rows that a partition came with were not.
@@ -87,6 +84,21 @@ impl Handler<'_, '_> {
                 Ok(())
             }
         }
+    }
+
+    /// For a record about a table that the main cursor does not serve.
+    async fn pass_over(&mut self, id: TableId, body: &Body) -> Result<(), Problem> {
+        let (settings, replica) = (self.replica.settings, &mut *self.replica);
+        if matches!(body, Body::Removed(_)) && !replica.ledger.is_in(id, Phase::has_snapshot) {
+            newcomers::count(replica, &[id], self.header.lsn).await?;
+            newcomers::require_no_rows(replica, id)?;
+        }
+        let is_new = !replica.ledger.is_in(id, |phase| !matches!(phase, Phase::Unmapped));
+        replica.ledger.note_unserved(settings, id, body);
+        if is_new {
+            replica.ledger.note_newcomer(settings, id, self.header.sequence.next());
+        }
+        Ok(())
     }
 
     async fn truncate(&mut self, tables: &[TableName], restart_identity: bool) -> Result<(), Problem> {

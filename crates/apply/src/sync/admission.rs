@@ -10,7 +10,7 @@ use walrace_plan::sync;
 
 use super::{fail, start_lsn};
 use crate::replica::Replica;
-use crate::{schema, streams};
+use crate::{newcomers, schema, streams};
 
 /// `cursor` stands after the record.
 pub(super) async fn begin_loading(
@@ -24,6 +24,7 @@ pub(super) async fn begin_loading(
     progress.round = Some(Round::Loading { cursor, log: begin.log });
     let is_first = !std::mem::replace(&mut progress.started, true);
     let asked = progress.rows_asked.take().unwrap_or(RowsAsked::All);
+    newcomers::count(replica, &replica.ledger.ids_where(|it| it.phase.is_requested()), begin.lsn).await?;
     let awaited = redefine_awaited(replica, &begin).await?;
     let matches = replica.ledger.require_matches(mapping, []);
     let outbox = if awaited.iter().any(|(it, _)| is_first || replica.ledger.table(it.id).is_some_and(|it| it.initial)) {
@@ -73,6 +74,7 @@ pub(super) async fn begin_loading(
     }
     replica.ledger.progress.lost_place = false;
     for unpublished in replica.ledger.ids_where(|table| matches!(table.phase, Phase::Requested { mentioned: false })) {
+        newcomers::require_no_rows(replica, unpublished)?;
         replica.ledger.remove(unpublished);
     }
     replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await

@@ -123,10 +123,15 @@ async fn load_some(
             fail(replica, table, problem).await?;
             continue;
         }
+        let doubt =
+            portion.end.map_or(Ok(None), |all| replica.ledger.require_early_rows(replica.settings, table, all))?;
         replica.savepoint().await?;
         let loaded = load_portion(replica, table, portion).await;
         match replica.end_savepoint(loaded).await? {
-            Ok(count) => rows += count,
+            Ok(count) => {
+                rows += count;
+                doubt.iter().for_each(|reason| replica.ledger.accept_doubt(table, reason));
+            }
             Err(problem) => fail(replica, table, outdated.unwrap_or(problem)).await?,
         }
     }

@@ -56,7 +56,7 @@ impl Ledger {
             false => self.update(id, |tracked| tracked.unsent = None),
         }
         self.set_phase(id, Phase::Pending);
-        self.update(id, |tracked| (tracked.resync, tracked.only_where) = (true, None));
+        self.update(id, |tracked| (tracked.resync, tracked.only_where, tracked.newcomer) = (true, None, None));
     }
 
     /// Call when a table that waits for a snapshot turns out to need all its rows.
