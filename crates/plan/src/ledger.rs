@@ -30,6 +30,7 @@ pub use self::doubts::Doubt;
 use self::encoding::Key;
 pub use self::encoding::{json, parse};
 pub use self::journal::{Journal, SchemaChange, Verified};
+use self::masked::Masked;
 use self::newcomers::Newcomer;
 pub use self::objects::SchemaPosition;
 pub use self::stamps::{Stamped, TableStamp, is_whole_restore};
@@ -46,6 +47,7 @@ pub struct Ledger {
     claims: BTreeMap<TargetName, Claim>,
     /// By the name of the published table.
     first_columns: BTreeMap<TargetName, FirstColumns>,
+    masked: BTreeMap<TableId, Masked>,
     objects: walrace_schema::Entries,
     objects_revision: u64,
     journal: Journal,

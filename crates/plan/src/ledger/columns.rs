@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use walrace_event::{Ancestor, Problem, Table, TableId};
 use walrace_transform::{Mapping, MappingError, Ruled};
 
-use super::masked::Masked;
 use super::{Key, Ledger};
 use crate::target::TargetName;
 
@@ -17,7 +16,7 @@ const NO_TABLE: TableId = 0;
 /// A table's columns when a mapping first listed it. Any other column is new, and may have to be withheld.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct FirstColumns {
-    pub(super) table: TableId,
+    table: TableId,
     /// The fingerprint of the mapping that last saw them.
     mapping: String,
     columns: Vec<(i32, String)>,
@@ -34,8 +33,6 @@ pub(super) struct FirstColumns {
     /// Its columns that rules have matched.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     ruled: BTreeSet<Ruled>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) masked: Option<Masked>,
 }
 
 impl FirstColumns {
@@ -68,16 +65,6 @@ impl Ledger {
     }
 
     pub(super) fn remember_columns(&mut self, source: &Table, mapping: &Mapping) {
-        let (masked, is_spoken_of) = (self.masked(source, mapping), self.is_spoken_of(source, mapping));
-        // It may have had another name, or the rule may be gone.
-        let outdated = self.first_columns.iter().filter(|(_, it)| it.table == source.id && it.masked.is_some());
-        for name in outdated.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.will_change(Key::Source(name.clone()));
-            self.first_columns.entry(name).and_modify(|it| it.masked = None);
-        }
-        if !is_spoken_of {
-            return;
-        }
         let earlier = self.first_columns.get(&TargetName::of(source));
         let predecessors = earlier.into_iter().flat_map(|earlier| earlier.predecessors.iter().chain([&earlier.table]));
         let same = earlier.filter(|earlier| earlier.table == source.id);
@@ -90,11 +77,9 @@ impl Ledger {
             parent: source.facts.ancestors.first().map(name_of),
             latest: column_names(source),
             ruled: same.into_iter().flat_map(|it| it.ruled.clone()).chain(mapping.ruled(source)).collect(),
-            masked,
         };
         let family = mapping.family(source).map(TargetName::from).filter(|name| !self.first_columns.contains_key(name));
-        let family =
-            family.map(|name| (name, FirstColumns { table: NO_TABLE, ancestor: None, masked: None, ..first.clone() }));
+        let family = family.map(|name| (name, FirstColumns { table: NO_TABLE, ancestor: None, ..first.clone() }));
         for (name, first) in family.into_iter().chain([(TargetName::of(source), first)]) {
             self.will_change(Key::Source(name.clone()));
             self.first_columns.insert(name, first);

@@ -12,6 +12,7 @@ pub(super) enum Key {
     Table(TableId),
     Target(TargetName),
     Source(TargetName),
+    Masked(TableId),
     Object(walrace_schema::Id),
     Journal,
 }

@@ -27,10 +27,9 @@ impl Ledger {
                 "table {source} is unlisted, and its name is another table's target; give it a [[table]] entry"
             )));
         }
-        let unruled = self.masked(source, mapping).map(|it| it.unruled(source, mapping)).unwrap_or_default();
         let projections = self
             .require_still_ruled(source, mapping)
-            .and_then(|()| mapping.bind(source, &self.known_columns(source, mapping), &unruled))
+            .and_then(|()| mapping.bind(source, &self.known_columns(source, mapping), &self.unruled(source, mapping)))
             .map_err(|error| refuse(format!("table {source}: {error}")))?;
         let relayed = !settings.capabilities.has_tables;
         if !settings.capabilities.runs_sql && projections.iter().any(needs_sql) {
@@ -81,7 +80,10 @@ impl Ledger {
 
     /// Records the mapping under which a table's rows are written from now on.
     pub fn adopt_mapping(&mut self, mapping: &Mapping, source: &Table) {
-        self.remember_columns(source, mapping);
+        if mapping.speaks_of(source) {
+            self.remember_columns(source, mapping);
+        }
+        self.remember_masking(source, mapping);
         let fingerprint = self.fingerprint(source, mapping);
         self.update(source.id, |tracked| tracked.mapping = Some(fingerprint));
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use walrace_event::Problem;
 
 use super::encoding::{Key, json, parse, unreadable};
+use super::masked::Masked;
 use super::{Claim, FirstColumns, Journal, Ledger, Progress, Tracked};
 use crate::target::TargetName;
 
@@ -24,6 +25,7 @@ enum Entry {
     Table(Tracked),
     Target(Claim),
     Source(FirstColumns),
+    Masked(Masked),
     Object(walrace_schema::Entry),
     Journal(Journal),
 }
@@ -55,6 +57,7 @@ impl Ledger {
                 Key::Table(id) => _ = ledger.tables.insert(id, parse(value)?),
                 Key::Target(name) => _ = ledger.claims.insert(name, parse(value)?),
                 Key::Source(name) => _ = ledger.first_columns.insert(name, parse(value)?),
+                Key::Masked(id) => _ = ledger.masked.insert(id, parse(value)?),
                 Key::Object(id) => _ = ledger.objects.insert(id, parse(value)?),
                 Key::Journal => ledger.journal = parse(value)?,
             }
@@ -118,6 +121,7 @@ impl Ledger {
             Key::Table(id) => self.tables.get(id).cloned().map(Entry::Table),
             Key::Target(name) => self.claims.get(name).cloned().map(Entry::Target),
             Key::Source(name) => self.first_columns.get(name).cloned().map(Entry::Source),
+            Key::Masked(id) => self.masked.get(id).cloned().map(Entry::Masked),
             Key::Object(id) => self.objects.get(id).cloned().map(Entry::Object),
             Key::Journal => Some(Entry::Journal(self.journal.clone())),
         }
@@ -131,10 +135,12 @@ impl Ledger {
                 (Key::Table(id), Some(Entry::Table(before))) => _ = self.tables.insert(id, before),
                 (Key::Target(name), Some(Entry::Target(before))) => _ = self.claims.insert(name, before),
                 (Key::Source(name), Some(Entry::Source(before))) => _ = self.first_columns.insert(name, before),
+                (Key::Masked(id), Some(Entry::Masked(before))) => _ = self.masked.insert(id, before),
                 (Key::Object(id), Some(Entry::Object(before))) => _ = self.objects.insert(id, before),
                 (Key::Journal, Some(Entry::Journal(before))) => self.journal = before,
                 (Key::Journal, _) => {}
                 (Key::Object(id), _) => _ = self.objects.remove(&id),
+                (Key::Masked(id), _) => _ = self.masked.remove(&id),
                 (Key::Table(id), _) => _ = self.tables.remove(&id),
                 (Key::Target(name), _) => _ = self.claims.remove(&name),
                 (Key::Source(name), _) => _ = self.first_columns.remove(&name),

@@ -19,14 +19,18 @@ impl Mapping {
         self.rule_for(table, column).is_some()
     }
 
-    /// The patterns of the rules that mask the table's columns.
-    pub fn masking_rules(&self, table: &Table) -> BTreeSet<String> {
-        self.rules_of(table).into_iter().flatten().filter(|rule| rule.masks()).map(Rule::name).collect()
+    pub fn has_masking_rule(&self) -> bool {
+        self.rules.iter().any(Rule::masks)
     }
 
-    /// Whether it has a rule of this pattern that masks.
-    pub fn masks_by(&self, pattern: &str) -> bool {
-        self.rules.iter().any(|rule| rule.masks() && rule.name() == pattern)
+    pub fn masks_by_rule(&self, table: &Table) -> bool {
+        self.rules_of(table).into_iter().flatten().any(Rule::masks)
+    }
+
+    /// How many of the table's feeds have no `new_columns`, and so withhold a later column that no rule matches.
+    pub fn withholding_feeds(&self, table: &Table) -> usize {
+        let entries = self.entries_in_effect(table);
+        entries.iter().filter(|entry| entry.new_columns.is_none()).count() + usize::from(entries.is_empty())
     }
 
     /// The table's columns that rules match. They are to be remembered, for the two checks below.
