@@ -12,7 +12,7 @@ CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (10) TO (20);
 INSERT INTO t VALUES (11, 'b'), (12, 'c');
 DELETE FROM t WHERE id = 11;
 -- @start
--- @stops the archive lacks rows of public.t1: 1 of its rows walrace tail
+-- @stops the archive may lack rows of public.t1: 1 of its rows walrace tail
 -- @cli 0 resume s
 -- @wait
 -- @kill
@@ -21,7 +21,7 @@ CREATE TABLE t2 PARTITION OF t FOR VALUES FROM (20) TO (30);
 INSERT INTO t VALUES (21, 'd'), (22, 'e');
 DROP TABLE t2;
 -- @start
--- @stops the archive lacks rows of public.t2: 2 of its rows
+-- @stops the archive may lack rows of public.t2: 2 of its rows
 -- @cli 0 resume s
 -- @wait
 -- @kill
@@ -29,8 +29,8 @@ DROP TABLE t2;
 CREATE TABLE empty PARTITION OF t FOR VALUES FROM (20) TO (30);
 CREATE TABLE t3 PARTITION OF t FOR VALUES FROM (30) TO (40);
 INSERT INTO t VALUES (31, 'f');
-CREATE TABLE scratch(n int);
-INSERT INTO scratch VALUES (1);
+CREATE TABLE scratch(LIKE t);
+INSERT INTO scratch VALUES (32, 'g');
 DROP TABLE empty, scratch;
 -- @start
 -- @expect

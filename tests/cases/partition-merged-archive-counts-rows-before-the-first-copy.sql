@@ -24,4 +24,4 @@ CREATE TABLE t2 PARTITION OF t FOR VALUES FROM (20) TO (30);
 INSERT INTO t VALUES (21, 'c');
 DROP TABLE t2;
 -- @start
--- @stops the archive lacks rows of public.t2: 1 of its rows
+-- @stops the archive may lack rows of public.t2: 1 of its rows

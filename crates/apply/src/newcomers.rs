@@ -13,6 +13,7 @@ pub(crate) async fn count(replica: &mut Replica<'_>, tables: &[TableId], until: 
     loop {
         match ahead.next().await {
             Some(entry) if entry.event.header.lsn < until => census.note(&entry.event),
+            None if ahead.is_broken => break census.give_up(until),
             None if !ahead.is_complete => {
                 return Err(Problem::unavailable(format!("the log has not reached {until}; is capture running?")));
             }

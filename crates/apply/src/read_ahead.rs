@@ -22,6 +22,8 @@ pub(crate) struct ReadAhead<'a> {
     deadline: Option<Instant>,
     /// The reading has come.
     pub(crate) is_complete: bool,
+    /// The log cannot be read any further, now or later.
+    pub(crate) is_broken: bool,
 }
 
 impl<'a> ReadAhead<'a> {
@@ -31,7 +33,15 @@ impl<'a> ReadAhead<'a> {
             (cx.post)(&Message::Schema { scope: Scope::All, whole: false });
         }
         let (tracer, reader) = (cx.send_tracer(), cx.subscription.log.read(position));
-        Self { cx, tracer, reader, delivered: IntoIter::default(), deadline: None, is_complete: false }
+        Self {
+            cx,
+            tracer,
+            reader,
+            delivered: IntoIter::default(),
+            deadline: None,
+            is_complete: false,
+            is_broken: false,
+        }
     }
 
     pub(crate) async fn next(&mut self) -> Option<Entry> {
@@ -43,7 +53,7 @@ impl<'a> ReadAhead<'a> {
             let patience = self.deadline.unwrap_or_else(|| Instant::now() + PATIENCE);
             let delivery = self.cx.shutdown.run_until_cancelled(timeout_at(patience, self.reader.next())).await;
             // A fault further on is met when the cursor gets there.
-            let delivery = delivery?.ok()?.ok()?;
+            let delivery = delivery?.ok()?.inspect_err(|error| self.is_broken = !error.is_transient()).ok()?;
             self.deadline = self.deadline.or(delivery.at_end.then_some(patience));
             self.delivered = delivery.items.into_iter();
         }

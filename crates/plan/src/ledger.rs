@@ -281,8 +281,7 @@ impl Ledger {
     pub fn set_phase(&mut self, id: TableId, phase: Phase) {
         self.update(id, |tracked| {
             tracked.unsent = tracked.unsent.filter(|_| !matches!(phase, Phase::Unmapped));
-            // One that has failed may wait for longer than the log keeps its changes.
-            tracked.newcomer.take_if(|_| !phase.is_pending() && !phase.is_requested() && !phase.is_loading());
+            tracked.newcomer.take_if(|_| matches!(phase, Phase::Unmapped | Phase::Loaded));
             if tracked.lacks_only_partitions() && !matches!(phase, Phase::Requested { .. } | Phase::Loading { .. }) {
                 (tracked.lacking_partitions, tracked.unsent) = (Vec::new(), None);
             }

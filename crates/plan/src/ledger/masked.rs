@@ -98,6 +98,9 @@ impl Ledger {
     /// After a reset, its id may be that of another cluster's table.
     fn masked(&self, table: &Table) -> Option<&Masked> {
         let is_followed = || self.table(table.id).is_some_and(|tracked| tracked.mapping.is_some());
-        self.masked.get(&table.id).filter(|masked| is_followed() || masked.name == TargetName::of(table))
+        let fits =
+            |(number, name): &(i32, String)| table.columns.iter().all(|it| it.number != *number || it.name == *name);
+        let is_its = |it: &&Masked| is_followed() || it.name == TargetName::of(table) || it.first.iter().all(fits);
+        self.masked.get(&table.id).filter(is_its)
     }
 }

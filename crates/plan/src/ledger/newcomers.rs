@@ -21,6 +21,8 @@ pub struct Newcomer {
     /// As last counted. Below zero if it joined with rows, and lost some.
     rows: i64,
     first_insert: Option<Lsn>,
+    /// The log could not be read from `position` up to here.
+    uncounted: Option<Lsn>,
 }
 
 /// Counts some newcomers' rows, from the records of the log.
@@ -34,6 +36,11 @@ impl Census {
     /// Where to read from. `None` if there is nothing to count.
     pub fn start(&self) -> Option<Position> {
         self.committed.values().map(|it| it.position).min_by_key(|position| position.sequence)
+    }
+
+    /// Call if the log no longer has all the records below `until`.
+    pub fn give_up(&mut self, until: Lsn) {
+        self.committed.values_mut().for_each(|it| it.uncounted = Some(until));
     }
 
     pub fn note(&mut self, Event { header, body }: &Event) {
@@ -78,7 +85,7 @@ impl Ledger {
         let deletes = feeds.iter().all(|it| it.layout().operations.delete);
         let truncates =
             feeds.iter().all(|it| it.operations.truncate && matches!(it.projection.on.truncate, Handler::Default));
-        let newcomer = Newcomer { position, from, deletes, truncates, rows: 0, first_insert: None };
+        let newcomer = Newcomer { position, from, deletes, truncates, rows: 0, first_insert: None, uncounted: None };
         if !(deletes && truncates) {
             self.update(id, |tracked| tracked.newcomer = Some(newcomer));
         }
@@ -88,7 +95,7 @@ impl Ledger {
     pub fn census(&self, tables: &[TableId]) -> Census {
         let newcomer = |id: &TableId| {
             let newcomer = self.table(*id).filter(|tracked| tracked.consent == Lsn::default())?.newcomer?;
-            Some((*id, Newcomer { rows: 0, first_insert: None, ..newcomer }))
+            Some((*id, Newcomer { rows: 0, first_insert: None, uncounted: None, ..newcomer }))
         };
         Census { committed: tables.iter().filter_map(newcomer).collect(), open: BTreeMap::new() }
     }
@@ -103,29 +110,31 @@ impl Ledger {
     /// doubt's reason.
     pub fn require_early_rows(&self, settings: &Settings, id: TableId, copied: u64) -> Result<Option<String>, Problem> {
         let Some(tracked) = self.table(id).filter(|tracked| tracked.consent == Lsn::default()) else { return Ok(None) };
-        let Some(Newcomer { rows, first_insert: Some(lsn), .. }) = tracked.newcomer else { return Ok(None) };
-        let lost = rows.saturating_sub_unsigned(copied);
-        if lost <= 0 {
-            return Ok(None);
-        }
-        let reason = format!("{lost} of its rows had gone from the publisher before its first copy");
+        let Some(Newcomer { rows, first_insert, uncounted, .. }) = tracked.newcomer else { return Ok(None) };
+        let (lsn, reason) = match (uncounted, first_insert, rows.saturating_sub_unsigned(copied)) {
+            (Some(lsn), ..) => (lsn, "the log no longer has its changes from before its first copy".to_owned()),
+            (_, Some(lsn), lost @ 1..) => (lsn, format!("{lost} of its rows had gone before its first copy")),
+            _ => return Ok(None),
+        };
         if matches!(settings.on_doubt, OnDoubt::Continue | OnDoubt::Resync) {
             return Ok(Some(reason));
         }
         let cause = format!(
-            "the archive lacks rows of {}: {reason}\n  with publish_via_partition_root, a new partition needs no copy",
+            "the archive may lack rows of {}: {reason}\n  with publish_via_partition_root, a new partition needs no copy",
             tracked.definition
         );
-        let tail = Remedy::new("see them", Action::Tail { publication: settings.publication.clone(), lsn });
-        let mut problem = Problem::of_table(id, Code::Doubt, cause).with_remedy(tail);
+        let mut problem = Problem::of_table(id, Code::Doubt, cause);
+        let tail = Action::Tail { publication: settings.publication.clone(), lsn };
+        problem.remedies.extend(uncounted.is_none().then(|| Remedy::new("see them", tail)));
         problem.lsn = Some(lsn);
         Err(problem)
     }
 }
 
+/// Whether it is named as a partition or heir is, but for the digits.
 fn may_be_sibling(table: &Table, other: &Table) -> bool {
-    let has_name = |name: &String| other.columns.iter().any(|column| column.name == *name);
-    !other.facts.ancestors.is_empty()
-        && other.columns.len() == table.columns.len()
-        && table.columns.iter().all(|column| has_name(&column.name))
+    fn stem(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|letter| !letter.is_ascii_digit())
+    }
+    !other.facts.ancestors.is_empty() && other.schema == table.schema && stem(&other.name).eq(stem(&table.name))
 }
