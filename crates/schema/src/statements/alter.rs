@@ -115,6 +115,16 @@ impl Writer<'_> {
         statements
     }
 
+    /// Fails if the column has a value in any row. The server's error gives the check's name as the reason.
+    pub(crate) fn require_empty(&self, column: &Object) -> Vec<String> {
+        let (tree, check) = (self.alter_tree(column), quote_ident("a column that cannot be converted must be empty"));
+        vec![
+            // `IS NULL` would also hold of a composite value whose fields are all null.
+            format!("{tree} ADD CONSTRAINT {check} CHECK (num_nonnulls({}) = 0)", quote_ident(&column.name)),
+            format!("{tree} DROP CONSTRAINT {check}"),
+        ]
+    }
+
     fn persistence(&self, object: &Object) -> String {
         let logged = if object.details.contains_key("persistence") { "UNLOGGED" } else { "LOGGED" };
         format!("ALTER {} SET {logged}", self.target(object))

@@ -198,6 +198,17 @@ impl<'a> Planner<'a> {
         })
     }
 
+    /// Drops and adds a column that cannot be altered to match. The step fails if the column has values.
+    fn replacement(&self, entry: &Entry, present: &Object) -> Option<Step> {
+        let table = present.parent.filter(|it| present.id.kind == Kind::Column && it.kind == Kind::Table);
+        let way = self.clearing.before_moving(table?, &[present]).ok()?;
+        let mut step = self.creation(entry).filter(|step| !step.statements.is_empty())?;
+        step.statements
+            .splice(..0, [self.present.require_empty(present), way.before, self.present.drop(present)].concat());
+        step.casualties = way.casualties;
+        Some(step)
+    }
+
     fn alteration(&mut self, entry: &'a Entry, present: &'a Object) -> Option<Step> {
         let (object, id) = (&entry.object, entry.object.id);
         let in_place = match id.kind {
@@ -226,6 +237,10 @@ impl<'a> Planner<'a> {
             _ if object.is_security_definer() && !present.is_security_definer() => None,
             _ => self.published.alter(present, object),
         };
+        let is_refused = in_place.is_none() || self.pass.attempts.contains_key(&(id, Action::Alter));
+        if let Some(step) = is_refused.then(|| self.replacement(entry, present)).flatten() {
+            return Some(step);
+        }
         let holds_rows = matches!(
             id.kind,
             Kind::Table
