@@ -213,7 +213,7 @@ impl Handler<'_, '_> {
         replica.look_for_others(id, true).await?;
         let continuity = schema::continuity(replica, &old, new);
         let kept_targets = schema::follow_rename(replica, &old, new, header.lsn).await?;
-        replica.ledger.update(id, |tracked| tracked.definition = new.clone());
+        replica.ledger.redefine(mapping, new);
         replica.ledger.note_redefinition(header.commit_time, &old, new);
         if old.facts.upstream != new.facts.upstream {
             replica.circles.announce_if_due(&mut *replica.db, &replica.ledger).await?;

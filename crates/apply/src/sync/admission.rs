@@ -104,7 +104,7 @@ async fn redefine_awaited(replica: &mut Replica<'_>, begin: &Begin) -> Result<Ve
         if let Err(problem) = renamed {
             fail(replica, id, problem).await?;
         } else if mapping.covers(&definition) {
-            replica.ledger.update(id, |tracked| tracked.definition = definition.clone());
+            replica.ledger.redefine(mapping, &definition);
             awaited.push((definition, table.estimated_rows));
         } else {
             replica.ledger.track(mapping, &definition);

@@ -86,6 +86,16 @@ impl Ledger {
         }
     }
 
+    /// The tables that have had this name while the mapping spoke of them.
+    pub(super) fn bearers(&self, name: &TargetName) -> Vec<TableId> {
+        self.first_columns
+            .get(name)
+            .into_iter()
+            .flat_map(|it| it.predecessors.iter().chain([&it.table]))
+            .copied()
+            .collect()
+    }
+
     /// A table keeps the entry that it took from an ancestor when it is detached, or that ancestor is renamed. So do the
     /// tables that then join it.
     pub fn with_former_ancestor(&self, table: &Arc<Table>, mapping: &Mapping) -> Arc<Table> {

@@ -23,6 +23,10 @@ impl Mapping {
         self.rules.iter().any(Rule::masks)
     }
 
+    pub fn masks(&self, table: &Table, column: &Column) -> bool {
+        self.rule_for(table, column).is_some_and(Rule::masks)
+    }
+
     pub fn masks_by_rule(&self, table: &Table) -> bool {
         self.rules_of(table).into_iter().flatten().any(Rule::masks)
     }
