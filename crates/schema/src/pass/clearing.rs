@@ -196,9 +196,24 @@ impl<'a> Clearing<'a> {
         let columns =
             family.iter().flat_map(|it| moved.iter().filter_map(|column| self.catalog.column(it.id, &column.name)));
         let columns: BTreeSet<_> = columns.map(|column| column.id).collect();
+        if let Some(column) = columns.iter().find(|id| self.has_users_marks(**id)) {
+            return Err(format!(
+                "the subscriber's column {} has a grant or comment of its own",
+                self.catalog.schema[column].name
+            ));
+        }
         let mut way = self.way(&self.catalog.with_dependents(columns.clone()) - &columns, BTreeSet::new())?;
         way.casualties.extend(columns.iter().filter_map(|id| Some(self.entry_of(*id)?.object.id)));
         Ok(way)
+    }
+
+    /// Whether the object has a grant or a comment that did not come from the publisher.
+    fn has_users_marks(&self, present: Id) -> bool {
+        let object = &self.catalog.schema[&present];
+        let published = || self.entry_of(present).into_iter().flat_map(|entry| [entry.base(), &entry.object]);
+        let is_published = |grant| published().any(|it| it.grants.iter().flatten().any(|its| its == grant));
+        object.comment.is_some() && published().all(|it| it.comment != object.comment)
+            || !object.grants.iter().flatten().all(is_published)
     }
 
     /// The foreign keys that refer to the partition through the attachment. The server refuses to drop such a

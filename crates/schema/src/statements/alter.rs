@@ -125,6 +125,22 @@ impl Writer<'_> {
         ]
     }
 
+    /// Fails if a value of the column in this one table would not be the same again after a change to the `wanted` type and
+    /// back.
+    pub(crate) fn require_convertible(&self, table: &Object, column: &Object, wanted: &Object) -> Vec<String> {
+        let (from, to) = (before(&column.sql, " COLLATE "), before(&wanted.sql, " COLLATE "));
+        if from == to || wanted.details.contains_key("generated") {
+            return Vec::new();
+        }
+        let (alter, name) = (format!("ALTER TABLE ONLY {}", self.qualified(table)), quote_ident(&column.name));
+        let check = quote_ident("a change of type must keep the values that only this table has");
+        let is_kept = format!("{name}::{to}::{from}::text COLLATE \"C\" IS NOT DISTINCT FROM {name}::text");
+        vec![
+            format!("{alter} ADD CONSTRAINT {check} CHECK ({is_kept}) NO INHERIT"),
+            format!("{alter} DROP CONSTRAINT {check}"),
+        ]
+    }
+
     fn persistence(&self, object: &Object) -> String {
         let logged = if object.details.contains_key("persistence") { "UNLOGGED" } else { "LOGGED" };
         format!("ALTER {} SET {logged}", self.target(object))

@@ -52,7 +52,7 @@ impl PostgresEngine {
                 let using = if same_kind || to.generated.is_some() {
                     String::new()
                 } else {
-                    format!(" USING {column}::text::{kind}")
+                    format!(" USING {column}::text::{}", unbounded(&to.base_type).as_deref().unwrap_or(kind))
                 };
                 let emptied = discard.then(|| format!("{alter} ALTER COLUMN {column} DROP NOT NULL, ALTER COLUMN {column} DROP DEFAULT, {retype} USING NULL"));
                 vec![Ddl::OverRows(format!("{alter} {retype}{using}"), emptied)]
@@ -141,4 +141,15 @@ impl PostgresEngine {
             ],
         })
     }
+}
+
+/// A type with a length, without it. A cast to the former would cut a value that is too long, where an assignment refuses it.
+fn unbounded(type_name: &str) -> Option<String> {
+    let (kind, rest) = type_name.split_once('(')?;
+    let kind = match kind {
+        "character" | "character varying" => "text",
+        "bit" | "bit varying" => "bit varying",
+        _ => return None,
+    };
+    Some(format!("{kind}{}", rest.split_once(')')?.1))
 }

@@ -198,10 +198,20 @@ impl<'a> Planner<'a> {
         })
     }
 
+    /// No copy brings back the values of a table that is not published, so a change of type must not cut or round them.
+    fn before_converting(&self, wanted: &Object, present: &Object) -> Vec<String> {
+        let is_published = |table: &&Object| {
+            self.clearing.entry_of(table.id).is_some_and(|entry| self.pass.rules.table(entry.object.id).is_some())
+        };
+        let family = table_of(present).into_iter().flat_map(|table| self.catalog.family(table));
+        let tables =
+            family.filter(|it| !it.is_partitioned() && !self.catalog.ancestors(it.id).iter().any(is_published));
+        tables.flat_map(|table| self.present.require_convertible(table, present, wanted)).collect()
+    }
+
     /// Drops and adds a column that cannot be altered to match. The step fails if the column has values.
     fn replacement(&self, entry: &Entry, present: &Object) -> Option<Step> {
-        let table = present.parent.filter(|it| present.id.kind == Kind::Column && it.kind == Kind::Table);
-        let way = self.clearing.before_moving(table?, &[present]).ok()?;
+        let way = self.clearing.before_moving(table_of(present)?, &[present]).ok()?;
         let mut step = self.creation(entry).filter(|step| !step.statements.is_empty())?;
         step.statements
             .splice(..0, [self.present.require_empty(present), way.before, self.present.drop(present)].concat());
@@ -237,6 +247,7 @@ impl<'a> Planner<'a> {
             _ if object.is_security_definer() && !present.is_security_definer() => None,
             _ => self.published.alter(present, object),
         };
+        let in_place = in_place.map(|statements| [self.before_converting(object, present), statements].concat());
         let is_refused = in_place.is_none() || self.pass.attempts.contains_key(&(id, Action::Alter));
         if let Some(step) = is_refused.then(|| self.replacement(entry, present)).flatten() {
             return Some(step);
@@ -279,6 +290,11 @@ impl<'a> Planner<'a> {
         step.casualties = way.casualties;
         Some(step)
     }
+}
+
+/// `None` unless the object is a column of a table.
+fn table_of(column: &Object) -> Option<Id> {
+    column.parent.filter(|it| column.id.kind == Kind::Column && it.kind == Kind::Table)
 }
 
 fn label_changes(entry: &Entry, present: &Object) -> Vec<String> {
