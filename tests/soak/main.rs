@@ -44,6 +44,10 @@ use crate::site::Site;
 use crate::variant::Variant;
 
 fn main() -> ExitCode {
+    if std::env::args().any(|word| word == "-h" || word == "--help") {
+        println!("{}", arguments::usage());
+        return ExitCode::SUCCESS;
+    }
     let arguments = match Arguments::parse(std::env::args().skip(1)) {
         Ok(arguments) => arguments,
         Err(error) => {
