@@ -275,6 +275,7 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
         attributes,
         fact_sources: FactSources::read(client, &ids).await?,
         storage: by_table(client, include_str!("catalog/storage.sql"), &ids).await?,
+        recovery: client.query_typed_one(include_str!("catalog/recovery.sql"), &[]).await?.get(0),
         ids,
     };
     Ok((parts, digests))

@@ -123,10 +123,21 @@ impl Comparison<'_> {
     pub(super) fn is_repartitioned(&self) -> bool {
         let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.stamps));
         let is_attached = |(storage, leaf): (&Storage, &Leaf)| {
-            !leaf.attachments.is_empty()
+            !self.attachments(storage, leaf).is_empty()
                 && earlier.get(&storage.table).is_none_or(|before| is_relinked(before, storage))
         };
         earlier.keys().any(|leaf| !later.contains_key(leaf)) || self.now.storage().any(is_attached)
+    }
+
+    /// Whether transactions since the last reading may have been replayed. The WAL holds no `cmin`, so the catalog then
+    /// shows all that one of them did as the work of a single command.
+    pub(super) fn may_be_replayed(&self) -> bool {
+        self.before.recovery != self.now.stamps.recovery
+    }
+
+    /// The leaf's links that may have brought rows with them.
+    fn attachments<'a>(&self, storage: &'a Storage, leaf: &'a Leaf) -> &'a [u32] {
+        storage.links.as_ref().filter(|_| self.may_be_replayed()).unwrap_or(&leaf.attachments)
     }
 
     /// The reason to doubt an ordinary table that has a new file.
@@ -189,8 +200,8 @@ impl Comparison<'_> {
             let is_empty = self.evidence.is_empty(self.now, id) && !self.last.first_rows.contains_key(&id);
             let attached = match before {
                 Some(before) => is_relinked(before, after) && !(was_empty(&id) && is_empty),
-                None if is_empty || self.is_filled_by_stream(leaf) => continue,
-                None => leaf.attachments.iter().any(|link| !known_links.contains(link)),
+                None if is_empty || self.is_filled_by_stream(after, leaf) => continue,
+                None => self.attachments(after, leaf).iter().any(|link| !known_links.contains(link)),
             };
             if attached {
                 return Some("a partition was attached");
@@ -199,7 +210,7 @@ impl Comparison<'_> {
             let harmless = after.filenode == before.map_or(id, |before| before.filenode)
                 || was_empty(&id) && (is_empty || leaf.truncated)
                 || self.evidence.surviving_row(id).is_some()
-                || self.is_filled_by_stream(leaf)
+                || self.is_filled_by_stream(after, leaf)
                 || self.was_truncated_with_root(leaf);
             if !harmless {
                 reason = Some("a partition was truncated or rewritten");
@@ -215,13 +226,14 @@ impl Comparison<'_> {
     }
 
     /// Whether the partition's file begins with the first row that the stream brought for it.
-    fn is_filled_by_stream(&self, leaf: &Leaf) -> bool {
+    fn is_filled_by_stream(&self, storage: &Storage, leaf: &Leaf) -> bool {
         self.evidence.oldest_row(leaf.name.id).is_some_and(|row| {
             let is_recent =
                 |link: &&u32| self.evidence.horizon.is_none_or(|horizon| !Visibility::precedes(**link, horizon));
+            let mut recent_links = self.attachments(storage, leaf).iter().filter(is_recent);
             row.begins_file
                 && self.evidence.activity.first_write(leaf.name.id) == Some(row.written_by)
-                && leaf.attachments.iter().filter(is_recent).all(|link| Visibility::precedes(*link, row.written_by))
+                && recent_links.all(|link| Visibility::precedes(*link, row.written_by))
                 && row.written_by != leaf.written_by
                 && self.column_writers().all(|xid| xid != row.written_by)
         })

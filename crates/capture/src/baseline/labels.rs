@@ -189,7 +189,7 @@ impl Comparison<'_> {
         let is_recent = |xid| self.evidence.horizon.is_some_and(|horizon| age(xid) <= age(horizon));
         let changed = |id| {
             self.now.stamps.labels.get(id).filter(|now| {
-                !now.is_original
+                (!now.is_original || self.may_be_replayed())
                     && is_recent(now.written_by)
                     && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
             })

@@ -45,6 +45,7 @@ fn published(columns: &str) -> Published {
         composites: Vec::new(),
         labels: Default::default(),
         numbers_used: None,
+        recovery: None,
         columns: attributes.iter().map(|attribute| (attribute.column.number, attribute.written_by)).collect(),
     };
     let leaves = vec![Leaf { name: table.table_name(), written_by: 10, truncated: false, attachments: Vec::new() }];

@@ -24,6 +24,7 @@ pub(super) struct CatalogRows {
     pub(super) fact_sources: FactSources,
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
     pub(super) storage: HashMap<TableId, Vec<Row>>,
+    pub(super) recovery: String,
 }
 
 impl CatalogRows {
@@ -93,6 +94,7 @@ impl CatalogRows {
             publication: Some(self.publication.stamp.clone()),
             composites: self.types.fields_of(&table.types),
             labels: self.types.labels_of(&table.types),
+            recovery: Some(self.recovery.clone()),
         };
         let (partitioned, leaves) = (member.get("partitioned"), leaves().map(leaf).collect());
         let overridable_by = Routes { table: member.get("overridable"), schema: member.get("filtered") };

@@ -26,6 +26,9 @@ pub(crate) struct VersionStamps {
     /// Each enum label in its columns, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) labels: BTreeMap<u32, LabelStamp>,
+    /// It differs between two readings if the server has replayed WAL between them, after a crash or as a standby.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) recovery: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +37,7 @@ pub(crate) struct LabelStamp {
     /// To make room for a new label, PostgreSQL may write the others again with new ranks.
     pub(crate) rank: f32,
     pub(crate) written_by: u32,
-    /// It is as `CREATE TYPE` wrote it.
+    /// It is as `CREATE TYPE` wrote it. If its transaction was replayed, that may also have renamed it.
     #[serde(default)]
     pub(crate) is_original: bool,
 }
@@ -83,7 +86,7 @@ pub(crate) struct Leaf {
     pub(crate) written_by: u32,
     /// Its file is known to be one that `TRUNCATE` made.
     pub(crate) truncated: bool,
-    /// Those of its links that may have brought rows with them.
+    /// Those of its links that may have brought rows with them, unless their transactions were replayed.
     pub(crate) attachments: Vec<u32>,
 }
 
