@@ -9,49 +9,43 @@ const ROOT: &str = "
     INSERT INTO m VALUES (1);
     CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)";
 
-/// The publisher crashes after the transaction, and before capture has seen it.
-fn assert_follows_after_a_crash(transaction: &str) {
+/// The publisher crashes after the transactions, and before capture has seen them. Returns how many rows were then copied.
+fn assert_follows_after_a_crash(transactions: &[&str]) -> f64 {
     let mut cluster = Cluster::start();
     let rig = Rig::on(cluster.servers(), "");
     rig.publisher.sql(ROOT);
     rig.start_live();
     rig.kill();
-    rig.publisher.sql(&format!("BEGIN; {transaction}; COMMIT"));
-    cluster.crash();
-    cluster.resume();
-    rig.start();
-    rig.assert_same();
-}
-
-#[test]
-fn a_partition_that_one_transaction_made_filled_and_attached_is_copied() {
-    assert_follows_after_a_crash(
-        "CREATE TABLE m2(LIKE m INCLUDING ALL); INSERT INTO m2 VALUES (11);
-         ALTER TABLE m ATTACH PARTITION m2 FOR VALUES FROM (10) TO (20)",
-    );
-}
-
-#[test]
-fn labels_that_one_transaction_made_used_and_swapped_are_followed() {
-    assert_follows_after_a_crash(
-        "CREATE TYPE e AS ENUM ('a', 'b'); ALTER TABLE m ADD label e; UPDATE m SET label = 'a';
-         ALTER TYPE e RENAME VALUE 'a' TO 'c'; ALTER TYPE e RENAME VALUE 'b' TO 'a'; ALTER TYPE e RENAME VALUE 'c' TO 'b'",
-    );
-}
-
-#[test]
-fn a_new_partition_that_the_stream_fills_needs_no_copy() {
-    let mut cluster = Cluster::start();
-    let rig = Rig::on(cluster.servers(), "");
-    rig.publisher.sql(ROOT);
-    rig.start_live();
-    rig.kill();
-    rig.publisher.sql("CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20)");
-    rig.publisher.sql("CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30)");
-    rig.publisher.sql("INSERT INTO m VALUES (11)");
+    for transaction in transactions {
+        rig.publisher.sql(&format!("BEGIN; {transaction}; COMMIT"));
+    }
     cluster.crash();
     cluster.resume();
     let capture = rig.start().capture;
     rig.assert_same();
-    assert_eq!(capture.metric("walrace_capture_snapshot_rows_total").unwrap_or(0.0), 0.0, "{}", rig.logs());
+    capture.metric("walrace_capture_snapshot_rows_total").unwrap_or(0.0)
+}
+
+#[test]
+fn a_partition_that_one_transaction_made_filled_and_attached_is_copied() {
+    assert_follows_after_a_crash(&["CREATE TABLE m2(LIKE m INCLUDING ALL); INSERT INTO m2 VALUES (11);
+         ALTER TABLE m ATTACH PARTITION m2 FOR VALUES FROM (10) TO (20)"]);
+}
+
+#[test]
+fn labels_that_one_transaction_made_used_and_swapped_are_followed() {
+    assert_follows_after_a_crash(&[
+        "CREATE TYPE e AS ENUM ('a', 'b'); ALTER TABLE m ADD label e; UPDATE m SET label = 'a';
+         ALTER TYPE e RENAME VALUE 'a' TO 'c'; ALTER TYPE e RENAME VALUE 'b' TO 'a'; ALTER TYPE e RENAME VALUE 'c' TO 'b'",
+    ]);
+}
+
+#[test]
+fn a_new_partition_that_the_stream_fills_needs_no_copy() {
+    let copied = assert_follows_after_a_crash(&[
+        "CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20)",
+        "CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30)",
+        "INSERT INTO m VALUES (11)",
+    ]);
+    assert_eq!(copied, 0.0);
 }
