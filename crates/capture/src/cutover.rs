@@ -1,26 +1,27 @@
 //! What `cutover` reads from the publisher.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use walrace_event::{ColumnName, Counter, Table};
+use walrace_event::{ColumnName, Counter, TableId};
 
 use crate::{Capture, Error, catalog};
 
 impl Capture {
-    /// The published tables on which some open transaction has written, or is about to.
-    pub async fn tables_being_written(&self) -> Result<Vec<Arc<Table>>, Error> {
-        const SQL: &str = "
-            SELECT DISTINCT l.relation FROM pg_locks l JOIN pg_stat_activity a USING (pid)
-            WHERE l.mode = 'RowExclusiveLock' AND l.relation IS NOT NULL AND a.datname = current_database()
-            UNION SELECT relation FROM pg_locks WHERE pid IS NULL AND relation IS NOT NULL";
+    /// Words for a table to which some open or prepared transaction may yet bring rows.
+    pub async fn table_being_written(&self) -> Result<Option<String>, Error> {
         let client = self.publisher.connect("walrace").await?;
         let reading = catalog::read(&client, &self.source).await?;
-        let locked: Vec<u32> = client.query(SQL, &[]).await?.iter().map(|row| row.get(0)).collect();
-        let written = reading
-            .tables
-            .values()
-            .filter(|table| table.stamps.storage.iter().any(|leaf| locked.contains(&leaf.table)));
-        Ok(written.map(|published| published.table.clone()).collect())
+        let mut tables = HashMap::new();
+        for (id, published) in &reading.tables {
+            let parts = published.stamps.storage.iter().map(|leaf| leaf.table).chain([*id]);
+            tables.extend(parts.map(|part| (part, &published.table)));
+        }
+        let ids: Vec<_> = tables.keys().chain(&reading.parents).copied().collect();
+        let rows = client.query(include_str!("writers.sql"), &[&ids]).await?;
+        Ok(rows.first().map(|row| match row.get::<_, Option<TableId>>(0) {
+            Some(id) => tables.get(&id).map_or("a partitioned table".to_owned(), |table| table.to_string()),
+            None => "a table whose creation has not been committed".to_owned(),
+        }))
     }
 
     /// The sequences that have been used or restarted. Fails if the role may not read one that a published table uses.

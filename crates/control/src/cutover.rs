@@ -107,11 +107,7 @@ async fn require_skips_mended(subscription: &Subscription) -> Result<(), Error> 
 }
 
 async fn require_no_writer(capture: &Capture) -> Result<(), Error> {
-    capture
-        .tables_being_written()
-        .await?
-        .first()
-        .map_or(Ok(()), |table| Err(Error::StillWritten { table: table.to_string() }))
+    capture.table_being_written().await?.map_or(Ok(()), |table| Err(Error::StillWritten { table }))
 }
 
 async fn require_no_change(distribution: &Distribution, since: Offset) -> Result<(), Error> {

@@ -28,7 +28,9 @@ pub enum Error {
     /// With each subscription that has not caught up, and what it waits for if a service has said.
     #[error("timed out after {limit:?}")]
     TimedOut { limit: Duration, waiting: Vec<(String, Option<Problem>)> },
-    #[error("{table} is still being written on the publisher; stop the application's writes, and run it again")]
+    #[error(
+        "{table} is still being written on the publisher; stop the application's writes, end its open or prepared transactions, and run it again"
+    )]
     StillWritten { table: String },
     #[error("subscription \"{subscription}\" has fed no table of {subscriber}")]
     NothingFed { subscription: String, subscriber: String },
