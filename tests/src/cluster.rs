@@ -33,6 +33,13 @@ impl Cluster {
         cluster
     }
 
+    pub fn start_with_prepared_transactions() -> Self {
+        let mut cluster = Self::create("host");
+        cluster.shell("echo 'max_prepared_transactions = 1' >> data/postgresql.conf");
+        cluster.resume();
+        cluster
+    }
+
     /// Has a locale of this name whose currency has no decimal places.
     pub fn start_with_locale_without_cents(name: &str) -> Self {
         let mut cluster = Self::create("host");

@@ -13,6 +13,7 @@ mod lost_rows;
 mod places;
 mod relation;
 mod replacement;
+mod replay;
 #[cfg(test)]
 mod tests;
 
@@ -70,6 +71,9 @@ pub(crate) struct LoggedTable {
     new_names: NewNames,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     label_places: PlacesByType,
+    /// Transactions below this were open at the last reading, and may have been prepared before a crash or failover.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replayed_below: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -210,6 +214,7 @@ impl Baseline {
     pub(crate) fn observe_write(&mut self, table: TableId, xid: u32) {
         self.activity.note_write(table, xid);
         if self.tables.get_mut(&table).is_some_and(|known| known.empty.remove(&table)) {
+            self.activity.note_first_write(table, xid);
             self.changed.insert(table);
         }
     }
@@ -273,7 +278,10 @@ impl Baseline {
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
             let last = self.tables.get(id);
             let is_changed = |last: &LoggedTable| {
-                last.table != now.table || last.stamps.as_ref() != Some(&now.stamps) || !last.new_names.is_empty()
+                last.table != now.table
+                    || last.stamps.as_ref() != Some(&now.stamps)
+                    || !last.new_names.is_empty()
+                    || last.replayed_below != replay::still_open_below(Some(last), now, reading)
             };
             if last.is_none_or(is_changed) || hidden.overlaps(now.overridable_by) {
                 let known = update.advance_table(last, now, &evidence);
@@ -350,6 +358,7 @@ impl Update {
             former_labels: comparison.as_ref().map(Comparison::former_labels).unwrap_or_default(),
             new_names: comparison.as_ref().map(Comparison::names_to_keep).unwrap_or_default(),
             label_places: now.label_places.clone(),
+            replayed_below: replay::still_open_below(last, now, evidence.reading),
             ..LoggedTable::default()
         }
     }

@@ -69,6 +69,15 @@ pub(crate) struct Reading {
     pub(crate) overlaps_ddl: bool,
     /// How long it took to learn whether the catalog had changed.
     pub(crate) digest_took: Duration,
+    pub(crate) server: Server,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Server {
+    /// A transaction can be prepared, and so outlive a crash.
+    pub(crate) allows_prepared: bool,
+    /// The stream may go on withholding an attached table's changes, until it is opened again.
+    pub(crate) overlooks_attach: bool,
 }
 
 impl Reading {
@@ -202,11 +211,12 @@ pub(crate) async fn try_read(
         reading.overlaps_ddl = digest != reading.digest;
     }
     let Some((parts, digests)) = parts else {
-        let Reading { publication, tables, parents, members, deparsed, .. } =
+        let Reading { publication, tables, parents, members, deparsed, server, .. } =
             last.expect("only a reading can be repeated");
         let (publication, tables, deparsed) = (publication.clone(), tables.clone(), deparsed.clone());
         let members = with_statistics(members.clone().map(|catalog| catalog.ids));
-        return Ok(Reading { publication, tables, parents: parents.clone(), members, deparsed, ..reading });
+        let (parents, server) = (parents.clone(), *server);
+        return Ok(Reading { publication, tables, parents, members, deparsed, server, ..reading });
     };
     let deparsed = deparse(client, &parts, &digests, last).await?;
     if with_timeout(Visibility::read(client)).await? != reading.visibility {
@@ -225,6 +235,7 @@ pub(crate) async fn try_read(
         parents: parts.parents,
         members: with_statistics(parts.member_ids),
         deparsed,
+        server: Server { allows_prepared: parts.allows_prepared, overlooks_attach: !parts.notices_partitions },
         ..reading
     })
 }
@@ -264,6 +275,7 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
     let ids: Vec<TableId> = members.iter().map(|row| row.get("id")).collect();
     let digests = deparsed::digests(client, &ids, publication.stamp.id).await?;
     let attributes = attributes::read(client, &ids).await?;
+    let recovery = client.query_typed_one(include_str!("catalog/recovery.sql"), &[]).await?;
     let parts = CatalogRows {
         publication,
         members,
@@ -275,7 +287,8 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
         attributes,
         fact_sources: FactSources::read(client, &ids).await?,
         storage: by_table(client, include_str!("catalog/storage.sql"), &ids).await?,
-        recovery: client.query_typed_one(include_str!("catalog/recovery.sql"), &[]).await?.get(0),
+        recovery: recovery.get("mark"),
+        allows_prepared: recovery.get("allows_prepared"),
         ids,
     };
     Ok((parts, digests))

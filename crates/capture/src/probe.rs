@@ -80,8 +80,8 @@ impl Prober {
                         probes.contents.extend(self.probes.contents.get(&id).map(|found| (id, found.clone())));
                         probes.first_rows.extend(self.probes.first_rows.get(&id).map(|found| (id, found.clone())));
                     }
-                    // Version 14 may go on withholding an attached table's changes, however empty it is now.
-                    _ if client.version() < 15 && self.is_attached(storage, leaf) => {}
+                    // An attached table's changes may be withheld, however empty it is now.
+                    _ if reading.server.overlooks_attach && self.is_attached(storage, leaf) => {}
                     _ => changed.push((published, storage, leaf)),
                 }
             }
@@ -98,6 +98,8 @@ impl Prober {
                 (Some(lock), _) => Err(ReadError::Locked(storage.table, lock.clone())),
                 (_, None) => Err(changed_meanwhile(leaf)),
                 (_, Some(file)) if file.is_empty => Ok(Some(LeafContents::Empty)),
+                // The stream will not bring what an open transaction wrote before the table joined.
+                (_, Some(file)) if file.has_writer && last_column.is_none() => Ok(None),
                 // Only a partition, or a table without a TOAST table, gains from being known as empty.
                 (_, Some(file))
                     if file.is_readable && (has_new_file || published.partitioned || storage.toast.is_none()) =>
@@ -135,16 +137,24 @@ struct File {
     is_empty: bool,
     /// A role with rights on some columns only may not read xmin.
     is_readable: bool,
+    has_writer: bool,
 }
 
 async fn files(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, File>, Error> {
     const SQL: &str = "
         SELECT oid, (pg_relation_size(oid) = 0) IS TRUE, pg_relation_filenode(oid),
                (has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
-                AND NOT row_security_active(oid)) IS TRUE
+                AND NOT row_security_active(oid)) IS TRUE,
+               (oid IN (SELECT relation FROM pg_locks WHERE mode = 'RowExclusiveLock'
+                        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))) IS TRUE
         FROM pg_class WHERE oid = ANY ($1)";
     let rows = locks::with_lock_timeout(client, with_timeout(client.query(SQL, &[&ids]))).await?;
-    let file = |row: &Row| File { is_empty: row.get(1), filenode: row.get(2), is_readable: row.get(3) };
+    let file = |row: &Row| File {
+        is_empty: row.get(1),
+        filenode: row.get(2),
+        is_readable: row.get(3),
+        has_writer: row.get(4),
+    };
     Ok(rows.iter().map(|row| (row.get(0), file(row))).collect())
 }
 

@@ -2,6 +2,7 @@
 
 mod lost_partitions;
 mod members;
+mod open_transactions;
 mod replayed_ddl;
 
 use walrace_tests::{Cluster, Database, Rig, Session, Stack, assert_same_query, assert_same_tables, eventually};

@@ -21,7 +21,7 @@ pub(super) struct Activity {
     named: HashSet<TableId>,
     /// The last transaction in which a partition was announced before a change under its root's name.
     last_announcement: HashMap<TableId, u32>,
-    /// The first transaction to write to a partition that was new or empty.
+    /// The first transaction to write to a table that was empty, or to a new partition.
     first_write: HashMap<TableId, u32>,
     /// By a label's id and the transaction that last wrote it: the `xmax` of the first reading to show that.
     labels_shown: HashMap<(u32, u32), u32>,

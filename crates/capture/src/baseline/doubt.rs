@@ -59,6 +59,13 @@ impl Evidence<'_> {
         self.probes.contents.get(&leaf) == Some(&LeafContents::Empty) && !written_since
     }
 
+    /// Whether the last reading may not have seen the transaction. A frozen row keeps its writer's id, which in time
+    /// comes to look like one of the future.
+    pub(super) fn is_recent(&self, xid: u32) -> bool {
+        let age = |xid: u32| self.reading.visibility.xmax.wrapping_sub(xid);
+        self.horizon.is_some_and(|horizon| age(xid) <= age(horizon))
+    }
+
     fn oldest_row(&self, leaf: TableId) -> Option<&OldestRow> {
         if let Some(LeafContents::Rows(oldest)) = self.probes.contents.get(&leaf) { Some(oldest) } else { None }
     }
@@ -122,22 +129,14 @@ impl Comparison<'_> {
     /// Whether a partition came or went.
     pub(super) fn is_repartitioned(&self) -> bool {
         let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.stamps));
-        let is_attached = |(storage, leaf): (&Storage, &Leaf)| {
-            !self.attachments(storage, leaf).is_empty()
-                && earlier.get(&storage.table).is_none_or(|before| is_relinked(before, storage))
-        };
+        let is_attached =
+            |(storage, leaf): (&Storage, &Leaf)| self.is_attached(earlier.get(&storage.table).copied(), storage, leaf);
         earlier.keys().any(|leaf| !later.contains_key(leaf)) || self.now.storage().any(is_attached)
     }
 
-    /// Whether transactions since the last reading may have been replayed. The WAL holds no `cmin`, so the catalog then
-    /// shows all that one of them did as the work of a single command.
-    pub(super) fn may_be_replayed(&self) -> bool {
-        self.before.recovery != self.now.stamps.recovery
-    }
-
-    /// The leaf's links that may have brought rows with them.
-    fn attachments<'a>(&self, storage: &'a Storage, leaf: &'a Leaf) -> &'a [u32] {
-        storage.links.as_ref().filter(|_| self.may_be_replayed()).unwrap_or(&leaf.attachments)
+    /// Whether the leaf may have come by `ATTACH PARTITION` since it was as `before`.
+    fn is_attached(&self, before: Option<&Storage>, after: &Storage, leaf: &Leaf) -> bool {
+        self.attachments(after, leaf).next().is_some() && before.is_none_or(|before| is_relinked(before, after))
     }
 
     /// The reason to doubt an ordinary table that has a new file.
@@ -173,9 +172,12 @@ impl Comparison<'_> {
                     && self.column_writers().next().is_none()
             }
             Some(LeafContents::Rows(OldestRow { written_by, .. })) => {
+                // An older transaction can also write to a table that was emptied while it was unlogged.
+                let is_older =
+                    self.now.stamps.is_listed_by_name() && Visibility::precedes(*written_by, leaf.written_by);
                 activity.wrote(id, *written_by)
                     && self.column_writers().all(|xid| xid == leaf.written_by)
-                    && (Visibility::precedes(*written_by, leaf.written_by) || explains_absent_rows)
+                    && (is_older || activity.first_write(id) == Some(*written_by) || explains_absent_rows)
             }
         }
     }
@@ -195,13 +197,16 @@ impl Comparison<'_> {
             if self.may_be_truncated_in_place(after) && !self.was_truncated_with_root(leaf) {
                 reason = Some("a partition may have been truncated by the transaction that created it");
             }
+            let may_be_withheld =
+                self.evidence.reading.server.overlooks_attach && self.is_attached(before.copied(), after, leaf);
             // `activity` does not survive a restart, but a stored first row still shows that the stream wrote to the
             // leaf.
-            let is_empty = self.evidence.is_empty(self.now, id) && !self.last.first_rows.contains_key(&id);
+            let is_empty =
+                self.evidence.is_empty(self.now, id) && !self.last.first_rows.contains_key(&id) && !may_be_withheld;
             let attached = match before {
                 Some(before) => is_relinked(before, after) && !(was_empty(&id) && is_empty),
                 None if is_empty || self.is_filled_by_stream(after, leaf) => continue,
-                None => self.attachments(after, leaf).iter().any(|link| !known_links.contains(link)),
+                None => self.attachments(after, leaf).any(|link| !known_links.contains(link)),
             };
             if attached {
                 return Some("a partition was attached");
@@ -230,13 +235,22 @@ impl Comparison<'_> {
         self.evidence.oldest_row(leaf.name.id).is_some_and(|row| {
             let is_recent =
                 |link: &&u32| self.evidence.horizon.is_none_or(|horizon| !Visibility::precedes(**link, horizon));
-            let mut recent_links = self.attachments(storage, leaf).iter().filter(is_recent);
+            let mut recent_links = self.attachments(storage, leaf).filter(is_recent);
             row.begins_file
                 && self.evidence.activity.first_write(leaf.name.id) == Some(row.written_by)
                 && recent_links.all(|link| Visibility::precedes(*link, row.written_by))
+                && !self.may_have_been_away(leaf)
                 && row.written_by != leaf.written_by
                 && self.column_writers().all(|xid| xid != row.written_by)
         })
+    }
+
+    /// Whether a link may be newer than a write through the root that has a higher id. Ids are given as transactions
+    /// begin to write, so an older one may have gone on to detach the table and attach it again.
+    pub(super) fn may_have_been_away(&self, leaf: &Leaf) -> bool {
+        let is_known = |link: &u32| self.before.storage.iter().flat_map(|it| &it.links).any(|all| all.contains(link));
+        let is_late = |link: &u32| leaf.late_adoptions.contains(link) || self.may_be_replayed(*link);
+        leaf.adoptions.iter().any(|link| self.evidence.is_recent(*link) && is_late(link) && !is_known(link))
     }
 
     /// Whether a streamed truncate of the root explains the leaf's new file. Not if that transaction also wrote rows,

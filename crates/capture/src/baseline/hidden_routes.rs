@@ -40,6 +40,10 @@ fn has_excess(expected: &mut CatalogCounts, MemberCatalog { ids, counts: now }: 
     // may yet turn out to have been committed.
     expected.committed -= excess_committed.min(0);
     expected.deleted -= if excess_committed < 0 { excess_deleted } else { excess_deleted.min(0) };
+    // An entry that nothing explains yet stays unexpected, since a crash may lose the statistics that would.
+    if let Some((last, now)) = last.index_entries.zip(now.index_entries) {
+        expected.index_entries = Some(if now < last { now } else { last + inserted });
+    }
     false
 }
 

@@ -184,13 +184,10 @@ impl Comparison<'_> {
 
     /// The labels that have got their names since the last reading, if another label may have had such a name before.
     fn contested(&self, of: &UserType) -> Vec<(u32, &LabelStamp)> {
-        // A frozen row keeps its writer's id, which in time comes to look like one of the future.
-        let age = |xid: u32| self.evidence.reading.visibility.xmax.wrapping_sub(xid);
-        let is_recent = |xid| self.evidence.horizon.is_some_and(|horizon| age(xid) <= age(horizon));
         let changed = |id| {
             self.now.stamps.labels.get(id).filter(|now| {
-                (!now.is_original || self.may_be_replayed())
-                    && is_recent(now.written_by)
+                (!now.is_original || self.may_be_replayed(now.written_by))
+                    && self.evidence.is_recent(now.written_by)
                     && self.before.labels.get(id).is_none_or(|then| then.name != now.name)
             })
         };

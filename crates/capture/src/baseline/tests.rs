@@ -2,7 +2,7 @@ use walrace_event::{Column, Encoding, OPERATIONS_IN_DOUBT, TableName, TypeKind, 
 use walrace_postgres::pgoutput::RelationColumn;
 
 use super::*;
-use crate::catalog::{Attribute, LabelStamp, Leaf, Publication, PublicationStamp, Routes, Visibility};
+use crate::catalog::{Attribute, LabelStamp, Leaf, Publication, PublicationStamp, Routes, Server, Visibility};
 use crate::probe::{LeafContents, OldestRow};
 
 /// Columns are written `number:name:xid`, where `xid` last wrote the column's catalog row.
@@ -29,6 +29,12 @@ fn attributes(columns: &str) -> Vec<Attribute> {
     columns.split(' ').map(attribute).collect()
 }
 
+fn leaf(written_by: u32) -> Leaf {
+    let name = TableName { id: 0, schema: "s".into(), name: "leaf".into() };
+    let (attachments, adoptions, late_adoptions) = Default::default();
+    Leaf { name, written_by, truncated: false, attachments, adoptions, late_adoptions }
+}
+
 fn published(columns: &str) -> Published {
     let attributes = attributes(columns);
     let table = Table {
@@ -48,7 +54,7 @@ fn published(columns: &str) -> Published {
         recovery: None,
         columns: attributes.iter().map(|attribute| (attribute.column.number, attribute.written_by)).collect(),
     };
-    let leaves = vec![Leaf { name: table.table_name(), written_by: 10, truncated: false, attachments: Vec::new() }];
+    let leaves = vec![Leaf { name: table.table_name(), ..leaf(10) }];
     Published {
         table: Arc::new(table),
         column_types: vec![(23, -1); attributes.len()],
@@ -114,6 +120,7 @@ struct Interval {
     baseline: Baseline,
     now: Published,
     publication: Publication,
+    server: Server,
     probes: Probes,
 }
 
@@ -121,7 +128,13 @@ impl Interval {
     fn new(before: Published, probes: Probes) -> Self {
         let mut baseline = Baseline::new(BTreeMap::new(), None, None);
         baseline.compare(&reading(Some(before.clone())), &probes);
-        Self { baseline, now: before, publication: Publication::default(), probes: Probes::default() }
+        Self {
+            baseline,
+            now: before,
+            publication: Publication::default(),
+            server: Server::default(),
+            probes: Probes::default(),
+        }
     }
 
     fn of_table(route: &str) -> Self {
@@ -160,7 +173,8 @@ impl Interval {
 
     fn records(mut self) -> String {
         let visibility = Visibility { xmax: 90, running: Vec::new() };
-        let reading = Reading { visibility, publication: self.publication, ..reading(Some(self.now)) };
+        let reading =
+            Reading { visibility, publication: self.publication, server: self.server, ..reading(Some(self.now)) };
         words(&self.baseline.compare(&reading, &self.probes).records)
     }
 }
@@ -239,7 +253,7 @@ fn add_leaf(table: &mut Published, id: TableId, link: u32, attached: bool) {
     table.stamps.storage.push(Storage { table: id, filenode: id, links: Some(vec![link]), ..Storage::default() });
     let name = TableName { id, schema: "s".into(), name: "leaf".into() };
     let attachments = if attached { vec![link] } else { Vec::new() };
-    table.leaves.push(Leaf { name, written_by: link, truncated: false, attachments });
+    table.leaves.push(Leaf { name, attachments, ..leaf(link) });
 }
 
 #[test]
@@ -264,7 +278,9 @@ fn a_table_that_could_be_made_unlogged_must_account_for_its_new_file() {
         assert!(table().new_file(0, oldest).records().contains("unlogged"));
     }
     assert_eq!(table().new_file(0, Some(20)).records(), "");
-    assert_eq!(table().with(|it| it.baseline.observe_write(1, 55)).new_file(0, Some(55)).records(), "");
+    let written = |table: Interval| table.with(|it| it.baseline.observe_write(1, 55)).new_file(0, Some(55)).records();
+    assert!(written(table()).contains("unlogged"));
+    assert_eq!(written(table().with(|it| _ = it.baseline.tables.get_mut(&1).unwrap().empty.insert(1))), "");
     assert_eq!(table().with(|it| it.baseline.observe_truncate(1, 60)).new_file(0, None).records(), "");
     assert!(
         table().with(|it| it.baseline.observe_truncate(1, 60)).new_file(0, Some(60)).records().contains("unlogged")
@@ -322,6 +338,35 @@ fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
     assert_eq!(Interval::of_root().new_file(0, Some(20)).records(), "");
     assert_eq!(Interval::of_root().new_file(1, None).records(), "");
     assert!(Interval::of_root().new_file(0, None).records().contains("truncated"));
+}
+
+#[test]
+fn an_empty_partition_that_came_in_a_replay_is_a_doubt_if_the_stream_may_withhold_its_rows() {
+    let has_doubt = |overlooks_attach| {
+        let interval = Interval::of_root().with(|it| {
+            add_leaf(&mut it.now, 4, 60, false);
+            it.now.stamps.recovery = Some("another".into());
+            it.server.overlooks_attach = overlooks_attach;
+        });
+        interval.holding(2, None).records().contains("doubt")
+    };
+    assert_eq!([false, true].map(has_doubt), [false, true]);
+}
+
+#[test]
+fn a_transaction_that_was_open_after_a_replay_is_distrusted_until_it_ends() {
+    let has_doubt = |allows_prepared, link| {
+        let mut root = Interval::of_root();
+        root.now.stamps.recovery = Some("another".into());
+        root.server.allows_prepared = allows_prepared;
+        for xmax in [60, 80] {
+            let visibility = Visibility { xmax, running: vec![55] };
+            let reading = Reading { visibility, server: root.server, ..reading(Some(root.now.clone())) };
+            assert_eq!(words(&root.baseline.compare(&reading, &root.probes).records), "");
+        }
+        root.with(|it| add_leaf(&mut it.now, 4, link, false)).holding(2, Some(link)).records().contains("doubt")
+    };
+    assert_eq!([has_doubt(true, 55), has_doubt(true, 85), has_doubt(false, 55)], [true, false, false]);
 }
 
 #[test]

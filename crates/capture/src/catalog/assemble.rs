@@ -25,6 +25,7 @@ pub(super) struct CatalogRows {
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
     pub(super) storage: HashMap<TableId, Vec<Row>>,
     pub(super) recovery: String,
+    pub(super) allows_prepared: bool,
 }
 
 impl CatalogRows {
@@ -169,6 +170,8 @@ fn leaf(row: &Row) -> Leaf {
         written_by: row.get("written_by"),
         truncated: row.get("truncated"),
         attachments: row.get("attachments"),
+        adoptions: row.get("adoptions"),
+        late_adoptions: row.get("late_adoptions"),
     }
 }
 

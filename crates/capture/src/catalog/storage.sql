@@ -1,7 +1,7 @@
 -- Each of the tables $1 and each of its partitions, with its file and replica identity.
 -- pg_partition_tree would lock them.
-WITH RECURSIVE tree(id, part, links, attachments, attached_by, keys, bounds) AS (
-    SELECT id, id, '{}'::oid[], '{}'::oid[], NULL::oid, '{}'::name[], '{}'::text[] FROM unnest($1::oid[]) id
+WITH RECURSIVE tree(id, part, links, attachments, adoptions, late_adoptions, attached_by, keys, bounds) AS (
+    SELECT id, id, '{}'::oid[], '{}'::oid[], '{}'::oid[], '{}'::oid[], NULL::oid, '{}'::name[], '{}'::text[] FROM unnest($1::oid[]) id
     UNION ALL
     SELECT t.id, c.oid, t.links || i.xmin::text::oid,
            -- CREATE ... PARTITION OF writes a column's row together with the row type. ATTACH writes them all again.
@@ -9,6 +9,10 @@ WITH RECURSIVE tree(id, part, links, attachments, attached_by, keys, bounds) AS 
                SELECT FROM pg_attribute a
                WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = y.xmin AND a.cmin = y.cmin
            ) THEN t.attachments ELSE t.attachments || i.xmin::text::oid END,
+           CASE WHEN i.xmin = made.xmin THEN t.adoptions ELSE t.adoptions || i.xmin::text::oid END,
+           -- A delete overwrites cmin, even if it is rolled back.
+           CASE WHEN i.xmin = made.xmin OR i.cmin = '0' AND i.xmax = '0' THEN t.late_adoptions
+                ELSE t.late_adoptions || i.xmin::text::oid END,
            CASE WHEN i.xmin = y.xmin THEN t.attached_by ELSE i.xmin::text::oid END,
            -- The parent's key, if it is one column that every server compares alike.
            t.keys || (
@@ -26,8 +30,11 @@ WITH RECURSIVE tree(id, part, links, attachments, attached_by, keys, bounds) AS 
     JOIN pg_inherits i ON i.inhparent = t.part AND NOT i.inhdetachpending
     JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition
     JOIN pg_type y ON y.oid = c.reltype
+    -- A system column's row stays as CREATE TABLE wrote it.
+    JOIN pg_attribute made ON (made.attrelid, made.attnum) = (c.oid, -1)
 )
-SELECT t.id, t.part, t.links, t.attachments, t.attached_by, t.keys, t.bounds, n.nspname AS schema, c.relname AS name,
+SELECT t.id, t.part, t.links, t.attachments, t.adoptions, t.late_adoptions, t.attached_by, t.keys, t.bounds,
+       n.nspname AS schema, c.relname AS name,
        t.part IN (SELECT inhparent FROM pg_inherits WHERE inhdetachpending) AS is_detaching,
        c.relkind = 'r' AS is_leaf, c.relkind = 'f' AS foreign, c.relkind = 'r' AND c.relpersistence = 'u' AS unlogged,
        c.relfilenode AS filenode, c.reltoastrelid AS toast, c.xmin::text::oid AS written_by, c.relreplident = 'f' AS full,

@@ -8,6 +8,9 @@ const ROOT: &str = "
     CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (0) TO (10);
     INSERT INTO m VALUES (1);
     CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)";
+const ATTACH: &str = "
+    CREATE TABLE m2(LIKE m INCLUDING ALL); INSERT INTO m2 VALUES (11);
+    ALTER TABLE m ATTACH PARTITION m2 FOR VALUES FROM (10) TO (20)";
 
 /// The publisher crashes after the transactions, and before capture has seen them. Returns how many rows were then copied.
 fn assert_follows_after_a_crash(transactions: &[&str]) -> f64 {
@@ -28,8 +31,7 @@ fn assert_follows_after_a_crash(transactions: &[&str]) -> f64 {
 
 #[test]
 fn a_partition_that_one_transaction_made_filled_and_attached_is_copied() {
-    assert_follows_after_a_crash(&["CREATE TABLE m2(LIKE m INCLUDING ALL); INSERT INTO m2 VALUES (11);
-         ALTER TABLE m ATTACH PARTITION m2 FOR VALUES FROM (10) TO (20)"]);
+    assert_follows_after_a_crash(&[ATTACH]);
 }
 
 #[test]
@@ -42,10 +44,42 @@ fn labels_that_one_transaction_made_used_and_swapped_are_followed() {
 
 #[test]
 fn a_new_partition_that_the_stream_fills_needs_no_copy() {
+    // On 14 an empty partition that may have been attached is a doubt.
+    let empty = "DO $$ BEGIN IF current_setting('server_version_num')::int >= 150000 THEN
+                     CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30); END IF; END $$";
     let copied = assert_follows_after_a_crash(&[
         "CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20)",
-        "CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30)",
+        empty,
         "INSERT INTO m VALUES (11)",
     ]);
     assert_eq!(copied, 0.0);
+}
+
+/// The transaction is prepared before the crash, and committed after capture has read the recovered catalog.
+fn assert_follows_when_prepared(transaction: &str) {
+    let mut cluster = Cluster::start_with_prepared_transactions();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(ROOT);
+    rig.start_live();
+    rig.kill();
+    rig.publisher.sql(&format!("BEGIN; {transaction}; PREPARE TRANSACTION 'ddl'"));
+    cluster.crash();
+    cluster.resume();
+    rig.start();
+    rig.wait();
+    // What capture knows of the crash must have been stored.
+    rig.kill();
+    rig.publisher.sql("COMMIT PREPARED 'ddl'");
+    rig.start();
+    rig.assert_same();
+}
+
+#[test]
+fn a_partition_that_a_prepared_transaction_attached_is_copied() {
+    assert_follows_when_prepared(ATTACH);
+}
+
+#[test]
+fn a_partition_that_a_prepared_subtransaction_attached_is_copied() {
+    assert_follows_when_prepared(&format!("SAVEPOINT s; {ATTACH}; RELEASE s"));
 }

@@ -1,0 +1,108 @@
+//! A transaction that stays open can act after one with a higher id, and after a reading that could not see it.
+
+use walrace_tests::{Cluster, Rig};
+
+use super::{await_waiter, open_transaction};
+
+const ROOT: &str = "
+    CREATE TABLE m(id int PRIMARY KEY) PARTITION BY RANGE (id);
+    CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (0) TO (10);
+    CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20);
+    INSERT INTO m VALUES (1);";
+
+/// While capture is down, a new partition gets rows, and then an older transaction runs the statements.
+fn assert_follows_an_older_transaction(statements: &str) {
+    let rig = Rig::new(&format!("{ROOT} CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)"));
+    rig.start_live();
+    rig.kill();
+    rig.publisher.sql("CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30)");
+    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
+    rig.publisher.sql("INSERT INTO m VALUES (21), (23)");
+    older.execute(&format!("{statements}; COMMIT"));
+    rig.start();
+    rig.assert_same();
+}
+
+#[test]
+fn a_new_partition_that_an_older_transaction_truncates_loses_its_rows() {
+    assert_follows_an_older_transaction("TRUNCATE m3");
+}
+
+#[test]
+fn a_new_partition_that_an_older_transaction_changes_while_it_is_detached_is_copied() {
+    assert_follows_an_older_transaction(
+        "ALTER TABLE m DETACH PARTITION m3; DELETE FROM m3 WHERE id = 23;
+         ALTER TABLE m ATTACH PARTITION m3 FOR VALUES FROM (20) TO (30)",
+    );
+}
+
+#[test]
+fn an_older_transactions_row_does_not_excuse_a_table_that_was_emptied_while_unlogged() {
+    let rig =
+        Rig::new("CREATE TABLE t(id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE PUBLICATION p FOR ALL TABLES");
+    rig.start_live();
+    rig.kill();
+    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
+    rig.publisher.sql("ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED");
+    older.execute("INSERT INTO t VALUES (2); COMMIT");
+    rig.start();
+    rig.assert_same();
+}
+
+#[test]
+fn a_partition_whose_writer_is_open_when_its_root_joins_does_not_count_as_empty() {
+    let cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(&format!(
+        "{ROOT} CREATE TABLE t(id int PRIMARY KEY); CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)"
+    ));
+    rig.start_live();
+    let writer = open_transaction(&rig.publisher, "INSERT INTO m VALUES (11)");
+    rig.publisher.sql("ALTER PUBLICATION p ADD TABLE m");
+    await_waiter(&rig.publisher, "transactionid");
+    writer.execute("COMMIT");
+    rig.assert_same();
+    rig.publisher.sql("DROP TABLE m2");
+    rig.assert_same();
+}
+
+#[test]
+fn a_member_that_came_and_went_across_a_reading_is_found_after_a_crash() {
+    let mut cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    let filter = if rig.publisher.version() >= 15 { "WHERE (id < 15)" } else { "" };
+    rig.publisher.sql(&format!("{ROOT} CREATE PUBLICATION p FOR TABLE m"));
+    rig.start_live();
+    let open = open_transaction(
+        &rig.publisher,
+        &format!(
+            "ALTER PUBLICATION p ADD TABLE m2 {filter}; INSERT INTO m VALUES (11), (19); ALTER PUBLICATION p DROP TABLE m2"
+        ),
+    );
+    rig.wait();
+    rig.kill();
+    open.execute("COMMIT");
+    cluster.crash();
+    cluster.resume();
+    rig.start();
+    rig.assert_same();
+}
+
+#[test]
+fn cutover_refuses_while_a_prepared_transaction_may_bring_rows() {
+    let cluster = Cluster::start_with_prepared_transactions();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(&format!("{ROOT} CREATE TABLE loaded(LIKE m INCLUDING ALL); CREATE PUBLICATION p FOR TABLE m"));
+    rig.start_live();
+    for (statements, status) in [
+        ("CREATE TABLE n AS SELECT 1", 1),
+        ("ALTER TABLE m ATTACH PARTITION loaded FOR VALUES FROM (20) TO (30)", 1),
+        ("INSERT INTO m VALUES (2)", 1),
+        ("TABLE m; INSERT INTO loaded VALUES (21)", 0),
+    ] {
+        rig.publisher.sql(&format!("BEGIN; {statements}; PREPARE TRANSACTION 'open'"));
+        let output = rig.run(&["cutover", "s", "--quiet", "100ms", "--accept-schema"]);
+        rig.publisher.sql("ROLLBACK PREPARED 'open'");
+        assert_eq!(output.exits(status).stderr.contains("still being written"), status == 1, "{statements}");
+    }
+}
