@@ -17,11 +17,12 @@ impl Capture {
             tables.extend(parts.map(|part| (part, &published.table)));
         }
         let ids: Vec<_> = tables.keys().chain(&reading.parents).copied().collect();
-        let rows = client.query(include_str!("writers.sql"), &[&ids]).await?;
-        Ok(rows.first().map(|row| match row.get::<_, Option<TableId>>(0) {
+        let Some(row) = client.query_opt(include_str!("writers.sql"), &[&ids]).await? else { return Ok(None) };
+        let table = match row.get::<_, Option<TableId>>("id") {
             Some(id) => tables.get(&id).map_or("a partitioned table".to_owned(), |table| table.to_string()),
-            None => "a table whose creation has not been committed".to_owned(),
-        }))
+            None => "a new table or index".to_owned(),
+        };
+        Ok(Some(format!("{table}, which {} has locked,", row.get::<_, &str>("holder"))))
     }
 
     /// The sequences that have been used or restarted. Fails if the role may not read one that a published table uses.

@@ -1,11 +1,14 @@
--- The published tables $1, or their parents, that an open transaction writes to or attaches a partition to.
--- A NULL stands for a table that such a transaction is creating, which may turn out to be published.
+-- The open transactions that may yet change the rows of the published tables $1, or of their partitions.
+-- A NULL id stands for a relation that one of them is creating, which may turn out to be a published table.
 WITH held AS (
-    SELECT l.relation, l.mode, c.relkind FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+    SELECT l.relation, l.mode, c.relkind, coalesce('pid ' || l.pid, 'a prepared transaction') AS holder
+    FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
     WHERE l.locktype = 'relation' AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
 )
-SELECT relation FROM held WHERE mode = 'RowExclusiveLock' AND relation = ANY ($1)
-UNION SELECT relid::oid FROM held, pg_partition_ancestors(relation)
-      WHERE relkind = 'p' AND mode = 'ShareUpdateExclusiveLock' AND relid::oid = ANY ($1)
-UNION SELECT NULL FROM held WHERE relkind IS NULL AND mode = 'AccessExclusiveLock'
-ORDER BY 1
+SELECT relation AS id, holder FROM held WHERE mode IN ('RowExclusiveLock', 'AccessExclusiveLock') AND relation = ANY ($1)
+UNION ALL
+SELECT relid::oid, holder FROM held, pg_partition_ancestors(relation)
+WHERE relkind = 'p' AND mode = 'ShareUpdateExclusiveLock' AND relid::oid = ANY ($1)
+UNION ALL
+SELECT NULL, holder FROM held WHERE relkind IS NULL AND mode = 'AccessExclusiveLock'
+ORDER BY id LIMIT 1
