@@ -71,6 +71,8 @@ pub struct CatalogCounts {
     pub highest_id: u32,
     /// Changes whenever the statistics are reset, as by a crash.
     pub epoch: i64,
+    /// Rows inserted, whether or not that committed.
+    pub inserted: i64,
     /// Rows deleted, whether or not that committed.
     pub deleted: i64,
     /// Rows inserted or deleted by committed transactions, since the catalog was last analyzed.

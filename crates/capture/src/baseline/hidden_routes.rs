@@ -40,9 +40,13 @@ fn has_excess(expected: &mut CatalogCounts, MemberCatalog { ids, counts: now }: 
     // may yet turn out to have been committed.
     expected.committed -= excess_committed.min(0);
     expected.deleted -= if excess_committed < 0 { excess_deleted } else { excess_deleted.min(0) };
-    // An entry that nothing explains yet stays unexpected, since a crash may lose the statistics that would.
+    let rolled_back = now.inserted - last.inserted - inserted;
+    expected.inserted -= rolled_back.min(0);
+    // An entry is expected only once a reading or the statistics have accounted for it, since a crash may lose those.
     if let Some((last, now)) = last.index_entries.zip(now.index_entries) {
-        expected.index_entries = Some(if now < last { now } else { last + inserted });
+        // The entries were counted just before the reading, and may lack those of the rows that it shows as new.
+        let most = if now < last { now } else { now + inserted };
+        expected.index_entries = Some(most.min(last + inserted + rolled_back.max(0)));
     }
     false
 }

@@ -41,7 +41,7 @@ pub(super) async fn statistics(client: &Connection) -> Result<[CatalogCounts; 2]
     const SQL: &str = "
         SELECT hashtextextended(concat(pg_stat_get_bgwriter_stat_reset_time(), pg_stat_get_db_stat_reset_time(d.oid)), 0),
                pg_stat_get_tuples_deleted(c), pg_stat_get_mod_since_analyze(c),
-               pg_stat_get_analyze_count(c) + pg_stat_get_autoanalyze_count(c)
+               pg_stat_get_analyze_count(c) + pg_stat_get_autoanalyze_count(c), pg_stat_get_tuples_inserted(c)
         FROM pg_database d, unnest('{pg_publication_rel, pg_publication_namespace}'::regclass[]) WITH ORDINALITY l(c, place)
         WHERE d.datname = current_database() ORDER BY place";
     let mut both = [CatalogCounts::default(); 2];
@@ -49,7 +49,7 @@ pub(super) async fn statistics(client: &Connection) -> Result<[CatalogCounts; 2]
         let (rows, entries) = (client.query_typed(SQL, &[]).await?, index_entries(client).await?);
         for ((counts, row), entries) in both.iter_mut().zip(rows).zip(entries) {
             counts.index_entries = entries;
-            (counts.epoch, counts.deleted) = (row.get(0), row.get(1));
+            (counts.epoch, counts.deleted, counts.inserted) = (row.get(0), row.get(1), row.get(4));
             (counts.committed, counts.times_analyzed) = (row.get(2), row.get(3));
         }
     }
