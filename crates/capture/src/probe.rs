@@ -34,6 +34,8 @@ pub(crate) enum LeafContents {
 pub(crate) struct OldestRow {
     pub(crate) written_by: u32,
     pub(crate) begins_file: bool,
+    /// If one transaction wrote it and the table's row in `pg_class`, it wrote that first. A rewrite does the opposite.
+    pub(crate) is_from_later_command: bool,
     /// Its value in each column that was added since the last probe, by the column's number.
     pub(crate) added: HashMap<i32, Option<String>>,
 }
@@ -204,8 +206,9 @@ async fn first_rows(
     // A frozen row keeps its id, whose age turns negative in time.
     let sql = format!(
         "SELECT pg_relation_filenode($1::regclass), oldest.* FROM (SELECT) one LEFT JOIN (
-             SELECT xmin::text::oid, ctid = '(0,1)', ARRAY[{values}]::text[]
-             FROM (SELECT xmin, ctid{}{columns} FROM ONLY {table} LIMIT {ROWS}) first
+             SELECT xmin::text::oid, ctid = '(0,1)', ARRAY[{values}]::text[],
+                    cmin::text::int8 > (SELECT c.cmin::text::int8 FROM pg_class c WHERE c.oid = $1::regclass)
+             FROM (SELECT xmin, cmin, ctid{}{columns} FROM ONLY {table} LIMIT {ROWS}) first
              ORDER BY abs(age(first.xmin)::int8) DESC, first.ctid LIMIT 1
          ) oldest ON true",
         if added.is_empty() { "" } else { ", " },
@@ -214,7 +217,12 @@ async fn first_rows(
     let oldest = |written_by| {
         let values: Vec<Option<String>> = row.get(3);
         let added = added.iter().map(|column| column.number).zip(values).collect();
-        LeafContents::Rows(OldestRow { written_by, begins_file: row.get(2), added })
+        LeafContents::Rows(OldestRow {
+            written_by,
+            begins_file: row.get(2),
+            is_from_later_command: row.get::<_, Option<bool>>(4) == Some(true),
+            added,
+        })
     };
     let is_same_file = row.get::<_, Option<u32>>(0) == Some(storage.filenode);
     Ok(is_same_file.then(|| row.get::<_, Option<u32>>(1).map_or(LeafContents::Empty, oldest)))

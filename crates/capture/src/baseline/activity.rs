@@ -16,6 +16,8 @@ pub(super) struct Activity {
     writes: BTreeSet<(u32, TableId)>,
     last_write: HashMap<TableId, u32>,
     last_truncate: HashMap<TableId, u32>,
+    /// The tables whose last change was a truncate.
+    emptied: HashSet<TableId>,
     /// The tables that have had a relation message. Nothing else shows a write to a partition, since its changes carry
     /// the root's name.
     named: HashSet<TableId>,
@@ -36,10 +38,12 @@ impl Activity {
         }
         self.writes.insert((xid, table));
         self.last_write.insert(table, xid);
+        self.emptied.remove(&table);
     }
 
     pub(super) fn note_truncate(&mut self, table: TableId, xid: u32) {
         self.last_truncate.insert(table, xid);
+        self.emptied.insert(table);
     }
 
     pub(super) fn note_name(&mut self, table: TableId) {
@@ -65,6 +69,7 @@ impl Activity {
         self.writes.retain(|(xid, _)| !Visibility::precedes(*xid, horizon));
         self.last_write.retain(is_recent);
         self.last_truncate.retain(is_recent);
+        self.emptied.retain(|table| self.last_truncate.contains_key(table));
         self.last_announcement.retain(is_recent);
         self.first_write.retain(is_recent);
         self.is_whole = true;
@@ -89,6 +94,10 @@ impl Activity {
 
     pub(super) fn last_truncate(&self, table: TableId) -> Option<u32> {
         self.last_truncate.get(&table).copied()
+    }
+
+    pub(super) fn is_emptied(&self, table: TableId) -> bool {
+        self.emptied.contains(&table)
     }
 
     pub(super) fn is_named(&self, table: TableId) -> bool {

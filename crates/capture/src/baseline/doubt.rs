@@ -158,26 +158,25 @@ impl Comparison<'_> {
     /// Whether an ordinary table's new file holds what the stream would have it hold.
     fn stream_explains_rows(&self, leaf: &Leaf) -> bool {
         let (Evidence { activity, probes, .. }, id) = (self.evidence, leaf.name.id);
-        let (operations, truncate) = (self.now.table.operations, activity.last_truncate(id));
-        let explains_absent_rows =
-            self.last.empty.contains(&id) || truncate.is_some() || !operations.delete || !operations.truncate;
+        let operations = self.now.table.operations;
+        let keeps_absent_rows = !operations.delete || !operations.truncate;
+        let is_from_truncate = activity.last_truncate(id) == Some(leaf.written_by);
         match probes.contents.get(&id) {
             None => false,
-            Some(LeafContents::Empty) => explains_absent_rows,
+            Some(LeafContents::Empty) => self.last.empty.contains(&id) || activity.is_emptied(id) || keeps_absent_rows,
             Some(_) if self.evidence.surviving_row(id).is_some() => true,
+            Some(LeafContents::Rows(row)) if !activity.wrote(id, row.written_by) => false,
             // The transaction that made the file wrote the oldest row, as a rewrite would. Only a truncate excuses that.
-            Some(LeafContents::Rows(OldestRow { written_by, .. })) if *written_by == leaf.written_by => {
-                truncate == Some(*written_by)
-                    && activity.wrote(id, *written_by)
-                    && self.column_writers().next().is_none()
+            Some(LeafContents::Rows(row)) if row.written_by == leaf.written_by => {
+                is_from_truncate && row.is_from_later_command && self.column_writers().next().is_none()
             }
-            Some(LeafContents::Rows(OldestRow { written_by, .. })) => {
-                // An older transaction can also write to a table that was emptied while it was unlogged.
-                let is_older =
-                    self.now.stamps.is_listed_by_name() && Visibility::precedes(*written_by, leaf.written_by);
-                activity.wrote(id, *written_by)
+            // Rewritten rows would begin the file. The row with the lowest id may have been written after them.
+            Some(LeafContents::Rows(row)) => {
+                let was_empty = activity.first_write(id) == Some(row.written_by)
+                    && (self.now.stamps.is_listed_by_name() || keeps_absent_rows);
+                row.begins_file
                     && self.column_writers().all(|xid| xid == leaf.written_by)
-                    && (is_older || activity.first_write(id) == Some(*written_by) || explains_absent_rows)
+                    && (was_empty || is_from_truncate && !activity.wrote(id, leaf.written_by))
             }
         }
     }
@@ -215,7 +214,6 @@ impl Comparison<'_> {
             let harmless = after.filenode == before.map_or(id, |before| before.filenode)
                 || was_empty(&id) && (is_empty || leaf.truncated)
                 || self.evidence.surviving_row(id).is_some()
-                || self.is_filled_by_stream(after, leaf)
                 || self.was_truncated_with_root(leaf);
             if !harmless {
                 reason = Some("a partition was truncated or rewritten");
@@ -240,6 +238,7 @@ impl Comparison<'_> {
                 && self.evidence.activity.first_write(leaf.name.id) == Some(row.written_by)
                 && recent_links.all(|link| Visibility::precedes(*link, row.written_by))
                 && !self.may_have_been_away(leaf)
+                && leaf.has_linked_file(storage)
                 && row.written_by != leaf.written_by
                 && self.column_writers().all(|xid| xid != row.written_by)
         })

@@ -19,11 +19,8 @@ pub(super) fn find(comparison: &Comparison<'_>) -> Option<GainedRows> {
         earlier.get(&storage.table).is_none_or(|then| {
             let mut changes = storage.links.iter().flatten().chain([&leaf.written_by]);
             let first = evidence.activity.first_write(storage.table).filter(|_| then.filenode == Storage::UNKNOWN_FILE);
-            // A transaction with a lower id than the writer's may still have truncated the leaf after it.
-            let has_linked_file = storage.filenode == storage.table
-                || storage.links.as_ref().is_some_and(|links| links.contains(&leaf.written_by));
             first.is_some_and(|first| changes.all(|xid| Visibility::precedes(*xid, first)))
-                && has_linked_file
+                && leaf.has_linked_file(storage)
                 && !comparison.may_have_been_away(leaf)
         })
     };

@@ -280,7 +280,8 @@ fn a_table_that_could_be_made_unlogged_must_account_for_its_new_file() {
     assert_eq!(table().new_file(0, Some(20)).records(), "");
     let written = |table: Interval| table.with(|it| it.baseline.observe_write(1, 55)).new_file(0, Some(55)).records();
     assert!(written(table()).contains("unlogged"));
-    assert_eq!(written(table().with(|it| _ = it.baseline.tables.get_mut(&1).unwrap().empty.insert(1))), "");
+    let truncated = table().with(|it| it.baseline.observe_truncate(1, 60));
+    assert_eq!(truncated.with(|it| it.baseline.observe_write(1, 70)).new_file(0, Some(70)).records(), "");
     assert_eq!(table().with(|it| it.baseline.observe_truncate(1, 60)).new_file(0, None).records(), "");
     assert!(
         table().with(|it| it.baseline.observe_truncate(1, 60)).new_file(0, Some(60)).records().contains("unlogged")

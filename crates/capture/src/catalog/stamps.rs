@@ -94,6 +94,13 @@ pub(crate) struct Leaf {
     pub(crate) late_adoptions: Vec<u32>,
 }
 
+impl Leaf {
+    /// Whether it still has the file with which it became a partition.
+    pub(crate) fn has_linked_file(&self, storage: &Storage) -> bool {
+        storage.filenode == storage.table || storage.links.iter().flatten().any(|link| *link == self.written_by)
+    }
+}
+
 impl Storage {
     /// The `filenode` of a partition that only the stream has shown so far.
     pub(crate) const UNKNOWN_FILE: u32 = 0;

@@ -180,6 +180,8 @@ impl StreamedTables {
         for &id in relations {
             if self.ensure_defined(output, header, id)? {
                 self.baseline.observe_truncate(id, header.xid);
+                // The baseline must hear of a write that follows in the same transaction.
+                self.tables.entry(id).and_modify(|table| table.writer = None);
                 let Relation { schema, name, .. } = &self.tables[&id].relation;
                 tables.push(TableName { id, schema: schema.clone(), name: name.clone() });
             }

@@ -50,6 +50,20 @@ fn an_older_transactions_row_does_not_excuse_a_table_that_was_emptied_while_unlo
 }
 
 #[test]
+fn an_older_transactions_row_does_not_hide_a_rewrite() {
+    let rig = Rig::new(
+        "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1); CREATE PUBLICATION p FOR TABLE t",
+    );
+    rig.start_live();
+    rig.kill();
+    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
+    rig.publisher.sql("ALTER TABLE t ALTER v TYPE int USING v * 100");
+    older.execute("INSERT INTO t VALUES (2, 200); COMMIT");
+    rig.start();
+    rig.assert_same();
+}
+
+#[test]
 fn a_partition_whose_writer_is_open_when_its_root_joins_does_not_count_as_empty() {
     let cluster = Cluster::start();
     let rig = Rig::on(cluster.servers(), "");
@@ -92,12 +106,16 @@ fn a_member_that_came_and_went_across_a_reading_is_found_after_a_crash() {
 fn cutover_refuses_while_a_prepared_transaction_may_bring_rows() {
     let cluster = Cluster::start_with_prepared_transactions();
     let rig = Rig::on(cluster.servers(), "");
-    rig.publisher.sql(&format!("{ROOT} CREATE TABLE loaded(LIKE m INCLUDING ALL); CREATE PUBLICATION p FOR TABLE m"));
+    rig.publisher.sql(&format!(
+        "{ROOT} CREATE TABLE loaded(LIKE m INCLUDING ALL);
+         CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)"
+    ));
     rig.start_live();
     for (statements, status) in [
         ("CREATE TABLE n AS SELECT 1", 1),
         ("ALTER TABLE m ATTACH PARTITION loaded FOR VALUES FROM (20) TO (30)", 1),
         ("INSERT INTO m VALUES (2)", 1),
+        ("TRUNCATE m1", 1),
         ("TABLE m; INSERT INTO loaded VALUES (21)", 0),
     ] {
         rig.publisher.sql(&format!("BEGIN; {statements}; PREPARE TRANSACTION 'open'"));
