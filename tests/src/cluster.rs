@@ -88,6 +88,11 @@ impl Cluster {
         format!("sslcert={0}/client.crt&sslkey={0}/client.key", self.folder)
     }
 
+    pub fn create_tablespace(&self, name: &str) {
+        self.shell(&format!("mkdir {name}"));
+        self.server().sql(&format!("CREATE TABLESPACE {name} LOCATION '{}/{name}'", self.folder));
+    }
+
     /// The superuser's login.
     pub fn server(&self) -> Database {
         Database::new(format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port))

@@ -119,7 +119,8 @@ impl Baseline {
     pub(crate) fn observe(&mut self, relation: &Relation, present: &TableLookup, xid: u32) -> Vec<Body> {
         let last = self.tables.get(&relation.id);
         let (known, certain) = relation::merge(relation, last, present, xid);
-        let is_ambiguous = last.is_some_and(|last| replacement::is_possible(relation, last, &known.table, present));
+        let is_ambiguous =
+            last.is_some_and(|last| replacement::is_possible(relation, last, &known.table, present, xid));
         if !is_ambiguous && self.describes(relation) {
             return Vec::new();
         }
@@ -256,8 +257,8 @@ impl Baseline {
         }
     }
 
-    /// Takes in a reading of the catalog.
-    pub(crate) fn compare(&mut self, reading: &Reading, probes: &Probes) -> Update {
+    /// Takes in a reading of the catalog, whose place in the stream is that of transaction `marker`.
+    pub(crate) fn compare(&mut self, reading: &Reading, probes: &Probes, marker: u32) -> Update {
         self.observed.retain(|_, xid| !reading.visibility.sees(*xid));
         let mut update = Update { stale: !self.observed.is_empty(), ..Update::default() };
         // Removals come first, because another table may be taking over the name.
@@ -274,13 +275,14 @@ impl Baseline {
             true => Default::default(),
             false => hidden_routes::find(&mut self.expected_counts, &reading.members),
         };
-        let evidence = Evidence { reading, probes, activity: &self.activity, horizon: self.horizon, hidden };
+        let evidence = Evidence { reading, probes, marker, activity: &self.activity, horizon: self.horizon, hidden };
         for (id, now) in reading.tables.iter().filter(|(id, _)| !self.observed.contains_key(id)) {
             let last = self.tables.get(id);
             let is_changed = |last: &LoggedTable| {
                 last.table != now.table
                     || last.stamps.as_ref() != Some(&now.stamps)
                     || !last.new_names.is_empty()
+                    || last.former_labels.iter().any(|label| label.has_lapsed(&reading.visibility))
                     || last.replayed_below != replay::still_open_below(Some(last), now, reading)
             };
             if last.is_none_or(is_changed) || hidden.overlaps(now.overridable_by) {
@@ -289,7 +291,7 @@ impl Baseline {
                 self.changed.insert(*id);
             }
         }
-        self.activity.note_labels(reading);
+        self.activity.note_labels(reading, marker);
         if !update.stale {
             self.activity.forget_before(*self.horizon.insert(reading.visibility.horizon()));
         }

@@ -256,7 +256,7 @@ impl LogThread {
         let Some(poll) = self.poller.arrived(content) else { return Ok(()) };
         let header = self.header()?;
         let Update { records, stale, repartitioned } =
-            self.tables.compare(&poll.findings.reading, &poll.findings.probes);
+            self.tables.compare(&poll.findings.reading, &poll.findings.probes, header.xid);
         let [schema, sequences] = self.facts.advance(&poll);
         self.needs_new_stream |= repartitioned && self.version < 15;
         if stale {

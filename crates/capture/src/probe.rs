@@ -36,6 +36,8 @@ pub(crate) struct OldestRow {
     pub(crate) begins_file: bool,
     /// If one transaction wrote it and the table's row in `pg_class`, it wrote that first. A rewrite does the opposite.
     pub(crate) is_from_later_command: bool,
+    /// It was its transaction's first write, unless that was replayed.
+    pub(crate) is_from_first_command: bool,
     /// Its value in each column that was added since the last probe, by the column's number.
     pub(crate) added: HashMap<i32, Option<String>>,
 }
@@ -95,6 +97,8 @@ impl Prober {
         for (published, storage, leaf) in changed {
             let last_column = self.last_columns.get(&published.table.id).copied();
             let has_new_file = self.files.get(&storage.table).is_some_and(|known| known.filenode != storage.filenode);
+            let is_new = self.files.get(&storage.table).is_none_or(|known| known.filenode == Storage::UNKNOWN_FILE);
+            let is_new_partition = is_new && published.partitioned && last_column.is_some();
             let file = files.get(&storage.table).filter(|file| file.filenode == Some(storage.filenode));
             let found = match (locks.get(&storage.table), file) {
                 (Some(lock), _) => Err(ReadError::Locked(storage.table, lock.clone())),
@@ -106,7 +110,8 @@ impl Prober {
                 (_, Some(file))
                     if file.is_readable && (has_new_file || published.partitioned || storage.toast.is_none()) =>
                 {
-                    read_contents(client, published, storage, leaf, last_column).await
+                    // `VACUUM` may have made room for new rows ahead of those that a partition came with.
+                    read_contents(client, published, storage, leaf, last_column, is_new_partition).await
                 }
                 _ => Ok(None),
             };
@@ -117,8 +122,7 @@ impl Prober {
                 Err(ReadError::Locked(..) | ReadError::Changed(_)) if last_column.is_none() || leaf.truncated => {}
                 Err(error) => return Err(error),
             }
-            let is_new = self.files.get(&storage.table).is_none_or(|known| known.filenode == Storage::UNKNOWN_FILE);
-            if is_new && published.partitioned && last_column.is_some() && file.is_some_and(|file| !file.is_empty) {
+            if is_new_partition && file.is_some_and(|file| !file.is_empty) {
                 let found = if_allowed(client, row_digests(client, &published.table, storage.table)).await?;
                 probes.first_rows.extend(found.map(|found| (storage.table, found)));
             }
@@ -166,10 +170,11 @@ async fn read_contents(
     storage: &Storage,
     leaf: &Leaf,
     last_column: Option<i32>,
+    whole: bool,
 ) -> Result<Option<LeafContents>, ReadError> {
     let is_added = |column: &&Column| last_column.is_some_and(|last| column.number > last);
     let added: Vec<_> = published.table.carried().filter(is_added).collect();
-    let found = if_allowed(client, first_rows(client, storage, leaf, &added)).await?;
+    let found = if_allowed(client, first_rows(client, storage, leaf, &added, whole)).await?;
     found.map(|found| found.ok_or_else(|| changed_meanwhile(leaf))).transpose()
 }
 
@@ -198,7 +203,9 @@ async fn first_rows(
     storage: &Storage,
     leaf: &Leaf,
     added: &[&Column],
+    whole: bool,
 ) -> Result<Option<LeafContents>, Error> {
+    let limit = if whole { "ALL".to_owned() } else { ROWS.to_string() };
     let table = quote_qualified(&leaf.name.schema, &leaf.name.name);
     let names: Vec<_> = added.iter().map(|column| quote_ident(&column.name)).collect();
     let value = |name: &String| format!("CASE num_nulls({name}) WHEN 0 THEN format('%s', {name}) END");
@@ -207,8 +214,9 @@ async fn first_rows(
     let sql = format!(
         "SELECT pg_relation_filenode($1::regclass), oldest.* FROM (SELECT) one LEFT JOIN (
              SELECT xmin::text::oid, ctid = '(0,1)', ARRAY[{values}]::text[],
-                    cmin::text::int8 > (SELECT c.cmin::text::int8 FROM pg_class c WHERE c.oid = $1::regclass)
-             FROM (SELECT xmin, cmin, ctid{}{columns} FROM ONLY {table} LIMIT {ROWS}) first
+                    cmin::text::int8 > (SELECT c.cmin::text::int8 FROM pg_class c WHERE c.oid = $1::regclass),
+                    cmin = '0' AND xmax = '0'
+             FROM (SELECT xmin, xmax, cmin, ctid{}{columns} FROM ONLY {table} LIMIT {limit}) first
              ORDER BY abs(age(first.xmin)::int8) DESC, first.ctid LIMIT 1
          ) oldest ON true",
         if added.is_empty() { "" } else { ", " },
@@ -217,12 +225,9 @@ async fn first_rows(
     let oldest = |written_by| {
         let values: Vec<Option<String>> = row.get(3);
         let added = added.iter().map(|column| column.number).zip(values).collect();
-        LeafContents::Rows(OldestRow {
-            written_by,
-            begins_file: row.get(2),
-            is_from_later_command: row.get::<_, Option<bool>>(4) == Some(true),
-            added,
-        })
+        let is_from_later_command = row.get::<_, Option<bool>>(4) == Some(true);
+        let (begins_file, is_from_first_command) = (row.get(2), row.get(5));
+        LeafContents::Rows(OldestRow { written_by, begins_file, is_from_later_command, is_from_first_command, added })
     };
     let is_same_file = row.get::<_, Option<u32>>(0) == Some(storage.filenode);
     Ok(is_same_file.then(|| row.get::<_, Option<u32>>(1).map_or(LeafContents::Empty, oldest)))

@@ -2,6 +2,7 @@
 
 mod lost_partitions;
 mod members;
+mod moved_files;
 mod open_transactions;
 mod replayed_ddl;
 

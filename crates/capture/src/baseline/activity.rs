@@ -25,7 +25,7 @@ pub(super) struct Activity {
     last_announcement: HashMap<TableId, u32>,
     /// The first transaction to write to a table that was empty, or to a new partition.
     first_write: HashMap<TableId, u32>,
-    /// By a label's id and the transaction that last wrote it: the `xmax` of the first reading to show that.
+    /// By a label's id and the transaction that last wrote it: the marker of the first reading to show that.
     labels_shown: HashMap<(u32, u32), u32>,
     /// The last reading was this session's, so no write since has been missed.
     is_whole: bool,
@@ -58,8 +58,8 @@ impl Activity {
         self.first_write.insert(leaf, xid);
     }
 
-    pub(super) fn note_labels(&mut self, reading: &Reading) {
-        let shown = |version| (version, self.labels_shown.get(&version).copied().unwrap_or(reading.visibility.xmax));
+    pub(super) fn note_labels(&mut self, reading: &Reading, marker: u32) {
+        let shown = |version| (version, self.labels_shown.get(&version).copied().unwrap_or(marker));
         self.labels_shown = reading.changed_labels().map(shown).collect();
     }
 
@@ -77,7 +77,7 @@ impl Activity {
 
     /// Whether a reading showed this version of a label before transaction `xid` began to write.
     pub(super) fn was_shown_before(&self, version: (u32, u32), xid: u32) -> bool {
-        self.labels_shown.get(&version).is_some_and(|xmax| !Visibility::precedes(xid, *xmax))
+        self.labels_shown.get(&version).is_some_and(|marker| !Visibility::precedes(xid, *marker))
     }
 
     pub(super) fn wrote(&self, table: TableId, xid: u32) -> bool {
@@ -86,6 +86,10 @@ impl Activity {
 
     pub(super) fn may_have_written(&self, table: TableId) -> bool {
         !self.is_whole || self.last_write.contains_key(&table)
+    }
+
+    pub(super) fn may_have_truncated(&self, table: TableId) -> bool {
+        !self.is_whole || self.last_truncate.contains_key(&table)
     }
 
     pub(super) fn last_write(&self, table: TableId) -> Option<u32> {

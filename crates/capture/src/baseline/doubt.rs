@@ -20,6 +20,9 @@ const REWRITTEN: &str = "ALTER TABLE rewrote its rows";
 pub(super) struct Evidence<'a> {
     pub(super) reading: &'a Reading,
     pub(super) probes: &'a Probes,
+    /// Every transaction that had written by the time of the reading is below this. The reading's `xmax` is no such
+    /// bound, since it follows the last transaction to have ended.
+    pub(super) marker: u32,
     pub(super) activity: &'a Activity,
     /// The last reading saw every transaction below this.
     pub(super) horizon: Option<u32>,
@@ -148,11 +151,22 @@ impl Comparison<'_> {
         let harmless = match before.toast.zip(after.toast) {
             _ if !altered && !may_have_been_unlogged => true,
             Some((before, after)) => before == after,
-            None => leaf.truncated && (operations.truncate || !altered) || self.stream_explains_rows(leaf),
+            None => {
+                self.is_truncated(before, after, leaf) && (operations.truncate || !altered)
+                    || self.stream_explains_rows(leaf)
+            }
         };
         let reason =
             if altered { REWRITTEN } else { "its rows were rewritten, and it may have been unlogged for a while" };
         (!harmless).then_some(reason)
+    }
+
+    /// Whether the leaf's new file is known to be one that `TRUNCATE` made.
+    fn is_truncated(&self, before: &Storage, after: &Storage, leaf: &Leaf) -> bool {
+        let is_streamed = self.now.table.operations.truncate && !self.now.partitioned;
+        leaf.truncated
+            && before.tablespace == after.tablespace
+            && (!is_streamed || self.evidence.activity.may_have_truncated(after.table))
     }
 
     /// Whether an ordinary table's new file holds what the stream would have it hold.
@@ -172,11 +186,13 @@ impl Comparison<'_> {
             }
             // Rewritten rows would begin the file. The row with the lowest id may have been written after them.
             Some(LeafContents::Rows(row)) => {
-                let was_empty = activity.first_write(id) == Some(row.written_by)
+                let is_first_row = activity.first_write(id) == Some(row.written_by)
+                    && row.is_from_first_command
+                    && !self.may_be_replayed(row.written_by)
                     && (self.now.stamps.is_listed_by_name() || keeps_absent_rows);
                 row.begins_file
                     && self.column_writers().all(|xid| xid == leaf.written_by)
-                    && (was_empty || is_from_truncate && !activity.wrote(id, leaf.written_by))
+                    && (is_first_row || is_from_truncate && !activity.wrote(id, leaf.written_by))
             }
         }
     }
@@ -193,7 +209,9 @@ impl Comparison<'_> {
         for (after, leaf) in self.now.storage().filter(|(after, _)| !excused.contains(&after.table)) {
             let id = after.table;
             let before = earlier.get(&id).filter(|before| before.filenode != Storage::UNKNOWN_FILE);
-            if self.may_be_truncated_in_place(after) && !self.was_truncated_with_root(leaf) {
+            let is_truncated = before
+                .map_or(leaf.truncated && after.tablespace == Some(0), |before| self.is_truncated(before, after, leaf));
+            if self.may_be_truncated_in_place(after) && !self.was_truncated_with_root(leaf, is_truncated) {
                 reason = Some("a partition may have been truncated by the transaction that created it");
             }
             let may_be_withheld =
@@ -212,12 +230,20 @@ impl Comparison<'_> {
             }
             // A new table's filenode equals its OID, until it is truncated or rewritten.
             let harmless = after.filenode == before.map_or(id, |before| before.filenode)
-                || was_empty(&id) && (is_empty || leaf.truncated)
+                || was_empty(&id) && (is_empty || is_truncated)
                 || self.evidence.surviving_row(id).is_some()
-                || self.was_truncated_with_root(leaf);
+                || self.was_truncated_with_root(leaf, is_truncated);
             if !harmless {
                 reason = Some("a partition was truncated or rewritten");
             }
+        }
+        // A new column's `missing_value` is taken from any of the leaves.
+        let has_old_value =
+            |column: &Column| column.number > self.before.last_column() && column.missing_value.is_some();
+        let is_attached =
+            |(after, leaf): (&Storage, &Leaf)| self.is_attached(earlier.get(&after.table).copied(), after, leaf);
+        if self.now.table.carried().any(has_old_value) && self.now.storage().any(is_attached) {
+            return Some("a column was added, and a partition attached that may have another default for it");
         }
         reason.map(|reason| if self.column_writers().next().is_some() { REWRITTEN } else { reason })
     }
@@ -254,12 +280,15 @@ impl Comparison<'_> {
 
     /// Whether a streamed truncate of the root explains the leaf's new file. Not if that transaction also wrote rows,
     /// since it could then have truncated the leaf alone, which the stream omits.
-    fn was_truncated_with_root(&self, leaf: &Leaf) -> bool {
+    fn was_truncated_with_root(&self, leaf: &Leaf, is_truncated: bool) -> bool {
         let (activity, root) = (self.evidence.activity, self.now.table.id);
-        // On a busy server a truncate's files need not be numbered in a row, so `truncated` can miss it.
-        let began_empty = leaf.truncated
+        // On a busy server a truncate's files need not be numbered in a row, so `is_truncated` can miss it.
+        let began_empty = is_truncated
             || self.evidence.probes.contents.get(&leaf.name.id) == Some(&LeafContents::Empty)
-            || self.evidence.oldest_row(leaf.name.id).is_some_and(|row| activity.wrote(root, row.written_by));
+            || self
+                .evidence
+                .oldest_row(leaf.name.id)
+                .is_some_and(|row| row.begins_file && activity.wrote(root, row.written_by));
         activity.last_truncate(root) == Some(leaf.written_by) && !activity.wrote(root, leaf.written_by) && began_empty
     }
 
@@ -275,9 +304,9 @@ impl Comparison<'_> {
         match (self.old_value(column), logged) {
             (Some(value), logged) => logged.is_some_and(|logged| logged != value),
             (None, Some(Some(_))) => false,
-            (None, _) => {
-                self.with_new_file().any(|(_, after, leaf)| !leaf.truncated && !self.last.empty.contains(&after.table))
-            }
+            (None, _) => self.with_new_file().any(|(before, after, leaf)| {
+                !self.is_truncated(before, after, leaf) && !self.last.empty.contains(&after.table)
+            }),
         }
     }
 

@@ -27,6 +27,12 @@ pub(super) struct FormerLabel {
     xmax: u32,
 }
 
+impl FormerLabel {
+    pub(super) fn has_lapsed(&self, visibility: &Visibility) -> bool {
+        !Visibility::precedes(visibility.horizon(), self.xmax)
+    }
+}
+
 /// The names in rows that no reading has explained yet, by the OID of their enum.
 pub(super) type NewNames = BTreeMap<u32, Names>;
 
@@ -126,19 +132,23 @@ impl Comparison<'_> {
 
     /// The former names that a transaction which is still open may bring.
     pub(super) fn former_labels(&self) -> Vec<FormerLabel> {
-        let (visibility, mut all) = (&self.evidence.reading.visibility, self.last.former_labels.clone());
+        let (Evidence { reading, marker, .. }, mut all) = (self.evidence, self.last.former_labels.clone());
         for (old, new) in self.types() {
             let rewritten = self.rewritten(new).map(|(_, now)| &*now.name);
-            let renamed =
-                old.renamed_labels(new).map(|(name, _)| name).chain(rewritten).map(|it| (it, visibility.xmax));
-            let taken = self.contested(new).into_iter().map(|(_, label)| (&*label.name, label.written_by));
+            let renamed = old.renamed_labels(new).map(|(name, _)| name).chain(rewritten).map(|it| (it, *marker));
+            let contested = self.contested(new);
+            // If another label had the name, a younger transaction can have written it before this label's committed.
+            let taken = contested.iter().map(|(id, label)| {
+                let was_anothers = contested.iter().any(|other| other.0 != *id && self.was_renamed(other));
+                (&*label.name, if was_anothers { *marker } else { label.written_by })
+            });
             all.extend(renamed.chain(taken).map(|(name, xmax)| FormerLabel {
                 of: new.id,
                 name: name.to_owned(),
                 xmax,
             }));
         }
-        all.retain(|label| Visibility::precedes(visibility.horizon(), label.xmax));
+        all.retain(|label| !label.has_lapsed(&reading.visibility));
         all
     }
 
@@ -162,14 +172,12 @@ impl Comparison<'_> {
     fn may_be_misread(&self, of: &UserType, names: &Names) -> bool {
         // Without an earlier reading of the enum, a label that was renamed looks like one that was added.
         let is_known = of.label_ids.iter().any(|id| self.before.labels.contains_key(id));
-        let Evidence { activity, probes, .. } = self.evidence;
+        let activity = self.evidence.activity;
         let first_writer =
             names.values().map(|it| it.lowest).reduce(|a, b| if Visibility::precedes(a, b) { a } else { b });
         let mut labels = self.contested(of);
         labels.retain(|(id, it)| first_writer.is_some_and(|xid| !activity.was_shown_before((*id, it.written_by), xid)));
-        let is_rewritten =
-            |(id, it): &&(u32, &LabelStamp)| probes.rewritten_labels.get(&(*id, it.written_by)) == Some(&true);
-        let rewritten: Vec<_> = labels.iter().filter(is_rewritten).map(|(id, _)| *id).collect();
+        let rewritten: Vec<_> = labels.iter().filter(|label| self.was_renamed(label)).map(|(id, _)| *id).collect();
         // The label's writer may have begun before the row's and ended after it, if another label had the name till then.
         let was_used_earlier = |(id, label): &(u32, &LabelStamp)| {
             names.get(&label.name).is_some_and(|it| {
@@ -180,6 +188,10 @@ impl Comparison<'_> {
         };
         labels.len() > 1 && labels.iter().any(was_used_earlier)
             || without_label(of, names).any(|(_, it)| self.evidence.reading.visibility.sees(it.first_to_commit))
+    }
+
+    fn was_renamed(&self, (id, label): &(u32, &LabelStamp)) -> bool {
+        self.evidence.probes.rewritten_labels.get(&(*id, label.written_by)) == Some(&true)
     }
 
     /// The labels that have got their names since the last reading, if another label may have had such a name before.

@@ -72,7 +72,9 @@ pub(super) fn merge(
             && columns.iter().all(|column| column.number != before.number)
             && columns.iter().any(|column| column.name == before.name)
     };
-    let certain = is_numbered(&columns) && !earlier().any(is_displaced);
+    let certain = is_numbered(&columns)
+        && !earlier().any(is_displaced)
+        && !last.is_some_and(|last| skips_a_column(&columns, &last.table, present));
     if let Some(last) = last.filter(|_| !certain) {
         let numbers = places::numbers(relation, &last.table, &present.attributes);
         columns = relation.columns.iter().zip(numbers).map(by_number).collect();
@@ -113,6 +115,20 @@ pub(super) fn merge(
 
 fn is_numbered(columns: &[Column]) -> bool {
     columns.iter().all(|column| column.number > 0) && columns.is_sorted_by(|a, b| a.number < b.number)
+}
+
+/// A column that is still there is older than any with a higher number. So a message with that one would have had both.
+fn skips_a_column(columns: &[Column], last: &Table, present: &TableLookup) -> bool {
+    let highest = |columns: &[Column]| columns.iter().map(|column| column.number).max().unwrap_or_default();
+    let (known, sent) = (highest(&last.columns), highest(columns));
+    let is_due = |number: i32| match number > known {
+        true => !last.column_list,
+        false => last.carried().any(|column| column.number == number),
+    };
+    let mut numbers = present.attributes.iter().filter(|now| !now.generated).map(|now| now.column.number);
+    // Only a new column can be taken for another. Without one, a gap is that of a narrower column list.
+    sent > known
+        && numbers.any(|number| number < sent && is_due(number) && columns.iter().all(|it| it.number != number))
 }
 
 /// Keeps what a relation message says nothing about, until the next reading of the catalog.

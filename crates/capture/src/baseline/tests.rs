@@ -73,6 +73,10 @@ fn reading(table: Option<Published>) -> Reading {
     Reading { visibility: Visibility { xmax: 50, running: Vec::new() }, tables, ..Reading::default() }
 }
 
+fn compare(baseline: &mut Baseline, reading: &Reading, probes: &Probes) -> Update {
+    baseline.compare(reading, probes, reading.visibility.xmax)
+}
+
 fn baseline(table: Published) -> Baseline {
     Interval::new(table, Probes::default()).baseline
 }
@@ -127,7 +131,7 @@ struct Interval {
 impl Interval {
     fn new(before: Published, probes: Probes) -> Self {
         let mut baseline = Baseline::new(BTreeMap::new(), None, None);
-        baseline.compare(&reading(Some(before.clone())), &probes);
+        compare(&mut baseline, &reading(Some(before.clone())), &probes);
         Self {
             baseline,
             now: before,
@@ -175,7 +179,7 @@ impl Interval {
         let visibility = Visibility { xmax: 90, running: Vec::new() };
         let reading =
             Reading { visibility, publication: self.publication, server: self.server, ..reading(Some(self.now)) };
-        words(&self.baseline.compare(&reading, &self.probes).records)
+        words(&compare(&mut self.baseline, &reading, &self.probes).records)
     }
 }
 
@@ -216,7 +220,7 @@ fn renumbered_labels_are_watched_while_a_writer_is_open() {
         set_labels(&mut table, ["a", "b"], 60);
         table.stamps.labels.values_mut().for_each(|label| label.rank += 1.0);
         let reading = Reading { visibility: Visibility { xmax: 90, running }, ..reading(Some(table)) };
-        assert!(!words(&baseline.compare(&reading, &Probes::default()).records).contains("doubt"));
+        assert!(!words(&compare(&mut baseline, &reading, &Probes::default()).records).contains("doubt"));
         baseline.tables[&1].former_labels.len()
     };
     assert_eq!([vec![], vec![55]].map(watched), [0, 2]);
@@ -363,7 +367,7 @@ fn a_transaction_that_was_open_after_a_replay_is_distrusted_until_it_ends() {
         for xmax in [60, 80] {
             let visibility = Visibility { xmax, running: vec![55] };
             let reading = Reading { visibility, server: root.server, ..reading(Some(root.now.clone())) };
-            assert_eq!(words(&root.baseline.compare(&reading, &root.probes).records), "");
+            assert_eq!(words(&compare(&mut root.baseline, &reading, &root.probes).records), "");
         }
         root.with(|it| add_leaf(&mut it.now, 4, link, false)).holding(2, Some(link)).records().contains("doubt")
     };
@@ -387,7 +391,7 @@ fn a_reading_from_before_a_relation_message_does_not_undo_it() {
     let mut baseline = baseline(published("1:a:10"));
     assert_eq!(observe(&mut baseline, "a b", 60, "1:a:10 2:b:60"), "1:a 2:b");
     for old in [None, Some(published("1:a:10"))] {
-        let update = baseline.compare(&reading(old), &Probes::default());
+        let update = compare(&mut baseline, &reading(old), &Probes::default());
         assert!(update.stale && update.records.is_empty());
     }
 }

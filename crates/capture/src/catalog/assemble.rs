@@ -157,6 +157,7 @@ fn storage_stamp(row: &Row) -> Storage {
     Storage {
         table: row.get("part"),
         filenode: row.get("filenode"),
+        tablespace: row.get("tablespace"),
         attached_by: row.get("attached_by"),
         links: row.get("links"),
         toast: Some(row.get("toast")).filter(|toast| *toast != 0),

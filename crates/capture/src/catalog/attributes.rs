@@ -29,6 +29,7 @@ pub(crate) struct Slot {
     /// Of its type. Only a rewrite of the table changes this.
     pub(crate) length: i16,
     pub(crate) is_dropped: bool,
+    pub(crate) written_by: u32,
 }
 
 pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<HashMap<TableId, Vec<Attribute>>, Error> {
@@ -39,9 +40,10 @@ pub(super) async fn read(client: &Connection, ids: &[TableId]) -> Result<HashMap
 /// In the order of their numbers.
 pub(super) async fn slots(client: &Connection, table: TableId) -> Result<Vec<Slot>, Error> {
     const SQL: &str = "
-        SELECT attnum::int4, attlen, attisdropped FROM pg_attribute
+        SELECT attnum::int4, attlen, attisdropped, xmin::text::oid FROM pg_attribute
         WHERE attrelid = $1 AND attnum > 0 AND attgenerated = '' ORDER BY 1";
-    let slot = |row: &Row| Slot { number: row.get(0), length: row.get(1), is_dropped: row.get(2) };
+    let slot =
+        |row: &Row| Slot { number: row.get(0), length: row.get(1), is_dropped: row.get(2), written_by: row.get(3) };
     Ok(client.query_typed(SQL, &[(&table, Type::OID)]).await?.iter().map(slot).collect())
 }
 

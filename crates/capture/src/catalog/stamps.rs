@@ -46,6 +46,8 @@ pub(crate) struct LabelStamp {
 pub(crate) struct Storage {
     pub(crate) table: TableId,
     pub(crate) filenode: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tablespace: Option<u32>,
     /// The transaction that attached the leaf or its nearest ancestor, if that table was not created as a partition. It
     /// is compared only with stamps that 0.1.0 stored, which have no `links`.
     pub(crate) attached_by: Option<u32>,
@@ -84,7 +86,7 @@ pub(crate) struct Leaf {
     pub(crate) name: TableName,
     /// The transaction that last wrote its row in `pg_class`, as one that gives it a new file does.
     pub(crate) written_by: u32,
-    /// Its file is known to be one that `TRUNCATE` made.
+    /// Its files are numbered as `TRUNCATE` and `SET TABLESPACE` number them.
     pub(crate) truncated: bool,
     /// Those of its links that may have brought rows with them, unless their transactions were replayed.
     pub(crate) attachments: Vec<u32>,

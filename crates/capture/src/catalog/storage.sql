@@ -37,6 +37,7 @@ SELECT t.id, t.part, t.links, t.attachments, t.adoptions, t.late_adoptions, t.at
        n.nspname AS schema, c.relname AS name,
        t.part IN (SELECT inhparent FROM pg_inherits WHERE inhdetachpending) AS is_detaching,
        c.relkind = 'r' AS is_leaf, c.relkind = 'f' AS foreign, c.relkind = 'r' AND c.relpersistence = 'u' AS unlogged,
+       c.reltablespace AS tablespace,
        c.relfilenode AS filenode, c.reltoastrelid AS toast, c.xmin::text::oid AS written_by, c.relreplident = 'f' AS full,
        -- TRUNCATE numbers its files in a row. Whatever copies rows first makes a table, whose types take the next numbers.
        c.relfilenode::int8 + 1 IN (

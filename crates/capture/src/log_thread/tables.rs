@@ -200,8 +200,8 @@ impl StreamedTables {
     }
 
     /// Takes in a reading of the catalog. The caller must write the update's records before any further change.
-    pub(super) fn compare(&mut self, reading: &Reading, probes: &Probes) -> Update {
-        let update = self.baseline.compare(reading, probes);
+    pub(super) fn compare(&mut self, reading: &Reading, probes: &Probes, marker: u32) -> Update {
+        let update = self.baseline.compare(reading, probes, marker);
         for record in &update.records {
             if let Body::Definition(table) = record {
                 self.follow_schema(table.id);

@@ -1,6 +1,6 @@
 //! A transaction that stays open can act after one with a higher id, and after a reading that could not see it.
 
-use walrace_tests::{Cluster, Rig};
+use walrace_tests::{Cluster, Rig, Stack};
 
 use super::{await_waiter, open_transaction};
 
@@ -64,6 +64,20 @@ fn an_older_transactions_row_does_not_hide_a_rewrite() {
 }
 
 #[test]
+fn an_older_transactions_row_does_not_hide_a_partitions_unlogged_load() {
+    let rig = Rig::new(&format!("{ROOT} CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)"));
+    rig.start_live();
+    rig.kill();
+    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
+    rig.publisher.sql(
+        "BEGIN; TRUNCATE m; ALTER TABLE m1 SET UNLOGGED; INSERT INTO m VALUES (2); ALTER TABLE m1 SET LOGGED; COMMIT",
+    );
+    older.execute("INSERT INTO m VALUES (4); COMMIT");
+    rig.start();
+    rig.assert_same();
+}
+
+#[test]
 fn a_partition_whose_writer_is_open_when_its_root_joins_does_not_count_as_empty() {
     let cluster = Cluster::start();
     let rig = Rig::on(cluster.servers(), "");
@@ -99,6 +113,47 @@ fn a_member_that_came_and_went_across_a_reading_is_found_after_a_crash() {
     cluster.crash();
     cluster.resume();
     rig.start();
+    rig.assert_same();
+}
+
+/// On a publisher where nothing else takes a transaction id.
+fn with_an_enum(cluster: &Cluster) -> Rig {
+    let rig = Rig::on(Stack { publisher: cluster.server(), ..Stack::shared() }, "");
+    rig.publisher.sql(
+        "CREATE TYPE e AS ENUM ('a', 'b'); CREATE TABLE t(id int PRIMARY KEY, v e); CREATE PUBLICATION p FOR TABLE t",
+    );
+    rig.start_live();
+    rig
+}
+
+#[test]
+fn a_writer_above_the_readings_xmax_does_not_get_the_new_meaning_of_a_name() {
+    let cluster = Cluster::start();
+    let rig = with_an_enum(&cluster);
+    rig.kill();
+    let rename = open_transaction(&rig.publisher, "ALTER TYPE e RENAME VALUE 'a' TO 'a_old'");
+    let writer = open_transaction(&rig.publisher, "INSERT INTO t VALUES (1, 'a')");
+    rename.execute("COMMIT");
+    rig.start();
+    rig.wait();
+    rig.publisher.sql("ALTER TYPE e ADD VALUE 'a'");
+    rig.wait();
+    writer.execute("COMMIT");
+    rig.assert_same();
+}
+
+#[test]
+fn a_writer_that_is_younger_than_a_rename_does_not_get_the_new_meaning_of_a_name() {
+    let cluster = Cluster::start();
+    let rig = with_an_enum(&cluster);
+    rig.kill();
+    rig.publisher.sql("ALTER TYPE e ADD VALUE 'x'");
+    let rename = open_transaction(&rig.publisher, "ALTER TYPE e RENAME VALUE 'x' TO 'y'; ALTER TYPE e ADD VALUE 'x'");
+    let writer = open_transaction(&rig.publisher, "INSERT INTO t VALUES (1, 'x')");
+    rename.execute("COMMIT; SELECT pg_current_xact_id()");
+    rig.start();
+    rig.wait();
+    writer.execute("COMMIT");
     rig.assert_same();
 }
 

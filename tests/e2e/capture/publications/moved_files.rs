@@ -1,0 +1,29 @@
+//! `SET TABLESPACE` numbers a table's files as `TRUNCATE` does, but keeps the rows.
+
+use walrace_tests::{Cluster, Rig};
+
+#[test]
+fn a_move_to_another_tablespace_hides_no_rewrite() {
+    let cluster = Cluster::start();
+    cluster.create_tablespace("other");
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(
+        "CREATE TABLE retyped(id int PRIMARY KEY, v int); INSERT INTO retyped VALUES (1, 1);
+         CREATE TABLE widened(id int PRIMARY KEY, v text); INSERT INTO widened VALUES (1, 'a');
+         CREATE TABLE m(id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE m1 PARTITION OF m DEFAULT;
+         CREATE PUBLICATION p FOR TABLE retyped, widened, m WITH (publish_via_partition_root)",
+    );
+    rig.start_live();
+    for statements in [
+        "ALTER TABLE retyped ALTER v TYPE int USING v * 100;
+         ALTER TABLE retyped SET TABLESPACE other; ALTER INDEX retyped_pkey SET TABLESPACE other",
+        "UPDATE widened SET v = 'b'; ALTER TABLE widened ADD w int DEFAULT 7;
+         VACUUM FULL widened; ALTER TABLE widened SET TABLESPACE other",
+        "ALTER TABLE m1 SET UNLOGGED; INSERT INTO m VALUES (1); ALTER TABLE m1 SET LOGGED; ALTER TABLE m1 SET TABLESPACE other",
+    ] {
+        rig.kill();
+        rig.publisher.sql(statements);
+        rig.start();
+        rig.assert_same();
+    }
+}
