@@ -210,11 +210,12 @@ async fn first_rows(
     let names: Vec<_> = added.iter().map(|column| quote_ident(&column.name)).collect();
     let value = |name: &String| format!("CASE num_nulls({name}) WHEN 0 THEN format('%s', {name}) END");
     let (values, columns) = (names.iter().map(value).collect::<Vec<_>>().join(", "), names.join(", "));
-    // A frozen row keeps its id, whose age turns negative in time.
+    // A frozen row keeps its id, whose age turns negative in time. A change overwrites cmin, even if it is rolled back.
     let sql = format!(
         "SELECT pg_relation_filenode($1::regclass), oldest.* FROM (SELECT) one LEFT JOIN (
              SELECT xmin::text::oid, ctid = '(0,1)', ARRAY[{values}]::text[],
-                    cmin::text::int8 > (SELECT c.cmin::text::int8 FROM pg_class c WHERE c.oid = $1::regclass),
+                    xmax = '0' AND cmin::text::int8 > (
+                        SELECT c.cmin::text::int8 FROM pg_class c WHERE c.oid = $1::regclass AND c.xmax = '0'),
                     cmin = '0' AND xmax = '0'
              FROM (SELECT xmin, xmax, cmin, ctid{}{columns} FROM ONLY {table} LIMIT {limit}) first
              ORDER BY abs(age(first.xmin)::int8) DESC, first.ctid LIMIT 1

@@ -9,6 +9,17 @@ impl Comparison<'_> {
     pub(super) fn own_file(&self) -> Option<&'static str> {
         let (before, after, leaf) = self.with_new_file().next()?;
         let (operations, altered) = (self.now.table.operations, self.column_writers().next().is_some());
+        // ATTACH and DETACH write every column's row. A truncate between them is not streamed under the table's name.
+        let may_have_been_a_partition = self.evidence.reading.publication.via_root
+            && self.column_writers().count() == self.now.stamps.columns.len();
+        if may_have_been_a_partition
+            && !self.last.empty.contains(&after.table)
+            && self.evidence.surviving_row(after.table).is_none()
+        {
+            return Some(
+                "it has a new file and all its columns were altered, so it may have been truncated as a partition",
+            );
+        }
         // A table can be made unlogged and logged again, and that leaves no other trace in the catalog.
         let may_have_been_unlogged = !self.now.stamps.is_listed_by_name() && self.evidence.horizon.is_some();
         let harmless = match before.toast.zip(after.toast) {

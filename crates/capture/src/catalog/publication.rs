@@ -10,6 +10,7 @@ use crate::Error;
 pub(crate) struct Publication {
     pub(crate) operations: Operations,
     pub(crate) publishes_generated: bool,
+    pub(crate) via_root: bool,
     pub(crate) stamp: PublicationStamp,
     /// Where its row lies in `pg_publication`, and where all the rows do.
     pub(crate) place: u32,
@@ -21,7 +22,7 @@ impl Publication {
         const SQL: &str = "
             SELECT p.oid AS id, p.xmin::text::oid AS written_by, pubname = $1 AS wanted, to_jsonb(p)::text AS values,
                    pubinsert, pubupdate, pubdelete, pubtruncate, to_jsonb(p) ->> 'pubgencols' = 's' IS TRUE AS generated,
-                   (tid[0] * 1000 + tid[1])::int8::oid AS place
+                   pubviaroot, (tid[0] * 1000 + tid[1])::int8::oid AS place
             FROM pg_publication p, LATERAL (SELECT p.ctid::text::point) location(tid)";
         let rows = client.query(SQL, &[&name]).await?;
         let row = rows.iter().find(|row| row.get("wanted")).ok_or_else(|| {
@@ -36,6 +37,7 @@ impl Publication {
                 delete: row.get("pubdelete"),
                 truncate: row.get("pubtruncate"),
             },
+            via_root: row.get("pubviaroot"),
             publishes_generated: row.get("generated"),
             stamp: PublicationStamp {
                 id: row.get("id"),

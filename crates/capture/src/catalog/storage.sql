@@ -4,13 +4,13 @@ WITH RECURSIVE tree(id, part, links, attachments, adoptions, late_adoptions, att
     SELECT id, id, '{}'::oid[], '{}'::oid[], '{}'::oid[], '{}'::oid[], NULL::oid, '{}'::name[], '{}'::text[] FROM unnest($1::oid[]) id
     UNION ALL
     SELECT t.id, c.oid, t.links || i.xmin::text::oid,
-           -- CREATE ... PARTITION OF writes a column's row together with the row type. ATTACH writes them all again.
-           CASE WHEN i.xmin = y.xmin AND EXISTS (
+           -- CREATE ... PARTITION OF writes all columns' rows in one command. ATTACH writes them again, but for the system
+           -- columns'. An update or a delete overwrites cmin, even if it is rolled back.
+           CASE WHEN i.xmin = made.xmin AND made.xmax = '0' AND EXISTS (
                SELECT FROM pg_attribute a
-               WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = y.xmin AND a.cmin = y.cmin
+               WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = made.xmin AND a.cmin = made.cmin AND a.xmax = '0'
            ) THEN t.attachments ELSE t.attachments || i.xmin::text::oid END,
            CASE WHEN i.xmin = made.xmin THEN t.adoptions ELSE t.adoptions || i.xmin::text::oid END,
-           -- A delete overwrites cmin, even if it is rolled back.
            CASE WHEN i.xmin = made.xmin OR i.cmin = '0' AND i.xmax = '0' THEN t.late_adoptions
                 ELSE t.late_adoptions || i.xmin::text::oid END,
            CASE WHEN i.xmin = y.xmin THEN t.attached_by ELSE i.xmin::text::oid END,
