@@ -22,3 +22,13 @@ ALTER TABLE loaded SET LOGGED;
 COMMIT;
 -- @start
 -- @same
+-- @publisher
+BEGIN;
+TRUNCATE emptied;
+INSERT INTO emptied VALUES (5);
+ALTER TABLE emptied SET UNLOGGED;
+DELETE FROM emptied;
+ALTER TABLE emptied SET LOGGED;
+INSERT INTO emptied VALUES (6);
+COMMIT;
+-- @same

@@ -34,10 +34,10 @@ pub(crate) enum LeafContents {
 pub(crate) struct OldestRow {
     pub(crate) written_by: u32,
     pub(crate) begins_file: bool,
-    /// If one transaction wrote it and the table's row in `pg_class`, it wrote that first. A rewrite does the opposite.
-    pub(crate) is_from_later_command: bool,
-    /// It was its transaction's first write, unless that was replayed.
-    pub(crate) is_from_first_command: bool,
+    /// Which of its transaction's commands wrote it, if that is still known. After a replay it is 0 for all.
+    pub(crate) command: Option<u32>,
+    /// The same for the table's row in `pg_class`, which a rewrite writes after the rows, and a truncate before.
+    pub(crate) class_command: Option<u32>,
     /// Its value in each column that was added since the last probe, by the column's number.
     pub(crate) added: HashMap<i32, Option<String>>,
 }
@@ -214,9 +214,8 @@ async fn first_rows(
     let sql = format!(
         "SELECT pg_relation_filenode($1::regclass), oldest.* FROM (SELECT) one LEFT JOIN (
              SELECT xmin::text::oid, ctid = '(0,1)', ARRAY[{values}]::text[],
-                    xmax = '0' AND cmin::text::int8 > (
-                        SELECT c.cmin::text::int8 FROM pg_class c WHERE c.oid = $1::regclass AND c.xmax = '0'),
-                    cmin = '0' AND xmax = '0'
+                    CASE WHEN xmax = '0' THEN cmin::text::oid END,
+                    (SELECT c.cmin::text::oid FROM pg_class c WHERE c.oid = $1::regclass AND c.xmax = '0')
              FROM (SELECT xmin, xmax, cmin, ctid{}{columns} FROM ONLY {table} LIMIT {limit}) first
              ORDER BY abs(age(first.xmin)::int8) DESC, first.ctid LIMIT 1
          ) oldest ON true",
@@ -226,9 +225,8 @@ async fn first_rows(
     let oldest = |written_by| {
         let values: Vec<Option<String>> = row.get(3);
         let added = added.iter().map(|column| column.number).zip(values).collect();
-        let is_from_later_command = row.get::<_, Option<bool>>(4) == Some(true);
-        let (begins_file, is_from_first_command) = (row.get(2), row.get(5));
-        LeafContents::Rows(OldestRow { written_by, begins_file, is_from_later_command, is_from_first_command, added })
+        let (begins_file, command, class_command) = (row.get(2), row.get(4), row.get(5));
+        LeafContents::Rows(OldestRow { written_by, begins_file, command, class_command, added })
     };
     let is_same_file = row.get::<_, Option<u32>>(0) == Some(storage.filenode);
     Ok(is_same_file.then(|| row.get::<_, Option<u32>>(1).map_or(LeafContents::Empty, oldest)))

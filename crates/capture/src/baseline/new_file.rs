@@ -56,12 +56,15 @@ impl Comparison<'_> {
             Some(LeafContents::Rows(row)) if !activity.wrote(id, row.written_by) => false,
             // The transaction that made the file wrote the oldest row, as a rewrite would. Only a truncate excuses that.
             Some(LeafContents::Rows(row)) if row.written_by == leaf.written_by => {
-                is_from_truncate && row.is_from_later_command && self.column_writers().next().is_none()
+                let follows_file = row.command.zip(row.class_command).is_some_and(|(row, class)| row > class);
+                // A later command may have emptied the table again, while it was unlogged.
+                let hides_no_loss = keeps_absent_rows || row.class_command == Some(0);
+                is_from_truncate && follows_file && hides_no_loss && self.column_writers().next().is_none()
             }
             // Rewritten rows would begin the file. The row with the lowest id may have been written after them.
             Some(LeafContents::Rows(row)) => {
                 let is_first_row = activity.first_write(id) == Some(row.written_by)
-                    && row.is_from_first_command
+                    && row.command == Some(0)
                     && !self.may_be_replayed(row.written_by)
                     && (self.now.stamps.is_listed_by_name() || keeps_absent_rows);
                 row.begins_file
