@@ -77,6 +77,9 @@ pub(crate) struct LoggedTable {
     /// Transactions below this were open at the last reading, and may have been prepared before a crash or failover.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replayed_below: Option<u32>,
+    /// The stream has brought this transaction's truncate, and no reading has seen it yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    truncated_by: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -112,6 +115,13 @@ impl Baseline {
 
     pub(crate) fn describes(&self, relation: &Relation) -> bool {
         self.tables.get(&relation.id).is_some_and(|known| relation::matches(relation, known))
+    }
+
+    /// The message's names that the table's last definition lacks, or none if there is no such definition.
+    pub(crate) fn new_column_names<'a>(&self, relation: &'a Relation) -> Vec<&'a str> {
+        let Some(known) = self.tables.get(&relation.id) else { return Vec::new() };
+        let names = relation.columns.iter().map(|column| &*column.name);
+        names.filter(|name| known.table.carried().all(|column| column.name != *name)).collect()
     }
 
     pub(crate) fn has_partitions(&self) -> bool {
@@ -225,12 +235,16 @@ impl Baseline {
 
     pub(crate) fn observe_truncate(&mut self, table: TableId, xid: u32) {
         self.activity.note_truncate(table, xid);
+        if self.tables.get_mut(&table).is_some_and(|known| known.truncated_by.replace(xid).is_none()) {
+            self.changed.insert(table);
+        }
     }
 
-    /// Notes a partition that has rows in the log, so that the next reading raises a doubt if it has gone.
-    pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32, row: Option<RowDigest>) {
+    /// Notes a partition that has rows in the log, so that the next reading raises a doubt if it has gone. Returns whether
+    /// the partition is new.
+    pub(crate) fn observe_leaf(&mut self, root: TableId, leaf: TableId, xid: u32, row: Option<RowDigest>) -> bool {
         let has_leaf = |stamps: &VersionStamps| stamps.storage.iter().any(|storage| storage.table == leaf);
-        let Some(known) = self.tables.get_mut(&root) else { return };
+        let Some(known) = self.tables.get_mut(&root) else { return false };
         self.activity.note_announcement(leaf, xid);
         if known.erase_bounds(leaf) && !std::mem::replace(&mut known.has_erased_bounds, true) {
             self.changed.insert(root);
@@ -240,7 +254,7 @@ impl Baseline {
             self.changed.insert(root);
         }
         match &mut known.stamps {
-            Some(stamps) if has_leaf(stamps) => return,
+            Some(stamps) if has_leaf(stamps) => return false,
             Some(stamps) => {
                 stamps.storage.push(Storage { table: leaf, filenode: Storage::UNKNOWN_FILE, ..Storage::default() });
                 known.first_rows.extend(row.map(|digest| (leaf, FirstRow::WrittenOnce { xid, digest })));
@@ -258,6 +272,12 @@ impl Baseline {
                 self.changed.insert(*id);
             }
         }
+        true
+    }
+
+    /// Notes links of a new partition that are known to be the first that their tables have had.
+    pub(crate) fn observe_first_links(&mut self, leaf: TableId, links: Vec<u32>) {
+        self.activity.note_first_links(leaf, links);
     }
 
     /// Takes in a reading of the catalog, whose place in the stream is that of transaction `marker`.
@@ -364,6 +384,7 @@ impl Update {
             new_names: comparison.as_ref().map(Comparison::names_to_keep).unwrap_or_default(),
             label_places: now.label_places.clone(),
             replayed_below: replay::still_open_below(last, now, evidence.reading),
+            truncated_by: last.and_then(|last| last.truncated_by).filter(|xid| is_unseen(*xid)),
             ..LoggedTable::default()
         }
     }

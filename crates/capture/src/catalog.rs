@@ -9,7 +9,9 @@ mod attributes;
 mod deparsed;
 mod digest;
 mod facts;
+mod index_entries;
 mod label_places;
+mod links;
 mod members;
 mod publication;
 mod requirements;
@@ -32,6 +34,7 @@ pub(crate) use assemble::generated_key_defect;
 pub(crate) use attributes::{Attribute, Slot, recent_replacements};
 pub(crate) use facts::{FactSources, assume_origin, recent_ancestors, upstream};
 pub(crate) use label_places::{LabelPlaces, PlacesByType};
+pub(crate) use links::first_links;
 pub(crate) use members::{MemberCatalog, Routes};
 pub(crate) use publication::Publication;
 pub(crate) use requirements::{check_requirements, operations, unmet_requirements};
@@ -120,6 +123,8 @@ pub(crate) struct TableLookup {
     pub(crate) operations: Operations,
     pub(crate) attributes: Vec<Attribute>,
     pub(crate) slots: Vec<Slot>,
+    /// A dropped column may have had a name that is new in the stream.
+    pub(crate) may_reuse_name: bool,
     /// The columns of its replica identity's index, where some of them may go unsent.
     pub(crate) key: Vec<String>,
     pub(crate) types: Types,
@@ -235,7 +240,7 @@ pub(crate) async fn try_read(
         parents: parts.parents,
         members: with_statistics(parts.member_ids),
         deparsed,
-        server: Server { allows_prepared: parts.allows_prepared, overlooks_attach: !parts.notices_partitions },
+        server: parts.server,
         ..reading
     })
 }
@@ -244,13 +249,17 @@ pub(crate) async fn look_up_table(
     client: &Connection,
     publication: &str,
     table: TableId,
+    new_names: &[&str],
     xid: u32,
 ) -> Result<TableLookup, Error> {
     let is_before_commit = !Visibility::read(client).await?.sees(xid);
     let attributes = attributes::read(client, &[table]).await?.remove(&table).unwrap_or_default();
+    let slots = attributes::slots(client, table).await?;
+    let has_dropped = slots.iter().any(|slot| slot.is_dropped);
     Ok(TableLookup {
         operations: operations(client, publication).await?,
-        slots: attributes::slots(client, table).await?,
+        slots,
+        may_reuse_name: has_dropped && attributes::may_be_reused(client, table, new_names).await?,
         // From version 18 the server refuses to send part of a key.
         key: if client.version() < 18 { attributes::key(client, table).await? } else { Vec::new() },
         types: Types::read(client, attributes.iter().map(|attribute| attribute.type_id).collect()).await?,
@@ -282,13 +291,12 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
         parents,
         member_ids: members::ids(client).await?,
         streams_generated: client.version() >= 18,
-        notices_partitions: client.version() >= 15,
         types: Types::read(client, type_ids(&attributes)).await?,
         attributes,
         fact_sources: FactSources::read(client, &ids).await?,
         storage: by_table(client, include_str!("catalog/storage.sql"), &ids).await?,
         recovery: recovery.get("mark"),
-        allows_prepared: recovery.get("allows_prepared"),
+        server: Server { allows_prepared: recovery.get("allows_prepared"), overlooks_attach: client.version() < 15 },
         ids,
     };
     Ok((parts, digests))

@@ -258,7 +258,7 @@ impl LogThread {
         let Update { records, stale, repartitioned } =
             self.tables.compare(&poll.findings.reading, &poll.findings.probes, header.xid);
         let [schema, sequences] = self.facts.advance(&poll);
-        self.needs_new_stream |= repartitioned && self.version < 15;
+        self.needs_new_stream |= repartitioned && poll.findings.reading.server.overlooks_attach;
         if stale {
             self.poller.request_poll();
         }

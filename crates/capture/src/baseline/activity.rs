@@ -25,6 +25,8 @@ pub(super) struct Activity {
     last_announcement: HashMap<TableId, u32>,
     /// The first transaction to write to a table that was empty, or to a new partition.
     first_write: HashMap<TableId, u32>,
+    /// Those links of a new partition that were their tables' first, at some time after that write.
+    first_links: HashMap<TableId, Vec<u32>>,
     /// By a label's id and the transaction that last wrote it: the marker of the first reading to show that.
     labels_shown: HashMap<(u32, u32), u32>,
     /// The last reading was this session's, so no write since has been missed.
@@ -58,6 +60,10 @@ impl Activity {
         self.first_write.insert(leaf, xid);
     }
 
+    pub(super) fn note_first_links(&mut self, leaf: TableId, links: Vec<u32>) {
+        self.first_links.insert(leaf, links);
+    }
+
     pub(super) fn note_labels(&mut self, reading: &Reading, marker: u32) {
         let shown = |version| (version, self.labels_shown.get(&version).copied().unwrap_or(marker));
         self.labels_shown = reading.changed_labels().map(shown).collect();
@@ -72,6 +78,7 @@ impl Activity {
         self.emptied.retain(|table| self.last_truncate.contains_key(table));
         self.last_announcement.retain(is_recent);
         self.first_write.retain(is_recent);
+        self.first_links.retain(|leaf, _| self.first_write.contains_key(leaf));
         self.is_whole = true;
     }
 
@@ -86,10 +93,6 @@ impl Activity {
 
     pub(super) fn may_have_written(&self, table: TableId) -> bool {
         !self.is_whole || self.last_write.contains_key(&table)
-    }
-
-    pub(super) fn may_have_truncated(&self, table: TableId) -> bool {
-        !self.is_whole || self.last_truncate.contains_key(&table)
     }
 
     pub(super) fn last_write(&self, table: TableId) -> Option<u32> {
@@ -114,5 +117,9 @@ impl Activity {
 
     pub(super) fn first_write(&self, leaf: TableId) -> Option<u32> {
         self.first_write.get(&leaf).copied()
+    }
+
+    pub(super) fn is_first_link(&self, leaf: TableId, link: u32) -> bool {
+        self.first_links.get(&leaf).is_some_and(|links| links.contains(&link))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::doubt::{Comparison, Evidence, REWRITTEN};
 use crate::catalog::{Leaf, Storage};
-use crate::probe::LeafContents;
+use crate::probe::{LeafContents, OldestRow};
 
 impl Comparison<'_> {
     /// The reason to doubt an ordinary table that has a new file.
@@ -38,9 +38,17 @@ impl Comparison<'_> {
     /// Whether the leaf's new file is known to be one that `TRUNCATE` made.
     pub(super) fn is_truncated(&self, before: &Storage, after: &Storage, leaf: &Leaf) -> bool {
         let is_streamed = self.now.table.operations.truncate && !self.now.partitioned;
+        // A move to another tablespace and back numbers the files alike, and would hide a rewrite before it.
+        let may_be_rewritten = |row: &OldestRow| {
+            let is_load =
+                row.written_by == leaf.written_by && self.evidence.activity.wrote(self.now.table.id, row.written_by);
+            !is_load && self.column_writers().any(|xid| xid == row.written_by)
+        };
         leaf.truncated
             && before.tablespace == after.tablespace
-            && (!is_streamed || self.evidence.activity.may_have_truncated(after.table))
+            && (before.toast.is_none() || before.toast == after.toast)
+            && (!is_streamed || self.last.truncated_by.is_some())
+            && !self.evidence.oldest_row(after.table).is_some_and(may_be_rewritten)
     }
 
     /// Whether an ordinary table's new file holds what the stream would have it hold.

@@ -11,10 +11,13 @@ use crate::probe::LeafContents;
 impl Comparison<'_> {
     /// Whether a partition came or went.
     pub(super) fn is_repartitioned(&self) -> bool {
-        let (earlier, later) = (by_leaf(self.before), by_leaf(&self.now.stamps));
-        let is_attached =
-            |(storage, leaf): (&Storage, &Leaf)| self.is_attached(earlier.get(&storage.table).copied(), storage, leaf);
-        earlier.keys().any(|leaf| !later.contains_key(leaf)) || self.now.storage().any(is_attached)
+        let later = by_leaf(&self.now.stamps);
+        self.before.storage.iter().any(|leaf| !later.contains_key(&leaf.table)) || self.has_attached_leaf()
+    }
+
+    fn has_attached_leaf(&self) -> bool {
+        let earlier = by_leaf(self.before);
+        self.now.storage().any(|(after, leaf)| self.is_attached(earlier.get(&after.table).copied(), after, leaf))
     }
 
     /// Whether the leaf may have come by `ATTACH PARTITION` since it was as `before`.
@@ -29,7 +32,7 @@ impl Comparison<'_> {
         if earlier.keys().any(|leaf| !later.contains_key(leaf) && !was_empty(leaf) && !excused.contains(leaf)) {
             return Some("a partition was detached or dropped");
         }
-        let known_links: HashSet<_> = self.before.storage.iter().flat_map(|storage| &storage.links).flatten().collect();
+        let known_links = self.known_links();
         let mut reason = None;
         for (after, leaf) in self.now.storage().filter(|(after, _)| !excused.contains(&after.table)) {
             let id = after.table;
@@ -47,7 +50,7 @@ impl Comparison<'_> {
                 self.evidence.is_empty(self.now, id) && !self.last.first_rows.contains_key(&id) && !may_be_withheld;
             let attached = match before {
                 Some(before) => is_relinked(before, after) && !(was_empty(&id) && is_empty),
-                None if is_empty || self.is_filled_by_stream(after, leaf) => continue,
+                None if is_empty || self.is_filled_by_stream(after, leaf, &known_links) => continue,
                 None => self.attachments(after, leaf).any(|link| !known_links.contains(link)),
             };
             if attached {
@@ -65,9 +68,7 @@ impl Comparison<'_> {
         // A new column's `missing_value` is taken from any of the leaves.
         let has_old_value =
             |column: &Column| column.number > self.before.last_column() && column.missing_value.is_some();
-        let is_attached =
-            |(after, leaf): (&Storage, &Leaf)| self.is_attached(earlier.get(&after.table).copied(), after, leaf);
-        if self.now.table.carried().any(has_old_value) && self.now.storage().any(is_attached) {
+        if self.now.table.carried().any(has_old_value) && self.has_attached_leaf() {
             return Some("a column was added, and a partition attached that may have another default for it");
         }
         reason.map(|reason| if self.column_writers().next().is_some() { REWRITTEN } else { reason })
@@ -80,15 +81,16 @@ impl Comparison<'_> {
     }
 
     /// Whether the partition's file begins with the first row that the stream brought for it.
-    fn is_filled_by_stream(&self, storage: &Storage, leaf: &Leaf) -> bool {
+    fn is_filled_by_stream(&self, storage: &Storage, leaf: &Leaf, known_links: &HashSet<u32>) -> bool {
         self.evidence.oldest_row(leaf.name.id).is_some_and(|row| {
-            let is_recent =
-                |link: &&u32| self.evidence.horizon.is_none_or(|horizon| !Visibility::precedes(**link, horizon));
-            let mut recent_links = self.attachments(storage, leaf).filter(is_recent);
+            // A frozen link keeps its writer's id, which cannot be compared with a recent one.
+            let is_old = |link: u32| self.evidence.horizon.is_some() && !self.evidence.is_recent(link);
             row.begins_file
                 && self.evidence.activity.first_write(leaf.name.id) == Some(row.written_by)
-                && recent_links.all(|link| Visibility::precedes(*link, row.written_by))
-                && !self.may_have_been_away(leaf)
+                && self
+                    .attachments(storage, leaf)
+                    .all(|link| is_old(*link) || Visibility::precedes(*link, row.written_by))
+                && !self.may_have_been_away(leaf, known_links)
                 && leaf.has_linked_file(storage)
                 && row.written_by != leaf.written_by
                 && self.column_writers().all(|xid| xid != row.written_by)
@@ -96,11 +98,15 @@ impl Comparison<'_> {
     }
 
     /// Whether a link may be newer than a write through the root that has a higher id. Ids are given as transactions
-    /// begin to write, so an older one may have gone on to detach the table and attach it again.
-    pub(super) fn may_have_been_away(&self, leaf: &Leaf) -> bool {
-        let is_known = |link: &u32| self.before.storage.iter().flat_map(|it| &it.links).any(|all| all.contains(link));
-        let is_late = |link: &u32| leaf.late_adoptions.contains(link) || self.may_be_replayed(*link);
-        leaf.adoptions.iter().any(|link| self.evidence.is_recent(*link) && is_late(link) && !is_known(link))
+    /// begin to write, so an older one may have gone on to attach the table again.
+    pub(super) fn may_have_been_away(&self, leaf: &Leaf, known_links: &HashSet<u32>) -> bool {
+        let is_first = |link: u32| self.evidence.activity.is_first_link(leaf.name.id, link);
+        leaf.adoptions.iter().any(|link| !known_links.contains(link) && !is_first(*link))
+    }
+
+    /// The transactions that the last reading showed to have linked any of the table's partitions.
+    pub(super) fn known_links(&self) -> HashSet<u32> {
+        self.before.storage.iter().flat_map(|storage| &storage.links).flatten().copied().collect()
     }
 
     /// Whether a streamed truncate of the root explains the leaf's new file. Not if that transaction also wrote rows,

@@ -33,8 +33,8 @@ pub(super) fn is_possible(
         };
         // Its successor may since have got another name or type, or have been dropped in turn.
         let has_successor = !is_sent(gone) || new.iter().any(|slot| slot.length == gone.length && !is_sent(slot));
-        // It may also have been renamed first, unless it was dropped before the row was written.
-        let may_be_renamed = !is_sent(gone) && !Visibility::precedes(gone.written_by, xid);
+        // It may also have been renamed first, even if an older transaction than the row's dropped it.
+        let may_be_renamed = !is_sent(gone) && (present.may_reuse_name || !Visibility::precedes(gone.written_by, xid));
         let may_be_it = |(sent, taken_for): (&RelationColumn, &Column)| {
             sent.type_id == *type_id
                 && (sent.name == column.name && has_successor || may_be_renamed && taken_for.number > highest)

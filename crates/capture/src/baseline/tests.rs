@@ -31,8 +31,8 @@ fn attributes(columns: &str) -> Vec<Attribute> {
 
 fn leaf(written_by: u32) -> Leaf {
     let name = TableName { id: 0, schema: "s".into(), name: "leaf".into() };
-    let (attachments, adoptions, late_adoptions) = Default::default();
-    Leaf { name, written_by, truncated: false, attachments, adoptions, late_adoptions }
+    let (attachments, adoptions) = Default::default();
+    Leaf { name, written_by, truncated: false, attachments, adoptions }
 }
 
 fn published(columns: &str) -> Published {
@@ -331,13 +331,13 @@ fn a_change_to_a_partition_is_a_doubt_only_if_it_may_move_rows() {
     assert_eq!(add(true).holding(2, None).records(), "");
     let gained = r#"gained_rows {"table":1,"partitions":[4]}; doubt: a partition was attached"#;
     assert_eq!(add(true).holding(2, Some(60)).records(), gained);
-    let filled_later = add(true).with(|it| it.baseline.observe_leaf(1, 4, 70, Some([0; 32])));
+    let filled_later = add(true).with(|it| _ = it.baseline.observe_leaf(1, 4, 70, Some([0; 32])));
     assert_eq!(filled_later.holding(2, Some(70)).records(), "");
 
     let remove = |at| move |it: &mut Interval| _ = (it.now.stamps.storage.remove(at), it.now.leaves.remove(at));
     assert!(Interval::of_root().with(remove(0)).records().contains("detached"));
     assert_eq!(Interval::of_root().with(remove(1)).records(), "");
-    let filled = Interval::of_root().with(|it| it.baseline.observe_leaf(1, 3, 55, Some([0; 32])));
+    let filled = Interval::of_root().with(|it| _ = it.baseline.observe_leaf(1, 3, 55, Some([0; 32])));
     assert!(filled.with(remove(1)).records().contains("detached"));
 
     assert_eq!(Interval::of_root().new_file(0, Some(20)).records(), "");

@@ -8,7 +8,8 @@ use walrace_event::{Column, Identity, Problem, Table, TableId, TableName};
 use walrace_postgres::quote_qualified;
 
 use super::{
-    Attribute, Bound, Deparsed, FactSources, Leaf, Publication, Published, Routes, Storage, Types, VersionStamps,
+    Attribute, Bound, Deparsed, FactSources, Leaf, Publication, Published, Routes, Server, Storage, Types,
+    VersionStamps,
 };
 
 pub(super) struct CatalogRows {
@@ -18,14 +19,12 @@ pub(super) struct CatalogRows {
     pub(super) member_ids: [Vec<u32>; 2],
     pub(super) ids: Vec<TableId>,
     pub(super) streams_generated: bool,
-    /// The stream follows `ATTACH` and `DETACH PARTITION` at once.
-    pub(super) notices_partitions: bool,
     pub(super) types: Types,
     pub(super) fact_sources: FactSources,
     pub(super) attributes: HashMap<TableId, Vec<Attribute>>,
     pub(super) storage: HashMap<TableId, Vec<Row>>,
     pub(super) recovery: String,
-    pub(super) allows_prepared: bool,
+    pub(super) server: Server,
 }
 
 impl CatalogRows {
@@ -110,7 +109,7 @@ impl CatalogRows {
             let column = key.filter(|key| table.carried().any(|column| column.name == *key))?;
             Some(Bound { column, values: values? })
         };
-        keys.into_iter().zip(values).filter(|_| self.notices_partitions).map(bound).collect()
+        keys.into_iter().zip(values).filter(|_| !self.server.overlooks_attach).map(bound).collect()
     }
 
     fn is_sent(&self, attribute: &Attribute, listed: Option<&[i32]>) -> bool {
@@ -172,7 +171,6 @@ fn leaf(row: &Row) -> Leaf {
         truncated: row.get("truncated"),
         attachments: row.get("attachments"),
         adoptions: row.get("adoptions"),
-        late_adoptions: row.get("late_adoptions"),
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
-use walrace_event::{Column, Encoding, TableId};
+use walrace_event::{Column, Encoding, TableId, quote_literal};
 use walrace_postgres::Connection;
 
+use super::index_entries;
 use crate::Error;
 
 /// A column as the catalog has it, whether or not it is published.
@@ -45,6 +46,17 @@ pub(super) async fn slots(client: &Connection, table: TableId) -> Result<Vec<Slo
     let slot =
         |row: &Row| Slot { number: row.get(0), length: row.get(1), is_dropped: row.get(2), written_by: row.get(3) };
     Ok(client.query_typed(SQL, &[(&table, Type::OID)]).await?.iter().map(slot).collect())
+}
+
+/// Whether two of the table's columns may have had one of the names, since a change that the slot has not been told of.
+pub(super) async fn may_be_reused(client: &Connection, table: TableId, names: &[&str]) -> Result<bool, Error> {
+    for name in names.iter().map(|name| quote_literal(name)) {
+        let versions = format!("SELECT attnum FROM pg_attribute WHERE attrelid = '{table}' AND attname = {name}");
+        if index_entries::count(client, &versions).await? != [1] {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The tables that have dropped a column since the transaction `horizon`, or ever, and may have added one too.

@@ -1,9 +1,9 @@
 //! The catalogs that list the tables and the schemas of all the database's publications.
 
-use tokio_postgres::SimpleQueryMessage;
 use walrace_distribution::CatalogCounts;
 use walrace_postgres::Connection;
 
+use super::index_entries;
 use crate::Error;
 
 /// The two ways into a publication that can change a member's row filter.
@@ -46,7 +46,7 @@ pub(super) async fn statistics(client: &Connection) -> Result<[CatalogCounts; 2]
         WHERE d.datname = current_database() ORDER BY place";
     let mut both = [CatalogCounts::default(); 2];
     if client.version() >= 15 {
-        let (rows, entries) = (client.query_typed(SQL, &[]).await?, index_entries(client).await?);
+        let (rows, entries) = (client.query_typed(SQL, &[]).await?, count_entries(client).await?);
         for ((counts, row), entries) in both.iter_mut().zip(rows).zip(entries) {
             counts.index_entries = entries;
             (counts.epoch, counts.deleted, counts.inserted) = (row.get(0), row.get(1), row.get(4));
@@ -57,7 +57,7 @@ pub(super) async fn statistics(client: &Connection) -> Result<[CatalogCounts; 2]
 }
 
 pub(super) async fn ids(client: &Connection) -> Result<[Vec<u32>; 2], Error> {
-    // Sorting by the index would mark its dead entries, which `index_entries` then could not count.
+    // Sorting by the index would mark its dead entries, which `count_entries` then could not count.
     const SQL: &str = "SELECT ARRAY(SELECT oid FROM pg_publication_rel ORDER BY oid::int8), \
                               ARRAY(SELECT oid FROM pg_publication_namespace ORDER BY oid::int8)";
     if client.version() < 15 {
@@ -67,18 +67,11 @@ pub(super) async fn ids(client: &Connection) -> Result<[Vec<u32>; 2], Error> {
     Ok([row.get(0), row.get(1)])
 }
 
-/// A bitmap scan reports all that it finds in the index, whether or not the row is still there.
-async fn index_entries(client: &Connection) -> Result<[Option<i64>; 2], Error> {
+async fn count_entries(client: &Connection) -> Result<[Option<i64>; 2], Error> {
     const SQL: &str = "
-        SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = on;
-        EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON)
         SELECT pubid FROM (
             SELECT oid, prpubid FROM pg_publication_rel UNION ALL SELECT oid, pnpubid FROM pg_publication_namespace
         ) AS member(id, pubid) WHERE id > 0";
-    let plan = client.simple_query(SQL).await?.iter().find_map(|message| match message {
-        SimpleQueryMessage::Row(row) => serde_json::from_str::<serde_json::Value>(row.get(0)?).ok(),
-        _ => None,
-    });
-    let rows = |at| plan.as_ref()?.pointer(&format!("/0/Plan/Plans/{at}/Plans/0/Actual Rows"))?.as_f64();
-    Ok([0, 1].map(|at| rows(at).map(|rows| rows as i64)))
+    let counts = <[i64; 2]>::try_from(index_entries::count(client, SQL).await?);
+    Ok(counts.map_or([None; 2], |counts| counts.map(Some)))
 }

@@ -92,8 +92,6 @@ pub(crate) struct Leaf {
     pub(crate) attachments: Vec<u32>,
     /// Those of its links whose transaction did not create the table that it attached.
     pub(crate) adoptions: Vec<u32>,
-    /// Those of the adoptions that were not their transaction's first write, unless that was replayed.
-    pub(crate) late_adoptions: Vec<u32>,
 }
 
 impl Leaf {

@@ -1,7 +1,7 @@
 -- Each of the tables $1 and each of its partitions, with its file and replica identity.
 -- pg_partition_tree would lock them.
-WITH RECURSIVE tree(id, part, links, attachments, adoptions, late_adoptions, attached_by, keys, bounds) AS (
-    SELECT id, id, '{}'::oid[], '{}'::oid[], '{}'::oid[], '{}'::oid[], NULL::oid, '{}'::name[], '{}'::text[] FROM unnest($1::oid[]) id
+WITH RECURSIVE tree(id, part, links, attachments, adoptions, attached_by, keys, bounds) AS (
+    SELECT id, id, '{}'::oid[], '{}'::oid[], '{}'::oid[], NULL::oid, '{}'::name[], '{}'::text[] FROM unnest($1::oid[]) id
     UNION ALL
     SELECT t.id, c.oid, t.links || i.xmin::text::oid,
            -- CREATE ... PARTITION OF writes all columns' rows in one command. ATTACH writes them again, but for the system
@@ -11,8 +11,6 @@ WITH RECURSIVE tree(id, part, links, attachments, adoptions, late_adoptions, att
                WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = made.xmin AND a.cmin = made.cmin AND a.xmax = '0'
            ) THEN t.attachments ELSE t.attachments || i.xmin::text::oid END,
            CASE WHEN i.xmin = made.xmin THEN t.adoptions ELSE t.adoptions || i.xmin::text::oid END,
-           CASE WHEN i.xmin = made.xmin OR i.cmin = '0' AND i.xmax = '0' THEN t.late_adoptions
-                ELSE t.late_adoptions || i.xmin::text::oid END,
            CASE WHEN i.xmin = y.xmin THEN t.attached_by ELSE i.xmin::text::oid END,
            -- The parent's key, if it is one column that every server compares alike.
            t.keys || (
@@ -33,7 +31,7 @@ WITH RECURSIVE tree(id, part, links, attachments, adoptions, late_adoptions, att
     -- A system column's row stays as CREATE TABLE wrote it.
     JOIN pg_attribute made ON (made.attrelid, made.attnum) = (c.oid, -1)
 )
-SELECT t.id, t.part, t.links, t.attachments, t.adoptions, t.late_adoptions, t.attached_by, t.keys, t.bounds,
+SELECT t.id, t.part, t.links, t.attachments, t.adoptions, t.attached_by, t.keys, t.bounds,
        n.nspname AS schema, c.relname AS name,
        t.part IN (SELECT inhparent FROM pg_inherits WHERE inhdetachpending) AS is_detaching,
        c.relkind = 'r' AS is_leaf, c.relkind = 'f' AS foreign, c.relkind = 'r' AND c.relpersistence = 'u' AS unlogged,

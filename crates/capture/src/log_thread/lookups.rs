@@ -34,10 +34,14 @@ impl Lookups {
     }
 
     /// The table, as it is at some time after the transaction `xid`.
-    pub(super) async fn table(&mut self, table: TableId, xid: u32) -> Result<TableLookup, Error> {
+    pub(super) async fn table(&mut self, table: TableId, new_names: &[&str], xid: u32) -> Result<TableLookup, Error> {
         let client = connect(&mut self.client, &self.publisher).await?;
         await_commit_once(client, &mut self.awaited, xid).await?;
-        catalog::look_up_table(client, &self.publication, table, xid).await
+        catalog::look_up_table(client, &self.publication, table, new_names, xid).await
+    }
+
+    pub(super) async fn first_links(&mut self, leaf: TableId) -> Result<Vec<u32>, Error> {
+        catalog::first_links(connect(&mut self.client, &self.publisher).await?, leaf).await
     }
 
     /// The table's ancestors at some time after the transaction `xid`, or none if it has gained none since `horizon`.

@@ -139,7 +139,10 @@ impl StreamedTables {
         }
         // Before the first change that a partition makes under its root's name, pgoutput announces the partition.
         if let Some(leaf) = announced.filter(|leaf| *leaf != table) {
-            self.baseline.observe_leaf(table, leaf, header.xid, new.map(digest));
+            if self.baseline.observe_leaf(table, leaf, header.xid, new.map(digest)) {
+                let links = self.runtime.block_on(with_timeout(self.lookups.first_links(leaf)))?;
+                self.baseline.observe_first_links(leaf, links);
+            }
             *watches_rows = self.baseline.watches_rows_of(table);
         }
         if is_left_out {
@@ -242,7 +245,8 @@ impl StreamedTables {
         let mut records = Vec::from_iter(self.baseline.observe_ancestors(table, ancestors.as_deref(), header.xid));
         // DDL brings a new message, which reads as before if a column has been replaced by one of its name and type.
         if !self.baseline.describes(&relation) || is_news && self.has_replacement(table, header.xid)? {
-            let present = self.runtime.block_on(with_timeout(self.lookups.table(table, header.xid)))?;
+            let new_names = self.baseline.new_column_names(&relation);
+            let present = self.runtime.block_on(with_timeout(self.lookups.table(table, &new_names, header.xid)))?;
             records.extend(self.baseline.observe(&relation, &present, header.xid));
         }
         // If `origin` was "none" before, rows that were left out enter the log now. Their sources must become

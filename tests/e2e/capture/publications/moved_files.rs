@@ -27,3 +27,31 @@ fn a_move_to_another_tablespace_hides_no_rewrite() {
         rig.assert_same();
     }
 }
+
+#[test]
+fn a_move_to_another_tablespace_and_back_hides_no_rewrite() {
+    let cluster = Cluster::start();
+    cluster.create_tablespace("other");
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(
+        "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1);
+         CREATE TABLE m(id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE m1 PARTITION OF m DEFAULT;
+         CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)",
+    );
+    rig.start_live();
+    for (table, history) in [
+        ("t", &["ALTER TABLE t ALTER v TYPE int USING v * 100"][..]),
+        ("t", &["ALTER TABLE t SET UNLOGGED; UPDATE t SET v = 2; ALTER TABLE t SET LOGGED"]),
+        ("t", &["TRUNCATE t", "INSERT INTO t VALUES (2, 2)", "ALTER TABLE t ALTER v TYPE int USING v * 100"]),
+        ("m1", &["ALTER TABLE m1 SET UNLOGGED; INSERT INTO m VALUES (1); ALTER TABLE m1 SET LOGGED"]),
+    ] {
+        rig.kill();
+        history.iter().for_each(|statements| _ = rig.publisher.sql(statements));
+        for to in ["other", "pg_default"] {
+            rig.publisher
+                .sql(&format!("ALTER TABLE {table} SET TABLESPACE {to}; ALTER INDEX {table}_pkey SET TABLESPACE {to}"));
+        }
+        rig.start();
+        rig.assert_same();
+    }
+}

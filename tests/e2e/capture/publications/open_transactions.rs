@@ -10,71 +10,93 @@ const ROOT: &str = "
     CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20);
     INSERT INTO m VALUES (1);";
 
-/// While capture is down, a new partition gets rows, and then an older transaction runs the statements.
-fn assert_follows_an_older_transaction(statements: &str) {
-    let rig = Rig::new(&format!("{ROOT} CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)"));
+const THROUGH_ROOT: &str = "CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)";
+const NEW_PARTITION: &str = "CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30)";
+const ATTACH: &str = "ALTER TABLE m ATTACH PARTITION m3 FOR VALUES FROM (20) TO (30)";
+
+/// While capture is down, a transaction takes its id after the first `history`, and runs `last` after the others.
+fn assert_follows_an_older_transaction(schema: &str, history: &[&str], last: &str) {
+    let rig = Rig::new(schema);
     rig.start_live();
     rig.kill();
-    rig.publisher.sql("CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30)");
+    rig.publisher.sql(history[0]);
     let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
-    rig.publisher.sql("INSERT INTO m VALUES (21), (23)");
-    older.execute(&format!("{statements}; COMMIT"));
+    for statements in &history[1..] {
+        rig.publisher.sql(statements);
+    }
+    older.execute(&format!("{last}; COMMIT"));
     rig.start();
     rig.assert_same();
 }
 
 #[test]
 fn a_new_partition_that_an_older_transaction_truncates_loses_its_rows() {
-    assert_follows_an_older_transaction("TRUNCATE m3");
+    let history = [NEW_PARTITION, "INSERT INTO m VALUES (21), (23)"];
+    assert_follows_an_older_transaction(&format!("{ROOT} {THROUGH_ROOT}"), &history, "TRUNCATE m3");
 }
 
 #[test]
 fn a_new_partition_that_an_older_transaction_changes_while_it_is_detached_is_copied() {
     assert_follows_an_older_transaction(
-        "ALTER TABLE m DETACH PARTITION m3; DELETE FROM m3 WHERE id = 23;
-         ALTER TABLE m ATTACH PARTITION m3 FOR VALUES FROM (20) TO (30)",
+        &format!("{ROOT} {THROUGH_ROOT}"),
+        &[NEW_PARTITION, "INSERT INTO m VALUES (21), (23)"],
+        &format!("ALTER TABLE m DETACH PARTITION m3; DELETE FROM m3 WHERE id = 23; {ATTACH}"),
     );
+}
+
+#[test]
+fn a_new_partition_that_an_older_transaction_only_attaches_again_is_copied() {
+    let history = [
+        NEW_PARTITION,
+        "INSERT INTO m VALUES (21), (23)",
+        "ALTER TABLE m DETACH PARTITION m3; DELETE FROM m3 WHERE id = 23",
+        "VACUUM pg_inherits",
+    ];
+    assert_follows_an_older_transaction(&format!("{ROOT} {THROUGH_ROOT}"), &history, ATTACH);
+}
+
+#[test]
+fn a_new_partitions_parent_that_an_older_transaction_only_attaches_again_is_copied() {
+    let history = [
+        &format!("{NEW_PARTITION} PARTITION BY RANGE (id); CREATE TABLE m3a PARTITION OF m3 DEFAULT"),
+        "INSERT INTO m VALUES (21), (23)",
+        "ALTER TABLE m DETACH PARTITION m3; DELETE FROM m3 WHERE id = 23",
+    ];
+    assert_follows_an_older_transaction(&format!("{ROOT} {THROUGH_ROOT}"), &history, ATTACH);
 }
 
 #[test]
 fn an_older_transactions_row_does_not_excuse_a_table_that_was_emptied_while_unlogged() {
-    let rig =
-        Rig::new("CREATE TABLE t(id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE PUBLICATION p FOR ALL TABLES");
-    rig.start_live();
-    rig.kill();
-    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
-    rig.publisher.sql("ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED");
-    older.execute("INSERT INTO t VALUES (2); COMMIT");
-    rig.start();
-    rig.assert_same();
+    assert_follows_an_older_transaction(
+        "CREATE TABLE t(id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE PUBLICATION p FOR ALL TABLES",
+        &["", "ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED"],
+        "INSERT INTO t VALUES (2)",
+    );
 }
 
 #[test]
 fn an_older_transactions_row_does_not_hide_a_rewrite() {
-    let rig = Rig::new(
+    assert_follows_an_older_transaction(
         "CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1); CREATE PUBLICATION p FOR TABLE t",
+        &["", "ALTER TABLE t ALTER v TYPE int USING v * 100"],
+        "INSERT INTO t VALUES (2, 200)",
     );
-    rig.start_live();
-    rig.kill();
-    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
-    rig.publisher.sql("ALTER TABLE t ALTER v TYPE int USING v * 100");
-    older.execute("INSERT INTO t VALUES (2, 200); COMMIT");
-    rig.start();
-    rig.assert_same();
 }
 
 #[test]
 fn an_older_transactions_row_does_not_hide_a_partitions_unlogged_load() {
-    let rig = Rig::new(&format!("{ROOT} CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)"));
-    rig.start_live();
-    rig.kill();
-    let older = open_transaction(&rig.publisher, "SELECT pg_current_xact_id()");
-    rig.publisher.sql(
-        "BEGIN; TRUNCATE m; ALTER TABLE m1 SET UNLOGGED; INSERT INTO m VALUES (2); ALTER TABLE m1 SET LOGGED; COMMIT",
+    let load =
+        "BEGIN; TRUNCATE m; ALTER TABLE m1 SET UNLOGGED; INSERT INTO m VALUES (2); ALTER TABLE m1 SET LOGGED; COMMIT";
+    assert_follows_an_older_transaction(&format!("{ROOT} {THROUGH_ROOT}"), &["", load], "INSERT INTO m VALUES (4)");
+}
+
+#[test]
+fn a_column_that_an_older_transaction_replaces_after_a_rename_loses_its_values() {
+    assert_follows_an_older_transaction(
+        "CREATE TABLE t(id int PRIMARY KEY, a int); CREATE PUBLICATION p FOR TABLE t",
+        &["", "ALTER TABLE t RENAME a TO b", "INSERT INTO t VALUES (1, 1)"],
+        "ALTER TABLE t DROP b, ADD b int",
     );
-    older.execute("INSERT INTO m VALUES (4); COMMIT");
-    rig.start();
-    rig.assert_same();
 }
 
 #[test]

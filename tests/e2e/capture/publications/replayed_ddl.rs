@@ -1,6 +1,6 @@
 //! The WAL does not say which of a transaction's commands wrote a catalog row, so a crash of the publisher loses that.
 
-use walrace_tests::{Cluster, Rig};
+use walrace_tests::{Cluster, Rig, Stack};
 
 const ROOT: &str = "
     CREATE TYPE unused AS ENUM ('a');
@@ -8,6 +8,7 @@ const ROOT: &str = "
     CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (0) TO (10);
     INSERT INTO m VALUES (1);
     CREATE PUBLICATION p FOR TABLE m WITH (publish_via_partition_root)";
+const NEW_PARTITION: &str = "CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20)";
 const ATTACH: &str = "
     CREATE TABLE m2(LIKE m INCLUDING ALL); INSERT INTO m2 VALUES (11);
     ALTER TABLE m ATTACH PARTITION m2 FOR VALUES FROM (10) TO (20)";
@@ -44,15 +45,14 @@ fn labels_that_one_transaction_made_used_and_swapped_are_followed() {
 
 #[test]
 fn a_new_partition_that_the_stream_fills_needs_no_copy() {
-    // On 14 an empty partition that may have been attached is a doubt.
-    let empty = "DO $$ BEGIN IF current_setting('server_version_num')::int >= 150000 THEN
-                     CREATE TABLE m3 PARTITION OF m FOR VALUES FROM (20) TO (30); END IF; END $$";
-    let copied = assert_follows_after_a_crash(&[
-        "CREATE TABLE m2 PARTITION OF m FOR VALUES FROM (10) TO (20)",
-        empty,
-        "INSERT INTO m VALUES (11)",
-    ]);
+    let copied = assert_follows_after_a_crash(&[NEW_PARTITION, "INSERT INTO m VALUES (11)"]);
     assert_eq!(copied, 0.0);
+}
+
+#[test]
+fn a_new_empty_partition_needs_a_copy_only_where_the_stream_may_withhold_its_rows() {
+    let copied = assert_follows_after_a_crash(&[NEW_PARTITION]);
+    assert_eq!(copied > 0.0, Stack::shared().publisher.version() < 15);
 }
 
 /// The transaction is prepared before the crash, and committed after capture has read the recovered catalog.
