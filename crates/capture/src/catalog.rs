@@ -81,6 +81,8 @@ pub(crate) struct Server {
     pub(crate) allows_prepared: bool,
     /// The stream may go on withholding an attached table's changes, until it is opened again.
     pub(crate) overlooks_attach: bool,
+    /// There is somewhere to move a table to.
+    pub(crate) has_tablespaces: bool,
 }
 
 impl Reading {
@@ -296,7 +298,11 @@ async fn read_parts(client: &Connection, name: &str) -> Result<(CatalogRows, Dig
         fact_sources: FactSources::read(client, &ids).await?,
         storage: by_table(client, include_str!("catalog/storage.sql"), &ids).await?,
         recovery: recovery.get("mark"),
-        server: Server { allows_prepared: recovery.get("allows_prepared"), overlooks_attach: client.version() < 15 },
+        server: Server {
+            allows_prepared: recovery.get("allows_prepared"),
+            overlooks_attach: client.version() < 15,
+            has_tablespaces: recovery.get("has_tablespaces"),
+        },
         ids,
     };
     Ok((parts, digests))

@@ -1,8 +1,8 @@
 //! Whether a table's new file is one that `TRUNCATE` or `VACUUM FULL` made, and so hides no change. No I/O.
 
 use super::doubt::{Comparison, Evidence, REWRITTEN};
-use crate::catalog::{Leaf, Storage};
-use crate::probe::{LeafContents, OldestRow};
+use crate::catalog::{Leaf, Reading, Storage};
+use crate::probe::LeafContents;
 
 impl Comparison<'_> {
     /// The reason to doubt an ordinary table that has a new file.
@@ -26,7 +26,7 @@ impl Comparison<'_> {
             _ if !altered && !may_have_been_unlogged => true,
             Some((before, after)) => before == after,
             None => {
-                self.is_truncated(before, after, leaf) && (operations.truncate || !altered)
+                self.is_truncated(Some(before), after, leaf) && (operations.truncate || !altered)
                     || self.stream_explains_rows(leaf)
             }
         };
@@ -35,20 +35,16 @@ impl Comparison<'_> {
         (!harmless).then_some(reason)
     }
 
-    /// Whether the leaf's new file is known to be one that `TRUNCATE` made.
-    pub(super) fn is_truncated(&self, before: &Storage, after: &Storage, leaf: &Leaf) -> bool {
-        let is_streamed = self.now.table.operations.truncate && !self.now.partitioned;
-        // A move to another tablespace and back numbers the files alike, and would hide a rewrite before it.
-        let may_be_rewritten = |row: &OldestRow| {
-            let is_load =
-                row.written_by == leaf.written_by && self.evidence.activity.wrote(self.now.table.id, row.written_by);
-            !is_load && self.column_writers().any(|xid| xid == row.written_by)
+    /// Whether the leaf's new file is known to be one that `TRUNCATE` made. `before` is `None` for a new partition.
+    pub(super) fn is_truncated(&self, before: Option<&Storage>, after: &Storage, leaf: &Leaf) -> bool {
+        let Reading { server, visibility, .. } = self.evidence.reading;
+        // A move to another tablespace and back numbers the files alike, and keeps whatever rows a rewrite left.
+        let is_last_change = |truncate: u32| truncate == leaf.written_by || !visibility.sees(truncate);
+        let rules_out_move = match self.now.table.operations.truncate && !self.now.partitioned {
+            true => self.last.truncated_by.is_some_and(|truncate| !server.has_tablespaces || is_last_change(truncate)),
+            false => !server.has_tablespaces,
         };
-        leaf.truncated
-            && before.tablespace == after.tablespace
-            && (before.toast.is_none() || before.toast == after.toast)
-            && (!is_streamed || self.last.truncated_by.is_some())
-            && !self.evidence.oldest_row(after.table).is_some_and(may_be_rewritten)
+        leaf.truncated && after.tablespace == before.map_or(Some(0), |before| before.tablespace) && rules_out_move
     }
 
     /// Whether an ordinary table's new file holds what the stream would have it hold.

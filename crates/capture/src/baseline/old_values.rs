@@ -33,7 +33,7 @@ impl Comparison<'_> {
             (Some(value), logged) => logged.is_some_and(|logged| logged != value),
             (None, Some(Some(_))) => false,
             (None, _) => self.with_new_file().any(|(before, after, leaf)| {
-                !self.is_truncated(before, after, leaf) && !self.last.empty.contains(&after.table)
+                !self.is_truncated(Some(before), after, leaf) && !self.last.empty.contains(&after.table)
             }),
         }
     }

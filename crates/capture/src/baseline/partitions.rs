@@ -37,8 +37,7 @@ impl Comparison<'_> {
         for (after, leaf) in self.now.storage().filter(|(after, _)| !excused.contains(&after.table)) {
             let id = after.table;
             let before = earlier.get(&id).filter(|before| before.filenode != Storage::UNKNOWN_FILE);
-            let is_truncated = before
-                .map_or(leaf.truncated && after.tablespace == Some(0), |before| self.is_truncated(before, after, leaf));
+            let is_truncated = self.is_truncated(before.copied(), after, leaf);
             if self.may_be_truncated_in_place(after) && !self.was_truncated_with_root(leaf, is_truncated) {
                 reason = Some("a partition may have been truncated by the transaction that created it");
             }

@@ -42,7 +42,16 @@ fn a_move_to_another_tablespace_and_back_hides_no_rewrite() {
     for (table, history) in [
         ("t", &["ALTER TABLE t ALTER v TYPE int USING v * 100"][..]),
         ("t", &["ALTER TABLE t SET UNLOGGED; UPDATE t SET v = 2; ALTER TABLE t SET LOGGED"]),
-        ("t", &["TRUNCATE t", "INSERT INTO t VALUES (2, 2)", "ALTER TABLE t ALTER v TYPE int USING v * 100"]),
+        (
+            "t",
+            &[
+                "TRUNCATE t",
+                "INSERT INTO t VALUES (2, 2)",
+                "ALTER TABLE t ALTER v TYPE int USING v * 100",
+                "ALTER TABLE t ALTER v SET DEFAULT 0",
+            ],
+        ),
+        ("t", &["TRUNCATE t", "ALTER TABLE t SET UNLOGGED; INSERT INTO t VALUES (3, 3); ALTER TABLE t SET LOGGED"]),
         ("m1", &["ALTER TABLE m1 SET UNLOGGED; INSERT INTO m VALUES (1); ALTER TABLE m1 SET LOGGED"]),
     ] {
         rig.kill();
@@ -54,4 +63,29 @@ fn a_move_to_another_tablespace_and_back_hides_no_rewrite() {
         rig.start();
         rig.assert_same();
     }
+}
+
+/// On a publisher of its own, where no other test takes a number between those of a truncate's files.
+#[test]
+fn a_migration_that_truncates_and_reloads_stops_no_archive() {
+    let cluster = Cluster::start();
+    let rig = Rig::on(cluster.servers(), "");
+    rig.publisher.sql(
+        "CREATE TABLE t(id int PRIMARY KEY, a int NOT NULL); INSERT INTO t VALUES (1, 1);
+         CREATE PUBLICATION p FOR TABLE t WITH (publish = 'insert, update, truncate')",
+    );
+    rig.start_live();
+    let assert_follows = |migration: &str| {
+        rig.kill();
+        rig.publisher.sql(migration);
+        rig.start();
+        rig.assert_same();
+    };
+    assert_follows("TRUNCATE t; BEGIN; ALTER TABLE t ALTER a DROP NOT NULL; INSERT INTO t VALUES (2, NULL); COMMIT");
+    assert_follows(
+        "BEGIN; TRUNCATE t; SAVEPOINT s; ALTER TABLE t ADD b int; INSERT INTO t VALUES (3, 3, 3); RELEASE s; COMMIT;
+         GRANT SELECT ON t TO public",
+    );
+    cluster.create_tablespace("other");
+    assert_follows("BEGIN; TRUNCATE t; ALTER TABLE t ADD c int; INSERT INTO t VALUES (4, 4, 4, 4); COMMIT");
 }

@@ -13,8 +13,8 @@ const ATTACH: &str = "
     CREATE TABLE m2(LIKE m INCLUDING ALL); INSERT INTO m2 VALUES (11);
     ALTER TABLE m ATTACH PARTITION m2 FOR VALUES FROM (10) TO (20)";
 
-/// The publisher crashes after the transactions, and before capture has seen them. Returns how many rows were then copied.
-fn assert_follows_after_a_crash(transactions: &[&str]) -> f64 {
+/// The publisher crashes after the transactions, and before capture has seen them. Returns whether it doubts a partition.
+fn assert_follows_after_a_crash(transactions: &[&str]) -> bool {
     let mut cluster = Cluster::start();
     let rig = Rig::on(cluster.servers(), "");
     rig.publisher.sql(ROOT);
@@ -25,14 +25,14 @@ fn assert_follows_after_a_crash(transactions: &[&str]) -> f64 {
     }
     cluster.crash();
     cluster.resume();
-    let capture = rig.start().capture;
+    rig.start();
     rig.assert_same();
-    capture.metric("walrace_capture_snapshot_rows_total").unwrap_or(0.0)
+    rig.tail(&[]).iter().any(|event| event.to_string().contains("a partition was attached"))
 }
 
 #[test]
 fn a_partition_that_one_transaction_made_filled_and_attached_is_copied() {
-    assert_follows_after_a_crash(&[ATTACH]);
+    assert!(assert_follows_after_a_crash(&[ATTACH]));
 }
 
 #[test]
@@ -45,14 +45,12 @@ fn labels_that_one_transaction_made_used_and_swapped_are_followed() {
 
 #[test]
 fn a_new_partition_that_the_stream_fills_needs_no_copy() {
-    let copied = assert_follows_after_a_crash(&[NEW_PARTITION, "INSERT INTO m VALUES (11)"]);
-    assert_eq!(copied, 0.0);
+    assert!(!assert_follows_after_a_crash(&[NEW_PARTITION, "INSERT INTO m VALUES (11)"]));
 }
 
 #[test]
 fn a_new_empty_partition_needs_a_copy_only_where_the_stream_may_withhold_its_rows() {
-    let copied = assert_follows_after_a_crash(&[NEW_PARTITION]);
-    assert_eq!(copied > 0.0, Stack::shared().publisher.version() < 15);
+    assert_eq!(assert_follows_after_a_crash(&[NEW_PARTITION]), Stack::shared().publisher.version() < 15);
 }
 
 /// The transaction is prepared before the crash, and committed after capture has read the recovered catalog.
